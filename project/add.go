@@ -42,10 +42,11 @@ type Added struct {
 
 // Add publishes files, and the files under folders, making one version of each collection that
 // changes. A file that is named is the only one read. A folder's files are left out if they are
-// unchanged, [Ignored], kept by [Project.Remove] or from an [OtherVersion].
+// unchanged, [Ignored], kept by [Project.Remove] or from an [OtherVersion]. A file and its
+// conversion, such as roads.shp and roads.parquet, never both become assets.
 //
 // Every file is checked before the first commit, so bad input changes nothing. If a later step
-// fails, the result comes with the error and tells which versions were made.
+// fails, the result comes with a [*PartialError], and the same call finishes the job.
 func (p *Project) Add(ctx context.Context, paths []string, opts AddOptions) (*Added, error) {
 	added := &Added{}
 	found, err := p.gather(paths, added)
@@ -163,10 +164,15 @@ func (p *Project) draftAdd(ctx context.Context, id string, found map[string]plac
 	d.stac = stacOptions{opts.Time, opts.OverwriteSTAC}
 	var wholeFolder bool
 	for _, file := range slices.Sorted(maps.Keys(found)) {
-		wholeFolder = wholeFolder || !found[file].alone
-		if err := d.consider(ctx, found[file], opts); err != nil {
+		f := found[file]
+		wholeFolder = wholeFolder || !f.alone
+		f.alone = f.alone && !found[d.otherForm(file)].alone // naming both, as a wildcard does, chooses neither
+		if err := d.consider(ctx, f, opts); err != nil {
 			return nil, err
 		}
+	}
+	if err := d.leaveOutSources(ctx); err != nil {
+		return nil, err
 	}
 	if err := d.followRenames(ctx); err != nil {
 		return nil, err
@@ -205,9 +211,11 @@ func (d *draft) consider(ctx context.Context, f place, opts AddOptions) error {
 	switch {
 	case w.State == Tracked && (!reread || isSource):
 		d.outcome.Unchanged = append(d.outcome.Unchanged, f.key)
+	case f.alone && d.twinOf(f.key) == "" && d.otherForm(f.key) != "":
+		return fmt.Errorf("%s %s", f.path(), d.rivalry(f.key))
 	case f.alone:
 		d.replace(file)
-	case w.Kept && d.twinOf(f.key) != "":
+	case d.twinOf(f.key) != "" && (w.Kept || w.State == Untracked && d.otherForm(f.key) != ""):
 		d.notice("%s is left out, because %s has taken its place; name it to put it back", f.path(), d.twinOf(f.key))
 	case w.State == Ignored:
 		d.notice("%s is left out, because Firn wrote it; name it to add it", f.path())
@@ -215,20 +223,12 @@ func (d *draft) consider(ctx context.Context, f place, opts AddOptions) error {
 		d.notice("%s is left out, because 'firn rm --keep' untracked it; name it to add it again", f.path())
 	case w.State == OtherVersion:
 		d.notice("%s is left out, because it is from version %s and %s is current; name it to publish it again", f.path(), w.Version, d.view.Version.Number)
-	case w.State == Untracked && f.hasRows && d.isConverted(f.key):
-		d.notice("%s is left out, because %s.parquet looks like its conversion; name it to add both", f.path(), stem(f.key))
+	case d.otherForm(f.key) != "":
+		d.notice("%s is left out, because it %s", f.path(), d.rivalry(f.key))
 	default:
 		d.replace(file)
 	}
 	return nil
-}
-
-// isConverted reports whether a file's rows seem to be in the collection already, as the
-// Parquet copy that Portolan, or restore, wrote beside it.
-func (d *draft) isConverted(file string) bool {
-	copied := conversionOf(file)
-	_, tracked := d.view.Assets[copied]
-	return tracked && !d.notes.Files[copied].Added && isFile(d.path(copied))
 }
 
 // followRenames takes out each deleted asset whose very bytes come in under a new name, so that

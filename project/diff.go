@@ -51,11 +51,14 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 		switch {
 		case w.State == Deleted:
 			d.publication.Remove = append(d.publication.Remove, w.Key)
-		case w.State == Absent || w.State == Ignored || w.Kept || w.State == Untracked && d.isConverted(w.Path):
+		case w.State == Absent || w.State == Ignored || w.Kept || w.State == Untracked && d.otherForm(w.Path) != "":
 		case w.State != Tracked || d.view.FromPortolan && d.view.Assets[w.Key].Format != "": // Portolan's rows can only be compared whole
 			d.replace(collection.File{Key: w.Path, Path: d.path(w.Path)})
 			unedited[w.Path] = w.State == Tracked
 		}
+	}
+	if err := d.leaveOutSources(ctx); err != nil {
+		return nil, err
 	}
 	diff, err := d.view.CompareFiles(ctx, d.publication.Files, d.publication.Remove, opts)
 	if err == nil {

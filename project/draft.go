@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/firn/firn/collection"
 )
@@ -28,6 +29,7 @@ type draft struct {
 	outcome     Outcome
 	stamps      map[string]string // of the files, from before they were read
 	sources     []string          // files that are left out for their conversions
+	sourceOf    map[string]string // assets by the names that their conversions would have; made on first use
 	release     []WorkingFile     // files that rm is done with
 	deletes     bool              // whether it deletes them
 }
@@ -80,16 +82,58 @@ func (p *Project) publishAll(ctx context.Context, drafts []*draft) ([]Outcome, e
 		return nil, err
 	}
 	var outcomes []Outcome
-	for _, d := range drafts {
-		if err := d.publish(ctx); err != nil {
-			return outcomes, err
+	for i, d := range drafts {
+		err := d.publish(ctx)
+		if err == nil {
+			outcomes = append(outcomes, d.outcome)
+			err = d.settle(ctx)
 		}
-		outcomes = append(outcomes, d.outcome)
-		if err := d.settle(ctx); err != nil {
-			return outcomes, err
+		if err != nil {
+			return outcomes, partway(outcomes, drafts[i:], err)
 		}
 	}
 	return outcomes, nil
+}
+
+// PartialError is a failure of work on several collections, which are committed one at a time.
+type PartialError struct {
+	// Made names the collections that got a version.
+	Made []string
+	// Failed is the collection that Err is about. It is in Made if only its folder is behind.
+	Failed string
+	// Untried names the later collections that were to get a version.
+	Untried []string
+	Err     error
+}
+
+func (e *PartialError) Error() string {
+	text := fmt.Sprintf("stopped at %s: %v\nGot a version: %s", e.Failed, e.Err, strings.Join(e.Made, ", "))
+	if len(e.Untried) > 0 {
+		text += "\nNot tried: " + strings.Join(e.Untried, ", ")
+	}
+	return text + "\nRun the command again to finish."
+}
+
+func (e *PartialError) Unwrap() error { return e.Err }
+
+// partway says how far a run got that failed at the first of the drafts left.
+func partway(done []Outcome, left []*draft, err error) error {
+	partial := &PartialError{Failed: left[0].id, Err: err}
+	for _, o := range done {
+		if o.Created {
+			partial.Made = append(partial.Made, o.Collection)
+		}
+	}
+	for _, d := range left[1:] {
+		if !d.isEmpty() {
+			partial.Untried = append(partial.Untried, d.id)
+		}
+	}
+	// With no version made elsewhere, it is a failure like any other.
+	if left[0].publication.DryRun || len(partial.Made) == 0 || len(done) == 1 && done[0].Collection == partial.Failed && len(partial.Untried) == 0 {
+		return err
+	}
+	return partial
 }
 
 // rehearse dry-runs all but the first draft to be committed, which fails before its own commit.
@@ -176,9 +220,6 @@ func (d *draft) record(n *notes) {
 	view := d.outcome.View
 	for _, file := range d.publication.Files {
 		asset := view.Assets[file.Key]
-		if _, before := d.view.Assets[file.Key]; !before {
-			n.Files[file.Key] = note{Added: d.keyOf(file.Key) == file.Key}
-		}
 		n.match(file.Key, content{d.stamps[file.Key], asset.Digest()}, file.Key, view)
 		n.see(file.Key, asset)
 		if twin := d.twinOf(file.Key); slices.Contains(d.publication.Remove, twin) { // its file may stay in the folder

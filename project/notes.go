@@ -39,8 +39,6 @@ type note struct {
 	Key     string `json:"key,omitempty"`
 	Asset   string `json:"asset,omitempty"`
 	Version string `json:"version,omitempty"`
-	// Added says that this folder published the file, and that it is no conversion of another.
-	Added bool `json:"added,omitempty"`
 	// Kept, by rm, and Ignored, for Firn's output, leave the file out when its folder is added.
 	Kept    bool `json:"kept,omitempty"`
 	Ignored bool `json:"ignored,omitempty"`
@@ -78,7 +76,7 @@ func shortDigest(asset collection.Asset) string {
 // match records that a working file stands for an asset of a version.
 func (n *notes) match(file string, c content, key string, view *collection.View) {
 	n.Files[file] = note{
-		content: c, Matched: c.Digest, Added: n.Files[file].Added,
+		content: c, Matched: c.Digest,
 		Key: key, Asset: view.Assets[key].Digest(), Version: view.Version.Number,
 	}
 }

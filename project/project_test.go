@@ -232,6 +232,25 @@ func TestAFileWrittenForAnotherAssetStandsForIt(t *testing.T) {
 	p.expectSound(t, "roads", 4)
 }
 
+func TestASourceSavedAfterItsConversionIsNotLeftOutSilently(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, backend string) {
+		p := newProject(t, backend)
+		p.writePoints("roads/a.parquet", 2, 0)
+		check(os.WriteFile(p.path("roads/a.csv"), []byte("id,wkt\n0,POINT (1 2)\n1,POINT (3 4)\n"), 0o666))
+		converted := func(ago time.Duration) error {
+			check(os.Chtimes(p.path("roads/a.parquet"), time.Time{}, time.Now().Add(-ago)))
+			_, err := p.Add(t.Context(), []string{p.path("roads")}, AddOptions{})
+			return err
+		}
+		if err := converted(time.Hour); err == nil || !strings.Contains(err.Error(), "saved after it") {
+			t.Fatalf("got %v", err)
+		}
+		check(converted(time.Second))
+		p.expectStates(t, "roads", map[string]State{"a.parquet": Tracked, "a.csv": Untracked})
+		p.expectSound(t, "roads", 2)
+	})
+}
+
 func TestAShapefileIsOneAsset(t *testing.T) {
 	parts, _ := filepath.Glob("../../shared/corpus/shapefile/naturalearth_lowres.*")
 	if len(parts) == 0 {

@@ -119,7 +119,7 @@ func runAdd(cmd *cobra.Command, a *app, paths []string, opts project.AddOptions)
 		}
 	}
 	a.warn(result.Notices...)
-	data := object{"added": added, "skipped": skipped, "failures": []string{}, "versions": a.versionsMade(result.Collections), "dry_run": opts.DryRun}
+	data := object{"added": added, "skipped": skipped, "failures": failuresOf(err), "versions": a.versionsMade(result.Collections), "dry_run": opts.DryRun}
 	return errors.Join(err, a.show(data, func(out *render.Printer) {
 		if len(result.Collections) == 0 {
 			out.Printf("Nothing to add.\n")
@@ -128,6 +128,19 @@ func runAdd(cmd *cobra.Command, a *app, paths []string, opts project.AddOptions)
 			a.printOutcome(o, opts.DryRun)
 		}
 	}))
+}
+
+// failuresOf lists the collections that a run left unfinished.
+func failuresOf(err error) []object {
+	partial, ok := errors.AsType[*project.PartialError](err)
+	if !ok {
+		return []object{}
+	}
+	failures := []object{{"path": partial.Failed, "error": partial.Err.Error()}}
+	for _, id := range partial.Untried {
+		failures = append(failures, object{"path": id, "error": "not tried"})
+	}
+	return failures
 }
 
 func changesOf(o project.Outcome) []string {

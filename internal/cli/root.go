@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/render"
 	_ "github.com/firn/firn/lake/cloud" // the catalogs and stores beyond SQLite and local files
+	"github.com/firn/firn/project"
 )
 
 // version is the newest heading of CHANGELOG.md, so that every kind of build reports the same.
@@ -56,7 +57,11 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	a.json = a.json || err != nil && asksForJSON(args) // flags after a bad one are not parsed
 	if err != nil && ctx.Err() != nil && !errors.Is(err, lake.ErrUnknownOutcome) {
-		err = errInterrupted
+		if partial, ok := errors.AsType[*project.PartialError](err); ok {
+			partial.Err = errInterrupted
+		} else {
+			err = errInterrupted
+		}
 	}
 	return a.finish(cmd, err)
 }
