@@ -47,6 +47,8 @@ var (
 	ErrIncompatible = errors.New("incompatible asset")
 	// ErrCrossesMigration means that a rollback would undo or redo a migration without Force.
 	ErrCrossesMigration = errors.New("rollback crosses a migration")
+	// ErrOutsideChanges means that a rollback would discard other engines' work without Force.
+	ErrOutsideChanges = errors.New("rollback would lose rows")
 	// ErrUnsupported means that this backend, or its catalog, cannot do what was asked.
 	ErrUnsupported = errors.ErrUnsupported
 )
@@ -152,7 +154,8 @@ type Difference struct {
 
 // RollbackOptions adjust [Backend.Rollback].
 type RollbackOptions struct {
-	// Force allows going back, or forward, across a migration.
+	// Force allows going back, or forward, across a migration, and discarding the rows that other
+	// engines have changed since the current version.
 	Force bool
 }
 

@@ -107,6 +107,13 @@ func (c *column) walk(visit func(*column)) {
 	}
 }
 
+// ids lists the column's id and those of all below it.
+func (c *column) ids() []int {
+	ids := []int{c.ID}
+	c.walk(func(member *column) { ids = append(ids, member.ID) })
+	return ids
+}
+
 // replaceWith gives the column's place to one of another type, and returns that.
 func (c *column) replaceWith(next *column) *column {
 	next.Doc, next.present, c.successor = c.Doc, c.present, next

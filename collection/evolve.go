@@ -1,6 +1,7 @@
 package collection
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,17 +31,18 @@ type evolution struct {
 	notices     []string
 }
 
-// evolve takes a record from which the assets that go have been removed.
-func evolve(shape change.Shape, next *record, inputs []*input, p Publication) (*evolution, error) {
+// evolve takes a record from which the assets that go have been removed, and its [record.outsideFields].
+func evolve(shape change.Shape, next *record, outside []int, inputs []*input, p Publication) (*evolution, error) {
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
 		record: next, shape: shape, root: columnTree(shape.Schema, next.hidden()),
 		byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
 	}
-	e.noteStayingAssets()
+	e.noteStayingRows(outside)
 	if err := e.rename(p.Renames, inputs); err != nil {
 		return nil, err
 	}
+	e.agreeOnTypes(inputs, p.Contract)
 	for _, in := range inputs {
 		if in.source == nil {
 			continue
@@ -51,8 +53,8 @@ func evolve(shape change.Shape, next *record, inputs []*input, p Publication) (*
 		}
 		e.bindings = append(e.bindings, b)
 	}
-	// With no rows left there is nothing to learn from, and the table keeps its columns.
-	if e.root.member(func(c *column) bool { return c.present }) != nil {
+	// With no file of rows left there is nothing to learn from, and the table keeps its columns.
+	if len(e.bindings) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a Asset) bool { return len(a.Fields) > 0 }) {
 		e.dropAbsent(e.root)
 	}
 	if err := e.apply(); err != nil {
@@ -71,7 +73,7 @@ func (e *evolution) notice(format string, args ...any) {
 	e.notices = append(e.notices, fmt.Sprintf(format, args...))
 }
 
-func (e *evolution) noteStayingAssets() {
+func (e *evolution) noteStayingRows(outside []int) {
 	e.root.walk(func(c *column) { e.byID[c.ID], c.sourceType = c, e.record.SourceTypes[c.ID] })
 	for _, id := range e.record.Owned {
 		e.owned[id] = true
@@ -88,6 +90,11 @@ func (e *evolution) noteStayingAssets() {
 					c.holder = key
 				}
 			}
+		}
+	}
+	for _, id := range outside {
+		if c := e.byID[id]; c != nil {
+			c.present, c.holder = true, cmp.Or(c.holder, outsideRows)
 		}
 	}
 }
@@ -120,7 +127,7 @@ func (e *evolution) rename(hints map[string]string, inputs []*input) error {
 		if problem != "" {
 			return fmt.Errorf("%w: rename hint %s:%s: %s", ErrIncompatible, old, target, problem)
 		}
-		e.record.FormerNames[c.ID] = append(slices.Clip(e.record.FormerNames[c.ID]), c.Name)
+		e.record.noteRename(c.ID, c.Name, name)
 		c.Name = name
 	}
 	return nil

@@ -71,7 +71,7 @@ func (x *existing) findLeaving(ctx context.Context) error {
 	x.kept = nil
 	for _, entry := range all {
 		file := entry.DataFile()
-		lower, upper := string(file.LowerBoundValues()[x.assetField]), string(file.UpperBoundValues()[x.assetField])
+		lower, upper := x.assetBounds(file)
 		nulls, counted := file.NullValueCounts()[x.assetField]
 		first, _ := slices.BinarySearch(x.leaving, lower)
 		to := &x.kept
@@ -92,13 +92,18 @@ func (x *existing) findLeaving(ctx context.Context) error {
 	return nil
 }
 
-func (x *existing) assetColumn() iceberg.NestedField {
-	return iceberg.NestedField{ID: x.assetField, Name: "\x00asset", Type: iceberg.PrimitiveTypes.String}
+func (x *existing) assetBounds(file iceberg.DataFile) (lower, upper string) {
+	return string(file.LowerBoundValues()[x.assetField]), string(file.UpperBoundValues()[x.assetField])
+}
+
+// assetKeyField reads the asset column under a name that no other has.
+func assetKeyField(id int) iceberg.NestedField {
+	return iceberg.NestedField{ID: id, Name: "\x00asset", Type: iceberg.PrimitiveTypes.String}
 }
 
 func (x *existing) holdsLeaving(ctx context.Context, file iceberg.ManifestEntry) (bool, error) {
 	found := errors.New("found")
-	err := x.scan(ctx, []iceberg.ManifestEntry{file}, iceberg.NewSchema(0, x.assetColumn()), func(batch arrow.RecordBatch) error {
+	err := x.scan(ctx, []iceberg.ManifestEntry{file}, iceberg.NewSchema(0, assetKeyField(x.assetField)), func(batch arrow.RecordBatch) error {
 		keys := batch.Column(0).(*array.String)
 		for row := range keys.Len() {
 			if keys.IsValid(row) && x.isLeaving(keys.Value(row)) {
@@ -138,7 +143,7 @@ func (x *existing) carry(ctx context.Context, files []iceberg.ManifestEntry, sor
 		return nil
 	}
 	schema, last := columns.ArrowSchema(user), user.NumFields()
-	return x.scan(ctx, files, iceberg.NewSchema(0, append(user.Fields(), x.assetColumn())...), func(batch arrow.RecordBatch) error {
+	return x.scan(ctx, files, iceberg.NewSchema(0, append(user.Fields(), assetKeyField(x.assetField))...), func(batch arrow.RecordBatch) error {
 		keys, key := batch.Column(last).(*array.String), ""
 		return sorter.Carry(ctx, array.NewRecordBatch(schema, batch.Columns()[:last], batch.NumRows()), func(row int) (string, bool) {
 			if keys.IsNull(row) {

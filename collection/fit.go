@@ -169,13 +169,16 @@ func (e *evolution) fitColumn(b *binding, c *column, field arrow.Field) error {
 			return b.refuse("%v", err)
 		}
 		is, was := describeType(next, sourceTypeOf(field)), describeType(c, c.sourceType)
-		if c.holder != "" && c.holdsNoElements() && next.Type.Type() == c.Type.Type() {
+		switch {
+		case c.holder == outsideRows:
+			return b.refuse("column %s is %s here, but %s in %s. Convert the column, or give it another name", c.path(), is, was, c.holder)
+		case c.holder != "" && c.holdsNoElements() && next.Type.Type() == c.Type.Type():
 			return b.refuse("column %s is %s here, but was stored as %s for %s, which has no elements in it. Add both files together, with --force", c.path(), is, was, c.holder)
-		}
-		if c.holder != "" {
+		case c.holder != "" && e.mayChange(c) && source.GuessesTypes(e.record.Assets[c.holder].Format):
+			return b.refuse("column %s is %s here, but was read as %s from %s. Add their folder with --force, which looks for a type that fits all its files", c.path(), is, was, c.holder)
+		case c.holder != "":
 			return b.refuse("column %s is %s here, but %s in %s. Give it one type in both files, and add them together", c.path(), is, was, c.holder)
-		}
-		if !e.mayChange(c) {
+		case !e.mayChange(c):
 			return b.refuse("column %s is %s here, but %s in the table, where a migration or another engine set it. Convert the column, or change the table with a migration", c.path(), is, was)
 		}
 		c = c.replaceWith(next)

@@ -147,8 +147,7 @@ func (r *record) follow(before, after map[int]*column, m Migration) (touched []i
 			delete(r.SourceTypes, id)
 		}
 		if old != nil && old.Name != c.Name {
-			names := append(slices.Clone(r.FormerNames[id]), old.Name)
-			r.FormerNames[id] = slices.DeleteFunc(names, func(name string) bool { return name == c.Name })
+			r.noteRename(id, old.Name, c.Name)
 		}
 		r.Dropped = slices.DeleteFunc(r.Dropped, func(d droppedColumn) bool {
 			return d.Parent == c.parent.ID && (d.Name == c.Name || slices.Contains(r.FormerNames[id], d.Name))

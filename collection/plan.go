@@ -144,7 +144,11 @@ func (b *Iceberg) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*
 		rows -= next.Assets[in.Key].Rows
 		delete(next.Assets, in.Key)
 	}
-	e, err := evolve(change.ShapeOf(txn.Base()), next, inputs, p)
+	outside, err := next.outsideFields(ctx, txn.Table())
+	if err != nil {
+		return nil, err
+	}
+	e, err := evolve(change.ShapeOf(txn.Base()), next, outside, inputs, p)
 	if err != nil {
 		return nil, err
 	}

@@ -204,10 +204,21 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
+	for _, key := range keys {
+		if next.Foreign && !p.Force && h.record.Assets[key].Rows > 0 {
+			if err := files.checkReplaceable(key); err != nil {
+				return nil, err
+			}
+		}
+	}
+	outside, err := next.outsideFields(ctx, txn.Table())
+	if err != nil {
+		return nil, err
+	}
 	if err := eachInput(changed, func(_ int, in *input) error { return in.open(ctx, h.record.Assets[in.Key]) }); err != nil {
 		return nil, err
 	}
-	e, err := evolve(change.ShapeOf(txn.Base()), next, changed, p.Publication)
+	e, err := evolve(change.ShapeOf(txn.Base()), next, outside, changed, p.Publication)
 	if err != nil {
 		return nil, err
 	}
@@ -295,22 +306,6 @@ func (p *publishing) notices(e *evolution) (notices []string) {
 		notices = append(notices, "this catalog's cleanup of unreferenced files deletes the stored copies of assets without rows; turn it off, or keep the originals")
 	}
 	return notices
-}
-
-// outsideDifferences says what other engines did to the columns since the current version.
-func outsideDifferences(meta table.Metadata, h *head) (differences []Difference) {
-	was, hidden := schemaOf(meta, h.version), h.record.hidden()
-	if was.ID == meta.CurrentSchema().ID {
-		return nil
-	}
-	diff, err := change.DiffSchema(change.Shape{Schema: visibleSchema(was, hidden)}, visibleSchema(meta.CurrentSchema(), hidden), change.Options{AllowDots: true})
-	if err != nil {
-		return []Difference{{Text: "another engine changed the columns", Breaking: true}}
-	}
-	for _, c := range diff.Changes {
-		differences = append(differences, Difference{Text: c.String() + " (by another engine)", Breaking: breaks(c)})
-	}
-	return differences
 }
 
 func (p *publishing) commit(ctx context.Context, h *head, next *record, version Version, files lake.SnapshotChange) (Version, error) {

@@ -99,15 +99,11 @@ func cloneMap[K comparable, V any](m map[K]V) map[K]V {
 // catchUp allows for what other engines have done to the table since the record's version.
 func (r *record) catchUp(meta table.Metadata, versioned *table.Snapshot) {
 	r.Retired = change.Retired(meta.Properties())
-	reached := versioned == nil && meta.CurrentSnapshot() == nil
-	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {
-		if reached = versioned != nil && snapshot.SnapshotID == versioned.SnapshotID; reached {
-			break
-		}
-		r.Foreign = r.Foreign || snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace
-	}
-	r.Foreign = r.Foreign || !reached
+	r.Foreign = r.Foreign || rowsChangedSince(meta, versioned)
 	schema := meta.CurrentSchema()
+	if versioned != nil {
+		r.followRenames(schemaOf(meta, versioned), schema)
+	}
 	gone := func(id int) bool { _, ok := schema.FindTypeByID(id); return !ok || slices.Contains(r.Retired, id) }
 	r.Geometry = slices.DeleteFunc(r.Geometry, func(g geometryField) bool { return gone(g.ID) })
 	maps.DeleteFunc(r.Derived.Geohash, func(_, id int) bool { return gone(id) })
@@ -119,6 +115,10 @@ func (r *record) catchUp(meta table.Metadata, versioned *table.Snapshot) {
 	if r.Derived.Asset, r.LostAsset = r.assetField(), 0; gone(r.Derived.Asset) {
 		r.Derived.Asset, r.LostAsset = 0, r.Derived.Asset
 	}
+}
+
+func (r *record) noteRename(id int, from, to string) {
+	r.FormerNames[id] = slices.DeleteFunc(append(slices.Clone(r.FormerNames[id]), from), func(name string) bool { return name == to })
 }
 
 // assetField is the id under which data files name each row's asset.

@@ -41,6 +41,10 @@ func (b *Iceberg) Rollback(ctx context.Context, id, version string, opts Rollbac
 			return fmt.Errorf("%w: migration %s lies between %s %s and %s. Undo it with 'firn rollback', or pass --force, after which an undone migration is pending again",
 				ErrCrossesMigration, strings.Join(crossed, ", "), id, numberOf(h.version), numberOf(target))
 		}
+		if h.version != nil && rowsChangedSince(meta, h.version) && !opts.Force {
+			return fmt.Errorf("%w: another engine has changed the rows of %s since %s, and no version would bring them back. Record them with 'firn version bump', or discard them with --force",
+				ErrOutsideChanges, id, numberOf(h.version))
+		}
 		if err := stageRollback(txn, target, then); err != nil {
 			return err
 		}

@@ -209,7 +209,13 @@ func (v *View) openFiles(ctx context.Context, shape change.Shape, next *record, 
 	if err := eachInput(rows.inputs, func(_ int, in *input) error { return in.open(ctx, v.Assets[in.Key]) }); err != nil {
 		return nil, err
 	}
-	e, err := evolve(shape, next, rows.inputs, Publication{})
+	var outside []int
+	if v.Table != nil && !v.FromPortolan {
+		if outside, err = next.outsideFields(ctx, v.Table); err != nil {
+			return nil, err
+		}
+	}
+	e, err := evolve(shape, next, outside, rows.inputs, Publication{})
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
@@ -112,6 +113,16 @@ func (b *Iceberg) readPlanned(ctx context.Context, file PlannedFile, sorter *lay
 		return StagedAsset{}, err
 	}
 	defer in.close()
+	planned, err := stagedInput(file, StagedAsset{})
+	if err != nil {
+		return StagedAsset{}, err
+	}
+	if leaves, wanted := in.source.Leaves(), planned.source.Leaves(); source.GuessesTypes(in.source.Format) && len(leaves) == len(wanted) {
+		for i := range leaves {
+			readAsFirstOf(leaves[i:i+1], []arrow.DataType{wanted[i].Type})
+		}
+		in.source.ReadAs(leaves)
+	}
 	if shape, err := shapeOf(in); err != nil || in.info.Size() != file.Size || jsonText(shape) != jsonText(file.Shape) {
 		return StagedAsset{}, errors.Join(err, fmt.Errorf("%w: %s has changed; plan again", ErrStalePlan, file.Path))
 	}

@@ -183,7 +183,7 @@ func (f *folder) checkOrigin() (findings []Finding) {
 	}
 	if f.view.Drifted {
 		findings = append(findings, Finding{Code: "outside-commit", Severity: Warning, Message: fmt.Sprintf(
-			"another engine has changed the table since %s; record that with 'firn version bump', or undo it with 'firn version rollback %s %s'", number, f.id, number)})
+			"another engine has changed the table since %s; record that with 'firn version bump', or undo it with 'firn version rollback %s %s --force'", number, f.id, number)})
 	}
 	return findings
 }

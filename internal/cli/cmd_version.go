@@ -178,7 +178,7 @@ brings them along.`,
 			})
 		},
 	}
-	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "go across a migration, which is then pending again")
+	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "go across a migration, which is then pending again, or discard other engines' commits")
 	return cmd
 }
 

@@ -60,6 +60,7 @@ func describe(err error) failure {
 		{errors.Is(err, collection.ErrUsedVersion), "DuplicateVersionError", "", exitFailed},
 		{errors.Is(err, collection.ErrIncompatible), "IncompatibleAssetError", "", exitFailed},
 		{errors.Is(err, collection.ErrCrossesMigration), "CrossesMigrationError", "", exitFailed},
+		{errors.Is(err, collection.ErrOutsideChanges), "UnrecordedChangesError", "", exitFailed},
 		{errors.Is(err, collection.ErrStalePlan), "StalePlanError", "", exitFailed},
 		{errors.Is(err, collection.ErrUnsupported), "BackendError", "", exitFailed},
 		{is[*source.Error](err), "InvalidInputError", "", exitFailed},

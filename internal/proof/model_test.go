@@ -119,14 +119,14 @@ func (m *model) remove(t *rapid.T) {
 
 func (m *model) rollBack(t *rapid.T) {
 	target := m.versions[rapid.IntRange(0, len(m.versions)-1).Draw(t, "version")]
-	crosses := target.migrations != m.table.migrations
-	if done := m.run("version", "rollback", "places", target.number).Success; done != (!target.pruned && !crosses) {
+	needsForce := target.migrations != m.table.migrations || len(m.table.foreign) != len(m.current.foreign)
+	if done := m.run("version", "rollback", "places", target.number).Success; done != (!target.pruned && !needsForce) {
 		t.Fatalf("rollback to %s: success is %v", target.number, done)
 	}
 	if target.pruned {
 		return
 	}
-	if crosses {
+	if needsForce {
 		m.must("version", "rollback", "places", target.number, "--force")
 	}
 	m.current, m.table = target, target.content

@@ -190,6 +190,7 @@ func (t *csvTable) hasColumn(name string) bool {
 // describe sets the schema and the geometry of s. A column of shapes is called geometry where that name is free.
 func (t *csvTable) describe(s *Source, in *input) (err error) {
 	var fields []arrow.Field
+	s.guesses = map[string]*guess{}
 	for _, i := range t.kept {
 		c := &t.columns[i]
 		field := arrow.Field{Name: c.name, Type: c.dataType(), Nullable: true}
@@ -202,6 +203,8 @@ func (t *csvTable) describe(s *Source, in *input) (err error) {
 				crs, err = in.parseCRS(fmt.Sprintf("EPSG:%d", t.srid))
 			}
 			s.Geo = singleGeometry(field.Name, crs)
+		} else {
+			s.guesses[c.name] = &guess{first: field.Type, fits: ^c.ruledOut, numbers: c.numbers, unquoted: true}
 		}
 		fields = append(fields, field)
 	}

@@ -37,6 +37,7 @@ const (
 type csvColumn struct {
 	ruledOut readings
 	saw      sightings
+	numbers  numberRange
 	// The first value that left only text, and how many of the first values are like numbers: these explain a text column.
 	spoiler             witness
 	sampled, numberLike int
@@ -154,6 +155,7 @@ func (c *csvColumn) classify(cell []byte, wanted readings) (fits readings) {
 		return fits
 	}
 	if _, ok := nonFinite(cell); ok {
+		c.numbers.noteNonFinite()
 		return asFloat | asCommaFloat
 	}
 	return 0
@@ -161,6 +163,7 @@ func (c *csvColumn) classify(cell []byte, wanted readings) (fits readings) {
 
 func (c *csvColumn) classifyNumber(n *numeral, wanted readings) readings {
 	c.saw |= sawDigits
+	c.numbers.note(n)
 	switch {
 	case n.padded:
 		c.saw |= sawPadded
@@ -202,6 +205,7 @@ func parseBool(cell []byte) (value, ok bool) {
 func (c *csvColumn) merge(other *csvColumn) {
 	c.ruledOut |= other.ruledOut
 	c.saw |= other.saw
+	c.numbers.merge(other.numbers)
 	c.sampled += other.sampled
 	c.numberLike += other.numberLike
 	c.firstShape.offer(other.firstShape.start, other.firstShape.offset)
@@ -287,15 +291,19 @@ func (c *csvColumn) appendCell(builder array.Builder, cell []byte) (ok bool) {
 		return ok
 	default:
 		var n numeral
-		return n.scan(cell, '.') && len(n.text) == len(cell) && n.appendTo(b)
+		return n.scanCell(cell) && n.appendTo(b)
 	}
 	return ok
 }
 
-// parseFloat reads a whole cell with a decimal point or comma.
+// scanCell reads a whole cell with a decimal point or comma.
+func (n *numeral) scanCell(cell []byte) bool {
+	return n.scan(cell, '.') && len(n.text) == len(cell) || n.scan(cell, ',') && len(n.text) == len(cell)
+}
+
 func parseFloat(cell []byte) (float64, bool) {
 	var n numeral
-	if n.scan(cell, '.') && len(n.text) == len(cell) || n.scan(cell, ',') && len(n.text) == len(cell) {
+	if n.scanCell(cell) {
 		return n.float(), true
 	}
 	return nonFinite(cell)

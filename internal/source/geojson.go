@@ -204,12 +204,14 @@ func (s *featureSurvey) describe(crs geo.CRS) *Source {
 	taken := func(name string) bool { _, ok := s.properties.index[name]; return ok }
 	var fields []arrow.Field
 	var asText []string
+	guesses := map[string]*guess{}
 	add := func(name string, t *jsonType) {
 		dataType, inner := t.settle(name)
 		if !t.seen {
 			dataType = arrow.Null
 		}
 		fields, asText = append(fields, arrow.Field{Name: name, Type: dataType, Nullable: true}), append(asText, inner...)
+		t.noteGuesses(guesses, nil, fields[len(fields)-1])
 	}
 	if s.id.seen && taken("id") {
 		add(freeName("feature_id", taken), &s.id)
@@ -227,7 +229,7 @@ func (s *featureSurvey) describe(crs geo.CRS) *Source {
 	geometry := freeName("geometry", taken)
 	fields = append(fields, arrow.Field{Name: geometry, Type: arrow.BinaryTypes.Binary, Nullable: true})
 
-	source := &Source{Schema: arrow.NewSchema(fields, nil), Geo: singleGeometry(geometry, crs)}
+	source := &Source{Schema: arrow.NewSchema(fields, nil), Geo: singleGeometry(geometry, crs), guesses: guesses}
 	if len(asText) > 0 {
 		source.Notices = append(source.Notices, "no one type holds every value of "+listNames(asText)+", so the values are kept as text, as they are written")
 	}

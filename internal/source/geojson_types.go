@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/columns"
 )
 
 // maxNestedFields limits the fields inside one property. An object with more is a lookup table rather than a record.
@@ -19,6 +21,7 @@ type jsonType struct {
 	first    int64  // offset in the file
 	seen     bool   // a value other than null
 	ruledOut readings
+	numbers  numberRange
 	element  *jsonType
 	members  []*jsonType
 	index    map[string]int
@@ -71,6 +74,7 @@ func (t *jsonType) observe(c *jsonCursor, base int64) {
 		c.skip()
 	case c.isNumber():
 		fits = c.number.fits(^t.ruledOut)
+		t.numbers.note(&c.number)
 	default:
 		switch c.word() {
 		case "null":
@@ -79,6 +83,7 @@ func (t *jsonType) observe(c *jsonCursor, base int64) {
 			fits = asBool
 		default:
 			fits = asFloat
+			t.numbers.noteNonFinite()
 		}
 	}
 	t.seen = true
@@ -117,6 +122,7 @@ func (t *jsonType) merge(other *jsonType, most int) bool {
 	t.first = min(t.first, other.first)
 	t.seen = t.seen || other.seen
 	t.ruledOut |= other.ruledOut
+	t.numbers.merge(other.numbers)
 	if t.element == nil {
 		t.element = other.element
 	} else if other.element != nil {
@@ -178,4 +184,19 @@ func (t *jsonType) settle(path string) (_ arrow.DataType, asText []string) {
 	}
 	t.reading = 0
 	return arrow.BinaryTypes.String, []string{path}
+}
+
+// noteGuesses records what is known of each leaf of the field that t was settled as.
+func (t *jsonType) noteGuesses(guesses map[string]*guess, parent []string, field arrow.Field) {
+	path, members := append(slices.Clip(parent), field.Name), columns.Children(field.Type)
+	switch t.reading {
+	case asList:
+		t.element.noteGuesses(guesses, path, members[0])
+	case asStruct:
+		for i, m := range t.members {
+			m.noteGuesses(guesses, path, members[i])
+		}
+	default:
+		guesses[guessKey(path)] = &guess{first: field.Type, fits: ^t.ruledOut, numbers: t.numbers, unseen: !t.seen}
+	}
 }

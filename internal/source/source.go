@@ -52,8 +52,9 @@ type Source struct {
 	Rows    int64         // -1 when only reading can tell
 	Notices []string      // what the user should know about how the file is read
 
-	in   *input
-	read func(ctx context.Context, emit func(arrow.RecordBatch) error) error
+	in      *input
+	guesses map[string]*guess // of a text file, by path
+	read    func(ctx context.Context, emit func(arrow.RecordBatch) error) error
 }
 
 // Open reads the schema of the file at path. The caller must Close the result.

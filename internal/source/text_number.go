@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"math/bits"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -194,25 +195,34 @@ func (n *numeral) appendTo(b array.Builder) bool {
 	switch b := b.(type) {
 	case *array.Float64Builder:
 		b.Append(n.float())
+	case *array.Int32Builder:
+		b.Append(int32(n.integer()))
+		return n.fits(asInt) != 0 && n.mantissa <= math.MaxInt32
 	case *array.Int64Builder:
-		if n.fits(asInt) == 0 {
-			return false
-		}
-		value := int64(n.mantissa)
-		if n.negative {
-			value = -value
-		}
-		b.Append(value)
+		b.Append(n.integer())
+		return n.fits(asInt) != 0
 	case *array.Decimal128Builder:
-		if n.fits(asDecimal) == 0 {
+		t := b.Type().(*arrow.Decimal128Type)
+		zeros := n.scale + int(t.Scale)
+		if zeros < 0 || n.digits+zeros > int(t.Precision) {
 			return false
 		}
-		value, _ := new(big.Int).SetString(string(n.text), 10)
+		value, _ := new(big.Int).SetString("0"+string(significantDigits(n.text))+strings.Repeat("0", zeros), 10)
+		if n.negative {
+			value.Neg(value)
+		}
 		b.Append(decimal128.FromBigInt(value))
 	default:
 		return false
 	}
 	return true
+}
+
+func (n *numeral) integer() int64 {
+	if n.negative {
+		return -int64(n.mantissa)
+	}
+	return int64(n.mantissa)
 }
 
 // nonFinite reads the words that programs write for NaN and the infinities.
