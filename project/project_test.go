@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -328,6 +329,20 @@ func TestARenamedFileDoesNotRepeatItsRows(t *testing.T) {
 
 	must(p.Add(t.Context(), p.writePoints("roads/copy.parquet", 5, 0), AddOptions{}))
 	p.expectSound(t, "roads", 10)
+}
+
+func TestRemoveKeepsAFileOfWhichOneLayerWasAdded(t *testing.T) {
+	p := newProject(t, Iceberg)
+	file := p.path("roads/all.gpkg")
+	check(os.MkdirAll(p.path("roads"), 0o777))
+	db := must(sql.Open("sqlite", file))
+	must(db.Exec(`CREATE TABLE gpkg_contents (table_name TEXT, data_type TEXT); CREATE TABLE a (n INTEGER); CREATE TABLE b (n INTEGER);
+		INSERT INTO gpkg_contents VALUES ('a', 'attributes'), ('b', 'attributes')`))
+	check(db.Close())
+	must(p.Add(t.Context(), []string{file}, AddOptions{Layer: "a"}))
+	if _, err := p.Remove(t.Context(), []string{file}, RemoveOptions{Delete: true}); !errors.Is(err, ErrUnrecorded) || !isFile(file) {
+		t.Errorf("got %v, want a refusal", err)
+	}
 }
 
 func TestRollbackTellsAnEditFromAnotherVersion(t *testing.T) {

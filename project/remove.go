@@ -154,6 +154,16 @@ func (f *folder) checkRecorded(ctx context.Context, files []WorkingFile) error {
 		if w.State == Modified || w.State == OtherVersion && !kept {
 			return fmt.Errorf("%s %w; add it first, or untrack it with --keep", path.Join(f.id, w.Path), ErrUnrecorded)
 		}
+		holder := f.view
+		if w.State == OtherVersion {
+			var err error
+			if holder, err = f.p.backend.Open(ctx, f.id, w.Version); err != nil {
+				return err
+			}
+		}
+		if layer := holder.Assets[w.Key].Layer; layer != "" && w.Path == w.Key && isFile(f.path(w.Path)) {
+			return fmt.Errorf("%s %w: only its layer %s was added; untrack it with --keep", path.Join(f.id, w.Path), ErrUnrecorded, layer)
+		}
 	}
 	return nil
 }
