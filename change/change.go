@@ -48,15 +48,6 @@ func (r Risk) String() string {
 // MarshalText gives the risk's name.
 func (r Risk) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
-// Worst returns the greatest risk among changes, or Safe if there are none.
-func Worst(changes []Change) Risk {
-	worst := Safe
-	for _, c := range changes {
-		worst = max(worst, c.Risk())
-	}
-	return worst
-}
-
 // A Path names a column, outermost name first. The members of lists and maps are "element", "key" and "value".
 type Path []string
 
@@ -255,6 +246,9 @@ func (c SetSortOrder) String() string {
 }
 
 func (c SetProperty) String() string {
+	if isCredential(c.Key) {
+		return fmt.Sprintf("set property %s to ****", c.Key)
+	}
 	return fmt.Sprintf("set property %s to %s", c.Key, strconv.Quote(c.Value))
 }
 
@@ -321,14 +315,21 @@ func Reverse(c Change) (Change, error) {
 		if c.Old == nil {
 			return RemoveProperty{Key: c.Key, Old: &c.Value}, nil
 		}
-		return SetProperty{Key: c.Key, Value: *c.Old, Old: &c.Value}, nil
+		return putBack(SetProperty{Key: c.Key, Value: *c.Old, Old: &c.Value})
 	case RemoveProperty:
 		if c.Old == nil {
 			return nil, errors.New("its earlier value is not known")
 		}
-		return SetProperty{Key: c.Key, Value: *c.Old}, nil
+		return putBack(SetProperty{Key: c.Key, Value: *c.Old})
 	}
 	return nil, errors.New("no change of shape undoes it")
+}
+
+func putBack(c SetProperty) (Change, error) {
+	if isCredential(c.Key) {
+		return nil, errors.New("its earlier value is a credential, which does not belong in a migration")
+	}
+	return c, nil
 }
 
 // A RefusedError says that a change cannot be applied, and why.

@@ -51,8 +51,8 @@ func columnsOf(fields []iceberg.NestedField, exact bool) []Column {
 	return columns
 }
 
-// ContractOf describes a table as a strict contract from which it does not differ. It leaves out retired columns and
-// Firn's own properties. The hidden field ids are those of a collection's derived columns: they are left out with
+// ContractOf describes a table as a strict contract from which it does not differ. It leaves out retired columns,
+// credentials and Firn's own properties. The hidden field ids are those of a collection's derived columns: they are left out with
 // their metrics settings, and so are the partitioning and sort order, which the collection manages. So is a section
 // with a transform that Firn does not know.
 func ContractOf(s Shape, hidden ...int) (*Contract, error) {
@@ -81,7 +81,7 @@ func ContractOf(s Shape, hidden ...int) (*Contract, error) {
 		c.SortOrder = append([]SortField{}, order...)
 	}
 	for key, value := range s.Properties {
-		if !managed(key) && checkKey(key) == nil && checkValue(key, value) == nil {
+		if !managed(key) && !isCredential(key) && checkKey(key) == nil && checkValue(key, value) == nil {
 			c.Properties[key] = &value
 		}
 	}

@@ -4,30 +4,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/retired"
 )
-
-// RetiredKey is the table property that lists, separated by commas, the field ids of retired columns: those that
-// were dropped but stay in the schema, because Java readers need the source of every past partition field.
-const RetiredKey = "firn.retired-field-ids"
-
-// FormatRetired is the value of [RetiredKey] for these field ids.
-func FormatRetired(ids []int) string { return strings.ReplaceAll(joinAs(ids, strconv.Itoa), " ", "") }
-
-// Retired returns the field ids of a table's retired columns.
-func Retired(properties map[string]string) []int {
-	var ids []int
-	for text := range strings.SplitSeq(properties[RetiredKey], ",") {
-		if id, err := strconv.Atoi(strings.TrimSpace(text)); err == nil {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
 
 // A Shape is everything about a table but its rows. Treat it as immutable. The zero Shape is a table that does not
 // exist yet, and one with only a Schema is enough for comparing columns.
@@ -179,7 +161,7 @@ func (s Shape) draft() *draft {
 	d := &draft{
 		base:            s,
 		root:            &node{kind: structKind},
-		retired:         setOf(Retired(s.Properties)),
+		retired:         setOf(retired.IDs(s.Properties)),
 		partitions:      partitionFieldsOf(s.Spec),
 		properties:      iceberg.Properties{},
 		lastColumnID:    s.LastColumnID,
@@ -238,9 +220,9 @@ func (d *draft) shape() (Shape, error) {
 	}
 
 	s.Properties = d.properties
-	delete(s.Properties, RetiredKey)
+	delete(s.Properties, retired.Key)
 	if len(d.retired) > 0 {
-		s.Properties[RetiredKey] = FormatRetired(slices.Sorted(maps.Keys(d.retired)))
+		s.Properties[retired.Key] = retired.Format(slices.Sorted(maps.Keys(d.retired)))
 	}
 	return s, nil
 }

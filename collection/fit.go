@@ -28,13 +28,7 @@ func (b *binding) refuse(format string, args ...any) error {
 
 // fitMembers finds or makes a place in a struct for each of a file's fields.
 func (e *evolution) fitMembers(b *binding, into *column, fields []arrow.Field) error {
-	given, byName := make(map[string]bool, len(fields)), make(map[string]*column, len(into.members))
-	for _, field := range fields {
-		given[field.Name] = true
-	}
-	for _, member := range into.members {
-		byName[member.Name] = member
-	}
+	byName := e.namesakes(into, fields)
 	for _, field := range fields {
 		c := byName[field.Name]
 		if c == nil {
@@ -42,7 +36,7 @@ func (e *evolution) fitMembers(b *binding, into *column, fields []arrow.Field) e
 				e.notice("%s: column %s was left out, because a migration dropped it", b.Key, into.memberPath(field.Name))
 				continue
 			}
-			c = e.alias(b, into, field.Name, given)
+			c = e.alias(b, into, field.Name, byName)
 		}
 		if c == nil {
 			var err error
@@ -63,10 +57,50 @@ func (e *evolution) fitMembers(b *binding, into *column, fields []arrow.Field) e
 	return nil
 }
 
+// namesakes finds the members of a struct that a file's fields name. A file that still has a
+// column's former name is from before the rename, so if the new name was then another column's, it means that one.
+func (e *evolution) namesakes(into *column, fields []arrow.Field) map[string]*column {
+	given, byName := make(map[string]bool, len(fields)), make(map[string]*column, len(fields))
+	for _, field := range fields {
+		given[field.Name] = true
+	}
+	var renamed []*column
+	for _, c := range into.members {
+		if given[c.Name] {
+			byName[c.Name] = c
+		}
+		if len(e.record.FormerNames[c.ID]) > 0 {
+			renamed = append(renamed, c)
+		}
+	}
+	// vacated holds the names whose earlier columns are dropped, or that the file has under no later name.
+	vacated := map[string]bool{}
+	for _, dropped := range e.record.Dropped {
+		vacated[dropped.Name] = vacated[dropped.Name] || dropped.Parent == into.ID
+	}
+	for range renamed {
+		for _, c := range renamed {
+			if !given[c.Name] || vacated[c.Name] {
+				for _, name := range e.record.FormerNames[c.ID] {
+					vacated[name] = true
+				}
+			}
+		}
+	}
+	for range renamed {
+		for _, c := range renamed {
+			if vacated[c.Name] && slices.ContainsFunc(e.record.FormerNames[c.ID], func(name string) bool { return given[name] && byName[name] == nil }) {
+				delete(byName, c.Name)
+			}
+		}
+	}
+	return byName
+}
+
 // alias finds the column that a file knows by another name: a former one, another letter case,
 // or its own name for the primary geometry.
-func (e *evolution) alias(b *binding, into *column, name string, given map[string]bool) *column {
-	free := func(c *column) bool { _, taken := b.names[c]; return !given[c.Name] && !taken }
+func (e *evolution) alias(b *binding, into *column, name string, byName map[string]*column) *column {
+	free := func(c *column) bool { _, taken := b.names[c]; return byName[c.Name] == nil && !taken }
 	if c := into.member(func(c *column) bool { return free(c) && slices.Contains(e.record.FormerNames[c.ID], name) }); c != nil {
 		return c
 	}

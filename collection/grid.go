@@ -12,6 +12,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/retired"
 )
 
 const (
@@ -138,7 +139,7 @@ func (e *evolution) derive(id int, name string, t iceberg.Type) (int, error) {
 	if _, err := e.change(add); err != nil {
 		return 0, err
 	}
-	e.record.Retired = change.Retired(e.shape.Properties)
+	e.record.Retired = retired.IDs(e.shape.Properties)
 	field, _ := e.shape.Schema.FindFieldByName(name)
 	return field.ID, nil
 }
@@ -188,8 +189,8 @@ func setProperties(txn *lake.Txn, props map[string]string, derived layout.Derive
 		props[table.MetricsModeColumnConfPrefix+"."+name] = "full"
 	}
 	var stale []string
-	if _, kept := props[change.RetiredKey]; !kept {
-		stale = append(stale, change.RetiredKey)
+	if _, kept := props[retired.Key]; !kept {
+		stale = append(stale, retired.Key)
 	}
 	// Java refuses to set any property while one of these names a column that is gone.
 	for key, mode := range txn.Metadata().Properties() {

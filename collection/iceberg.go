@@ -18,13 +18,12 @@ import (
 // Namespace holds the tables of collections. It is also the name of a project's catalog.
 const Namespace = "portolake"
 
-// Table properties. Only the first three are state; the others mirror the current version's record.
+// Table properties. The first three are state; the last mirrors the current version's record.
 const (
-	idProperty         = "firn.collection"
-	highestProperty    = "firn.highest-version"
-	earlierProperty    = "firn.earlier-history"
-	versionProperty    = "firn.version"
-	migrationsProperty = "firn.migrations"
+	idProperty      = "firn.collection"
+	highestProperty = "firn.highest-version"
+	earlierProperty = "firn.earlier-history"
+	versionProperty = "firn.version"
 )
 
 // Options adjust a backend. The zero value is ready to use.

@@ -2,28 +2,27 @@ package collection
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/versioned"
 )
 
-// Table is a collection as someone who changes its Iceberg table must know it.
-type Table struct {
-	ID string
-	// Outside lists what other engines have done to the columns since the current version.
-	Outside []Difference
+func init() { versioned.Of = migratingOf }
 
-	record *record
-	schema *iceberg.Schema
+// migrating is a [versioned.Collection].
+type migrating struct {
+	id      string
+	outside []Difference
+	record  *record
+	schema  *iceberg.Schema
 }
 
-// Of returns the collection that a table holds, or nil if it holds none.
-func Of(ctx context.Context, tbl *table.Table) (*Table, error) {
+func migratingOf(ctx context.Context, tbl *table.Table) (versioned.Collection, error) {
 	if currentVersion(tbl.Metadata()) == nil {
 		return nil, nil
 	}
@@ -31,28 +30,28 @@ func Of(ctx context.Context, tbl *table.Table) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{ID: idOf(tbl), Outside: outsideDifferences(tbl.Metadata(), h), record: h.record, schema: tbl.Schema()}, nil
+	return &migrating{idOf(tbl), outsideDifferences(tbl.Metadata(), h), h.record, tbl.Schema()}, nil
 }
 
-// Migrations names the migrations in effect on a collection's current version. It reads no file.
-func Migrations(tbl *table.Table) (names []string) {
-	_ = json.Unmarshal([]byte(tbl.Properties()[migrationsProperty]), &names) // most tables have none
-	return names
+func (t *migrating) ID() string { return t.id }
+
+func (t *migrating) Outside() (texts []string) {
+	for _, difference := range t.outside {
+		texts = append(texts, difference.Text)
+	}
+	return texts
 }
 
-// Derived returns the field ids of the columns that Firn derives.
-func (t *Table) Derived() []int { return t.record.Derived.IDs() }
+func (t *migrating) Derived() []int { return t.record.Derived.IDs() }
 
-// Geometry returns the field ids of the geometry columns, the primary one first.
-func (t *Table) Geometry() (ids []int) {
+func (t *migrating) Geometry() (ids []int) {
 	for _, g := range t.record.Geometry {
 		ids = append(ids, g.ID)
 	}
 	return ids
 }
 
-// Footer returns the key-value pairs for a data file that is rewritten under a schema.
-func (t *Table) Footer(schema *iceberg.Schema) (map[string]string, error) {
+func (t *migrating) Footer(schema *iceberg.Schema) (map[string]string, error) {
 	meta := t.record.geoMetadata(schema)
 	if meta == nil {
 		return nil, nil
@@ -64,35 +63,18 @@ func (t *Table) Footer(schema *iceberg.Schema) (map[string]string, error) {
 	return map[string]string{"geo": string(text)}, err
 }
 
-// RewriteLocation names the file that replaces one whose derived columns stay as they are, so that
-// readers trust those just as far as before.
-func (t *Table) RewriteLocation(meta table.Metadata, old iceberg.DataFile) string {
+func (t *migrating) RewriteLocation(meta table.Metadata, old iceberg.DataFile) string {
 	if isOwnFile(old) {
 		return dataLocation(meta, "")
 	}
 	return lake.DataLocation(meta, uniqueName("")+".parquet")
 }
 
-// Migration is what a migration has staged on a collection's table.
-type Migration struct {
-	// Name is how versions refer to it, and Undo is set for its downgrade.
-	Name    string
-	Undo    bool
-	Message string
-	Changes []change.Change
-	// Filled holds the ids of the fields that it gave values.
-	Filled []int
-	// DryRun works out the number, and writes no file.
-	DryRun bool
-}
-
-// Migrate adds a version to a transaction that has the migration's changes, and returns its number.
-// The version's record keeps later adds from undoing them.
-func (t *Table) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (string, error) {
+func (t *migrating) Migrate(ctx context.Context, txn *lake.Txn, m versioned.Migration) (string, error) {
 	meta, next := txn.Metadata(), t.record.clone()
 	next.Portolan = t.record.fromPortolan
 	next.Migrations = slices.DeleteFunc(next.Migrations, func(name string) bool { return name == m.Name })
-	next.Retired = change.Retired(meta.Properties())
+	next.Retired = retired.IDs(meta.Properties())
 	touched := next.follow(columnsByID(t.schema, t.record.hidden()), columnsByID(meta.CurrentSchema(), next.hidden()), m)
 	if m.Undo {
 		before, err := recordBefore(ctx, txn, m.Name)
@@ -105,9 +87,9 @@ func (t *Table) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (string
 	}
 
 	version := Version{Message: m.Message}
-	version.Breaking = slices.ContainsFunc(m.Changes, breaks) || slices.ContainsFunc(t.Outside, func(d Difference) bool { return d.Breaking })
+	version.Breaking = slices.ContainsFunc(m.Changes, breaks) || slices.ContainsFunc(t.outside, func(d Difference) bool { return d.Breaking })
 	version.Number = nextNumber(highestUsed(meta), version.Breaking)
-	t.record, t.schema, t.Outside = next, meta.CurrentSchema(), nil
+	t.record, t.schema, t.outside = next, meta.CurrentSchema(), nil
 	if m.DryRun {
 		return version.Number, txn.SetProperties(map[string]string{highestProperty: version.Number})
 	}
@@ -123,7 +105,7 @@ func columnsByID(schema *iceberg.Schema, hidden []int) map[int]*column {
 
 // follow notes renames and drops, and takes the columns that were touched, and the structs that
 // hold them, out of the hands of adds. It returns their ids.
-func (r *record) follow(before, after map[int]*column, m Migration) (touched []int) {
+func (r *record) follow(before, after map[int]*column, m versioned.Migration) (touched []int) {
 	for id, old := range before {
 		if after[id] != nil {
 			continue
@@ -149,8 +131,9 @@ func (r *record) follow(before, after map[int]*column, m Migration) (touched []i
 		if old != nil && old.Name != c.Name {
 			r.noteRename(id, old.Name, c.Name)
 		}
+		// A column that is renamed to a dropped one's name does not bring that one back.
 		r.Dropped = slices.DeleteFunc(r.Dropped, func(d droppedColumn) bool {
-			return d.Parent == c.parent.ID && (d.Name == c.Name || slices.Contains(r.FormerNames[id], d.Name))
+			return d.Parent == c.parent.ID && (old == nil && d.Name == c.Name || slices.Contains(r.FormerNames[id], d.Name))
 		})
 		for ; c.parent != nil; c = c.parent {
 			touched = append(touched, c.ID)

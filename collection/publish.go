@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/layout"
 )
@@ -215,7 +216,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
-	if err := eachInput(changed, func(_ int, in *input) error { return in.open(ctx, h.record.Assets[in.Key]) }); err != nil {
+	if err := eachInput(changed, func(_ int, in *input) error { return p.open(ctx, in, h.record.Assets[in.Key]) }); err != nil {
 		return nil, err
 	}
 	e, err := evolve(change.ShapeOf(txn.Base()), next, outside, changed, p.Publication)
@@ -290,6 +291,19 @@ func (p *publishing) input(ctx context.Context, file File) (*input, error) {
 		p.inputs[file.Key] = in
 	}
 	return in, err
+}
+
+// open refuses an edited file that would silently lose the CRS that it was given. Nor can that be
+// kept unasked: the edit may have been to reproject it.
+func (p *publishing) open(ctx context.Context, in *input, earlier Asset) error {
+	if err := in.open(ctx, earlier); err != nil || in.CRS != "" || earlier.CRSOverride == "" || p.isCopy() || in.source == nil || in.source.Geo == nil {
+		return err
+	}
+	given, err := geo.ParseCRS(earlier.CRSOverride)
+	if declared := in.source.Geo.PrimaryColumn().CRS; err == nil && !declared.Equal(given) {
+		return fmt.Errorf("%w: %s was added as %s, but by itself reads as %s. Say which is right with 'firn add --crs'", ErrIncompatible, in.Key, given, declared)
+	}
+	return err
 }
 
 func (p *publishing) notices(e *evolution) (notices []string) {

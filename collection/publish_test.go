@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -213,4 +214,28 @@ func TestNumbersAndNamesAreChecked(t *testing.T) {
 	ids, err := s.Collections(t.Context())
 	s.ok(err)
 	s.equal("collections", ids, "[env/air roads]")
+}
+
+func TestAnEditDoesNotSilentlyLoseAGivenCRS(t *testing.T) {
+	s := newShelf(t)
+	file := s.points("a.csv", 1, 1, 1)
+	file.CRS = "EPSG:4269"
+	s.add(file)
+	edited := s.points("a.csv", 1, 2, 1)
+	diff, err := s.open("").CompareFiles(t.Context(), []collection.File{edited}, nil, collection.DiffOptions{})
+	s.ok(err)
+	defer diff.Close()
+	s.equal("schema changes", diff.Schema, "[]")
+	_, err = s.try(edited)
+	s.fails(err, "a.csv", "EPSG:4269", "--crs")
+	s.outcome(s.add(file), "1.1.0")
+}
+
+func TestAFailedFirstAddLeavesAFileInTheTablesPlace(t *testing.T) {
+	s := newShelf(t)
+	obstacle := filepath.Join(s.root, "warehouse", "portolake", "roads")
+	s.ok(errors.Join(os.MkdirAll(filepath.Dir(obstacle), 0o777), os.WriteFile(obstacle, []byte("mine"), 0o666)))
+	_, err := s.try(s.points("a.csv", 1, 1, 1))
+	s.fails(err, "roads")
+	s.equal("size", s.stored()[obstacle], 4)
 }

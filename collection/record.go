@@ -18,9 +18,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/retired"
 )
 
 const (
@@ -98,7 +98,7 @@ func cloneMap[K comparable, V any](m map[K]V) map[K]V {
 
 // catchUp allows for what other engines have done to the table since the record's version.
 func (r *record) catchUp(meta table.Metadata, versioned *table.Snapshot) {
-	r.Retired = change.Retired(meta.Properties())
+	r.Retired = retired.IDs(meta.Properties())
 	r.Foreign = r.Foreign || rowsChangedSince(meta, versioned)
 	schema := meta.CurrentSchema()
 	if versioned != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/retired"
 )
 
 // Rollback restores the version's schema, partitioning and sort order in the same commit.
@@ -75,7 +75,7 @@ func inOnlyOne(a, b []string) []string {
 
 func stageRollback(txn *lake.Txn, target *table.Snapshot, then *record) error {
 	meta := txn.Base()
-	schema, retired := withPartitionSources(schemaOf(meta, target), meta, then.Retired)
+	schema, hidden := withPartitionSources(schemaOf(meta, target), meta, then.Retired)
 	var order []table.SortField
 	for _, known := range meta.SortOrders() {
 		if known.OrderID() == then.SortOrderID {
@@ -103,8 +103,8 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *record) error {
 		}
 	}
 	props := mirror(numberOf(target), then)
-	if len(retired) > 0 {
-		props[change.RetiredKey] = change.FormatRetired(retired)
+	if len(hidden) > 0 {
+		props[retired.Key] = retired.Format(hidden)
 	}
 	return setProperties(txn, props, then.Derived)
 }

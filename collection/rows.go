@@ -1,6 +1,7 @@
 package collection
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -200,6 +201,7 @@ func (v *View) openFiles(ctx context.Context, shape change.Shape, next *record, 
 		}
 	}()
 	for _, file := range files {
+		file.CRS = cmp.Or(file.CRS, v.Assets[file.Key].CRSOverride)
 		in, err := newInput(ctx, file, nil)
 		if err != nil {
 			return nil, err

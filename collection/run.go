@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -115,10 +116,10 @@ func (r *run) removeEmptyFolders() {
 		return
 	}
 	for _, name := range []string{runsFolder, ownFolder + "/records", ownFolder + "/assets", ownFolder, "data", "metadata", "."} {
-		_ = os.Remove(filepath.Join(r.folder, name)) // fails, as it should, if a peer is using it
+		_ = syscall.Rmdir(filepath.Join(r.folder, name)) // fails, as it should, if a peer is using it
 	}
 	for _, dir := range r.parents {
-		_ = os.Remove(dir)
+		_ = syscall.Rmdir(dir)
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/versioned"
 )
 
 // breaks reports whether a change makes a version major. A widening cannot be undone, but it
@@ -24,7 +26,7 @@ func breaks(c change.Change) bool {
 // its record and its tag. Of the version it uses the number, message, changes and breaking flag.
 func stageVersion(ctx context.Context, txn *lake.Txn, next *record, version Version, files lake.SnapshotChange) (Version, error) {
 	meta := txn.Metadata()
-	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), change.Retired(meta.Properties())
+	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), retired.IDs(meta.Properties())
 	given := files.Summary
 	files.Summary = portolanSummary(version, next.view("", meta.CurrentSchema()))
 	maps.Copy(files.Summary, given)
@@ -46,7 +48,7 @@ func stageVersion(ctx context.Context, txn *lake.Txn, next *record, version Vers
 
 // mirror gives the table properties that follow the current version.
 func mirror(number string, r *record) map[string]string {
-	return map[string]string{versionProperty: number, migrationsProperty: jsonText(append([]string{}, r.Migrations...))}
+	return map[string]string{versionProperty: number, versioned.MigrationsProperty: jsonText(append([]string{}, r.Migrations...))}
 }
 
 func earlierHistory(versions []Version) string {

@@ -37,8 +37,6 @@ type (
 	// ScanStats says how much of a snapshot was read: FilesRead of Files, RowGroupsRead of the
 	// RowGroups in those, and BytesRead of Bytes.
 	ScanStats = lake.ScanStats
-	// Txn is a staged commit, which package migrate hands to package collection. Only Firn makes one.
-	Txn = lake.Txn
 )
 
 // LoadSettings reads a catalog's properties as PyIceberg does, from PYICEBERG_CATALOG__<NAME>__<KEY>

@@ -12,8 +12,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/versioned"
 )
 
 // The codes of a [Finding].
@@ -135,7 +135,7 @@ func (r *Runner) drift(ctx context.Context, name string, expected *tableRecord) 
 	} else if err != nil {
 		return nil, err
 	}
-	held, err := collection.Of(ctx, tbl)
+	held, err := versioned.Of(ctx, tbl)
 	if err != nil {
 		return nil, err
 	}
@@ -144,9 +144,7 @@ func (r *Runner) drift(ctx context.Context, name string, expected *tableRecord) 
 	if held == nil {
 		differences = shapeDrift(meta, *expected.Left)
 	} else { // adds change a collection too, so its current version has the last word
-		for _, difference := range held.Outside {
-			differences = append(differences, difference.Text)
-		}
+		differences = held.Outside()
 	}
 	for _, key := range slices.Sorted(maps.Keys(expected.Properties)) {
 		if digest(meta.Properties(), key) != expected.Properties[key] {

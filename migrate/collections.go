@@ -13,15 +13,17 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/collection"
+	_ "github.com/firn/firn/collection" // sets versioned.Of
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/versioned"
 )
 
 // hiddenFields returns the field ids that contracts and migrations do not see: retired columns, and those
 // that Firn derives for a collection.
 func hiddenFields(ctx context.Context, tbl *table.Table) ([]int, error) {
-	hidden := change.Retired(tbl.Properties())
-	held, err := collection.Of(ctx, tbl)
+	hidden := retired.IDs(tbl.Properties())
+	held, err := versioned.Of(ctx, tbl)
 	if held == nil {
 		return hidden, err
 	}
@@ -111,7 +113,7 @@ func (t *stagedTable) stageVersion() error {
 	if t.direction == Downgrade {
 		message = fmt.Sprintf("Roll back migration %s: %s", t.file.Version, t.file.Description)
 	}
-	number, err := t.collection.Migrate(t.ctx, t.txn, collection.Migration{
+	number, err := t.collection.Migrate(t.ctx, t.txn, versioned.Migration{
 		Name: migrationName(t.namespace, t.file.Version), Undo: t.direction == Downgrade,
 		Message: message, Changes: t.changes, Filled: t.filled, DryRun: t.dry,
 	})
@@ -121,7 +123,7 @@ func (t *stagedTable) stageVersion() error {
 	if t.result.Versions == nil {
 		t.result.Versions = map[string]string{}
 	}
-	t.result.Versions[t.collection.ID], t.record.Collection = number, true
+	t.result.Versions[t.collection.ID()], t.record.Collection = number, true
 	return nil
 }
 
@@ -145,7 +147,7 @@ func (s *standing) followCollections(ctx context.Context, h *history) error {
 		for _, name := range record.tablesExcept(nil) {
 			if _, loaded := inEffect[name]; !loaded && record.Tables[name].Collection {
 				if tbl, err := lake.Load(ctx, h.cat, strings.Split(name, ".")); err == nil {
-					inEffect[name] = collection.Migrations(tbl)
+					inEffect[name] = versioned.Migrations(tbl)
 				} else if !errors.Is(err, catalog.ErrNoSuchTable) {
 					return err
 				}

@@ -1,7 +1,9 @@
 package migrate_test
 
 import (
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -100,4 +102,27 @@ func TestMigrationsLeaveACollectionsLayoutAlone(t *testing.T) {
 ctx.enforce_rename("rivers", "geometry", "shape", contract = contract([column("id", "int"), column("shape", "binary")], strict = True))`, "pass")
 	c.equal(c.migrate()[0].Output, `[["id", "geometry"]]`)
 	c.equal(c.add("rivers", 3, "id:int32").View.Geo.Primary, "shape")
+}
+
+func TestAnOldFileFollowsNamesThatMigrationsReused(t *testing.T) {
+	c := newCollections(t)
+	add := func(text string) string {
+		path := filepath.Join(c.folder, "a.csv")
+		c.ok(os.WriteFile(path, []byte(text), 0o666))
+		published, err := c.backend.Publish(t.Context(), "stops", collection.Publication{Files: []collection.File{{Key: "a.csv", Path: path}}})
+		c.ok(err)
+		var out strings.Builder
+		_, err = published.View.Export(t.Context(), &out, collection.Query{}, collection.WriteOptions{Format: collection.CSV})
+		c.ok(err)
+		return strings.Join(strings.Fields(out.String()), " ")
+	}
+	add("old,new,a,b,c\no,n,A,B,C\n")
+	c.write(1, `ctx.delete_column("stops", "old")
+ctx.enforce_rename("stops", "new", "old")
+ctx.enforce_rename("stops", "c", "d")
+ctx.enforce_rename("stops", "b", "c")
+ctx.enforce_rename("stops", "a", "b")`, "pass")
+	c.migrate()
+	c.equal(add("old,new,a,b,c\no2,n2,A2,B2,C2\n"), "old,b,c,d n2,A2,B2,C2")
+	c.equal(add("old,b,c,d\nn3,A3,B3,C3\n"), "old,b,c,d n3,A3,B3,C3")
 }

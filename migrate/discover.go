@@ -20,10 +20,10 @@ const (
 
 var dialect = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true, Recursion: true}
 
-// File is one migration, parsed but not run.
-type File struct {
+// migrationFile is one migration, parsed but not run.
+type migrationFile struct {
 	Version     string // four digits
-	Path        string // within the folder given to [Discover]
+	Path        string // within the folder given to [discover]
 	Description string
 	// Checksum identifies what the upgrade does. Comments, layout and the downgrade do not affect it.
 	Checksum string
@@ -40,21 +40,21 @@ func namespaceFolder(fsys fs.FS, namespace string) string {
 	return "."
 }
 
-// Discover returns a namespace's migrations by ascending version. It runs none of their code.
-func Discover(fsys fs.FS, namespace string) ([]*File, error) {
+// discover returns a namespace's migrations by ascending version. It runs none of their code.
+func discover(fsys fs.FS, namespace string) ([]*migrationFile, error) {
 	folder := namespaceFolder(fsys, namespace)
 	entries, err := fs.ReadDir(fsys, folder)
 	if err != nil {
 		return nil, fmt.Errorf("read the migrations folder: %w", err)
 	}
-	var files []*File
+	var files []*migrationFile
 	converted := map[string]bool{}
 	for _, entry := range entries {
 		version, slug, ok := splitName(entry.Name(), extension)
 		if !ok || entry.IsDir() {
 			continue
 		}
-		file := &File{Version: version, Path: path.Join(folder, entry.Name()), Description: strings.ReplaceAll(slug, "_", " ")}
+		file := &migrationFile{Version: version, Path: path.Join(folder, entry.Name()), Description: strings.ReplaceAll(slug, "_", " ")}
 		if converted[version] {
 			return nil, &FileError{Path: file.Path, Err: fmt.Errorf("%w: %s is also number %s; give the newer file the next free number",
 				ErrDuplicateVersion, files[len(files)-1].Path, version)}
@@ -86,7 +86,7 @@ func splitName(name, ext string) (version, slug string, ok bool) {
 func isDigits(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
 // parseAll reports the error of the lowest version, whichever goroutine met it.
-func parseAll(fsys fs.FS, files []*File) error {
+func parseAll(fsys fs.FS, files []*migrationFile) error {
 	errs := make([]error, len(files))
 	workers := runtime.GOMAXPROCS(0)
 	var group errgroup.Group
@@ -107,7 +107,7 @@ func parseAll(fsys fs.FS, files []*File) error {
 	return nil
 }
 
-func (f *File) read(fsys fs.FS) error {
+func (f *migrationFile) read(fsys fs.FS) error {
 	info, err := fs.Stat(fsys, f.Path)
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (f *File) read(fsys fs.FS) error {
 }
 
 // readHeader takes version and description from the syntax, so that listing files runs none.
-func (f *File) readHeader(tree *syntax.File) error {
+func (f *migrationFile) readHeader(tree *syntax.File) error {
 	for _, stmt := range tree.Stmts {
 		assign, ok := stmt.(*syntax.AssignStmt)
 		if !ok {

@@ -125,7 +125,7 @@ func (h *history) property(key string) string {
 }
 
 // newRow starts a row that outranks the version's others, even if their writer's clock was ahead.
-func (h *history) newRow(f *File, status State, action string) row {
+func (h *history) newRow(f *migrationFile, status State, action string) row {
 	now := time.Now()
 	if last, err := time.Parse(time.RFC3339Nano, h.latest[f.Version].AppliedAt); err == nil && now.Before(last.Add(time.Microsecond)) {
 		now = last.Add(time.Microsecond)

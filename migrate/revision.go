@@ -29,7 +29,7 @@ type Revision struct {
 // NewRevision writes a namespace's next migration into the migrations folder dir (see [New]). With a comparison,
 // the file makes its changes. With nil it is a skeleton, which fails until it has been filled in.
 func NewRevision(dir, namespace, message string, comparison *Comparison) (*Revision, error) {
-	files, err := Discover(os.DirFS(dir), namespace)
+	files, err := discover(os.DirFS(dir), namespace)
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func Test01UpgradeReachesTheTargetAndDowngradeReturnsTheRows(t *testing.T) {
 		revision, err := migrate.NewRevision(w.dir, "sales", "evolve", comparison)
 		w.ok(err)
 		t.Log(w.read(revision.Path))
-		w.equal(revision.DowngradeBlocked != nil, change.Worst(comparison.Changes) == change.Irreversible)
+		w.equal(revision.DowngradeBlocked != nil, slices.ContainsFunc(comparison.Changes, func(c change.Change) bool { return c.Risk() == change.Irreversible }))
 		for range 2 {
 			w.up()
 			w.matches(target)

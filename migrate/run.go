@@ -29,7 +29,7 @@ func (r *Runner) Plan(ctx context.Context, target string) ([]Result, error) {
 
 func (r *Runner) upgrade(ctx context.Context, target string, dry bool) ([]Result, error) {
 	run := &run{Runner: r, direction: Upgrade, dry: dry}
-	return run.all(ctx, func(s *standing, files []*File) ([]*File, error) { return s.toUpgrade(files, target) })
+	return run.all(ctx, func(s *standing, files []*migrationFile) ([]*migrationFile, error) { return s.toUpgrade(files, target) })
 }
 
 // RollbackOptions say how far [Runner.Rollback] goes. The zero value undoes one migration.
@@ -50,7 +50,7 @@ func (r *Runner) Rollback(ctx context.Context, opts RollbackOptions) ([]Result, 
 		return nil, fmt.Errorf("%w: give either a positive number of steps or a target", ErrUnknownTarget)
 	}
 	run := &run{Runner: r, direction: Downgrade, dry: opts.DryRun, allowDataLoss: opts.AllowDataLoss}
-	return run.all(ctx, func(s *standing, files []*File) ([]*File, error) { return s.toDowngrade(files, opts) })
+	return run.all(ctx, func(s *standing, files []*migrationFile) ([]*migrationFile, error) { return s.toDowngrade(files, opts) })
 }
 
 // run is one call of Migrate, Plan or Rollback.
@@ -118,7 +118,7 @@ func (r *run) one(ctx context.Context, s *script) (Result, error) {
 				return err
 			}
 		}
-		session = r.newSession(ctx, s.File)
+		session = r.newSession(ctx, s.migrationFile)
 		if err := r.stage(s, session); err != nil || r.dry {
 			return err
 		}
@@ -127,7 +127,7 @@ func (r *run) one(ctx context.Context, s *script) (Result, error) {
 	result := session.result
 	if err != nil {
 		result.Versions = nil
-		return *result, r.failed(ctx, s.File, err, started)
+		return *result, r.failed(ctx, s.migrationFile, err, started)
 	}
 	r.keep(session)
 	if _, ok := s.globals[r.direction.post()]; ok {
@@ -154,7 +154,7 @@ func (r *run) stage(s *script, session *session) error {
 }
 
 func (r *run) postHook(ctx context.Context, s *script, main *session) error {
-	hook := r.newSession(ctx, s.File)
+	hook := r.newSession(ctx, s.migrationFile)
 	hook.mark, hook.held, hook.undo = main.mark, nil, &undoRecord{}
 	hook.isHook = true
 	err := hook.stage(s, r.direction.post())
@@ -242,7 +242,7 @@ func (r *run) commit(ctx context.Context, session *session, started time.Time) e
 var errUnrecorded = errors.New("history was not written")
 
 // failed records a failed upgrade, unless it may have been committed or is another runner's to finish.
-func (r *run) failed(ctx context.Context, f *File, err error, started time.Time) error {
+func (r *run) failed(ctx context.Context, f *migrationFile, err error, started time.Time) error {
 	if !errors.As(err, new(*FileError)) {
 		err = &FileError{Path: f.Path, Err: err}
 	}
@@ -259,7 +259,7 @@ func (r *run) failed(ctx context.Context, f *File, err error, started time.Time)
 }
 
 // newSession prepares an attempt, which takes over whatever an earlier one has left in some tables.
-func (r *run) newSession(ctx context.Context, f *File) *session {
+func (r *run) newSession(ctx context.Context, f *migrationFile) *session {
 	s := &session{
 		run: r, ctx: ctx, file: f, undo: &undoRecord{},
 		mark:   fmt.Sprintf("%s %s %s", f.Version, r.direction, rand.Text()[:12]),

@@ -36,12 +36,12 @@ func (d Direction) post() string { return "post_" + string(d) }
 
 // script is a file whose top level has run.
 type script struct {
-	*File
+	*migrationFile
 	globals starlark.StringDict
 }
 
-func (f *File) load(ctx context.Context) (*script, error) {
-	s := &script{File: f}
+func (f *migrationFile) load(ctx context.Context) (*script, error) {
+	s := &script{migrationFile: f}
 	err := new(budget).run(ctx, func(string) {}, func(thread *starlark.Thread) (err error) {
 		s.globals, err = starlark.ExecFileOptions(dialect, thread, f.Path, f.source, builtins())
 		return err
@@ -62,7 +62,7 @@ func (s *script) call(name string, session *session) error {
 }
 
 // locate gives an error of Starlark's the file and the innermost line.
-func (f *File) locate(err error) error {
+func (f *migrationFile) locate(err error) error {
 	if err == nil {
 		return nil
 	}

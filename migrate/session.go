@@ -20,7 +20,7 @@ const maxOutputLines = 1000
 type session struct {
 	*run
 	ctx    context.Context
-	file   *File
+	file   *migrationFile
 	budget budget
 	isHook bool
 	mark   string // goes into each table that the session commits to

@@ -110,7 +110,7 @@ func (h *history) readIntent(ctx context.Context) (*intent, error) {
 }
 
 // unfinished is an error unless the partly committed migration, if any, is what runs next.
-func (s *standing) unfinished(direction Direction, next []*File) error {
+func (s *standing) unfinished(direction Direction, next []*migrationFile) error {
 	if !s.partial() || s.intent.Direction == direction && len(next) > 0 && next[0].Version == s.intent.Row.Version {
 		return nil
 	}
@@ -125,13 +125,13 @@ func (in *intent) String() string {
 	return fmt.Sprintf("the %s of %s reached only %s; finish it with 'firn %s'", in.Direction, in.Row.Version, strings.Join(in.made, ", "), command)
 }
 
-func (s *standing) edited(f *File) bool {
+func (s *standing) edited(f *migrationFile) bool {
 	stored := s.latest[f.Version].Checksum
 	return s.state(f.Version) == Applied && stored != "" && stored != f.Checksum
 }
 
 // outOfOrder lists the files that are not applied, although a later version is.
-func (s *standing) outOfOrder(files []*File) (late []*File, newest string) {
+func (s *standing) outOfOrder(files []*migrationFile) (late []*migrationFile, newest string) {
 	if applied := s.applied(); len(applied) > 0 {
 		newest = applied[len(applied)-1]
 	}
@@ -143,19 +143,19 @@ func (s *standing) outOfOrder(files []*File) (late []*File, newest string) {
 	return late, newest
 }
 
-func editedError(f *File) error {
+func editedError(f *migrationFile) error {
 	return &FileError{Path: f.Path, Err: fmt.Errorf(
 		"%w; undo the edit and put it in a new migration, or accept it with 'firn stamp --accept %s'", ErrEdited, f.Version)}
 }
 
-func outOfOrderError(f *File, newest string) error {
+func outOfOrderError(f *migrationFile, newest string) error {
 	return &FileError{Path: f.Path, Err: fmt.Errorf(
 		"%w: it is not applied, but %s is; give it a higher number, roll back to before it, or, if its changes are in place, run 'firn stamp --target %s'",
 		ErrOutOfOrder, newest, f.Version)}
 }
 
 // upTo returns the files up to a target, which must be one of them. An empty target means all.
-func upTo(files []*File, target string) ([]*File, error) {
+func upTo(files []*migrationFile, target string) ([]*migrationFile, error) {
 	if target == "" {
 		return files, nil
 	}
@@ -177,8 +177,8 @@ func parseVersion(text string) (string, error) {
 	return strings.Repeat("0", 4-len(text)) + text, nil
 }
 
-func indexOf(files []*File, version string) int {
-	at, found := slices.BinarySearchFunc(files, version, func(f *File, v string) int { return strings.Compare(f.Version, v) })
+func indexOf(files []*migrationFile, version string) int {
+	at, found := slices.BinarySearchFunc(files, version, func(f *migrationFile, v string) int { return strings.Compare(f.Version, v) })
 	if !found {
 		return -1
 	}
@@ -186,13 +186,13 @@ func indexOf(files []*File, version string) int {
 }
 
 // notApplied returns the files up to a target that are not applied.
-func (s *standing) notApplied(files []*File, target string) ([]*File, error) {
+func (s *standing) notApplied(files []*migrationFile, target string) ([]*migrationFile, error) {
 	wanted, err := upTo(files, target)
-	return slices.DeleteFunc(slices.Clone(wanted), func(f *File) bool { return s.state(f.Version) == Applied }), err
+	return slices.DeleteFunc(slices.Clone(wanted), func(f *migrationFile) bool { return s.state(f.Version) == Applied }), err
 }
 
 // toUpgrade returns what migrate runs next.
-func (s *standing) toUpgrade(files []*File, target string) ([]*File, error) {
+func (s *standing) toUpgrade(files []*migrationFile, target string) ([]*migrationFile, error) {
 	next, err := s.notApplied(files, target)
 	if err != nil {
 		return nil, err
@@ -207,7 +207,7 @@ func (s *standing) toUpgrade(files []*File, target string) ([]*File, error) {
 }
 
 // toDowngrade returns what rollback runs next, newest first.
-func (s *standing) toDowngrade(files []*File, opts RollbackOptions) ([]*File, error) {
+func (s *standing) toDowngrade(files []*migrationFile, opts RollbackOptions) ([]*migrationFile, error) {
 	versions := s.applied()
 	if opts.Target == "" {
 		steps := max(opts.Steps, 1)
@@ -227,7 +227,7 @@ func (s *standing) toDowngrade(files []*File, opts RollbackOptions) ([]*File, er
 		}
 		versions = slices.DeleteFunc(versions, func(v string) bool { return v <= target && target != "0000" })
 	}
-	var next []*File
+	var next []*migrationFile
 	for _, version := range slices.Backward(versions) {
 		at := indexOf(files, version)
 		if at < 0 {

@@ -27,7 +27,7 @@ type Status struct {
 
 // survey reads the files and where they stand.
 func (r *Runner) survey(ctx context.Context) (*turn, error) {
-	return r.begin(ctx, false, func(_ *standing, files []*File) ([]*File, error) { return files, nil })
+	return r.begin(ctx, false, func(_ *standing, files []*migrationFile) ([]*migrationFile, error) { return files, nil })
 }
 
 // Status lists the files by ascending version, and then the versions that have no file. It runs
@@ -40,7 +40,7 @@ func (r *Runner) Status(ctx context.Context) ([]Status, error) {
 	return t.standing.statuses(t.files), nil
 }
 
-func (s *standing) statuses(files []*File) []Status {
+func (s *standing) statuses(files []*migrationFile) []Status {
 	late, _ := s.outOfOrder(files)
 	statuses := make([]Status, 0, len(files))
 	for _, f := range files {
@@ -70,13 +70,15 @@ func (s *standing) status(version string) Status {
 // Stamp records as applied, without running them, the files up to a target that are not.
 // An empty target means all. It returns the rows that it wrote.
 func (r *Runner) Stamp(ctx context.Context, target string) ([]Entry, error) {
-	return r.declare(ctx, "stamp", func(s *standing, files []*File) ([]*File, error) { return s.notApplied(files, target) })
+	return r.declare(ctx, "stamp", func(s *standing, files []*migrationFile) ([]*migrationFile, error) {
+		return s.notApplied(files, target)
+	})
 }
 
 // Accept takes the edited files of these applied versions as what was applied. It runs nothing, and
 // returns a row for each file that had been edited.
 func (r *Runner) Accept(ctx context.Context, versions ...string) ([]Entry, error) {
-	return r.declare(ctx, "accept", func(s *standing, files []*File) (edited []*File, err error) {
+	return r.declare(ctx, "accept", func(s *standing, files []*migrationFile) (edited []*migrationFile, err error) {
 		for _, version := range versions {
 			through, err := upTo(files, version)
 			if err != nil || version == "" {

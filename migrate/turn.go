@@ -6,20 +6,20 @@ import (
 )
 
 // selector picks the files that a command works on.
-type selector func(*standing, []*File) ([]*File, error)
+type selector func(*standing, []*migrationFile) ([]*migrationFile, error)
 
 // turn is a runner's view of history, and when it has something to write, its lease.
 type turn struct {
 	history  *history
 	standing *standing
-	files    []*File
+	files    []*migrationFile
 	lease    *lease // nil if there is nothing to write
 }
 
 // begin selects files. If there are any, and it may write, it takes the lease, selects again, and
 // records what a crashed run committed. The caller must call end.
 func (r *Runner) begin(ctx context.Context, write bool, pick selector) (t *turn, err error) {
-	all, err := Discover(r.fsys, r.namespace)
+	all, err := discover(r.fsys, r.namespace)
 	if err != nil {
 		return nil, err
 	}

@@ -231,34 +231,38 @@ func (d *draft) consider(ctx context.Context, f place, opts AddOptions) error {
 	return nil
 }
 
-// followRenames takes out each deleted asset whose very bytes come in under a new name, so that
-// renaming a file does not repeat its rows.
+// followRenames takes out each asset whose deleted file comes in under a new name with the very
+// same bytes, so that renaming a file does not repeat its rows.
 func (d *draft) followRenames(ctx context.Context) error {
-	bySize := map[int64][]string{}
-	for key, asset := range d.view.Assets {
-		bySize[asset.Size] = append(bySize[asset.Size], key)
+	gone := map[string][]string{} // keys, by the digest of their files
+	sizes, anySize := map[int64]bool{}, false
+	for _, name := range slices.Sorted(maps.Keys(d.notes.Files)) {
+		key, noted := d.keyOf(name), d.notes.Files[name]
+		if d.solo || !d.isDeleted(ctx, name) || isFile(d.path(key)) {
+			continue
+		}
+		asset := d.view.Assets[key]
+		gone[asset.Digest()], sizes[asset.Size] = sortedSet(append(gone[asset.Digest()], key)), true
+		if noted.Asset == asset.Digest() && noted.Matched != noted.Asset { // restore wrote it
+			gone[noted.Matched], anySize = append(gone[noted.Matched], key), true
+		}
 	}
 	for i := range d.publication.Files {
 		file := &d.publication.Files[i]
 		info, err := os.Stat(file.Path)
-		if _, tracked := d.view.Assets[d.keyOf(file.Key)]; err != nil || tracked || d.solo {
-			continue
-		}
-		bySize[info.Size()] = slices.DeleteFunc(bySize[info.Size()], func(key string) bool { return !d.isDeleted(ctx, key) })
-		gone := sortedSet(bySize[info.Size()])
-		if len(gone) == 0 {
+		if _, tracked := d.view.Assets[d.keyOf(file.Key)]; err != nil || tracked || !anySize && !sizes[info.Size()] {
 			continue
 		}
 		now, err := contentOf(ctx, file.Path, d.notes.Files[file.Key].content)
 		if err != nil {
 			return err
 		}
-		if at := slices.IndexFunc(gone, func(key string) bool { return d.view.Assets[key].Digest() == now.Digest }); at >= 0 {
-			was := d.view.Assets[gone[at]]
-			file.Layer, file.CRS = cmp.Or(file.Layer, was.Layer), cmp.Or(file.CRS, was.CRSOverride)
-			d.publication.Remove = append(d.publication.Remove, gone[at])
-			d.notice("%s takes the place of %s, which had the same content and is gone", path.Join(d.id, file.Key), gone[at])
-			bySize[info.Size()] = slices.Delete(gone, at, at+1)
+		if keys := gone[now.Digest]; len(keys) > 0 {
+			if was := d.view.Assets[keys[0]]; was.Digest() == now.Digest {
+				file.Layer, file.CRS = cmp.Or(file.Layer, was.Layer), cmp.Or(file.CRS, was.CRSOverride)
+			}
+			d.publication.Remove, gone[now.Digest] = append(d.publication.Remove, keys[0]), keys[1:]
+			d.notice("%s takes the place of %s, which had the same content and is gone", path.Join(d.id, file.Key), keys[0])
 		}
 	}
 	return nil

@@ -169,11 +169,16 @@ func (p *Project) noteWritten(ctx context.Context, view *collection.View, files 
 	})
 }
 
-// CheckOutput fails with [ErrUnrecorded] if writing over a file would lose an asset's only copy.
+// CheckOutput fails with [ErrUnrecorded] if writing over a file would lose the only copy of a
+// collection's data, or one of the project's own files.
 func (p *Project) CheckOutput(ctx context.Context, file string) error {
 	rel, err := p.relative(file)
-	if err != nil || path.Dir(rel) == "." || !isFile(file) {
+	if err != nil || !isFile(file) {
 		return nil
+	}
+	refusal := fmt.Errorf("%s %w; write somewhere else, or replace it with --force", rel, ErrUnrecorded)
+	if within(rel, privateDir) || isDescription(rel) {
+		return refusal
 	}
 	place := p.locate(rel, mayHaveRows(file), nil)
 	if !p.isCollection(place.id) {
@@ -184,8 +189,8 @@ func (p *Project) CheckOutput(ctx context.Context, file string) error {
 		return err
 	}
 	w, err := f.judge(ctx, place.key)
-	if err == nil && (w.State == Modified || f.solo && w.State == Tracked) {
-		err = fmt.Errorf("%s %w; write somewhere else, or replace it with --force", rel, ErrUnrecorded)
+	if err == nil && (w.State == Modified || w.State == Untracked || f.solo && w.State == Tracked) {
+		return refusal
 	}
 	return err
 }

@@ -331,6 +331,33 @@ func TestARenamedFileDoesNotRepeatItsRows(t *testing.T) {
 	p.expectSound(t, "roads", 10)
 }
 
+func TestARestoredFileCanBeRenamed(t *testing.T) {
+	p := newProject(t, Iceberg)
+	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 5, 0), AddOptions{}))
+	check(os.Remove(p.path("roads/a.parquet")))
+	must(p.Restore(t.Context(), "roads", RestoreOptions{}))
+	check(os.Rename(p.path("roads/a.parquet"), p.path("roads/b.parquet")))
+	must(p.Add(t.Context(), []string{p.path("roads")}, AddOptions{}))
+	p.expectStates(t, "roads", map[string]State{"b.parquet": Tracked})
+	p.expectSound(t, "roads", 5)
+}
+
+func TestOutputSparesFilesThatNoVersionHolds(t *testing.T) {
+	p := newProject(t, Iceberg)
+	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 1, 0), AddOptions{}))
+	p.writePoints("roads/new.parquet", 2, 0)
+	p.writePoints("out.parquet", 2, 0)
+	check(p.NoteOutput(t.Context(), p.writePoints("roads/out.parquet", 2, 0)[0]))
+	for file, spared := range map[string]bool{
+		"roads/new.parquet": true, "roads/collection.json": true, catalogFile: true, databaseFile: true,
+		"roads/a.parquet": false, "roads/out.parquet": false, "out.parquet": false,
+	} {
+		if err := p.CheckOutput(t.Context(), p.path(file)); errors.Is(err, ErrUnrecorded) != spared {
+			t.Errorf("%s: got %v", file, err)
+		}
+	}
+}
+
 func TestRemoveKeepsAFileOfWhichOneLayerWasAdded(t *testing.T) {
 	p := newProject(t, Iceberg)
 	file := p.path("roads/all.gpkg")
