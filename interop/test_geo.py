@@ -24,10 +24,6 @@ from pyproj.exceptions import CRSError, ProjError
 ACCURACY = 500
 EVERYTHING = "FIRN_ALL_CRS" in os.environ
 
-# PROJ 9.5 shifts these with EPSG's transformation for Kosovo, which has the wrong sign:
-# it lands 1.6 km from the datum's seven other transformations.
-WRONG_IN_PROJ = {"EPSG:3909", "EPSG:6204", "EPSG:6316", "EPSG:9945"}
-
 WITHOUT_TRANSFORM = {
     "Bonne (South Orientated)",
     "Hyperbolic Cassini-Soldner",
@@ -93,13 +89,13 @@ def to_wgs84(geographic_wkt):
         return Transformer.from_crs(geographic_wkt, 4326, always_xy=True)
 
 
-def across(code, bounds):
+def across(code, bounds, steps=(0.03, 0.5, 0.97)):
     """A question with points all over a CRS's area, and where PROJ says that they are."""
     crs = CRS(code).to_2d()
     base = crs.geodetic_crs
     west, south, east, north = bounds
     east += 360 * (east < west)
-    steps = np.array([0.03, 0.5, 0.97])
+    steps = np.array(steps)
     lon, lat = np.array(np.meshgrid(west + (east - west) * steps, south + (north - south) * steps)).reshape(2, -1)
     meridian = np.degrees(base.prime_meridian.longitude * base.prime_meridian.unit_conversion_factor)
     own = np.array([(lon - meridian + 180) % 360 - 180, lat]) / np.degrees(base.axis_info[0].unit_conversion_factor)
@@ -117,14 +113,24 @@ def is_placed(question, answer, accuracy):
 
 
 def test_epsg_points_land_where_proj_puts_them_and_windows_find_them(ask):
-    questions = [
-        across(code, bounds)
-        for code, method, bounds in registry()
-        if method not in WITHOUT_TRANSFORM and code not in WRONG_IN_PROJ
-    ]
+    questions = [across(code, bounds) for code, method, bounds in registry() if method not in WITHOUT_TRANSFORM]
     questions = [question for question in questions if question["points"]]
-    assert len(questions) > 400
-    assert [q["crs"] for q, a in zip(questions, ask(questions), strict=True) if not is_placed(q, a, ACCURACY)] == []
+    placed = [(q, a) for q, a in zip(questions, ask(questions), strict=True) if a["lonlat"] is not None]
+    assert len(placed) > max(400, 0.99 * len(questions))
+    assert [q["crs"] for q, a in placed if not is_placed(q, a, ACCURACY)] == []
+
+
+def test_a_datum_whose_transformations_disagree_has_a_transform_only_where_they_do_not(ask):
+    """PROJ's shift of MGI 1901 in Kosovo is 1.6 km from its others."""
+    systems = [
+        info
+        for info in query_crs_info("EPSG", [PJType.PROJECTED_CRS, PJType.GEOGRAPHIC_2D_CRS], allow_deprecated=True)
+        if info.name.startswith(("MGI 1901", "Macedonia State"))
+    ]
+    questions = [across(f"EPSG:{info.code}", info.area_of_use.bounds, np.linspace(0, 1, 30)) for info in systems]
+    answers = list(zip(questions, ask(questions), strict=True))
+    assert {a["lonlat"] is None for _, a in answers} == {True, False}
+    assert [q["crs"] for q, a in answers if a["lonlat"] and not is_placed(q, a, ACCURACY)] == []
 
 
 def test_other_methods_have_no_transform(ask):

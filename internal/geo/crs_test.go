@@ -153,6 +153,8 @@ func TestToLonLatAgreesWithPROJ(t *testing.T) {
 		{"EPSG:8859", 3398999, -4921020, -170, -40},
 		{"EPSG:27704", 4839224, 1884225, 10, 50},
 		{"EPSG:4301", 139.00314, 34.99670, 139, 35},
+		{"EPSG:8678", 6500404.92732, 4872837.98224, 18, 44},
+		{"EPSG:4207", -7.99881, 39.99840, -8, 40},
 		{"EPSG:4807", 0.73715, 51.11115, 3, 46},
 	} {
 		transform, _ := crsOf(t, c.crs).ToLonLat()
@@ -164,7 +166,11 @@ func TestToLonLatAgreesWithPROJ(t *testing.T) {
 
 func TestSystemsWithoutATransform(t *testing.T) {
 	mars := strings.Replace(esriWGS84, "6378137", "3396190", 1)
-	for _, text := range []string{"srid:0", "EPSG:4978", "EPSG:27200", "ESRI:54030", mars} {
+	disputed := `GEOGCS["Mine",DATUM["MGI_1901",SPHEROID["Bessel 1841",6377397.155,299.1528128]],PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433]]`
+	for _, text := range []string{
+		"srid:0", "EPSG:4978", "EPSG:27200", "ESRI:54030", mars,
+		"EPSG:3906", "EPSG:3909", "EPSG:6204", "EPSG:6316", "EPSG:6316+5709", "EPSG:9945", disputed, "ESRI:104025", "ESRI:104697",
+	} {
 		if _, ok := crsOf(t, text).ToLonLat(); ok {
 			t.Errorf("%s has one", text)
 		}

@@ -49,7 +49,27 @@ func (c CRS) placement() (*placement, bool) {
 	if c == (CRS{}) {
 		return &placement{plane: unprojectedPlane(), straightRun: 90, isExact: true}, true
 	}
-	return c.definition().placement()
+	d := c.definition()
+	p, ok := d.placement()
+	if !ok || d.isDoubtful(p) {
+		return nil, false
+	}
+	return p, true
+}
+
+// isDoubtful reports whether a placement could be further off than Accuracy.
+func (d *definition) isDoubtful(p *placement) bool {
+	if p.shift == nil || !p.shift.isFitted {
+		return false
+	}
+	crs, _ := d.horizontal()
+	code := cmp.Or(crs.code(), d.code())
+	if known, _ := cmp.Or(crs.Base, crs).frame().official(); known.Disputed {
+		if _, listed := registry.Definition(code); !listed { // nothing tells where it is used
+			return true
+		}
+	}
+	return registry.IsUnplaced(code)
 }
 
 func (d *definition) placement() (*placement, bool) {
@@ -152,6 +172,8 @@ type helmert struct {
 	from, to projection.Ellipsoid
 	// terms are translations, position-vector rotations and a change of scale, as in helmertParameters.
 	terms [7]float64
+	// isFitted is set when they are the registry's, and not the CRS's own.
+	isFitted bool
 }
 
 // leastMargin covers the datums that are taken as WGS 84, in metres.
@@ -169,7 +191,8 @@ func shiftOf(frame datum, figure projection.Ellipsoid, bound *definition) (h *he
 	}
 	if known, _ := frame.official(); known.Shift != nil {
 		copy(h.terms[:], known.Shift[:])
-		return h, min(Accuracy, known.Misfit+leastMargin)
+		h.isFitted = true
+		return h, known.Misfit + leastMargin
 	}
 	if strings.HasPrefix(frame.key(), "World Geodetic System 1984") {
 		return nil, projectionMargin

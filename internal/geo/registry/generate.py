@@ -5,6 +5,7 @@ named after their first key, so that a look-up inflates one block.
 """
 
 import json
+import re
 import sqlite3
 import warnings
 import zipfile
@@ -24,6 +25,8 @@ AUTHORITIES = "('EPSG', 'ESRI', 'OGC')"
 PROSE = {"scope", "area", "bbox", "usages", "remarks"}
 # A datum this close to WGS 84 gets no shift.
 NEGLIGIBLE_METRES = 5
+# The most that a shift may miss PROJ by: geo.Accuracy, less geo.leastMargin.
+LIMIT_METRES = 490
 
 Array = NDArray[np.float64]
 Bounds = tuple[float, float, float, float]
@@ -38,11 +41,15 @@ def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
-def definitions(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
+def systems(db: sqlite3.Connection) -> Iterator[tuple[str, CRS]]:
     for authority, code in db.execute(f"SELECT auth_name, code FROM crs_view WHERE auth_name IN {AUTHORITIES}"):
-        text = CRS.from_authority(authority, code).to_json()
-        definition = json.loads(text, object_hook=lambda o: {k: v for k, v in o.items() if k not in PROSE})
-        yield f"crs {authority}:{code}", compact(definition)
+        yield f"{authority}:{code}", CRS.from_authority(authority, code)
+
+
+def definitions(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
+    for code, crs in systems(db):
+        definition = json.loads(crs.to_json(), object_hook=lambda o: {k: v for k, v in o.items() if k not in PROSE})
+        yield f"crs {code}", compact(definition)
 
 
 def names(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
@@ -92,16 +99,16 @@ def samples(crs: CRS, operation: Transformer, area: Bounds) -> Array:
     return rows[np.isfinite(rows).all(axis=1)]
 
 
-def shift(crs: CRS) -> dict[str, object]:
-    """The geocentric translation that best matches PROJ's ways to WGS 84, and its worst miss."""
+def shift(crs: CRS) -> tuple[dict[str, object], list[Bounds]]:
+    """The geocentric translation that best matches PROJ's ways to WGS 84, and the areas where it does not."""
     wgs84 = CRS.from_epsg(4326)
     found = [samples(crs, operation, area) for operation, area in operations(crs, wgs84)]
     if not found:
-        return {}
+        return {}, []
     lon, lat, moved_lon, moved_lat = np.vstack(found).T
     after = geocentric(wgs84, moved_lon, moved_lat)
     if np.linalg.norm(after - geocentric(wgs84, lon, lat), axis=1).max(initial=0) < NEGLIGIBLE_METRES:
-        return {}
+        return {}, []
     # Heights are unknown, so only the eastward and northward parts of each move are fitted.
     eastward = np.array([-np.sin(lon), np.cos(lon), 0 * lon]).T
     northward = np.array([-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)]).T
@@ -113,11 +120,39 @@ def shift(crs: CRS) -> dict[str, object]:
         translation = np.linalg.lstsq(axes * weights[:, None], moves * weights, rcond=0.01)[0]
         misses = np.hypot(*(axes @ translation - moves).reshape(2, -1))
         weights = np.tile(np.maximum(misses, 10) ** -0.5, 2)
-    return {"shift": translation.round(1).tolist(), "misfit": int(np.ceil(misses.max()))}
+    missed = misses > LIMIT_METRES
+    operation = np.repeat(np.arange(len(found)), [len(rows) for rows in found])
+    places = [np.degrees([lon, lat])[:, missed & (operation == i)] for i in np.unique(operation[missed])]
+    disputed = [(x.min(), y.min(), x.max(), y.max()) for x, y in places]
+    fit = {"shift": translation.round(1).tolist(), "misfit": int(np.ceil(misses[~missed].max(initial=0)))}
+    return fit | ({"disputed": True} if disputed else {}), disputed
+
+
+def meets(a: Bounds, b: Bounds) -> bool:
+    """Whether two areas overlap. Either may cross the antimeridian."""
+    width_a, width_b = (east - west + 360 * (east < west) for west, _, east, _ in (a, b))
+    return a[1] <= b[3] and b[1] <= a[3] and ((b[0] - a[0]) % 360 <= width_a or (a[0] - b[0]) % 360 <= width_b)
+
+
+def unplaced(db: sqlite3.Connection, disputed: dict[str, list[Bounds]]) -> Iterator[tuple[str, str]]:
+    """The systems that get no transform, because it could be further than the limit from the truth."""
+    meridians = {fold(name) for (name,) in db.execute("SELECT name FROM prime_meridian WHERE longitude != 0")}
+    for code, crs in systems(db):
+        base = crs.geodetic_crs
+        if not base or not base.datum or not base.prime_meridian:
+            continue
+        area = crs.area_of_use.bounds if crs.area_of_use else (-180, -90, 180, 90)
+        # A meridian is named after the datum, as in "NTF (Paris)" and "GCS_NTF_Paris".
+        qualifiers = {fold(word) for word in re.split("[_(]", base.name.removeprefix("GCS_"))[1:]}
+        if any(meets(area, other) for other in disputed.get(base.datum.name, [])):
+            yield f"unplaced {code}", "PROJ's transformations disagree in its area"
+        elif not base.prime_meridian.longitude and qualifiers & meridians:
+            yield f"unplaced {code}", "its name and its definition give different prime meridians"
 
 
 def datums(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
-    """Each datum under each of its names. Where names clash, the last one wins."""
+    """Each datum under each of its names. Where names clash, the last one wins. Then the systems that no shift fits."""
+    disputed: dict[str, list[Bounds]] = defaultdict(list)
     esri: list[tuple[str, str]] = []
     aliases: list[tuple[str, str]] = []
     official: list[tuple[str, str]] = []
@@ -138,7 +173,9 @@ def datums(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
                 (authority, code),
             ).fetchone()
             if table == "geodetic_datum" and user:
-                datum |= shift(CRS.from_authority(*user))
+                fit, areas = shift(CRS.from_authority(*user))
+                datum |= fit
+                disputed[name] += areas
             spellings = db.execute(
                 "SELECT alt_name FROM alias_name WHERE (table_name, auth_name, code) = (?, ?, ?)",
                 (table, authority, code),
@@ -147,6 +184,7 @@ def datums(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
             own = [(f"{table} {fold(spelling)}", compact(datum)) for spelling in (name, short)]
             (esri if authority == "ESRI" else official).extend(own)
     yield from esri + aliases + official
+    yield from unplaced(db, disputed)
 
 
 def blocks(table: dict[str, str]) -> Iterator[tuple[str, str]]:

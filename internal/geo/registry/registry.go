@@ -72,6 +72,13 @@ func Fold(name string) string {
 // Definition returns the PROJJSON for a code such as "EPSG:27700".
 func Definition(code string) (string, bool) { return lookup("crs " + code) }
 
+// IsUnplaced reports whether a system must have no transform: its area meets one where its datum is
+// disputed, or its definition contradicts its name.
+func IsUnplaced(code string) bool {
+	_, found := lookup("unplaced " + code)
+	return found
+}
+
 // Named returns the codes of the systems with that official or ESRI name, the likeliest first.
 func Named(name string) []string {
 	codes, _ := lookup("name " + Fold(name))
@@ -83,8 +90,11 @@ type Datum struct {
 	Name string `json:"name"`
 	// Shift is the geocentric translation to WGS 84 in metres, or nil if none is needed or known.
 	Shift *[3]float64 `json:"shift"`
-	// Misfit is how far, in metres, Shift is from any of the transformations that PROJ may choose.
+	// Misfit is how far, in metres, Shift is from any of the transformations that PROJ may choose,
+	// outside the areas where the datum is Disputed.
 	Misfit float64 `json:"misfit"`
+	// Disputed says that in some area no one shift is near all of those transformations.
+	Disputed bool `json:"disputed"`
 }
 
 // GeodeticDatum finds a horizontal datum by any of its names.
