@@ -3,6 +3,7 @@ package lake
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -29,6 +30,7 @@ type Scan struct {
 	store   Store
 	remote  bool
 	deletes *deleteIndex
+	cache   *deleteCache
 	handles *handles
 	total   ScanStats
 
@@ -70,7 +72,7 @@ func NewScan(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot) (*
 func ScanFiles(ctx context.Context, store Store, meta table.Metadata, data, deletes []iceberg.ManifestEntry) *Scan {
 	_, local := LocalPath(meta.Location())
 	s := &Scan{Files: data, meta: meta, store: store, remote: !local, handles: newHandles(ctx, store)}
-	s.deletes = indexDeletes(s, deletes)
+	s.deletes, s.cache = indexDeletes(s, deletes), newDeleteCache(deleteBytes)
 	s.total.Files = int64(len(data))
 	for _, entry := range data {
 		s.total.Bytes += entry.DataFile().FileSizeBytes()
@@ -107,11 +109,14 @@ func (s *Scan) RowGroups(ctx context.Context, visit func(*RowGroup) error) error
 	s.filesRead.Store(0)
 	s.groups.Store(0)
 	s.groupsRead.Store(0)
+	entries := slices.DeleteFunc(slices.Clone(s.Files), func(entry iceberg.ManifestEntry) bool {
+		return s.Possible != nil && !s.Possible(entry.DataFile(), s.FileRanges(entry.DataFile()))
+	})
+	if err := s.checkDeletes(entries); err != nil {
+		return err
+	}
 	return parallel.Stream(ctx, func(_ context.Context, start parallel.Start[*dataFile]) error {
-		for _, entry := range s.Files {
-			if s.Possible != nil && !s.Possible(entry.DataFile(), s.FileRanges(entry.DataFile())) {
-				continue
-			}
+		for _, entry := range entries {
 			if err := start(s.share(), func(ctx context.Context, send func(*dataFile) error) error {
 				file, err := s.openData(ctx, entry)
 				if err != nil {

@@ -1,11 +1,11 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -26,23 +26,36 @@ type deleteIndex struct {
 	byPath      map[string][]*deleteFile
 	byPartition map[string][]*deleteFile
 	global      []*deleteFile // equality deletes under an unpartitioned spec
+	bytes       int64         // that all of them take once read
 }
 
-// deleteFile is read once, when a row group first needs it.
+// deleteFile is read when a row group needs it, through the scan's [deleteCache].
 type deleteFile struct {
 	iceberg.DataFile
 	sequence int64
+}
 
-	once      sync.Once
-	err       error
+// deleted is what a delete file says.
+type deleted struct {
 	positions map[string]*dv.RoaringPositionBitmap // by data file
-	keys      map[[2]uint64]struct{}
+	keys      []rowKey                             // sorted
+}
+
+// rowKey is a hash of the columns that an equality delete compares.
+type rowKey [2]uint64
+
+func compareKeys(a, b rowKey) int {
+	if a[0] != b[0] {
+		return cmp.Compare(a[0], b[0])
+	}
+	return cmp.Compare(a[1], b[1])
 }
 
 func indexDeletes(s *Scan, entries []iceberg.ManifestEntry) *deleteIndex {
 	index := &deleteIndex{byPath: map[string][]*deleteFile{}, byPartition: map[string][]*deleteFile{}}
 	for _, entry := range entries {
 		d := &deleteFile{DataFile: entry.DataFile(), sequence: entry.SequenceNum()}
+		index.bytes += d.bytes()
 		spec := s.meta.PartitionSpecByID(int(d.SpecID()))
 		if path := d.onlyTarget(); path != "" {
 			index.byPath[path] = append(index.byPath[path], d)
@@ -104,76 +117,77 @@ func (s *Scan) Identity(entry iceberg.ManifestEntry) string {
 // live marks the rows of the group that no delete file names.
 func (g *RowGroup) live(ctx context.Context) ([]bool, error) {
 	live := slices.Repeat([]bool{true}, int(g.Rows()))
-	byColumns := map[string][]*deleteFile{}
+	keys := map[string][]rowKey{} // of the group's rows, by the columns compared
 	for _, d := range g.file.deletes {
-		if d.once.Do(func() { d.err = d.load(ctx, g.file.scan) }); d.err != nil {
-			return nil, d.err
-		}
-		if d.byEquality() {
-			ids := fmt.Sprint(d.EqualityFieldIDs())
-			byColumns[ids] = append(byColumns[ids], d)
-		} else if deleted := d.positions[g.file.FilePath()]; deleted != nil {
-			for i := range live {
-				live[i] = live[i] && !deleted.Contains(uint64(g.firstRow)+uint64(i))
-			}
-		}
-	}
-	for _, files := range byColumns {
-		row := 0
-		err := g.readKeys(ctx, files[0].EqualityFieldIDs(), func(key [2]uint64) {
-			for _, d := range files {
-				if _, deleted := d.keys[key]; deleted {
-					live[row] = false
-				}
-			}
-			row++
-		})
+		gone, err := g.file.scan.cache.get(d, func() (*deleted, error) { return d.load(ctx, g.file.scan) })
 		if err != nil {
 			return nil, err
+		}
+		if positions := gone.positions[g.file.FilePath()]; positions != nil {
+			for i := range live {
+				live[i] = live[i] && !positions.Contains(uint64(g.firstRow)+uint64(i))
+			}
+		}
+		if !d.byEquality() {
+			continue
+		}
+		ids := fmt.Sprint(d.EqualityFieldIDs())
+		if keys[ids] == nil {
+			if keys[ids], err = g.appendKeys(ctx, nil, d.EqualityFieldIDs()); err != nil {
+				return nil, err
+			}
+		}
+		for i, key := range keys[ids] {
+			if _, found := slices.BinarySearchFunc(gone.keys, key, compareKeys); found {
+				live[i] = false
+			}
 		}
 	}
 	return live, nil
 }
 
-func (d *deleteFile) load(ctx context.Context, s *Scan) error {
+func (d *deleteFile) load(ctx context.Context, s *Scan) (*deleted, error) {
 	if d.isVector() {
-		deleted, err := dv.ReadDV(IO(ctx, s.store), d.DataFile)
-		d.positions = map[string]*dv.RoaringPositionBitmap{d.onlyTarget(): deleted}
-		return err
+		positions, err := dv.ReadDV(IO(ctx, s.store), d.DataFile)
+		return &deleted{positions: map[string]*dv.RoaringPositionBitmap{d.onlyTarget(): positions}}, err
 	}
 	file, err := s.open(ctx, d.DataFile, iceberg.PositionalDeleteSchema)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	d.positions, d.keys = map[string]*dv.RoaringPositionBitmap{}, map[[2]uint64]struct{}{}
+	gone := &deleted{positions: map[string]*dv.RoaringPositionBitmap{}}
+	if d.byEquality() {
+		gone.keys = make([]rowKey, 0, d.Count())
+	}
 	for _, group := range file.rowGroups() {
 		if d.byEquality() {
-			err = group.readKeys(ctx, d.EqualityFieldIDs(), func(key [2]uint64) { d.keys[key] = struct{}{} })
+			gone.keys, err = group.appendKeys(ctx, gone.keys, d.EqualityFieldIDs())
 		} else {
-			err = group.readStored(ctx, columns.ArrowSchema(iceberg.PositionalDeleteSchema), d.addPositions)
+			err = group.readStored(ctx, columns.ArrowSchema(iceberg.PositionalDeleteSchema), gone.addPositions)
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	slices.SortFunc(gone.keys, compareKeys)
+	return gone, nil
 }
 
-func (d *deleteFile) addPositions(batch arrow.RecordBatch) error {
+func (d *deleted) addPositions(batch arrow.RecordBatch) error {
 	paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
 	for i := range paths.Len() {
-		deleted := d.positions[paths.Value(i)]
-		if deleted == nil {
-			deleted = dv.NewRoaringPositionBitmap()
-			d.positions[strings.Clone(paths.Value(i))] = deleted
+		bitmap := d.positions[paths.Value(i)]
+		if bitmap == nil {
+			bitmap = dv.NewRoaringPositionBitmap()
+			d.positions[strings.Clone(paths.Value(i))] = bitmap
 		}
-		deleted.Set(uint64(positions.Value(i)))
+		bitmap.Set(uint64(positions.Value(i)))
 	}
 	return nil
 }
 
-// readKeys hashes the given columns of each stored row. They may since have been dropped.
-func (g *RowGroup) readKeys(ctx context.Context, ids []int, visit func([2]uint64)) error {
+// appendKeys hashes the given columns of each stored row. They may since have been dropped.
+func (g *RowGroup) appendKeys(ctx context.Context, all []rowKey, ids []int) ([]rowKey, error) {
 	var paths []columns.Path
 	var fields []arrow.Field
 	for i, id := range ids {
@@ -182,13 +196,13 @@ func (g *RowGroup) readKeys(ctx context.Context, ids []int, visit func([2]uint64
 			path = columns.PathTo(columns.ArrowSchema(schema).Fields(), id)
 		}
 		if path == nil {
-			return fmt.Errorf("an equality delete uses field %d, which no schema of the table has", id)
+			return nil, fmt.Errorf("an equality delete uses field %d, which no schema of the table has", id)
 		}
 		path[0].Name = fmt.Sprint(i) // they may come from different schemas, and so share a name
 		paths, fields = append(paths, path), append(fields, path[0])
 	}
-	return g.readStored(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
-		keys, hashes := make([][2]uint64, batch.NumRows()), make([]uint64, batch.NumRows())
+	err := g.readStored(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
+		keys, hashes := make([]rowKey, batch.NumRows()), make([]uint64, batch.NumRows())
 		for _, path := range paths {
 			values, present := path.Values(batch)
 			for half := range 2 {
@@ -201,9 +215,8 @@ func (g *RowGroup) readKeys(ctx context.Context, ids []int, visit func([2]uint64
 				}
 			}
 		}
-		for _, key := range keys {
-			visit(key)
-		}
+		all = append(all, keys...)
 		return nil
 	})
+	return all, err
 }

@@ -127,7 +127,12 @@ func hasField(fields []arrow.Field, id int) bool {
 
 // Share is the part of a scan's memory and connections, from 0 to 1, that reading the group takes.
 func (g *RowGroup) Share() float64 {
-	return max(g.file.scan.share(), float64(g.stored().TotalByteSize())/scanBytes)
+	scan := g.file.scan
+	share := max(scan.share(), float64(g.stored().TotalByteSize())/scanBytes)
+	if scan.deletes.bytes > scan.cache.limit { // the groups being read must not need more than is kept
+		share = max(share, float64(bytesOf(g.file.deletes))/float64(scan.cache.limit))
+	}
+	return share
 }
 
 func (g *RowGroup) stored() *metadata.RowGroupMetaData { return g.file.parquet.Meta.RowGroup(g.index) }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -171,10 +172,36 @@ func TestScanAppliesEveryKindOfDelete(t *testing.T) {
 			want = append(want, fmt.Sprintf(`{"id":%d,"part":%d}`, r.id, r.part))
 		}
 		schema := f.meta.CurrentSchema()
-		if got := f.rows(f.scan(), iceberg.NewSchema(0, schema.Field(0), schema.Field(2))); !slices.Equal(got, want) {
+		scan := f.scan()
+		if rapid.Bool().Draw(t, "with the least memory") {
+			scan.cache.limit = 0
+			for _, entry := range f.data {
+				scan.cache.limit = max(scan.cache.limit, bytesOf(scan.deletes.of(entry)))
+			}
+		}
+		if got := f.rows(scan, iceberg.NewSchema(0, schema.Field(0), schema.Field(2))); !slices.Equal(got, want) {
 			t.Fatalf("got %v\nwant %v", got, want)
 		}
+		if held := bytesOf(slices.Collect(maps.Keys(scan.cache.reads))); held > scan.cache.limit {
+			t.Fatalf("%d bytes of deletes are held, over %d", held, scan.cache.limit)
+		}
 	})
+}
+
+func TestScanRefusesTooManyDeletesWithoutReadingAnything(t *testing.T) {
+	f := newScanFixture(t, t.TempDir(), `{"id":1,"name":"id","required":true,"type":"long"}`, nil)
+	f.add(1, f.write(iceberg.EntryContentData, nil, columns.ArrowSchema(f.meta.CurrentSchema()), `[{"id":1}]`).Build())
+	for _, name := range []string{"a.parquet", "b.parquet"} {
+		file, err := iceberg.NewDataFileBuilder(f.meta.PartitionSpec(), iceberg.EntryContentEqDeletes, name, iceberg.ParquetFile, nil, nil, nil, 8_000_001, 1)
+		f.check(err)
+		f.add(2, file.EqualityFieldIDs([]int{1}).Build())
+	}
+	scan := f.scan()
+	defer scan.Close()
+	err := scan.Read(t.Context(), f.meta.CurrentSchema(), func(arrow.RecordBatch) error { return nil })
+	if err == nil || !strings.Contains(err.Error(), "over 256 MB") || scan.Stats().BytesRead > 0 {
+		t.Fatalf("got %v after %d bytes", err, scan.Stats().BytesRead)
+	}
 }
 
 func TestScanFindsColumnsThatAFileLacksOrNamesOtherwise(t *testing.T) {
