@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -47,6 +48,9 @@ func slug(text string) string {
 func checkKeys(files []File) error {
 	seen := make(map[string]bool, len(files))
 	for _, file := range files {
+		if !utf8.ValidString(file.Key) {
+			return fmt.Errorf("the name of %q is not UTF-8; rename the file", file.Path)
+		}
 		if !fs.ValidPath(file.Key) || file.Key == "." {
 			return fmt.Errorf("%s: %q is not an asset key: use the file's path inside its collection, with forward slashes", file.Path, file.Key)
 		}

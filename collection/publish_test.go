@@ -211,6 +211,8 @@ func TestNumbersAndNamesAreChecked(t *testing.T) {
 	s.ok(err)
 	_, err = s.Publish(t.Context(), "env__air", collection.Publication{Files: files})
 	s.fails(err, "env__air", "env/air")
+	_, err = s.try(collection.File{Key: "caf\xe9.csv", Path: files[0].Path})
+	s.fails(err, "UTF-8", "rename")
 	ids, err := s.Collections(t.Context())
 	s.ok(err)
 	s.equal("collections", ids, "[env/air roads]")

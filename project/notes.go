@@ -20,6 +20,8 @@ import (
 // notes is what this folder remembers about one collection. Losing it loses no data: a file is
 // then judged only by whether it equals the current version.
 type notes struct {
+	// Table is the UUID of the table whose versions the files matched.
+	Table string `json:"table,omitempty"`
 	// Files is keyed by the working file's path inside the collection.
 	Files map[string]note `json:"files"`
 	// Seen holds, by asset key, the starts of the digests that this folder has seen the asset
@@ -73,8 +75,24 @@ func shortDigest(asset collection.Asset) string {
 	return digest[:min(len(digest), seenLength)]
 }
 
+// follow forgets the matches with another table's versions, as after a change of catalog.
+func (n *notes) follow(view *collection.View) {
+	var table string
+	if view.Table != nil {
+		table = view.Table.Metadata().TableUUID().String()
+	}
+	if n.Table != "" && n.Table != table {
+		for file, noted := range n.Files {
+			noted.Matched, noted.Key, noted.Asset, noted.Version = "", "", "", ""
+			n.Files[file] = noted
+		}
+	}
+	n.Table = table
+}
+
 // match records that a working file stands for an asset of a version.
 func (n *notes) match(file string, c content, key string, view *collection.View) {
+	n.follow(view)
 	n.Files[file] = note{
 		content: c, Matched: c.Digest,
 		Key: key, Asset: view.Assets[key].Digest(), Version: view.Version.Number,

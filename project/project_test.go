@@ -342,6 +342,31 @@ func TestARestoredFileCanBeRenamed(t *testing.T) {
 	p.expectSound(t, "roads", 5)
 }
 
+func TestWhatMatchedInOneCatalogCountsForNothingInAnother(t *testing.T) {
+	p := newProject(t, Iceberg)
+	old := p.writePoints("roads/a.parquet", 5, 0)
+	must(p.Add(t.Context(), old, AddOptions{}))
+
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", "sqlite:///"+filepath.Join(t.TempDir(), "other.db"))
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", t.TempDir())
+	p = must(Open(p.Root))
+	defer p.Close()
+	p.expectStates(t, "roads", map[string]State{"a.parquet": Untracked})
+	must(p.Add(t.Context(), p.writePoints("roads/b.parquet", 2, 5), AddOptions{}))
+	must(p.Remove(t.Context(), old, RemoveOptions{Delete: true})) // this catalog's 1.0.0 does not hold it
+	must(p.Add(t.Context(), []string{p.path("roads")}, AddOptions{}))
+	p.expectSound(t, "roads", 7)
+}
+
+func TestALostWarehouseIsNamed(t *testing.T) {
+	p := newProject(t, Iceberg)
+	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 1, 0), AddOptions{}))
+	check(os.RemoveAll(p.path(privateDir, "warehouse")))
+	if _, err := p.Status(t.Context(), ""); !strings.Contains(fmt.Sprint(err), "put the warehouse back") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestOutputSparesFilesThatNoVersionHolds(t *testing.T) {
 	p := newProject(t, Iceberg)
 	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 1, 0), AddOptions{}))

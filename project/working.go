@@ -92,10 +92,14 @@ func (p *Project) openFolder(ctx context.Context, id string) (*folder, error) {
 		}
 	}
 	notes, err := p.readNotes(id)
+	if err != nil {
+		return nil, err
+	}
+	notes.follow(view)
 	return &folder{
 		p: p, id: id, view: view, notes: notes,
 		solo: backend.Name() == File, shared: p.sharesCatalog(),
-	}, err
+	}, nil
 }
 
 // origin marks the assets that this project publishes, without saying where it is.
@@ -249,6 +253,9 @@ func (f *folder) isNews(w WorkingFile) bool {
 
 // remember puts judgements into the notes, unless another process has noted something newer.
 func (f *folder) remember(n *notes, files []WorkingFile) {
+	if f.exists() {
+		n.follow(f.view)
+	}
 	for _, w := range files {
 		noted := n.Files[w.Path]
 		switch {

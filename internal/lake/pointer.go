@@ -118,6 +118,8 @@ func (c *pointerCatalog) LoadTable(ctx context.Context, ident table.Identifier) 
 		if errors.Is(err, fs.ErrNotExist) && location != previous {
 			previous = location
 			continue
+		} else if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("table %s is in the catalog, but its files are gone; put the warehouse back from a copy, or start a new catalog: %w", dotted(ident), err)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("table %s: %w", dotted(ident), err)
