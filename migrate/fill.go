@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"go.starlark.net/starlark"
 	"golang.org/x/sync/errgroup"
@@ -23,8 +21,15 @@ import (
 
 // fill gives a column's nulls a value: the constant if there is one, or else the source's.
 type fill struct {
-	target, source iceberg.NestedField
+	target, source member
 	constant       arrow.Array // of one value
+}
+
+// member is a top-level column, or a field that only structs lead to.
+type member struct {
+	iceberg.NestedField
+	path change.Path
+	top  iceberg.NestedField // the column that is it, or holds it
 }
 
 func (t *stagedTable) fillColumn(c call) error {
@@ -40,16 +45,16 @@ func (t *stagedTable) fillColumn(c call) error {
 	}
 	var f fill
 	var err error
-	if f.target, err = t.topLevelColumn(name); err != nil {
+	if f.target, err = t.member(name); err != nil {
 		return err
 	}
-	if err := t.protectValues(f.target); err != nil {
+	if err := t.protectValues(f.target.NestedField); err != nil {
 		return err
 	}
-	description := "fill column " + f.target.Name
+	description := "fill column " + f.target.path.String()
 	if from != nil {
-		f.source, err = t.topLevelColumn(*from)
-		description += " from " + f.source.Name
+		f.source, err = t.member(*from)
+		description += " from " + f.source.path.String()
 	} else {
 		f.constant, err = constantOf(value, f.target.Type)
 		description += " with " + value.String()
@@ -67,7 +72,7 @@ func (t *stagedTable) fillColumn(c call) error {
 	case len(erased) > 0:
 		t.did(description, change.Irreversible)
 		t.warn("filling %s rewrites files of %s without the values that they still hold for what was dropped (%s), so a rollback cannot bring those back",
-			f.target.Name, t.name, strings.Join(erased, ", "))
+			f.target.path, t.name, strings.Join(erased, ", "))
 	case f.target.ID > t.found.LastColumnID:
 		t.did(description, change.Safe)
 	default: // nothing remembers which values were null
@@ -76,13 +81,16 @@ func (t *stagedTable) fillColumn(c call) error {
 	return nil
 }
 
-func (t *stagedTable) topLevelColumn(name columnName) (iceberg.NestedField, error) {
-	path := name.in(t.shape)
-	field, err := t.column(path)
-	if err == nil && len(path) > 1 {
-		err = fmt.Errorf("fill_column works on top-level columns, and %s is nested", path)
+func (t *stagedTable) member(name columnName) (m member, err error) {
+	m.path = name.in(t.shape)
+	if m.NestedField, err = t.column(m.path); err != nil {
+		return m, err
 	}
-	return field, err
+	m.top, _ = t.shape.Find(m.path[:1])
+	if columns.PathTo([]arrow.Field{columns.ArrowField(m.top)}, m.ID) == nil {
+		err = fmt.Errorf("fill_column works on columns and members of structs, and %s is inside a list or map", m.path)
+	}
+	return m, err
 }
 
 // fill returns the files that it replaces: none, if no row needs a value.
@@ -91,7 +99,7 @@ func (t *stagedTable) fill(f fill) ([]iceberg.ManifestEntry, error) {
 	if f.target.Required || f.source.ID == f.target.ID {
 		return nil, nil
 	}
-	if nulls, err := t.hasNulls(change.Path{f.target.Name}, f.target); !nulls {
+	if nulls, err := t.hasNulls(f.target.path, f.target.NestedField); !nulls {
 		return nil, err
 	}
 	data, deletes, err := t.files(t.snapshot())
@@ -99,9 +107,10 @@ func (t *stagedTable) fill(f fill) ([]iceberg.ManifestEntry, error) {
 		return nil, err
 	}
 	needy := mayHoldNulls(data, f.target.ID)
+	filled := iceberg.NewSchema(0, f.target.NestedField)
 	for spec := range t.specsOf(needy) {
-		for _, field := range spec.FieldsBySourceID(f.target.ID) {
-			if !field.Transform.Equals(iceberg.VoidTransform{}) {
+		for _, field := range spec.Fields() {
+			if _, moves := filled.FindFieldByID(field.SourceID()); moves && !field.Transform.Equals(iceberg.VoidTransform{}) {
 				return nil, fmt.Errorf("its rows would have to move to other partitions of %s; update them with a query engine", field.Name)
 			}
 		}
@@ -189,14 +198,12 @@ func (t *stagedTable) rewriteFile(f fill, entry iceberg.ManifestEntry, deletes [
 		return nil, err
 	}
 	defer w.Abort()
-	position := func(field iceberg.NestedField) int {
-		return slices.IndexFunc(t.shape.Schema.Fields(), func(other iceberg.NestedField) bool { return other.ID == field.ID })
-	}
-	target, source, empty := position(f.target), max(position(f.source), 0), true
+	empty := true
 	err = t.read([]iceberg.ManifestEntry{entry}, deletes, t.shape.Schema, func(batch arrow.RecordBatch) error {
-		values, err := f.values(batch.Column(target), batch.Column(source))
+		at := slices.IndexFunc(t.shape.Schema.Fields(), func(other iceberg.NestedField) bool { return other.ID == f.target.top.ID })
+		values, err := f.column(batch)
 		if err == nil {
-			batch, err = batch.SetColumn(target, values)
+			batch, err = batch.SetColumn(at, values)
 		}
 		if err != nil {
 			return err
@@ -209,66 +216,4 @@ func (t *stagedTable) rewriteFile(f fill, entry iceberg.ManifestEntry, deletes [
 	}
 	old := entry.DataFile()
 	return w.Close(*t.txn.Metadata().PartitionSpecByID(int(old.SpecID())), old.Partition(), footer)
-}
-
-// values returns target with its nulls filled. Only the source values that are used must convert.
-func (f fill) values(target, source arrow.Array) (arrow.Array, error) {
-	if target.NullN() == 0 {
-		return target, nil
-	}
-	var err error
-	if f.constant != nil {
-		for source = f.constant; err == nil && source.Len() < target.Len(); {
-			source, err = array.Concatenate([]arrow.Array{source, source}, memory.DefaultAllocator)
-		}
-	} else {
-		source, err = convert(source, f.source.Type, f.target.Type, target.IsNull)
-	}
-	if err != nil {
-		return nil, err
-	}
-	var runs []arrow.Array
-	for start, end := 0, 0; start < target.Len(); start = end {
-		for end < target.Len() && target.IsNull(end) == target.IsNull(start) {
-			end++
-		}
-		from := target
-		if target.IsNull(start) {
-			from = source
-		}
-		runs = append(runs, array.NewSlice(from, int64(start), int64(end)))
-	}
-	return array.Concatenate(runs, memory.DefaultAllocator)
-}
-
-// convert gives values another type, where wanted says that they are needed.
-func convert(values arrow.Array, from, to iceberg.Type, wanted func(row int) bool) (arrow.Array, error) {
-	_, nested := from.(iceberg.NestedType)
-	if _, toNested := to.(iceberg.NestedType); !nested && !toNested && !from.Equals(to) && !change.Promotes(from, to) {
-		return reparse(values, to, wanted)
-	}
-	if nested && !holdsAll(to, from) || !nested && !change.Equivalent(from, to) && !change.Promotes(from, to) {
-		return nil, fmt.Errorf("%s cannot hold the values of %s", change.FormatType(to), change.FormatType(from))
-	}
-	return columns.Convert(values, columns.ArrowType(to))
-}
-
-// holdsAll reports whether every member of a type has its place, as wide and as nullable, in another.
-func holdsAll(to, from iceberg.Type) bool {
-	source, nested := from.(iceberg.NestedType)
-	if !nested || to.Type() != from.Type() {
-		return from.Equals(to) || change.Promotes(from, to)
-	}
-	matched := 0
-	for _, place := range to.(iceberg.NestedType).Fields() {
-		at := slices.IndexFunc(source.Fields(), func(f iceberg.NestedField) bool { return f.Name == place.Name })
-		if at < 0 && !place.Required {
-			continue
-		}
-		if at < 0 || place.Required && !source.Fields()[at].Required || !holdsAll(place.Type, source.Fields()[at].Type) {
-			return false
-		}
-		matched++
-	}
-	return matched == len(source.Fields())
 }

@@ -24,7 +24,7 @@ func (t *stagedTable) rehearse(f fill, data, deletes []iceberg.ManifestEntry) er
 	if f.constant != nil {
 		return nil
 	}
-	return t.read(data, deletes, iceberg.NewSchema(0, f.target), func(arrow.RecordBatch) error { return nil })
+	return t.read(data, deletes, iceberg.NewSchema(0, f.target.top), func(arrow.RecordBatch) error { return nil })
 }
 
 // rehearsedWith says whether a dry run would have replaced a file, and if so, whether the
@@ -41,10 +41,10 @@ func (t *stagedTable) rehearsedWith(file iceberg.DataFile, id int) (replaced, ho
 }
 
 func (f fill) fields() []iceberg.NestedField {
-	if f.constant != nil {
-		return []iceberg.NestedField{f.target}
+	if f.constant != nil || f.source.top.ID == f.target.top.ID {
+		return []iceberg.NestedField{f.target.top}
 	}
-	return []iceberg.NestedField{f.target, f.source}
+	return []iceberg.NestedField{f.target.top, f.source.top}
 }
 
 // replaying turns a read into one that gives the rows as the rehearsed fills would leave them.
@@ -75,9 +75,9 @@ func replaying(fills []rehearsal, wanted *iceberg.Schema, emit func(arrow.Record
 			if err != nil {
 				return err
 			}
-			fields, arrays, at := batch.Schema().Fields(), slices.Clone(batch.Columns()), position(f.target)
+			fields, arrays, at := batch.Schema().Fields(), slices.Clone(batch.Columns()), position(f.target.top)
 			fields[at] = inputs[i].Field(0)
-			if arrays[at], err = f.values(input.Column(0), input.Column(int(input.NumCols())-1)); err != nil {
+			if arrays[at], err = f.column(input); err != nil {
 				return err
 			}
 			batch = array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, batch.NumRows())

@@ -85,6 +85,31 @@ func TestFillConvertsExactlyOrFails(t *testing.T) {
 	}
 }
 
+func TestFillAMemberOfAStruct(t *testing.T) {
+	f := newFixture(t)
+	f.write(1, `ctx.create_table_if_not_exists("t", [column("text", "string"), column("tags", "list<struct<k: int>>"),
+    column("a", "struct<n: int not null, b: struct<x: long, y: string>>"), column("copy", "long")])`, "pass")
+	f.migrate()
+	f.append("t", `[{"text": "no number"}, {"text": "nor this", "a": {"n": 1}}, {"text": "7", "a": {"n": 2, "b": {"y": "kept"}}}]`)
+	f.append("t", `[{"text": "unused", "a": {"n": 3, "b": {"x": 8}}}, {"a": {"n": 4, "b": {}}}]`)
+	f.write(2, `ctx.fill_column("t", "tags.element.k", value = 1)`, "pass")
+	f.refused(f.tryPlan(), nil, "inside a list or map")
+
+	f.write(2, `ctx.fill_column("t", "a.b.x", from_column = "text")
+ctx.fill_column("t", "a.b.x", from_column = "a.n")
+ctx.set_nullable("t", "a.b.x", False)
+ctx.add_column("t", "a.unit", "string")
+ctx.fill_column("t", "a.unit", value = "m")
+ctx.set_nullable("t", "a.unit", False)
+ctx.fill_column("t", "copy", from_column = "a.n")`, "pass")
+	planned, err := f.Plan(t.Context(), "")
+	f.ok(err)
+	f.equal(jsonOf(f.migrate()), jsonOf(planned))
+	f.equal(f.values("t", "a"), `null {"n":1,"b":null,"unit":"m"} {"n":2,"b":{"x":7,"y":"kept"},"unit":"m"} `+
+		`{"n":3,"b":{"x":8,"y":null},"unit":"m"} {"n":4,"b":{"x":4,"y":null},"unit":"m"}`)
+	f.equal(f.values("t", "copy"), "1 2 3 4 null")
+}
+
 func TestFillRefuses(t *testing.T) {
 	f := newFixture(t).withOrders(`[{"id": 1}]`)
 	for call, words := range map[string]string{
