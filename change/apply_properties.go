@@ -10,6 +10,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/percolumn"
 )
 
 const columnMetricsPrefix = "write.metadata.metrics.column."
@@ -98,6 +100,23 @@ func (c RemoveProperty) apply(d *draft) (Change, error) {
 	c.Old = &old
 	delete(d.properties, c.Key)
 	return c, nil
+}
+
+// applyWithProperties applies a change to a column, and takes the column's properties along.
+func (d *draft) applyWithProperties(c Change) (Change, error) {
+	for key := range d.properties {
+		if _, ok := percolumn.Column(key); ok {
+			before := d.visibleSchema()
+			done, err := c.apply(d)
+			d.properties = percolumn.Follow(d.properties, before, d.visibleSchema())
+			return done, err
+		}
+	}
+	return c.apply(d)
+}
+
+func (d *draft) visibleSchema() *iceberg.Schema {
+	return iceberg.NewSchema(0, d.root.members(d.retired)...)
 }
 
 // extendNameMapping teaches a table's name mapping, if it has one, the names of the draft's columns. Without that,

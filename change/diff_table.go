@@ -9,6 +9,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/percolumn"
 )
 
 // DiffSpec compares two partition specs over one schema. It matches fields by name, whatever their order, and gives
@@ -135,9 +137,10 @@ func DiffTable(current Shape, target *Contract, opts Options) (*Diff, error) {
 	if err != nil {
 		return nil, err
 	}
+	properties := percolumn.Follow(current.Properties, l.before.visibleSchema(), m.table.visibleSchema())
 	diff.Changes = current.Vet(slices.Concat(
 		removed, diff.Changes[:m.release], l.identifiers(), l.sortOrder(), diff.Changes[m.release:], added,
-		DiffProperties(current.Properties, target.merged(current.Properties))))
+		DiffProperties(properties, target.merged(properties))))
 	if target.Columns == nil {
 		diff.Kept = nil
 	}

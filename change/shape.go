@@ -188,6 +188,10 @@ func (d *draft) apply(c Change) (Change, error) {
 	if _, creates := c.(CreateTable); !creates && len(d.root.children) == 0 && d.base.Schema == nil {
 		return nil, errors.New("the table does not exist")
 	}
+	switch c.(type) {
+	case RenameColumn, DropColumn:
+		return d.applyWithProperties(c)
+	}
 	return c.apply(d)
 }
 

@@ -153,6 +153,23 @@ func TestRollbackLeavesNoMetricsForColumnsThatAreGone(t *testing.T) {
 	s.equal("forward", mode(), "full")
 }
 
+func TestAColumnsPropertiesFollowItsRenameAndARollback(t *testing.T) {
+	const prefix = "write.metadata.metrics.column."
+	s := newShelf(t)
+	modes := func() []string {
+		p := s.open("").Table.Properties()
+		return []string{p[prefix+"name"], "/", p[prefix+"label"]}
+	}
+	s.add(s.text("a.csv", "id,name\n1,x\n"))
+	txn := s.begin()
+	s.ok(txn.SetProperties(map[string]string{prefix + "name": "counts"}))
+	s.ok(lake.Commit(t.Context(), txn))
+	s.publish(collection.Publication{Files: []collection.File{s.text("a.csv", "id,label\n1,x\n")}, Renames: map[string]string{"name": "label"}})
+	s.equal("renamed", modes(), "[ / counts]")
+	s.rollback("1.0.0")
+	s.equal("back", modes(), "[counts / ]")
+}
+
 func TestGeometryMustAgreeAndItsChangesAreMajor(t *testing.T) {
 	s := newShelf(t)
 	shape := func(key, wkt, crs string) collection.File {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -12,6 +11,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/percolumn"
 	"github.com/firn/firn/internal/retired"
 )
 
@@ -192,12 +192,13 @@ func setProperties(txn *lake.Txn, props map[string]string, derived layout.Derive
 	if _, kept := props[retired.Key]; !kept {
 		stale = append(stale, retired.Key)
 	}
-	// Java refuses to set any property while one of these names a column that is gone.
-	for key, mode := range txn.Metadata().Properties() {
-		if name, ok := strings.CutPrefix(key, table.MetricsModeColumnConfPrefix+"."); ok && mode == "full" {
-			if _, exists := txn.Metadata().CurrentSchema().FindFieldByName(name); !exists {
-				stale = append(stale, key)
-			}
+	for key := range txn.Metadata().Properties() {
+		name, perColumn := percolumn.Column(key)
+		_, kept := props[key]
+		_, exists := txn.Metadata().CurrentSchema().FindFieldByName(name)
+		if perColumn && !(kept && exists) {
+			delete(props, key)
+			stale = append(stale, key)
 		}
 	}
 	return txn.SetProperties(props, stale...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/percolumn"
 	"github.com/firn/firn/internal/retired"
 )
 
@@ -102,7 +104,9 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *record) error {
 			return err
 		}
 	}
-	props := mirror(numberOf(target), then)
+	props := percolumn.Follow(meta.Properties(), meta.CurrentSchema(), schema)
+	maps.Copy(props, mirror(numberOf(target), then))
+	delete(props, retired.Key)
 	if len(hidden) > 0 {
 		props[retired.Key] = retired.Format(hidden)
 	}

@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -186,6 +187,7 @@ func (t *stagedTable) deleteColumn(c call) error {
 		t.skip(drop, onlyAdopted)
 		return nil
 	}
+	properties := maps.Clone(t.shape.Properties)
 	applied, err := t.apply(drop)
 	if err != nil {
 		return err
@@ -200,7 +202,8 @@ func (t *stagedTable) deleteColumn(c call) error {
 			return fmt.Errorf("cannot drop column %s: %w", drop.Path, err)
 		}
 	}
-	record := droppedColumn{Path: drop.Path, Field: drop.Field, Position: drop.Position}
+	maps.DeleteFunc(properties, func(key, _ string) bool { _, kept := t.shape.Properties[key]; return kept })
+	record := droppedColumn{Path: drop.Path, Field: drop.Field, Position: drop.Position, Properties: properties}
 	if snapshot := t.snapshot(); snapshot != nil {
 		record.Snapshot = snapshot.SnapshotID
 		record.Rows, err = t.storedRows(snapshot)
@@ -243,6 +246,11 @@ func (t *stagedTable) restoreColumn(c call) error {
 	if applied, err := t.apply(restore); applied == nil {
 		return err
 	}
+	without := t.shape.Properties
+	t.shape.Properties = iceberg.Properties{}
+	maps.Copy(t.shape.Properties, dropped.Properties)
+	maps.Copy(t.shape.Properties, without)
+	t.record.noteMoved(without, t.shape.Properties)
 	if dropped.Field.Required && newer {
 		t.warn("column %s of %s comes back optional, because rows were written without it", path, t.name)
 	}

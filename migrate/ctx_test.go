@@ -2,6 +2,7 @@ package migrate_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -182,4 +183,33 @@ func TestRollbackDropsRowsOnlyWithConsent(t *testing.T) {
 	f.equal(f.states(), "[applied applied]")
 	f.ok(f.rollback(migrate.RollbackOptions{Steps: 2, AllowDataLoss: true}))
 	f.equal(f.exists("orders"), false)
+}
+
+func TestAColumnsPropertiesFollowItThereAndBack(t *testing.T) {
+	f := newFixture(t)
+	properties := func() (named []string) {
+		for key, value := range f.table("t").Properties() {
+			if _, name, ok := strings.Cut(key, ".column."); ok {
+				named = append(named, name+"="+value)
+			}
+		}
+		slices.Sort(named)
+		return named
+	}
+	f.write(1, `ctx.create_table_if_not_exists("t", [column("a", "long"), column("ab", "long"), column("s", "struct<x: int, y: int>")], properties = {
+    "write.metadata.metrics.column.a": "full", "write.parquet.bloom-filter-fpp.column.a": "0.1", "write.metadata.metrics.column.ab": "none",
+    "write.parquet.bloom-filter-enabled.column.s.x": "true", "write.metadata.metrics.column.s.y": "counts", "my.column.a": "mine"})`, "pass")
+	f.migrate()
+	before := properties()
+	f.write(2, `ctx.enforce_rename("t", "a", "b")
+ctx.delete_column("t", "s.y")
+ctx.enforce_rename("t", "s", "a")`, `ctx.enforce_rename("t", "a", "s")
+ctx.restore_column("t", "s.y")
+ctx.enforce_rename("t", "b", "a")`)
+	f.migrate()
+	f.equal(properties(), "[a.x=true a=mine ab=none b=0.1 b=full]")
+	f.equal(f.findings(), "[]")
+	f.undoOne()
+	f.equal(properties(), before)
+	f.equal(f.findings(), "[migration-pending 0002]")
 }

@@ -137,6 +137,8 @@ func (t *stagedTable) apply(c change.Change) (change.Change, error) {
 		t.record.noteProperty(c.Key, digest(shape.Properties, c.Key))
 	case change.RemoveProperty:
 		t.record.noteProperty(c.Key, "")
+	case change.RenameColumn, change.DropColumn:
+		t.record.noteMoved(t.shape.Properties, shape.Properties)
 	}
 	if t.txn == nil {
 		shape.Specs = nil // a table that is not made yet has no past to keep a column for

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/percolumn"
 )
 
 // undoRecord is what a migration found in each table that it worked on, and what it left there.
@@ -43,6 +44,8 @@ type droppedColumn struct {
 	Position int                 `json:"position"`
 	Snapshot int64               `json:"snapshot,omitempty"` // the last that could hold values
 	Rows     int64               `json:"rows,omitempty"`     // in its data files
+	// Properties are those of the table that named it or a member of it.
+	Properties map[string]string `json:"properties,omitempty"`
 }
 
 type shapeIDs struct {
@@ -102,6 +105,17 @@ func (t *tableRecord) noteProperty(key, digest string) {
 		t.Properties = map[string]string{}
 	}
 	t.Properties[key] = digest
+}
+
+// noteMoved notes the properties that went with a renamed or dropped column.
+func (t *tableRecord) noteMoved(before, after map[string]string) {
+	for _, properties := range []map[string]string{before, after} {
+		for key := range properties {
+			if _, ok := percolumn.Column(key); ok && before[key] != after[key] {
+				t.noteProperty(key, digest(after, key))
+			}
+		}
+	}
 }
 
 // digest stands for a property's value, which may be a secret. It is empty if there is none.
