@@ -199,7 +199,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		if changed, err = p.addRebuild(ctx, next, changed, result); err == nil {
 			err = files.dropAll(ctx)
 		}
-	} else {
+	} else if changed, files.moved, err = p.move(h.record, next, changed, result.Removed); err == nil {
 		err = files.findLeaving(ctx)
 	}
 	if err != nil {

@@ -126,3 +126,21 @@ ctx.enforce_rename("stops", "a", "b")`, "pass")
 	c.equal(add("old,new,a,b,c\no2,n2,A2,B2,C2\n"), "old,b,c,d n2,A2,B2,C2")
 	c.equal(add("old,b,c,d\nn3,A3,B3,C3\n"), "old,b,c,d n3,A3,B3,C3")
 }
+
+func TestARenamedFileKeepsWhatMigrationsDidToItsRows(t *testing.T) {
+	c := newCollections(t)
+	c.write(1, `ctx.add_column("roads", "kind", "string")
+ctx.fill_column("roads", "kind", value = "paved")
+ctx.set_nullable("roads", "kind", False)`, "pass")
+	c.migrate()
+	renamed := collection.File{Key: "b.parquet", Path: filepath.Join(c.folder, "roads.parquet")}
+	published, err := c.backend.Publish(t.Context(), "roads", collection.Publication{Files: []collection.File{renamed}, Remove: []string{"a.parquet"}})
+	c.ok(err)
+	var out strings.Builder
+	_, err = published.View.Export(t.Context(), &out, collection.Query{Asset: "b.parquet", Columns: []string{"kind"}}, collection.WriteOptions{Format: collection.CSV})
+	c.ok(err)
+	c.equal(out.String(), "kind\npaved\npaved\n")
+	published, err = c.backend.Publish(t.Context(), "roads", collection.Publication{Remove: []string{"b.parquet"}})
+	c.ok(err)
+	c.equal(published.View.Rows, int64(0))
+}
