@@ -32,6 +32,14 @@ func TestTextFilesAreReadAsTheCollectionHasThem(t *testing.T) {
 	s.outcome(s.add(s.text("a.csv", "zip,size,at\n1,2,2024-01-31\n")), "2.0.0", "column zip retyped from string to long")
 }
 
+func TestWholeNumbersStayWholeWhenSavedWithAPoint(t *testing.T) {
+	s := newShelf(t)
+	s.add(s.text("a.csv", "id,n\n1,5\n"))
+	s.outcome(s.add(s.text("a.csv", "id,n\n1,-50.0\n2,\n3,0.0\n4,1.2e+03\n")), "1.1.0")
+	s.equal("values", s.values("", "n"), "[-50 0 1200 null]")
+	s.outcome(s.add(s.text("a.csv", "id,n\n1,5.0\n2,0.10\n")), "2.0.0", "column n retyped from long to double")
+}
+
 func TestTextFilesAddedTogetherShareTheirTypes(t *testing.T) {
 	s := newShelf(t)
 	a, b := s.text("a.csv", "n,code\n1,7\n"), s.text("b.csv", "n,code\n1.5,true\n")
@@ -59,7 +67,7 @@ func TestAContractGivesTextFilesTheirTypes(t *testing.T) {
 		_, err := s.Publish(t.Context(), "roads", collection.Publication{Files: []collection.File{s.text("a.csv", "n;price;zip\n"+rows)}, Contract: contract})
 		return err
 	}
-	s.ok(add("2147483647;-0,05;28001\n-3;99;1\nNA;12,5;2\n"))
+	s.ok(add("2147483647;-0,05;28001\n-3;99;1\nNA;12,5000;2\n"))
 	s.equal("types", s.types(), "[int decimal(4,2) string]")
 	s.equal("values", []any{s.values("", "n"), s.values("", "price")}, "[[-3 2147483647 null] [-0.05 12.50 99.00]]")
 	for _, row := range []string{"2147483648;1;1", "1.5;1;1", "1;100;1", "1;0.125;1", "1;NaN;1"} {

@@ -69,11 +69,14 @@ func (g *guess) allows(t arrow.DataType) bool {
 		return true
 	}
 	numeric := columns.IsNumber(g.first)
+	whole := numeric && g.numbers.fraction == 0
 	switch t := t.(type) {
 	case *arrow.StringType:
 		return g.unquoted
 	case *arrow.Int32Type:
-		return numeric && g.fits&asInt != 0 && g.numbers.largest <= math.MaxInt32
+		return whole && (g.numbers.whole <= 9 || g.fits&asInt != 0 && g.numbers.largest <= math.MaxInt32)
+	case *arrow.Int64Type:
+		return whole && g.numbers.whole <= longDigits
 	case *arrow.Float64Type:
 		return numeric && g.fits&asFloat != 0
 	case *arrow.Decimal128Type:
@@ -91,7 +94,8 @@ type numberRange struct {
 }
 
 func (r *numberRange) note(n *numeral) {
-	r.merge(numberRange{n.digits + n.scale, -n.scale, n.mantissa})
+	mantissa, digits, scale := n.reduced()
+	r.merge(numberRange{digits + scale, -scale, mantissa})
 }
 
 func (r *numberRange) noteNonFinite() { r.whole = math.MaxInt }

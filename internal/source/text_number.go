@@ -196,18 +196,21 @@ func (n *numeral) appendTo(b array.Builder) bool {
 	case *array.Float64Builder:
 		b.Append(n.float())
 	case *array.Int32Builder:
-		b.Append(int32(n.integer()))
-		return n.fits(asInt) != 0 && n.mantissa <= math.MaxInt32
+		value, ok := n.integer()
+		b.Append(int32(value))
+		return ok && value == int64(int32(value))
 	case *array.Int64Builder:
-		b.Append(n.integer())
-		return n.fits(asInt) != 0
+		value, ok := n.integer()
+		b.Append(value)
+		return ok
 	case *array.Decimal128Builder:
 		t := b.Type().(*arrow.Decimal128Type)
-		zeros := n.scale + int(t.Scale)
-		if zeros < 0 || n.digits+zeros > int(t.Precision) {
+		_, digits, scale := n.reduced()
+		zeros := scale + int(t.Scale)
+		if zeros < 0 || digits+zeros > int(t.Precision) {
 			return false
 		}
-		value, _ := new(big.Int).SetString("0"+string(significantDigits(n.text))+strings.Repeat("0", zeros), 10)
+		value, _ := new(big.Int).SetString("0"+string(significantDigits(n.text)[:digits])+strings.Repeat("0", zeros), 10)
 		if n.negative {
 			value.Neg(value)
 		}
@@ -218,11 +221,31 @@ func (n *numeral) appendTo(b array.Builder) bool {
 	return true
 }
 
-func (n *numeral) integer() int64 {
-	if n.negative {
-		return -int64(n.mantissa)
+// reduced leaves out the zeros that end a fraction, as in 5.0.
+func (n *numeral) reduced() (mantissa uint64, digits, scale int) {
+	if n.digits == 0 {
+		return 0, 0, 0
 	}
-	return int64(n.mantissa)
+	mantissa, digits, scale = n.mantissa, n.digits, n.scale
+	for digits <= 19 && scale < 0 && mantissa%10 == 0 {
+		mantissa, digits, scale = mantissa/10, digits-1, scale+1
+	}
+	return mantissa, digits, scale
+}
+
+// longDigits is how many digits always fit a long.
+const longDigits = 18
+
+func (n *numeral) integer() (value int64, ok bool) {
+	if n.isInteger() {
+		value, ok = int64(n.mantissa), n.fits(asInt) != 0
+	} else if mantissa, digits, scale := n.reduced(); scale >= 0 && digits+scale <= longDigits {
+		value, ok = int64(mantissa*powersOfTen[scale]), true
+	}
+	if n.negative {
+		value = -value
+	}
+	return value, ok
 }
 
 // nonFinite reads the words that programs write for NaN and the infinities.
