@@ -20,6 +20,7 @@ require (
 	github.com/aws/smithy-go v1.32.0
 	github.com/beltran/gohive v1.8.1
 	github.com/dustin/go-humanize v1.1.0
+	github.com/github/go-spdx/v2 v2.8.0
 	github.com/gofrs/flock v0.13.2
 	github.com/google/flatbuffers v25.12.19+incompatible
 	github.com/google/uuid v1.6.0

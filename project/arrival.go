@@ -68,7 +68,7 @@ func (p *Project) planArrival(ctx context.Context, catalog *remote.Catalog, id s
 	}
 	a.public = cmp.Or(a.public, &stac.Object{})
 	probe := &stac.Object{}
-	stac.Adopt(probe, a.public, stac.Memo{}, nil)
+	stac.Adopt(probe, a.public, stac.Memo{}, a.remote, nil)
 	if err := (stac.Collection{ID: id, Table: &stac.Table{}}).Apply(probe, stac.Memo{}); err != nil {
 		return nil, fmt.Errorf("%w: %s/%s/%s: %w", ErrInvalidRemote, catalog.Name, id, stac.CollectionFile, err)
 	}
@@ -312,7 +312,7 @@ func (a *arrival) adopt(ctx context.Context) error {
 		var stacErr error
 		err := a.p.editNotes(a.id, func(n *notes) {
 			d, stacErr = a.p.document(path.Join(a.id, stac.CollectionFile), func(doc *stac.Object) error {
-				stac.Adopt(doc, a.public, n.STAC, a.changed)
+				stac.Adopt(doc, a.public, n.STAC, a.remote, a.changed)
 				return nil
 			})
 		})

@@ -16,6 +16,9 @@ import (
 // ErrExists means that a folder is a project already.
 var ErrExists = errors.New("already a project")
 
+// ErrLicense means that a licence is neither an SPDX id nor "other" with an address.
+var ErrLicense = errors.New("unusable licence")
+
 // InitOptions describe a new project. All are optional.
 type InitOptions struct {
 	// Backend is [Iceberg], the default, or [File].
@@ -30,6 +33,11 @@ func Init(ctx context.Context, dir string, opts InitOptions) (*Project, error) {
 	backend, err := backendName(cmp.Or(opts.Backend, Iceberg))
 	if err != nil {
 		return nil, err
+	}
+	if opts.License != "" {
+		if opts.License, err = stac.License(opts.License, opts.LicenseURL != ""); err != nil {
+			return nil, fmt.Errorf("%w: %w\nGive an id such as CC-BY-4.0, or --license other with --license-url", ErrLicense, err)
+		}
 	}
 	root, err := realPath(dir)
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/firn/firn/internal/stac"
 )
 
-// notes is what this folder remembers about one collection. Losing it loses no data: a file is
+// notes is what this folder remembers about one collection, or one catalog.json. Losing it loses no data: a file is
 // then judged only by whether it equals the current version.
 type notes struct {
 	// Table is the UUID of the table whose versions the files matched.

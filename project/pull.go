@@ -107,7 +107,7 @@ func (p *Project) pull(ctx context.Context, opts PullOptions, clone bool) (*Tran
 			if err := receive(ctx, catalog, arrivals, opts.transfers(), !clone || p.sharesCatalog()); err != nil {
 				return err
 			}
-			if err := p.adoptCatalogs(ctx, tree, clone); err != nil {
+			if err := p.adoptCatalogs(ctx, catalog.Name, tree, clone); err != nil {
 				return err
 			}
 		}
@@ -169,7 +169,7 @@ func receive(ctx context.Context, catalog *remote.Catalog, arrivals []*arrival, 
 }
 
 // adoptCatalogs takes the titles and descriptions of the catalogs that are new here.
-func (p *Project) adoptCatalogs(ctx context.Context, tree *remote.Tree, clone bool) error {
+func (p *Project) adoptCatalogs(ctx context.Context, from string, tree *remote.Tree, clone bool) error {
 	return p.locked(ctx, func() error {
 		for dir, public := range tree.Catalogs {
 			file := path.Join(dir, catalogFile)
@@ -178,7 +178,9 @@ func (p *Project) adoptCatalogs(ctx context.Context, tree *remote.Tree, clone bo
 				continue
 			}
 			doc := &stac.Object{}
-			stac.Adopt(doc, public, stac.Memo{}, nil)
+			if err := p.editNotes(file, func(n *notes) { clear(n.STAC); stac.Adopt(doc, public, n.STAC, from, nil) }); err != nil {
+				return err
+			}
 			stac.Catalog{ID: path.Base(p.path(dir)), Depth: depthOf(dir)}.Apply(doc)
 			if err := disk.WriteFile(p.path(file), doc.Bytes()); err != nil {
 				return err

@@ -21,7 +21,7 @@ import (
 // PushOptions adjust [Project.Push].
 type PushOptions struct {
 	RemoteOptions
-	// Force replaces a remote version that is newer, or that this project does not know.
+	// Force replaces a remote version that is newer, or that this project does not know, and descriptions that others changed.
 	Force bool
 	// DryRun works everything out, and writes nothing to the remote.
 	DryRun bool
@@ -75,7 +75,7 @@ func (p *Project) Push(ctx context.Context, opts PushOptions) (*Transferred, err
 		defer cancel(nil)
 		push := &remote.Push{Catalog: catalog, Holder: p.origin(), Lost: cancel, DryRun: opts.DryRun, Workers: opts.transfers()}
 		defer push.Close()
-		err = p.pushAll(ctx, push, pairs, result)
+		err = p.pushAll(ctx, push, pairs, opts.Force, result)
 		result.Files, result.Bytes = len(push.Sent), push.Bytes
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
@@ -141,13 +141,13 @@ func (p *Project) planPush(ctx context.Context, catalog *remote.Catalog, opts Pu
 	})
 }
 
-func (p *Project) pushAll(ctx context.Context, push *remote.Push, pairs []*pair, result *Transferred) error {
+func (p *Project) pushAll(ctx context.Context, push *remote.Push, pairs []*pair, force bool, result *Transferred) error {
 	children, current := map[string][]stac.Child{}, map[string]versions.Entry{}
 	missing := map[string][]string{}
 	var updated time.Time
 	for _, c := range pairs {
 		transfer, sent, removed := c.transfer(), len(push.Sent), len(push.Removed)
-		r := &release{pair: c, push: push}
+		r := &release{pair: c, push: push, force: force}
 		if err := r.publish(ctx); err != nil {
 			return err
 		}
@@ -165,7 +165,7 @@ func (p *Project) pushAll(ctx context.Context, push *remote.Push, pairs []*pair,
 	for _, wanted := range slices.Sorted(maps.Keys(missing)) {
 		result.Notices = append(result.Notices, fmt.Sprintf("for %s to be valid, fill in %s in %s and push again", someOf(missing[wanted]), wanted, metadataFile))
 	}
-	if err := p.pushCatalogs(ctx, push, children, updated); err != nil {
+	if err := p.pushCatalogs(ctx, push, children, updated, force); err != nil {
 		return err
 	}
 	return push.Edit(ctx, versions.File, func(old []byte) ([]byte, error) {
@@ -179,21 +179,35 @@ func (p *Project) pushAll(ctx context.Context, push *remote.Push, pairs []*pair,
 }
 
 // pushCatalogs writes the deepest first, so that no link is there before what it points to.
-func (p *Project) pushCatalogs(ctx context.Context, push *remote.Push, children map[string][]stac.Child, updated time.Time) error {
+func (p *Project) pushCatalogs(ctx context.Context, push *remote.Push, children map[string][]stac.Child, updated time.Time, force bool) error {
 	for len(children) > 0 {
 		dir := slices.MaxFunc(slices.Sorted(maps.Keys(children)), func(a, b string) int { return depthOf(a) - depthOf(b) })
 		private, err := p.privateCatalog(dir)
 		if err != nil {
 			return err
 		}
+		file := path.Join(dir, catalogFile)
+		noted, err := p.readNotes(file)
+		if err != nil {
+			return err
+		}
+		var title string
 		err = pushCatalog(ctx, push, dir, func(there *stac.Object) *stac.Object {
-			return stac.PublicCatalog(private, there, depthOf(dir), children[dir], updated)
+			merged := private
+			if !force {
+				merged = stac.KeepNewer(private, there, noted.STAC, push.Name)
+			}
+			title = merged.Text("title")
+			return stac.PublicCatalog(merged, there, depthOf(dir), children[dir], updated).Unless(there)
 		})
+		if err == nil {
+			err = p.notePushed(ctx, push, file, private)
+		}
 		if err != nil {
 			return err
 		}
 		if delete(children, dir); dir != "." {
-			children[path.Dir(dir)] = append(children[path.Dir(dir)], stac.Child{File: path.Join(path.Base(dir), catalogFile), Title: private.Text("title")})
+			children[path.Dir(dir)] = append(children[path.Dir(dir)], stac.Child{File: path.Join(path.Base(dir), catalogFile), Title: title})
 		}
 	}
 	return nil

@@ -24,6 +24,7 @@ import (
 type release struct {
 	*pair
 	push   *remote.Push
+	force  bool
 	target *remote.Target
 
 	files   []remote.File
@@ -52,8 +53,13 @@ func (r *release) publish(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	private := documents[0].new
-	stac.KeepNewer(private, r.target.Doc, r.notes.STAC)
+	about, err := r.p.about(r.id)
+	if err != nil {
+		return err
+	}
+	own := documents[0].new
+	about.Credits.Apply(own)
+	private := r.merge(own)
 	if err := r.gather(ctx, private); err != nil {
 		return err
 	}
@@ -61,7 +67,7 @@ func (r *release) publish(ctx context.Context) (err error) {
 	if err != nil {
 		return &STACError{documents[0].file, err}
 	}
-	if r.public = parts[len(parts)-1].Doc; len(dropped) > 0 {
+	if r.public = parts[len(parts)-1].Doc.Unless(r.target.Doc); len(dropped) > 0 {
 		r.notice("%s points to %s, which no version holds, so that is left out; 'firn add' takes it in", stac.CollectionFile, someOf(dropped))
 	}
 	pages := slices.DeleteFunc([]remote.Document{{Name: stac.ReadmeFile, Data: stac.Readme(r.public)}, {Name: stac.AgentsFile, Data: stac.Agents(r.public)}},
@@ -72,23 +78,43 @@ func (r *release) publish(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return r.push.Publish(ctx, r.target, remote.Release{Files: r.files, Pages: pages, Describe: func(at map[string]string) ([]remote.Document, *versions.Log, error) {
+	err = r.push.Publish(ctx, r.target, remote.Release{Files: r.files, Pages: pages, Describe: func(at map[string]string) ([]remote.Document, *versions.Log, error) {
 		return r.describe(private, at)
 	}})
+	if err != nil {
+		return err
+	}
+	return r.p.notePushed(ctx, r.push, r.id, own)
+}
+
+// merge keeps of the published document what this project has no news about.
+func (r *release) merge(own *stac.Object) *stac.Object {
+	if r.force {
+		return own
+	}
+	doc := own.Clone()
+	if r.sync == InSync && r.target.Doc.Text("version") == r.there.Log.Last().Number {
+		stac.KeepColumns(doc, r.target.Doc)
+	}
+	return stac.KeepNewer(doc, r.target.Doc, r.notes.STAC, r.push.Name)
+}
+
+// notePushed remembers the words of a collection, or of a catalog's file, so that the next push sends only edits.
+func (p *Project) notePushed(ctx context.Context, push *remote.Push, id string, own *stac.Object) error {
+	if push.DryRun {
+		return nil
+	}
+	return p.locked(ctx, func() error { return p.editNotes(id, func(n *notes) { n.STAC.Pushed(push.Name, own) }) })
 }
 
 // gather works out the files, and what is said of them.
 func (r *release) gather(ctx context.Context, private *stac.Object) error {
-	about, err := r.p.about(r.id)
-	if err != nil {
-		return err
-	}
 	files := r.publicFiles()
 	if r.entry = r.entryOf(r.view.Version, files); r.sync == InSync { // it may have another number there
 		r.entry = r.there.Log.Last()
 		r.entry.Assets = map[string]versions.Asset{}
 	}
-	r.facts = stac.Public{ID: r.id, Version: r.entry.Number, Created: r.entry.Time(), Credits: about.Credits, Items: map[string]*stac.Object{}}
+	r.facts = stac.Public{ID: r.id, Version: r.entry.Number, Created: r.entry.Time(), Items: map[string]*stac.Object{}}
 	for _, file := range files {
 		if name, safe := remote.NameOf(r.id, r.id+"/"+file.name); !safe || name != file.name {
 			return fmt.Errorf("%s/%s cannot be published under that name; rename it", r.id, file.name)
@@ -233,6 +259,9 @@ func (r *release) describe(private *stac.Object, at map[string]string) (document
 	}
 	parts, _, err := facts.Describe(private)
 	for _, part := range parts {
+		if part.Path == stac.CollectionFile {
+			part.Doc = part.Doc.Unless(r.target.Doc)
+		}
 		documents = append(documents, remote.Document{Name: part.Path, Data: part.Doc.Bytes()})
 	}
 	return documents, r.logWith(entry), err

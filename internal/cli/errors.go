@@ -47,6 +47,7 @@ func describe(err error) failure {
 		// Projects and collections.
 		{errors.Is(err, project.ErrNoProject), "NotACatalogError", "", exitFailed},
 		{errors.Is(err, project.ErrExists), "CatalogAlreadyExistsError", "PRTLN-CAT001", exitFailed},
+		{errors.Is(err, project.ErrLicense), "MissingLicenseError", "PRTLN-VAL004", exitFailed},
 		{errors.Is(err, project.ErrChangedElsewhere), "ChangedElsewhereError", "", exitFailed},
 		{errors.Is(err, project.ErrUnrecorded), "UnrecordedChangesError", "", exitFailed},
 		{is[*project.STACError](err), "InvalidSTACError", "", exitFailed},

@@ -1,6 +1,8 @@
 package stac
 
 import (
+	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 )
@@ -38,40 +40,98 @@ func Hrefs(doc *Object, rel string) (hrefs []string) {
 	return hrefs
 }
 
-// adopted starts the memo's key for a member that came from a remote.
-const adopted = "remote:"
+// The memo holds the project's words as they were when it last pushed to or pulled from each
+// remote. One that differs from that has been edited here.
+const (
+	sharedWith = "shared:" // and the remote's name
+	lastPulled = "shared"  // stands in for a remote that is new, such as the bucket behind a website
+	adopted    = "remote:" // and the name of a member, for its value when it came from a remote
+)
 
-// KeepNewer takes the published words where the project's are only an earlier copy of them.
-func KeepNewer(doc, public *Object, memo Memo) {
-	for _, key := range []string{"title", "description", "license", "keywords", "providers"} {
-		if doc.Has(key) && public.Has(key) && sameJSON(doc.values[key], memo[adopted+key]) {
-			doc.setRaw(key, public.values[key])
-		}
+func (m Memo) base(remote string) (base words, known bool) {
+	text, known := m[sharedWith+remote]
+	if !known {
+		text, known = m[lastPulled]
+	}
+	base = words{}
+	_ = json.Unmarshal(text, &base) // a damaged memo remembers nothing
+	return base, known
+}
+
+// Pushed notes that a document, as it was before [KeepNewer], has been published.
+func (m Memo) Pushed(remote string, doc *Object) { m[sharedWith+remote] = encode(wordsOf(doc)) }
+
+// KeepNewer returns the project's document with the published words wherever its own have not been
+// edited since it last pushed or pulled.
+func KeepNewer(doc, public *Object, memo Memo, remote string) *Object {
+	merged := doc.Clone()
+	if base, known := memo.base(remote); known && len(public.keys) > 0 {
+		theirs := wordsOf(public)
+		merged.take(wordsOf(doc).unedited(base, theirs), theirs)
+	}
+	return merged
+}
+
+// KeepColumns takes the list of columns that was published for the same rows. A clone's own has one
+// more: the box that publishing added.
+func KeepColumns(doc, public *Object) {
+	if doc.Has("table:columns") && public.Has("table:columns") {
+		ours, theirs := wordsOf(doc), wordsOf(public)
+		doc.setRaw("table:columns", public.values["table:columns"])
+		doc.take(ours.unedited(ours, theirs), ours)
 	}
 }
 
+// Unless returns the published document if it says the same as this one in another order, and else this one.
+func (o *Object) Unless(public *Object) *Object {
+	sorted := func(doc *Object) *Object {
+		doc = doc.Clone()
+		doc.setLinks(slices.SortedFunc(slices.Values(doc.links), func(a, b link) int {
+			return cmp.Or(strings.Compare(a.Rel, b.Rel), strings.Compare(a.Href, b.Href))
+		}))
+		return doc
+	}
+	if len(Differences(sorted(o), sorted(public))) == 0 {
+		return public
+	}
+	return o
+}
+
 // Adopt copies what a published document says into the project's, but for what has been edited here.
-// The memo remembers what came from there. Files names the tracked files, whose entries a new document takes too.
-func Adopt(doc, public *Object, memo Memo, files []string) {
-	isNew := len(doc.keys) == 0
+// Files names the tracked files, whose entries a new document takes too.
+func Adopt(doc, public *Object, memo Memo, remote string, files []string) {
+	isNew, theirs := len(doc.keys) == 0, wordsOf(public)
+	base, _ := memo.base(remote)
+	unedited := wordsOf(doc).unedited(base, theirs)
 	for _, key := range public.keys {
 		if slices.Contains([]string{"links", "assets", "version", "updated"}, key) || strings.HasPrefix(key, "iceberg:") {
 			continue
 		}
-		if last := adopted + key; !doc.Has(key) || sameJSON(doc.values[key], memo[last]) {
+		last := adopted + key
+		if isWord(key) && slices.Contains(unedited, "member:"+key) || !isWord(key) && (!doc.Has(key) || sameJSON(doc.values[key], memo[last])) {
 			doc.setRaw(key, public.values[key])
 			memo[last] = public.values[key]
 		}
 	}
-	web := public.Clone()
-	web.keepPublicLinks(func(string) bool { return false })
-	for _, l := range web.links {
-		if !slices.Contains(Hrefs(doc, l.Rel), l.Href) {
-			doc.addLink(l)
+	if isNew {
+		adoptAssets(doc, public, files)
+	}
+	if len(public.keys) == 0 {
+		return
+	}
+	doc.take(unedited, theirs)
+	now := wordsOf(doc)
+	for _, key := range unedited {
+		if delete(base, key); now[key] != nil {
+			base[key] = now[key]
 		}
 	}
+	memo[sharedWith+remote], memo[lastPulled] = encode(base), encode(base)
+}
+
+func adoptAssets(doc, public *Object, files []string) {
 	var there, assets Object
-	if !isNew || public.Get("assets", &there) != nil || len(there.keys) == 0 {
+	if public.Get("assets", &there) != nil || len(there.keys) == 0 {
 		return
 	}
 	for _, key := range there.keys {

@@ -83,6 +83,14 @@ type Memo map[string]json.RawMessage
 func (c Collection) Apply(doc *Object, memo Memo) error {
 	doc.Default("type", "Collection")
 	doc.Default("id", c.ID)
+	if was := doc.Text("iceberg:table_id"); c.Iceberg != nil && was != "" && was != c.Iceberg.TableID { // the folder was renamed or copied
+		for _, key := range []string{"title", "description"} {
+			if doc.Text(key) == Title(doc.Text("id")) {
+				doc.Set(key, Title(c.ID))
+			}
+		}
+		doc.Set("id", c.ID)
+	}
 	doc.Default("stac_version", version)
 	doc.Default("stac_extensions", []string{})
 	c.describe(doc, memo)
@@ -98,21 +106,23 @@ func (c Collection) Apply(doc *Object, memo Memo) error {
 func (c Collection) describe(doc *Object, memo Memo) {
 	derived := Title(c.ID)
 	title := cmp.Or(c.About.Title, derived)
-	offer := func(key string, value, placeholder any) {
+	offer := func(key string, given bool, value, placeholder any) {
 		old := doc.values[key]
-		if old == nil || c.About.Overwrite || sameJSON(old, memo[key]) || sameJSON(old, encode(placeholder)) {
+		// What Firn wrote and a pull then replaced gives way when metadata.yaml changes again.
+		overtaken := given && memo[key] != nil && sameJSON(old, memo[adopted+key]) && !sameJSON(encode(value), memo[key])
+		if old == nil || overtaken || c.About.Overwrite || sameJSON(old, memo[key]) || sameJSON(old, encode(placeholder)) {
 			doc.Set(key, value)
 			memo[key] = doc.values[key]
 		}
 	}
-	offer("title", title, derived)
-	offer("description", cmp.Or(c.About.Description, title), derived)
-	offer("license", cmp.Or(c.About.License, "other"), "other")
+	offer("title", c.About.Title != "", title, derived)
+	offer("description", c.About.Description != "", cmp.Or(c.About.Description, title), derived)
+	offer("license", c.About.License != "", cmp.Or(c.About.License, otherLicense), otherLicense)
 	if len(c.About.Keywords) > 0 {
-		offer("keywords", c.About.Keywords, nil)
+		offer("keywords", true, c.About.Keywords, nil)
 	}
 	if len(c.About.Providers) > 0 {
-		offer("providers", c.About.Providers, nil)
+		offer("providers", true, c.About.Providers, nil)
 	}
 }
 

@@ -27,7 +27,8 @@ func (c Credits) Or(above Credits) Credits {
 	}
 }
 
-func (c Credits) apply(doc *Object) {
+// Apply writes the credits into a document that is to be published.
+func (c Credits) Apply(doc *Object) {
 	issues, _ := c.KnownIssues.(string)
 	if list, ok := c.KnownIssues.([]any); ok {
 		for _, issue := range list {
@@ -75,8 +76,8 @@ func Missing(doc *Object) (wanted []string) {
 		}
 	}
 	hosts, license := providersWith(doc, "host"), doc.Text("license")
-	want(license == "other" && doc.findLink("license") < 0 || license == "proprietary" || strings.Contains(license, " "),
-		`license (an SPDX id such as CC-BY-4.0, or "other" with a license_url)`)
+	official, _ := License(license, doc.findLink("license") >= 0)
+	want(license != official, `license (an SPDX id such as CC-BY-4.0, or "other" with a license_url)`)
 	want(len(providersWith(doc, "producer")) == 0, "providers (one with the role producer)")
 	want(len(hosts) != 1 || hosts[0].URL+hosts[0].Email == "", "providers (exactly one with the role host, and a url or email)")
 	want(isMirror(doc) && doc.findLink("via") < 0, "source_url (because the host is not the producer)")

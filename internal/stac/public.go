@@ -40,7 +40,6 @@ type PublicAsset struct {
 type Public struct {
 	ID, Version string
 	Created     time.Time
-	Credits     Credits
 	Assets      []PublicAsset
 	// Items holds the project's own item for a raster, by the raster's path, if it has one.
 	Items map[string]*Object
@@ -69,7 +68,6 @@ func (p Public) Describe(private *Object) (parts []Part, dropped []string, err e
 	doc.Set("updated", p.Created.UTC().Format(time.RFC3339))
 	doc.declare(extensionsHome+"version/", "v1.2.0")
 	doc.declare(extensionsHome+"file/", "v2.1.0")
-	p.Credits.apply(doc)
 
 	var old, assets Object
 	if err := doc.Get("assets", &old); err != nil {
