@@ -196,7 +196,7 @@ func setProperties(txn *lake.Txn, props map[string]string, derived layout.Derive
 		name, perColumn := percolumn.Column(key)
 		_, kept := props[key]
 		_, exists := txn.Metadata().CurrentSchema().FindFieldByName(name)
-		if perColumn && !(kept && exists) {
+		if perColumn && (!kept || !exists) {
 			delete(props, key)
 			stale = append(stale, key)
 		}
