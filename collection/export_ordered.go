@@ -9,29 +9,28 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/layout"
-	"github.com/firn/firn/internal/parallel"
 )
 
 // runOrdered sorts again, because a table is in order only within each file, and working files not at all.
 func (s *Selection) runOrdered(ctx context.Context, w *parquetWriter, memory int64) (int64, error) {
-	schema := arrow.NewSchema(w.fields, nil)
-	sorter := layout.NewSorter(schema, w.geo, memory/3)
+	sorter, err := layout.NewSorter(w.schema(), w.geo, memory/3)
+	if err != nil {
+		return 0, err
+	}
 	defer sorter.Close()
 	rows, err := s.run(ctx, w.fields, batchSink(func(batch arrow.RecordBatch) error {
-		return sorter.Add(ctx, "", array.NewRecordBatch(schema, batch.Columns(), batch.NumRows()))
+		batch, err := w.asWritten(batch)
+		if err != nil {
+			return err
+		}
+		return sorter.Add(ctx, "", batch)
 	}))
 	if err != nil {
 		return 0, err
 	}
-	w.groupBytes = 0 // the sorter has chosen the row groups, so none waits for more
-	return rows, parallel.InOrder(ctx, func(submit func(parallel.Task[step]) error) error {
-		return sorter.Groups(ctx, "", func(group func() arrow.RecordBatch) error {
-			return submit(func() (step, error) { return w.prepare(group()) })
-		})
-	}, func(write step) error { return write() })
+	return rows, sorter.Groups(ctx, "", w.file.Append)
 }
 
 // Fingerprint returns a text that is the same in two versions only if an export of the asset, or

@@ -39,8 +39,9 @@ type parquetWriter struct {
 
 	// Small batches wait, so that a sparse selection does not make tiny row groups.
 	waiting      []arrow.RecordBatch
-	waitingBytes int64
-	groupBytes   int64
+	waitingBytes int
+	groupRows    int
+	groupBytes   int
 }
 
 type geometrySummary struct {
@@ -53,7 +54,8 @@ func newParquetWriter(out io.Writer, shape rowShape, covering bool) (*parquetWri
 	if err != nil {
 		return nil, err
 	}
-	w := &parquetWriter{rowShape: shape, groupBytes: int64(pq.GroupBytes(restored))}
+	w := &parquetWriter{rowShape: shape}
+	w.groupRows, w.groupBytes = pq.GroupSize(restored)
 	w.original = columns.MapFields(restored.Fields(), func(field arrow.Field) arrow.Field {
 		field.Metadata = arrow.Metadata{}
 		return field
@@ -71,7 +73,7 @@ func newParquetWriter(out io.Writer, shape rowShape, covering bool) (*parquetWri
 	if w.stored, err = pq.NewLayout(shape.fields); err != nil {
 		return nil, err
 	}
-	w.file, err = pq.NewWriter(out, arrow.NewSchema(columns.MapFields(w.original, asParquetHolds), nil))
+	w.file, err = pq.NewWriter(out, w.schema())
 	return w, err
 }
 
@@ -99,15 +101,26 @@ func coveringField(name string) arrow.Field {
 	return arrow.Field{Name: name, Type: arrow.StructOf(sides...), Nullable: true}
 }
 
-func (w *parquetWriter) prepare(batch arrow.RecordBatch) (step, error) {
+// schema is that of the file.
+func (w *parquetWriter) schema() *arrow.Schema {
+	return arrow.NewSchema(columns.MapFields(w.original, asParquetHolds), nil)
+}
+
+// asWritten measures a batch, and gives it the file's columns.
+func (w *parquetWriter) asWritten(batch arrow.RecordBatch) (arrow.RecordBatch, error) {
 	boxes, err := w.measure(batch)
 	if err != nil {
 		return nil, err
 	}
-	if batch, err = finalColumns(batch, w.covering, boxes); err != nil {
+	return finalColumns(batch, w.covering, boxes)
+}
+
+func (w *parquetWriter) prepare(batch arrow.RecordBatch) (step, error) {
+	batch, err := w.asWritten(batch)
+	if err != nil {
 		return nil, err
 	}
-	if size := int64(array.RecordToStructArray(batch).Data().SizeInBytes()); size < w.groupBytes/2 && batch.NumRows() < pq.GroupRows/2 {
+	if size := int(array.RecordToStructArray(batch).Data().SizeInBytes()); size < w.groupBytes/2 && int(batch.NumRows()) < w.groupRows/2 {
 		return func() error {
 			w.waiting = append(w.waiting, batch)
 			if w.waitingBytes += size; w.waitingBytes < w.groupBytes {

@@ -82,7 +82,7 @@ func (d *description) readRows(ctx context.Context, in *input, progress func(str
 		found.Types, found.Box = nil, nil
 	}
 	var mu sync.Mutex
-	err = in.source.Read(ctx, func(batch arrow.RecordBatch) error {
+	err = in.source.Lend(ctx, func(batch arrow.RecordBatch) error {
 		part, err := measure(batch, primary)
 		if err != nil {
 			return fmt.Errorf("%s: %w", in.Path, err)

@@ -152,10 +152,11 @@ func (in *input) hasColumn(dotted string) bool {
 	return in.source != nil && has(in.source.Schema.Fields(), dotted)
 }
 
-// eachBatch gives the file's rows in the table's columns. Names holds the file's name for each field id.
-func (in *input) eachBatch(ctx context.Context, schema *arrow.Schema, names map[int]string, emit func(arrow.RecordBatch) error) error {
+// eachBatch gives the rows that one of the source's readers does in the table's columns. Names
+// holds the file's name for each field id.
+func (in *input) eachBatch(ctx context.Context, read source.Reader, schema *arrow.Schema, names map[int]string, emit func(arrow.RecordBatch) error) error {
 	match := func(have, want arrow.Field) bool { return names[columns.FieldID(want)] == have.Name }
-	return in.source.Read(ctx, func(batch arrow.RecordBatch) error {
+	return read(ctx, func(batch arrow.RecordBatch) error {
 		batch, err := columns.Conform(batch, schema, match)
 		if err == nil {
 			err = emit(batch)
@@ -169,7 +170,7 @@ func (in *input) eachBatch(ctx context.Context, schema *arrow.Schema, names map[
 
 // readInto hands the file's rows to the sorter.
 func (in *input) readInto(ctx context.Context, sorter *layout.Sorter, names map[int]string, progress func(rows int64)) (rowSummary, error) {
-	err := in.eachBatch(ctx, sorter.Schema(), names, func(batch arrow.RecordBatch) error {
+	err := in.eachBatch(ctx, in.source.Lend, sorter.Schema(), names, func(batch arrow.RecordBatch) error {
 		if err := columns.CheckRequired(batch); err != nil {
 			return err
 		}

@@ -192,7 +192,7 @@ func (in *input) countRows(ctx context.Context) (int64, error) {
 		return in.source.Rows, nil
 	}
 	var rows atomic.Int64
-	err := in.source.Read(ctx, func(batch arrow.RecordBatch) error { rows.Add(batch.NumRows()); return nil })
+	err := in.source.Lend(ctx, func(batch arrow.RecordBatch) error { rows.Add(batch.NumRows()); return nil })
 	return rows.Load(), err
 }
 
@@ -201,12 +201,15 @@ func (in *input) countRows(ctx context.Context) (int64, error) {
 func (b *Iceberg) sampleWidth(ctx context.Context, e *evolution, rows int64) (int, error) {
 	const mostFiles, mostRows = 64, 4_000_000
 	user := e.userSchema()
-	sorter := b.newSorter(user, e.record.geoMetadata(user))
+	sorter, err := b.newSorter(user, e.record.geoMetadata(user))
+	if err != nil {
+		return 0, err
+	}
 	defer sorter.Close()
 	enough := errors.New("enough")
 	for files := range slices.Chunk(e.bindings, (len(e.bindings)+mostFiles-1)/mostFiles) {
 		var seen atomic.Int64
-		err := files[0].eachBatch(ctx, sorter.Schema(), files[0].fieldNames(), func(batch arrow.RecordBatch) error {
+		err := files[0].eachBatch(ctx, files[0].source.Lend, sorter.Schema(), files[0].fieldNames(), func(batch arrow.RecordBatch) error {
 			if err := sorter.Survey(batch); err != nil {
 				return err
 			}

@@ -306,7 +306,7 @@ func (r *rowSet) readFiles(ctx context.Context, emit func(arrow.RecordBatch) err
 	schema := columns.ArrowSchema(r.view.Schema)
 	var mu sync.Mutex
 	for _, b := range r.files {
-		err := b.eachBatch(ctx, schema, b.fieldNames(), func(batch arrow.RecordBatch) error {
+		err := b.eachBatch(ctx, b.source.Read, schema, b.fieldNames(), func(batch arrow.RecordBatch) error {
 			if batch.NumRows() == 0 {
 				return nil
 			}

@@ -75,7 +75,10 @@ func (b *Iceberg) Stage(ctx context.Context, plan *Plan, keys []string, progress
 	if err != nil {
 		return nil, err
 	}
-	sorter := b.newSorter(visibleSchema(plan.Table.Schema, append(to.Derived.IDs(), plan.Table.Retired...)), plan.Table.Geo)
+	sorter, err := b.newSorter(visibleSchema(plan.Table.Schema, append(to.Derived.IDs(), plan.Table.Retired...)), plan.Table.Geo)
+	if err != nil {
+		return nil, err
+	}
 	defer sorter.Close()
 	stage = &Stage{Plan: plan.ID, Started: time.Now().UTC(), Assets: map[string]StagedAsset{}}
 	reading := counter(progress, "reading", 0)

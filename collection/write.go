@@ -43,7 +43,10 @@ var errMisfit = errors.New("the table's columns or layout have changed")
 // write stages the schema and layout, enters the inputs in the record, and returns the data files to add.
 func (p *publishing) write(ctx context.Context, txn *lake.Txn, e *evolution, inputs []*input, files *existing) ([]iceberg.DataFile, error) {
 	user := e.userSchema()
-	sorter := p.backend.newSorter(user, e.record.geoMetadata(user))
+	sorter, err := p.backend.newSorter(user, e.record.geoMetadata(user))
+	if err != nil {
+		return nil, err
+	}
 	defer sorter.Close()
 	w, fresh := p.written, p.written == nil
 	var reusedRows int64
@@ -118,7 +121,7 @@ func (p *publishing) write(ctx context.Context, txn *lake.Txn, e *evolution, inp
 	return added, w.enter(e, p.id, inputs)
 }
 
-func (b *Iceberg) newSorter(user *iceberg.Schema, meta *geo.Metadata) *layout.Sorter {
+func (b *Iceberg) newSorter(user *iceberg.Schema, meta *geo.Metadata) (*layout.Sorter, error) {
 	// The other half of the budget is for the readers, the encoders and the garbage collector.
 	return layout.NewSorter(columns.ArrowSchema(user), meta, b.opts.memory()/2)
 }

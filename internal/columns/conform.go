@@ -45,11 +45,7 @@ func ConformFilled(batch arrow.RecordBatch, target *arrow.Schema, match Match, f
 	if err != nil {
 		return nil, fmt.Errorf("column %w", err)
 	}
-	arrays := make([]arrow.Array, len(shaped))
-	for i, data := range shaped {
-		arrays[i] = array.MakeFromData(data)
-	}
-	return array.NewRecordBatch(target, arrays, batch.NumRows()), nil
+	return NewBatch(target, shaped, int(batch.NumRows())), nil
 }
 
 // Convert is [Conform] for one column, matching nested fields by name.
@@ -110,6 +106,8 @@ func (s shaper) absent(field arrow.Field, rows int) (arrow.ArrayData, error) {
 func (s shaper) convert(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
 	from := data.DataType()
 	switch {
+	case from.ID() == arrow.DICTIONARY:
+		return s.convertCoded(data, to)
 	case from.ID() == arrow.STRUCT && to.ID() == arrow.STRUCT:
 		children, err := s.fields(Children(from), data.Children(), Children(to), data.Offset()+data.Len())
 		if err != nil {
@@ -144,7 +142,7 @@ func (s shaper) convert(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayDat
 }
 
 func retype(data arrow.ArrayData, to arrow.DataType, children ...arrow.ArrayData) arrow.ArrayData {
-	return array.NewData(to, data.Len(), data.Buffers(), children, data.NullN(), data.Offset())
+	return array.NewData(Holding(to, children), data.Len(), data.Buffers(), children, data.NullN(), data.Offset())
 }
 
 // sameLayout reports whether every value of one type is, byte for byte, a value of the other.

@@ -161,7 +161,7 @@ func (g *RowGroup) readStored(ctx context.Context, schema *arrow.Schema, emit fu
 	withIDs := arrow.NewSchema(fields, nil)
 	var emitErr error
 	err := g.fetch(wanted, func(r io.ReaderAt) error {
-		return f.parquet.ReadRowGroup(ctx, r, g.index, wanted, nil, func(batch arrow.RecordBatch) (err error) {
+		return f.parquet.ReadRowGroup(ctx, r, g.index, wanted, func(batch arrow.RecordBatch) (err error) {
 			if f.mapped {
 				if batch, err = columns.Conform(batch, withIDs, columns.ByName); err != nil {
 					return err

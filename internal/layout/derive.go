@@ -1,15 +1,13 @@
 package layout
 
 import (
+	"encoding/binary"
 	"maps"
+	"math"
+	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-
-	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/leaf"
 )
 
 // Derived holds the field ids of the columns that are added to a table's rows. Zero is none.
@@ -40,86 +38,97 @@ func (d Derived) Equal(other Derived) bool {
 	return d.Asset == other.Asset && d.From == other.From && d.Box == other.Box && maps.Equal(d.Geohash, other.Geohash)
 }
 
-// complete returns a group's rows in the table's whole schema.
-func (s *Sorter) complete(mem *arena, g *group, key string, schema *arrow.Schema, derived Derived) (arrow.RecordBatch, error) {
-	rows, own := len(g.refs), g.columns(mem)
-	byID := make(map[int]arrow.Array, schema.NumFields())
-	for i, column := range own {
-		byID[columns.FieldID(s.schema.Field(i))] = column
+// derive adds the fills of the derived columns that the table has and the rows allow, and returns those columns.
+func (c *completion) derive(d Derived, at map[int]int) (derived []int) {
+	if column, has := at[d.Asset]; has {
+		derived = append(derived, column)
+		c.fills = append(c.fills, func(made []leaf.Column, rows groupRows) {
+			resetTexts(&made[column])
+			appendTexts(&made[column], rows.key, len(rows.positions))
+		})
 	}
-	byID[derived.Asset] = textColumn(mem, rows, len(key), func(int) string { return key })
-	if len(s.geometries) > 0 {
-		primary := s.geometries[0]
-		for i, column := range boxColumns(mem, own[primary.index].(*array.Binary), primary.IsSpherical()) {
-			byID[derived.Box[i]] = column
+	for length, id := range d.Geohash {
+		if column, has := at[id]; has && c.located() {
+			derived = append(derived, column)
+			c.fills = append(c.fills, func(made []leaf.Column, rows groupRows) { fillGeohashes(&made[column], rows.positions, length) })
 		}
 	}
-	if s.located() {
-		for length, id := range derived.Geohash {
-			text := ""
-			byID[id] = textColumn(mem, rows, length, func(row int) string {
-				if row == 0 || g.positions[row]>>geo.CellShift != g.positions[row-1]>>geo.CellShift {
-					text = geohash(g.positions[row], length)
-				}
-				return text
-			})
+	if len(c.geometries) == 0 {
+		return derived
+	}
+	primary := c.geometries[0]
+	geometry := c.stored.ColumnIndexByNode(c.stored.Root().Field(primary.index))
+	var sides [4]int
+	for i, id := range d.Box {
+		var has bool
+		if sides[i], has = at[id]; !has {
+			return derived
 		}
 	}
-	// The table's structs may have their members in another order, and retired ones among them.
-	var fields []arrow.Field
-	var have []arrow.Array
-	for _, field := range schema.Fields() {
-		if column := byID[columns.FieldID(field)]; column != nil {
-			field.Type = column.DataType()
-			fields, have = append(fields, field), append(have, column)
-		}
-	}
-	return columns.Conform(array.NewRecordBatch(arrow.NewSchema(fields, nil), have, int64(rows)), schema, columns.ByID)
+	c.fills = append(c.fills, func(made []leaf.Column, rows groupRows) {
+		fillBoxes([4]*leaf.Column{&made[sides[0]], &made[sides[1]], &made[sides[2]], &made[sides[3]]}, &rows.held[geometry], primary.IsSpherical())
+	})
+	return append(derived, sides[:]...)
 }
 
-// textColumn builds a column of texts of one length, or null where the text is empty.
-func textColumn(mem *arena, rows, length int, textOf func(row int) string) arrow.Array {
-	valid, offsets, values := mem.take((rows+7)/8), arrow.GetData[int32](mem.take(4*(rows+1))), mem.take(rows * length)[:0]
-	nulls := 0
-	offsets[0] = 0
-	for row := range rows {
-		text := textOf(row)
-		if bitutil.SetBitTo(valid, row, text != ""); text == "" {
-			nulls++
-		}
-		values = append(values, text...)
-		offsets[row+1] = int32(len(values))
-	}
-	return newColumn(arrow.BinaryTypes.String, rows, nulls, valid, arrow.GetBytes(offsets), values)
+func resetTexts(to *leaf.Column) {
+	to.Reset()
+	to.Dictionary.Reset()
 }
 
-// boxColumns scans the geometries again, while they are in the cache, rather than carry 32 bytes
+// appendTexts adds so many rows of a text, or of nulls if it is empty.
+func appendTexts(to *leaf.Column, text string, rows int) {
+	tag := uint16(0)
+	if text != "" {
+		to.Dictionary.Append([]byte(text))
+		tag = to.Literal + uint16(to.Dictionary.Len())
+	}
+	var tags []uint16
+	to.Tags, tags = leaf.Extend(to.Tags, rows)
+	leaf.Fill(tags, tag)
+}
+
+// fillGeohashes relies on the curve finishing each cell before it starts the next.
+func fillGeohashes(to *leaf.Column, positions []uint64, length int) {
+	resetTexts(to)
+	for len(positions) > 0 {
+		text, rows := geohash(positions[0], length), 0
+		for rows < len(positions) && geohash(positions[rows], length) == text {
+			rows += inSameCell(positions[rows:])
+		}
+		appendTexts(to, text, rows)
+		positions = positions[rows:]
+	}
+}
+
+func inSameCell(positions []uint64) int {
+	rows, _ := slices.BinarySearch(positions, (positions[0]>>geo.CellShift+1)<<geo.CellShift)
+	return rows
+}
+
+// fillBoxes scans the geometries again, while they are in the cache, rather than carry 40 bytes
 // a row through the sort.
-func boxColumns(mem *arena, geometries *array.Binary, spherical bool) (boxes [4]arrow.Array) {
-	rows, nulls := geometries.Len(), 0
-	valid := mem.take((rows + 7) / 8)
-	var sides [4][]float64
-	for i := range sides {
-		sides[i] = arrow.GetData[float64](mem.take(8 * rows))
+func fillBoxes(sides [4]*leaf.Column, geometries *leaf.Column, spherical bool) {
+	rows := len(geometries.Tags)
+	for _, side := range sides {
+		side.Tags, side.Literals.Data = leaf.Resized(side.Tags, rows), leaf.Resized(side.Literals.Data, 8*rows)
 	}
-	for row := range rows {
-		box, err := geo.Bounds(geometries.Value(row), spherical)
-		found := geometries.IsValid(row) && err == nil && !box.IsEmpty()
-		if bitutil.SetBitTo(valid, row, found); !found {
-			nulls++
+	next, found := 0, 0
+	for row, tag := range geometries.Tags {
+		if sides[0].Tags[row] = 0; tag != geometries.Literal {
+			continue
 		}
-		sides[0][row], sides[1][row], sides[2][row], sides[3][row] = box.XMin, box.YMin, box.XMax, box.YMax
+		box, err := geo.Bounds(geometries.Literals.At(next), spherical)
+		if next++; err != nil || box.IsEmpty() {
+			continue
+		}
+		for i, value := range [...]float64{box.XMin, box.YMin, box.XMax, box.YMax} {
+			binary.LittleEndian.PutUint64(sides[i].Literals.Data[8*found:], math.Float64bits(value))
+		}
+		sides[0].Tags[row], found = sides[0].Literal, found+1
 	}
-	for i, side := range sides {
-		boxes[i] = newColumn(arrow.PrimitiveTypes.Float64, rows, nulls, valid, arrow.GetBytes(side))
+	for _, side := range sides {
+		copy(side.Tags, sides[0].Tags)
+		side.Literals.Data = side.Literals.Data[:8*found]
 	}
-	return boxes
-}
-
-func newColumn(dataType arrow.DataType, rows, nulls int, parts ...[]byte) arrow.Array {
-	buffers := make([]*memory.Buffer, len(parts))
-	for i, part := range parts {
-		buffers[i] = memory.NewBufferBytes(part)
-	}
-	return array.MakeFromData(array.NewData(dataType, rows, buffers, nil, nulls, 0))
 }

@@ -1,105 +1,70 @@
 package layout
 
 import (
-	"sync/atomic"
+	"sync"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
-	"github.com/firn/firn/internal/pq"
+	"github.com/firn/firn/internal/leaf"
 )
 
-// block is a batch whose rows are waiting to be put in order.
-type block struct {
-	arrow.RecordBatch
-	bytes int64
-	// meanBytes is the size of a row. Where the primary geometries differ widely in size it leaves
-	// them out, and geometry holds their offsets; looking each one up is a cache miss.
-	meanBytes int
-	geometry  []int32
-	// index is the block's place in the group that last took a row of it.
-	group uint64
-	index uint32
-}
+// visitor is given rows in order.
+type visitor func(record []byte, position uint64) error
 
-func (s *Sorter) newBlock(batch arrow.RecordBatch) *block {
-	batch.Retain()
-	b := &block{RecordBatch: batch}
-	for _, column := range batch.Columns() {
-		b.bytes += dataBytes(column.Data())
-	}
-	rows := max(int(batch.NumRows()), 1)
-	if b.meanBytes = int(b.bytes) / rows; len(s.geometries) == 0 {
-		return b
-	}
-	offsets := batch.Column(s.geometries[0].index).(*array.Binary).ValueOffsets()
-	for row := range len(offsets) - 1 {
-		if int(offsets[row+1]-offsets[row]) > 4*b.meanBytes {
-			b.geometry, b.meanBytes = offsets, b.meanBytes-int(offsets[rows]-offsets[0])/rows
-			break
-		}
-	}
-	return b
-}
-
-func dataBytes(data arrow.ArrayData) (size int64) {
-	for _, buffer := range data.Buffers() {
-		if buffer != nil {
-			size += int64(buffer.Len())
-		}
-	}
-	for _, child := range data.Children() {
-		size += dataBytes(child)
-	}
-	return size
-}
-
-func (b *block) rowBytes(row uint32) int {
-	if b.geometry == nil {
-		return b.meanBytes
-	}
-	return b.meanBytes + int(b.geometry[row+1]-b.geometry[row])
-}
-
-// group names the rows of one row group, in order, wherever they are.
+// group is some rows that follow each other on the curve, wherever their records are.
 type group struct {
-	id        uint64
-	blocks    []*block
-	refs      []ref
+	records   [][]byte
 	positions []uint64
 	bytes     int
 }
 
-var groupIDs atomic.Uint64
+var groups = sync.Pool{New: func() any { return new(group) }}
 
-// next starts the group that follows this one, with room for as many rows.
-func (g *group) next() *group {
-	room := len(g.refs) + len(g.refs)/8
-	return &group{refs: make([]ref, 0, room), positions: make([]uint64, 0, room)}
+func (g *group) release() {
+	clear(g.records)
+	g.records, g.positions, g.bytes = g.records[:0], g.positions[:0], 0
+	groups.Put(g)
 }
 
-func (g *group) add(from *block, row uint32, position uint64) {
-	if g.id == 0 {
-		g.id = groupIDs.Add(1)
-	}
-	if from.group != g.id {
-		from.group, from.index, g.blocks = g.id, uint32(len(g.blocks)), append(g.blocks, from)
-	}
-	g.refs, g.positions = append(g.refs, ref{from.index, row}), append(g.positions, position)
-	g.bytes += from.rowBytes(row)
+// cutter cuts sorted rows into groups, and hands each over once it has so many rows or bytes.
+type cutter struct {
+	rows, bytes int
+	emit        func(*group) error
+	open        *group // nil between groups
 }
 
-func (s *Sorter) isFull(g *group) bool { return len(g.refs) >= pq.GroupRows || g.bytes >= s.groupBytes }
-
-// columns copies the rows together.
-func (g *group) columns(from *arena) []arrow.Array {
-	columns := make([]arrow.Array, g.blocks[0].NumCols())
-	sources := make([]arrow.ArrayData, len(g.blocks))
-	for c := range columns {
-		for i, b := range g.blocks {
-			sources[i] = b.Column(c).Data()
-		}
-		columns[c] = array.MakeFromData(gather(from, sources, g.refs))
+func (c *cutter) add(record []byte, position uint64) error {
+	if c.open == nil {
+		c.open = groups.Get().(*group)
 	}
-	return columns
+	g := c.open
+	g.records, g.positions, g.bytes = append(g.records, record), append(g.positions, position), g.bytes+len(record)
+	if len(g.records) < c.rows && g.bytes < c.bytes {
+		return nil
+	}
+	return c.flush()
+}
+
+func (c *cutter) flush() error {
+	g := c.open
+	if g == nil {
+		return nil
+	}
+	c.open = nil
+	return c.emit(g)
+}
+
+// unpacked is a group's rows as columns, in memory that serves one group after another.
+type unpacked struct {
+	held []leaf.Column // those of the sorter's schema
+	made []leaf.Column // the table's others
+}
+
+// unpack returns the group's columns. Put them back in s.unpacked.
+func (s *Sorter) unpack(g *group) *unpacked {
+	u, ok := s.unpacked.Get().(*unpacked)
+	if !ok {
+		u = &unpacked{held: leaf.NewColumns(s.stored)}
+		s.dictionaries.Lend(u.held)
+	}
+	leaf.Unpack(g.records, u.held)
+	return u
 }

@@ -3,10 +3,8 @@ package layout
 import (
 	"context"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/parallel"
 	"github.com/firn/firn/internal/pq"
 )
 
@@ -14,54 +12,51 @@ import (
 // So rows that need more than fewGroups row groups get at least manyGroups.
 const fewGroups, manyGroups = 3, 16
 
-// Groups cuts an asset's sorted rows into the row groups of one file. It is called once, in place
-// of [Sorter.Write]. Each group's rows function copies them together, on any goroutine.
-func (s *Sorter) Groups(ctx context.Context, key string, emit func(rows func() arrow.RecordBatch) error) error {
+// Groups encodes an asset's sorted rows as the row groups of one file, with no derived columns. It
+// is called once, in place of [Sorter.Write].
+func (s *Sorter) Groups(ctx context.Context, key string, emit func(*pq.Group) error) error {
 	s.sortHeld(0)
-	a, most := s.asset(key), int64(pq.GroupRows)
-	if a.Rows > fewGroups*pq.GroupRows || s.taken > fewGroups*int64(s.groupBytes) {
-		most = max(a.Rows/manyGroups, 1)
-	}
-	g := &group{}
-	flush := func() error {
-		full := g
-		g = &group{}
-		return emit(func() arrow.RecordBatch {
-			return array.NewRecordBatch(s.schema, full.columns(new(arena)), int64(len(full.refs)))
+	a := s.asset(key)
+	return parallel.InOrder(ctx, func(submit func(parallel.Task[*pq.Group]) error) error {
+		groups := s.newCutter(func(g *group) error {
+			return submit(func() (*pq.Group, error) {
+				defer g.release()
+				u := s.unpack(g)
+				defer s.unpacked.Put(u)
+				return pq.EncodeColumns(s.stored, u.held, len(g.records))
+			})
 		})
-	}
-	add := func(from *block, row uint32) error {
-		if g.add(from, row, 0); s.isFull(g) || int64(len(g.refs)) >= most {
-			return flush()
+		if a.Rows > fewGroups*int64(groups.rows) || s.taken > fewGroups*int64(groups.bytes) {
+			groups.rows = min(groups.rows, max(int(a.Rows/manyGroups), 1))
 		}
-		return nil
-	}
+		return s.cutWithBoxes(ctx, a, groups)
+	}, emit)
+}
 
-	// A row group of only null geometries would have no box in its statistics, and readers then
-	// trust none. So the last rows that have a place are kept back, to start each such group.
-	type spare struct {
-		from *block
-		row  uint32
-	}
-	var spares []spare
+// cutWithBoxes keeps back the last rows that have a place, to start each group of those with none.
+// A row group of only null geometries would have no box in its statistics, and readers then trust none.
+func (s *Sorter) cutWithBoxes(ctx context.Context, a *asset, groups *cutter) error {
+	var spares [][]byte
 	placeless := a.cells[nowhere>>geo.CellShift]
-	placed, keepBack := a.Rows-placeless, placeless/min(most, 256)+1
-	err := s.visitSorted(ctx, a, func(from *block, row uint32, position uint64) error {
+	placed, keepBack := a.Rows-placeless, placeless/int64(min(groups.rows, 256))+1
+	err := s.visitSorted(ctx, a, func(record []byte, position uint64) error {
 		if placed--; position != nowhere && placed < keepBack {
-			spares = append(spares, spare{from, row})
+			spares = append(spares, record)
 			return nil
 		}
-		if position == nowhere && len(g.refs) == 0 && len(spares) > 0 {
-			g.add(spares[0].from, spares[0].row, 0)
+		if position == nowhere && groups.open == nil && len(spares) > 0 {
+			if err := groups.add(spares[0], position); err != nil {
+				return err
+			}
 			spares = spares[1:]
 		}
-		return add(from, row)
+		return groups.add(record, position)
 	})
 	for i := 0; i < len(spares) && err == nil; i++ {
-		err = add(spares[i].from, spares[i].row)
+		err = groups.add(spares[i], nowhere)
 	}
-	if err != nil || len(g.refs) == 0 {
+	if err != nil {
 		return err
 	}
-	return flush()
+	return groups.flush()
 }

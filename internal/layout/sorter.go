@@ -10,8 +10,10 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/leaf"
 	"github.com/firn/firn/internal/pq"
 )
 
@@ -19,14 +21,20 @@ import (
 // [Sorter.Write] is called once.
 type Sorter struct {
 	schema     *arrow.Schema
+	stored     *schema.Schema
 	geo        *geo.Metadata
 	geometries []geometryColumn // the primary one first
-	groupBytes int
 	budget     int64
+	// A row group has at most so many rows, and about so many bytes of records.
+	groupRows, groupBytes int
+
+	dictionaries        *leaf.Dictionaries
+	shredders, unpacked sync.Pool
+	memory              slabs
 
 	mu      sync.Mutex
 	assets  map[string]*asset
-	batches []*block
+	batches []leaf.Records
 	held    int64
 	// The first batches stay in memory to the end, so an input just over the budget spills little.
 	staying      int
@@ -59,14 +67,25 @@ type asset struct {
 
 // NewSorter takes rows in a schema whose fields carry their ids. It holds about budget bytes of
 // them in memory. Close it when done.
-func NewSorter(schema *arrow.Schema, meta *geo.Metadata, budget int64) *Sorter {
-	return &Sorter{
-		schema: schema, geo: meta, geometries: geometryColumns(schema, meta),
-		groupBytes: pq.GroupBytes(schema), budget: budget, assets: map[string]*asset{},
+func NewSorter(fields *arrow.Schema, meta *geo.Metadata, budget int64) (*Sorter, error) {
+	stored, err := pq.Schema(fields)
+	if err != nil {
+		return nil, err
 	}
+	s := &Sorter{
+		schema: fields, stored: stored, geo: meta, geometries: geometryColumns(fields, meta), budget: budget,
+		dictionaries: leaf.NewDictionaries(stored, budget/8), memory: slabs{largest: int(min(budget/16, 32<<20))}, assets: map[string]*asset{},
+	}
+	s.groupRows, s.groupBytes = pq.GroupSize(fields)
+	s.shredders.New = func() any { return leaf.NewShredder(fields, stored, s.dictionaries) }
+	return s, nil
 }
 
-// Add takes rows of an input file, and refuses geometries that are malformed or off the earth.
+func (s *Sorter) newCutter(emit func(*group) error) *cutter {
+	return &cutter{rows: s.groupRows, bytes: s.groupBytes, emit: emit}
+}
+
+// Add copies rows of an input file, and refuses geometries that are malformed or off the earth.
 func (s *Sorter) Add(ctx context.Context, key string, batch arrow.RecordBatch) error {
 	found, entries := s.newSummary(), everyRow(batch)
 	if err := s.locate(batch, entries, &found); err != nil {
@@ -116,8 +135,11 @@ type located struct {
 }
 
 func (s *Sorter) hold(ctx context.Context, batch arrow.RecordBatch, byKey map[string]located) error {
-	held := s.newBlock(batch)
-	size := held.bytes + 3*entryBytes*batch.NumRows() // sorting takes two more copies
+	records, err := s.pack(batch)
+	if err != nil {
+		return err
+	}
+	size := int64(len(records.Data)+4*len(records.Offsets)) + 3*entryBytes*batch.NumRows() // sorting takes two more copies
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, rows := range byKey {
@@ -128,13 +150,23 @@ func (s *Sorter) hold(ctx context.Context, batch arrow.RecordBatch, byKey map[st
 		}
 		a.entries = append(a.entries, rows.entries)
 	}
-	s.batches, s.taken = append(s.batches, held), s.taken+held.bytes
+	s.batches, s.taken = append(s.batches, records), s.taken+int64(len(records.Data))
 	if s.held += size; s.held <= s.budget/5*3 {
 		s.staying, s.stayingBytes = len(s.batches), s.held
-	} else if s.held > s.budget {
+	} else if s.held+s.dictionaries.Size() > s.budget {
 		return s.spillLatest(ctx)
 	}
 	return ctx.Err()
+}
+
+func (s *Sorter) pack(batch arrow.RecordBatch) (leaf.Records, error) {
+	shredder := s.shredders.Get().(*leaf.Shredder)
+	defer s.shredders.Put(shredder)
+	columns, err := shredder.Shred(batch)
+	if err != nil {
+		return leaf.Records{}, err
+	}
+	return leaf.Pack(columns, int(batch.NumRows()), s.memory.take)
 }
 
 // Summary describes the rows that an asset has had so far.
@@ -157,7 +189,7 @@ func (s *Sorter) keys() []string { return slices.Sorted(maps.Keys(s.assets)) }
 
 // Close frees the rows.
 func (s *Sorter) Close() {
-	s.assets, s.batches = nil, nil
+	s.assets, s.batches, s.memory.free = nil, nil, nil
 	s.spill.close()
 }
 

@@ -2,8 +2,10 @@ package layout
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,9 +16,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go"
 	"pgregory.net/rapid"
 
+	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/pq"
+	"github.com/firn/firn/internal/pqread"
 )
 
 var mixedSchema = arrow.NewSchema([]arrow.Field{
@@ -57,44 +64,129 @@ func rowTexts(columns []arrow.Array) []string {
 	return texts
 }
 
+// asLent passes a batch through a Parquet file, and lends it as that file's reader does.
+func asLent(t *rapid.T, batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
+	var file bytes.Buffer
+	table := array.NewTableFromRecords(mixedSchema, []arrow.RecordBatch{batch})
+	if err := pqarrow.WriteTable(table, &file, batch.NumRows(), nil, pqarrow.DefaultWriterProps()); err != nil {
+		return err
+	}
+	f, err := pqread.Open(t.Context(), bytes.NewReader(file.Bytes()), int64(file.Len()), pqread.Options{})
+	if err != nil {
+		return err
+	}
+	parts, err := f.Split(0, 1)
+	if err != nil {
+		return err
+	}
+	return parts[0].Lend(t.Context(), func(column int) bool { return column == 0 }, emit)
+}
+
+// readBack returns the columns of a file, as Arrow's own reader finds them.
+func readBack(t rapid.TB, file []byte) (found []arrow.Array) {
+	table, err := pqarrow.ReadTable(context.Background(), bytes.NewReader(file), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+	for i := 0; err == nil && i < int(table.NumCols()); i++ {
+		var column arrow.Array
+		column, err = array.Concatenate(table.Column(i).Data().Chunks(), memory.DefaultAllocator)
+		found = append(found, column)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return found
+}
+
 func TestEveryRowComesOutOnceAndInOrderWhateverTheBudget(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		meta := &geo.Metadata{Primary: "geometry", Columns: []geo.Column{{Name: "geometry"}}}
-		s := NewSorter(mixedSchema, meta, rapid.SampledFrom([]int64{1, 20_000, 1 << 30}).Draw(t, "budget"))
+		s, err := NewSorter(mixedSchema, meta, rapid.SampledFrom([]int64{1, 4000, 20_000, 1 << 30}).Draw(t, "budget"))
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer s.Close()
-		s.groupBytes = 2000
+		s.groupBytes = rapid.SampledFrom([]int{2000, 1 << 20}).Draw(t, "groupBytes")
+		add := func(batch arrow.RecordBatch) error { return s.Add(t.Context(), "a", batch) }
 		var want []string
 		for range rapid.IntRange(1, 8).Draw(t, "batches") {
-			rows := make([]any, 1+random.IntN(60))
+			rows := make([]any, 1+random.IntN(1+random.IntN(400)))
 			for i := range rows {
 				rows[i] = mixedRow(random)
 			}
 			text, _ := json.Marshal(rows)
 			batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, mixedSchema, bytes.NewReader(text))
-			if err == nil {
+			if err == nil && random.IntN(2) == 0 {
+				err = asLent(t, batch, add)
+			} else if err == nil {
 				batch = batch.NewSlice(random.Int64N(batch.NumRows()), batch.NumRows())
-				err = s.Add(t.Context(), "a", batch)
+				err = add(batch)
 			}
 			if err != nil {
 				t.Fatal(err)
 			}
 			want = append(want, rowTexts(batch.Columns())...)
 		}
+
+		var file bytes.Buffer
+		var positions []uint64
+		w, _ := pq.NewWriter(&file, mixedSchema)
+		groups := s.newCutter(func(g *group) error {
+			encoded, err := pq.EncodeColumns(s.stored, s.unpack(g).held, len(g.records))
+			if positions = append(positions, g.positions...); err != nil {
+				return err
+			}
+			return w.Append(encoded)
+		})
 		s.sortHeld(0)
-		all := &group{}
-		if err := s.visitSorted(t.Context(), s.assets["a"], func(from *block, row uint32, position uint64) error {
-			all.add(from, row, position)
-			return nil
-		}); err != nil {
-			t.Fatal(err)
+		err = errors.Join(s.visitSorted(t.Context(), s.assets["a"], groups.add), groups.flush())
+		if _, closeErr := w.Close(nil); err != nil || closeErr != nil {
+			t.Fatal(err, closeErr)
 		}
-		got := rowTexts(all.columns(new(arena)))
+		got := rowTexts(readBack(t, file.Bytes()))
 		slices.Sort(got)
-		if slices.Sort(want); !slices.IsSorted(all.positions) || !slices.Equal(got, want) {
-			t.Fatalf("positions %v\ngot  %q\nwant %q", all.positions, got, want)
+		if slices.Sort(want); !slices.IsSorted(positions) || !slices.Equal(got, want) {
+			t.Fatalf("positions %v\ngot  %q\nwant %q", positions, got, want)
 		}
 	})
+}
+
+func TestRetiredColumnsAreNullAndMembersFollowTheTable(t *testing.T) {
+	field := func(id int, name string, t iceberg.Type) iceberg.NestedField {
+		return iceberg.NestedField{ID: id, Name: name, Type: t}
+	}
+	list := func(id int, of ...iceberg.NestedField) iceberg.Type {
+		return &iceberg.ListType{ElementID: id, Element: &iceberg.StructType{FieldList: of}}
+	}
+	long := iceberg.PrimitiveTypes.Int64
+	held := columns.ArrowSchema(iceberg.NewSchema(0, field(1, "s", &iceberg.StructType{FieldList: []iceberg.NestedField{
+		field(2, "n", long), field(3, "items", list(4, field(5, "a", long))),
+	}})))
+	whole := iceberg.NewSchema(0, field(8, "gone", list(9, field(10, "a", long))), field(1, "s", &iceberg.StructType{FieldList: []iceberg.NestedField{
+		field(6, "old", long), field(2, "n", long), field(3, "items", list(4, field(7, "was", long), field(5, "a", long))),
+	}}))
+	const rows = `[{}, {"s": {"n": 1}}, {"s": {"items": []}}, {"s": {"items": [{"a": 2}, null, {}]}}]`
+	batch, _, _ := array.RecordFromJSON(memory.DefaultAllocator, held, strings.NewReader(rows))
+	want, _, _ := array.RecordFromJSON(memory.DefaultAllocator, columns.ArrowSchema(whole), strings.NewReader(rows))
+
+	var file bytes.Buffer
+	s, _ := NewSorter(held, nil, 1<<20)
+	w, _ := pq.NewWriter(&file, want.Schema())
+	complete, err := s.newCompletion(whole, Derived{})
+	if err = errors.Join(err, s.Add(t.Context(), "a", batch)); err != nil {
+		t.Fatal(err)
+	}
+	groups := s.newCutter(func(g *group) error {
+		encoded, err := complete.encode(g, "a")
+		return errors.Join(err, w.Append(encoded))
+	})
+	s.sortHeld(0)
+	err = errors.Join(s.visitSorted(t.Context(), s.assets["a"], groups.add), groups.flush())
+	if _, closeErr := w.Close(nil); err != nil || closeErr != nil {
+		t.Fatal(err, closeErr)
+	}
+	if got := rowTexts(readBack(t, file.Bytes())); !slices.Equal(got, rowTexts(want.Columns())) {
+		t.Errorf("got  %q\nwant %q", got, rowTexts(want.Columns()))
+	}
 }
 
 func TestRadixSortIsStable(t *testing.T) {

@@ -1,27 +1,23 @@
 package layout
 
 import (
-	"bytes"
 	"container/heap"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/leaf"
 	"github.com/firn/firn/internal/parallel"
 )
 
 // run is a sorted sequence of rows in the spill file.
 type run []span
 
-// span is one group of a run: its positions, then its rows as Arrow IPC.
+// span is one group of a run: the positions of its rows, the offsets of their records, and the records.
 type span struct {
 	offset, size int64
 	rows         int
@@ -33,7 +29,7 @@ type spillFile struct {
 	size int64
 }
 
-var spillBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var spillBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (f *spillFile) append(data []byte) (offset int64, err error) {
 	if f.file == nil {
@@ -55,9 +51,6 @@ func (f *spillFile) close() {
 	}
 }
 
-// visitor is given rows in order.
-type visitor func(from *block, row uint32, position uint64) error
-
 // spillLatest moves the rows of the batches that do not stay to disk, as one more run for each asset.
 func (s *Sorter) spillLatest(ctx context.Context) error {
 	s.sortHeld(s.staying)
@@ -77,81 +70,75 @@ func (s *Sorter) spillLatest(ctx context.Context) error {
 
 func (s *Sorter) visitHeld(a *asset, visit visitor) error {
 	for _, e := range a.sorted {
-		if err := visit(s.batches[e.batch], e.row, e.position); err != nil {
+		if err := visit(s.batches[e.batch].At(e.row), e.position); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (s *Sorter) spanBytes() int { return min(s.groupBytes, 1<<20) }
+
 type encodedSpan struct {
-	data *bytes.Buffer
+	data *[]byte
 	rows int
 }
 
 func (s *Sorter) writeRun(ctx context.Context, rows func(visitor) error) (written run, err error) {
-	produce := func(submit func(parallel.Task[encodedSpan]) error) error {
-		g := &group{}
-		flush := func() error {
-			full := g
-			g = g.next()
-			return submit(func() (encodedSpan, error) { return s.encodeSpan(full) })
-		}
-		err := rows(func(from *block, row uint32, position uint64) error {
-			if g.add(from, row, position); s.isFull(g) {
-				return flush()
-			}
-			return nil
-		})
-		if err != nil || len(g.refs) == 0 {
+	err = parallel.InOrder(ctx, func(submit func(parallel.Task[encodedSpan]) error) error {
+		spans := cutter{rows: s.groupRows, bytes: s.spanBytes(), emit: func(g *group) error {
+			return submit(func() (encodedSpan, error) { return encodeSpan(g), nil })
+		}}
+		if err := rows(spans.add); err != nil {
 			return err
 		}
-		return flush()
-	}
-	err = parallel.InOrder(ctx, produce, func(encoded encodedSpan) error {
+		return spans.flush()
+	}, func(encoded encodedSpan) error {
 		defer spillBuffers.Put(encoded.data)
-		offset, err := s.spill.append(encoded.data.Bytes())
-		written = append(written, span{offset, int64(encoded.data.Len()), encoded.rows})
+		offset, err := s.spill.append(*encoded.data)
+		written = append(written, span{offset, int64(len(*encoded.data)), encoded.rows})
 		return err
 	})
 	return written, err
 }
 
-func (s *Sorter) encodeSpan(g *group) (encodedSpan, error) {
-	mem, data := arenas.Get().(*arena), spillBuffers.Get().(*bytes.Buffer)
-	defer mem.release()
-	data.Reset()
-	data.Write(arrow.GetBytes(g.positions))
-	w := ipc.NewWriter(data, ipc.WithSchema(s.schema))
-	err := w.Write(array.NewRecordBatch(s.schema, g.columns(mem), int64(len(g.refs))))
-	return encodedSpan{data, len(g.refs)}, errors.Join(err, w.Close())
+func encodeSpan(g *group) encodedSpan {
+	defer g.release()
+	rows, data := len(g.records), spillBuffers.Get().(*[]byte)
+	*data = leaf.Resized(*data, 8*rows+4*(rows+1)+g.bytes)
+	positions, records := spanParts(*data, rows)
+	copy(positions, g.positions)
+	leaf.Join(records.Data, g.records)
+	records.Offsets[0] = 0
+	for row, record := range g.records {
+		records.Offsets[row+1] = records.Offsets[row] + uint32(len(record))
+	}
+	return encodedSpan{data, rows}
+}
+
+func spanParts(data []byte, rows int) ([]uint64, leaf.Records) {
+	positions, rest := data[:8*rows], data[8*rows:]
+	return arrow.GetData[uint64](positions), leaf.Records{Offsets: arrow.GetData[uint32](rest[:4*(rows+1)]), Data: rest[4*(rows+1):]}
 }
 
 // cursor reads a run, one span at a time.
 type cursor struct {
 	rest      run
-	block     *block
+	records   leaf.Records
 	positions []uint64
 	row       uint32
 }
 
 func (s *Sorter) advance(c *cursor) error {
 	next := c.rest[0]
-	in := io.NewSectionReader(s.spill.file, next.offset, next.size)
-	c.rest, c.row, c.positions = c.rest[1:], 0, make([]uint64, next.rows)
-	if _, err := io.ReadFull(in, arrow.GetBytes(c.positions)); err != nil {
+	data := make([]byte, next.size)
+	if _, err := s.spill.file.ReadAt(data, next.offset); err != nil {
 		return err
 	}
-	r, err := ipc.NewReader(in)
-	if err != nil {
-		return err
-	}
-	batch, err := r.Read()
-	if err == nil {
-		c.block = s.newBlock(batch)
-		punch(s.spill.file.File, next.offset, next.size)
-	}
-	return err
+	punch(s.spill.file.File, next.offset, next.size)
+	c.rest, c.row = c.rest[1:], 0
+	c.positions, c.records = spanParts(data, next.rows)
+	return nil
 }
 
 // cursors is a heap, by the position of each one's next row.
@@ -178,7 +165,7 @@ func (s *Sorter) visitRuns(runs []run, visit visitor) error {
 	}
 	for len(open) > 0 {
 		c := open[0]
-		if err := visit(c.block, c.row, c.positions[c.row]); err != nil {
+		if err := visit(c.records.At(c.row), c.positions[c.row]); err != nil {
 			return err
 		}
 		if c.row++; int(c.row) == len(c.positions) {
@@ -198,7 +185,7 @@ func (s *Sorter) visitRuns(runs []run, visit visitor) error {
 // visitSorted gives all of an asset's rows in order, from memory and from disk. A merge holds a span of each run, so where
 // there are too many runs for the budget, it first merges some of them into longer ones.
 func (s *Sorter) visitSorted(ctx context.Context, a *asset, visit visitor) error {
-	atOnce := max(int(s.budget/4)/s.groupBytes, 4)
+	atOnce := max(int(s.budget/4)/s.spanBytes(), 4)
 	for len(a.runs) > atOnce {
 		merged, err := s.writeRun(ctx, func(visit visitor) error { return s.visitRuns(a.runs[:atOnce], visit) })
 		if err != nil {
@@ -209,15 +196,15 @@ func (s *Sorter) visitSorted(ctx context.Context, a *asset, visit visitor) error
 	held := a.sorted
 	visitHeldBefore := func(position uint64) (err error) {
 		for ; err == nil && len(held) > 0 && held[0].position < position; held = held[1:] {
-			err = visit(s.batches[held[0].batch], held[0].row, held[0].position)
+			err = visit(s.batches[held[0].batch].At(held[0].row), held[0].position)
 		}
 		return err
 	}
-	err := s.visitRuns(a.runs, func(from *block, row uint32, position uint64) error {
+	err := s.visitRuns(a.runs, func(record []byte, position uint64) error {
 		if err := visitHeldBefore(position); err != nil {
 			return err
 		}
-		return visit(from, row, position)
+		return visit(record, position)
 	})
 	if err != nil {
 		return err

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/parallel"
@@ -66,13 +64,16 @@ const closingAtOnce = 8
 // Write sorts the rows into data files. No file holds rows of two assets, so it returns them by asset.
 func (s *Sorter) Write(ctx context.Context, to Target) (map[string][]iceberg.DataFile, error) {
 	s.sortHeld(0)
-	schema := columns.ArrowSchema(to.Meta.CurrentSchema())
+	complete, err := s.newCompletion(to.Meta.CurrentSchema(), to.Derived)
+	if err != nil {
+		return nil, err
+	}
 	var files []*file
 	var closing errgroup.Group
 	closing.SetLimit(closingAtOnce)
-	err := parallel.InOrder(ctx, func(submit func(parallel.Task[piece]) error) error {
+	err = parallel.InOrder(ctx, func(submit func(parallel.Task[piece]) error) error {
 		for _, key := range s.keys() {
-			if err := s.route(ctx, key, schema, to, submit); err != nil {
+			if err := s.route(ctx, key, complete, to, submit); err != nil {
 				return err
 			}
 		}
@@ -106,53 +107,48 @@ func (s *Sorter) Write(ctx context.Context, to Target) (map[string][]iceberg.Dat
 
 // route cuts an asset's rows into row groups and files. The curve leaves a partition at most
 // once before it has finished it, so no more than two files are open.
-func (s *Sorter) route(ctx context.Context, key string, schema *arrow.Schema, to Target, submit func(parallel.Task[piece]) error) error {
+func (s *Sorter) route(ctx context.Context, key string, complete *completion, to Target, submit func(parallel.Task[piece]) error) error {
 	type partition struct {
-		file      *file
-		group     *group
-		fileBytes int
-		rowsLeft  int64
+		*cutter
+		rowsLeft int64
 	}
 	a, width := s.assets[key], to.Width
 	counts := a.partitions(width)
 	if int64(len(counts))*barelyFilled > a.Rows {
 		width, counts = 0, map[string]int64{"": a.Rows}
 	}
-	fileBytes := to.Meta.Properties().GetInt(table.WriteTargetFileSizeBytesKey, table.WriteTargetFileSizeBytesDefault)
+	targetBytes := to.Meta.Properties().GetInt(table.WriteTargetFileSizeBytesKey, table.WriteTargetFileSizeBytesDefault)
+	open := func(cell string) *partition {
+		p, next, fileBytes := &partition{rowsLeft: counts[cell]}, &file{key: key, width: width, cell: cell}, 0
+		p.cutter = s.newCutter(func(g *group) error {
+			fileBytes += g.bytes
+			made := piece{file: next, rows: len(g.records), last: p.rowsLeft == 0 || fileBytes >= targetBytes}
+			if made.last {
+				next, fileBytes = &file{key: key, width: width, cell: cell}, 0
+			}
+			return submit(func() (_ piece, err error) {
+				made.group, err = complete.encode(g, key)
+				return made, err
+			})
+		})
+		return p
+	}
 	partitions := map[string]*partition{}
 	var p *partition
 	var lastCell uint64
-	return s.visitSorted(ctx, a, func(from *block, row uint32, position uint64) error {
+	return s.visitSorted(ctx, a, func(record []byte, position uint64) error {
 		if p == nil || width > 0 && position>>geo.CellShift != lastCell {
 			cell := geohash(position, width)
 			if p, lastCell = partitions[cell], position>>geo.CellShift; p == nil {
-				p = &partition{file: &file{key: key, width: width, cell: cell}, group: &group{}, rowsLeft: counts[cell]}
+				p = open(cell)
 				partitions[cell] = p
 			}
 		}
-		p.group.add(from, row, position)
-		if p.rowsLeft--; p.rowsLeft > 0 && !s.isFull(p.group) {
-			return nil
+		p.rowsLeft--
+		if err := p.add(record, position); err != nil || p.rowsLeft > 0 {
+			return err
 		}
-		g, f := p.group, p.file
-		p.group, p.fileBytes = g.next(), p.fileBytes+g.bytes
-		last := p.rowsLeft == 0 || p.fileBytes >= fileBytes
-		if last {
-			p.file, p.fileBytes = &file{key: key, width: width, cell: f.cell}, 0
-		}
-		if p.rowsLeft == 0 {
-			p.group = nil
-		}
-		return submit(func() (piece, error) {
-			mem := arenas.Get().(*arena)
-			defer mem.release()
-			batch, err := s.complete(mem, g, key, schema, to.Derived)
-			if err != nil {
-				return piece{}, err
-			}
-			encoded, err := pq.Encode(batch)
-			return piece{f, encoded, len(g.refs), last}, err
-		})
+		return p.flush()
 	})
 }
 

@@ -24,7 +24,7 @@ type Layout struct {
 
 // NewLayout returns the layout of a schema.
 func NewLayout(fields []arrow.Field) (*Layout, error) {
-	stored, err := parquetSchema(arrow.NewSchema(fields, nil))
+	stored, err := Schema(arrow.NewSchema(fields, nil))
 	if err != nil {
 		return nil, err
 	}

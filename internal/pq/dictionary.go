@@ -2,75 +2,92 @@ package pq
 
 import (
 	"math/bits"
-	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/firn/firn/internal/leaf"
 )
 
-// wordTable gives small codes to numbers. It is several times faster than a map.
-type wordTable struct {
-	words []uint64 // by code
-	slots []uint32 // one more than a code; zero is free
-	shift int
-}
-
-// reset makes room for so many distinct words.
-func (t *wordTable) reset(most int) {
-	size := bits.Len(uint(4 * most))
-	t.words, t.slots, t.shift = t.words[:0], slices.Grow(t.slots[:0], 1<<size)[:1<<size], 64-size
-	clear(t.slots)
-}
-
-func (t *wordTable) code(word uint64) uint32 {
-	const spread = 0x9e3779b97f4a7c15
-	for at := int((word ^ word>>32) * spread >> t.shift); ; at = (at + 1) & (len(t.slots) - 1) {
-		slot := t.slots[at]
-		if slot == 0 {
-			t.words = append(t.words, word)
-			t.slots[at] = uint32(len(t.words))
-			return t.slots[at] - 1
-		}
-		if t.words[slot-1] == word {
-			return slot - 1
+// code chooses how to store the values that some of a column's tags stand for. It returns a
+// dictionary and a code for each, or with no codes the values themselves.
+func (e *encoder) code(c *leaf.Column, tags []uint16) (values *leaf.Values, codes []uint16) {
+	switch c.Literals.Len() {
+	case len(tags):
+		return e.hash(&c.Literals)
+	case 0:
+		return e.renumber(c, tags)
+	}
+	literal := 0
+	e.values.Width = c.Literals.Width
+	e.values.Reset()
+	for _, tag := range tags {
+		if tag == c.Literal {
+			e.values.Append(c.Literals.At(literal))
+			literal++
+		} else {
+			e.values.Append(c.Dictionary.At(int(tag - c.Literal - 1)))
 		}
 	}
+	return e.hash(&e.values)
 }
 
-// appendCoded ends the page with dictionary codes for the numbers, if at most half of them are
-// distinct, and returns how many are. It takes their bits, so that NaNs and zeros stay as they are.
-func appendCoded[W uint32 | uint64](e *encoder, words []W) (distinct int) {
-	const sample, fewest = 512, 64
-	if len(words) < fewest {
-		return 0
+// hash makes a dictionary of values, if at most half of them are distinct.
+func (e *encoder) hash(values *leaf.Values) (*leaf.Values, []uint16) {
+	const sample, fewestNumbers = 512, 64
+	count := values.Len()
+	if values.Width == 1 || values.Width > 0 && count < fewestNumbers { // booleans have no dictionaries
+		return values, nil
 	}
-	// With half of n values distinct, a sample of s has about s*s/2n repeats.
-	table, step, sampled := &e.table, len(words)/sample+1, 0
-	table.reset(sample)
-	for i := 0; i < len(words); i, sampled = i+step, sampled+1 {
-		table.code(uint64(words[i]))
-	}
-	if repeats := sampled - len(table.words); repeats*2*len(words) < sampled*sampled {
-		return 0
-	}
-	most := len(words) / 2
-	table.reset(most)
-	e.numbers = slices.Grow(e.numbers[:0], len(words))[:len(words)]
-	for i, word := range words {
-		if e.numbers[i] = table.code(uint64(word)); len(table.words) > most {
-			return 0
+	if step := count / sample; step > 1 {
+		e.indexes = leaf.Resized(e.indexes, sample)
+		for i := range e.indexes {
+			e.indexes[i] = int32(i * step)
+		}
+		e.sample.Width = values.Width
+		e.sample.Reset()
+		leaf.Take(&e.sample, values, e.indexes)
+		e.dictionary.Reset(values.Width)
+		e.codes = leaf.Resized(e.codes, sample)
+		e.dictionary.Intern(&e.sample, e.codes, sample)
+		// With half of n values distinct, a sample of s has about s*s/2n repeats.
+		if repeats := sample - e.dictionary.Len(); repeats*2*count < sample*sample {
+			return values, nil
 		}
 	}
-	dictionary := make([]W, len(table.words))
-	for i, word := range table.words {
-		dictionary[i] = W(word)
+	e.dictionary.Reset(values.Width)
+	if e.codes = leaf.Resized(e.codes, count); e.dictionary.Intern(values, e.codes, count/2) < count {
+		return values, nil
 	}
-	e.dictionary = append(e.dictionary, arrow.GetBytes(dictionary)...)
-	return e.appendCodes(len(dictionary))
+	return &e.dictionary.Values, e.codes
 }
 
-// appendCodes ends the page with the codes in e.numbers.
-func (e *encoder) appendCodes(distinct int) int {
+// renumber cuts the column's dictionary down to the values that are used, in the order of their
+// first use. So the pages depend on nothing but these rows, and hold no value of any other.
+func (e *encoder) renumber(c *leaf.Column, tags []uint16) (*leaf.Values, []uint16) {
+	if e.codeOf == nil {
+		e.codeOf, e.used = new([1 << 16]uint16), new([1 << 16]uint16)
+	}
+	e.codes = leaf.Resized(e.codes, len(tags))
+	codes, codeOf, used, distinct := e.codes[:len(tags)], e.codeOf, e.used, uint16(0)
+	for i, tag := range tags { // written to compile without a branch, which could not be predicted
+		code, next := codeOf[tag], distinct+1
+		used[distinct] = tag
+		if code == 0 {
+			code = next
+		}
+		codeOf[tag], codes[i], distinct = code, code-1, distinct+uint16((uint32(code^next)-1)>>31)
+	}
+	for i, tag := range used[:distinct] {
+		codeOf[tag], used[i] = 0, tag-c.Literal-1
+	}
+	e.values.Width = c.Dictionary.Width
+	e.values.Reset()
+	leaf.Take(&e.values, &c.Dictionary, used[:distinct])
+	if int(distinct) == len(tags) {
+		return &e.values, nil
+	}
+	return &e.values, codes
+}
+
+func appendCodes(page []byte, codes []uint16, distinct int) []byte {
 	width := max(bits.Len(uint(distinct-1)), 1)
-	e.page = appendHybrid(append(e.page, byte(width)), e.numbers, width)
-	return distinct
+	return appendHybrid(append(page, byte(width)), codes, width)
 }

@@ -9,10 +9,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/firn/firn/internal/leaf"
 )
 
 const magic = "PAR1"
@@ -30,35 +31,42 @@ var (
 
 	properties = sync.OnceValue(func() *parquet.WriterProperties {
 		return parquet.NewWriterProperties(
-			parquet.WithStoreDecimalAsInteger(true), // as the Iceberg spec has them
-			parquet.WithCompression(compress.Codecs.Zstd),
+			parquet.WithStoreDecimalAsInteger(true),     // as the Iceberg spec has them
 			parquet.WithCreatedBy("firn version 1.0.0"), // Java ignores the statistics of writers that it cannot parse
 		)
 	})
 )
 
-func parquetSchema(fields *arrow.Schema) (*schema.Schema, error) {
+// Schema returns how the fields are stored.
+func Schema(fields *arrow.Schema) (*schema.Schema, error) {
 	return pqarrow.ToParquet(fields, properties(), pqarrow.DefaultWriterProps())
 }
 
 // Encode makes a batch into one row group. The same batch always gives the same bytes.
 func Encode(batch arrow.RecordBatch) (*Group, error) {
-	stored, err := parquetSchema(batch.Schema())
+	stored, err := Schema(batch.Schema())
 	if err != nil {
 		return nil, err
 	}
+	columns, err := leaf.NewShredder(batch.Schema(), stored, leaf.NewDictionaries(stored, 0)).Shred(batch)
+	if err != nil {
+		return nil, err
+	}
+	return EncodeColumns(stored, columns, int(batch.NumRows()))
+}
+
+// EncodeColumns is [Encode] for rows that are shredded already.
+func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int) (*Group, error) {
 	footer, body := metadata.NewFileMetadataBuilder(stored, properties(), nil), bodies.Get().(*[]byte)
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
 	e.out = append((*body)[:0], magic...)
-	if rows := int(batch.NumRows()); rows > 0 {
+	if rows > 0 {
 		group := footer.AppendRowGroup()
 		group.SetNumRows(rows)
-		for i, column := range batch.Columns() {
-			field := batch.Schema().Field(i)
-			err := shred(field, column, levels{count: rows}, func(leaf leaf) error { return e.chunk(leaf, group.NextColumnChunk()) })
-			if err != nil {
-				return nil, fmt.Errorf("write column %q: %w", field.Name, err)
+		for i := range columns {
+			if err := e.chunk(&columns[i], group.NextColumnChunk()); err != nil {
+				return nil, fmt.Errorf("write column %q: %w", stored.Column(i).Path(), err)
 			}
 		}
 		if err := group.Finish(0, 0); err != nil {
@@ -70,18 +78,16 @@ func Encode(batch arrow.RecordBatch) (*Group, error) {
 	return &Group{body, meta}, err
 }
 
-// GroupBytes is how much Arrow data to put in a row group. Small groups let a window query read
-// little; wide tables need larger ones, or the footer would outgrow the data.
-func GroupBytes(schema *arrow.Schema) int {
+// GroupSize is the most rows, and about the most bytes of them, to put in a row group. Small groups
+// let a window query read little. Wide tables need larger ones, or footers and dictionaries would
+// outgrow the data.
+func GroupSize(schema *arrow.Schema) (rows, bytes int) {
 	leaves := 0
 	for _, field := range schema.Fields() {
 		leaves += countLeaves(field.Type)
 	}
-	return min(max(2<<20, leaves*(96<<10)), 32<<20)
+	return min(max(16<<10, leaves<<8), 60_000), min(max(2<<20, leaves*(96<<10)), 32<<20)
 }
-
-// GroupRows is the most rows to put in a row group.
-const GroupRows = 16384
 
 func countLeaves(t arrow.DataType) int {
 	nested, ok := t.(arrow.NestedType)

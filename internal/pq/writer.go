@@ -20,7 +20,7 @@ type Writer struct {
 
 // NewWriter starts a file.
 func NewWriter(out io.Writer, schema *arrow.Schema) (*Writer, error) {
-	stored, err := parquetSchema(schema)
+	stored, err := Schema(schema)
 	if err != nil {
 		return nil, err
 	}

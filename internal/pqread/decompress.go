@@ -58,9 +58,10 @@ func decompressHadoop(dst, src []byte) bool {
 // bufferPools holds spare page buffers by the bit length of their size.
 var bufferPools [32]sync.Pool
 
+// takeBuffer leaves a word of spare capacity, so that the last bits of a page can be read as the others are.
 func takeBuffer(size int) *[]byte {
 	buffer, ok := bufferPools[bits.Len(uint(size))].Get().(*[]byte)
-	if !ok || cap(*buffer) < size {
+	if !ok || cap(*buffer) < size+8 {
 		buffer = new(make([]byte, size+size/8+64))
 	}
 	*buffer = (*buffer)[:size]

@@ -4,95 +4,129 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"io"
-	"math/bits"
-	"slices"
+	"unsafe"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/firn/firn/internal/leaf"
 )
 
 const (
 	// maxDeltaBlock limits the values in a block of deltas. Writers use 128 to 2,048.
 	maxDeltaBlock = 1 << 16
-	// prefixedBytes bounds what one call decodes from a page of strings that share prefixes.
-	prefixedBytes = 64 << 20
+	// prefixedBytes bounds what one call decodes from a page of byte arrays, each of which may be as large as the page.
+	prefixedBytes = 16 << 20
 )
 
+// newDeltas has arrow-go decode a page's values, as if they were all of a required column.
+func newDeltas(column *schema.Column, encoding parquet.Encoding, data []byte, most int) (decoder, error) {
+	if err := checkDeltas(encoding, data); err != nil {
+		return nil, err
+	}
+	required := parquet.Repetitions.Required
+	page := file.NewDataPageV1(memory.NewBufferBytes(data), int32(most), encoding, parquet.Encodings.RLE, parquet.Encodings.RLE, int32(len(data)))
+	switch physical, ofNumbers := column.PhysicalType(), encoding == parquet.Encodings.DeltaBinaryPacked; {
+	case ofNumbers && physical == parquet.Types.Int32:
+		return deltaNumbers[int32]{newArrowReader[int32](schema.NewInt32Node("", required, -1), page)}, nil
+	case ofNumbers && physical == parquet.Types.Int64:
+		return deltaNumbers[int64]{newArrowReader[int64](schema.NewInt64Node("", required, -1), page)}, nil
+	case !ofNumbers && (physical == parquet.Types.ByteArray || physical == parquet.Types.FixedLenByteArray):
+		// Java writes decimals and UUIDs so, and arrow-go decodes the encoding only for strings.
+		reader := newArrowReader[parquet.ByteArray](schema.NewByteArrayNode("", required, -1), page)
+		return &deltaArrays{arrowReader: reader, atOnce: max(prefixedBytes/(len(data)+leaf.Width(column)+1), 1)}, nil
+	}
+	return nil, unknownEncoding(encoding)
+}
+
 // checkDeltas verifies the counts in a delta-encoded page, by which arrow-go allocates.
-func checkDeltas(h *pageHeader, column *schema.Column, body []byte) error {
+func checkDeltas(encoding parquet.Encoding, data []byte) error {
 	runs := 1
-	switch h.encoding() {
+	switch encoding {
 	case parquet.Encodings.DeltaBinaryPacked, parquet.Encodings.DeltaLengthByteArray:
 	case parquet.Encodings.DeltaByteArray:
 		runs = 2 // the lengths of prefixes, then of suffixes
 	default:
-		return nil
+		return unknownEncoding(encoding)
 	}
-	values := bytes.NewBuffer(body)
-	skipLevels(h, column, values)
-	for ; runs > 0 && values.Len() > 0; runs-- {
+	for values := bytes.NewBuffer(data); runs > 0 && values.Len() > 0; runs-- {
 		if !skipDeltas(values) {
-			return fmt.Errorf("the page at byte %d has an impossible count of deltas", h.offset)
+			return errors.New("a page has an impossible count of deltas")
 		}
 	}
 	return nil
 }
 
-// valuesAtOnce is how many values may be decoded together from a page of shared prefixes, each of
-// which may be as large as the page.
-func valuesAtOnce(page []byte) int { return max(prefixedBytes/(len(page)+1), 1) }
-
-// expandFixed rewrites a checked page of fixed-length values with shared prefixes as a plain one.
-// Java writes decimals and UUIDs so, and arrow-go decodes the encoding only for strings.
-func expandFixed(h *pageHeader, column *schema.Column, body []byte) ([]byte, error) {
-	rest := bytes.NewBuffer(body)
-	skipLevels(h, column, rest)
-	encoded, plain := rest.Bytes(), slices.Clone(body[:len(body)-rest.Len()])
-	if len(encoded) == 0 {
-		return plain, nil
-	}
-	_, _, count := deltaHeader(rest)
-	if count*uint64(column.TypeLength()) > maxPageBytes {
-		return nil, errPageTooLarge
-	}
-	page := file.NewDataPageV1(memory.NewBufferBytes(encoded), int32(count), h.encoding(), parquet.Encodings.RLE, parquet.Encodings.RLE, int32(len(encoded)))
-	asStrings := schema.NewColumn(schema.NewByteArrayNode("", parquet.Repetitions.Required, -1), 0, 0)
-	decoder := newDecoder[parquet.ByteArray](asStrings, &pager{chunk: &columnChunk{}, primer: page})
-	values := make([]parquet.ByteArray, min(int(count), valuesAtOnce(encoded), 4096))
-	for left := int(count); left > 0; {
-		_, n, err := decoder.ReadBatchInPage(int64(min(left, len(values))), values, nil, nil)
-		if err != nil || n == 0 {
-			return nil, cmp.Or(err, decoder.Err(), io.ErrUnexpectedEOF)
-		}
-		for _, value := range values[:n] {
-			if len(value) != column.TypeLength() {
-				return nil, fmt.Errorf("the page at byte %d has a value of the wrong length", h.offset)
-			}
-			plain = append(plain, value...)
-		}
-		left -= n
-	}
-	return plain, nil
+// onePage is all that arrow-go's column reader needs of a page reader.
+type onePage struct {
+	file.PageReader
+	page file.Page
+	read bool
 }
 
-func skipLevels(h *pageHeader, column *schema.Column, page *bytes.Buffer) {
-	if h.kind == file.PageTypeDataPageV2 {
-		page.Next(max(int(h.details[5])+int(h.details[6]), 0))
-		return
+func (p *onePage) Page() file.Page { return p.page }
+func (p *onePage) Err() error      { return nil }
+func (p *onePage) Next() bool {
+	first := !p.read
+	p.read = true
+	return first
+}
+
+type arrowReader[T any] interface {
+	Err() error
+	ReadBatchInPage(n int64, values []T, defs, reps []int16) (int64, int, error)
+}
+
+func newArrowReader[T any](node *schema.PrimitiveNode, page file.Page) arrowReader[T] {
+	//nolint:staticcheck // The only way to give arrow-go's decoders a page.
+	return file.NewColumnReader(schema.NewColumn(node, 0, 0), &onePage{page: page}, memory.DefaultAllocator, nil).(arrowReader[T])
+}
+
+func readAll[T any](r arrowReader[T], values []T) error {
+	if len(values) == 0 {
+		return nil
 	}
-	for i, most := range [...]int16{column.MaxRepetitionLevel(), column.MaxDefinitionLevel()} {
-		switch {
-		case most == 0:
-		case parquet.Encoding(h.details[4-i]) == parquet.Encodings.BitPacked:
-			page.Next((int(h.values())*bits.Len16(uint16(most)) + 7) / 8)
-		case page.Len() >= 4:
-			page.Next(int(binary.LittleEndian.Uint32(page.Next(4))))
+	if _, read, err := r.ReadBatchInPage(int64(len(values)), values, nil, nil); err != nil || read < len(values) {
+		return cmp.Or(err, r.Err(), io.ErrUnexpectedEOF)
+	}
+	return nil
+}
+
+type deltaNumbers[T int32 | int64] struct{ arrowReader[T] }
+
+func (deltaNumbers[T]) few(count int) int { return count }
+
+func (d deltaNumbers[T]) decode(to *leaf.Values, count int) error {
+	var added []byte
+	to.Data, added = leaf.Extend(to.Data, count*int(unsafe.Sizeof(T(0))))
+	return readAll(d.arrowReader, arrow.GetData[T](added))
+}
+
+type deltaArrays struct {
+	arrowReader[parquet.ByteArray]
+	atOnce int
+	values []parquet.ByteArray
+}
+
+func (d *deltaArrays) few(count int) int { return min(count, d.atOnce) }
+
+func (d *deltaArrays) decode(to *leaf.Values, count int) error {
+	d.values = leaf.Resized(d.values, count)
+	if err := readAll(d.arrowReader, d.values); err != nil {
+		return err
+	}
+	for _, value := range d.values {
+		if to.Width > 0 && len(value) != to.Width {
+			return errors.New("a value has the wrong length")
 		}
+		to.Append(value)
 	}
+	return nil
 }
 
 // deltaHeader reads what precedes a run of deltas. All are zero if it is cut short.

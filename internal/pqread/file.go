@@ -1,7 +1,7 @@
 // Package pqread decodes Parquet into the Arrow types that Iceberg format 2 can store.
 //
-// Arrow-go parses the footer and decodes values. Paging and nesting are done here, because pqarrow
-// copies byte arrays several times, ignores page checksums and cannot share out a row group.
+// Arrow-go parses the footer and decodes deltas. The rest is done here, because pqarrow copies byte
+// arrays several times, ignores page checksums and cannot share out a row group.
 package pqread
 
 import (
@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -40,7 +41,8 @@ type File struct {
 	options Options
 	written []writtenField
 	fields  []*field
-	openers []leafOpener
+	leaves  []leafType
+	spare   sync.Pool // of the readers of parts that were lent
 }
 
 // Open reads the footer. It also reads any nanosecond columns, whose values decide their type.
@@ -72,7 +74,7 @@ func (p *File) readSchema(ctx context.Context) error {
 		return UnsupportedError("it has no columns, so there is nothing to add")
 	}
 	p.written = writtenColumns(p.Meta.KeyValueMetadata(), len(manifest.Fields))
-	p.openers = make([]leafOpener, p.Meta.Schema.NumColumns())
+	p.leaves = make([]leafType, p.Meta.Schema.NumColumns())
 	var columns []arrow.Field
 	for i := range manifest.Fields {
 		f, err := p.newField(ctx, &manifest.Fields[i], p.written[i], levelRange{})
@@ -97,31 +99,33 @@ func (p *File) LogicalType(column int) schema.LogicalType {
 func (p *File) leafType(ctx context.Context, leaf int, written writtenField) (leafType, error) {
 	column := p.Meta.Schema.Column(leaf)
 	t := leafTypeOf(column, written)
-	p.openers[leaf] = t.open
-	if t.exact == nil {
-		return t, nil
+	var err error
+	if t.exact != nil {
+		err = p.checkValues(ctx, leaf, t)
 	}
-	err := p.checkValues(ctx, leaf, t.stored)
 	if errors.Is(err, errUnfit) {
-		t, p.openers[leaf], err = *t.exact, t.exact.open, nil
+		t, err = *t.exact, nil
 		p.Nanoseconds = append(p.Nanoseconds, column.Path())
 	}
+	p.leaves[leaf] = t
 	return t, err
 }
 
 // checkValues converts all of a column's values, and keeps none.
-func (p *File) checkValues(ctx context.Context, leaf int, t arrow.DataType) error {
+func (p *File) checkValues(ctx context.Context, leaf int, t leafType) error {
 	column := p.Meta.Schema.Column(leaf)
-	present := field{position: levelRange{column.MaxDefinitionLevel(), column.MaxRepetitionLevel()}}
+	reader := leafReader{column: column, t: t, lends: true}
 	for group := range p.Meta.RowGroups {
 		chunk, err := p.chunk(p.data, group, leaf)
+		if err == nil {
+			err = reader.open(p.data, chunk, 0, false)
+		}
 		if err != nil {
 			return err
 		}
-		reader := p.openers[leaf](column, &pager{data: p.data, chunk: chunk, column: column})
 		for rows := 1; rows > 0; reader.discard() {
 			if rows, err = reader.fill(maxBatchRows); err == nil {
-				_, err = reader.build(t, present.slots(reader.levels()))
+				_, err = reader.build(slots{count: reader.filled.values})
 			}
 			if err != nil {
 				return inColumn(column.Path(), err)
@@ -156,7 +160,7 @@ func (p *File) chunk(data *io.SectionReader, group, leaf int) (*columnChunk, err
 
 func inColumn(name string, err error) error { return fmt.Errorf("column %q: %w", name, err) }
 
-// recoverPanic is deferred round arrow-go's decoders, which panic on some damaged files.
+// recoverPanic is deferred round decoding, since arrow-go panics on some damaged files.
 func recoverPanic(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("decoding failed: %v", cause)

@@ -2,308 +2,269 @@ package pqread
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"slices"
-	"unicode/utf8"
-	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/firn/firn/internal/leaf"
 )
 
-// leafReader decodes one primitive Parquet column, a batch of rows at a time.
-type leafReader interface {
-	// fill decodes up to the given number of rows, and returns how many of them fit in a batch.
-	fill(rows int) (int, error)
-	// levels returns the definition and repetition levels of the filled rows.
-	levels() (defs, reps []int16)
-	// build copies the filled rows' values into the valid ones among the slots.
-	build(arrow.DataType, slots) (arrow.ArrayData, error)
-	// discard moves past the filled rows.
-	discard()
-	close()
+// leafReader decodes one primitive column of a row group, a batch of rows at a time.
+type leafReader struct {
+	column         *schema.Column
+	t              leafType
+	maxDef, maxRep uint8
+	// lends means that each batch takes the memory of the last.
+	lends bool
+
+	pages pager
+	// The current page: how many entries are left in it, and where their parts come from.
+	left               int
+	pageDefs, pageReps hybrid
+	decoder            decoder
+	coded              coded
+	ownDictionary      dictionary
+	// kept is the chunk's dictionary if batches refer to it. Values are then codes, of two bytes each.
+	kept *array.Data
+
+	// What is decoded and not yet discarded, and how much of it the last fill took.
+	defs, reps []uint8
+	values     leaf.Values
+	started    int // rows
+	filled     struct{ rows, entries, values int }
+	// Memory for the arrays that are lent.
+	spread []byte
+	lists  [][]int32
 }
 
-// leafOpener starts a leafReader at a pager's next page.
-type leafOpener func(*schema.Column, *pager) leafReader
-
-// slots says which positions of an array are null.
-type slots struct {
-	count, nulls int
-	valid        []byte           // nil without nulls
-	mem          memory.Allocator // of the bytes of strings; nil for the garbage collector
-}
-
-func (s slots) isValid(i int) bool { return s.nulls == 0 || bitutil.BitIsSet(s.valid, i) }
-
-// array takes over the children and buffers.
-func (s slots) array(t arrow.DataType, children []arrow.ArrayData, buffers ...*memory.Buffer) arrow.ArrayData {
-	var valid *memory.Buffer
-	if s.nulls > 0 {
-		valid = memory.NewBufferBytes(s.valid)
+// open starts reading a chunk at one of its pages. With keepCodes, arrays have a dictionary if that pays.
+func (l *leafReader) open(data *io.SectionReader, chunk *columnChunk, page int, keepCodes bool) (err error) {
+	l.maxDef, l.maxRep = uint8(l.column.MaxDefinitionLevel()), uint8(l.column.MaxRepetitionLevel())
+	l.pages, l.left, l.started = pager{data: data, chunk: chunk, next: page}, 0, 0
+	l.coded.dictionary, l.kept, l.values.Width = nil, nil, leaf.Width(l.column)
+	if keepCodes && l.t.keepsCodes && chunk.isWellCoded() {
+		chunk.decodeOnce.Do(func() { chunk.keptErr = l.keepDictionary(chunk) })
+		l.coded.dictionary, l.kept, l.values.Width, err = &chunk.decoded, chunk.kept, 2, chunk.keptErr
 	}
-	data := array.NewData(t, s.count, append([]*memory.Buffer{valid}, buffers...), children, s.nulls, 0)
-	for _, child := range children {
-		child.Release()
+	l.defs, l.reps = l.defs[:0], l.reps[:0]
+	l.values.Reset()
+	return err
+}
+
+// keepDictionary decodes the dictionary into the chunk, for all that read parts of it.
+func (l *leafReader) keepDictionary(chunk *columnChunk) error {
+	if err := l.readDictionary(&chunk.decoded); err != nil {
+		return err
 	}
-	for _, buffer := range buffers {
-		buffer.Release()
+	s := slots{count: chunk.decoded.Len()}
+	buffers, err := l.t.buffers(chunk.decoded.Values, s)
+	chunk.kept = s.array(l.t.stored, nil, buffers...)
+	return err
+}
+
+func (l *leafReader) readDictionary(into *dictionary) error {
+	h := l.pages.chunk.dictionary
+	if h == nil {
+		return errors.New("its dictionary is missing")
 	}
-	return data
-}
-
-type valueDecoder[T any] interface {
-	file.ColumnChunkReader
-	ReadBatchInPage(n int64, values []T, defs, reps []int16) (int64, int, error)
-}
-
-func newDecoder[T any](column *schema.Column, pages *pager) valueDecoder[T] {
-	//nolint:staticcheck // The only way to give arrow-go's decoders our own pages.
-	return file.NewColumnReader(column, pages, memory.DefaultAllocator, nil).(valueDecoder[T])
-}
-
-// leafOf is a leafReader for the physical type T. Byte arrays point into the pager's pages until they are built.
-type leafOf[T any] struct {
-	decoder        valueDecoder[T]
-	pages          *pager
-	maxDef, maxRep int16
-	levelBytes     int // what a value or a null takes, beside the bytes of a string
-	buffers        func([]T, slots) ([]*memory.Buffer, error)
-
-	primeErr   error // the dictionary is damaged
-	defs, reps []int16
-	values     []T
-	filled     struct{ levels, values int }
-}
-
-// leaves returns an opener of columns whose values become Arrow buffers through the given function.
-func leaves[T any](buffers func([]T, slots) ([]*memory.Buffer, error)) leafOpener {
-	return func(column *schema.Column, pages *pager) leafReader {
-		l := &leafOf[T]{
-			decoder: newDecoder[T](column, pages), pages: pages, buffers: buffers,
-			maxDef: column.MaxDefinitionLevel(), maxRep: column.MaxRepetitionLevel(), levelBytes: max(column.TypeLength(), 8),
-		}
-		if pages.prime(l.maxDef, l.maxRep) {
-			_, l.primeErr = l.decode(1)
-			l.defs, l.reps, l.values = l.defs[:0], l.reps[:0], l.values[:0]
-		}
-		return l
+	page := takeBuffer(l.pages.loadedSize(h))
+	defer returnBuffer(page)
+	if err := l.pages.load(h, *page); err != nil {
+		return err
 	}
+	return into.read(l.column, h, *page)
 }
 
 var errRowTooLarge = UnsupportedError(fmt.Sprintf("one row is larger than %d MB; split or simplify it", MaxRowBytes>>20))
 
-func (l *leafOf[T]) fill(want int) (int, error) {
-	if l.primeErr != nil {
-		return 0, l.primeErr
-	}
-	var rows, size, level, value int
-	for full := false; !full; {
-		if level == len(l.defs) {
-			if l.maxRep == 0 && rows == want {
-				break
-			}
-			if more, err := l.decode(want - rows); err != nil {
-				return 0, err
-			} else if !more {
-				break
-			}
+// fill decodes up to so many rows, and returns how many of them fit in a batch.
+func (l *leafReader) fill(want int) (int, error) {
+	const fewestEntries = 512
+	for l.wholeRows() < want && !l.ended() && (l.wholeRows() == 0 || l.size() < stepBytes) {
+		entries := want - l.started
+		if l.maxRep > 0 {
+			entries = max(entries, fewestEntries)
 		}
-		sized, _ := any(l.values).([]parquet.ByteArray)
-		for ; level < len(l.defs); level++ {
-			if l.maxRep == 0 || l.reps[level] == 0 {
-				if full = rows == want || size > 2*batchBytes; full {
-					break
-				}
-				rows++
-			}
-			size += l.levelBytes
-			if l.defs[level] == l.maxDef {
-				if sized != nil {
-					size += len(sized[value])
-				}
-				value++
-			}
+		if err := l.decode(entries); err != nil {
+			return 0, err
 		}
-		if size > MaxRowBytes+2*batchBytes {
+		if l.size() > MaxRowBytes+3*stepBytes {
 			return 0, errRowTooLarge
 		}
 	}
-	l.filled.levels, l.filled.values = level, value
+	rows := min(want, l.wholeRows())
+	entries := rows
+	if l.maxRep > 0 {
+		entries = len(l.reps)
+		for range l.started - rows {
+			entries = bytes.LastIndexByte(l.reps[:entries], 0)
+		}
+	}
+	l.filled.rows, l.filled.entries, l.filled.values = rows, entries, l.values.Len()-countLevel(l.defs[entries:], l.maxDef)
 	return rows, nil
 }
 
-// decode appends levels and values from one page, and reports whether there were any.
-func (l *leafOf[T]) decode(rows int) (bool, error) {
-	if !l.decoder.HasNext() {
-		return false, l.decoder.Err()
+func countLevel(levels []uint8, level uint8) int { return bytes.Count(levels, []byte{level}) }
+
+func (l *leafReader) ended() bool { return l.left == 0 && l.pages.ended() }
+
+// wholeRows leaves out a row whose lists may go on.
+func (l *leafReader) wholeRows() int {
+	if l.maxRep > 0 && !l.ended() {
+		return max(l.started-1, 0)
 	}
-	if l.maxRep > 0 {
-		rows = 4096
+	return l.started
+}
+
+// size is about what the entries take as an array, in which nulls have slots too.
+func (l *leafReader) size() int {
+	if l.values.Width == 0 {
+		return len(l.values.Data) + 4*len(l.defs)
 	}
-	if page := l.pages.page; parquet.Encoding(page.Encoding()) == parquet.Encodings.DeltaByteArray {
-		rows = min(rows, valuesAtOnce(page.Data()))
-	}
-	levels, values := len(l.defs), len(l.values)
-	l.defs, l.values = slices.Grow(l.defs, rows), slices.Grow(l.values, rows)
-	var reps []int16
-	if l.maxRep > 0 {
-		l.reps = slices.Grow(l.reps, rows)
-		reps = l.reps[levels : levels+rows]
-	}
-	n, present, err := l.decoder.ReadBatchInPage(int64(rows), l.values[values:values+rows], l.defs[levels:levels+rows], reps)
-	if err != nil {
-		return false, err
-	}
-	l.defs, l.values = l.defs[:levels+int(n)], l.values[:values+present]
-	if l.maxRep > 0 {
-		l.reps = l.reps[:len(l.defs)]
-	}
-	for _, def := range l.defs[levels:] {
-		if def >= l.maxDef {
-			present--
+	return len(l.defs) * max(l.values.Width, 8)
+}
+
+// decode appends up to so many entries from one page.
+func (l *leafReader) decode(entries int) error {
+	if l.left == 0 {
+		if err := l.nextPage(); err != nil {
+			return err
 		}
 	}
-	if n == 0 || present != 0 {
-		return false, io.ErrUnexpectedEOF
+	entries = l.decoder.few(min(entries, l.left))
+	l.left -= entries
+	var defs, reps []uint8
+	l.defs, defs = leaf.Extend(l.defs, entries)
+	if err := readLevels(&l.pageDefs, defs); err != nil {
+		return err
 	}
-	return true, nil
+	if l.maxRep == 0 {
+		l.started += entries
+	} else {
+		l.reps, reps = leaf.Extend(l.reps, entries)
+		if err := readLevels(&l.pageReps, reps); err != nil {
+			return err
+		}
+		if l.started += countLevel(reps, 0); l.reps[0] != 0 {
+			return errLevels
+		}
+	}
+	present := countLevel(defs, l.maxDef)
+	if l.kept == nil {
+		return l.decoder.decode(&l.values, present)
+	}
+	var codes []byte
+	l.values.Data, codes = leaf.Extend(l.values.Data, 2*present)
+	return readCodes(&l.coded, arrow.GetData[uint16](codes))
 }
 
-func (l *leafOf[T]) levels() (defs, reps []int16) {
+func readLevels(from *hybrid, levels []uint8) error {
+	if from.width == 0 {
+		clear(levels)
+		return nil
+	}
+	return readHybrid(from, levels)
+}
+
+func (l *leafReader) nextPage() error {
+	h, page, err := l.pages.nextPage()
+	if err != nil {
+		return err
+	}
+	if l.pageReps, page, err = cutLevels(h, page, repetitionLevels, l.maxRep); err != nil {
+		return err
+	}
+	if l.pageDefs, page, err = cutLevels(h, page, definitionLevels, l.maxDef); err != nil {
+		return err
+	}
+	if l.left = int(h.values()); !h.isCoded() {
+		l.decoder, err = newDecoder(l.column, h.encoding(), page, l.left)
+		return err
+	}
+	if l.coded.dictionary == nil {
+		if err := l.readDictionary(&l.ownDictionary); err != nil {
+			return err
+		}
+		l.coded.dictionary = &l.ownDictionary
+	}
+	l.decoder = &l.coded
+	return l.coded.start(page)
+}
+
+// levelsField is where a page's header describes its levels of one kind: their encoding in version 1, and their size in 2.
+type levelsField struct{ encoding, size int }
+
+var repetitionLevels, definitionLevels = levelsField{4, 6}, levelsField{3, 5}
+
+// cutLevels takes one kind of levels off the start of a page.
+func cutLevels(h *pageHeader, page []byte, field levelsField, most uint8) (levels hybrid, rest []byte, err error) {
+	size := 0
+	switch encoding := parquet.Encoding(h.details[field.encoding]); {
+	case h.kind == file.PageTypeDataPageV2:
+		size = int(h.details[field.size])
+	case most == 0:
+	case encoding != parquet.Encodings.RLE:
+		return levels, nil, unknownEncoding(encoding)
+	case len(page) >= 4:
+		size, page = int(binary.LittleEndian.Uint32(page)), page[4:]
+	}
+	if size < 0 || size > len(page) {
+		return levels, nil, fmt.Errorf("the page at byte %d is smaller than its levels", h.offset)
+	}
+	return hybrid{rest: page[:size], width: bits.Len8(most)}, page[size:], nil
+}
+
+// levels returns the definition and repetition levels of the filled rows.
+func (l *leafReader) levels() (defs, reps []uint8) {
 	if l.maxRep > 0 {
-		reps = l.reps[:l.filled.levels]
+		reps = l.reps[:l.filled.entries]
 	}
-	return l.defs[:l.filled.levels], reps
+	return l.defs[:l.filled.entries], reps
 }
 
-func (l *leafOf[T]) build(t arrow.DataType, s slots) (arrow.ArrayData, error) {
-	if t.ID() == arrow.NULL {
-		return array.NewNull(s.count).Data(), nil
+// build puts the filled rows' values in the valid ones among the slots.
+func (l *leafReader) build(s slots) (*array.Data, error) {
+	if l.t.stored.ID() == arrow.NULL {
+		return array.NewNull(s.count).Data().(*array.Data), nil
 	}
 	if s.count-s.nulls != l.filled.values {
 		return nil, errLevels
 	}
-	buffers, err := l.buffers(l.values[:l.filled.values], s)
-	if err != nil {
-		return nil, err
+	values := l.values.Slice(0, l.filled.values)
+	if l.lends {
+		s.spare = &l.spread
 	}
-	return s.array(t, nil, buffers...), nil
+	if l.kept != nil {
+		codes := s.array(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Uint16, ValueType: l.t.stored}, nil, s.spread(values))
+		codes.SetDictionary(l.kept)
+		return codes, nil
+	}
+	buffers, err := l.t.buffers(values, s)
+	return s.array(l.t.stored, nil, buffers...), err
 }
 
-func (l *leafOf[T]) discard() {
-	l.defs = l.defs[:copy(l.defs, l.defs[l.filled.levels:])]
-	l.values = l.values[:copy(l.values, l.values[l.filled.values:])]
+// discard moves past the filled rows.
+func (l *leafReader) discard() {
+	l.started -= l.filled.rows
+	l.defs = slices.Delete(l.defs, 0, l.filled.entries)
 	if l.maxRep > 0 {
-		l.reps = l.reps[:copy(l.reps, l.reps[l.filled.levels:])]
+		l.reps = slices.Delete(l.reps, 0, l.filled.entries)
 	}
-	l.pages.release(1, len(l.values) == 0)
-}
-
-func (l *leafOf[T]) close() { l.pages.release(0, true) }
-
-var errUnfit = errors.New("a value is beyond the range of its type")
-
-// bufferOf views the memory of fixed-width values.
-func bufferOf[T any](values []T) []*memory.Buffer {
-	var v T
-	view := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(v)))
-	return []*memory.Buffer{memory.NewBufferBytes(view)}
-}
-
-// converted reads fixed-width values through a function that reports whether each one fits.
-func converted[T, U any](convert func(T) (U, bool)) leafOpener {
-	return leaves(func(values []T, s slots) ([]*memory.Buffer, error) {
-		out := make([]U, s.count)
-		for i := range out {
-			if s.isValid(i) {
-				var fits bool
-				if out[i], fits = convert(values[0]); !fits {
-					return nil, errUnfit
-				}
-				values = values[1:]
-			}
-		}
-		return bufferOf(out), nil
-	})
-}
-
-func unchanged[T any]() leafOpener {
-	return leaves(func(values []T, s slots) ([]*memory.Buffer, error) {
-		if s.nulls == 0 {
-			return bufferOf(slices.Clone(values)), nil
-		}
-		out := make([]T, s.count)
-		for i := range out {
-			if s.isValid(i) {
-				out[i], values = values[0], values[1:]
-			}
-		}
-		return bufferOf(out), nil
-	})
-}
-
-func boolBuffers(values []bool, s slots) ([]*memory.Buffer, error) {
-	bits := make([]byte, (s.count+7)/8)
-	for i := range s.count {
-		if s.isValid(i) {
-			bitutil.SetBitTo(bits, i, values[0])
-			values = values[1:]
+	rest := l.values.Slice(l.filled.values, l.values.Len())
+	if !l.lends {
+		last := l.values
+		if l.values.Data, l.values.Offsets = nil, nil; !l.ended() {
+			l.values.Data, l.values.Offsets = make([]byte, 0, len(last.Data)*17/16), make([]int32, 0, len(last.Offsets))
 		}
 	}
-	return bufferOf(bits), nil
-}
-
-func binaryBuffers[T ~[]byte](values []T, s slots) ([]*memory.Buffer, error) {
-	offsets := make([]int32, s.count+1)
-	rest, end := values, 0
-	for i := range s.count {
-		if s.isValid(i) {
-			end += len(rest[0])
-			rest = rest[1:]
-		}
-		offsets[i+1] = int32(end)
-	}
-	if s.mem == nil {
-		// Join is the one way to get memory that is not zeroed first.
-		plain := unsafe.Slice((*[]byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values))
-		return append(bufferOf(offsets), memory.NewBufferBytes(bytes.Join(plain, nil))), nil
-	}
-	data := memory.NewResizableBuffer(s.mem)
-	data.Resize(end)
-	out := data.Bytes()
-	for _, v := range values {
-		out = out[copy(out, v):]
-	}
-	return append(bufferOf(offsets), data), nil
-}
-
-var errNotUTF8 = errors.New("its text is not valid UTF-8")
-
-func stringBuffers(values []parquet.ByteArray, s slots) ([]*memory.Buffer, error) {
-	buffers, err := binaryBuffers(values, s)
-	if err == nil && !utf8.Valid(buffers[1].Bytes()) {
-		err = errNotUTF8
-	}
-	return buffers, err
-}
-
-func fixedBuffers(width int) func([]parquet.FixedLenByteArray, slots) ([]*memory.Buffer, error) {
-	return func(values []parquet.FixedLenByteArray, s slots) ([]*memory.Buffer, error) {
-		out := make([]byte, s.count*width)
-		for i := range s.count {
-			if s.isValid(i) {
-				copy(out[i*width:], values[0])
-				values = values[1:]
-			}
-		}
-		return bufferOf(out), nil
-	}
+	l.values.Become(rest)
 }

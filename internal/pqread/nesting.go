@@ -1,14 +1,19 @@
 package pqread
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/leaf"
 )
 
 const fieldIDKey = "PARQUET:field_id"
@@ -21,19 +26,20 @@ type field struct {
 	children     []*field
 	leaf, leaves int        // the first primitive column within it, and how many there are
 	position     levelRange // the levels that start one of its positions
-	validDef     int16      // the least definition level at which a position is not null
+	validDef     uint8      // the least definition level at which a position is not null
 }
 
 // levelRange picks the levels that start an element of a list, or a row.
-type levelRange struct{ minDef, maxRep int16 }
+type levelRange struct{ minDef, maxRep uint8 }
 
-func (r levelRange) starts(defs, reps []int16, i int) bool {
-	return defs[i] >= r.minDef && (reps == nil || reps[i] <= r.maxRep)
+// starts is 1 if an entry starts one, and otherwise 0. It is counted with, since a branch on it could not be predicted.
+func (r levelRange) starts(def, rep uint8) int {
+	return 1 + ((int(def)-int(r.minDef))|(int(r.maxRep)-int(rep)))>>63
 }
 
 // newField gives a column its stored type.
 func (p *File) newField(ctx context.Context, from *pqarrow.SchemaField, written writtenField, position levelRange) (*field, error) {
-	f := &field{Field: arrow.Field{Name: from.Field.Name, Nullable: true}, position: position, validDef: from.LevelInfo.DefLevel}
+	f := &field{Field: arrow.Field{Name: from.Field.Name, Nullable: true}, position: position, validDef: uint8(from.LevelInfo.DefLevel)}
 	meta := map[string]string{}
 	defer func() { f.Metadata = arrow.MetadataFrom(meta) }()
 	if id, ok := from.Field.Metadata.GetValue(fieldIDKey); ok && p.options.FieldIDs && id != "-1" {
@@ -52,7 +58,7 @@ func (p *File) newField(ctx context.Context, from *pqarrow.SchemaField, written 
 	}
 	kind := from.Field.Type.ID()
 	if kind == arrow.LIST || kind == arrow.MAP {
-		position = levelRange{from.LevelInfo.DefLevel, from.LevelInfo.RepLevel}
+		position = levelRange{uint8(from.LevelInfo.DefLevel), uint8(from.LevelInfo.RepLevel)}
 		f.validDef--
 	}
 	var fields []arrow.Field
@@ -81,62 +87,76 @@ func (p *File) newField(ctx context.Context, from *pqarrow.SchemaField, written 
 }
 
 // assemble builds the field's array from the rows that the leaves have filled.
-func (f *field) assemble(leaves []leafReader, mem memory.Allocator) (arrow.ArrayData, error) {
-	defs, reps := leaves[f.leaf].levels()
+func (f *field) assemble(leaves []leafReader) (*array.Data, error) {
+	first := &leaves[f.leaf]
+	defs, reps := first.levels()
 	s := f.slots(defs, reps)
-	s.mem = mem
 	if f.children == nil {
-		return leaves[f.leaf].build(f.Type, s)
+		return first.build(s)
 	}
 	length := s.count
 	var buffers []*memory.Buffer
 	if f.Type.ID() != arrow.STRUCT {
-		offsets := make([]int32, 0, s.count+1)
+		offsets := first.offsets(f.children[0].position.maxRep, s.count+1)
+		list, element, count := f.position, f.children[0].position, 0
 		length = 0
-		for i := range defs {
-			if f.position.starts(defs, reps, i) {
-				offsets = append(offsets, int32(length))
-			}
-			if f.children[0].position.starts(defs, reps, i) {
-				length++
-			}
+		for i, rep := range reps[:len(defs)] {
+			offsets[count] = int32(length)
+			count, length = count+list.starts(defs[i], rep), length+element.starts(defs[i], rep)
 		}
-		buffers = bufferOf(append(offsets, int32(length)))
+		if offsets[count] = int32(length); offsets[0] != 0 {
+			return nil, errLevels
+		}
+		buffers = append(buffers, memory.NewBufferBytes(arrow.GetBytes(offsets)))
 	}
 	children := make([]arrow.ArrayData, len(f.children))
 	for i, child := range f.children {
 		var err error
-		if children[i], err = child.assemble(leaves, mem); err != nil {
+		if children[i], err = child.assemble(leaves); err != nil {
 			return nil, err
 		}
 		if children[i].Len() != length {
 			return nil, errLevels
 		}
 	}
-	return s.array(f.Type, children, buffers...), nil
+	return s.array(columns.Holding(f.Type, children), children, buffers...), nil
 }
 
-func (f *field) slots(defs, reps []int16) (s slots) {
-	for i, def := range defs {
-		if f.position.starts(defs, reps, i) {
-			s.count++
-			if def < f.validDef {
-				s.nulls++
-			}
+// offsets returns memory for those of the list at a repetition level.
+func (l *leafReader) offsets(level uint8, count int) []int32 {
+	if !l.lends {
+		return make([]int32, count)
+	}
+	l.lists = leaf.Resized(l.lists, int(l.maxRep))
+	l.lists[level-1] = leaf.Resized(l.lists[level-1], count)
+	return l.lists[level-1]
+}
+
+func (f *field) slots(defs, reps []uint8) (s slots) {
+	position, anyNull := f.position, false
+	for level := position.minDef; level < f.validDef && !anyNull; level++ {
+		anyNull = bytes.IndexByte(defs, level) >= 0
+	}
+	if s.count = len(defs); reps != nil {
+		s.count = 0
+		for i, rep := range reps[:len(defs)] {
+			s.count += position.starts(defs[i], rep)
 		}
 	}
-	if s.nulls == 0 {
+	if !anyNull {
 		return s
 	}
-	s.valid = make([]byte, (s.count+7)/8)
-	slot := 0
+	s.valid = make([]byte, s.count/8+1)
+	slot, valid, pending := 0, levelRange{f.validDef, position.maxRep}, 0
 	for i, def := range defs {
-		if f.position.starts(defs, reps, i) {
-			if def >= f.validDef {
-				bitutil.SetBit(s.valid, slot)
-			}
-			slot++
+		rep := uint8(0)
+		if reps != nil {
+			rep = reps[i]
 		}
+		pending = pending&(1<<(slot&7)-1) | valid.starts(def, rep)<<(slot&7)
+		s.valid[slot>>3] = byte(pending)
+		slot += position.starts(def, rep)
 	}
+	s.nulls = s.count - bitutil.CountSetBits(s.valid, 0, s.count)
 	return s
 }

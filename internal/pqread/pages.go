@@ -4,20 +4,20 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"slices"
+	"sync"
 
-	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/firn/firn/internal/leaf"
 )
 
 // maxPageBytes limits a page, which is decompressed whole.
@@ -48,6 +48,10 @@ func (h *pageHeader) encoding() parquet.Encoding {
 	return parquet.Encoding(h.details[2])
 }
 
+func (h *pageHeader) isCoded() bool {
+	return h.encoding() == parquet.Encodings.RLEDict || h.encoding() == parquet.Encodings.PlainDict
+}
+
 func (h *pageHeader) verify(stored []byte) error {
 	if h.hasCRC && crc32.ChecksumIEEE(stored) != h.crc {
 		return fmt.Errorf("the page at byte %d fails its checksum", h.offset)
@@ -62,6 +66,18 @@ type columnChunk struct {
 	pages       []pageHeader
 	size        int64 // uncompressed
 	values      int64
+
+	// The dictionary, if batches refer to it.
+	decodeOnce sync.Once
+	decoded    dictionary
+	kept       *array.Data
+	keptErr    error
+}
+
+// isWellCoded reports whether all values are codes, of a dictionary that they use twice over.
+func (c *columnChunk) isWellCoded() bool {
+	return c.dictionary != nil && int64(c.dictionary.values()) <= min(c.values/2, leaf.MaxCodes) && c.dictionary.size <= stepBytes &&
+		!slices.ContainsFunc(c.pages, func(h pageHeader) bool { return !h.isCoded() })
 }
 
 // indexChunk reads the page headers of a chunk, so that reading can start at any page.
@@ -186,107 +202,29 @@ func readThriftStruct(p thrift.TProtocol, field func(id int16, kind thrift.TType
 	}
 }
 
-// pager feeds arrow-go's decoders. Unlike arrow-go's own page reader it verifies checksums, can
-// start in the middle of a chunk, and leaves a page intact until it is told that nothing points into it.
+// pager loads the data pages of a chunk, from any one on.
 type pager struct {
-	file.PageReader // nil: the decoders call only the methods below
-
-	data   *io.SectionReader
-	chunk  *columnChunk
-	column *schema.Column
-	next   int
-	page   file.Page
-	err    error
-
-	inUse []*[]byte
-	// primer, if set, comes before the next page.
-	primer file.Page
+	data  *io.SectionReader
+	chunk *columnChunk
+	next  int
+	page  *[]byte
 }
 
-func (p *pager) Page() file.Page { return p.page }
-func (p *pager) Err() error      { return p.err }
+func (p *pager) ended() bool { return p.next == len(p.chunk.pages) }
 
-// prime queues a page of one value, the dictionary's last, and reports whether it did. arrow-go
-// grows a dictionary as higher indexes appear, which copies a large one several times over.
-func (p *pager) prime(maxDefinition, maxRepetition int16) bool {
-	const large, oneValue = 1024, 1 << 1 // the header of a repeated run
-	if p.chunk.dictionary == nil || p.chunk.dictionary.values() < large || p.next == len(p.chunk.pages) {
-		return false
-	}
-	encoding := p.chunk.pages[p.next].encoding()
-	if encoding != parquet.Encodings.RLEDict && encoding != parquet.Encodings.PlainDict {
-		return false
-	}
-	var body []byte
-	if maxRepetition > 0 {
-		body = append(body, 2, 0, 0, 0, oneValue, 0)
-	}
-	if maxDefinition > 0 {
-		body = append(body, 2, 0, 0, 0, oneValue, byte(maxDefinition))
-	}
-	body = binary.LittleEndian.AppendUint32(append(body, 32, oneValue), uint32(p.chunk.dictionary.values()-1))
-	p.primer = file.NewDataPageV1(memory.NewBufferBytes(body), 1, encoding, parquet.Encodings.RLE, parquet.Encodings.RLE, int32(len(body)))
-	return true
-}
-
-func (p *pager) Next() bool {
-	if p.primer != nil {
-		p.page, p.primer = p.primer, nil
-		return true
-	}
-	if p.err != nil || p.next == len(p.chunk.pages) {
-		return false
-	}
+// nextPage returns a page that lasts until the next call.
+func (p *pager) nextPage() (*pageHeader, []byte, error) {
+	p.close()
 	h := &p.chunk.pages[p.next]
-	p.next++
-	body := takeBuffer(p.loadedSize(h))
-	p.inUse = append(p.inUse, body)
-	if p.err = p.load(h, *body); p.err != nil {
-		return false
-	}
-	p.page, p.err = p.dataPage(h, *body)
-	return p.err == nil
+	p.next, p.page = p.next+1, takeBuffer(p.loadedSize(h))
+	return h, *p.page, p.load(h, *p.page)
 }
 
-func (p *pager) dataPage(h *pageHeader, body []byte) (_ file.Page, err error) {
-	if err := checkDeltas(h, p.column, body); err != nil {
-		return nil, err
+func (p *pager) close() {
+	if p.page != nil {
+		returnBuffer(p.page)
+		p.page = nil
 	}
-	encoding := h.encoding()
-	if encoding == parquet.Encodings.DeltaByteArray && p.column.PhysicalType() == parquet.Types.FixedLenByteArray {
-		if body, err = expandFixed(h, p.column, body); err != nil {
-			return nil, err
-		}
-		encoding = parquet.Encodings.Plain
-	}
-	buffer, d := memory.NewBufferBytes(body), h.details
-	if h.kind == file.PageTypeDataPage {
-		return file.NewDataPageV1(buffer, d[1], encoding, parquet.Encoding(d[3]), parquet.Encoding(d[4]), int32(len(body))), nil
-	}
-	return file.NewDataPageV2(buffer, d[1], d[2], d[3], encoding, d[5], d[6], int32(len(body)), false), nil
-}
-
-func (p *pager) GetDictionaryPage() (*file.DictionaryPage, error) {
-	h := p.chunk.dictionary
-	if h == nil {
-		return nil, errors.New("its dictionary is missing")
-	}
-	body := make([]byte, p.loadedSize(h))
-	if err := p.load(h, body); err != nil {
-		return nil, err
-	}
-	return file.NewDictionaryPage(memory.NewBufferBytes(body), h.values(), parquet.Encoding(h.details[2])), nil
-}
-
-// release lets go of all but the last few pages, for reuse if no value points into them.
-func (p *pager) release(keep int, reuse bool) {
-	done := max(len(p.inUse)-keep, 0)
-	if reuse {
-		for _, body := range p.inUse[:done] {
-			returnBuffer(body)
-		}
-	}
-	p.inUse = slices.Delete(p.inUse, 0, done)
 }
 
 func (p *pager) isCompressed(h *pageHeader) bool {

@@ -1,14 +1,15 @@
 package pqread
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/firn/firn/internal/columns"
 )
 
 const (
@@ -36,33 +37,33 @@ type Part struct {
 }
 
 // ReadRowGroup reads the given top-level columns of a row group through r, in row order. See Part.Read.
-func (p *File) ReadRowGroup(ctx context.Context, r io.ReaderAt, group int, columns []int, mem memory.Allocator, emit func(arrow.RecordBatch) error) error {
-	parts, err := p.split(io.NewSectionReader(r, 0, p.data.Size()), group, columns, 1)
+func (p *File) ReadRowGroup(ctx context.Context, r io.ReaderAt, group int, wanted []int, emit func(arrow.RecordBatch) error) error {
+	parts, err := p.split(io.NewSectionReader(r, 0, p.data.Size()), group, wanted, 1)
 	if len(parts) == 0 {
 		return err
 	}
-	return parts[0].Read(ctx, mem, emit)
+	return parts[0].Read(ctx, emit)
 }
 
 // Split cuts all columns of a row group into parts: as many as wanted, if that wastes little work.
 func (p *File) Split(group, wanted int) ([]Part, error) {
-	columns := make([]int, len(p.fields))
-	for i := range columns {
-		columns[i] = i
+	all := make([]int, len(p.fields))
+	for i := range all {
+		all[i] = i
 	}
-	return p.split(p.data, group, columns, wanted)
+	return p.split(p.data, group, all, wanted)
 }
 
 // split cuts at the page boundaries of the largest column.
-func (p *File) split(data *io.SectionReader, group int, columns []int, wanted int) (parts []Part, err error) {
+func (p *File) split(data *io.SectionReader, group int, chosen []int, wanted int) (parts []Part, err error) {
 	defer recoverPanic(&err)
 	rows := p.Meta.RowGroups[group].NumRows
 	if rows == 0 {
 		return nil, nil
 	}
-	part := Part{file: p, data: data, chunks: make([]*columnChunk, len(p.openers))}
+	part := Part{file: p, data: data, chunks: make([]*columnChunk, len(p.leaves))}
 	var fields []arrow.Field
-	for _, column := range columns {
+	for _, column := range chosen {
 		f := p.fields[column]
 		part.fields, fields = append(part.fields, f), append(fields, f.Field)
 		for leaf := f.leaf; leaf < f.leaf+f.leaves; leaf++ {
@@ -113,30 +114,74 @@ func (p *Part) survey() (size, overlap int64, largest *columnChunk) {
 	return size, overlap, largest
 }
 
-// Read passes the rows to emit in order, in batches of a few megabytes that emit owns.
-// The bytes of strings come from mem and return to it on Release; with a nil mem, all is garbage collected.
-func (p Part) Read(ctx context.Context, mem memory.Allocator, emit func(arrow.RecordBatch) error) error {
-	c := cursor{Part: p, mem: mem, leaves: make([]leafReader, len(p.chunks))}
-	for c.start < c.end {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		batch, err := c.next()
-		if err != nil {
-			return err
-		}
-		if err := emit(batch); err != nil {
-			return err
+// Read passes the rows to emit in order, in batches of a few megabytes that emit may keep.
+func (p Part) Read(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	return (&cursor{Part: p, leaves: p.file.newReaders(false)}).read(ctx, emit)
+}
+
+// Lend is faster than Read, but each batch lasts only until emit returns, and has dictionary arrays
+// where the file's codes are worth keeping. The top-level columns that are plain have none.
+func (p Part) Lend(ctx context.Context, plain func(column int) bool, emit func(arrow.RecordBatch) error) error {
+	leaves, ok := p.file.spare.Get().(*[]leafReader)
+	if !ok {
+		leaves = new(p.file.newReaders(true))
+	}
+	defer p.file.spare.Put(leaves)
+	c := cursor{Part: p, leaves: *leaves, keepsCodes: make([]bool, len(p.chunks))}
+	for column, f := range p.fields {
+		for leaf := range f.leaves {
+			c.keepsCodes[f.leaf+leaf] = !plain(column)
 		}
 	}
-	return nil
+	return c.read(ctx, emit)
+}
+
+func (p *File) newReaders(lend bool) []leafReader {
+	readers := make([]leafReader, len(p.leaves))
+	for i := range readers {
+		readers[i].column, readers[i].t, readers[i].lends = p.Meta.Schema.Column(i), p.leaves[i], lend
+	}
+	return readers
 }
 
 // cursor reads the batches of a part, advancing its start.
 type cursor struct {
 	Part
-	mem    memory.Allocator
-	leaves []leafReader
+	leaves     []leafReader
+	keepsCodes []bool // by leaf, or nil for none
+}
+
+func (c *cursor) read(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	defer func() {
+		for i := range c.leaves {
+			c.leaves[i].pages.close()
+		}
+	}()
+	err := c.eachLeaf(c.seek)
+	for err == nil && c.start < c.end {
+		var batch arrow.RecordBatch
+		if batch, err = c.next(); err == nil {
+			err = emit(batch)
+		}
+		if err == nil {
+			c.start += batch.NumRows()
+			err = cmp.Or(c.eachLeaf(c.advance), ctx.Err())
+		}
+	}
+	return err
+}
+
+func (c *cursor) eachLeaf(do func(leaf int) error) (err error) {
+	defer recoverPanic(&err)
+	for leaf, chunk := range c.chunks {
+		if chunk == nil {
+			continue
+		}
+		if err := do(leaf); err != nil {
+			return inColumn(c.leaves[leaf].column.Path(), err)
+		}
+	}
+	return nil
 }
 
 func (c *cursor) next() (_ arrow.RecordBatch, err error) {
@@ -145,95 +190,59 @@ func (c *cursor) next() (_ arrow.RecordBatch, err error) {
 	if err != nil {
 		return nil, err
 	}
-	columns := make([]arrow.Array, len(c.fields))
+	arrays := make([]arrow.ArrayData, len(c.fields))
 	for i, f := range c.fields {
-		data, err := f.assemble(c.leaves, c.mem)
+		data, err := f.assemble(c.leaves)
 		if err == nil && data.Len() != rows {
 			err = errLevels
 		}
 		if err != nil {
 			return nil, inColumn(f.Name, err)
 		}
-		columns[i] = array.MakeFromData(data)
-		data.Release()
-		defer columns[i].Release()
+		arrays[i] = data
 	}
-	if err := c.advance(rows); err != nil {
-		return nil, err
-	}
-	return array.NewRecordBatch(c.schema, columns, int64(rows)), nil
+	batch := columns.NewBatch(c.schema, arrays, rows)
+	c.schema = batch.Schema()
+	return batch, nil
 }
 
 // fill brings every leaf to the same number of rows: as many as wanted, unless they are unusually large.
-func (c *cursor) fill(rows int) (int, error) {
-	for asked := 0; asked != rows; {
+func (c *cursor) fill(rows int) (_ int, err error) {
+	for asked := 0; asked != rows && err == nil; {
 		asked = rows
-		for leaf, chunk := range c.chunks {
-			if chunk == nil {
-				continue
+		err = c.eachLeaf(func(leaf int) (err error) {
+			if rows, err = c.leaves[leaf].fill(rows); err == nil && rows == 0 {
+				err = errRowCount
 			}
-			var err error
-			if c.leaves[leaf] == nil {
-				err = c.seek(leaf)
-			}
-			if err == nil {
-				rows, err = c.leaves[leaf].fill(rows)
-			}
-			if err != nil || rows == 0 {
-				return 0, c.leafError(leaf, err)
-			}
-		}
+			return err
+		})
 	}
-	return rows, nil
+	return rows, err
 }
 
-func (c *cursor) advance(rows int) error {
-	c.start += int64(rows)
-	for leaf, reader := range c.leaves {
-		if reader == nil {
-			continue
-		}
-		reader.discard()
-		if c.start < c.end {
-			continue
-		}
-		if c.last {
-			if extra, err := reader.fill(1); err != nil || extra > 0 {
-				return c.leafError(leaf, err)
-			}
-		}
-		reader.close()
+func (c *cursor) advance(leaf int) error {
+	reader := &c.leaves[leaf]
+	if reader.discard(); c.last && c.start == c.end && (reader.started > 0 || !reader.ended()) {
+		return errRowCount
 	}
 	return nil
 }
 
 // seek opens a leaf at the start of the part.
 func (c *cursor) seek(leaf int) error {
-	column, chunk := c.file.Meta.Schema.Column(leaf), c.chunks[leaf]
-	pages := &pager{data: c.data, chunk: chunk, column: column}
-	if column.MaxRepetitionLevel() == 0 {
-		pages.next = sort.Search(len(chunk.pages), func(i int) bool { return chunk.pages[i].firstRow > c.start }) - 1
+	reader, chunk, page := &c.leaves[leaf], c.chunks[leaf], 0
+	if reader.column.MaxRepetitionLevel() == 0 {
+		page = sort.Search(len(chunk.pages), func(i int) bool { return chunk.pages[i].firstRow > c.start }) - 1
 	}
-	skip := c.start - chunk.pages[pages.next].firstRow
-	reader := c.file.openers[leaf](column, pages)
-	c.leaves[leaf] = reader
-	for skip > 0 {
+	if err := reader.open(c.data, chunk, page, c.keepsCodes != nil && c.keepsCodes[leaf]); err != nil {
+		return err
+	}
+	for skip := c.start - chunk.pages[page].firstRow; skip > 0; reader.discard() {
 		rows, err := reader.fill(int(min(skip, int64(c.batchRows))))
-		if err != nil {
-			return err
-		} else if rows == 0 {
-			return errRowCount
+		if err != nil || rows == 0 {
+			return cmp.Or(err, errRowCount)
 		}
-		reader.discard()
 		skip -= int64(rows)
 	}
 	return nil
-}
-
-// leafError reports a leaf's error or, without one, that it ended too early or too late.
-func (c *cursor) leafError(leaf int, err error) error {
-	if err == nil {
-		err = errRowCount
-	}
-	return inColumn(c.file.Meta.Schema.Column(leaf).Path(), err)
 }

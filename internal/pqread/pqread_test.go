@@ -11,6 +11,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"pgregory.net/rapid"
 )
@@ -36,35 +36,55 @@ func write(t rapid.TB, batch arrow.RecordBatch, properties ...parquet.WriterProp
 	return out.Bytes()
 }
 
-// expectRows reads every part, checks it against want, and returns how many parts and batches there were.
-func expectRows(t rapid.TB, data []byte, want arrow.RecordBatch) (parts, batches int) {
-	f, err := Open(context.Background(), bytes.NewReader(data), int64(len(data)), Options{})
+// expectRows reads every part, and has it lent, and checks it against want. It returns how many
+// parts and batches there were, and how many of those that were lent had a dictionary.
+func expectRows(t rapid.TB, data []byte, want arrow.RecordBatch) (parts, batches, coded int) {
+	ctx := context.Background()
+	f, err := Open(ctx, bytes.NewReader(data), int64(len(data)), Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	mem := memory.NewCheckedAllocator(memory.DefaultAllocator)
-	var row int64
+	var all []Part
 	for group := range f.Meta.RowGroups {
 		split, err := f.Split(group, 4)
-		for i := 0; i < len(split) && err == nil; i++ {
-			parts++
-			err = split[i].Read(context.Background(), mem, func(got arrow.RecordBatch) error {
-				defer got.Release()
-				if expected := want.NewSlice(row, row+got.NumRows()); !array.RecordEqual(got, expected) {
-					t.Fatalf("from row %d got %.2000v\nwant %.2000v", row, got, expected)
-				}
-				row, batches = row+got.NumRows(), batches+1
-				return nil
-			})
-		}
 		if err != nil {
 			t.Fatal(err)
 		}
+		all = append(all, split...)
 	}
-	if row != want.NumRows() || mem.CurrentAlloc() != 0 {
-		t.Fatalf("read %d rows of %d, and kept %d bytes", row, want.NumRows(), mem.CurrentAlloc())
+	var row int64
+	check := func(got arrow.RecordBatch) error {
+		for i, column := range got.Columns() {
+			have, _ := json.Marshal(column)
+			if expected, _ := json.Marshal(array.NewSlice(want.Column(i), row, row+got.NumRows())); !bytes.Equal(have, expected) {
+				t.Fatalf("from row %d got %.2000s\nwant %.2000s", row, have, expected)
+			}
+		}
+		if row += got.NumRows(); !got.Schema().Equal(f.Schema) {
+			coded++
+		}
+		return nil
 	}
-	return parts, batches
+	var kept []arrow.RecordBatch
+	for _, part := range all {
+		err = errors.Join(err,
+			part.Read(ctx, func(got arrow.RecordBatch) error { kept = append(kept, got); return nil }),
+			part.Lend(ctx, func(int) bool { return false }, check))
+	}
+	if err != nil || row != want.NumRows() {
+		t.Fatalf("%d rows of %d were lent: %v", row, want.NumRows(), err)
+	}
+	row = 0
+	for _, got := range kept { // only now, to see that later batches left them alone
+		if expected := want.NewSlice(row, row+got.NumRows()); !array.RecordEqual(got, expected) {
+			t.Fatalf("from row %d got %.2000v\nwant %.2000v", row, got, expected)
+		}
+		row += got.NumRows()
+	}
+	if row != want.NumRows() {
+		t.Fatalf("read %d rows of %d", row, want.NumRows())
+	}
+	return len(all), len(kept), coded
 }
 
 func drawType(t *rapid.T, depth int) arrow.DataType {
@@ -112,18 +132,23 @@ func randomValue(r *rand.Rand, t arrow.DataType) any {
 	return r.IntN(2000) - 1000
 }
 
+func drawBatch(t *rapid.T) arrow.RecordBatch {
+	kind, r := drawType(t, 3), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+	rows := make([]any, rapid.IntRange(0, 200).Draw(t, "rows"))
+	for i := range rows {
+		rows[i] = map[string]any{"c": randomValue(r, kind)}
+	}
+	text, _ := json.Marshal(rows)
+	want, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "c", Type: kind, Nullable: true}}, nil), bytes.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return want
+}
+
 func TestWhatArrowWritesIsReadBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		kind, r := drawType(t, 3), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		rows := make([]any, rapid.IntRange(0, 200).Draw(t, "rows"))
-		for i := range rows {
-			rows[i] = map[string]any{"c": randomValue(r, kind)}
-		}
-		text, _ := json.Marshal(rows)
-		want, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "c", Type: kind, Nullable: true}}, nil), bytes.NewReader(text))
-		if err != nil {
-			t.Fatal(err)
-		}
+		want := drawBatch(t)
 		expectRows(t, write(t, want,
 			parquet.WithCompression(rapid.SampledFrom([]compress.Compression{compress.Codecs.Uncompressed, compress.Codecs.Snappy, compress.Codecs.Lz4Raw, compress.Codecs.Zstd}).Draw(t, "codec")),
 			parquet.WithDataPageVersion(rapid.SampledFrom([]parquet.DataPageVersion{parquet.DataPageV1, parquet.DataPageV2}).Draw(t, "pages")),
@@ -156,16 +181,77 @@ func longRows(rows int, size func(row int) int, unique bool) arrow.RecordBatch {
 func TestOneRowGroupIsSharedOut(t *testing.T) {
 	want := longRows(30000, func(row int) int { return 600 + row%200 }, true)
 	data := write(t, want, parquet.WithDictionaryDefault(false), parquet.WithDataPageSize(30000), parquet.WithBatchSize(97), parquet.WithCompression(compress.Codecs.Snappy))
-	if parts, _ := expectRows(t, data, want); parts != 4 {
+	if parts, _, _ := expectRows(t, data, want); parts != 4 {
 		t.Errorf("%d parts, want 4", parts)
 	}
 }
 
 func TestBatchesStaySmallWhereADictionaryHidesTheSize(t *testing.T) {
 	want := longRows(300, func(int) int { return 100_000 }, false)
-	if _, batches := expectRows(t, write(t, want), want); batches < 4 {
+	if _, batches, _ := expectRows(t, write(t, want), want); batches < 4 {
 		t.Errorf("30 MB came in %d batches", batches)
 	}
+}
+
+func TestOnlyWellUsedDictionariesAreLent(t *testing.T) {
+	for sizes, wantCoded := range map[int]bool{5: true, 1000: false} {
+		all := longRows(1000, func(row int) int { return row % sizes }, false)
+		want := array.NewRecordBatch(arrow.NewSchema(all.Schema().Fields()[:2], nil), all.Columns()[:2], all.NumRows())
+		if _, _, coded := expectRows(t, write(t, want), want); (coded > 0) != wantCoded {
+			t.Errorf("with %d distinct texts, %d batches had a dictionary", sizes, coded)
+		}
+	}
+}
+
+func TestSplitStreamsAndRunsOfBooleansAreReadBack(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{
+		{Name: "x", Type: arrow.PrimitiveTypes.Float64, Nullable: true}, {Name: "b", Type: arrow.FixedWidthTypes.Boolean, Nullable: true},
+	}, nil)
+	rows := strings.Repeat(`{"x": 1.5, "b": true}, {}, {"x": -1e300, "b": false},`, 9) + strings.Repeat(`{"b": true},`, 40)
+	want, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+rows+"{}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectRows(t, write(t, want, parquet.WithDictionaryDefault(false),
+		parquet.WithEncodingFor("x", parquet.Encodings.ByteStreamSplit), parquet.WithEncodingFor("b", parquet.Encodings.RLE)), want)
+}
+
+func TestNumbersOfEveryWidthAreUnpacked(t *testing.T) {
+	for width := 1; width <= 32; width++ {
+		want, packed := make([]uint32, 43), make([]byte, 6*width, 6*width+8)
+		for i := range want {
+			want[i] = uint32(i+1) * 0x9e3779b9 >> (32 - width)
+			for bit := range width {
+				packed[(i*width+bit)/8] |= byte(want[i]>>bit&1) << ((i*width + bit) % 8)
+			}
+		}
+		h, got := bitPacked(packed, width), make([]uint32, len(want))
+		if err := errors.Join(readHybrid(&h, got[:5]), readHybrid(&h, got[5:])); err != nil || !slices.Equal(got, want) {
+			t.Errorf("width %d: got %v, want %v: %v", width, got, want, err)
+		}
+	}
+}
+
+// A damaged file gives an error, or arrays that are safe to use.
+func TestDamagedPagesCauseNoPanic(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		data := write(t, drawBatch(t), parquet.WithDictionaryDefault(rapid.Bool().Draw(t, "dictionary")), parquet.WithStats(false))
+		pages := len(data) - 8 - int(binary.LittleEndian.Uint32(data[len(data)-8:]))
+		for range 2 {
+			data[rapid.IntRange(0, pages-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
+		}
+		f, err := Open(t.Context(), bytes.NewReader(data), int64(len(data)), Options{})
+		if err != nil || f.Rows == 0 {
+			return
+		}
+		parts, _ := f.Split(0, 1)
+		for _, part := range parts {
+			err := part.Lend(t.Context(), func(int) bool { return false }, func(batch arrow.RecordBatch) error { return array.ValidateFull(batch.Column(0)) })
+			if err != nil && (!strings.HasPrefix(err.Error(), "column ") || strings.Contains(err.Error(), "runtime error")) {
+				t.Fatal(err)
+			}
+		}
+	})
 }
 
 func TestChosenColumnsKeepTheirFieldIDs(t *testing.T) {
@@ -178,7 +264,7 @@ func TestChosenColumnsKeepTheirFieldIDs(t *testing.T) {
 		t.Fatal(err)
 	}
 	var got arrow.RecordBatch
-	if err := f.ReadRowGroup(t.Context(), data, 0, []int{2, 0}, nil, func(batch arrow.RecordBatch) error { got = batch; return nil }); err != nil {
+	if err := f.ReadRowGroup(t.Context(), data, 0, []int{2, 0}, func(batch arrow.RecordBatch) error { got = batch; return nil }); err != nil {
 		t.Fatal(err)
 	}
 	if id, _ := got.Schema().Field(0).Metadata.GetValue(fieldIDKey); id != "7" || !array.Equal(got.Column(0), all.Column(2)) || !array.Equal(got.Column(1), all.Column(0)) {
@@ -220,8 +306,7 @@ func TestImpossibleCountsOfDeltasAreRefused(t *testing.T) {
 		}
 		return page
 	}
-	h := &pageHeader{kind: file.PageTypeDataPageV2, details: [8]int32{4: int32(parquet.Encodings.DeltaByteArray)}}
-	if err := checkDeltas(h, nil, run(128, 1, 2, 0, 0, 0, 128, 1, 2, 0, 0, 0)); err != nil {
+	if err := checkDeltas(parquet.Encodings.DeltaByteArray, run(128, 1, 2, 0, 0, 0, 128, 1, 2, 0, 0, 0)); err != nil {
 		t.Errorf("two empty strings: %v", err)
 	}
 	for name, page := range map[string][]byte{
@@ -230,7 +315,7 @@ func TestImpossibleCountsOfDeltasAreRefused(t *testing.T) {
 		"more values than blocks":  run(128, 1, 1<<20, 0, 0, 0),
 		"no miniblocks":            run(128, 0, 2, 0, 0),
 	} {
-		if checkDeltas(h, nil, page) == nil {
+		if checkDeltas(parquet.Encodings.DeltaByteArray, page) == nil {
 			t.Errorf("%s passed", name)
 		}
 	}
@@ -245,9 +330,9 @@ func TestSharedPrefixesAreExpandedAFewAtATime(t *testing.T) {
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	err = f.ReadRowGroup(t.Context(), bytes.NewReader(data), 0, []int{1}, nil, func(arrow.RecordBatch) error { return io.EOF })
+	err = f.ReadRowGroup(t.Context(), bytes.NewReader(data), 0, []int{1}, func(arrow.RecordBatch) error { return io.EOF })
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, io.EOF) || used > prefixedBytes*3/2 {
+	if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, io.EOF) || used > 96<<20 {
 		t.Errorf("the first batch took %d MB, and gave %v", used>>20, err)
 	}
 }
@@ -262,7 +347,7 @@ func TestBothReadingsOfLZ4(t *testing.T) {
 }
 
 func TestINT96(t *testing.T) {
-	at := func(day uint32, nanos uint32) parquet.Int96 { return parquet.NewInt96([3]uint32{nanos, 0, day}) }
+	at := func(day uint32, nanos uint32) []byte { return arrow.GetBytes([]uint32{nanos, 0, day}) }
 	if micros, fits := int96In(1000)(at(2268924, 2000)); !fits || micros != -14831769600e6+2 {
 		t.Errorf("1 January 1500 = %d, %v", micros, fits)
 	}

@@ -14,13 +14,17 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/firn/firn/internal/leaf"
 )
 
 // leafType is how a primitive Parquet column is held in a table.
 type leafType struct {
 	stored   arrow.DataType
-	open     leafOpener
+	buffers  converter
 	original arrow.DataType // set where the stored values are not the user's own
+	// keepsCodes means that its arrays may have a dictionary.
+	keepsCodes bool
 	// exact, if set, is the type to use instead if any value does not fit this one.
 	exact *leafType
 }
@@ -35,15 +39,15 @@ func leafTypeOf(column *schema.Column, written writtenField) leafType {
 	physical := column.PhysicalType()
 	switch logical := column.LogicalType().(type) {
 	case schema.NullLogicalType:
-		return leafType{stored: arrow.Null, open: physicalType(column).open}
+		return leafType{stored: arrow.Null}
 	case schema.StringLogicalType, schema.EnumLogicalType, schema.JSONLogicalType:
-		return leafType{stored: arrow.BinaryTypes.String, open: leaves(stringBuffers)}
+		return leafType{stored: arrow.BinaryTypes.String, buffers: checkedText, keepsCodes: true}
 	case schema.DateLogicalType:
-		return leafType{stored: arrow.FixedWidthTypes.Date32, open: unchanged[int32]()}
+		return leafType{stored: arrow.FixedWidthTypes.Date32, buffers: unchanged, keepsCodes: true}
 	case schema.UUIDLogicalType:
-		return leafType{stored: extensions.NewUUIDType(), open: leaves(fixedBuffers(16))}
+		return leafType{stored: extensions.NewUUIDType(), buffers: unchanged}
 	case schema.Float16LogicalType:
-		return leafType{stored: arrow.PrimitiveTypes.Float32, open: converted(func(v parquet.FixedLenByteArray) (float32, bool) {
+		return leafType{stored: arrow.PrimitiveTypes.Float32, buffers: convertedBytes(func(v []byte) (float32, bool) {
 			return halfToFloat(binary.LittleEndian.Uint16(v)), true
 		})}
 	case schema.DecimalLogicalType:
@@ -56,9 +60,9 @@ func leafTypeOf(column *schema.Column, written writtenField) leafType {
 		switch {
 		case logical.IsSigned():
 		case logical.BitWidth() == 32:
-			return leafType{stored: int64Type, open: converted(func(v int32) (int64, bool) { return int64(uint32(v)), true })}
+			return leafType{stored: int64Type, buffers: converted(func(v int32) (int64, bool) { return int64(uint32(v)), true })}
 		case logical.BitWidth() == 64:
-			return leafType{stored: &arrow.Decimal128Type{Precision: 20}, original: arrow.PrimitiveTypes.Uint64, open: converted(func(v int64) (decimal128.Num, bool) {
+			return leafType{stored: &arrow.Decimal128Type{Precision: 20}, original: arrow.PrimitiveTypes.Uint64, buffers: converted(func(v int64) (decimal128.Num, bool) {
 				return decimal128.FromU64(uint64(v)), true
 			})}
 		}
@@ -73,24 +77,24 @@ func leafTypeOf(column *schema.Column, written writtenField) leafType {
 func physicalType(column *schema.Column) leafType {
 	switch column.PhysicalType() {
 	case parquet.Types.Boolean:
-		return leafType{stored: arrow.FixedWidthTypes.Boolean, open: leaves(boolBuffers)}
+		return leafType{stored: arrow.FixedWidthTypes.Boolean, buffers: packedBooleans}
 	case parquet.Types.Int32:
-		return leafType{stored: arrow.PrimitiveTypes.Int32, open: unchanged[int32]()}
+		return leafType{stored: arrow.PrimitiveTypes.Int32, buffers: unchanged, keepsCodes: true}
 	case parquet.Types.Int64:
-		return leafType{stored: int64Type, open: unchanged[int64]()}
+		return leafType{stored: int64Type, buffers: unchanged, keepsCodes: true}
 	case parquet.Types.Float:
-		return leafType{stored: arrow.PrimitiveTypes.Float32, open: unchanged[float32]()}
+		return leafType{stored: arrow.PrimitiveTypes.Float32, buffers: unchanged, keepsCodes: true}
 	case parquet.Types.Double:
-		return leafType{stored: arrow.PrimitiveTypes.Float64, open: unchanged[float64]()}
+		return leafType{stored: arrow.PrimitiveTypes.Float64, buffers: unchanged, keepsCodes: true}
 	case parquet.Types.FixedLenByteArray:
-		return leafType{stored: &arrow.FixedSizeBinaryType{ByteWidth: column.TypeLength()}, open: leaves(fixedBuffers(column.TypeLength()))}
+		return leafType{stored: &arrow.FixedSizeBinaryType{ByteWidth: column.TypeLength()}, buffers: unchanged}
 	case parquet.Types.Int96:
 		return leafType{
-			stored: &arrow.TimestampType{Unit: arrow.Microsecond}, open: converted(int96In(1000)),
-			exact: &leafType{stored: int64Type, original: &arrow.TimestampType{Unit: arrow.Nanosecond}, open: converted(int96In(1))},
+			stored: &arrow.TimestampType{Unit: arrow.Microsecond}, buffers: convertedBytes(int96In(1000)),
+			exact: &leafType{stored: int64Type, original: &arrow.TimestampType{Unit: arrow.Nanosecond}, buffers: convertedBytes(int96In(1))},
 		}
 	}
-	return leafType{stored: arrow.BinaryTypes.Binary, open: leaves(binaryBuffers[parquet.ByteArray])}
+	return leafType{stored: arrow.BinaryTypes.Binary, buffers: unchanged}
 }
 
 // halfToFloat widens a float16. Arrow's own conversion is wrong for subnormal numbers.
@@ -102,10 +106,10 @@ func halfToFloat(bits uint16) float32 {
 }
 
 // int96In converts a Julian day and the nanoseconds within it to units of the given length since 1970.
-func int96In(unitNanos int64) func(parquet.Int96) (int64, bool) {
+func int96In(unitNanos int64) func([]byte) (int64, bool) {
 	const julianDayOf1970 = 2440588
 	perDay := 86400e9 / unitNanos
-	return func(v parquet.Int96) (int64, bool) {
+	return func(v []byte) (int64, bool) {
 		nanos, days := int64(binary.LittleEndian.Uint64(v[:8])), int64(int32(binary.LittleEndian.Uint32(v[8:])))-julianDayOf1970
 		approximate := float64(days)*float64(perDay) + float64(nanos/unitNanos)
 		return days*perDay + nanos/unitNanos, nanos%unitNanos == 0 && math.Abs(approximate) < math.MaxInt64
@@ -115,20 +119,20 @@ func int96In(unitNanos int64) func(parquet.Int96) (int64, bool) {
 func nanosToMicros(v int64) (int64, bool) { return v / 1000, v%1000 == 0 }
 
 func timeType(unit schema.TimeUnitType) leafType {
-	t := leafType{stored: arrow.FixedWidthTypes.Time64us, open: unchanged[int64]()}
+	t := leafType{stored: arrow.FixedWidthTypes.Time64us, buffers: unchanged, keepsCodes: true}
 	switch unit {
 	case schema.TimeUnitMillis:
-		t.open = converted(func(v int32) (int64, bool) { return int64(v) * 1000, true })
+		t.buffers = converted(func(v int32) (int64, bool) { return int64(v) * 1000, true })
 	case schema.TimeUnitNanos:
-		t.exact = &leafType{stored: int64Type, original: arrow.FixedWidthTypes.Time64ns, open: t.open}
-		t.open = converted(nanosToMicros)
+		t.exact = &leafType{stored: int64Type, original: arrow.FixedWidthTypes.Time64ns, buffers: t.buffers}
+		t.buffers = converted(nanosToMicros)
 	}
 	return t
 }
 
 func timestampType(logical schema.TimestampLogicalType, writtenZone string) leafType {
 	stored := &arrow.TimestampType{Unit: arrow.Microsecond}
-	t := leafType{stored: stored, open: unchanged[int64]()}
+	t := leafType{stored: stored, buffers: unchanged, keepsCodes: true}
 	if logical.IsAdjustedToUTC() {
 		stored.TimeZone = "UTC"
 	}
@@ -139,20 +143,17 @@ func timestampType(logical schema.TimestampLogicalType, writtenZone string) leaf
 	}
 	switch logical.TimeUnit() {
 	case schema.TimeUnitMillis:
-		t.open = converted(func(v int64) (int64, bool) { return v * 1000, v*1000/1000 == v })
+		t.buffers = converted(func(v int64) (int64, bool) { return v * 1000, v*1000/1000 == v })
 	case schema.TimeUnitNanos:
-		t.exact = &leafType{stored: int64Type, original: &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: zone}, open: t.open}
-		t.open = converted(nanosToMicros)
+		t.exact = &leafType{stored: int64Type, original: &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: zone}, buffers: t.buffers}
+		t.buffers = converted(nanosToMicros)
 	}
 	return t
 }
 
 func decimalType(physical parquet.Type, precision, scale int32) leafType {
 	if precision > decimal128.MaxPrecision {
-		t := leafType{stored: arrow.BinaryTypes.String, open: leaves(decimalText[parquet.ByteArray](scale))}
-		if physical == parquet.Types.FixedLenByteArray {
-			t.open = leaves(decimalText[parquet.FixedLenByteArray](scale))
-		}
+		t := leafType{stored: arrow.BinaryTypes.String, buffers: decimalText(scale)}
 		if precision <= decimal256.MaxPrecision {
 			t.original = &arrow.Decimal256Type{Precision: precision, Scale: scale}
 		}
@@ -161,18 +162,16 @@ func decimalType(physical parquet.Type, precision, scale int32) leafType {
 	t := leafType{stored: &arrow.Decimal128Type{Precision: precision, Scale: scale}}
 	switch physical {
 	case parquet.Types.Int32:
-		t.open = converted(func(v int32) (decimal128.Num, bool) { return decimal128.FromI64(int64(v)), true })
+		t.buffers = converted(func(v int32) (decimal128.Num, bool) { return decimal128.FromI64(int64(v)), true })
 	case parquet.Types.Int64:
-		t.open = converted(func(v int64) (decimal128.Num, bool) { return decimal128.FromI64(v), true })
-	case parquet.Types.ByteArray:
-		t.open = converted(bigEndianDecimal[parquet.ByteArray])
+		t.buffers = converted(func(v int64) (decimal128.Num, bool) { return decimal128.FromI64(v), true })
 	default:
-		t.open = converted(bigEndianDecimal[parquet.FixedLenByteArray])
+		t.buffers = convertedBytes(bigEndianDecimal)
 	}
 	return t
 }
 
-func bigEndianDecimal[T ~[]byte](v T) (decimal128.Num, bool) {
+func bigEndianDecimal(v []byte) (decimal128.Num, bool) {
 	var hi int64
 	if len(v) > 0 {
 		hi = int64(int8(v[0]) >> 7)
@@ -186,20 +185,22 @@ func bigEndianDecimal[T ~[]byte](v T) (decimal128.Num, bool) {
 }
 
 // decimalText spells out decimals with more digits than Iceberg's 38.
-func decimalText[T ~[]byte](scale int32) func([]T, slots) ([]*memory.Buffer, error) {
-	return func(values []T, s slots) ([]*memory.Buffer, error) {
+func decimalText(scale int32) converter {
+	return func(values leaf.Values, s slots) ([]*memory.Buffer, error) {
 		if scale > 1000 {
 			return nil, fmt.Errorf("its scale is %d", scale)
 		}
 		divisor := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
-		texts := make([][]byte, len(values))
-		for i, v := range values {
+		var texts leaf.Values
+		texts.Reset()
+		for i := range values.Len() {
+			v := values.At(i)
 			n := new(big.Int).SetBytes(v)
 			if len(v) > 0 && v[0] >= 0x80 {
 				n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(v))))
 			}
-			texts[i] = []byte(new(big.Rat).SetFrac(n, divisor).FloatString(int(scale)))
+			texts.Append([]byte(new(big.Rat).SetFrac(n, divisor).FloatString(int(scale))))
 		}
-		return binaryBuffers(texts, s)
+		return unchanged(texts, s)
 	}
 }

@@ -5,14 +5,13 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/pqread"
 )
 
@@ -47,7 +46,7 @@ func openParquet(ctx context.Context, in *input) (*Source, error) {
 		return nil, err
 	}
 	p.schema = arrow.NewSchema(fields, nil)
-	return &Source{Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, read: p.read}, nil
+	return &Source{Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, read: p.reader(false), lend: p.reader(true)}, nil
 }
 
 // untypedNotices names the columns whose Parquet type neither Iceberg 2 nor an export can declare.
@@ -65,7 +64,11 @@ func untypedNotices(node schema.Node) (notices []string) {
 	return notices
 }
 
-func (p *parquetFile) read(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+func (p *parquetFile) reader(lend bool) Reader {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error { return p.read(ctx, lend, emit) }
+}
+
+func (p *parquetFile) read(ctx context.Context, lend bool, emit func(arrow.RecordBatch) error) error {
 	type job struct {
 		pqread.Part
 		alone bool // no other part will keep the remaining cores busy
@@ -91,12 +94,14 @@ func (p *parquetFile) read(ctx context.Context, emit func(arrow.RecordBatch) err
 		}
 		defer pages.Release(share)
 		finish := func(batch arrow.RecordBatch) error { return p.finish(batch, emit) }
-		if !j.alone {
-			return j.Read(ctx, nil, finish)
+		if !j.alone && lend {
+			return j.Lend(ctx, func(column int) bool { return p.toWKB[column] != nil }, finish)
+		} else if !j.alone {
+			return j.Read(ctx, finish)
 		}
 		finishers, ctx := errgroup.WithContext(ctx)
 		finishers.SetLimit(cores)
-		err := j.Read(ctx, nil, func(batch arrow.RecordBatch) error {
+		err := j.Read(ctx, func(batch arrow.RecordBatch) error {
 			finishers.Go(func() error { return finish(batch) })
 			return nil
 		})
@@ -106,11 +111,14 @@ func (p *parquetFile) read(ctx context.Context, emit func(arrow.RecordBatch) err
 
 // finish makes the geometry of a decoded batch ISO WKB, and emits it.
 func (p *parquetFile) finish(batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) (err error) {
-	columns := slices.Clone(batch.Columns())
-	for i, toWKB := range p.toWKB {
-		if columns[i], err = toWKB(columns[i]); err != nil {
-			return fmt.Errorf("column %q: %w", batch.ColumnName(i), err)
+	data := make([]arrow.ArrayData, batch.NumCols())
+	for i, column := range batch.Columns() {
+		if toWKB := p.toWKB[i]; toWKB != nil {
+			if column, err = toWKB(column); err != nil {
+				return fmt.Errorf("column %q: %w", batch.ColumnName(i), err)
+			}
 		}
+		data[i] = column.Data()
 	}
-	return emit(array.NewRecordBatch(p.schema, columns, batch.NumRows()))
+	return emit(columns.NewBatch(p.schema, data, int(batch.NumRows())))
 }

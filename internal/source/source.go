@@ -54,8 +54,12 @@ type Source struct {
 
 	in      *input
 	guesses map[string]*guess // of a text file, by path
-	read    func(ctx context.Context, emit func(arrow.RecordBatch) error) error
+	read    Reader
+	lend    Reader // nil if the format has no faster way
 }
+
+// Reader is [Source.Read] or [Source.Lend].
+type Reader func(ctx context.Context, emit func(arrow.RecordBatch) error) error
 
 // Open reads the schema of the file at path. The caller must Close the result.
 func Open(ctx context.Context, path string, opts Options) (*Source, error) {
@@ -71,7 +75,20 @@ func Open(ctx context.Context, path string, opts Options) (*Source, error) {
 // Read passes every row to emit, which is called from several goroutines at once, with batches in
 // any order. Batches are in garbage-collected memory, and emit may keep them. Read may be called again.
 func (s *Source) Read(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-	err := s.read(ctx, func(batch arrow.RecordBatch) error {
+	return s.readWith(ctx, s.read, emit)
+}
+
+// Lend is faster than Read, but each batch lasts only until emit returns, and a column that is not
+// geometry may have dictionary arrays in place of primitive ones.
+func (s *Source) Lend(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	if s.lend == nil {
+		return s.Read(ctx, emit)
+	}
+	return s.readWith(ctx, s.lend, emit)
+}
+
+func (s *Source) readWith(ctx context.Context, read Reader, emit func(arrow.RecordBatch) error) error {
+	err := read(ctx, func(batch arrow.RecordBatch) error {
 		if err := emit(batch); err != nil {
 			return emitError{err}
 		}

@@ -11,3 +11,12 @@ import (
 func punch(f *os.File, offset, size int64) {
 	_ = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
 }
+
+// preferHugePages is advice, which the system may ignore.
+func preferHugePages(memory []byte) []byte {
+	const hugePage = 2 << 20
+	if len(memory) >= 2*hugePage { // so it starts on a page, as the call requires
+		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE)
+	}
+	return memory
+}

@@ -1,0 +1,127 @@
+package layout
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/leaf"
+	"github.com/firn/firn/internal/pq"
+)
+
+// completion gives groups the table's whole schema, which has derived and retired columns too, and
+// may have the members of its structs in another order.
+type completion struct {
+	*Sorter
+	table *schema.Schema
+	// from has, for each of the table's columns, the sorter's that it is, or -1.
+	from []int
+	// fills work out the others.
+	fills []func(made []leaf.Column, rows groupRows)
+}
+
+// groupRows is what the columns that the sorter lacks are worked out from.
+type groupRows struct {
+	key       string
+	positions []uint64
+	held      []leaf.Column
+}
+
+func (s *Sorter) newCompletion(whole *iceberg.Schema, d Derived) (*completion, error) {
+	table, err := pq.Schema(columns.ArrowSchema(whole))
+	if err != nil {
+		return nil, err
+	}
+	held, shapes := map[string]int{}, leaf.NewColumns(s.stored)
+	for i := range shapes {
+		held[identity(s.stored.Column(i).SchemaNode())] = i
+	}
+	c, at := &completion{Sorter: s, table: table}, map[int]int{}
+	// within has, for each group of the table's schema, one of the sorter's columns inside it.
+	within := map[schema.Node]int{}
+	for i, shape := range leaf.NewColumns(table) {
+		node := table.Column(i).SchemaNode()
+		from, isHeld := held[identity(node)]
+		if !isHeld {
+			c.from, at[int(node.FieldID())] = append(c.from, -1), i
+			continue
+		}
+		if have := shapes[from]; have.Literal != shape.Literal || have.Literals.Width != shape.Literals.Width {
+			return nil, fmt.Errorf("column %q was read as another type than the table's", table.Column(i).Path())
+		}
+		for c.from, node = append(c.from, from), node.Parent(); node != nil; node = node.Parent() {
+			within[node] = from
+		}
+	}
+	derived := c.derive(d, at)
+	for i, from := range c.from {
+		if from < 0 && !slices.Contains(derived, i) {
+			c.fillWithNulls(i, within)
+		}
+	}
+	return c, nil
+}
+
+// identity is a field's id or, for the parts of a variant, which have none, their path from one.
+func identity(node schema.Node) string {
+	if node.FieldID() >= 0 || node.Parent() == nil {
+		return strconv.Itoa(int(node.FieldID()))
+	}
+	return identity(node.Parent()) + "." + node.Name()
+}
+
+// encode makes a group into a row group of the table, and releases it.
+func (c *completion) encode(g *group, key string) (*pq.Group, error) {
+	defer g.release()
+	u := c.unpack(g)
+	defer c.unpacked.Put(u)
+	if u.made == nil {
+		u.made = leaf.NewColumns(c.table)
+	}
+	for _, fill := range c.fills {
+		fill(u.made, groupRows{key, g.positions, u.held})
+	}
+	for i, from := range c.from {
+		if from >= 0 {
+			u.made[i] = u.held[from]
+		}
+	}
+	return pq.EncodeColumns(c.table, u.made, len(g.records))
+}
+
+// fillWithNulls makes a column null wherever the nearest group round it that has values is not.
+func (c *completion) fillWithNulls(column int, within map[schema.Node]int) {
+	node := c.table.Column(column).SchemaNode().Parent()
+	sibling, found := within[node]
+	for ; !found; sibling, found = within[node] {
+		node = node.Parent()
+	}
+	var definition uint16
+	var repetition uint8
+	for ; node.Parent() != nil; node = node.Parent() {
+		if node.RepetitionType() != parquet.Repetitions.Required {
+			definition++
+		}
+		if node.RepetitionType() == parquet.Repetitions.Repeated {
+			repetition++
+		}
+	}
+	c.fills = append(c.fills, func(made []leaf.Column, rows groupRows) {
+		to, from := &made[column], &rows.held[sibling]
+		to.Reset()
+		for i, tag := range from.Tags {
+			level := uint8(0)
+			if from.Repeated {
+				level = from.Repetition[i]
+			}
+			if level <= repetition {
+				to.Tags, to.Repetition = append(to.Tags, min(tag, definition)), append(to.Repetition, level)
+			}
+		}
+	})
+}

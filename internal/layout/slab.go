@@ -1,0 +1,29 @@
+package layout
+
+import "sync"
+
+// slabs hands out the memory for records. It takes large pieces once there are many rows, so that
+// the system can back them with huge pages: a fault for each small page costs more than filling it.
+type slabs struct {
+	mu    sync.Mutex
+	free  []byte
+	taken int
+	// largest keeps what is taken and not yet used small beside the budget.
+	largest int
+}
+
+func (s *slabs) take(size int) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken += size
+	if size > len(s.free) {
+		slab := min(s.taken, s.largest)
+		if size > slab/4 {
+			return preferHugePages(make([]byte, size))
+		}
+		s.free = preferHugePages(make([]byte, slab))
+	}
+	taken := s.free[:size:size]
+	s.free = s.free[size:]
+	return taken
+}
