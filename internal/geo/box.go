@@ -26,6 +26,11 @@ func (b Box) Union(o Box) Box {
 	return Box{min(b.XMin, o.XMin), min(b.YMin, o.YMin), max(b.XMax, o.XMax), max(b.YMax, o.YMax)}
 }
 
+// Contains reports whether the box holds all of another. Neither may cross the antimeridian.
+func (b Box) Contains(o Box) bool {
+	return b.XMin <= o.XMin && o.XMax <= b.XMax && b.YMin <= o.YMin && o.YMax <= b.YMax
+}
+
 // Intersects reports whether the boxes share a point. Neither may cross the antimeridian.
 func (b Box) Intersects(o Box) bool {
 	return b.XMin <= o.XMax && o.XMin <= b.XMax && b.YMin <= o.YMax && o.YMin <= b.YMax

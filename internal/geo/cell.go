@@ -32,7 +32,13 @@ func CurvePlane(x, y float64) uint64 {
 
 // gridStep spreads -0.5 to 0.5 over the grid.
 func gridStep(share float64) uint32 {
-	return uint32(min(max(math.Floor(share*(1<<axisBits))+1<<(axisBits-1), 0), 1<<axisBits-1))
+	switch step := math.Floor(share*(1<<axisBits)) + 1<<(axisBits-1); { // faster than min and max, which order NaNs
+	case step < 0:
+		return 0
+	case step < 1<<axisBits:
+		return uint32(step)
+	}
+	return 1<<axisBits - 1
 }
 
 // The curve turns as it descends: a square is visited as is, or with its axes swapped, flipped or both.

@@ -20,7 +20,14 @@ type Shape struct {
 // With spherical edges, the box also covers the arcs and any enclosed pole,
 // and spans all longitudes if the shape crosses the antimeridian.
 func Measure(wkb []byte, spherical bool) (Shape, error) {
+	code, x, y := peek(wkb)
 	s := scanner{spherical: spherical, weigh: byArea}
+	switch code {
+	case Point:
+		return Shape{Type: Point, Box: Box{x, y, x, y}, X: x, Y: y}, nil
+	case LineString, MultiLineString:
+		s.weigh = byLength
+	}
 	t, err := s.scan(wkb)
 	if err != nil {
 		return Shape{}, err
@@ -50,9 +57,27 @@ func Measure(wkb []byte, spherical bool) (Shape, error) {
 
 // Bounds returns the box that Measure would, faster.
 func Bounds(wkb []byte, spherical bool) (Box, error) {
+	if code, x, y := peek(wkb); code == Point {
+		return Box{x, y, x, y}, nil
+	}
 	s := scanner{spherical: spherical}
 	_, err := s.scan(wkb)
 	return s.box, err
+}
+
+// peek returns the type of a flat little-endian geometry, and otherwise 0. It reports a point, with
+// its coordinates, only if that is whole and finite.
+func peek(wkb []byte) (t Type, x, y float64) {
+	const pointBytes = 21
+	if len(wkb) < pointBytes || wkb[0] != 1 || binary.LittleEndian.Uint32(wkb[1:]) > uint32(GeometryCollection) {
+		return 0, 0, 0
+	}
+	if t = Type(wkb[1]); t == Point {
+		if x, y = (run{data: wkb[5:]}).xy(0); len(wkb) != pointBytes || !isFinite(x) || !isFinite(y) {
+			return 0, 0, 0
+		}
+	}
+	return t, x, y
 }
 
 func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
@@ -180,9 +205,12 @@ func (m *mass) addRing(r run, isShell bool) {
 
 func (m *mass) addSegments(r run) {
 	px, py := r.xy(0)
+	sum := *m // in registers
 	for i := r.stride; i < len(r.data); i += r.stride {
 		x, y := r.xy(i)
-		m.add((px+x)/2, (py+y)/2, math.Sqrt((x-px)*(x-px)+(y-py)*(y-py)))
+		length := math.Sqrt((x-px)*(x-px) + (y-py)*(y-py))
+		sum = mass{sum.x + (px+x)/2*length, sum.y + (py+y)/2*length, sum.weight + length}
 		px, py = x, y
 	}
+	*m = sum
 }

@@ -91,7 +91,7 @@ func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, found *Summary
 				continue
 			}
 			shape, err := geo.Measure(values.Value(int(e.row)), spherical)
-			if err == nil && column.degrees && !shape.Empty && earth.Union(shape.Box) != earth {
+			if err == nil && column.degrees && !shape.Empty && !earth.Contains(shape.Box) {
 				err = offEarth(shape.Box, column.CRS)
 			}
 			if err != nil {
@@ -106,7 +106,9 @@ func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, found *Summary
 			if shape.Empty {
 				continue
 			}
-			extent.Box = extent.Box.Union(shape.Box)
+			if !extent.Box.Contains(shape.Box) {
+				extent.Box = extent.Box.Union(shape.Box)
+			}
 			if c == 0 {
 				entries[i].position = column.position(shape.X, shape.Y)
 			}

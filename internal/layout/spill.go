@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"container/heap"
 	"context"
 	"fmt"
 	"slices"
@@ -58,22 +57,13 @@ func (s *Sorter) spillLatest(ctx context.Context) error {
 		if len(a.sorted) == 0 {
 			continue
 		}
-		spilled, err := s.writeRun(ctx, func(visit visitor) error { return s.visitHeld(a, visit) })
+		spilled, err := s.writeRun(ctx, func(visit visitor) error { return s.merge(a.sorted, nil, visit) })
 		if err != nil {
 			return err
 		}
 		a.sorted, a.runs = nil, append(a.runs, spilled)
 	}
 	s.batches, s.held = slices.Delete(s.batches, s.staying, len(s.batches)), s.stayingBytes
-	return nil
-}
-
-func (s *Sorter) visitHeld(a *asset, visit visitor) error {
-	for _, e := range a.sorted {
-		if err := visit(s.batches[e.batch].At(e.row), e.position); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
@@ -121,93 +111,11 @@ func spanParts(data []byte, rows int) ([]uint64, leaf.Records) {
 	return arrow.GetData[uint64](positions), leaf.Records{Offsets: arrow.GetData[uint32](rest[:4*(rows+1)]), Data: rest[4*(rows+1):]}
 }
 
-// cursor reads a run, one span at a time.
-type cursor struct {
-	rest      run
-	records   leaf.Records
-	positions []uint64
-	row       uint32
-}
-
-func (s *Sorter) advance(c *cursor) error {
-	next := c.rest[0]
-	data := make([]byte, next.size)
-	if _, err := s.spill.file.ReadAt(data, next.offset); err != nil {
-		return err
-	}
-	punch(s.spill.file.File, next.offset, next.size)
-	c.rest, c.row = c.rest[1:], 0
-	c.positions, c.records = spanParts(data, next.rows)
-	return nil
-}
-
-// cursors is a heap, by the position of each one's next row.
-type cursors []*cursor
-
-func (h cursors) Len() int           { return len(h) }
-func (h cursors) Less(i, j int) bool { return h[i].positions[h[i].row] < h[j].positions[h[j].row] }
-func (h cursors) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *cursors) Push(c any)        { *h = append(*h, c.(*cursor)) }
-func (h *cursors) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
-}
-
-func (s *Sorter) visitRuns(runs []run, visit visitor) error {
-	var open cursors
-	for _, r := range runs {
-		c := &cursor{rest: r}
-		if err := s.advance(c); err != nil {
-			return err
-		}
-		heap.Push(&open, c)
-	}
-	for len(open) > 0 {
-		c := open[0]
-		if err := visit(c.records.At(c.row), c.positions[c.row]); err != nil {
-			return err
-		}
-		if c.row++; int(c.row) == len(c.positions) {
-			if len(c.rest) == 0 {
-				heap.Pop(&open)
-				continue
-			}
-			if err := s.advance(c); err != nil {
-				return err
-			}
-		}
-		heap.Fix(&open, 0)
-	}
-	return nil
-}
-
-// visitSorted gives all of an asset's rows in order, from memory and from disk. A merge holds a span of each run, so where
-// there are too many runs for the budget, it first merges some of them into longer ones.
-func (s *Sorter) visitSorted(ctx context.Context, a *asset, visit visitor) error {
-	atOnce := max(int(s.budget/4)/s.spanBytes(), 4)
-	for len(a.runs) > atOnce {
-		merged, err := s.writeRun(ctx, func(visit visitor) error { return s.visitRuns(a.runs[:atOnce], visit) })
-		if err != nil {
-			return err
-		}
-		a.runs = append(a.runs[atOnce:], merged)
-	}
-	held := a.sorted
-	visitHeldBefore := func(position uint64) (err error) {
-		for ; err == nil && len(held) > 0 && held[0].position < position; held = held[1:] {
-			err = visit(s.batches[held[0].batch].At(held[0].row), held[0].position)
-		}
-		return err
-	}
-	err := s.visitRuns(a.runs, func(record []byte, position uint64) error {
-		if err := visitHeldBefore(position); err != nil {
-			return err
-		}
-		return visit(record, position)
-	})
-	if err != nil {
-		return err
-	}
-	return visitHeldBefore(nowhere + 1)
+// readSpan returns the rows of a span, which cannot be read again.
+func (f *spillFile) readSpan(from span) ([]uint64, leaf.Records, error) {
+	data := make([]byte, from.size)
+	_, err := f.file.ReadAt(data, from.offset)
+	punch(f.file.File, from.offset, from.size)
+	positions, records := spanParts(data, from.rows)
+	return positions, records, err
 }

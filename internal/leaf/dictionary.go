@@ -3,6 +3,8 @@ package leaf
 import (
 	"bytes"
 	"math"
+	"math/bits"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
@@ -15,7 +17,7 @@ const MaxCodes = math.MaxUint16 - 1024
 // bytes, so NaNs and zeros stay as they are.
 type Dictionary struct {
 	Values
-	slots []uint16 // an open hash table of one more than each code
+	slots []uint16 // an open hash table of one more than each code, at most half full
 	shift int
 }
 
@@ -27,9 +29,32 @@ func (d *Dictionary) Reset(width int) {
 
 // Intern sets the code of each value, and returns for how many it did. It stops at one that would
 // take the dictionary past so many.
-func (d *Dictionary) Intern(values *Values, codes []uint16, most int) int {
+func (d *Dictionary) Intern(values *Values, codes []uint16, most int) (done int) {
 	most = min(most, MaxCodes)
-	d.makeRoom(min(most, d.Len()+len(codes)))
+	if len(d.slots) == 0 {
+		d.makeRoom(min(most, len(codes)))
+	}
+	for done < len(codes) {
+		rest := values.Slice(done, len(codes))
+		if done += d.intern(&rest, codes[done:], min(most, len(d.slots)/2)); done == len(codes) || d.Len() >= most {
+			break
+		}
+		had := d.Values
+		d.makeRoom(len(d.slots) / 2)
+		d.intern(&had, make([]uint16, had.Len()), had.Len()) // which writes each value again where it lies
+	}
+	return done
+}
+
+// makeRoom empties the dictionary, and gives it room for more than so many values.
+func (d *Dictionary) makeRoom(count int) {
+	d.shift = 64 - bits.Len(uint(3*count|15))
+	d.slots = Resized(d.slots, 1<<(64-d.shift))
+	clear(d.slots)
+	d.Values.Reset()
+}
+
+func (d *Dictionary) intern(values *Values, codes []uint16, most int) int {
 	switch d.Width {
 	case 4:
 		return internWords(d, arrow.GetData[uint32](values.Data), codes, most)
@@ -56,9 +81,9 @@ func (d *Dictionary) Intern(values *Values, codes []uint16, most int) int {
 
 func internWords[W uint32 | uint64](d *Dictionary, words []W, codes []uint16, most int) (done int) {
 	const spread = 0x9e3779b97f4a7c15
-	count, size := d.Len(), len(d.Data)
-	d.Data, _ = Extend(d.Data, d.Width*min(len(codes), max(most-count, 0)))
-	known, slots, shift := arrow.GetData[W](d.Data), d.slots, d.shift&63
+	count := d.Len()
+	d.Data = slices.Grow(d.Data, d.Width*max(most-count, 0))
+	known, slots, shift := arrow.GetData[W](d.Data[:d.Width*max(most, count)]), d.slots, d.shift&63
 	for ; done < len(codes); done++ {
 		word := words[done]
 		at := int((uint64(word) ^ uint64(word)>>32) * spread >> shift)
@@ -69,28 +94,11 @@ func internWords[W uint32 | uint64](d *Dictionary, words []W, codes []uint16, mo
 			if count >= most {
 				break
 			}
-			known[count], count, size = word, count+1, size+d.Width
+			known[count], count = word, count+1
 			slots[at] = uint16(count)
 		}
 		codes[done] = slots[at] - 1
 	}
-	d.Data = d.Data[:size]
+	d.Data = d.Data[:d.Width*count]
 	return done
-}
-
-// makeRoom keeps the table at most a third full with so many values in it.
-func (d *Dictionary) makeRoom(count int) {
-	size, shift := 16, 60
-	for size < 3*count {
-		size, shift = 2*size, shift-1
-	}
-	if size <= len(d.slots) {
-		return
-	}
-	d.slots, d.shift = Resized(d.slots, size), shift
-	clear(d.slots)
-	if had := d.Values; had.Len() > 0 {
-		d.Values.Reset() // each value is written again where it lies
-		d.Intern(&had, make([]uint16, had.Len()), had.Len())
-	}
 }

@@ -13,6 +13,9 @@ var stretches = sync.Pool{New: func() any { return new([stretchBytes + slack]byt
 // Unpack fills the columns that records were packed from with the rows of some of them.
 func Unpack(records [][]byte, columns []Column) {
 	for i := range columns {
+		if cap(columns[i].Tags) < len(records) { // with room for a later, larger group
+			columns[i].Tags = make([]uint16, 0, 2*len(records))
+		}
 		columns[i].Reset()
 	}
 	stretch := stretches.Get().(*[stretchBytes + slack]byte)

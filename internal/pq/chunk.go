@@ -135,6 +135,8 @@ func (e *encoder) appendPage(kind file.PageType, size int, stored []byte, detail
 		e.out = binary.AppendVarint(append(e.out, nextInt32), int64(field))
 	}
 	header := len(e.out) + 2 - start
-	e.out = append(append(e.out, stop, stop), stored...)
+	var to []byte
+	e.out, to = leaf.Extend(append(e.out, stop, stop), len(stored))
+	copy(to, stored)
 	return int64(header + size)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"pgregory.net/rapid"
 
+	"github.com/firn/firn/internal/leaf"
 	"github.com/firn/firn/internal/pq"
 )
 
@@ -97,21 +99,26 @@ func write(t rapid.TB, batches ...arrow.RecordBatch) ([]byte, *metadata.FileMeta
 	return out.Bytes(), footer
 }
 
+func drawBatch(t *rapid.T) arrow.RecordBatch {
+	field := drawField(t, "c", 3)
+	var rows []any
+	for range rapid.IntRange(1, 30).Draw(t, "runs") {
+		row := map[string]any{"c": drawValue(t, field)}
+		for range rapid.SampledFrom([]int{1, 1, 1, 7, 40, 300}).Draw(t, "repeats") {
+			rows = append(rows, row)
+		}
+	}
+	text, _ := json.Marshal(rows)
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{field}, nil), bytes.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return batch
+}
+
 func TestArrowReadsBackWhatWasEncoded(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		field := drawField(t, "c", 3)
-		var rows []any
-		for range rapid.IntRange(1, 30).Draw(t, "runs") {
-			row := map[string]any{"c": drawValue(t, field)}
-			for range rapid.SampledFrom([]int{1, 1, 1, 7, 40, 300}).Draw(t, "repeats") {
-				rows = append(rows, row)
-			}
-		}
-		text, _ := json.Marshal(rows)
-		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{field}, nil), bytes.NewReader(text))
-		if err != nil {
-			t.Fatal(err)
-		}
+		batch := drawBatch(t)
 		cut := rapid.Int64Range(0, batch.NumRows()).Draw(t, "cut")
 		file, _ := write(t, batch.NewSlice(0, cut), batch.NewSlice(cut, batch.NumRows()))
 		table, err := pqarrow.ReadTable(t.Context(), bytes.NewReader(file), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
@@ -124,7 +131,7 @@ func TestArrowReadsBackWhatWasEncoded(t *testing.T) {
 		}
 		got, _ := json.Marshal(column)
 		if want, _ := json.Marshal(batch.Column(0)); !bytes.Equal(got, want) {
-			t.Fatalf("%s:\ngot  %s\nwant %s", field, got, want)
+			t.Fatalf("%s:\ngot  %s\nwant %s", batch.Schema(), got, want)
 		}
 	})
 }
@@ -137,5 +144,54 @@ func TestFloatRangesLeaveOutNaNAndTakeInBothZeros(t *testing.T) {
 	stats := footer.RowGroups[0].Columns[0].MetaData.Statistics
 	if got := fmt.Sprint(arrow.GetData[float64](stats.MinValue), arrow.GetData[float64](stats.MaxValue), *stats.NullCount); got != "[-0] [2.5] 1" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestRowsThatWerePackedEncodeToTheSameBytes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		batch := drawBatch(t)
+		rows := int(batch.NumRows())
+		stored, _ := pq.Schema(batch.Schema())
+		shredder, cut := leaf.NewShredder(batch.Schema(), stored, leaf.NewDictionaries(stored, 0)), rapid.IntRange(0, rows).Draw(t, "cut")
+		var records [][]byte
+		for _, part := range []arrow.RecordBatch{batch.NewSlice(0, int64(cut)), batch.NewSlice(int64(cut), int64(rows))} {
+			columns, err := shredder.Shred(part)
+			if err != nil {
+				t.Fatal(err)
+			}
+			packed, _ := leaf.Pack(columns, int(part.NumRows()), func(size int) []byte { return make([]byte, size) })
+			for row := range uint32(part.NumRows()) {
+				records = append(records, packed.At(row))
+			}
+		}
+		columns := leaf.NewColumns(stored)
+		leaf.Unpack(records, columns)
+		var got bytes.Buffer
+		w, _ := pq.NewWriter(&got, batch.Schema())
+		group, err := pq.EncodeColumns(stored, columns, rows)
+		if err != nil || w.Append(group) != nil {
+			t.Fatal(err)
+		}
+		if want, _ := write(t, batch); !bytes.HasPrefix(want, got.Bytes()) {
+			t.Fatalf("%s: the pages differ", batch.Schema())
+		}
+	})
+}
+
+func TestEachChunkGetsTheCodecThatIsWorthItsTime(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{
+		{Name: "noise", Type: arrow.PrimitiveTypes.Float64}, {Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "hex", Type: arrow.BinaryTypes.String},
+	}, nil))
+	for range 5000 {
+		b.Field(0).(*array.Float64Builder).Append(random.Float64())
+		b.Field(1).(*array.Int64Builder).Append(random.Int64N(1 << 24))
+		b.Field(2).(*array.StringBuilder).Append(fmt.Sprintf("%016x%016x", random.Uint64(), random.Uint64()))
+	}
+	_, footer := write(t, b.NewRecordBatch())
+	for i, want := range []string{"UNCOMPRESSED", "SNAPPY", "ZSTD"} {
+		if chunk := footer.RowGroups[0].Columns[i].MetaData; chunk.Codec.String() != want {
+			t.Errorf("%s is %s, want %s", chunk.PathInSchema, chunk.Codec, want)
+		}
 	}
 }

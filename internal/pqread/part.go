@@ -75,7 +75,8 @@ func (p *File) split(data *io.SectionReader, group int, chosen []int, wanted int
 	part.schema = arrow.NewSchema(fields, nil)
 
 	size, overlap, largest := part.survey()
-	part.batchRows = int(min(max(batchBytes/(size/rows+1), 1), maxBatchRows))
+	bytes := min(max(batchBytes, int64(len(fields))<<16), 8*batchBytes) // each column of a batch has a cost
+	part.batchRows = int(min(max(bytes/(size/rows+1), 1), maxBatchRows))
 	count := min(int64(wanted), size/batchBytes, size/(4*overlap+1))
 	for _, page := range largest.pages {
 		if count > 1 && page.firstRow-part.start > rows/count {
