@@ -209,7 +209,7 @@ def test_geometries_measure_as_in_shapely(ask):
     for shape, answer in zip(shapes, answers, strict=True):
         assert shapely.from_wkb(base64.b64decode(answer["wkb"])).equals_exact(shape, 1e-8)
         assert answer["shape"]["Box"] == pytest.approx(shape.bounds, abs=1e-8)
-        assert (answer["shape"]["X"], answer["shape"]["Y"]) == pytest.approx(shape.centroid.coords[0], abs=1e-6)
+        assert answer["centroid"] == pytest.approx(shape.centroid.coords[0], abs=1e-6)
 
 
 @pytest.mark.parametrize("options", [{}, {"BIGTIFF": "YES", "ENDIANNESS": "BIG"}])

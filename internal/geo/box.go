@@ -26,6 +26,9 @@ func (b Box) Union(o Box) Box {
 	return Box{min(b.XMin, o.XMin), min(b.YMin, o.YMin), max(b.XMax, o.XMax), max(b.YMax, o.YMax)}
 }
 
+// Middle is the centre of a box that is not empty.
+func (b Box) Middle() (x, y float64) { return b.XMin/2 + b.XMax/2, b.YMin/2 + b.YMax/2 }
+
 // Contains reports whether the box holds all of another. Neither may cross the antimeridian.
 func (b Box) Contains(o Box) bool {
 	return b.XMin <= o.XMin && o.XMax <= b.XMax && b.YMin <= o.YMin && o.YMax <= b.YMax

@@ -85,6 +85,12 @@ const CellShift = CurveBits - 2*cellAxisBits
 // Cell is a geohash of four characters, five bits each.
 type Cell uint32
 
+// InOneCell reports whether all of a box of longitudes and latitudes has one geohash of four characters.
+func InOneCell(b Box) bool {
+	const cells = 1 << cellAxisBits
+	return math.Floor(b.XMin/360*cells) == math.Floor(b.XMax/360*cells) && math.Floor(b.YMin/180*cells) == math.Floor(b.YMax/180*cells)
+}
+
 // CellOf returns the cell that holds a position from [CurveLonLat].
 func CellOf(position uint64) (cell Cell) {
 	turn := uint8(0)

@@ -3,90 +3,64 @@ package geo
 import (
 	"encoding/binary"
 	"math"
-	"math/bits"
 )
 
 // Shape is what laying out a row needs to know of its geometry.
 type Shape struct {
-	Type  Type
-	Empty bool
-	Box   Box
-	// X and Y are the centroid of the parts with the most dimensions, as GEOS computes it.
-	// A spherical shape that spans all longitudes has the mean direction of its vertices instead.
-	X, Y float64
+	Type Type
+	Box  Box // empty if the geometry is
 }
 
 // Measure validates a WKB geometry and describes it, without allocating.
 // With spherical edges, the box also covers the arcs and any enclosed pole,
 // and spans all longitudes if the shape crosses the antimeridian.
 func Measure(wkb []byte, spherical bool) (Shape, error) {
-	code, x, y := peek(wkb)
-	s := scanner{spherical: spherical, weigh: byArea}
-	switch code {
-	case Point:
-		return Shape{Type: Point, Box: Box{x, y, x, y}, X: x, Y: y}, nil
-	case LineString, MultiLineString:
-		s.weigh = byLength
-	}
-	t, err := s.scan(wkb)
-	if err != nil {
-		return Shape{}, err
-	}
-	shape := Shape{Type: t, Empty: s.box.IsEmpty(), Box: s.box}
-	if shape.Empty || t.Kind() == Point {
-		if !shape.Empty {
-			shape.X, shape.Y = s.box.XMin, s.box.YMin
+	const flatPoint, flatPointBytes = "\x01\x01\x00\x00\x00", 21
+	if len(wkb) == flatPointBytes && string(wkb[:len(flatPoint)]) == flatPoint { // the commonest, where scanning would be most of the work
+		if x, y := (run{data: wkb}).xy(len(flatPoint)); isFinite(x) && isFinite(y) {
+			return Shape{Point, Box{x, y, x, y}}, nil
 		}
-		return shape, nil
-	}
-	if spherical && s.box.XMax-s.box.XMin >= 360 {
-		shape.X, shape.Y = meanDirection(wkb)
-		return shape, nil
-	}
-	// Most shapes have an area, so lengths and their square roots wait for a second pass.
-	for s.mass.weight == 0 && s.weigh < byVertex {
-		s = scanner{weigh: s.weigh + 1}
-		_, _ = s.scan(wkb) // validated above
-	}
-	shape.X, shape.Y = s.mass.x/s.mass.weight, s.mass.y/s.mass.weight
-	if !isFinite(shape.X + shape.Y) { // the sums overflowed
-		shape.X, shape.Y = shape.Box.XMin/2+shape.Box.XMax/2, shape.Box.YMin/2+shape.Box.YMax/2
-	}
-	return shape, nil
-}
-
-// Bounds returns the box that Measure would, faster.
-func Bounds(wkb []byte, spherical bool) (Box, error) {
-	if code, x, y := peek(wkb); code == Point {
-		return Box{x, y, x, y}, nil
 	}
 	s := scanner{spherical: spherical}
-	_, err := s.scan(wkb)
-	return s.box, err
+	t, err := s.scan(wkb)
+	return Shape{t, s.box}, err
 }
 
-// peek returns the type of a flat little-endian geometry, and otherwise 0. It reports a point, with
-// its coordinates, only if that is whole and finite.
-func peek(wkb []byte) (t Type, x, y float64) {
-	const pointBytes = 21
-	if len(wkb) < pointBytes || wkb[0] != 1 || binary.LittleEndian.Uint32(wkb[1:]) > uint32(GeometryCollection) {
-		return 0, 0, 0
+// Bounds returns the box that Measure does.
+func Bounds(wkb []byte, spherical bool) (Box, error) {
+	shape, err := Measure(wkb, spherical)
+	return shape.Box, err
+}
+
+// Centroid is that of the parts with the most dimensions, as GEOS computes it, of a geometry that
+// is not empty. A spherical one that spans all longitudes has the mean direction of its vertices instead.
+func (shape Shape) Centroid(wkb []byte, spherical bool) (x, y float64) {
+	if shape.Type.Kind() == Point {
+		return shape.Box.XMin, shape.Box.YMin
 	}
-	if t = Type(wkb[1]); t == Point {
-		if x, y = (run{data: wkb[5:]}).xy(0); len(wkb) != pointBytes || !isFinite(x) || !isFinite(y) {
-			return 0, 0, 0
-		}
+	if spherical && shape.Box.XMax-shape.Box.XMin >= 360 {
+		return meanDirection(wkb)
 	}
-	return t, x, y
+	// Most shapes have an area, so lengths and their square roots wait for a second pass.
+	var s scanner
+	for s.mass.weight == 0 && s.weigh < byVertex {
+		s = scanner{weigh: s.weigh + 1}
+		_, _ = s.scan(wkb) // Measure has validated it
+	}
+	if x, y = s.mass.x/s.mass.weight, s.mass.y/s.mass.weight; !isFinite(x + y) { // the sums overflowed
+		return shape.Box.Middle()
+	}
+	return x, y
 }
 
 func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
-// weighing says what a scan takes the centre of.
+// weighing says what a scan takes the centre of, in place of the box.
 type weighing uint8
 
 const (
-	byArea weighing = iota + 1
+	boxOnly weighing = iota
+	byArea
 	byLength
 	byVertex
 )
@@ -143,17 +117,9 @@ func (s *scanner) path(r run, isShell bool) {
 	if len(r.data) == 0 {
 		return
 	}
-	own := r.bounds()
-	if !isFinite(own.XMin) || !isFinite(own.YMin) || !isFinite(own.XMax) || !isFinite(own.YMax) {
-		s.fail(errNotFinite)
-		return
-	}
-	box := s.box.with(own.XMin, own.YMin).with(own.XMax, own.YMax)
-	if s.spherical {
-		box = coverArcs(box, r, isShell)
-	}
-	s.box = box
 	switch s.weigh {
+	case boxOnly:
+		s.cover(r, isShell)
 	case byLength:
 		s.mass.addSegments(r)
 	case byVertex:
@@ -162,22 +128,51 @@ func (s *scanner) path(r run, isShell bool) {
 	}
 }
 
-// bounds compares coordinates as integers, which takes no branch: along an outline, whether the
-// next vertex is a new extreme cannot be predicted. NaN sorts beyond the infinities.
+func (s *scanner) cover(r run, isShell bool) {
+	box := r.bounds()
+	if !isFinite(box.XMin) || !isFinite(box.YMin) || !isFinite(box.XMax) || !isFinite(box.YMax) {
+		s.fail(errNotFinite)
+		return
+	}
+	if !s.box.IsEmpty() {
+		box = box.with(s.box.XMin, s.box.YMin).with(s.box.XMax, s.box.YMax)
+	}
+	if s.box = box; s.spherical {
+		s.box = coverArcs(box, r, isShell)
+	}
+}
+
+// bounds has a NaN side if a coordinate is one.
 func (r run) bounds() Box {
-	// Flipping all but the sign of a negative number makes its bits sort as it does, and back.
-	flip := func(bits int64) int64 { return bits ^ int64(uint64(bits>>63)>>1) }
+	if box, ok := r.boundsOfBits(); ok {
+		return box
+	}
+	box := EmptyBox()
+	for i := 0; i < len(r.data); i += r.stride {
+		x, y := r.xy(i)
+		box = box.Union(Box{x, y, x, y})
+	}
+	return box
+}
+
+// boundsOfBits compares coordinates as integers, which takes no branch: along an outline, whether
+// the next vertex is a new extreme cannot be predicted. That orders numbers of one sign by their
+// size, with NaN beyond infinity, so it serves unless the run crosses an axis.
+func (r run) boundsOfBits() (box Box, ok bool) {
 	var xMin, yMin, xMax, yMax int64 = math.MaxInt64, math.MaxInt64, math.MinInt64, math.MinInt64
-	for rest, stride, swap := r.data, r.stride, r.bigEndian; len(rest) >= 16; rest = rest[stride:] {
-		a, b := binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
-		if swap {
-			a, b = bits.ReverseBytes64(a), bits.ReverseBytes64(b)
-		}
-		x, y := flip(int64(a)), flip(int64(b))
+	for data, i := r.data, 0; i+16 <= len(data); i += r.stride {
+		pair := data[i : i+16 : i+16]
+		x, y := int64(binary.LittleEndian.Uint64(pair)), int64(binary.LittleEndian.Uint64(pair[8:]))
 		xMin, yMin, xMax, yMax = min(xMin, x), min(yMin, y), max(xMax, x), max(yMax, y)
 	}
-	number := func(key int64) float64 { return math.Float64frombits(uint64(flip(key))) }
-	return Box{number(xMin), number(yMin), number(xMax), number(yMax)}
+	if xMin < 0 {
+		xMin, xMax = xMax, xMin
+	}
+	if yMin < 0 {
+		yMin, yMax = yMax, yMin
+	}
+	number := func(bits int64) float64 { return math.Float64frombits(uint64(bits)) }
+	return Box{number(xMin), number(yMin), number(xMax), number(yMax)}, !r.bigEndian && xMin^xMax >= 0 && yMin^yMax >= 0
 }
 
 // addRing sums a fan of triangles from the first vertex, which keeps precision far from the origin.
@@ -205,12 +200,9 @@ func (m *mass) addRing(r run, isShell bool) {
 
 func (m *mass) addSegments(r run) {
 	px, py := r.xy(0)
-	sum := *m // in registers
 	for i := r.stride; i < len(r.data); i += r.stride {
 		x, y := r.xy(i)
-		length := math.Sqrt((x-px)*(x-px) + (y-py)*(y-py))
-		sum = mass{sum.x + (px+x)/2*length, sum.y + (py+y)/2*length, sum.weight + length}
+		m.add((px+x)/2, (py+y)/2, math.Sqrt((x-px)*(x-px)+(y-py)*(y-py)))
 		px, py = x, y
 	}
-	*m = sum
 }

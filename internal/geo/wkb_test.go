@@ -46,17 +46,20 @@ func wantError(t *testing.T, err error, words string) {
 var shapes = []struct {
 	wkt  string
 	want Shape
+	x, y float64
 }{
-	{"POINT (1 2)", Shape{Point, false, Box{1, 2, 1, 2}, 1, 2}},
-	{"POINT ZM EMPTY", Shape{Point + Z + M, true, EmptyBox(), 0, 0}},
-	{"MULTIPOINT M ((0 0 9), EMPTY, (4 2 9))", Shape{MultiPoint + M, false, Box{0, 0, 4, 2}, 2, 1}},
-	{"LINESTRING Z (0 0 7, 3 0 7, 3 1 7)", Shape{LineString + Z, false, Box{0, 0, 3, 1}, 1.875, 0.125}},
-	{"LINESTRING (1 2, 1 2)", Shape{LineString, false, Box{1, 2, 1, 2}, 1, 2}},
-	{"POLYGON ((0 0, 0 4, 4 4, 4 0, 0 0), (0 0, 0 4, 2 4, 2 0, 0 0))", Shape{Polygon, false, Box{0, 0, 4, 4}, 3, 2}},
-	{"POLYGON ((0 0, 4 0, 0 0))", Shape{Polygon, false, Box{0, 0, 4, 0}, 2, 0}},
-	{"MULTIPOLYGON (EMPTY, ((0 0, 3 0, 0 3, 0 0)))", Shape{MultiPolygon, false, Box{0, 0, 3, 3}, 1, 1}},
-	{"MULTILINESTRING EMPTY", Shape{MultiLineString, true, EmptyBox(), 0, 0}},
-	{"GEOMETRYCOLLECTION (POINT (9 9), LINESTRING (0 0, 2 0))", Shape{GeometryCollection, false, Box{0, 0, 9, 9}, 1, 0}},
+	{"POINT (1 2)", Shape{Point, Box{1, 2, 1, 2}}, 1, 2},
+	{"POINT ZM EMPTY", Shape{Point + Z + M, EmptyBox()}, 0, 0},
+	{"MULTIPOINT M ((0 0 9), EMPTY, (4 2 9))", Shape{MultiPoint + M, Box{0, 0, 4, 2}}, 2, 1},
+	{"LINESTRING Z (0 0 7, 3 0 7, 3 1 7)", Shape{LineString + Z, Box{0, 0, 3, 1}}, 1.875, 0.125},
+	{"LINESTRING (-3 -1, -1 -5)", Shape{LineString, Box{-3, -5, -1, -1}}, -2, -3},
+	{"LINESTRING (-3 4, 1 4, -3 4)", Shape{LineString, Box{-3, 4, 1, 4}}, -1, 4},
+	{"LINESTRING (1 2, 1 2)", Shape{LineString, Box{1, 2, 1, 2}}, 1, 2},
+	{"POLYGON ((0 0, 0 4, 4 4, 4 0, 0 0), (0 0, 0 4, 2 4, 2 0, 0 0))", Shape{Polygon, Box{0, 0, 4, 4}}, 3, 2},
+	{"POLYGON ((0 0, 4 0, 0 0))", Shape{Polygon, Box{0, 0, 4, 0}}, 2, 0},
+	{"MULTIPOLYGON (EMPTY, ((0 0, 3 0, 0 3, 0 0)))", Shape{MultiPolygon, Box{0, 0, 3, 3}}, 1, 1},
+	{"MULTILINESTRING EMPTY", Shape{MultiLineString, EmptyBox()}, 0, 0},
+	{"GEOMETRYCOLLECTION (POINT (9 9), LINESTRING (0 0, 2 0))", Shape{GeometryCollection, Box{0, 0, 9, 9}}, 1, 0},
 }
 
 func TestShapesMeasureAndPrintBack(t *testing.T) {
@@ -64,6 +67,9 @@ func TestShapesMeasureAndPrintBack(t *testing.T) {
 		wkb := wkbOf(t, c.wkt)
 		if got, err := Measure(wkb, false); got != c.want || err != nil {
 			t.Errorf("%s: got %+v, %v, want %+v", c.wkt, got, err, c.want)
+		}
+		if x, y := c.want.Centroid(wkb, false); !c.want.Box.IsEmpty() && (x != c.x || y != c.y) {
+			t.Errorf("%s: the centroid is %v %v", c.wkt, x, y)
 		}
 		if got, err := AppendWKT(nil, wkb); string(got) != c.wkt || err != nil {
 			t.Errorf("%s: printed as %s, %v", c.wkt, got, err)
@@ -117,7 +123,8 @@ func TestOtherFlavoursOfWKB(t *testing.T) {
 		if got, err := ToISO(nil, wkb); !bytes.Equal(got, wkbOf(t, wkt)) || err != nil {
 			t.Errorf("%s: got %x, %v", wkt, got, err)
 		}
-		if shape, _ := Measure(wkb, false); shape.X != 1 || shape.Y != 2 || IsExtended(wkb) != (shape.Type > Z) {
+		shape, _ := Measure(wkb, false)
+		if x, y := shape.Centroid(wkb, false); x != 1 || y != 2 || IsExtended(wkb) != (shape.Type > Z) {
 			t.Errorf("%s: got %+v, extended %v", wkt, shape, IsExtended(wkb))
 		}
 	}
@@ -174,8 +181,9 @@ func TestSphericalShapesRoundAPoleOrOverTheAntimeridian(t *testing.T) {
 	if polar.Box != (Box{-180, -90, 180, -80}) {
 		t.Errorf("got %v", polar.Box)
 	}
-	crossing, _ := Measure(wkbOf(t, "LINESTRING (178 0, -176 0)"), true)
-	if crossing.Box != (Box{-180, 0, 180, 0}) || math.Abs(crossing.X+179) > 1e-9 {
+	line := wkbOf(t, "LINESTRING (178 0, -176 0)")
+	crossing, _ := Measure(line, true)
+	if x, _ := crossing.Centroid(line, true); crossing.Box != (Box{-180, 0, 180, 0}) || math.Abs(x+179) > 1e-9 {
 		t.Errorf("got %+v", crossing)
 	}
 }
@@ -211,7 +219,7 @@ func checkPrintsBack(t *testing.T, wkb []byte) {
 		t.Fatalf("%s: %s, %v", text, document, err)
 	}
 	shape, _ := Measure(wkb, false)
-	if !isFinite(shape.X) || !isFinite(shape.Y) {
+	if x, y := shape.Centroid(wkb, false); !shape.Box.IsEmpty() && (!isFinite(x) || !isFinite(y)) {
 		t.Fatalf("%s: centroid of %+v", text, shape)
 	}
 }

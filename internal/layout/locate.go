@@ -3,6 +3,7 @@ package layout
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -53,6 +54,7 @@ type geometryColumn struct {
 	geo.Column
 	index    int
 	degrees  bool
+	isLonLat bool          // of WGS 84
 	toLonLat geo.Transform // nil when the CRS cannot be put on earth
 }
 
@@ -67,7 +69,7 @@ func geometryColumns(schema *arrow.Schema, meta *geo.Metadata) []geometryColumn 
 		if column.Name == meta.Primary {
 			at = 0
 		}
-		found = slices.Insert(found, at, geometryColumn{column, schema.FieldIndices(column.Name)[0], column.CRS.IsGeographic(), toLonLat})
+		found = slices.Insert(found, at, geometryColumn{column, schema.FieldIndices(column.Name)[0], column.CRS.IsGeographic(), column.CRS.Equal(geo.CRS{}), toLonLat})
 	}
 	return found
 }
@@ -90,8 +92,9 @@ func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, found *Summary
 			if values.IsNull(int(e.row)) {
 				continue
 			}
-			shape, err := geo.Measure(values.Value(int(e.row)), spherical)
-			if err == nil && column.degrees && !shape.Empty && !earth.Contains(shape.Box) {
+			wkb := values.Value(int(e.row))
+			shape, err := geo.Measure(wkb, spherical)
+			if err == nil && column.degrees && !earth.Contains(shape.Box) {
 				err = offEarth(shape.Box, column.CRS)
 			}
 			if err != nil {
@@ -103,21 +106,24 @@ func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, found *Summary
 			if shape.Type != lastType {
 				extent.types[shape.Type], lastType = true, shape.Type
 			}
-			if shape.Empty {
-				continue
-			}
 			if !extent.Box.Contains(shape.Box) {
 				extent.Box = extent.Box.Union(shape.Box)
 			}
-			if c == 0 {
-				entries[i].position = column.position(shape.X, shape.Y)
+			if c == 0 && !shape.Box.IsEmpty() {
+				entries[i].position = column.position(shape, wkb)
 			}
 		}
 	}
 	return first
 }
 
-func (c *geometryColumn) position(x, y float64) uint64 {
+// position is in the cell of the geometry's centroid. Where all of the geometry is, the middle of
+// its box serves as well, and costs nothing.
+func (c *geometryColumn) position(shape geo.Shape, wkb []byte) uint64 {
+	if c.isLonLat && geo.InOneCell(shape.Box) && math.Abs(shape.Box.XMin) < 180 {
+		return geo.CurveLonLat(shape.Box.Middle())
+	}
+	x, y := shape.Centroid(wkb, c.IsSpherical())
 	curve := geo.CurvePlane
 	if c.toLonLat != nil {
 		x, y = c.toLonLat(x, y)

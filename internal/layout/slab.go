@@ -24,6 +24,6 @@ func (s *slabs) take(size int) []byte {
 		s.free = preferHugePages(make([]byte, slab))
 	}
 	taken := s.free[:size:size]
-	s.free = s.free[size:]
+	s.free = s.free[min((size+7)&^7, len(s.free)):] // aligned for numbers
 	return taken
 }

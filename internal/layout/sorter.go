@@ -3,7 +3,6 @@
 package layout
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -201,7 +200,7 @@ func (s *Sorter) sortHeld(from int) {
 		if first < 0 {
 			continue
 		}
-		a.sorted, a.entries = radixSort(slices.Concat(a.entries[first:]...)), slices.Delete(a.entries, first, len(a.entries))
+		a.sorted, a.entries = radixSort(a.entries[first:]), slices.Delete(a.entries, first, len(a.entries))
 		for rest := a.sorted; len(rest) > 0; {
 			cell, rows := rest[0].position>>geo.CellShift, 1
 			for rows < len(rest) && rest[rows].position>>geo.CellShift == cell {
@@ -211,34 +210,4 @@ func (s *Sorter) sortHeld(from int) {
 			rest = rest[rows:]
 		}
 	}
-}
-
-// radixSort orders entries by position, keeping the order of equal ones.
-func radixSort(entries []entry) []entry {
-	const digitBits, digits = 11, 1 << 11
-	if len(entries) < digits {
-		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.position, b.position) })
-		return entries
-	}
-	spare := make([]entry, len(entries))
-	for shift := 0; shift <= geo.CurveBits; shift += digitBits {
-		var starts [digits]int
-		for _, e := range entries {
-			starts[e.position>>shift%digits]++
-		}
-		if starts[entries[0].position>>shift%digits] == len(entries) {
-			continue
-		}
-		total := 0
-		for digit, count := range starts {
-			starts[digit], total = total, total+count
-		}
-		for _, e := range entries {
-			digit := e.position >> shift % digits
-			spare[starts[digit]] = e
-			starts[digit]++
-		}
-		entries, spare = spare, entries
-	}
-	return entries
 }

@@ -189,6 +189,19 @@ func TestRetiredColumnsAreNullAndMembersFollowTheTable(t *testing.T) {
 	}
 }
 
+func TestARowIsInTheCellOfItsCentroid(t *testing.T) {
+	column := geometryColumns(mixedSchema, &geo.Metadata{Primary: "geometry", Columns: []geo.Column{{Name: "geometry"}}})[0]
+	rapid.Check(t, func(t *rapid.T) {
+		x, y := rapid.Float64Range(-200, 359).Draw(t, "x"), rapid.Float64Range(-89, 89).Draw(t, "y")
+		w, h := rapid.Float64Range(1e-6, 0.5).Draw(t, "width"), rapid.Float64Range(1e-6, 0.3).Draw(t, "height")
+		wkb, _ := geo.ParseWKT(nil, fmt.Appendf(nil, "POLYGON ((%v %v, %v %v, %v %v, %[1]v %[2]v))", x, y, x+w, y, x, y+h))
+		shape, _ := geo.Measure(wkb, false)
+		if got, want := geohash(column.position(shape, wkb), 4), geohash(geo.CurveLonLat(shape.Centroid(wkb, false)), 4); got != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	})
+}
+
 func TestRadixSortIsStable(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	entries := make([]entry, 10_000)
@@ -197,7 +210,7 @@ func TestRadixSortIsStable(t *testing.T) {
 	}
 	want := slices.Clone(entries)
 	slices.SortStableFunc(want, func(a, b entry) int { return int(int64(a.position) - int64(b.position)) })
-	if !slices.Equal(radixSort(entries), want) {
+	if !slices.Equal(radixSort([][]entry{entries[:7], nil, entries[7:]}), want) {
 		t.Error("the order differs from a stable sort's")
 	}
 }

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,10 +14,10 @@ func punch(f *os.File, offset, size int64) {
 }
 
 // preferHugePages is advice, which the system may ignore.
-func preferHugePages(memory []byte) []byte {
+func preferHugePages[T any](memory []T) []T {
 	const hugePage = 2 << 20
-	if len(memory) >= 2*hugePage { // so it starts on a page, as the call requires
-		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE)
+	if size := len(memory) * int(unsafe.Sizeof(memory[0])); size >= 2*hugePage { // so it starts on a page, as the call requires
+		_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Pointer(&memory[0])), size), unix.MADV_HUGEPAGE)
 	}
 	return memory
 }

@@ -6,4 +6,4 @@ import "os"
 
 func punch(*os.File, int64, int64) {}
 
-func preferHugePages(memory []byte) []byte { return memory }
+func preferHugePages[T any](memory []T) []T { return memory }

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // Records holds rows as one record each. A record has the row's entries, column by column. An entry
@@ -27,7 +29,8 @@ var errTooLarge = errors.New("a row is larger than 2 GB; split or simplify it")
 
 // Pack makes records of so many rows, in memory that it gets from allocate.
 func Pack(columns []Column, rows int, allocate func(size int) []byte) (Records, error) {
-	offsets, common, total := make([]uint32, rows+1), 0, 0
+	offsets, common, total := arrow.GetData[uint32](allocate(4*(rows+1))), 0, 0
+	clear(offsets)
 	for i := range columns {
 		c := &columns[i]
 		common += c.measure(offsets[1:])

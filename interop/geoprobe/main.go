@@ -50,7 +50,8 @@ func aboutGeometry(wkt string) (any, error) {
 		return nil, err
 	}
 	shape, err := geo.Measure(wkb, false)
-	return map[string]any{"wkb": wkb, "shape": shape}, err
+	x, y := shape.Centroid(wkb, false)
+	return map[string]any{"wkb": wkb, "shape": shape, "centroid": []float64{x, y}}, err
 }
 
 func aboutCRS(q question) (a answer, err error) {

@@ -238,7 +238,7 @@ func describeGeometry(wkb []byte) string {
 	if err != nil {
 		return err.Error()
 	}
-	if shape.Empty || shape.Type.Kind() == geo.Point {
+	if shape.Box.IsEmpty() || shape.Type.Kind() == geo.Point {
 		if text, _ := geo.AppendWKT(nil, wkb); len(text) <= longestWKT {
 			return string(text)
 		}
