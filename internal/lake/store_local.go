@@ -53,7 +53,7 @@ func (s localStore) Create(_ context.Context, location string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return disk.Create(path)
+	return disk.CreateStream(path)
 }
 
 func (s localStore) Remove(_ context.Context, location string) error {
