@@ -122,8 +122,8 @@ func (p *publishing) write(ctx context.Context, txn *lake.Txn, e *evolution, inp
 }
 
 func (b *Iceberg) newSorter(user *iceberg.Schema, meta *geo.Metadata) (*layout.Sorter, error) {
-	// The other half of the budget is for the readers, the encoders and the garbage collector.
-	return layout.NewSorter(columns.ArrowSchema(user), meta, b.opts.memory()/2)
+	// The rest of the budget is for the readers, the encoders and the garbage collector.
+	return layout.NewSorter(columns.ArrowSchema(user), meta, b.opts.memory()/100*55)
 }
 
 // read hands all the inputs' rows to the sorter.

@@ -1,9 +1,7 @@
 package layout
 
 import (
-	"encoding/binary"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/firn/firn/internal/geo"
@@ -66,7 +64,8 @@ func (c *completion) derive(d Derived, at map[int]int) (derived []int) {
 		}
 	}
 	c.fills = append(c.fills, func(made []leaf.Column, rows groupRows) {
-		fillBoxes([4]*leaf.Column{&made[sides[0]], &made[sides[1]], &made[sides[2]], &made[sides[3]]}, &rows.held[geometry], primary.IsSpherical())
+		fillBoxes([4]*leaf.Column{&made[sides[0]], &made[sides[1]], &made[sides[2]], &made[sides[3]]},
+			&rows.held[len(rows.held)-1], &rows.held[geometry], primary.IsSpherical())
 	})
 	return append(derived, sides[:]...)
 }
@@ -104,31 +103,4 @@ func fillGeohashes(to *leaf.Column, positions []uint64, length int) {
 func inSameCell(positions []uint64) int {
 	rows, _ := slices.BinarySearch(positions, (positions[0]>>geo.CellShift+1)<<geo.CellShift)
 	return rows
-}
-
-// fillBoxes scans the geometries again, while they are in the cache, rather than carry 40 bytes
-// a row through the sort.
-func fillBoxes(sides [4]*leaf.Column, geometries *leaf.Column, spherical bool) {
-	rows := len(geometries.Tags)
-	for _, side := range sides {
-		side.Tags, side.Literals.Data = leaf.Resized(side.Tags, rows), leaf.Resized(side.Literals.Data, 8*rows)
-	}
-	next, found := 0, 0
-	for row, tag := range geometries.Tags {
-		if sides[0].Tags[row] = 0; tag != geometries.Literal {
-			continue
-		}
-		box, err := geo.Bounds(geometries.Literals.At(next), spherical)
-		if next++; err != nil || box.IsEmpty() {
-			continue
-		}
-		for i, value := range [...]float64{box.XMin, box.YMin, box.XMax, box.YMax} {
-			binary.LittleEndian.PutUint64(sides[i].Literals.Data[8*found:], math.Float64bits(value))
-		}
-		sides[0].Tags[row], found = sides[0].Literal, found+1
-	}
-	for _, side := range sides {
-		copy(side.Tags, sides[0].Tags)
-		side.Literals.Data = side.Literals.Data[:8*found]
-	}
 }

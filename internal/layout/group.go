@@ -1,10 +1,6 @@
 package layout
 
-import (
-	"sync"
-
-	"github.com/firn/firn/internal/leaf"
-)
+import "sync"
 
 // visitor is given rows in order.
 type visitor func(record []byte, position uint64) error
@@ -50,21 +46,4 @@ func (c *cutter) flush() error {
 	}
 	c.open = nil
 	return c.emit(g)
-}
-
-// unpacked is a group's rows as columns, in memory that serves one group after another.
-type unpacked struct {
-	held []leaf.Column // those of the sorter's schema
-	made []leaf.Column // the table's others
-}
-
-// unpack returns the group's columns. Put them back in s.unpacked.
-func (s *Sorter) unpack(g *group) *unpacked {
-	u, ok := s.unpacked.Get().(*unpacked)
-	if !ok {
-		u = &unpacked{held: leaf.NewColumns(s.stored)}
-		s.dictionaries.Lend(u.held)
-	}
-	leaf.Unpack(g.records, u.held)
-	return u
 }

@@ -78,9 +78,9 @@ func geometryColumns(schema *arrow.Schema, meta *geo.Metadata) []geometryColumn 
 // overshoots the poles by rounding.
 var earth = geo.Box{XMin: -360.001, YMin: -90.001, XMax: 360.001, YMax: 90.001}
 
-// locate gives each entry its position on the curve, and sums the rows up. It goes on past a bad
-// geometry, and returns the first.
-func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, found *Summary) (first error) {
+// locate gives each entry its position on the curve, notes its box by its row, and sums the rows up.
+// It goes on past a bad geometry, and returns the first.
+func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, boxes []geo.Box, found *Summary) (first error) {
 	found.Rows = int64(len(entries))
 	for i := range entries {
 		entries[i].position = nowhere
@@ -110,7 +110,7 @@ func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, found *Summary
 				extent.Box = extent.Box.Union(shape.Box)
 			}
 			if c == 0 && !shape.Box.IsEmpty() {
-				entries[i].position = column.position(shape, wkb)
+				entries[i].position, boxes[e.row] = column.position(shape, wkb), shape.Box
 			}
 		}
 	}

@@ -27,19 +27,18 @@ type Sorter struct {
 	// A row group has at most so many rows, and about so many bytes of records.
 	groupRows, groupBytes int
 
-	dictionaries        *leaf.Dictionaries
-	shredders, unpacked sync.Pool
-	memory              slabs
+	dictionaries      *leaf.Dictionaries
+	packers, unpacked sync.Pool
+	memory            slabs
 
 	mu      sync.Mutex
 	assets  map[string]*asset
 	batches []leaf.Records
-	held    int64
-	// The first batches stay in memory to the end, so an input just over the budget spills little.
-	staying      int
-	stayingBytes int64
-	taken        int64 // bytes of rows in all, held or spilled
-	spill        spillFile
+	// held has the bytes that are in memory up to and with each batch.
+	held   []int64
+	taken  int64 // bytes of rows in all, held or spilled
+	spills int
+	spill  spillFile
 }
 
 // entry stands for one row while it is sorted.
@@ -76,7 +75,9 @@ func NewSorter(fields *arrow.Schema, meta *geo.Metadata, budget int64) (*Sorter,
 		dictionaries: leaf.NewDictionaries(stored, budget/8), memory: slabs{largest: int(min(budget/16, 32<<20))}, assets: map[string]*asset{},
 	}
 	s.groupRows, s.groupBytes = pq.GroupSize(fields)
-	s.shredders.New = func() any { return leaf.NewShredder(fields, stored, s.dictionaries) }
+	s.packers.New = func() any {
+		return &packer{shredder: leaf.NewShredder(fields, stored, s.dictionaries), boxColumn: newBoxColumn()}
+	}
 	return s, nil
 }
 
@@ -86,11 +87,13 @@ func (s *Sorter) newCutter(emit func(*group) error) *cutter {
 
 // Add copies rows of an input file, and refuses geometries that are malformed or off the earth.
 func (s *Sorter) Add(ctx context.Context, key string, batch arrow.RecordBatch) error {
+	p := s.newPacker(batch)
+	defer s.packers.Put(p)
 	found, entries := s.newSummary(), everyRow(batch)
-	if err := s.locate(batch, entries, &found); err != nil {
+	if err := s.locate(batch, entries, p.boxes, &found); err != nil {
 		return err
 	}
-	return s.hold(ctx, batch, map[string]located{key: {entries, found}})
+	return s.hold(ctx, p, batch, map[string]located{key: {entries, found}})
 }
 
 func everyRow(batch arrow.RecordBatch) []entry {
@@ -120,12 +123,14 @@ func (s *Sorter) Carry(ctx context.Context, batch arrow.RecordBatch, keyOf func(
 			byKey[key] = located{entries: append(byKey[key].entries, entry{row: uint32(row)})}
 		}
 	}
+	p := s.newPacker(batch)
+	defer s.packers.Put(p)
 	for key, rows := range byKey {
 		rows.found = s.newSummary()
-		_ = s.locate(batch, rows.entries, &rows.found) // another writer's bad geometry is kept, and sorts last
+		_ = s.locate(batch, rows.entries, p.boxes, &rows.found) // another writer's bad geometry is kept, and sorts last
 		byKey[key] = rows
 	}
-	return s.hold(ctx, batch, byKey)
+	return s.hold(ctx, p, batch, byKey)
 }
 
 type located struct {
@@ -133,8 +138,8 @@ type located struct {
 	found   Summary
 }
 
-func (s *Sorter) hold(ctx context.Context, batch arrow.RecordBatch, byKey map[string]located) error {
-	records, err := s.pack(batch)
+func (s *Sorter) hold(ctx context.Context, p *packer, batch arrow.RecordBatch, byKey map[string]located) error {
+	records, err := p.pack(batch, &s.memory)
 	if err != nil {
 		return err
 	}
@@ -150,22 +155,13 @@ func (s *Sorter) hold(ctx context.Context, batch arrow.RecordBatch, byKey map[st
 		a.entries = append(a.entries, rows.entries)
 	}
 	s.batches, s.taken = append(s.batches, records), s.taken+int64(len(records.Data))
-	if s.held += size; s.held <= s.budget/5*3 {
-		s.staying, s.stayingBytes = len(s.batches), s.held
-	} else if s.held+s.dictionaries.Size() > s.budget {
+	if len(s.held) > 0 {
+		size += s.held[len(s.held)-1]
+	}
+	if s.held = append(s.held, size); size+s.dictionaries.Size() > s.budget {
 		return s.spillLatest(ctx)
 	}
 	return ctx.Err()
-}
-
-func (s *Sorter) pack(batch arrow.RecordBatch) (leaf.Records, error) {
-	shredder := s.shredders.Get().(*leaf.Shredder)
-	defer s.shredders.Put(shredder)
-	columns, err := shredder.Shred(batch)
-	if err != nil {
-		return leaf.Records{}, err
-	}
-	return leaf.Pack(columns, int(batch.NumRows()), s.memory.take)
 }
 
 // Summary describes the rows that an asset has had so far.

@@ -50,9 +50,12 @@ func (f *spillFile) close() {
 	}
 }
 
-// spillLatest moves the rows of the batches that do not stay to disk, as one more run for each asset.
+// spillLatest moves the rows of the last batches to disk, as one more run for each asset. Runs start
+// short, so that an input just over the budget spills little, and grow to two fifths of it.
 func (s *Sorter) spillLatest(ctx context.Context) error {
-	s.sortHeld(s.staying)
+	staying, _ := slices.BinarySearch(s.held, s.budget/10*int64(max(9-s.spills, 6))-s.dictionaries.Size())
+	s.spills++
+	s.sortHeld(staying)
 	for _, a := range s.assets {
 		if len(a.sorted) == 0 {
 			continue
@@ -63,7 +66,7 @@ func (s *Sorter) spillLatest(ctx context.Context) error {
 		}
 		a.sorted, a.runs = nil, append(a.runs, spilled)
 	}
-	s.batches, s.held = slices.Delete(s.batches, s.staying, len(s.batches)), s.stayingBytes
+	s.batches, s.held = slices.Delete(s.batches, staying, len(s.batches)), s.held[:staying]
 	return nil
 }
 

@@ -40,6 +40,8 @@ func (c *compressor) choose(page []byte, kind pageKind) compress.Compression {
 	best, size := compress.Codecs.Uncompressed, float64(len(sample))
 	if snappy := float64(len(c.squeeze(compress.Codecs.Snappy, sample, kind))); snappy < worthSnappy*size {
 		best, size = compress.Codecs.Snappy, snappy
+	} else if kind == ofNumbers {
+		return best
 	}
 	if float64(len(c.squeeze(compress.Codecs.Zstd, sample, kind))) < [...]float64{worthZstdForNumbers, worthZstd}[kind]*size {
 		return compress.Codecs.Zstd

@@ -55,7 +55,7 @@ func Encode(batch arrow.RecordBatch) (*Group, error) {
 	return EncodeColumns(stored, columns, int(batch.NumRows()))
 }
 
-// EncodeColumns is [Encode] for rows that are shredded already.
+// EncodeColumns is [Encode] for rows that are shredded already. Columns past the schema's are left out.
 func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int) (*Group, error) {
 	footer, body := metadata.NewFileMetadataBuilder(stored, properties(), nil), bodies.Get().(*[]byte)
 	e := encoders.Get().(*encoder)
@@ -64,7 +64,7 @@ func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int) (*Gro
 	if rows > 0 {
 		group := footer.AppendRowGroup()
 		group.SetNumRows(rows)
-		for i := range columns {
+		for i := range stored.NumColumns() {
 			if err := e.chunk(&columns[i], group.NextColumnChunk()); err != nil {
 				return nil, fmt.Errorf("write column %q: %w", stored.Column(i).Path(), err)
 			}

@@ -1,0 +1,51 @@
+package layout
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/leaf"
+)
+
+// packer makes records of a batch, in memory that serves one batch after another.
+type packer struct {
+	shredder  *leaf.Shredder
+	boxes     []geo.Box // by row
+	boxColumn leaf.Column
+	columns   []leaf.Column
+}
+
+// newPacker returns one to put back in s.packers.
+func (s *Sorter) newPacker(batch arrow.RecordBatch) *packer {
+	p := s.packers.Get().(*packer)
+	p.boxes = leaf.Resized(p.boxes, int(batch.NumRows()))
+	clear(p.boxes)
+	return p
+}
+
+func (p *packer) pack(batch arrow.RecordBatch, memory *slabs) (leaf.Records, error) {
+	columns, err := p.shredder.Shred(batch)
+	if err != nil {
+		return leaf.Records{}, err
+	}
+	setBoxes(&p.boxColumn, p.boxes)
+	p.columns = append(append(p.columns[:0], columns...), p.boxColumn)
+	return leaf.Pack(p.columns, len(p.boxes), memory.take)
+}
+
+// unpacked is a group's rows as columns, in memory that serves one group after another.
+type unpacked struct {
+	held []leaf.Column // those of the sorter's schema, and the boxes
+	made []leaf.Column // the table's others
+}
+
+// unpack returns the group's columns. Put them back in s.unpacked.
+func (s *Sorter) unpack(g *group) *unpacked {
+	u, ok := s.unpacked.Get().(*unpacked)
+	if !ok {
+		u = &unpacked{held: append(leaf.NewColumns(s.stored), newBoxColumn())}
+		s.dictionaries.Lend(u.held)
+	}
+	leaf.Unpack(g.records, u.held)
+	return u
+}
