@@ -1,6 +1,7 @@
 """Running a command and measuring it."""
 
 import json
+import mmap
 import os
 import subprocess
 import sys
@@ -38,6 +39,16 @@ class Run:
     def data(self) -> Any:
         """The result of a command that was run with --json."""
         return json.loads(self.stdout)["data"]
+
+
+def warm_memory() -> None:
+    """Touches and frees some memory. A virtual machine may have given its free memory back to its host, and
+    fetching it again would be most of the time of whichever command came next."""
+    if sys.platform == "linux":
+        size = min(4 << 30, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_AVPHYS_PAGES") // 2)
+        with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+            memory.madvise(mmap.MADV_HUGEPAGE)
+            memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
 
 
 def run(command: Sequence[object], folder: Path, env: Mapping[str, str]) -> Run:

@@ -25,6 +25,10 @@ class Added:
     run: Run
 
 
+def middle(runs: list[Run]) -> Run:
+    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+
+
 @dataclass
 class Session:
     firn: Path
@@ -62,27 +66,42 @@ class Session:
         runs: list[Run] = []
         while len(runs) < self.repeat or len(runs) < 5 and sum(run.seconds for run in runs) < 3:
             runs.append(attempt())
-        return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+        return middle(runs)
+
+    def in_turn(self, ours: Callable[[], Run], theirs: Callable[[], Run]) -> tuple[Run, Run]:
+        """The middle runs of a close race. Taking turns, both meet the same changes in the machine's speed."""
+        pairs = []
+        for _ in range(max(self.repeat, 9)):
+            pairs.append((ours(), theirs()))
+            self.tidy()
+        return middle([pair[0] for pair in pairs]), middle([pair[1] for pair in pairs])
 
     def peer(self, attempt: Callable[[], Run]) -> Run | None:
         return self.median(attempt) if self.with_peers else None
 
     def script(self, name: str, *arguments: object, folder: Path | None = None) -> Run:
         """Runs one of the scripts in peers/."""
+        process.warm_memory()
         return process.run([sys.executable, PEERS / f"{name}.py", *arguments], folder or self.folder(), {})
 
-    def add(self, data: Input, program: Path | None = None) -> Added:
+    def add_once(self, data: Input, program: Path | None = None) -> Added:
         """Times adding an input to a new project."""
-        projects: list[Project] = []
+        project = self.project(program)
+        path = project.place(data.path)
+        process.warm_memory()
+        run = project.add(path)
+        project.expect_rows(data.rows)
+        return Added(project, run)
+
+    def add(self, data: Input, program: Path | None = None) -> Added:
+        added: list[Added] = []
 
         def attempt() -> Run:
-            projects.append(project := self.project(program))
-            run = project.add(project.place(data.path))
-            project.expect_rows(data.rows)
-            return run
+            added.append(self.add_once(data, program))
+            return added[-1].run
 
         run = self.median(attempt)
-        return Added(projects[-1], run)
+        return Added(added[-1].project, run)
 
     def shared(self, data: Input, program: Path | None = None) -> Added:
         """Like add, but once in a run: later scenarios read the same project, and must not change it."""

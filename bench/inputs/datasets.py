@@ -143,3 +143,25 @@ def nested(b: Block) -> tuple[Columns, Shapes]:
         "sources": b.lists(lambda e: struct(dataset=e.choices(["osm", "survey"]), record_id=e.labels("w")), 3),
     }
     return columns, wkb.points(b.round_towns(EUROPE, 40, 0.25).round(7))
+
+
+def tagged(b: Block) -> tuple[Columns, Shapes]:
+    """Buildings as mappers leave them: UUIDs, times of editing, seven decimals, and tags that most rows lack."""
+
+    def some(values: pa.Array, percent: int) -> pa.Array:
+        return pc.if_else(pa.array(b.integers(0, 99) < percent), values, pa.scalar(None, values.type))
+
+    digits = np.frombuffer(b"0123456789abcdef", np.uint8)[b.rng.integers(0, 16, (len(b.ids), 36))]
+    digits[:, [8, 13, 18, 23]] = ord("-")
+    columns = {
+        "id": pa.array(digits.view("S36").ravel(), pa.string()),
+        "edited": pa.array(b.integers(1_200_000_000, 1_800_000_000) * 1000, pa.timestamp("ms", "UTC")),
+        "name": some(b.labels("House "), 10),
+        "street": some(b.labels("Street "), 40),
+        "height": some(b.amounts(), 30),
+        "levels": some(pa.array(b.integers(1, 12), pa.int32()), 25),
+        "listed": some(pa.array(b.integers(0, 9) == 0), 5),
+    }
+    columns |= {f"tag_{n}": some(b.choices(KINDS), 60 // n) for n in range(1, 17)}
+    shapes = footprints(b, 12)
+    return columns, Shapes(shapes.kind, shapes.positions.round(7), shapes.counts)

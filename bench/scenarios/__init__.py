@@ -24,6 +24,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "shape-lines": adding.lines,
     "shape-wide": adding.wide,
     "shape-nested": adding.nested,
+    "shape-tagged": adding.tagged,
     "commands-small": partial(commands.every_command, 5_000),
     "commands-large": partial(commands.every_command, 1_000_000),
     "scale-rows": scaling.rows,

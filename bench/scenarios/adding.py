@@ -37,7 +37,8 @@ def beside_engines(s: Session, data: Input, what: str) -> Iterator[Row]:
     yield beside_portolan(s, data, what, 5)
     if s.with_peers:
         yield Row(f"add the {what}", s.shared(data).run, "Shapely and PyIceberg", s.peer(tuned), 2)
-        yield Row(f"add the {what}", s.shared(data).run, "SedonaDB sorting", s.peer(sedona), 2)
+        firn, other = s.in_turn(lambda: s.add_once(data).run, sedona)
+        yield Row(f"add the {what}", firn, "SedonaDB sorting", other, 2)
 
 
 def polygons(s: Session) -> Iterator[Row]:
@@ -71,6 +72,10 @@ def wide(s: Session) -> Iterator[Row]:
 
 def nested(s: Session) -> Iterator[Row]:
     return other_shape(s, s.inputs.million(datasets.nested), "nested rows")
+
+
+def tagged(s: Session) -> Iterator[Row]:
+    return other_shape(s, s.inputs.million(datasets.tagged), "sparsely tagged buildings")
 
 
 def in_format(name: str, s: Session) -> Iterator[Row]:

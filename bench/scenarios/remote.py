@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.inputs import Input, datasets
-from bench.process import Run
+from bench.process import Run, warm_memory
 from bench.report import Row, Target
 from bench.scenarios import commands
 from bench.session import PORTOLAN, Session
@@ -32,7 +32,9 @@ def add(s: Session) -> Iterator[Row]:
         def attempt(program: Path, data: Input = data) -> Run:
             project = s.project(program, catalog)
             project.collection = f"data{next(numbers)}"
-            run = project.add(project.place(data.path))
+            path = project.place(data.path)
+            warm_memory()
+            run = project.add(path)
             project.expect_rows(data.rows)
             return run
 

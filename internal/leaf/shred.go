@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 )
 
@@ -108,17 +107,22 @@ func (s *Shredder) shred(field arrow.Field, values arrow.Array, l levels) error 
 	return s.primitive(s.next-1, values.Data(), l)
 }
 
-// markNulls ends the entries whose slots are null, and reports whether there were any.
-func (s *Shredder) markNulls(l *levels, values arrow.Array) (found bool) {
+// markNulls ends the entries whose slots are null, and reports whether there were any. Like the
+// other loops over levels, it takes no branch on them, which could not be predicted.
+func (s *Shredder) markNulls(l *levels, values arrow.Array) bool {
 	at, _ := s.deeper(l, l.count)
-	valid, offset := values.NullBitmapBytes(), values.Data().Offset()
+	valid, offset, ended, found := values.NullBitmapBytes(), values.Data().Offset(), ^l.maxDefinition, int32(0)
+	if len(valid) == 0 { // of the null type
+		valid = make([]byte, (offset+values.Len())/8+1)
+	}
 	for i := range at {
-		if at[i] = l.index(i); at[i] >= 0 && (len(valid) == 0 || !bitutil.BitIsSet(valid, offset+int(at[i]))) {
-			at[i], found = ^l.maxDefinition, true
-		}
+		index := l.index(i)
+		bit := offset + int(index&^(index>>31))
+		isNull := (int32(valid[bit>>3]>>(bit&7)&1) - 1) &^ (index >> 31) // all ones or none
+		at[i], found = index&^isNull|ended&isNull, found|isNull
 	}
 	l.at = at
-	return found
+	return found != 0
 }
 
 // elements gives the levels of a list's elements.
@@ -213,11 +217,8 @@ func tagCodes(c *Column, l levels, codes []uint16, t translation, literals []int
 		}
 	} else {
 		for i, at := range l.at[:len(tags)] {
-			tag := t.tags[codes[max(at, 0)]]
-			if at < 0 {
-				tag = tags[i]
-			}
-			tags[i] = tag
+			ended := at >> 31
+			tags[i] = t.tags[codes[at&^ended]]&^uint16(ended) | tags[i]&uint16(ended)
 		}
 	}
 	if t.partial {

@@ -3,6 +3,7 @@ package pqread
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -147,16 +148,31 @@ func (f *field) slots(defs, reps []uint8) (s slots) {
 		return s
 	}
 	s.valid = make([]byte, s.count/8+1)
-	slot, valid, pending := 0, levelRange{f.validDef, position.maxRep}, 0
-	for i, def := range defs {
-		rep := uint8(0)
-		if reps != nil {
-			rep = reps[i]
+	if reps == nil {
+		markValid(s.valid, defs, f.validDef)
+	} else {
+		slot, valid, pending := 0, levelRange{f.validDef, position.maxRep}, 0
+		for i, rep := range reps[:len(defs)] {
+			pending = pending&(1<<(slot&7)-1) | valid.starts(defs[i], rep)<<(slot&7)
+			s.valid[slot>>3] = byte(pending)
+			slot += position.starts(defs[i], rep)
 		}
-		pending = pending&(1<<(slot&7)-1) | valid.starts(def, rep)<<(slot&7)
-		s.valid[slot>>3] = byte(pending)
-		slot += position.starts(def, rep)
 	}
 	s.nulls = s.count - bitutil.CountSetBits(s.valid, 0, s.count)
 	return s
+}
+
+// markValid sets a bit for each level that is at least validDef, eight at a time. Levels are at most
+// [maxDepth], so the sum of one with 128 less validDef has its top bit set just then.
+func markValid(valid, defs []uint8, validDef uint8) {
+	const ones, gather = 0x0101010101010101, 0x0102040810204080
+	for i := range valid {
+		var eight [8]uint8
+		if rest := defs[8*i:]; len(rest) >= 8 {
+			eight = [8]uint8(rest)
+		} else {
+			copy(eight[:], rest)
+		}
+		valid[i] = byte((binary.LittleEndian.Uint64(eight[:]) + ones*uint64(128-validDef)) >> 7 & ones * gather >> 56)
+	}
 }
