@@ -6,7 +6,7 @@ import (
 )
 
 // slack is room after the last of some bytes, which lets [Move] take its short cut to the end.
-const slack = 32
+const slack = 48
 
 var stretches = sync.Pool{New: func() any { return new([stretchBytes + slack]byte) }}
 

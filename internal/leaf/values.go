@@ -144,7 +144,7 @@ func takeArrays[I uint16 | uint32 | int32](to, from *Values, indexes []I) {
 // Move copies so many bytes, and may overwrite some more of to. Most values are short, and copying
 // a fixed amount spares a call and the branches on their length, which cannot be predicted.
 func Move(to, from []byte, size int) {
-	const short = 32
+	const short = slack
 	if size <= short && len(from) >= short && len(to) >= short {
 		value := [short]byte(from)
 		*(*[short]byte)(to) = value

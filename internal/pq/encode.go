@@ -60,6 +60,13 @@ func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int) (*Gro
 	footer, body := metadata.NewFileMetadataBuilder(stored, properties(), nil), bodies.Get().(*[]byte)
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
+	room := 0
+	for i := range columns {
+		room += columns[i].Literals.Size() + len(columns[i].Tags)
+	}
+	if cap(*body) < room { // with room for a later, larger group
+		*body = make([]byte, 0, 2*room)
+	}
 	e.out = append((*body)[:0], magic...)
 	if rows > 0 {
 		group := footer.AppendRowGroup()
