@@ -39,28 +39,10 @@ func Unpack(records [][]byte, columns []Column) {
 	}
 }
 
-// Join copies records one after another. Each is a cache miss, and the processor overlaps
-// misses only in loops whose branches it predicts, which those of a copy of any length are not.
-// So it first reads a byte from each cache line of a few records.
+// Join copies records one after another.
 func Join(to []byte, records [][]byte) {
-	const few, lineBytes, mostLines = 32, 64, 12
-	var touched byte
-	for len(records) > 0 {
-		some, size := records[:min(few, len(records))], 0
-		for _, record := range some {
-			size += len(record)
-		}
-		lines := min(size/len(some)/lineBytes+2, mostLines)
-		for _, record := range some {
-			for line := range lines {
-				touched |= record[min(line*lineBytes, len(record)-1)]
-			}
-		}
-		to[0] = touched // or the compiler would leave the reads out
-		for _, record := range some {
-			to = to[copy(to, record):]
-		}
-		records = records[len(some):]
+	for _, record := range records {
+		to = to[copy(to, record):]
 	}
 }
 
