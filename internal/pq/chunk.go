@@ -49,30 +49,24 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 	}
 	info := metadata.ChunkMetaInfo{NumValues: int64(len(c.Tags)), IndexPageOffset: -1}
 	start, encoding := len(e.out), parquet.Encodings.Plain
-	valueKind := ofNumbers
-	if column.PhysicalType() == parquet.Types.ByteArray {
-		valueKind = ofBytes
+	ofNumbers, method := column.PhysicalType() != parquet.Types.ByteArray, asTheyAre
+	if len(e.dictionaryPage) > len(e.page)/4 {
+		method = e.choose(e.dictionaryPage, ofNumbers)
 	}
-	pageKind, codec := valueKind, compress.Codecs.Uncompressed
-	if coded {
-		if pageKind = ofNumbers; len(e.dictionaryPage) > len(e.page)/4 {
-			codec = e.choose(e.dictionaryPage, valueKind)
-		}
-	}
-	if codec == compress.Codecs.Uncompressed {
-		codec = e.choose(e.page, pageKind)
+	if method == asTheyAre {
+		method = e.choose(e.page, ofNumbers || coded)
 	}
 	if coded {
 		info.DictPageOffset, encoding = int64(start), parquet.Encodings.RLEDict
-		stored := e.squeeze(codec, e.dictionaryPage, valueKind)
+		stored := e.squeeze(method, e.dictionaryPage)
 		info.UncompressedSize = e.appendPage(file.PageTypeDictionaryPage, len(e.dictionaryPage), stored, values.Len(), int(parquet.Encodings.Plain))
 	}
 	info.DataPageOffset = int64(len(e.out))
 	rle := int(parquet.Encodings.RLE)
-	info.UncompressedSize += e.appendPage(file.PageTypeDataPage, len(e.page), e.squeeze(codec, e.page, pageKind), len(c.Tags), int(encoding), rle, rle)
+	info.UncompressedSize += e.appendPage(file.PageTypeDataPage, len(e.page), e.squeeze(method, e.page), len(c.Tags), int(encoding), rle, rle)
 	info.CompressedSize = int64(len(e.out) - start)
 
-	setCodec(&meta.Contents().MetaData.Codec, codec)
+	setCodec(&meta.Contents().MetaData.Codec, method.codec())
 	stats := metadata.EncodedStatistics{HasNullCount: true, NullCount: int64(len(c.Tags) - len(present))}
 	setRange(&stats, values, column)
 	meta.SetStats(stats)

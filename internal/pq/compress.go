@@ -2,6 +2,7 @@ package pq
 
 import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/klauspost/compress/huff0"
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 )
@@ -13,56 +14,74 @@ const (
 	worthZstd   = 0.75
 	// Numbers are the slowest to compress, and must gain more.
 	worthZstdForNumbers = 0.6
+	// Within zstd, the search for repeats is most of the work.
+	worthRepeats = 0.9
 
 	sampleBytes  = 2 << 10
 	smallestPage = 128 // below which a frame costs more than it saves
 )
 
-// pageKind says what most of a page is.
-type pageKind int
+// method is how the pages of a chunk are compressed.
+type method int
 
 const (
-	ofNumbers pageKind = iota // or of codes
-	ofBytes
+	asTheyAre method = iota
+	withSnappy
+	withHuffman
+	withZstd
 )
 
+func (m method) codec() compress.Compression {
+	return [...]compress.Compression{compress.Codecs.Uncompressed, compress.Codecs.Snappy, compress.Codecs.Zstd, compress.Codecs.Zstd}[m]
+}
+
 type compressor struct {
-	zstd     [2]*zstd.Encoder // by the kind of page
+	zstd     *zstd.Encoder
+	huffman  huff0.Scratch
 	squeezed []byte
 }
 
-// choose returns the codec for a chunk that is mostly like this page.
-func (c *compressor) choose(page []byte, kind pageKind) compress.Compression {
+// choose returns the method for a chunk that is mostly like this page, of byte arrays or of numbers or codes.
+func (c *compressor) choose(page []byte, ofNumbers bool) method {
 	if len(page) < smallestPage {
-		return compress.Codecs.Uncompressed
+		return asTheyAre
 	}
 	sample := page[max(len(page)-sampleBytes, 0)/2:][:min(len(page), sampleBytes)]
-	best, size := compress.Codecs.Uncompressed, float64(len(sample))
-	if snappy := float64(len(c.squeeze(compress.Codecs.Snappy, sample, kind))); snappy < worthSnappy*size {
-		best, size = compress.Codecs.Snappy, snappy
-	} else if kind == ofNumbers {
-		return best
+	sizeWith := func(m method) float64 { return float64(len(c.squeeze(m, sample))) }
+	fast, fastSize := asTheyAre, sizeWith(asTheyAre)
+	if size := sizeWith(withSnappy); size < worthSnappy*fastSize {
+		fast, fastSize = withSnappy, size
 	}
-	if float64(len(c.squeeze(compress.Codecs.Zstd, sample, kind))) < [...]float64{worthZstdForNumbers, worthZstd}[kind]*size {
-		return compress.Codecs.Zstd
+	if ofNumbers {
+		if fast == withSnappy && sizeWith(withZstd) < worthZstdForNumbers*fastSize {
+			return withZstd
+		}
+		return fast
 	}
-	return best
+	switch huffman, zstd := sizeWith(withHuffman), sizeWith(withZstd); {
+	case min(huffman, zstd) >= worthZstd*fastSize:
+		return fast
+	case zstd < worthRepeats*huffman:
+		return withZstd
+	}
+	return withHuffman // text such as hexadecimal ids has no repeats, and still halves
 }
 
 // squeeze returns a page as it is stored, which lasts until the next call.
-func (c *compressor) squeeze(codec compress.Compression, page []byte, kind pageKind) []byte {
-	switch codec {
-	case compress.Codecs.Snappy:
-		c.squeezed = s2.EncodeSnappy(c.squeezed[:cap(c.squeezed)], page)
-	case compress.Codecs.Zstd:
-		// Text such as hexadecimal ids has no repeats, and still halves. Numbers without repeats gain little.
-		if c.zstd[kind] == nil { // the options are valid, and pages have checksums of their own
-			c.zstd[kind], _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-				zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(kind == ofBytes), zstd.WithZeroFrames(true), zstd.WithWindowSize(1<<17))
-		}
-		c.squeezed = c.zstd[kind].EncodeAll(page, c.squeezed[:0])
-	default:
+func (c *compressor) squeeze(m method, page []byte) []byte {
+	switch m {
+	case asTheyAre:
 		return page
+	case withSnappy:
+		c.squeezed = s2.EncodeSnappy(c.squeezed[:cap(c.squeezed)], page)
+	case withHuffman:
+		c.squeezed = appendHuffman(c.squeezed[:0], page, &c.huffman)
+	case withZstd:
+		if c.zstd == nil { // the options are valid, and pages have checksums of their own
+			c.zstd, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+				zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithWindowSize(1<<17))
+		}
+		c.squeezed = c.zstd.EncodeAll(page, c.squeezed[:0])
 	}
 	return c.squeezed
 }

@@ -8,10 +8,9 @@ import (
 
 // appendHybrid encodes small numbers in Parquet's mix of repeated runs and bit-packed groups of eight.
 func appendHybrid[T uint8 | uint16](out []byte, values []T, width int) []byte {
-	const shortestRun = 16
-	packedFrom := 0
+	shortestRun, packedFrom := max(16, 64/width), 0 // below which a run saves less than it costs to find and to read
 	for i := 0; i+shortestRun <= len(values); {
-		v := values[i:][:shortestRun]
+		v := values[i:][:16]
 		if (v[0]^v[3])|(v[0]^v[5])|(v[0]^v[7])|(v[0]^v[9])|(v[0]^v[11])|(v[0]^v[13])|(v[0]^v[15]) != 0 { // one branch, seldom mispredicted
 			i += 8
 			continue
@@ -21,7 +20,7 @@ func appendHybrid[T uint8 | uint16](out []byte, values []T, width int) []byte {
 			end++
 		}
 		if end-i < shortestRun {
-			i += 8
+			i += max((end-i)&^7, 8)
 			continue
 		}
 		out = appendRun(appendPacked(out, values[packedFrom:i], width), uint16(v[0]), end-i, width)
@@ -31,11 +30,7 @@ func appendHybrid[T uint8 | uint16](out []byte, values []T, width int) []byte {
 }
 
 func appendRun(out []byte, value uint16, count, width int) []byte {
-	out = binary.AppendUvarint(out, uint64(count)<<1)
-	for ; width > 0; width, value = width-8, value>>8 {
-		out = append(out, byte(value))
-	}
-	return out
+	return appendNumber(binary.AppendUvarint(out, uint64(count)<<1), uint64(value), (width+7)/8)
 }
 
 // appendPacked writes each group of eight, which takes width bytes, as two words.
