@@ -8,6 +8,7 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import REPO
@@ -91,6 +92,30 @@ def sql_on(spark, firn):
         session.conf.set(f"{prefix}.{key}", value)
     session.sql("USE portolake.portolake")
     return lambda statement: [tuple(row) for row in session.sql(statement).collect()]
+
+
+def test_spark_reads_every_way_that_a_column_is_stored(spark, firn):
+    firn, random, rows = project(firn, "codecs"), np.random.default_rng(1), 12_000
+    table = pa.table(
+        {
+            "id": random.permutation(rows),
+            "noise": random.random(rows),
+            "hex": [random.bytes(16).hex() for _ in range(rows)],
+            "link": [f"https://example.org/places/{n}" for n in random.integers(0, 10**6, rows)],
+            "kind": pa.array(random.choice(["farm", "school"], rows), mask=random.random(rows) < 0.9),
+            "tags": [["a", "b"][:n] for n in random.integers(0, 3, rows)],
+        }
+    )
+    (firn.cwd / "places").mkdir()
+    pq.write_table(table, firn.cwd / "places/all.parquet")
+    firn.run("add", "places")
+
+    stored = pq.read_metadata(next(firn.cwd.glob(".portolan/**/firn-*.parquet"))).row_group(0)
+    assert [stored.column(n).compression for n in range(4)] == ["SNAPPY", "UNCOMPRESSED", "ZSTD", "ZSTD"]
+    sql = sql_on(spark, firn)
+    for names in (table.column_names, table.column_names[:-1]):  # without the list, Spark reads in vectors
+        wanted = [tuple(row.values()) for row in table.select(names).sort_by("id").to_pylist()]
+        assert sql(f"SELECT {', '.join(names)} FROM places ORDER BY id") == wanted
 
 
 def test_firn_replaces_one_asset_after_spark_compacts_and_deletes(spark, firn):
