@@ -1,6 +1,12 @@
 package disk
 
-import "sync"
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"sync"
+	"syscall"
+)
 
 // pieceBytes is a multiple of any disk's block size. Go starts memory of this size on a page.
 const pieceBytes = 2 << 20
@@ -11,8 +17,9 @@ var pieces = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
 // It has to be synced anyway, and for a large one that copy costs more than encoding it.
 type Stream struct {
 	file   *File
-	piece  *[pieceBytes]byte
+	piece  *[pieceBytes]byte // nil once closed or aborted
 	filled int
+	failed error
 }
 
 // CreateStream is [Create] for a Stream.
@@ -25,24 +32,41 @@ func CreateStream(path string) (*Stream, error) {
 	return &Stream{file: file, piece: pieces.Get().(*[pieceBytes]byte)}, nil
 }
 
+// Write discards the content if it fails, so that a file with a gap can never be closed.
 func (s *Stream) Write(p []byte) (written int, err error) {
+	if s.piece == nil {
+		return 0, cmp.Or(s.failed, fs.ErrClosed)
+	}
 	for written < len(p) && err == nil {
 		n := copy(s.piece[s.filled:], p[written:])
-		if written, s.filled = written+n, (s.filled+n)%pieceBytes; s.filled == 0 {
-			_, err = s.file.Write(s.piece[:])
+		if written, s.filled = written+n, s.filled+n; s.filled == pieceBytes {
+			err = s.flush()
 		}
 	}
 	return written, err
 }
 
+func (s *Stream) flush() error {
+	n, err := s.file.Write(s.piece[:s.filled])
+	// Some file systems take the flag and refuse the write. So do all, for the rest of one that a full disk cut short.
+	if errors.Is(err, syscall.EINVAL) {
+		setDirect(s.file.temp, false)
+		_, err = s.file.Write(s.piece[n:s.filled])
+	}
+	if s.filled, s.failed = 0, err; err != nil {
+		s.Abort()
+	}
+	return err
+}
+
 // Close syncs the content and moves it into place.
 func (s *Stream) Close() error {
 	if s.piece == nil {
-		return nil
+		return s.failed
 	}
 	defer s.Abort()
 	setDirect(s.file.temp, false) // the rest is not whole blocks
-	if _, err := s.file.Write(s.piece[:s.filled]); err != nil {
+	if err := s.flush(); err != nil {
 		return err
 	}
 	return s.file.Close()
