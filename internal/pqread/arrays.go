@@ -2,6 +2,7 @@ package pqread
 
 import (
 	"errors"
+	"slices"
 	"unicode/utf8"
 	"unsafe"
 
@@ -93,7 +94,9 @@ var (
 )
 
 func checkedText(values leaf.Values, s slots) ([]*memory.Buffer, error) {
-	if !utf8.Valid(values.Data[:values.Size()]) {
+	text := values.Data[:values.Size()]
+	splitsLetter := func(at int32) bool { return int(at) < len(text) && !utf8.RuneStart(text[at]) }
+	if !utf8.Valid(text) || slices.ContainsFunc(values.Offsets, splitsLetter) {
 		return nil, errNotUTF8
 	}
 	return unchanged(values, s)

@@ -53,16 +53,22 @@ func (l *leafReader) open(data *io.SectionReader, chunk *columnChunk, page int, 
 	l.coded.dictionary, l.kept, l.values.Width = nil, nil, leaf.Width(l.column)
 	if keepCodes && l.t.keepsCodes && chunk.isWellCoded() {
 		chunk.decodeOnce.Do(func() { chunk.keptErr = l.keepDictionary(chunk) })
-		l.coded.dictionary, l.kept, l.values.Width, err = &chunk.decoded, chunk.kept, 2, chunk.keptErr
+		if l.coded.dictionary, l.kept, err = &chunk.decoded, chunk.kept, chunk.keptErr; l.kept != nil {
+			l.values.Width = 2
+		}
 	}
 	l.defs, l.reps = l.defs[:0], l.reps[:0]
 	l.values.Reset()
 	return err
 }
 
+// longestKept limits the value that a kept code stands for. Batches and row groups are sized by
+// their codes, and must still fit in memory when something has to expand them.
+const longestKept = 256
+
 // keepDictionary decodes the dictionary into the chunk, for all that read parts of it.
 func (l *leafReader) keepDictionary(chunk *columnChunk) error {
-	if err := l.readDictionary(&chunk.decoded); err != nil {
+	if err := l.readDictionary(&chunk.decoded); err != nil || chunk.decoded.longest > longestKept {
 		return err
 	}
 	s := slots{count: chunk.decoded.Len()}

@@ -67,7 +67,7 @@ type columnChunk struct {
 	size        int64 // uncompressed
 	values      int64
 
-	// The dictionary, if batches refer to it.
+	// The dictionary, if its parts share it, and as an array if batches refer to it.
 	decodeOnce sync.Once
 	decoded    dictionary
 	kept       *array.Data

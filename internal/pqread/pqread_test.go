@@ -22,6 +22,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"pgregory.net/rapid"
+
+	"github.com/firn/firn/internal/leaf"
 )
 
 func write(t rapid.TB, batch arrow.RecordBatch, properties ...parquet.WriterProperty) []byte {
@@ -188,8 +190,17 @@ func TestOneRowGroupIsSharedOut(t *testing.T) {
 
 func TestBatchesStaySmallWhereADictionaryHidesTheSize(t *testing.T) {
 	want := longRows(300, func(int) int { return 100_000 }, false)
-	if _, batches, _ := expectRows(t, write(t, want), want); batches < 4 {
-		t.Errorf("30 MB came in %d batches", batches)
+	want = array.NewRecordBatch(arrow.NewSchema(want.Schema().Fields()[:2], nil), want.Columns()[:2], want.NumRows())
+	if _, batches, coded := expectRows(t, write(t, want), want); batches < 4 || coded > 0 {
+		t.Errorf("30 MB came in %d batches, and was lent as codes in %d", batches, coded)
+	}
+}
+
+func TestALetterSplitBetweenTwoTextsIsRefused(t *testing.T) {
+	for split, want := range map[int32]error{0: nil, 1: errNotUTF8, 2: nil} {
+		if _, err := checkedText(leaf.Values{Data: []byte("é"), Offsets: []int32{0, split, 2}}, slots{count: 2}); !errors.Is(err, want) {
+			t.Errorf("split at %d: %v, want %v", split, err, want)
+		}
 	}
 }
 
