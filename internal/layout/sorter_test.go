@@ -18,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/internal/columns"
@@ -54,6 +55,19 @@ func mixedRow(random *rand.Rand) map[string]any {
 	return row
 }
 
+func mixedBatch(t rapid.TB, random *rand.Rand, count int) arrow.RecordBatch {
+	rows := make([]any, count)
+	for i := range rows {
+		rows[i] = mixedRow(random)
+	}
+	text, _ := json.Marshal(rows)
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, mixedSchema, bytes.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return batch
+}
+
 func rowTexts(columns []arrow.Array) []string {
 	texts := make([]string, columns[0].Len())
 	for _, column := range columns {
@@ -65,7 +79,7 @@ func rowTexts(columns []arrow.Array) []string {
 }
 
 // asLent passes a batch through a Parquet file, and lends it as that file's reader does.
-func asLent(t *rapid.T, batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
+func asLent(t interface{ Context() context.Context }, batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
 	var file bytes.Buffer
 	table := array.NewTableFromRecords(mixedSchema, []arrow.RecordBatch{batch})
 	if err := pqarrow.WriteTable(table, &file, batch.NumRows(), nil, pqarrow.DefaultWriterProps()); err != nil {
@@ -109,15 +123,10 @@ func TestEveryRowComesOutOnceAndInOrderWhateverTheBudget(t *testing.T) {
 		add := func(batch arrow.RecordBatch) error { return s.Add(t.Context(), "a", batch) }
 		var want []string
 		for range rapid.IntRange(1, 8).Draw(t, "batches") {
-			rows := make([]any, 1+random.IntN(1+random.IntN(400)))
-			for i := range rows {
-				rows[i] = mixedRow(random)
-			}
-			text, _ := json.Marshal(rows)
-			batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, mixedSchema, bytes.NewReader(text))
-			if err == nil && random.IntN(2) == 0 {
+			batch := mixedBatch(t, random, 1+random.IntN(1+random.IntN(400)))
+			if random.IntN(2) == 0 {
 				err = asLent(t, batch, add)
-			} else if err == nil {
+			} else {
 				batch = batch.NewSlice(random.Int64N(batch.NumRows()), batch.NumRows())
 				err = add(batch)
 			}
@@ -148,6 +157,35 @@ func TestEveryRowComesOutOnceAndInOrderWhateverTheBudget(t *testing.T) {
 			t.Fatalf("positions %v\ngot  %q\nwant %q", positions, got, want)
 		}
 	})
+}
+
+func TestRowsAddedFromManyGoroutinesAreAllWritten(t *testing.T) {
+	s, err := NewSorter(mixedSchema, &geo.Metadata{Primary: "geometry", Columns: []geo.Column{{Name: "geometry"}}}, 200_000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	s.groupBytes = 20_000
+	var adding errgroup.Group
+	var want []string
+	for seed := range uint64(16) {
+		batch := mixedBatch(t, rand.New(rand.NewPCG(seed, 0)), 300)
+		want = append(want, rowTexts(batch.Columns())...)
+		adding.Go(func() error {
+			return asLent(t, batch, func(lent arrow.RecordBatch) error { return s.Add(t.Context(), "a", lent) })
+		})
+	}
+	var file bytes.Buffer
+	w, _ := pq.NewWriter(&file, mixedSchema)
+	err = errors.Join(adding.Wait(), s.Groups(t.Context(), "a", w.Append))
+	if _, closeErr := w.Close(nil); err != nil || closeErr != nil || s.spills == 0 {
+		t.Fatal(err, closeErr, s.spills)
+	}
+	got := rowTexts(readBack(t, file.Bytes()))
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Errorf("%d rows came out, which are not the %d that went in", len(got), len(want))
+	}
 }
 
 func TestRetiredColumnsAreNullAndMembersFollowTheTable(t *testing.T) {
