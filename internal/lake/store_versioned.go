@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -31,7 +33,6 @@ func (s localStore) ReadVersion(ctx context.Context, location string) ([]byte, s
 	return data, fmt.Sprintf("%x", sha256.Sum256(data)), nil
 }
 
-// WriteIf leaves a lock file beside the file: removing it would let two writers in.
 func (s localStore) WriteIf(ctx context.Context, location string, data []byte, version string) error {
 	path, err := s.path(location)
 	if err != nil {
@@ -40,15 +41,40 @@ func (s localStore) WriteIf(ctx context.Context, location string, data []byte, v
 	if err := disk.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".lock"), flock.SetPermissions(0o666))
-	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+	unlock, err := lockBeside(ctx, path)
+	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	if _, current, err := s.ReadVersion(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	} else if current != version {
 		return &fs.PathError{Op: "write", Path: location, Err: ErrConflict}
 	}
 	return disk.WriteFile(path, data)
+}
+
+// lockBeside takes a lock file that is gone again afterwards, because the folder may be published.
+// Whoever gets the lock of a file that was removed meanwhile has no lock, and starts again.
+func lockBeside(ctx context.Context, path string) (unlock func(), err error) {
+	name := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".lock")
+	for {
+		lock := flock.New(name, flock.SetPermissions(0o666))
+		if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+			return nil, err
+		}
+		held, err := lock.Stat()
+		if err != nil {
+			return nil, errors.Join(err, lock.Close())
+		}
+		if named, err := os.Stat(name); err == nil && os.SameFile(held, named) {
+			return func() {
+				err := os.Remove(name)
+				if _ = lock.Close(); err != nil && runtime.GOOS == "windows" { // which removes no file that anyone has open
+					_ = os.Remove(name)
+				}
+			}, nil
+		}
+		_ = lock.Close()
+	}
 }
