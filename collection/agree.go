@@ -52,6 +52,18 @@ func (e *evolution) agreeOnTypes(inputs []*input, contract *change.Contract) {
 	}
 }
 
+// readAs has one file read in the types given by dotted path, where that changes no value.
+func readAs(s *source.Source, types map[string]arrow.DataType) {
+	if !source.GuessesTypes(s.Format) {
+		return
+	}
+	leaves := s.Leaves()
+	for i, leaf := range leaves {
+		readAsFirstOf(leaves[i:i+1], []arrow.DataType{types[strings.Join(leaf.Path, ".")]})
+	}
+	s.ReadAs(leaves)
+}
+
 // readAsFirstOf gives the leaves the first type that all allow, if there is one.
 func readAsFirstOf(leaves []*source.Leaf, types []arrow.DataType) {
 	for _, t := range types {

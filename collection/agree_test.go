@@ -74,3 +74,25 @@ func TestAContractGivesTextFilesTheirTypes(t *testing.T) {
 		s.fails(add(row), "contract")
 	}
 }
+
+func TestTextFillsUUIDAndTimeColumns(t *testing.T) {
+	const id = "f79c3e09-677c-4bbd-a479-3f349cb785e7"
+	s := newShelf(t)
+	contract, err := change.ParseContract([]byte(`columns: [{name: id, type: uuid}, {name: opens, type: time}]`))
+	s.ok(err)
+	add := func(file collection.File) error {
+		_, err := s.Publish(t.Context(), "roads", collection.Publication{Files: []collection.File{file}, Contract: contract})
+		return err
+	}
+	for _, row := range []string{"f79c3e09,09:30", id + ",24:00", id + ",09:30+01:00", "1,09:30"} {
+		s.fails(add(s.text("a.csv", "id,opens\n"+row)), "contract")
+	}
+	s.ok(add(s.text("a.csv", "id,opens\nF79C3E09-677C-4BBD-A479-3F349CB785E7,9:30\nNA,23:59:59.25\n")))
+	s.add(s.feature("b.geojson", `{"id":"`+id+`","opens":null}`)) // the table's types do as well
+	s.equal("types", s.types(), "[uuid time binary]")
+	s.equal("values", []any{s.values("", "id"), s.values("", "opens")}, `[["`+id+`" "`+id+`" null] ["09:30:00" "23:59:59.25" null]]`)
+
+	s = newShelf(t)
+	s.add(s.text("a.csv", "id,opens\n"+id+",09:30\n"))
+	s.equal("unasked", s.types(), "[string string]")
+}

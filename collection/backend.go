@@ -105,6 +105,8 @@ type Publication struct {
 	// Progress, if set, is told of the rows done in each stage, from any goroutine. A total of
 	// zero is unknown.
 	Progress func(stage string, done, total int64)
+
+	preview bool // of a diff, which shows also what the contract would refuse
 }
 
 func (p Publication) isCopy() bool { return !p.Created.IsZero() }

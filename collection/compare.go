@@ -26,6 +26,8 @@ type DiffOptions struct {
 	Key []string
 	// NoKey ignores the table's identifier fields.
 	NoKey bool
+	// Contract gives the files of [View.CompareFiles] the types that it would in an add. They need not fit it.
+	Contract *change.Contract
 	// KeepRows allows [Diff.Read] and [Diff.Write].
 	KeepRows bool
 	// Memory is the budget in bytes, past which work goes through temporary files. Zero is 1 GB.
@@ -110,7 +112,7 @@ func (v *View) CompareFiles(ctx context.Context, files []File, remove []string, 
 	d.compareAssets(v.Assets, after, func(key string) bool { return after[key].SHA256 == "" })
 	shape := change.ShapeOf(v.Table.Metadata())
 	shape.Schema = v.stored
-	rows, err := v.openFiles(ctx, shape, next, files)
+	rows, err := v.openFiles(ctx, shape, next, files, opts.Contract)
 	if err != nil {
 		return d.orClose(err)
 	}

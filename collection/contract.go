@@ -11,7 +11,8 @@ import (
 
 // conform takes the table the rest of the way to a contract where that changes no value, and
 // refuses the add if differences remain. Partitioning, sort order and properties are for migrations.
-func (e *evolution) conform(whole *change.Contract) error {
+// A preview refuses nothing, and makes no column required, because it does not check the rows.
+func (e *evolution) conform(whole *change.Contract, preview bool) error {
 	contract := &change.Contract{Strict: whole.Strict, Columns: whole.Columns, IdentifierFields: whole.IdentifierFields}
 	hidden := e.record.Derived.IDs()
 	diff, err := change.DiffTable(e.shape, contract, change.Options{Hidden: hidden, AllowDots: true})
@@ -24,7 +25,7 @@ func (e *evolution) conform(whole *change.Contract) error {
 		switch c := c.(type) {
 		case change.ChangeType, change.SetDoc, change.SetIdentifierFields:
 		case change.SetNullable:
-			if rowsStay && !c.Nullable {
+			if (rowsStay || preview) && !c.Nullable {
 				continue
 			}
 		default:
@@ -33,6 +34,9 @@ func (e *evolution) conform(whole *change.Contract) error {
 		if applied, err := e.change(c); err == nil { // what cannot be done is reported below
 			e.describe(applied)
 		}
+	}
+	if preview {
+		return nil
 	}
 	problems, err := contract.Check(e.shape, hidden...)
 	if err != nil {

@@ -62,7 +62,7 @@ func evolve(shape change.Shape, next *record, outside []int, inputs []*input, p 
 		return nil, err
 	}
 	if p.Contract != nil && len(e.bindings) > 0 {
-		if err := e.conform(p.Contract); err != nil {
+		if err := e.conform(p.Contract, p.preview); err != nil {
 			return nil, err
 		}
 	}

@@ -175,7 +175,7 @@ func (b *Files) read(ctx context.Context, id string, p Publication) (read descri
 	}
 	known, read := b.readDescriptions(id), descriptions{}
 	for _, file := range p.Files {
-		d, said, err := describe(ctx, file, current.Assets[file.Key], p.Progress)
+		d, said, err := describe(ctx, file, current.Assets[file.Key], p)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -189,7 +189,7 @@ func (b *Files) read(ctx context.Context, id string, p Publication) (read descri
 			continue
 		}
 		if read[key] == nil && !slices.Contains(p.Remove, key) && !known.has(key, asset.SHA256) && fs.ValidPath(key) {
-			if d, _, err := describe(ctx, File{Key: key, Path: b.path(id, key)}, asset, p.Progress); err == nil && d.SHA256 == asset.SHA256 {
+			if d, _, err := describe(ctx, File{Key: key, Path: b.path(id, key)}, asset, p); err == nil && d.SHA256 == asset.SHA256 {
 				read[key] = d
 			}
 		}

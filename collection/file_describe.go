@@ -34,14 +34,14 @@ type descriptions map[string]*description
 
 // Describe reads a file to its end, and returns it as the one asset of a version that has no number.
 func Describe(ctx context.Context, file File) (*View, error) {
-	d, _, err := describe(ctx, file, Asset{}, nil)
+	d, _, err := describe(ctx, file, Asset{}, Publication{})
 	if err != nil {
 		return nil, err
 	}
 	return descriptions{file.Key: d}.view(), nil
 }
 
-func describe(ctx context.Context, file File, earlier Asset, progress func(string, int64, int64)) (d *description, notices []string, err error) {
+func describe(ctx context.Context, file File, earlier Asset, p Publication) (d *description, notices []string, err error) {
 	in, err := newInput(ctx, file, nil)
 	if err != nil {
 		return nil, nil, err
@@ -53,7 +53,12 @@ func describe(ctx context.Context, file File, earlier Asset, progress func(strin
 	d = &description{}
 	var rows int64
 	if in.source != nil {
-		if rows, err = d.readRows(ctx, in, progress); err != nil {
+		if p.Contract != nil {
+			demanded := map[string]arrow.DataType{}
+			noteDemands(demanded, "", p.Contract.Columns)
+			readAs(in.source, demanded)
+		}
+		if rows, err = d.readRows(ctx, in, p.Progress); err != nil {
 			return nil, nil, err
 		}
 		for _, notice := range in.source.Notices {

@@ -153,7 +153,7 @@ func (b *Iceberg) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*
 		return nil, err
 	}
 	for _, in := range inputs {
-		count, err := in.countRows(ctx)
+		count, err := in.source.Count(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -185,15 +185,6 @@ func (b *Iceberg) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*
 		})
 	}
 	return plan, nil
-}
-
-func (in *input) countRows(ctx context.Context) (int64, error) {
-	if in.source.Rows >= 0 {
-		return in.source.Rows, nil
-	}
-	var rows atomic.Int64
-	err := in.source.Lend(ctx, func(batch arrow.RecordBatch) error { rows.Add(batch.NumRows()); return nil })
-	return rows.Load(), err
 }
 
 // sampleWidth chooses the partition width from the start of some of the files, spread evenly.

@@ -172,7 +172,7 @@ func (v *View) openWorkingFiles(ctx context.Context, keys []string) (*rowSet, er
 	for _, key := range keys {
 		files = append(files, File{Key: key, Path: v.workingPath(key), Layer: v.Assets[key].Layer, CRS: v.Assets[key].CRSOverride})
 	}
-	rows, err := v.openFiles(ctx, change.Shape{Schema: iceberg.NewSchema(0)}, new(record).clone(), files)
+	rows, err := v.openFiles(ctx, change.Shape{Schema: iceberg.NewSchema(0)}, new(record).clone(), files, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +193,7 @@ func (v *View) openWorkingFiles(ctx context.Context, keys []string) (*rowSet, er
 }
 
 // openFiles reads files in the columns that an add would give them, on top of a shape and its record.
-func (v *View) openFiles(ctx context.Context, shape change.Shape, next *record, files []File) (_ *rowSet, err error) {
+func (v *View) openFiles(ctx context.Context, shape change.Shape, next *record, files []File, contract *change.Contract) (_ *rowSet, err error) {
 	rows := &rowSet{}
 	defer func() {
 		if err != nil {
@@ -217,7 +217,7 @@ func (v *View) openFiles(ctx context.Context, shape change.Shape, next *record, 
 			return nil, err
 		}
 	}
-	e, err := evolve(shape, next, outside, rows.inputs, Publication{})
+	e, err := evolve(shape, next, outside, rows.inputs, Publication{Contract: contract, preview: true})
 	if err != nil {
 		return nil, err
 	}

@@ -120,12 +120,11 @@ func (b *Iceberg) readPlanned(ctx context.Context, file PlannedFile, sorter *lay
 	if err != nil {
 		return StagedAsset{}, err
 	}
-	if leaves, wanted := in.source.Leaves(), planned.source.Leaves(); source.GuessesTypes(in.source.Format) && len(leaves) == len(wanted) {
-		for i := range leaves {
-			readAsFirstOf(leaves[i:i+1], []arrow.DataType{wanted[i].Type})
-		}
-		in.source.ReadAs(leaves)
+	types := map[string]arrow.DataType{}
+	for _, leaf := range planned.source.Leaves() {
+		types[strings.Join(leaf.Path, ".")] = leaf.Type
 	}
+	readAs(in.source, types)
 	if shape, err := shapeOf(in); err != nil || in.info.Size() != file.Size || jsonText(shape) != jsonText(file.Shape) {
 		return StagedAsset{}, errors.Join(err, fmt.Errorf("%w: %s has changed; plan again", ErrStalePlan, file.Path))
 	}

@@ -204,7 +204,7 @@ func (t *csvTable) describe(s *Source, in *input) (err error) {
 			}
 			s.Geo = singleGeometry(field.Name, crs)
 		} else {
-			s.guesses[c.name] = &guess{first: field.Type, fits: ^c.ruledOut, numbers: c.numbers, unquoted: true}
+			s.guesses[c.name] = &guess{first: field.Type, fits: ^c.ruledOut, numbers: c.numbers, spelling: c.spelling, unquoted: true}
 		}
 		fields = append(fields, field)
 	}

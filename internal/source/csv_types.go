@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 )
 
 const (
@@ -38,6 +39,7 @@ type csvColumn struct {
 	ruledOut readings
 	saw      sightings
 	numbers  numberRange
+	spelling spelling
 	// The first value that left only text, and how many of the first values are like numbers: these explain a text column.
 	spoiler             witness
 	sampled, numberLike int
@@ -80,6 +82,9 @@ func readingsOf(cell string) readings {
 func (c *csvColumn) observe(cell []byte, offset int64) {
 	if len(cell) == 0 {
 		return
+	}
+	if c.spelling.isOpen() && !isMarker(cell) {
+		c.spelling.note(cell)
 	}
 	if c.sampled < sampleRecords {
 		c.sampled++
@@ -206,6 +211,7 @@ func (c *csvColumn) merge(other *csvColumn) {
 	c.ruledOut |= other.ruledOut
 	c.saw |= other.saw
 	c.numbers.merge(other.numbers)
+	c.spelling.merge(other.spelling)
 	c.sampled += other.sampled
 	c.numberLike += other.numberLike
 	c.firstShape.offer(other.firstShape.start, other.firstShape.offset)
@@ -234,7 +240,7 @@ func (c *csvColumn) settle(marks decimalMarks) (notice string) {
 		doubt = "its dates can be read with the day or the month first; write them as 2024-01-31"
 	case fits&asDate != 0 && c.saw&(sawZone|sawNoZone) == sawZone|sawNoZone:
 		doubt = "only some of its times have a zone; give one to all or to none"
-	case fits == 0 && c.spoiler.start != nil && 2*c.numberLike > c.sampled && c.saw&sawPadded == 0:
+	case fits == 0 && c.spoiler.start != nil && 2*c.numberLike > c.sampled && c.saw&sawPadded == 0 && !c.spelling.isOpen():
 		doubt = excerpt(c.spoiler.start) + " is not a plain number or date of the same kind as its other values"
 	}
 	if doubt != "" {
@@ -275,6 +281,12 @@ func (c *csvColumn) appendCell(builder array.Builder, cell []byte) (ok bool) {
 	case *array.StringBuilder:
 		b.BinaryBuilder.Append(cell)
 		return true
+	case *extensions.UUIDBuilder, *array.Time64Builder:
+		if isMarker(cell) {
+			b.AppendNull()
+			return true
+		}
+		return appendSpelled(b, cell)
 	case *array.BooleanBuilder:
 		value, ok := parseBool(cell)
 		b.Append(value)

@@ -42,6 +42,15 @@ func formatOf(path string) *format {
 	return nil
 }
 
+// Fidelity ranks files by how much of a table their formats keep: types, long names and the CRS.
+func Fidelity(path string) int {
+	f := formatOf(path)
+	if f == nil {
+		return -1
+	}
+	return slices.Index([]string{"CSV", "zipped Shapefile", "Shapefile", "GeoJSON", "FlatGeobuf", "GeoPackage", "Parquet"}, f.name)
+}
+
 func formatNames() string {
 	var names []string
 	for _, f := range formats() {

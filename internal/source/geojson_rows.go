@@ -3,6 +3,7 @@ package source
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 )
 
 // jsonColumn appends JSON values to the builder of their type.
@@ -132,6 +133,10 @@ func (w *featureWriter) value(column *jsonColumn) {
 		} else {
 			w.compact = appendCompactJSON(w.compact[:0], w.skip())
 			b.BinaryBuilder.Append(w.compact)
+		}
+	case *extensions.UUIDBuilder, *array.Time64Builder:
+		if !appendSpelled(b, w.str()) {
+			w.fail(errChanged)
 		}
 	case *array.BooleanBuilder:
 		b.Append(w.word() == "true")

@@ -22,6 +22,7 @@ type jsonType struct {
 	seen     bool   // a value other than null
 	ruledOut readings
 	numbers  numberRange
+	spelling spelling
 	element  *jsonType
 	members  []*jsonType
 	index    map[string]int
@@ -56,7 +57,7 @@ func (t *jsonType) observe(c *jsonCursor, base int64) {
 	var fits readings
 	switch first := c.peek(); {
 	case first == '"':
-		c.str()
+		t.spelling.note(c.str())
 		fits = asString
 	case first == '{' && t.ruledOut&asStruct == 0:
 		if t.observeMembers(c, base, maxNestedFields) {
@@ -123,6 +124,7 @@ func (t *jsonType) merge(other *jsonType, most int) bool {
 	t.seen = t.seen || other.seen
 	t.ruledOut |= other.ruledOut
 	t.numbers.merge(other.numbers)
+	t.spelling.merge(other.spelling)
 	if t.element == nil {
 		t.element = other.element
 	} else if other.element != nil {
@@ -197,6 +199,6 @@ func (t *jsonType) noteGuesses(guesses map[string]*guess, parent []string, field
 			m.noteGuesses(guesses, path, members[i])
 		}
 	default:
-		guesses[guessKey(path)] = &guess{first: field.Type, fits: ^t.ruledOut, numbers: t.numbers, unseen: !t.seen}
+		guesses[guessKey(path)] = &guess{first: field.Type, fits: ^t.ruledOut, numbers: t.numbers, spelling: t.spelling, unseen: !t.seen}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/firn/firn/internal/columns"
 )
@@ -57,9 +58,10 @@ func guessKey(path []string) string { return strings.Join(path, "\x00") }
 // guess is what the survey of a text file found out about a leaf. Its values alone do not settle
 // the type: 2 may be a double, and 28001 a postcode.
 type guess struct {
-	first   arrow.DataType
-	fits    readings
-	numbers numberRange
+	first    arrow.DataType
+	fits     readings
+	numbers  numberRange
+	spelling spelling
 	// unseen is a leaf with only nulls, and unquoted one whose numbers and text are written alike.
 	unseen, unquoted bool
 }
@@ -70,7 +72,12 @@ func (g *guess) allows(t arrow.DataType) bool {
 	}
 	numeric := columns.IsNumber(g.first)
 	whole := numeric && g.numbers.fraction == 0
+	text := g.first.ID() == arrow.STRING && (g.unquoted || g.fits&asString != 0)
 	switch t := t.(type) {
+	case *extensions.UUIDType:
+		return text && !g.spelling.notUUID
+	case *arrow.Time64Type:
+		return text && !g.spelling.notTime && t.Unit == arrow.Microsecond
 	case *arrow.StringType:
 		return g.unquoted
 	case *arrow.Int32Type:
