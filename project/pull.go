@@ -168,26 +168,50 @@ func receive(ctx context.Context, catalog *remote.Catalog, arrivals []*arrival, 
 	return nil
 }
 
-// adoptCatalogs takes the titles and descriptions of the catalogs that are new here.
+// adoptCatalogs takes the titles and other words of the remote's catalogs, but for those edited here.
 func (p *Project) adoptCatalogs(ctx context.Context, from string, tree *remote.Tree, clone bool) error {
 	return p.locked(ctx, func() error {
 		for dir, public := range tree.Catalogs {
-			file := path.Join(dir, catalogFile)
-			isNew := !isFile(p.path(file)) || clone && dir == "."
-			if !isNew || !slices.ContainsFunc(tree.Collections, func(id string) bool { return within(id, dir) }) {
-				continue
-			}
-			doc := &stac.Object{}
-			if err := p.editNotes(file, func(n *notes) { clear(n.STAC); stac.Adopt(doc, public, n.STAC, from, nil) }); err != nil {
-				return err
-			}
-			stac.Catalog{ID: path.Base(p.path(dir)), Depth: depthOf(dir)}.Apply(doc)
-			if err := disk.WriteFile(p.path(file), doc.Bytes()); err != nil {
-				return err
+			if slices.ContainsFunc(tree.Collections, func(id string) bool { return within(id, dir) }) {
+				if err := p.adoptCatalog(dir, from, public, clone && dir == "."); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
 	})
+}
+
+func (p *Project) adoptCatalog(dir, from string, public *stac.Object, replace bool) error {
+	file := path.Join(dir, catalogFile)
+	stated, err := p.catalogWords(dir)
+	if err != nil {
+		return err
+	}
+	d, err := p.document(file, func(doc *stac.Object) error {
+		isNew := replace || !isFile(p.path(file))
+		switch public = public.Clone(); {
+		case isNew:
+			*doc = stac.Object{}
+		case doc.Text("id") != public.Text("id"): // another catalog, which only lends its collections
+			return nil
+		default:
+			for key := range stated { // or the next push would take metadata.yaml for an edit
+				public.Set(key, doc.Text(key))
+			}
+		}
+		return p.editNotes(file, func(n *notes) {
+			if isNew {
+				clear(n.STAC)
+			}
+			stac.Adopt(doc, public, n.STAC, from, nil)
+			stac.Catalog{ID: path.Base(p.path(dir)), Depth: depthOf(dir)}.Apply(doc)
+		})
+	})
+	if err != nil || len(d.differences()) == 0 {
+		return err
+	}
+	return disk.WriteFile(p.path(file), d.new.Bytes())
 }
 
 // rememberRemote writes the address, without credentials, where Portolan's settings expect it.

@@ -213,19 +213,30 @@ func (p *Project) pushCatalogs(ctx context.Context, push *remote.Push, children 
 	return nil
 }
 
-func (p *Project) privateCatalog(dir string) (*stac.Object, error) {
+// catalogWords returns the members of a catalog that its metadata.yaml states.
+func (p *Project) catalogWords(dir string) (map[string]string, error) {
 	m, err := p.readMetadata(dir)
 	if err != nil {
 		return nil, err
 	}
+	words := map[string]string{"title": m.Title, "description": m.Description}
+	maps.DeleteFunc(words, func(_, text string) bool { return text == "" })
+	return words, nil
+}
+
+func (p *Project) privateCatalog(dir string) (*stac.Object, error) {
+	stated, err := p.catalogWords(dir)
+	if err != nil {
+		return nil, err
+	}
 	d, err := p.document(path.Join(dir, catalogFile), func(doc *stac.Object) error {
-		for key, text := range map[string]string{"title": m.Title, "description": m.Description} {
-			if text != "" && doc.Has(key) {
+		for key, text := range stated {
+			if doc.Has(key) {
 				doc.Set(key, text)
 			}
 		}
 		catalog := p.folderCatalog(dir)
-		catalog.Title, catalog.Description = m.Title, m.Description
+		catalog.Title, catalog.Description = stated["title"], stated["description"]
 		catalog.Apply(doc)
 		return nil
 	})
