@@ -1,7 +1,6 @@
 package project
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -42,8 +41,8 @@ type Added struct {
 
 // Add publishes files, and the files under folders, making one version of each collection that
 // changes. A file that is named is the only one read. A folder's files are left out if they are
-// unchanged, [Ignored], kept by [Project.Remove] or from an [OtherVersion]. A file and its
-// conversion, such as roads.shp and roads.parquet, never both become assets.
+// unchanged, [Ignored], kept by [Project.Remove] or from an [OtherVersion]. Two forms of a
+// file, such as roads.shp and roads.parquet, never both become assets.
 //
 // Every file is checked before the first commit, so bad input changes nothing. If a later step
 // fails, the result comes with a [*PartialError], and the same call finishes the job.
@@ -166,7 +165,7 @@ func (p *Project) draftAdd(ctx context.Context, id string, found map[string]plac
 	for _, file := range slices.Sorted(maps.Keys(found)) {
 		f := found[file]
 		wholeFolder = wholeFolder || !f.alone
-		f.alone = f.alone && !found[d.otherForm(file)].alone // naming both, as a wildcard does, chooses neither
+		f.alone = f.alone && !found[d.otherForm(ctx, file)].alone // naming both, as a wildcard does, chooses neither
 		if err := d.consider(ctx, f, opts); err != nil {
 			return nil, err
 		}
@@ -178,7 +177,11 @@ func (p *Project) draftAdd(ctx context.Context, id string, found map[string]plac
 		return nil, err
 	}
 	if wholeFolder || len(found) == 0 {
-		d.noticeDeleted(ctx)
+		deleted := d.deleted(ctx)
+		if err := d.refuseRepeats(ctx, deleted, found); err != nil {
+			return nil, err
+		}
+		d.noticeDeleted(deleted)
 	}
 	if !opts.Force {
 		d.guardReplacements(ctx)
@@ -211,11 +214,11 @@ func (d *draft) consider(ctx context.Context, f place, opts AddOptions) error {
 	switch {
 	case w.State == Tracked && (!reread || isSource):
 		d.outcome.Unchanged = append(d.outcome.Unchanged, f.key)
-	case f.alone && d.twinOf(f.key) == "" && d.otherForm(f.key) != "":
+	case f.alone && d.twinOf(f.key) == "" && d.otherForm(ctx, f.key) != "":
 		return fmt.Errorf("%s %s", f.path(), d.rivalry(f.key))
 	case f.alone:
 		d.replace(file)
-	case d.twinOf(f.key) != "" && (w.Kept || w.State == Untracked && d.otherForm(f.key) != ""):
+	case d.twinOf(f.key) != "" && (w.Kept || w.State == Untracked && d.otherForm(ctx, f.key) != ""):
 		d.notice("%s is left out, because %s has taken its place; name it to put it back", f.path(), d.twinOf(f.key))
 	case w.State == Ignored:
 		d.notice("%s is left out, because Firn wrote it; name it to add it", f.path())
@@ -223,72 +226,10 @@ func (d *draft) consider(ctx context.Context, f place, opts AddOptions) error {
 		d.notice("%s is left out, because 'firn rm --keep' untracked it; name it to add it again", f.path())
 	case w.State == OtherVersion:
 		d.notice("%s is left out, because it is from version %s and %s is current; name it to publish it again", f.path(), w.Version, d.view.Version.Number)
-	case d.otherForm(f.key) != "":
+	case d.otherForm(ctx, f.key) != "":
 		d.notice("%s is left out, because it %s", f.path(), d.rivalry(f.key))
 	default:
 		d.replace(file)
 	}
 	return nil
-}
-
-// followRenames takes out each asset whose deleted file comes in under a new name with the very
-// same bytes, so that renaming a file does not repeat its rows.
-func (d *draft) followRenames(ctx context.Context) error {
-	gone := map[string][]string{} // keys, by the digest of their files
-	sizes, anySize := map[int64]bool{}, false
-	for _, name := range slices.Sorted(maps.Keys(d.notes.Files)) {
-		key, noted := d.keyOf(name), d.notes.Files[name]
-		if d.solo || !d.isDeleted(ctx, name) || isFile(d.path(key)) {
-			continue
-		}
-		asset := d.view.Assets[key]
-		gone[asset.Digest()], sizes[asset.Size] = sortedSet(append(gone[asset.Digest()], key)), true
-		if noted.Asset == asset.Digest() && noted.Matched != noted.Asset { // restore wrote it
-			gone[noted.Matched], anySize = append(gone[noted.Matched], key), true
-		}
-	}
-	for i := range d.publication.Files {
-		file := &d.publication.Files[i]
-		info, err := os.Stat(file.Path)
-		if _, tracked := d.view.Assets[d.keyOf(file.Key)]; err != nil || tracked || !anySize && !sizes[info.Size()] {
-			continue
-		}
-		now, err := contentOf(ctx, file.Path, d.notes.Files[file.Key].content)
-		if err != nil {
-			return err
-		}
-		if keys := gone[now.Digest]; len(keys) > 0 {
-			if was := d.view.Assets[keys[0]]; was.Digest() == now.Digest {
-				file.Layer, file.CRS = cmp.Or(file.Layer, was.Layer), cmp.Or(file.CRS, was.CRSOverride)
-			}
-			d.publication.Remove, gone[now.Digest] = append(d.publication.Remove, keys[0]), keys[1:]
-			d.notice("%s takes the place of %s, which had the same content and is gone", path.Join(d.id, file.Key), keys[0])
-		}
-	}
-	return nil
-}
-
-// isDeleted reads no file.
-func (d *draft) isDeleted(ctx context.Context, file string) bool {
-	if isFile(d.path(file)) {
-		return false
-	}
-	w, _ := d.judge(ctx, file)
-	return w.State == Deleted
-}
-
-func (d *draft) noticeDeleted(ctx context.Context) {
-	var deleted []string
-	for _, file := range d.known() {
-		if d.isDeleted(ctx, file) && !slices.Contains(d.publication.Remove, file) {
-			deleted = append(deleted, path.Join(d.id, file))
-		}
-	}
-	switch len(deleted) {
-	case 0:
-	case 1:
-		d.notice("%s is gone from the folder but still in the collection; 'firn rm --force' takes it out", deleted[0])
-	default:
-		d.notice("%s and %d more are gone from the folder but still in the collection; 'firn rm --force' takes them out", deleted[0], len(deleted)-1)
-	}
 }

@@ -205,7 +205,7 @@ func (a *arrival) prepare(ctx context.Context, rehearse bool) (err error) {
 		switch _, converted := a.there.Files[conversionOf(name)]; {
 		case isGenerated(file) || source.IsSidecar(file):
 		case converted && !isParquet(name) && mayHaveRows(file):
-			a.draft.sources = append(a.draft.sources, name)
+			a.draft.leaveOut(name, conversionOf(name))
 		default:
 			a.draft.publication.Files = append(a.draft.publication.Files, collection.File{Key: name, Path: file})
 		}
@@ -366,7 +366,7 @@ func (a *arrival) release(ctx context.Context, n *notes, left []WorkingFile) err
 		a.notices = append(a.notices, fmt.Sprintf("%s is no longer in the collection, and was left in the folder", path.Join(a.id, w.Path)))
 	}
 	for _, name := range a.changed {
-		if _, tracked := a.draft.outcome.View.Assets[name]; !tracked && !slices.Contains(a.draft.sources, name) {
+		if _, tracked := a.draft.outcome.View.Assets[name]; !tracked && a.draft.sources[name] == "" {
 			n.Files[name] = note{Ignored: true}
 		}
 	}

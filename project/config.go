@@ -188,7 +188,7 @@ func (p *Project) draftCarry(ctx context.Context, id string, next collection.Bac
 			return nil, fmt.Errorf("%s is %s, so version %s cannot be carried over; record that first with 'firn add' or 'firn rm'",
 				path.Join(id, w.Path), w.State, current.Number)
 		case d.isSource(w.Key):
-			d.sources = append(d.sources, w.Key)
+			d.leaveOut(w.Key, conversionOf(w.Key))
 			d.notice("%s stays in the folder, untracked, because its conversion %s holds its rows", path.Join(id, w.Key), conversionOf(w.Key))
 		case slices.ContainsFunc(files, func(main WorkingFile) bool {
 			return stem(main.Key) == stem(w.Key) && d.isSource(main.Key) && slices.Contains(source.Sidecars(d.path(main.Key)), d.path(w.Key))

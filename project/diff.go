@@ -51,7 +51,7 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 		switch {
 		case w.State == Deleted:
 			d.publication.Remove = append(d.publication.Remove, w.Key)
-		case w.State == Absent || w.State == Ignored || w.Kept || w.State == Untracked && d.otherForm(w.Path) != "":
+		case w.State == Absent || w.State == Ignored || w.Kept || w.State == Untracked && d.otherForm(ctx, w.Path) != "":
 		case w.State != Tracked || d.view.FromPortolan && d.view.Assets[w.Key].Format != "": // Portolan's rows can only be compared whole
 			d.replace(collection.File{Key: w.Path, Path: d.path(w.Path)})
 			unedited[w.Path] = w.State == Tracked
@@ -60,11 +60,20 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 	if err := d.leaveOutSources(ctx); err != nil {
 		return nil, err
 	}
-	diff, err := d.view.CompareFiles(ctx, d.publication.Files, d.publication.Remove, opts)
+	diff, err := d.compare(ctx, d.publication.Files, d.publication.Remove, opts)
 	if err == nil {
 		diff.Assets.Changed = slices.DeleteFunc(diff.Assets.Changed, func(key string) bool { return unedited[key] })
 	}
 	return diff, err
+}
+
+// compare reads working files as an add would.
+func (f *folder) compare(ctx context.Context, files []collection.File, remove []string, opts collection.DiffOptions) (_ *collection.Diff, err error) {
+	if opts.Contract, err = f.p.contract(f.id); err != nil {
+		return nil, err
+	}
+	opts.Memory = f.p.Memory
+	return f.view.CompareFiles(ctx, files, remove, opts)
 }
 
 // standIns keeps one file for each asset. There are two once restore has written rows beside their original.

@@ -28,8 +28,8 @@ type draft struct {
 	stac        stacOptions
 	outcome     Outcome
 	stamps      map[string]string // of the files, from before they were read
-	sources     []string          // files that are left out for their conversions
-	sourceOf    map[string]string // assets by the names that their conversions would have; made on first use
+	sources     map[string]string // the conversions that files are left out for
+	forms       map[string]string // assets with rows by their stems; made on first use
 	release     []WorkingFile     // files that rm is done with
 	deletes     bool              // whether it deletes them
 }
@@ -228,8 +228,8 @@ func (d *draft) record(n *notes) {
 			n.Files[twin] = noted
 		}
 	}
-	for _, file := range d.sources {
-		n.Files[file] = note{Kept: true, Twin: conversionOf(file)}
+	for file, conversion := range d.sources {
+		n.Files[file] = note{Kept: true, Twin: conversion}
 	}
 	for _, key := range d.publication.Remove {
 		if !isFile(d.path(key)) {

@@ -1,80 +1,143 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/source"
 )
 
-// Portolan, and many people, write roads.parquet beside roads.shp. The two are forms of one
-// file, and an add never makes both assets.
+// Portolan writes roads.parquet beside roads.shp, and publishers offer roads.gpkg too. Files with
+// rows whose names differ only in the extension are forms of one, and never both become assets.
 
 // copyingTime is how much later than its conversion a copy or a checkout may date a source.
 const copyingTime = time.Minute
 
-// otherForm returns the asset that by its name is an untracked file's conversion, or its source.
-func (d *draft) otherForm(file string) string {
-	if _, tracked := d.view.Assets[d.keyOf(file)]; tracked {
+// byFidelity orders the forms of a file, the one to prefer first.
+func byFidelity(a, b string) int {
+	return cmp.Or(source.Fidelity(b)-source.Fidelity(a), strings.Compare(a, b))
+}
+
+// trackedForm returns the asset with rows that is named like a file which is no asset itself.
+func (d *draft) trackedForm(file string) string {
+	if _, tracked := d.view.Assets[file]; tracked {
 		return ""
 	}
-	if isParquet(file) {
-		if d.sourceOf == nil {
-			d.sourceOf = map[string]string{}
-			for key, asset := range d.view.Assets {
-				if asset.Format != "" && !isParquet(key) {
-					d.sourceOf[conversionOf(key)] = max(key, d.sourceOf[conversionOf(key)])
-				}
+	if d.forms == nil {
+		d.forms = map[string]string{}
+		for key, asset := range d.view.Assets {
+			if rival := d.forms[stem(key)]; (asset.Format != "" || isParquet(key)) && (rival == "" || byFidelity(key, rival) < 0) {
+				d.forms[stem(key)] = key
 			}
 		}
-		return d.sourceOf[file]
 	}
-	if _, tracked := d.view.Assets[conversionOf(file)]; tracked && mayHaveRows(d.path(file)) {
-		return conversionOf(file)
-	}
-	return ""
+	return d.forms[stem(file)]
 }
 
-// rivalry says why a file that has an [draft.otherForm] is not added, and how it can be.
+// otherForm returns the asset that an untracked working file is another form of. A file that was
+// only given a new extension has none.
+func (d *draft) otherForm(ctx context.Context, file string) string {
+	form := d.trackedForm(file)
+	if form == "" || !d.isNew(file) || !mayHaveRows(d.path(file)) {
+		return ""
+	}
+	if d.isDeleted(ctx, form) {
+		if now, err := contentOf(ctx, d.path(file), d.notes.Files[file].content); err == nil && now.Digest == d.view.Assets[form].Digest() {
+			return ""
+		}
+	}
+	return form
+}
+
+// isNew reports whether a working file stands for no asset.
+func (d *draft) isNew(file string) bool {
+	_, tracked := d.view.Assets[d.keyOf(file)]
+	return !tracked
+}
+
+// rivalry says why a file that has a [draft.trackedForm] is not added, and how it can be.
 func (d *draft) rivalry(file string) string {
 	return fmt.Sprintf("is named like another form of %s, whose rows the collection has; to use it instead, run 'firn rm --keep %s' first, or rename it if it holds other rows",
-		d.otherForm(file), path.Join(d.id, d.otherForm(file)))
+		d.trackedForm(file), path.Join(d.id, d.trackedForm(file)))
 }
 
-// leaveOutSources takes from the draft each new file that comes with its conversion.
-func (d *draft) leaveOutSources(ctx context.Context) error {
-	conversions := map[string]collection.File{}
-	for _, file := range d.publication.Files {
-		if isParquet(file.Key) {
-			conversions[file.Key] = file
+// rivalForms groups the files with rows that are named alike, each group in order of [byFidelity].
+func rivalForms(files []collection.File) (groups [][]collection.File) {
+	byStem := map[string][]collection.File{}
+	for _, file := range files {
+		byStem[stem(file.Key)] = append(byStem[stem(file.Key)], file)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byStem)) {
+		group := byStem[name]
+		if len(group) > 1 {
+			group = slices.DeleteFunc(group, func(file collection.File) bool { return !mayHaveRows(file.Path) })
+		}
+		if len(group) > 1 {
+			slices.SortFunc(group, func(a, b collection.File) int { return byFidelity(a.Key, b.Key) })
+			groups = append(groups, group)
 		}
 	}
-	for _, file := range slices.Clone(d.publication.Files) {
-		converted, paired := conversions[conversionOf(file.Key)]
-		if _, tracked := d.view.Assets[file.Key]; !paired || tracked || isParquet(file.Key) || d.twinOf(file.Key) != "" || !mayHaveRows(file.Path) {
-			continue
+	return groups
+}
+
+// leaveOutSources takes from the draft each new file that comes with a better form.
+func (d *draft) leaveOutSources(ctx context.Context) error {
+	for _, group := range rivalForms(d.publication.Files) {
+		converted := group[0]
+		for _, file := range group[1:] {
+			if !d.isNew(file.Key) || d.twinOf(file.Key) != "" {
+				continue
+			}
+			doubt, err := doubtConversion(ctx, file, converted)
+			if err != nil {
+				return err
+			}
+			if doubt != "" {
+				return fmt.Errorf("%s is named like a conversion of %s, but %s; add the one that you want by name, or rename one if they hold different rows",
+					path.Join(d.id, converted.Key), file.Key, doubt)
+			}
+			d.leaveOut(file.Key, converted.Key)
+			d.notice("%s is left out, because its conversion %s holds its rows; name it alone to use it instead", path.Join(d.id, file.Key), converted.Key)
 		}
-		doubt, err := doubtConversion(ctx, file, converted)
-		if err != nil {
-			return err
+	}
+	d.publication.Files = slices.DeleteFunc(d.publication.Files, func(file collection.File) bool { return d.sources[file.Key] != "" })
+	return nil
+}
+
+func (d *draft) leaveOut(file, conversion string) {
+	if d.sources == nil {
+		d.sources = map[string]string{}
+	}
+	d.sources[file] = conversion
+}
+
+// refuseForms is for a plan, whose files may be far away, so that it cannot choose among them.
+func (d *draft) refuseForms(files []collection.File) error {
+	for _, file := range files {
+		if d.trackedForm(file.Key) != "" && mayHaveRows(file.Path) {
+			return fmt.Errorf("%s %s", file.Key, d.rivalry(file.Key))
 		}
-		if doubt != "" {
-			return fmt.Errorf("%s is named like a conversion of %s, but %s; add the one that you want by name, or rename one if they hold different rows",
-				path.Join(d.id, converted.Key), file.Key, doubt)
+	}
+	for _, group := range rivalForms(files) {
+		for _, file := range group[1:] {
+			if _, tracked := d.view.Assets[file.Key]; !tracked && file.Key != group[0].Key {
+				return fmt.Errorf("%s is named like a conversion of %s, so their rows would repeat; name only the one that you want, or rename one if they hold different rows",
+					group[0].Key, file.Key)
+			}
 		}
-		d.publication.Files = slices.DeleteFunc(d.publication.Files, func(f collection.File) bool { return f.Key == file.Key })
-		d.sources = append(d.sources, file.Key)
-		d.notice("%s is left out, because its conversion %s holds its rows; name it alone to use it instead", path.Join(d.id, file.Key), converted.Key)
 	}
 	return nil
 }
 
-// doubtConversion gives a reason to think that a Parquet file does not hold a source's rows, if there is one.
+// doubtConversion gives a reason to think that a conversion does not hold a source's rows, if there is one.
 func doubtConversion(ctx context.Context, original, converted collection.File) (string, error) {
 	var rows [2]int64
 	for i, file := range []collection.File{original, converted} {

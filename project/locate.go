@@ -187,14 +187,17 @@ func isDescription(file string) bool {
 	return slices.Contains([]string{stac.CollectionFile, catalogFile, "versions.json"}, path.Base(file))
 }
 
-func mentions(file, text string) bool {
+func mentions(file, text string) bool { return bytes.Contains(startOf(file, 1<<20), []byte(text)) }
+
+// startOf is empty for a file that cannot be read.
+func startOf(file string, most int64) []byte {
 	f, err := os.Open(file)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer f.Close()
-	start, _ := io.ReadAll(io.LimitReader(f, 1<<20))
-	return bytes.Contains(start, []byte(text))
+	start, _ := io.ReadAll(io.LimitReader(f, most))
+	return start
 }
 
 // shapefileOf returns the .shp that a sidecar belongs to, or else the path itself.

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"path"
 	"slices"
 
 	"github.com/firn/firn/collection"
@@ -28,6 +27,8 @@ type notes struct {
 	// have, the latest last.
 	Seen map[string][]string `json:"seen"`
 	STAC stac.Memo           `json:"stac"`
+	// Exports tells the collection's latest exports, wherever they are moved.
+	Exports []exportMark `json:"exports,omitempty"`
 	// Shared holds the times of the last versions that this folder pushed or pulled, which a prune may have forgotten.
 	Shared []int64 `json:"shared,omitempty"`
 }
@@ -184,48 +185,5 @@ func (p *Project) noteWritten(ctx context.Context, view *collection.View, files 
 				n.see(key, asset)
 			}
 		}
-	})
-}
-
-// CheckOutput fails with [ErrUnrecorded] if writing over a file would lose the only copy of a
-// collection's data, or one of the project's own files.
-func (p *Project) CheckOutput(ctx context.Context, file string) error {
-	rel, err := p.relative(file)
-	if err != nil || !isFile(file) {
-		return nil
-	}
-	refusal := fmt.Errorf("%s %w; write somewhere else, or replace it with --force", rel, ErrUnrecorded)
-	if within(rel, privateDir) || isDescription(rel) {
-		return refusal
-	}
-	place := p.locate(rel, mayHaveRows(file), nil)
-	if !p.isCollection(place.id) {
-		return nil
-	}
-	f, err := p.openFolder(ctx, place.id)
-	if err != nil {
-		return err
-	}
-	w, err := f.judge(ctx, place.key)
-	if err == nil && (w.State == Modified || w.State == Untracked || f.solo && w.State == Tracked) {
-		return refusal
-	}
-	return err
-}
-
-// NoteOutput records that a file is Firn's own output, such as an export. If it is inside the
-// project, adding its folder then leaves it out, rather than counting its rows twice.
-func (p *Project) NoteOutput(ctx context.Context, file string) error {
-	rel, err := p.relative(file)
-	if err != nil || path.Dir(rel) == "." {
-		return nil
-	}
-	f := p.locate(rel, mayHaveRows(file), nil)
-	return p.locked(ctx, func() error {
-		return p.editNotes(f.id, func(n *notes) {
-			noted := n.Files[f.key]
-			noted.Ignored = true
-			n.Files[f.key] = noted
-		})
 	})
 }

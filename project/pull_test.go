@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/fault"
 	"github.com/firn/firn/project"
 )
@@ -202,5 +203,45 @@ func TestAFailedPullDoesNotLetAPushReplaceTheRemote(t *testing.T) {
 	}
 	if _, err := s.clone.Push(t.Context(), project.PushOptions{RemoteOptions: s.site()}); !errors.Is(err, project.ErrRemoteNewer) {
 		t.Errorf("push: %v", err)
+	}
+}
+
+// An add makes no such collection, but Portolan and the backend do.
+func TestFilesOfOneStemKeepTheirRowsWhenTheFirstIsRemovedElsewhere(t *testing.T) {
+	s, ctx := &published{t: t, dir: t.TempDir()}, t.Context()
+	author, err := project.Init(ctx, s.path("author"), project.InitOptions{})
+	s.ok(err)
+	defer author.Close()
+	var files []collection.File
+	for rows, key := range []string{"a.csv", "a.tsv", "a.geojsonl"} {
+		text := "wkt\n" + strings.Repeat("POINT (1 2)\n", rows+1)
+		if key == "a.geojsonl" {
+			text = strings.Repeat(`{"type":"Point","coordinates":[1,2]}`+"\n", rows+1)
+		}
+		s.write("author/r/"+key, text)
+		files = append(files, collection.File{Key: key, Path: s.path("author/r/" + key)})
+	}
+	backend, err := author.Backend(ctx)
+	s.ok(err)
+	_, err = backend.Publish(ctx, "r", collection.Publication{Files: files})
+	s.ok(errors.Join(err, author.UpdateSTAC(ctx, "r")))
+	pushAndClone := func(name string) *project.Project {
+		_, err := author.Push(ctx, project.PushOptions{RemoteOptions: s.site()})
+		s.ok(err)
+		clone, _, err := project.Clone(ctx, s.path(name), project.CloneOptions{RemoteOptions: s.site()})
+		s.ok(err)
+		t.Cleanup(func() { _ = clone.Close() })
+		return clone
+	}
+	clone := pushAndClone("clone")
+	_, err = clone.Remove(ctx, []string{s.path("clone/r/a.parquet")}, project.RemoveOptions{Delete: true})
+	s.ok(err)
+	_, err = clone.Push(ctx, project.PushOptions{RemoteOptions: s.site()})
+	s.ok(err)
+	_, err = author.Pull(ctx, project.PullOptions{RemoteOptions: s.site()})
+	s.ok(err)
+	view, err := pushAndClone("later").Current(ctx, "r")
+	if s.ok(err); view.Rows != 5 {
+		t.Errorf("%d rows are left, want 5", view.Rows)
 	}
 }

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -31,8 +32,11 @@ func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddO
 	if err != nil {
 		return nil, err
 	}
-	publication := collection.Publication{Renames: opts.Renames}
-	if publication.Contract, err = p.contract(id); err != nil {
+	d, err := p.newDraft(ctx, id, collection.Publication{Renames: opts.Renames})
+	if err != nil {
+		return nil, err
+	}
+	if d.publication.Contract, err = p.contract(id); err != nil {
 		return nil, err
 	}
 	paths = slices.Clone(paths)
@@ -53,9 +57,12 @@ func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddO
 		if within(file.Path, folder) { // a later add of this working file replaces no one else's work
 			file.Origin = p.origin()
 		}
-		publication.Files = append(publication.Files, file)
+		d.publication.Files = append(d.publication.Files, file)
 	}
-	return stager.Plan(ctx, id, publication)
+	if err := d.refuseForms(d.publication.Files); err != nil {
+		return nil, err
+	}
+	return stager.Plan(ctx, id, d.publication)
 }
 
 // assetKeys names each file by its path in the collection's folder. Files from elsewhere are
@@ -91,7 +98,11 @@ func (p *Project) Commit(ctx context.Context, plan *collection.Plan, stages []*c
 	if err != nil {
 		return nil, err
 	}
-	if err := d.prepare(); err != nil {
+	files := make([]collection.File, len(plan.Files))
+	for i, planned := range plan.Files {
+		files[i] = planned.File
+	}
+	if err := cmp.Or(d.refuseForms(files), d.prepare()); err != nil { // another form may have come since the plan
 		return nil, err
 	}
 	if d.publication.Contract, err = p.contract(d.id); err != nil {

@@ -174,7 +174,7 @@ func (f *folder) judge(ctx context.Context, file string) (WorkingFile, error) {
 		w.State = Absent
 	case !tracked && noted.Kept:
 		w.State, w.Kept = Untracked, true
-	case !tracked && noted.Ignored:
+	case !tracked && (noted.Ignored || noted.Matched == "" && f.isExport(file)):
 		w.State = Ignored
 	case !tracked && (noted.Matched == "" || f.solo):
 		w.State = Untracked

@@ -174,7 +174,7 @@ func (r *reading) run(ctx context.Context, a *app, idOrPath string) error {
 	case r.Format == formatTable && !a.json:
 		text, err = holdTable(ctx, selection, preview)
 	default:
-		text, err = r.writeRows(ctx, a, selection, data)
+		text, err = r.writeRows(ctx, a, view.Collection, selection, data)
 	}
 	if err != nil {
 		return err
@@ -196,9 +196,9 @@ func (r *reading) copyAsset(ctx context.Context, a *app, view *collection.View, 
 	})
 }
 
-func (r *reading) writeRows(ctx context.Context, a *app, selection *collection.Selection, data object) (func(*render.Printer), error) {
+func (r *reading) writeRows(ctx context.Context, a *app, id string, selection *collection.Selection, data object) (func(*render.Printer), error) {
 	var written *collection.Written
-	err := r.write(ctx, a, func(w io.Writer) (err error) {
+	err := r.writeExport(ctx, a, id, func(w io.Writer) (err error) {
 		written, err = selection.Write(ctx, w, r.WriteOptions)
 		return err
 	})

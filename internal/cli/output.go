@@ -99,3 +99,15 @@ func (o *output) write(ctx context.Context, a *app, content func(io.Writer) erro
 	}
 	return a.opened.NoteOutput(ctx, o.path)
 }
+
+// writeExport writes rows of a collection, which remembers them if they go to a file, also through the shell's >.
+func (o *output) writeExport(ctx context.Context, a *app, id string, content func(io.Writer) error) error {
+	return o.write(ctx, a, func(w io.Writer) error {
+		if stream, ok := w.(*os.File); ok {
+			if info, err := stream.Stat(); err != nil || !info.Mode().IsRegular() {
+				return content(w)
+			}
+		}
+		return a.opened.WriteExport(ctx, id, w, content)
+	})
+}
