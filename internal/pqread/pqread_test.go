@@ -370,6 +370,17 @@ func TestINT96(t *testing.T) {
 	}
 }
 
+func TestADecimalWithMoreDigitsThanItsTypeIsRefused(t *testing.T) {
+	for n, want := range map[int64]error{999: nil, -999: nil, 1000: errUnfit, -1000: errUnfit, 1<<32 + 1: errUnfit} {
+		for physical, order := range map[parquet.Type]binary.AppendByteOrder{parquet.Types.Int64: binary.LittleEndian, parquet.Types.FixedLenByteArray: binary.BigEndian} {
+			values := leaf.Values{Width: 8, Data: order.AppendUint64(nil, uint64(n))}
+			if _, err := decimalType(physical, 3, 1).buffers(values, slots{count: 1}); !errors.Is(err, want) {
+				t.Errorf("%d as %s: %v, want %v", n, physical, err, want)
+			}
+		}
+	}
+}
+
 func TestHalfFloats(t *testing.T) {
 	for bits, want := range map[uint16]float32{0x3e00: 1.5, 0x8001: -0x1p-24, 0x03ff: 1023 * 0x1p-24, 0x7bff: 65504, 0xfc00: float32(math.Inf(-1))} {
 		if got := halfToFloat(bits); got != want {

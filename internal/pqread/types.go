@@ -160,13 +160,21 @@ func decimalType(physical parquet.Type, precision, scale int32) leafType {
 		return t
 	}
 	t := leafType{stored: &arrow.Decimal128Type{Precision: precision, Scale: scale}}
+	// A table stores only as many bytes as the precision needs, so a number with more digits could change.
+	limit := decimal128.GetMaxValue(precision)
+	least := limit.Negate()
+	checked := func(n decimal128.Num) (decimal128.Num, bool) { return n, !n.Less(least) && !n.Greater(limit) }
 	switch physical {
 	case parquet.Types.Int32:
-		t.buffers = converted(func(v int32) (decimal128.Num, bool) { return decimal128.FromI64(int64(v)), true })
+		t.buffers = converted(func(v int32) (decimal128.Num, bool) { return checked(decimal128.FromI64(int64(v))) })
 	case parquet.Types.Int64:
-		t.buffers = converted(func(v int64) (decimal128.Num, bool) { return decimal128.FromI64(v), true })
+		t.buffers = converted(func(v int64) (decimal128.Num, bool) { return checked(decimal128.FromI64(v)) })
 	default:
-		t.buffers = convertedBytes(bigEndianDecimal)
+		t.buffers = convertedBytes(func(v []byte) (decimal128.Num, bool) {
+			n, fits := bigEndianDecimal(v)
+			n, inRange := checked(n)
+			return n, fits && inRange
+		})
 	}
 	return t
 }
