@@ -98,7 +98,7 @@ def test_spark_reads_every_way_that_a_column_is_stored(spark, firn):
     firn, random, rows = project(firn, "codecs"), np.random.default_rng(1), 12_000
     table = pa.table(
         {
-            "id": random.permutation(rows),
+            "id": random.choice(2**24, rows, replace=False),
             "noise": random.random(rows),
             "hex": [random.bytes(16).hex() for _ in range(rows)],
             "link": [f"https://example.org/places/{n}" for n in random.integers(0, 10**6, rows)],
