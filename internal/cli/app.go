@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -62,7 +63,11 @@ func (a *app) start(*cobra.Command, []string) error {
 	}
 	a.json = a.json || a.format == "json"
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(a.memory) / 100 * 85) // the rest is the program's code, and overshoot
+		debug.SetMemoryLimit(int64(a.memory) / 100 * 80) // the rest is the program's code, and overshoot
+	}
+	const bytesPerCore = 80 << 20 // each has batches and buffers of its own
+	if cores := max(int(a.memory/bytesPerCore), 2); cores < runtime.GOMAXPROCS(0) {
+		runtime.GOMAXPROCS(cores)
 	}
 	a.started = true
 	return nil

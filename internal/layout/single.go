@@ -17,7 +17,7 @@ const fewGroups, manyGroups = 3, 16
 func (s *Sorter) Groups(ctx context.Context, key string, emit func(*pq.Group) error) error {
 	s.sortHeld(0)
 	a := s.asset(key)
-	return parallel.InOrder(ctx, func(submit func(parallel.Task[*pq.Group]) error) error {
+	return parallel.InOrder(ctx, s.workers(s.groupBytes), func(submit func(parallel.Task[*pq.Group]) error) error {
 		groups := s.newCutter(func(g *group) error {
 			return submit(func() (*pq.Group, error) {
 				defer g.release()

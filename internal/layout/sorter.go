@@ -5,6 +5,7 @@ package layout
 import (
 	"context"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -75,10 +76,25 @@ func NewSorter(fields *arrow.Schema, meta *geo.Metadata, budget int64) (*Sorter,
 		dictionaries: leaf.NewDictionaries(stored, budget/8), memory: slabs{largest: int(min(budget/16, 32<<20))}, assets: map[string]*asset{},
 	}
 	s.groupRows, s.groupBytes = pq.GroupSize(fields)
+	s.groupBytes = min(s.groupBytes, max(int(budget/16), 2<<20))
 	s.packers.New = func() any {
 		return &packer{shredder: leaf.NewShredder(fields, stored, s.dictionaries), boxColumn: newBoxColumn()}
 	}
 	return s, nil
+}
+
+// workers is how many cores there is memory for, beside the rows that are held, to work on groups
+// of a size. Each has its group several times over: unpacked, as pages, and twice waiting to be written.
+func (s *Sorter) workers(groupBytes int) int {
+	room := s.budget/4*5 - s.heldBytes()
+	return min(max(int(room)/(6*groupBytes), 2), runtime.GOMAXPROCS(0))
+}
+
+func (s *Sorter) heldBytes() int64 {
+	if len(s.held) == 0 {
+		return 0
+	}
+	return s.held[len(s.held)-1]
 }
 
 func (s *Sorter) newCutter(emit func(*group) error) *cutter {
@@ -155,10 +171,7 @@ func (s *Sorter) hold(ctx context.Context, p *packer, batch arrow.RecordBatch, b
 		a.entries = append(a.entries, rows.entries)
 	}
 	s.batches, s.taken = append(s.batches, records), s.taken+int64(len(records.Data))
-	if len(s.held) > 0 {
-		size += s.held[len(s.held)-1]
-	}
-	if s.held = append(s.held, size); size+s.dictionaries.Size() > s.budget {
+	if s.held = append(s.held, s.heldBytes()+size); s.heldBytes()+s.dictionaries.Size() > s.budget {
 		return s.spillLatest(ctx)
 	}
 	return ctx.Err()

@@ -78,7 +78,7 @@ type encodedSpan struct {
 }
 
 func (s *Sorter) writeRun(ctx context.Context, rows func(visitor) error) (written run, err error) {
-	err = parallel.InOrder(ctx, func(submit func(parallel.Task[encodedSpan]) error) error {
+	err = parallel.InOrder(ctx, s.workers(s.spanBytes()), func(submit func(parallel.Task[encodedSpan]) error) error {
 		spans := cutter{rows: s.groupRows, bytes: s.spanBytes(), emit: func(g *group) error {
 			return submit(func() (encodedSpan, error) { return encodeSpan(g), nil })
 		}}

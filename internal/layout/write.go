@@ -71,7 +71,7 @@ func (s *Sorter) Write(ctx context.Context, to Target) (map[string][]iceberg.Dat
 	var files []*file
 	var closing errgroup.Group
 	closing.SetLimit(closingAtOnce)
-	err = parallel.InOrder(ctx, func(submit func(parallel.Task[piece]) error) error {
+	err = parallel.InOrder(ctx, s.workers(s.groupBytes), func(submit func(parallel.Task[piece]) error) error {
 		for _, key := range s.keys() {
 			if err := s.route(ctx, key, complete, to, submit); err != nil {
 				return err

@@ -23,8 +23,8 @@ var errRowCount = errors.New("it does not hold as many rows as its row group")
 
 // Part is a run of rows in one row group, which can be read independently of the others.
 type Part struct {
-	// PageBytes estimates the memory that reading it holds. Some writers make one page of a whole column chunk.
-	PageBytes int64
+	// Memory estimates the bytes that reading it holds, in pages and batches. Some writers make one page of a whole column chunk.
+	Memory int64
 
 	file       *File
 	data       *io.SectionReader
@@ -77,6 +77,7 @@ func (p *File) split(data *io.SectionReader, group int, chosen []int, wanted int
 	size, overlap, largest := part.survey()
 	bytes := min(max(batchBytes, int64(len(fields))<<16), 8*batchBytes) // each column of a batch has a cost
 	part.batchRows = int(min(max(bytes/(size/rows+1), 1), maxBatchRows))
+	part.Memory += 5 * min(bytes, size) // decoded, shredded and packed, in buffers that double
 	count := min(int64(wanted), size/batchBytes, size/(4*overlap+1))
 	for _, page := range largest.pages {
 		if count > 1 && page.firstRow-part.start > rows/count {
@@ -89,7 +90,7 @@ func (p *File) split(data *io.SectionReader, group int, chosen []int, wanted int
 	return append(parts, part), nil
 }
 
-// survey sets PageBytes, and returns the decoded size, the largest flat column, and the bytes that each
+// survey adds the pages to Memory, and returns the decoded size, the largest flat column, and the bytes that each
 // further part would decode again: dictionaries, a page of each flat column, and all before it of a repeated one.
 func (p *Part) survey() (size, overlap int64, largest *columnChunk) {
 	largest = &columnChunk{}
@@ -99,7 +100,7 @@ func (p *Part) survey() (size, overlap int64, largest *columnChunk) {
 		}
 		page := chunk.size / int64(len(chunk.pages))
 		size += chunk.size + 8*chunk.values
-		p.PageBytes += 2 * page
+		p.Memory += 2 * page
 		if chunk.dictionary != nil {
 			overlap += int64(chunk.dictionary.size)
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/firn/firn/internal/pqread"
 )
 
-// pageBudget bounds the Parquet pages that all workers together hold.
-const pageBudget = 256 << 20
+// readBudget bounds the pages and batches that all workers together hold.
+const readBudget = 256 << 20
 
 type parquetFile struct {
 	*pqread.File
@@ -86,13 +86,13 @@ func (p *parquetFile) read(ctx context.Context, lend bool, emit func(arrow.Recor
 		}
 		return nil
 	}
-	pages := semaphore.NewWeighted(pageBudget)
+	room := semaphore.NewWeighted(readBudget)
 	return asDamage(inParallel(ctx, split, func(j job) error {
-		share := min(j.PageBytes, pageBudget)
-		if err := pages.Acquire(ctx, share); err != nil {
+		share := min(j.Memory, readBudget)
+		if err := room.Acquire(ctx, share); err != nil {
 			return err
 		}
-		defer pages.Release(share)
+		defer room.Release(share)
 		finish := func(batch arrow.RecordBatch) error { return p.finish(batch, emit) }
 		if !j.alone && lend {
 			return j.Lend(ctx, func(column int) bool { return p.toWKB[column] != nil }, finish)
