@@ -43,7 +43,8 @@ func (s *Sorter) newCompletion(whole *iceberg.Schema, d Derived) (*completion, e
 	}
 	c, at := &completion{Sorter: s, table: table}, map[int]int{}
 	// within has, for each group of the table's schema, one of the sorter's columns inside it.
-	within := map[schema.Node]int{}
+	// The root always has one: that of the boxes, which follows the others.
+	within := map[schema.Node]int{table.Root(): len(shapes)}
 	for i, shape := range leaf.NewColumns(table) {
 		node := table.Column(i).SchemaNode()
 		from, isHeld := held[identity(node)]

@@ -87,7 +87,6 @@ func appendTexts(to *leaf.Column, text string, rows int) {
 	leaf.Fill(tags, tag)
 }
 
-// fillGeohashes relies on the curve finishing each cell before it starts the next.
 func fillGeohashes(to *leaf.Column, positions []uint64, length int) {
 	resetTexts(to)
 	for len(positions) > 0 {

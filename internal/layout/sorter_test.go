@@ -227,6 +227,16 @@ func TestRetiredColumnsAreNullAndMembersFollowTheTable(t *testing.T) {
 	}
 }
 
+func TestATableWhoseColumnsAreAllRetiredCanBeWritten(t *testing.T) {
+	s, err := NewSorter(arrow.NewSchema(nil, nil), nil, 1<<20)
+	if err == nil {
+		_, err = s.newCompletion(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "geohash_3", Type: iceberg.PrimitiveTypes.String}), Derived{})
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
 func TestARowIsInTheCellOfItsCentroid(t *testing.T) {
 	column := geometryColumns(mixedSchema, &geo.Metadata{Primary: "geometry", Columns: []geo.Column{{Name: "geometry"}}})[0]
 	rapid.Check(t, func(t *rapid.T) {
