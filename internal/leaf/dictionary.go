@@ -23,8 +23,8 @@ type Dictionary struct {
 
 // Reset empties the dictionary, for values of a width.
 func (d *Dictionary) Reset(width int) {
-	d.Width, d.slots = width, d.slots[:0]
-	d.Values.Reset()
+	d.slots = d.slots[:0]
+	d.ResetTo(width)
 }
 
 // Intern sets the code of each value, and returns for how many it did. It stops at one that would

@@ -186,8 +186,7 @@ func (s *Shredder) primitive(index int, data arrow.ArrayData, l levels) error {
 		c.Literals = values.Slice(int(s.present[0]), int(s.present[0])+present)
 		return nil
 	}
-	copies.taken.Width = values.Width
-	copies.taken.Reset()
+	copies.taken.ResetTo(values.Width)
 	Take(&copies.taken, &values, s.present)
 	c.Literals = copies.taken
 	return nil

@@ -68,6 +68,12 @@ func (v *Values) Reset() {
 	}
 }
 
+// ResetTo is Reset for values of another width.
+func (v *Values) ResetTo(width int) {
+	v.Width = width
+	v.Reset()
+}
+
 // Become replaces the values with a copy of others, which may be a view of their own.
 func (v *Values) Become(others Values) {
 	v.Offsets = append(v.Offsets[:0], others.Offsets...)

@@ -16,8 +16,7 @@ func (e *encoder) code(c *leaf.Column, tags []uint16) (values *leaf.Values, code
 		return e.renumber(c, tags)
 	}
 	literal := 0
-	e.values.Width = c.Literals.Width
-	e.values.Reset()
+	e.values.ResetTo(c.Literals.Width)
 	for _, tag := range tags {
 		if tag == c.Literal {
 			e.values.Append(c.Literals.At(literal))
@@ -41,8 +40,7 @@ func (e *encoder) hash(values *leaf.Values) (*leaf.Values, []uint16) {
 		for i := range e.indexes {
 			e.indexes[i] = int32(i * step)
 		}
-		e.sample.Width = values.Width
-		e.sample.Reset()
+		e.sample.ResetTo(values.Width)
 		leaf.Take(&e.sample, values, e.indexes)
 		e.dictionary.Reset(values.Width)
 		e.codes = leaf.Resized(e.codes, sample)
@@ -78,8 +76,7 @@ func (e *encoder) renumber(c *leaf.Column, tags []uint16) (*leaf.Values, []uint1
 	for i, tag := range used[:distinct] {
 		codeOf[tag], used[i] = 0, tag-c.Literal-1
 	}
-	e.values.Width = c.Dictionary.Width
-	e.values.Reset()
+	e.values.ResetTo(c.Dictionary.Width)
 	leaf.Take(&e.values, &c.Dictionary, used[:distinct])
 	if int(distinct) == len(tags) {
 		return &e.values, nil

@@ -134,8 +134,8 @@ func (d *dictionary) read(column *schema.Column, h *pageHeader, page []byte) err
 	if encoding := h.encoding(); encoding != parquet.Encodings.Plain && encoding != parquet.Encodings.PlainDict {
 		return unknownEncoding(encoding)
 	}
-	d.Width, d.longest = leaf.Width(column), leaf.Width(column)
-	d.Reset()
+	d.ResetTo(leaf.Width(column))
+	d.longest = d.Width
 	plain, err := newDecoder(column, parquet.Encodings.Plain, page, int(h.values()))
 	if err == nil {
 		err = plain.decode(&d.Values, int(h.values()))
