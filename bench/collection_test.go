@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/geotest"
+	"github.com/firn/firn/internal/testkit/geotest"
 	"github.com/firn/firn/project"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/geotest"
+	"github.com/firn/firn/internal/testkit/geotest"
 	"github.com/firn/firn/migrate"
 	"github.com/firn/firn/project"
 )

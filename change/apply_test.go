@@ -10,7 +10,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/retired"
-	"github.com/firn/firn/internal/tabletest"
+	"github.com/firn/firn/internal/testkit/tabletest"
 )
 
 func TestApplyRefusesWhatWouldBreakATable(t *testing.T) {

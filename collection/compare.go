@@ -13,10 +13,10 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/disk/spool"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/rowdiff"
-	"github.com/firn/firn/internal/spool"
+	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
 // DiffOptions adjust a comparison. The zero value only counts, by the table's identifier fields

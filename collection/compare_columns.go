@@ -6,8 +6,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
-	"github.com/firn/firn/internal/rowdiff"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/rowdiff"
 	"github.com/firn/firn/internal/source"
 )
 

@@ -16,8 +16,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/columns"
-	"github.com/firn/firn/internal/geotest"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/testkit/geotest"
 )
 
 // changes returns the counts of a comparison, and the sorted lines of its rows as CSV.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/format/parquet/pq"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/pq"
-	"github.com/firn/firn/internal/rowdiff"
+	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
 // maxTwins bounds the footers that are held while twins are looked for.

@@ -16,10 +16,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/pq"
 	"github.com/firn/firn/internal/source"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/versions"
+	"github.com/firn/firn/internal/portolan/versions"
 )
 
 // Files is the [Backend] that keeps history in Portolan's versions.json files. It records

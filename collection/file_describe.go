@@ -15,10 +15,10 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/source"
-	"github.com/firn/firn/internal/versions"
 )
 
 // description is what reading a file to its end found out. The file backend keeps the current

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/versions"
+	"github.com/firn/firn/internal/portolan/versions"
 )
 
 // versionLog is a collection's versions.json.

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/source"
 )
 

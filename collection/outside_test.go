@@ -8,7 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 )
 

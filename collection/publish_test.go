@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 )
 

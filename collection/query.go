@@ -11,11 +11,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/rows/where"
 	"github.com/firn/firn/internal/source"
 	"github.com/firn/firn/internal/suggest"
-	"github.com/firn/firn/internal/where"
 )
 
 var (

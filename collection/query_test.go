@@ -18,11 +18,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/geotest"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/source"
+	"github.com/firn/firn/internal/testkit/geotest"
 )
 
 func (s *shelf) grid(key string, points geotest.Points) collection.File {

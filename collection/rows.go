@@ -16,11 +16,11 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/disk/spool"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/parallel"
-	"github.com/firn/firn/internal/spool"
-	"github.com/firn/firn/internal/where"
+	"github.com/firn/firn/internal/rows/where"
 )
 
 // rowSet is rows that are open for reading: those of a table's snapshot, or of some files.

@@ -11,9 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/columns"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/where"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/where"
 )
 
 // window is the filter of a bounding box.

@@ -16,7 +16,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/geotest"
+	"github.com/firn/firn/internal/testkit/geotest"
 )
 
 const (

@@ -122,7 +122,7 @@ def test_arrow_targets(firn, catalog):
 
 def test_imported_versions_stay_applied_and_roll_back(firn, catalog):
     for name in ("0001_create_orders.py", "0003_align_orders.py"):
-        shutil.copy(REPO / "internal/pyimport/testdata" / name, firn.cwd / "migrations")
+        shutil.copy(REPO / "internal/icebergops/pyimport/testdata" / name, firn.cwd / "migrations")
     # The table and the history, as iceberg-ops leaves them after those two files.
     columns = {"id": pa.int64(), "order_amount": pa.float32(), "note": pa.string(), "tax": pa.decimal128(9, 2)}
     orders = catalog.create_table("sales.orders", pa.schema(columns), properties={"owner": "finance"})

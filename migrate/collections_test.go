@@ -10,8 +10,8 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/geotest"
 	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/testkit/geotest"
 	"github.com/firn/firn/migrate"
 )
 

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 )
 

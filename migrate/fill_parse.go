@@ -19,7 +19,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // constantOf returns a Starlark value as an array of one.

@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // rehearsal is a fill in a dry run. It writes no file, so each later read makes it again.

@@ -14,7 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/migrate"
 )

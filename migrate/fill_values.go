@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // column returns the top-level column that holds the target, once filled. A struct that is null stays null.

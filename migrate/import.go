@@ -13,7 +13,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/pyimport"
+	"github.com/firn/firn/internal/icebergops/pyimport"
 	"github.com/firn/firn/internal/star"
 )
 

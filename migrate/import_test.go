@@ -19,7 +19,7 @@ import (
 // pythonBench starts with the converter's sample migrations up to a number, in a folder of the workbench.
 func pythonBench(t *testing.T, count int, folder string) *workbench {
 	w := newWorkbench(t)
-	paths, _ := filepath.Glob("../internal/pyimport/testdata/*.py")
+	paths, _ := filepath.Glob("../internal/icebergops/pyimport/testdata/*.py")
 	for _, path := range paths[:count] {
 		w.write(filepath.Join(folder, filepath.Base(path)), w.read(path))
 	}

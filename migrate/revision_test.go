@@ -16,7 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/tabletest"
+	"github.com/firn/firn/internal/testkit/tabletest"
 	"github.com/firn/firn/migrate"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // Severity says whether a finding fails the check.

@@ -21,7 +21,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // describe gathers what STAC says about a version.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // Info describes one of three things: the project, a collection or a file. One field is set.

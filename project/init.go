@@ -10,7 +10,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // ErrExists means that a folder is a project already.

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/publish/stac"
 	"github.com/firn/firn/internal/source"
-	"github.com/firn/firn/internal/stac"
 )
 
 // Collection returns the id that a user means by an id or by the path of a collection's folder.

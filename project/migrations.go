@@ -15,7 +15,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/stac"
 	"github.com/firn/firn/migrate"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // notes is what this folder remembers about one collection, or one catalog.json. Losing it loses no data: a file is

@@ -18,7 +18,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/fault"
-	"github.com/firn/firn/internal/geotest"
+	"github.com/firn/firn/internal/testkit/geotest"
 )
 
 func must[T any](value T, err error) T {

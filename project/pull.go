@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/remote"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/remote"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // PullOptions adjust [Project.Pull].

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/firn/firn/internal/remote"
-	"github.com/firn/firn/internal/stac"
-	"github.com/firn/firn/internal/versions"
+	"github.com/firn/firn/internal/portolan/versions"
+	"github.com/firn/firn/internal/publish/remote"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // PushOptions adjust [Project.Push].

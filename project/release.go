@@ -15,9 +15,9 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/remote"
-	"github.com/firn/firn/internal/stac"
-	"github.com/firn/firn/internal/versions"
+	"github.com/firn/firn/internal/portolan/versions"
+	"github.com/firn/firn/internal/publish/remote"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // release is one collection on its way to a remote.

@@ -19,9 +19,9 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/remote"
-	"github.com/firn/firn/internal/stac"
-	"github.com/firn/firn/internal/thumbnail"
+	"github.com/firn/firn/internal/publish/remote"
+	"github.com/firn/firn/internal/publish/stac"
+	"github.com/firn/firn/internal/publish/thumbnail"
 )
 
 // inspect finds what STAC says of a raster or of tiles.

@@ -17,10 +17,10 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/remote"
+	"github.com/firn/firn/internal/portolan/versions"
+	"github.com/firn/firn/internal/publish/remote"
+	"github.com/firn/firn/internal/publish/stac"
 	"github.com/firn/firn/internal/source"
-	"github.com/firn/firn/internal/stac"
-	"github.com/firn/firn/internal/versions"
 )
 
 var (

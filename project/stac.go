@@ -14,7 +14,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/stac"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 type stacOptions struct {

@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
+	"github.com/firn/firn/cmd/firn/internal/cli"
 	"github.com/firn/firn/cmd/firn/internal/startup"
-	"github.com/firn/firn/internal/cli"
 )
 
 func main() {

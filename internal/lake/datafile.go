@@ -11,8 +11,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/columns"
-	"github.com/firn/firn/internal/pq"
+	"github.com/firn/firn/internal/format/parquet/pq"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // DataWriter writes one Parquet data file of a table.

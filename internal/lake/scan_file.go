@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/columns"
-	"github.com/firn/firn/internal/pq"
-	"github.com/firn/firn/internal/pqread"
+	"github.com/firn/firn/internal/format/parquet/pq"
+	"github.com/firn/firn/internal/format/parquet/pqread"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // dataFile is a Parquet file of rows or deletes, with its footer read.

@@ -23,8 +23,8 @@ import (
 	"github.com/apache/iceberg-go/table/dv"
 	"pgregory.net/rapid"
 
-	"github.com/firn/firn/internal/columns"
-	"github.com/firn/firn/internal/where"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/where"
 )
 
 // scanFixture is a table as any engine might have left it, with files made one by one.

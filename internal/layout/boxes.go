@@ -3,8 +3,8 @@ package layout
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/leaf"
 )
 
 // Records have one column more than the schema, with the box of the primary geometry. It is null

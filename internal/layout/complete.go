@@ -9,9 +9,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/columns"
-	"github.com/firn/firn/internal/leaf"
-	"github.com/firn/firn/internal/pq"
+	"github.com/firn/firn/internal/format/parquet/leaf"
+	"github.com/firn/firn/internal/format/parquet/pq"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // completion gives groups the table's whole schema, which has derived and retired columns too, and

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/leaf"
 )
 
 // Derived holds the field ids of the columns that are added to a table's rows. Zero is none.

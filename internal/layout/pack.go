@@ -3,8 +3,8 @@ package layout
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/leaf"
 )
 
 // packer makes records of a batch, in memory that serves one batch after another.

@@ -3,9 +3,9 @@ package layout
 import (
 	"context"
 
+	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/parallel"
-	"github.com/firn/firn/internal/pq"
 )
 
 // A handful of stretches of the curve have boxes that overlap too much for a reader to skip any.

@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/firn/firn/internal/format/parquet/leaf"
+	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/leaf"
-	"github.com/firn/firn/internal/pq"
 )
 
 // Sorter collects the rows of one commit. Rows may be added from many goroutines; then

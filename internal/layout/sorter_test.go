@@ -21,10 +21,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
-	"github.com/firn/firn/internal/columns"
+	"github.com/firn/firn/internal/format/parquet/pq"
+	"github.com/firn/firn/internal/format/parquet/pqread"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/pq"
-	"github.com/firn/firn/internal/pqread"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 var mixedSchema = arrow.NewSchema([]arrow.Field{

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/leaf"
+	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/parallel"
 )
 

@@ -9,10 +9,10 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/parallel"
-	"github.com/firn/firn/internal/pq"
 )
 
 // Target says where and how rows are written.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/firn/firn/internal/format/parquet/pqread"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/pqread"
 )
 
 // Error is a failure to read a file. An error from the caller's emit function is never one.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/firn/firn/internal/flatbuffer"
+	"github.com/firn/firn/internal/format/flatbuffer"
 	"github.com/firn/firn/internal/geo"
 )
 

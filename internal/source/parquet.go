@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/firn/firn/internal/columns"
-	"github.com/firn/firn/internal/pqread"
+	"github.com/firn/firn/internal/format/parquet/pqread"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // readBudget bounds the pages and batches that all workers together hold.

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/firn/firn/internal/pqread"
+	"github.com/firn/firn/internal/format/parquet/pqread"
 )
 
 // TypeKey is the field metadata that names a column's original type, where Iceberg format 2 lacks it.

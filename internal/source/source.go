@@ -17,8 +17,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/firn/firn/internal/format/parquet/pqread"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/pqread"
 )
 
 const (

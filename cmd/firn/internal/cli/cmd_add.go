@@ -1,0 +1,217 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/project"
+)
+
+func newAddCommand(a *app) *cobra.Command {
+	var opts project.AddOptions
+	var hints []string
+	cmd := &cobra.Command{
+		Use:     "add PATH...",
+		Short:   "Record new and changed files as a version",
+		GroupID: groupData,
+		Long: `Record new and changed files as a version of their collection, which is named after their folder.
+
+A changed file replaces its own rows, and an unchanged one makes no version. New rows and columns
+give a minor version; a change that breaks readers gives a major one. Bad input changes nothing.
+
+GeoParquet, Parquet, GeoPackage, Shapefile, GeoJSON, FlatGeobuf and CSV become rows. Any other
+file is kept as it is. Adding a folder leaves out files left by a rollback, and those that
+'firn rm --keep' untracked.`,
+		Example: `  firn add boundaries/data.parquet -m "First import"
+  firn add roads --dry-run
+  firn add parcels/cadastre.gpkg --layer parcels
+  firn add stops/stops.csv --crs EPSG:25831
+  firn add roads --rename-hint name:street_name`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if opts.Renames, err = change.ParseRenameHints(hints); err != nil {
+				return usageError{err}
+			}
+			return runAdd(cmd, a, args, opts)
+		},
+	}
+	flags := cmd.Flags()
+	versionFlags(flags, &opts)
+	readingFlags(flags, &opts, &hints)
+	flags.Func("datetime", "the `time` that the data is of, for STAC", func(text string) (err error) {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
+			if opts.Time, err = time.Parse(layout, text); err == nil {
+				return nil
+			}
+		}
+		return errors.New("write it as 2024-06-15 or 2024-06-15T10:30:00Z")
+	})
+	flags.Func("merge-strategy", "a `rule` for titles edited in collection.json: smart or keep spare them, overwrite resets them", func(text string) error {
+		if opts.OverwriteSTAC = text == "overwrite"; !opts.OverwriteSTAC && text != "smart" && text != "keep" {
+			return errors.New("it is smart, keep or overwrite")
+		}
+		return nil
+	})
+	ignoreFlags(flags, "workers=", "reconvert", "no-thumbnails", "no-pmtiles")
+	lackFlags(flags, "item-id=", "thumbnails", "force-thumbnails", "pmtiles", "force-pmtiles", "stac-geoparquet")
+	return cmd
+}
+
+// versionFlags are those of the commands that make a version from files.
+func versionFlags(flags *pflag.FlagSet, opts *project.AddOptions) {
+	flags.StringVarP(&opts.Message, "message", "m", "", "say what changed")
+	flags.BoolVar(&opts.Breaking, "breaking", false, "make a major version, whatever changed")
+	flags.BoolVarP(&opts.DryRun, "dry-run", "n", false, "read and check everything, and write nothing")
+	flags.BoolVarP(&opts.Force, "force", "f", false, "add unchanged files too, and replace what someone else changed")
+}
+
+// readingFlags say how files are read.
+func readingFlags(flags *pflag.FlagSet, opts *project.AddOptions, hints *[]string) {
+	flags.StringVar(&opts.Layer, "layer", "", "the `layer` to read from a GeoPackage")
+	flags.StringVar(&opts.CRS, "crs", "", "the files' true `CRS`, as a code or WKT; coordinates are not changed")
+	flags.StringArrayVar(hints, "rename-hint", nil, "a column was renamed, as `old:new`; may be repeated")
+}
+
+func runAdd(cmd *cobra.Command, a *app, paths []string, opts project.AddOptions) error {
+	for _, name := range paths {
+		if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
+			return usagef("%s does not exist", name)
+		}
+	}
+	p, err := a.project()
+	if err != nil {
+		return err
+	}
+	result, err := p.Add(cmd.Context(), paths, opts)
+	if result == nil || err != nil && len(result.Collections) == 0 {
+		return err
+	}
+	added, skipped := []object{}, []string{}
+	for _, o := range result.Collections {
+		extent := project.Extent(o.View)
+		for _, key := range changesOf(o) {
+			asset, kind := o.View.Assets[key], "other"
+			switch {
+			case asset.Raster != nil:
+				kind = "raster"
+			case asset.Format != "" && o.View.Geo != nil:
+				kind = "vector"
+			case asset.Format != "":
+				kind = "tabular"
+			}
+			added = append(added, object{
+				"item_id": strings.TrimSuffix(key, path.Ext(key)), "collection_id": o.Collection, "format_type": kind, "bbox": extent,
+				"path": path.Join(o.Collection, key), "rows": asset.Rows, "version": o.View.Version.Number,
+			})
+		}
+		for _, key := range o.Unchanged {
+			skipped = append(skipped, path.Join(o.Collection, key))
+		}
+	}
+	a.warn(result.Notices...)
+	data := object{"added": added, "skipped": skipped, "failures": failuresOf(err), "versions": a.versionsMade(result.Collections), "dry_run": opts.DryRun}
+	return errors.Join(err, a.show(data, func(out *render.Printer) {
+		if len(result.Collections) == 0 {
+			out.Printf("Nothing to add.\n")
+		}
+		for _, o := range result.Collections {
+			a.printOutcome(o, opts.DryRun)
+		}
+	}))
+}
+
+// failuresOf lists the collections that a run left unfinished.
+func failuresOf(err error) []object {
+	partial, ok := errors.AsType[*project.PartialError](err)
+	if !ok {
+		return []object{}
+	}
+	failures := []object{{"path": partial.Failed, "error": partial.Err.Error()}}
+	for _, id := range partial.Untried {
+		failures = append(failures, object{"path": id, "error": "not tried"})
+	}
+	return failures
+}
+
+func changesOf(o project.Outcome) []string {
+	if !o.Created {
+		return nil
+	}
+	return o.View.Version.Changes
+}
+
+// versionsMade gives the outcomes' notices, and returns their versions for JSON.
+func (a *app) versionsMade(outcomes []project.Outcome) []object {
+	versions := []object{}
+	for _, o := range outcomes {
+		a.warn(o.Notices...)
+		if o.Created {
+			versions = append(versions, object{
+				"collection": o.Collection, "version": o.View.Version.Number, "previous_version": orNull(o.Previous),
+				"breaking": o.View.Version.Breaking, "rows": o.View.Rows, "differences": orEmpty(o.Differences), "notices": orEmpty(o.Notices),
+			})
+		}
+	}
+	return versions
+}
+
+// printOutcome shows a new version: its number, its files, and why the number is what it is.
+func (a *app) printOutcome(o project.Outcome, dryRun bool) {
+	name, version := render.Bold.On(o.Collection), o.View.Version
+	switch {
+	case version.Number == "":
+		a.out.Printf("%s: nothing to add\n", name)
+		return
+	case !o.Created:
+		a.out.Printf("%s is unchanged at %s\n", name, version.Number)
+		return
+	case o.Previous == "":
+		a.out.Printf("%s %s", name, render.Bold.On(version.Number))
+	default:
+		a.out.Printf("%s %s → %s", name, o.Previous, render.Bold.On(version.Number))
+	}
+	if version.Breaking {
+		a.out.Printf(" %s", render.Red.On("[BREAKING]"))
+	}
+	a.out.Printf("  %s\n", render.Dim.On(summary(o.View)))
+	files := a.newFileList()
+	for _, key := range version.Changes {
+		verb, asset := render.Green.On("added"), o.View.Assets[key]
+		if _, replaced := slices.BinarySearch(o.Replaced, key); replaced {
+			verb = render.Yellow.On("replaced")
+		}
+		size := render.Bytes(asset.Size) + ", as a file without rows"
+		if asset.Format != "" {
+			size = render.Count(asset.Rows, "row")
+		}
+		files.add(verb, key, size)
+	}
+	for _, key := range o.Removed {
+		files.add(render.Red.On("removed"), key, "")
+	}
+	files.print()
+	differences := a.newFileList()
+	for _, breaking := range []bool{true, false} {
+		for _, difference := range o.Differences {
+			if difference.Breaking && breaking {
+				differences.add(render.Red.On("breaking"), difference.Text, "")
+			} else if difference.Breaking == breaking {
+				differences.add(render.Dim.On("schema"), difference.Text, "")
+			}
+		}
+	}
+	differences.print()
+	if dryRun {
+		a.out.Printf("  Dry run: this version was not made.\n")
+	}
+}

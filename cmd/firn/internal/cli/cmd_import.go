@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/migrate"
+)
+
+func newImportMigrationsCommand(a *app) *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:     "import-migrations",
+		GroupID: groupSchema,
+		Short:   "Convert iceberg-ops migrations from Python",
+		Long: `Convert the numbered .py files in the migrations folder to Starlark, without running them, and
+move the originals to its subfolder imported. Applied versions stay applied.
+
+What cannot be converted is named with its file and line, and becomes a step that fails when it is reached.`,
+		Example: "  firn import-migrations --dry-run\n  firn import-migrations",
+		Args:    arguments,
+		RunE: func(*cobra.Command, []string) error {
+			m, err := a.migrations()
+			if err != nil {
+				return err
+			}
+			if err := m.RequireDir(); err != nil {
+				return err
+			}
+			imports, err := migrate.Import(m.Dir, dryRun)
+			if err != nil {
+				return err
+			}
+			data := map[string]any{"dry_run": dryRun, "files": append([]migrate.Imported{}, imports...)}
+			return a.show(data, func(out *render.Printer) { printImports(out, imports, dryRun) })
+		},
+	}
+	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "report, and change nothing")
+	return a.migrationFlags(cmd)
+}
+
+func printImports(out *render.Printer, imports []migrate.Imported, dryRun bool) {
+	wrote, moved := "Wrote", "Moved"
+	if dryRun {
+		wrote, moved = "Would write", "Would move"
+	}
+	problems := 0
+	for _, imported := range imports {
+		if imported.Path == "" {
+			out.Printf("Skipped %s, which has no class Migration\n", filepath.Base(imported.Original))
+		} else {
+			out.Printf("%s %s\n", wrote, nearby(imported.Path))
+		}
+		for _, problem := range imported.Problems {
+			out.Printf("  %s:%d: %s %s\n", filepath.Base(imported.Original), problem.Line, render.Yellow.On("not converted:"), problem.Reason)
+			problems++
+		}
+	}
+	if len(imports) == 0 {
+		out.Printf("No Python migrations to import.\n")
+		return
+	}
+	out.Printf("%s %s to the subfolder imported.\n", moved, render.Count(len(imports), "Python file"))
+	if problems > 0 {
+		out.Printf("%s must be written by hand. Until then, a run that needs one fails and changes nothing.\n", render.Count(problems, "statement"))
+	}
+}
+
+// nearby shortens a path that lies below the working directory.
+func nearby(path string) string {
+	dir, _ := os.Getwd() // without it, the path stays as it is
+	if relative, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(relative) {
+		return relative
+	}
+	return path
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/project"
+)
+
+func newInitCommand(a *app) *cobra.Command {
+	var opts project.InitOptions
+	var migrationsOnly, force bool
+	cmd := &cobra.Command{
+		Use:     "init [FOLDER]",
+		Short:   "Start a project",
+		GroupID: groupProject,
+		Long: `Start a project in FOLDER, or here. It asks nothing and overwrites nothing.
+
+Tables go into a SQLite catalog inside the project, unless PyIceberg's settings for the
+catalog "portolake" name another.
+
+With --migrations-only, make just a folder for migrations and iceberg-ops.yaml.`,
+		Example: `  firn init my-catalog
+  firn init --title "City data" --license CC-BY-4.0
+  firn init --backend file
+  firn init --migrations-only`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if backend := strings.ToLower(opts.Backend); backend != project.Iceberg && backend != project.File {
+				return usagef("--backend is iceberg or file, not %q", opts.Backend)
+			}
+			dir := cmp.Or(argument(args, 0), ".")
+			if migrationsOnly {
+				return a.initMigrations(dir, force)
+			}
+			if force || a.migrationOptions != (project.MigrationOptions{}) {
+				return usagef("--force and the flags for migrations go only with --migrations-only")
+			}
+			p, err := project.Init(cmd.Context(), dir, opts)
+			if err != nil {
+				return err
+			}
+			backend := p.Setting("backend", "").Value
+			data := object{"path": p.Root, "catalog_file": "catalog.json", "catalog_id": p.ID(), "backend": backend, "logo": nil, "warnings": []string{}}
+			return a.show(data, func(out *render.Printer) {
+				out.Printf("Started %s in %s, on the %s backend.\n\n", render.Bold.On(p.ID()), p.Root, backend)
+				out.Printf("Put each collection's files in a folder of its own there, and add them:\n  firn add boundaries/data.parquet -m \"First import\"\n")
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Backend, "backend", project.Iceberg, "where versions are kept: iceberg, or file for Portolan's versions.json")
+	flags.StringVarP(&opts.Title, "title", "t", "", "the catalog's title (default: from the folder's name)")
+	flags.StringVarP(&opts.Description, "description", "d", "", "the catalog's description")
+	flags.StringVar(&opts.License, "license", "", "an SPDX id, or \"other\" with --license-url")
+	flags.StringVar(&opts.LicenseURL, "license-url", "", "where the licence can be read")
+	flags.BoolVar(&migrationsOnly, "migrations-only", false, "set up migrations for an existing catalog, and no collections")
+	flags.BoolVarP(&force, "force", "f", false, "with --migrations-only, write iceberg-ops.yaml anew")
+	ignoreFlags(flags, "auto")
+	lackFlags(flags, "logo=", "logo-title=")
+	return a.migrationFlags(cmd)
+}
+
+func (a *app) initMigrations(dir string, force bool) error {
+	written, err := project.InitMigrations(dir, a.migrationOptions, force)
+	if err != nil {
+		return err
+	}
+	return a.show(object{"written": orEmpty(written)}, func(out *render.Printer) {
+		for _, path := range written {
+			out.Printf("Wrote %s\n", path)
+		}
+		if len(written) == 0 {
+			out.Printf("Migrations are set up already; --force writes the config anew.\n")
+		} else {
+			out.Printf("\nChoose the catalog and namespace in the config, and write a first migration:\n  firn revision -m \"create orders\"\n")
+		}
+	})
+}

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/project"
+)
+
+func newRestoreCommand(a *app) *cobra.Command {
+	var opts project.RestoreOptions
+	cmd := &cobra.Command{
+		Use:   "restore COLLECTION",
+		Short: "Put a collection's working files back",
+		Long: `Put a collection's working files back as a version has them. Rows come back as GeoParquet, so
+roads.geojson returns as roads.parquet; other files come back byte for byte. No version is made.
+
+A file with unrecorded edits is left as it is, and the command exits 1. --force discards the
+edits, and deletes the files of assets that the version does not have, if Firn can give them back.`,
+		GroupID: groupData,
+		Example: `  firn restore roads
+  firn restore roads --version 1.0.0
+  firn restore roads --asset north.parquet --force`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, id, err := a.collection(args[0])
+			if err != nil {
+				return err
+			}
+			restored, err := p.Restore(cmd.Context(), id, opts)
+			if restored == nil {
+				return err
+			}
+			a.warn(restored.Notices...)
+			return cmp.Or(a.show(object{
+				"collection": id, "version": restored.Version, "dry_run": opts.DryRun,
+				"restored": orEmpty(restored.Written), "unchanged": orEmpty(restored.Unchanged), "deleted": orEmpty(restored.Deleted),
+				"edited": orEmpty(restored.Edited), "left": orEmpty(restored.Left),
+			}, func(out *render.Printer) { a.printRestored(id, restored, opts.DryRun) }), err)
+		},
+	}
+	cmd.Flags().StringVar(&opts.Version, "version", "", "take the files from this `version`, not the current one")
+	cmd.Flags().StringArrayVar(&opts.Assets, "asset", nil, "restore only the asset of this `name`; repeatable")
+	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "discard unrecorded edits")
+	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "say what would happen, and change nothing")
+	return cmd
+}
+
+func (a *app) printRestored(id string, r *project.Restored, dryRun bool) {
+	switch {
+	case len(r.Written)+len(r.Edited) == 0:
+		a.out.Printf("The files of %s already hold version %s.\n", render.Bold.On(id), r.Version)
+	case dryRun:
+		a.out.Printf("Would restore %s of %s from version %s.\n", render.Count(len(r.Written), "file"), render.Bold.On(id), r.Version)
+	default:
+		a.out.Printf("Restored %s of %s from version %s.\n", render.Count(len(r.Written), "file"), render.Bold.On(id), r.Version)
+	}
+	list := a.newFileList()
+	add := func(files []string, state render.Styled, remark string) {
+		for _, file := range files {
+			list.add(state, file, remark)
+		}
+	}
+	add(r.Edited, render.Yellow.On("kept"), "has unrecorded edits")
+	add(r.Written, render.Green.On("restored"), "")
+	add(r.Deleted, render.Red.On("deleted"), "")
+	add(r.Left, render.Dim.On("left"), "belongs to another version")
+	list.print()
+	if r.Version != r.Current && !dryRun {
+		a.out.Printf("The collection is still at %s; 'firn version rollback %s %s' moves it too.\n", r.Current, id, r.Version)
+	}
+}

@@ -1,0 +1,247 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/spf13/cobra"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/cmd/firn/internal/arrowschema"
+	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/migrate"
+	"github.com/firn/firn/project"
+)
+
+type revisionOptions struct {
+	message              string
+	autogenerate, create bool
+	table, yaml, arrow   string
+	hints                []string
+}
+
+func newRevisionCommand(a *app) *cobra.Command {
+	var o revisionOptions
+	cmd := &cobra.Command{
+		Use:     "revision -m MESSAGE",
+		GroupID: groupSchema,
+		Short:   "Write the next migration, by hand or from a contract",
+		Long: `Write the next numbered file in the migrations folder.
+
+With --autogenerate, it holds the steps from a live table to a contract or an Arrow schema, and
+their reverse. Without it, it is a skeleton to fill in. No table changes until you run 'firn migrate'.`,
+		Example: `  firn revision -m "add currency"
+  firn revision -m "align orders" --autogenerate --target-table orders \
+    --target-schema-yaml contracts/orders.yaml --rename-hint amount:order_amount
+  firn revision -m "create trips" --autogenerate --create --target-table trips \
+    --target-schema-arrow trips.parquet`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("message") {
+				return usagef(`describe the migration with -m, as in -m "add currency"`)
+			}
+			return a.runRevision(cmd.Context(), o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&o.message, "message", "m", "", "the migration's `description`, which also names the file")
+	flags.BoolVar(&o.autogenerate, "autogenerate", false, "compare a live table with a target, and write the steps between them")
+	flags.BoolFunc("no-autogenerate", "write a skeleton (the default)", func(value string) error {
+		off, err := strconv.ParseBool(value)
+		o.autogenerate = o.autogenerate && !off
+		return err
+	})
+	flags.StringVar(&o.table, "target-table", "", "the `table` to compare")
+	flags.StringVar(&o.yaml, "target-schema-yaml", "", "the contract `file` to compare it with")
+	flags.StringVar(&o.arrow, "target-schema-arrow", "", "or an Arrow `schema`: a Parquet or Arrow IPC file, or module:attribute")
+	flags.StringArrayVar(&o.hints, "rename-hint", nil, "a column that was renamed, as `old:new`; may be repeated")
+	flags.BoolVar(&o.create, "create", false, "if the table does not exist, write the step that creates it")
+	return a.migrationFlags(cmd)
+}
+
+// target reads what the table is to be compared with.
+func (o revisionOptions) target(ctx context.Context) (target migrate.Target, err error) {
+	switch {
+	case o.table == "":
+		return target, errors.New("--autogenerate needs --target-table")
+	case (o.yaml == "") == (o.arrow == ""):
+		return target, errors.New("--autogenerate needs exactly one of --target-schema-yaml and --target-schema-arrow")
+	}
+	target = migrate.Target{Table: o.table, Create: o.create}
+	if target.RenameHints, err = change.ParseRenameHints(o.hints); err != nil {
+		return target, err
+	}
+	if o.yaml != "" {
+		target.Contract, err = change.LoadContract(o.yaml)
+	} else {
+		target.Arrow, err = arrowschema.Load(ctx, o.arrow)
+	}
+	return target, err
+}
+
+func (a *app) runRevision(ctx context.Context, o revisionOptions) error {
+	if !o.autogenerate && (o.table+o.yaml+o.arrow != "" || o.hints != nil || o.create) {
+		return usagef("--target-table, --target-schema-yaml, --target-schema-arrow, --rename-hint and --create go only with --autogenerate")
+	}
+	m, err := a.migrations()
+	if err != nil {
+		return err
+	}
+	if err := m.RequireDir(); err != nil {
+		return err
+	}
+	var comparison *migrate.Comparison
+	if o.autogenerate {
+		if comparison, err = a.compare(ctx, m, o); err != nil {
+			return err
+		}
+	}
+	revision, err := migrate.NewRevision(m.Dir, m.Namespace, o.message, comparison)
+	if err != nil {
+		return err
+	}
+	report := newRevisionReport(revision, comparison, m.Namespace)
+	return a.show(report, report.print)
+}
+
+func (a *app) compare(ctx context.Context, m *project.Migrations, o revisionOptions) (*migrate.Comparison, error) {
+	target, err := o.target(ctx)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	runner, err := a.runner(ctx)
+	if err != nil {
+		return nil, err
+	}
+	statuses, err := runner.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if at := slices.IndexFunc(statuses, func(s migrate.Status) bool { return s.Path != "" && s.State != migrate.Applied }); at >= 0 {
+		a.warn("migration " + statuses[at].Version + " is not applied, so the table does not show its changes yet, and the new file may repeat them")
+	}
+	if strings.Contains(o.table, ".") {
+		a.warn("the name " + o.table + " has its own namespace, so the migration will change that table whatever --namespace says")
+	}
+	cat, err := m.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	comparison, err := migrate.Compare(ctx, cat, m.Namespace, target)
+	if errors.Is(err, catalog.ErrNoSuchTable) {
+		err = fmt.Errorf("%w; to write the step that creates it, add --create", err)
+	}
+	return comparison, err
+}
+
+// revisionReport is the result of the revision command.
+type revisionReport struct {
+	*migrate.Revision
+	Table       string         `json:"table,omitempty"`
+	Steps       []migrate.Step `json:"steps,omitzero"`
+	Kept        []string       `json:"kept_columns,omitempty"`
+	Notes       []string       `json:"notes,omitempty"`
+	Suggestions []string       `json:"suggested_hints,omitempty"`
+}
+
+func newRevisionReport(revision *migrate.Revision, comparison *migrate.Comparison, namespace string) *revisionReport {
+	r := &revisionReport{Revision: revision}
+	if comparison == nil {
+		return r
+	}
+	r.Table, r.Steps, r.Notes = strings.Join(migrate.Qualify(namespace, comparison.Table), "."), []migrate.Step{}, comparison.Notes
+	for _, c := range comparison.Changes {
+		r.Steps = append(r.Steps, migrate.Step{Table: r.Table, Description: c.String(), Risk: c.Risk()})
+	}
+	for _, path := range comparison.Kept {
+		r.Kept = append(r.Kept, path.String())
+	}
+	for _, hint := range comparison.Suggestions {
+		r.Suggestions = append(r.Suggestions, hint.String())
+	}
+	return r
+}
+
+func (r *revisionReport) print(out *render.Printer) {
+	switch path := nearby(r.Path); {
+	case r.Steps == nil:
+		out.Printf("Wrote %s. Fill in its steps, then run 'firn plan'.\n", path)
+	case len(r.Steps) == 0:
+		out.Printf("No differences in %s. Wrote %s, which does nothing.\n", r.Table, path)
+	default:
+		out.Printf("Compared %s. Wrote %s, with %s:\n", r.Table, path, render.Count(len(r.Steps), "step"))
+		steps := &render.Table{Indent: "  "}
+		for _, step := range r.Steps {
+			steps.Row(riskStyle(step.Risk).On(step.Risk.String()), step.Description)
+		}
+		out.Table(steps)
+	}
+	if r.Kept != nil {
+		out.Printf("Kept, because the contract is not strict: %s\n", strings.Join(r.Kept, ", "))
+	}
+	for _, section := range []struct {
+		heading string
+		lines   []string
+	}{
+		{"Left alone:", r.Notes},
+		{"The upgrade is blocked until you edit it:", r.UpgradeBlocked},
+		{"The downgrade is blocked:", r.DowngradeBlocked},
+	} {
+		if section.lines != nil {
+			out.Printf("%s\n", render.Yellow.On(section.heading))
+		}
+		for _, line := range section.lines {
+			out.Printf("  %s\n", line)
+		}
+	}
+	if r.Suggestions != nil {
+		out.Printf("%s To keep the values, delete the file and run this again with:\n", render.Yellow.On("This looks like a rename."))
+	}
+	for _, hint := range r.Suggestions {
+		out.Printf("  --rename-hint %s\n", shellWord(hint))
+	}
+}
+
+// shellWord quotes text, if it needs that to be pasted into a shell.
+func shellWord(text string) string {
+	if strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789_.:-") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func newInspectCommand(a *app) *cobra.Command {
+	return a.migrationFlags(&cobra.Command{
+		Use:     "inspect TABLE",
+		GroupID: groupSchema,
+		Short:   "Print a live table as a contract",
+		Long: `Print a table's columns, identifier fields, partitioning, sort order and properties as a
+contract. Edit it, and 'firn revision --autogenerate' writes the migration.`,
+		Example: "  firn inspect orders > contracts/orders.yaml",
+		Args:    arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			m, err := a.migrations()
+			if err != nil {
+				return err
+			}
+			cat, err := m.Catalog(cmd.Context())
+			if err != nil {
+				return err
+			}
+			contract, err := migrate.Inspect(cmd.Context(), cat, m.Namespace, args[0])
+			if err != nil {
+				return err
+			}
+			text, err := contract.YAML()
+			if err != nil {
+				return err
+			}
+			return a.show(contract, func(out *render.Printer) { out.Lines(strings.TrimSuffix(string(text), "\n")) })
+		},
+	})
+}

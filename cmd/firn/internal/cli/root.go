@@ -1,0 +1,111 @@
+// Package cli is Firn's command line. A command parses its flags, calls one library function and
+// shows the result.
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/internal/lake"
+	_ "github.com/firn/firn/lake/cloud" // the catalogs and stores beyond SQLite and local files
+	"github.com/firn/firn/project"
+)
+
+// version is the newest heading of CHANGELOG.md, so that every kind of build reports the same.
+const version = "0.1.0"
+
+// The headings of "firn --help".
+const (
+	groupData    = "data"
+	groupRead    = "read"
+	groupSchema  = "schema"
+	groupShare   = "share"
+	groupProject = "project"
+)
+
+// Main runs the process's command line and returns its exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C kills
+	return Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+// Run runs one command line, and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{
+		stdin: stdin, stdout: stdout, stderr: stderr,
+		out: render.NewPrinter(stdout), log: render.NewPrinter(stderr),
+		progress: render.NewProgress(stderr), memory: defaultMemory,
+	}
+	root := newRoot(a)
+	root.SetArgs(hoistFormat(args))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	a.progress.Clear()
+	a.close()
+	if err != nil && !a.started { // cobra refused the command line
+		err = usageError{err}
+	}
+	a.json = a.json || err != nil && asksForJSON(args) // flags after a bad one are not parsed
+	if err != nil && ctx.Err() != nil && !errors.Is(err, lake.ErrUnknownOutcome) {
+		if partial, ok := errors.AsType[*project.PartialError](err); ok {
+			partial.Err = errInterrupted
+		} else {
+			err = errInterrupted
+		}
+	}
+	return a.finish(cmd, err)
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "firn",
+		Short: "Version control for Apache Iceberg tables",
+		Long: `Firn is version control for Apache Iceberg tables. It versions their data, as collections
+that you can compare, roll back and export, and their shape, as migrations that you can review.`,
+		Example: `  firn init my-catalog && cd my-catalog
+  firn add boundaries/data.parquet -m "First import"
+  firn version list boundaries
+  firn export boundaries -o out.parquet`,
+		Version:           version,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.start,
+	}
+	root.SetVersionTemplate("firn {{.Version}}\n")
+	root.Flags().Bool("version", false, "print Firn's version")
+	cobra.AddTemplateFunc("flagUsages", flagUsages)
+	root.SetUsageTemplate(usageTemplate)
+	root.SetFlagErrorFunc(explainFlagError)
+	a.globalFlags(root.PersistentFlags())
+	root.AddGroup(
+		&cobra.Group{ID: groupProject, Title: "Set up and look round:"},
+		&cobra.Group{ID: groupData, Title: "Version data:"},
+		&cobra.Group{ID: groupRead, Title: "Read data:"},
+		&cobra.Group{ID: groupSchema, Title: "Migrate schemas:"},
+		&cobra.Group{ID: groupShare, Title: "Publish and scale out:"},
+	)
+	cobra.EnableCommandSorting = false
+	return parent(root, append(commands(a), lackedCommands()...)...)
+}
+
+// hoistFormat turns Portolan's leading "--format json" into --json, because some commands have
+// a --format of their own.
+func hoistFormat(args []string) []string {
+	switch {
+	case len(args) > 1 && args[0] == "--format" && args[1] == "json":
+		return append([]string{"--json"}, args[2:]...)
+	case len(args) > 0 && args[0] == "--format=json":
+		return append([]string{"--json"}, args[1:]...)
+	}
+	return args
+}

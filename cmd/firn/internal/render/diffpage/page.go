@@ -1,0 +1,93 @@
+// Package diffpage writes a comparison as one HTML file that needs nothing else.
+package diffpage
+
+import (
+	"context"
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"html/template"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/collection"
+)
+
+//go:embed page.html page.css map.js page.js
+var files embed.FS
+
+// limits keep the page quick to open, however much changed.
+type limits struct {
+	rows, rowBytes           int
+	cells                    int
+	unchanged, unchangedSize int
+}
+
+var defaultLimits = limits{rows: 20_000, rowBytes: 24 << 20, cells: 120_000, unchanged: 15_000, unchangedSize: 4 << 20}
+
+const longestFileList = 50
+
+type columnCount struct {
+	Name    string
+	Count   int64
+	Percent int64
+}
+
+type fileChange struct{ Kind, Key string }
+
+// page is what the template shows.
+type page struct {
+	*collection.Diff
+	Versions  []collection.Version
+	Columns   []columnCount
+	Files     []fileChange
+	MoreFiles int
+	Total     int64
+	Data      *data
+
+	Style      template.CSS
+	Script     template.JS
+	ScriptHash string
+}
+
+// Write writes the page for a comparison that was made with KeepRows.
+func Write(ctx context.Context, out io.Writer, diff *collection.Diff, versions []collection.Version) error {
+	return write(ctx, out, diff, versions, defaultLimits)
+}
+
+func write(ctx context.Context, out io.Writer, diff *collection.Diff, versions []collection.Version, most limits) (err error) {
+	p := page{Diff: diff, Versions: slices.Clone(versions), Total: diff.Rows.Added + diff.Rows.Removed + diff.Rows.Changed}
+	slices.Reverse(p.Versions)
+	if p.Data, err = gather(ctx, diff, p.Total, most); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(diff.Rows.Columns)) {
+		p.Columns = append(p.Columns, columnCount{name, diff.Rows.Columns[name], max(100*diff.Rows.Columns[name]/diff.Rows.Changed, 1)})
+	}
+	slices.SortStableFunc(p.Columns, func(a, b columnCount) int { return int(b.Count - a.Count) })
+	for i, keys := range [][]string{diff.Assets.Added, diff.Assets.Removed, diff.Assets.Changed} {
+		for _, key := range keys {
+			p.Files = append(p.Files, fileChange{string(kinds[i]), key})
+		}
+	}
+	p.MoreFiles, p.Files = max(len(p.Files)-longestFileList, 0), p.Files[:min(len(p.Files), longestFileList)]
+
+	script := embedded("map.js") + embedded("page.js")
+	hash := sha256.Sum256([]byte(script))
+	p.Style, p.Script, p.ScriptHash = template.CSS(embedded("page.css")), template.JS(script), base64.StdEncoding.EncodeToString(hash[:])
+	layout, err := template.New("page").Funcs(template.FuncMap{
+		"number": render.Number[int64], "time": render.Time, "join": strings.Join,
+	}).Parse(embedded("page.html"))
+	if err != nil {
+		return err
+	}
+	return layout.Execute(out, p)
+}
+
+func embedded(name string) string {
+	content, _ := files.ReadFile(name)                   // the compiler has checked that it is there
+	return strings.ReplaceAll(string(content), "\r", "") // a browser hashes the script without them
+}

@@ -1,0 +1,111 @@
+package pq
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/firn/firn/internal/format/parquet/leaf"
+)
+
+const longestStatistic = 1024
+
+func appendPlain(page []byte, values *leaf.Values, physical parquet.Type) []byte {
+	var to []byte
+	switch count := values.Len(); physical {
+	case parquet.Types.ByteArray:
+		page, to = leaf.Extend(page, values.Size()+4*count)
+		for i := range count {
+			start, end := values.Offsets[i], values.Offsets[i+1]
+			binary.LittleEndian.PutUint32(to, uint32(end-start))
+			leaf.Move(to[4:], values.Data[start:], int(end-start))
+			to = to[4+end-start:]
+		}
+	case parquet.Types.Boolean:
+		page, to = leaf.Extend(page, (count+7)/8)
+		clear(to)
+		for i, bit := range values.Data {
+			to[i/8] |= bit << (i % 8)
+		}
+	default:
+		page = append(page, values.Data...)
+	}
+	return page
+}
+
+// setRange notes the least and greatest value. Bytes that are not text get none: those of WKB say nothing.
+func setRange(stats *metadata.EncodedStatistics, values *leaf.Values, column *schema.Column) {
+	if values.Len() == 0 {
+		return
+	}
+	var least, greatest []byte
+	switch column.PhysicalType() {
+	case parquet.Types.Boolean:
+		least, greatest = numberRange[uint8](values)
+	case parquet.Types.Int32:
+		least, greatest = numberRange[int32](values)
+	case parquet.Types.Int64:
+		if column.SortOrder() == schema.SortUNSIGNED {
+			least, greatest = numberRange[uint64](values)
+		} else {
+			least, greatest = numberRange[int64](values)
+		}
+	case parquet.Types.Float:
+		least, greatest = numberRange[float32](values)
+	case parquet.Types.Double:
+		least, greatest = numberRange[float64](values)
+	case parquet.Types.ByteArray:
+		if _, isText := column.LogicalType().(schema.StringLogicalType); isText {
+			least, greatest = textRange(values)
+		}
+	}
+	if least != nil {
+		stats.SetMin(least).SetMax(greatest)
+	}
+}
+
+func numberRange[T uint8 | int32 | int64 | uint64 | float32 | float64](values *leaf.Values) (_, _ []byte) {
+	numbers := arrow.GetData[T](values.Data)
+	first := slices.IndexFunc(numbers, func(v T) bool { return !math.IsNaN(float64(v)) })
+	if first < 0 {
+		return nil, nil
+	}
+	least, greatest := numbers[first], numbers[first]
+	for _, v := range numbers[first:] { // NaN fails both tests, and so is left out
+		if v < least {
+			least = v
+		}
+		if v > greatest {
+			greatest = v
+		}
+	}
+	// A range that ends at zero must take in both of a float's zeros.
+	if least == 0 {
+		least = T(math.Copysign(0, -1))
+	}
+	if greatest == 0 {
+		greatest = 0
+	}
+	return arrow.GetBytes([]T{least}), arrow.GetBytes([]T{greatest})
+}
+
+func textRange(values *leaf.Values) (least, greatest []byte) {
+	least, greatest = values.At(0), values.At(0)
+	for i := range values.Len() {
+		if text := values.At(i); bytes.Compare(text, least) < 0 {
+			least = text
+		} else if bytes.Compare(text, greatest) > 0 {
+			greatest = text
+		}
+	}
+	if max(len(least), len(greatest)) > longestStatistic {
+		return nil, nil
+	}
+	return append([]byte{}, least...), append([]byte{}, greatest...)
+}

@@ -1,0 +1,178 @@
+package pqread
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/firn/firn/internal/format/parquet/leaf"
+	"github.com/firn/firn/internal/iceberg/columns"
+)
+
+const fieldIDKey = "PARQUET:field_id"
+
+var errLevels = errors.New("its nesting levels contradict each other")
+
+// field is a column, or part of one, with what it takes to rebuild it from Parquet's levels.
+type field struct {
+	arrow.Field
+	children     []*field
+	leaf, leaves int        // the first primitive column within it, and how many there are
+	position     levelRange // the levels that start one of its positions
+	validDef     uint8      // the least definition level at which a position is not null
+}
+
+// levelRange picks the levels that start an element of a list, or a row.
+type levelRange struct{ minDef, maxRep uint8 }
+
+// starts is 1 if an entry starts one, and otherwise 0. It is counted with, since a branch on it could not be predicted.
+func (r levelRange) starts(def, rep uint8) int {
+	return 1 + ((int(def)-int(r.minDef))|(int(r.maxRep)-int(rep)))>>63
+}
+
+// newField gives a column its stored type.
+func (p *File) newField(ctx context.Context, from *pqarrow.SchemaField, written writtenField, position levelRange) (*field, error) {
+	f := &field{Field: arrow.Field{Name: from.Field.Name, Nullable: true}, position: position, validDef: uint8(from.LevelInfo.DefLevel)}
+	meta := map[string]string{}
+	defer func() { f.Metadata = arrow.MetadataFrom(meta) }()
+	if id, ok := from.Field.Metadata.GetValue(fieldIDKey); ok && p.options.FieldIDs && id != "-1" {
+		meta[fieldIDKey] = id
+	}
+	if from.IsLeaf() {
+		t, err := p.leafType(ctx, from.ColIndex, written)
+		f.Type, f.leaf, f.leaves = t.stored, from.ColIndex, 1
+		if t.original != nil {
+			meta[TypeKey] = t.original.String()
+		}
+		return f, err
+	}
+	if len(from.Children) == 0 {
+		return nil, UnsupportedError(fmt.Sprintf("the struct %q has no fields; remove it", f.Name))
+	}
+	kind := from.Field.Type.ID()
+	if kind == arrow.LIST || kind == arrow.MAP {
+		position = levelRange{uint8(from.LevelInfo.DefLevel), uint8(from.LevelInfo.RepLevel)}
+		f.validDef--
+	}
+	var fields []arrow.Field
+	for i := range from.Children {
+		child, err := p.newField(ctx, &from.Children[i], written.child(i), position)
+		if err != nil {
+			return nil, err
+		}
+		f.children, fields = append(f.children, child), append(fields, child.Field)
+		f.leaves += child.leaves
+	}
+	f.leaf = f.children[0].leaf
+	switch first := f.children[0]; kind {
+	case arrow.LIST:
+		first.Name = "element"
+		f.Type = arrow.ListOfField(first.Field)
+	case arrow.MAP:
+		key, value := first.children[0].Field, first.children[1].Field
+		key.Name, key.Nullable, value.Name = "key", false, "value"
+		entries := arrow.MapOfFields(key, value)
+		f.Type, first.Type = entries, entries.Elem()
+	default:
+		f.Type = arrow.StructOf(fields...)
+	}
+	return f, nil
+}
+
+// assemble builds the field's array from the rows that the leaves have filled.
+func (f *field) assemble(leaves []leafReader) (*array.Data, error) {
+	first := &leaves[f.leaf]
+	defs, reps := first.levels()
+	s := f.slots(defs, reps)
+	if f.children == nil {
+		return first.build(s)
+	}
+	length := s.count
+	var buffers []*memory.Buffer
+	if f.Type.ID() != arrow.STRUCT {
+		offsets := first.offsets(f.children[0].position.maxRep, s.count+1)
+		list, element, count := f.position, f.children[0].position, 0
+		length = 0
+		for i, rep := range reps[:len(defs)] {
+			offsets[count] = int32(length)
+			count, length = count+list.starts(defs[i], rep), length+element.starts(defs[i], rep)
+		}
+		if offsets[count] = int32(length); offsets[0] != 0 {
+			return nil, errLevels
+		}
+		buffers = append(buffers, memory.NewBufferBytes(arrow.GetBytes(offsets)))
+	}
+	children := make([]arrow.ArrayData, len(f.children))
+	for i, child := range f.children {
+		var err error
+		if children[i], err = child.assemble(leaves); err != nil {
+			return nil, err
+		}
+		if children[i].Len() != length {
+			return nil, errLevels
+		}
+	}
+	return s.array(columns.Holding(f.Type, children), children, buffers...), nil
+}
+
+// offsets returns memory for those of the list at a repetition level.
+func (l *leafReader) offsets(level uint8, count int) []int32 {
+	if !l.lends {
+		return make([]int32, count)
+	}
+	l.lists = leaf.Resized(l.lists, int(l.maxRep))
+	l.lists[level-1] = leaf.Resized(l.lists[level-1], count)
+	return l.lists[level-1]
+}
+
+func (f *field) slots(defs, reps []uint8) (s slots) {
+	position, anyNull := f.position, false
+	for level := position.minDef; level < f.validDef && !anyNull; level++ {
+		anyNull = bytes.IndexByte(defs, level) >= 0
+	}
+	if s.count = len(defs); reps != nil {
+		s.count = 0
+		for i, rep := range reps[:len(defs)] {
+			s.count += position.starts(defs[i], rep)
+		}
+	}
+	if !anyNull {
+		return s
+	}
+	s.valid = make([]byte, s.count/8+1)
+	if reps == nil {
+		markValid(s.valid, defs, f.validDef)
+	} else {
+		slot, valid, pending := 0, levelRange{f.validDef, position.maxRep}, 0
+		for i, rep := range reps[:len(defs)] {
+			pending = pending&(1<<(slot&7)-1) | valid.starts(defs[i], rep)<<(slot&7)
+			s.valid[slot>>3] = byte(pending)
+			slot += position.starts(defs[i], rep)
+		}
+	}
+	s.nulls = s.count - bitutil.CountSetBits(s.valid, 0, s.count)
+	return s
+}
+
+// markValid sets a bit for each level that is at least validDef, eight at a time. Levels are at most
+// [maxDepth], so the sum of one with 128 less validDef has its top bit set just then.
+func markValid(valid, defs []uint8, validDef uint8) {
+	const ones, gather = 0x0101010101010101, 0x0102040810204080
+	for i := range valid {
+		var eight [8]uint8
+		if rest := defs[8*i:]; len(rest) >= 8 {
+			eight = [8]uint8(rest)
+		} else {
+			copy(eight[:], rest)
+		}
+		valid[i] = byte((binary.LittleEndian.Uint64(eight[:]) + ones*uint64(128-validDef)) >> 7 & ones * gather >> 56)
+	}
+}
