@@ -7,8 +7,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/source"
 )
 
 // agreeOnTypes has CSV and GeoJSON files, which declare no types, read each column as the contract,

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/firn/firn/internal/source"
+	"github.com/firn/firn/internal/format/shapefile"
 )
 
 // Checksum identifies the content of a file.
@@ -77,7 +77,7 @@ func checksumOf(ctx context.Context, open opener, path string) (Checksum, error)
 	if err != nil {
 		return sum, err
 	}
-	for _, sidecar := range source.Sidecars(path) {
+	for _, sidecar := range shapefile.Sidecars(path) {
 		part, err := copyFile(ctx, io.Discard, open, sidecar)
 		if err != nil {
 			return sum, err

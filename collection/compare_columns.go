@@ -6,9 +6,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/rows/rowdiff"
-	"github.com/firn/firn/internal/source"
 )
 
 // SchemaChange is one difference in columns, CRS or kind of geometry.

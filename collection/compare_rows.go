@@ -12,10 +12,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/rows/rowdiff"
-	"github.com/firn/firn/internal/source"
 )
 
 // ChangeKind says how a row differs.

@@ -17,10 +17,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/firn/firn/internal/format/parquet/pq"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/source"
 )
 
 // parquetWriter writes GeoParquet. Where it gets a whole row group, it copies the stored columns

@@ -13,9 +13,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/source"
 )
 
 // textWriter writes a head, the rows with a separator between them, and a tail.

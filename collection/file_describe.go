@@ -15,10 +15,10 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/portolan/versions"
-	"github.com/firn/firn/internal/source"
 )
 
 // description is what reading a file to its end found out. The file backend keeps the current
@@ -167,7 +167,7 @@ func (known descriptions) of(key string, logged versions.Asset, file string) *de
 	d := description{Asset: Asset{Checksum: Checksum{SHA256: logged.SHA256, Size: logged.Size}, Rows: logged.Rows}}
 	if known.has(key, logged.SHA256) {
 		d = *known[key]
-	} else if hasRows, _ := source.HasRows(file); hasRows {
+	} else if hasRows, _ := format.HasRows(file); hasRows {
 		d.Format = strings.ToUpper(strings.TrimPrefix(path.Ext(key), "."))
 	}
 	d.Href = logged.Href

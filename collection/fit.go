@@ -9,9 +9,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/source"
 )
 
 // binding says where the columns of one file go in the table.

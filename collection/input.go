@@ -15,11 +15,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/raster"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/layout"
-	"github.com/firn/firn/internal/source"
 )
 
 // input is a file on its way into a version. It is hashed and opened once, however often the
@@ -96,12 +98,12 @@ func (in *input) open(ctx context.Context, earlier Asset) (err error) {
 	}
 	hasRows := true
 	if !isRemote(in.Path) {
-		if hasRows, err = source.HasRows(in.Path); err != nil {
+		if hasRows, err = format.HasRows(in.Path); err != nil {
 			return err
 		}
 	}
 	if in.opened = true; !hasRows || in.verbatim {
-		raster, err := source.Raster(in.Path)
+		raster, err := raster.Read(in.Path)
 		if raster != nil {
 			in.raster = &geo.Column{CRS: raster.CRS, Box: &raster.Box}
 		}
@@ -113,7 +115,7 @@ func (in *input) open(ctx context.Context, earlier Asset) (err error) {
 	}
 	in.Layer = cmp.Or(in.Layer, earlier.Layer)
 	open := func(path string) (source.File, error) { return in.openFile(path) }
-	in.source, err = source.Open(ctx, in.Path, source.Options{Layer: in.Layer, CRS: in.CRS, Open: open})
+	in.source, err = format.Open(ctx, in.Path, source.Options{Layer: in.Layer, CRS: in.CRS, OpenFile: open})
 	return err
 }
 

@@ -11,10 +11,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/rows/where"
-	"github.com/firn/firn/internal/source"
 	"github.com/firn/firn/internal/suggest"
 )
 

@@ -18,10 +18,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/source"
 	"github.com/firn/firn/internal/testkit/geotest"
 )
 
@@ -51,7 +52,7 @@ func (s *shelf) reread(content string) ([]string, *geo.Metadata) {
 	s.Helper()
 	path := filepath.Join(s.TempDir(), "out.parquet")
 	s.ok(os.WriteFile(path, []byte(content), 0o666))
-	file, err := source.Open(s.Context(), path, source.Options{})
+	file, err := format.Open(s.Context(), path, source.Options{})
 	s.ok(err)
 	defer file.Close()
 	batches := make(chan arrow.RecordBatch, 1000)

@@ -15,9 +15,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/layout"
-	"github.com/firn/firn/internal/source"
 )
 
 // Stage says what one call of [Iceberg.Stage] wrote. It travels as JSON.

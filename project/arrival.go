@@ -13,10 +13,10 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format/shapefile"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/remote"
 	"github.com/firn/firn/internal/publish/stac"
-	"github.com/firn/firn/internal/source"
 )
 
 // arrival is one collection on its way from a remote.
@@ -175,7 +175,7 @@ func (a *arrival) planFetch(ctx context.Context, name string) (err error) {
 
 // checksum is that of the file alone. A Shapefile's digest covers its other parts too.
 func (a *arrival) checksum(ctx context.Context, name string) (string, error) {
-	if len(source.Sidecars(a.path(name))) == 0 {
+	if len(shapefile.Sidecars(a.path(name))) == 0 {
 		return a.seen[name].Digest, nil
 	}
 	sum, err := collection.ChecksumOf(ctx, a.path(name))
@@ -203,7 +203,7 @@ func (a *arrival) prepare(ctx context.Context, rehearse bool) (err error) {
 		}
 		// Portolan lists a source file beside its conversion, and both would repeat the rows.
 		switch _, converted := a.there.Files[conversionOf(name)]; {
-		case isGenerated(file) || source.IsSidecar(file):
+		case isGenerated(file) || shapefile.IsSidecar(file):
 		case converted && !isParquet(name) && mayHaveRows(file):
 			a.draft.leaveOut(name, conversionOf(name))
 		default:

@@ -12,7 +12,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/source"
+	"github.com/firn/firn/internal/format/shapefile"
 )
 
 // Configured is the outcome of [Project.Set].
@@ -191,7 +191,7 @@ func (p *Project) draftCarry(ctx context.Context, id string, next collection.Bac
 			d.leaveOut(w.Key, conversionOf(w.Key))
 			d.notice("%s stays in the folder, untracked, because its conversion %s holds its rows", path.Join(id, w.Key), conversionOf(w.Key))
 		case slices.ContainsFunc(files, func(main WorkingFile) bool {
-			return stem(main.Key) == stem(w.Key) && d.isSource(main.Key) && slices.Contains(source.Sidecars(d.path(main.Key)), d.path(w.Key))
+			return stem(main.Key) == stem(w.Key) && d.isSource(main.Key) && slices.Contains(shapefile.Sidecars(d.path(main.Key)), d.path(w.Key))
 		}):
 		default:
 			d.replace(collection.File{Key: w.Key, Path: d.path(w.Path), Layer: asset.Layer, CRS: asset.CRSOverride})

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/source"
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/source"
 )
 
 // Portolan writes roads.parquet beside roads.shp, and publishers offer roads.gpkg too. Files with
@@ -23,7 +24,7 @@ const copyingTime = time.Minute
 
 // byFidelity orders the forms of a file, the one to prefer first.
 func byFidelity(a, b string) int {
-	return cmp.Or(source.Fidelity(b)-source.Fidelity(a), strings.Compare(a, b))
+	return cmp.Or(format.Fidelity(b)-format.Fidelity(a), strings.Compare(a, b))
 }
 
 // trackedForm returns the asset with rows that is named like a file which is no asset itself.
@@ -142,7 +143,7 @@ func doubtConversion(ctx context.Context, original, converted collection.File) (
 	var rows [2]int64
 	for i, file := range []collection.File{original, converted} {
 		var err error
-		if rows[i], err = source.Count(ctx, file.Path, source.Options{Layer: file.Layer, CRS: file.CRS}); err != nil {
+		if rows[i], err = format.Count(ctx, file.Path, source.Options{Layer: file.Layer, CRS: file.CRS}); err != nil {
 			return "", err
 		}
 	}

@@ -13,8 +13,9 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/shapefile"
 	"github.com/firn/firn/internal/publish/stac"
-	"github.com/firn/firn/internal/source"
 )
 
 // Collection returns the id that a user means by an id or by the path of a collection's folder.
@@ -109,7 +110,7 @@ func isRaster(name string) bool {
 
 // mayHaveRows gives a file that cannot be read the benefit of the doubt, so that adding it says what is wrong.
 func mayHaveRows(path string) bool {
-	has, err := source.HasRows(path)
+	has, err := format.HasRows(path)
 	return has || err != nil
 }
 
@@ -125,7 +126,7 @@ func (p *Project) walk(dir string) ([]place, error) {
 		case entry.IsDir() && name != "." && (isLitter(entry.Name()) || rel == migrationsDir || isForeignDir(p.path(rel))):
 			return fs.SkipDir
 		case entry.IsDir() || isLitter(entry.Name()) || !isFile(p.path(rel)):
-		case !isGenerated(p.path(rel)) && !source.IsSidecar(p.path(rel)):
+		case !isGenerated(p.path(rel)) && !shapefile.IsSidecar(p.path(rel)):
 			files = append(files, rel)
 		}
 		return nil
@@ -202,12 +203,12 @@ func startOf(file string, most int64) []byte {
 
 // shapefileOf returns the .shp that a sidecar belongs to, or else the path itself.
 func (p *Project) shapefileOf(rel string) string {
-	if !source.IsSidecar(p.path(rel)) {
+	if !shapefile.IsSidecar(p.path(rel)) {
 		return rel
 	}
 	entries, _ := os.ReadDir(p.path(path.Dir(rel)))
 	for _, entry := range entries {
-		if main := path.Join(path.Dir(rel), entry.Name()); slices.Contains(source.Sidecars(p.path(main)), p.path(rel)) {
+		if main := path.Join(path.Dir(rel), entry.Name()); slices.Contains(shapefile.Sidecars(p.path(main)), p.path(rel)) {
 			return main
 		}
 	}

@@ -16,11 +16,11 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format/shapefile"
 	"github.com/firn/firn/internal/lake"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/remote"
 	"github.com/firn/firn/internal/publish/stac"
-	"github.com/firn/firn/internal/source"
 )
 
 var (
@@ -215,7 +215,7 @@ func (f *folder) publicFiles() (files []publicFile) {
 	var others []string
 	for _, key := range slices.Sorted(maps.Keys(view.Assets)) {
 		switch rows := view.Assets[key].Format != ""; {
-		case isPortolans(key), f.isSource(key), source.IsSidecar(f.path(key)):
+		case isPortolans(key), f.isSource(key), shapefile.IsSidecar(f.path(key)):
 		case f.isOnlyInFolder(key) && isGenerated(f.path(key)):
 		case !rows || isParquet(key) && !whole:
 			files, taken[strings.ToLower(key)] = append(files, publicFile{key, []string{key}, rows, false}), true

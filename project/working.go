@@ -18,7 +18,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/source"
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/shapefile"
 )
 
 // ErrChangedElsewhere means that another folder changed an asset after this one last saw it.
@@ -127,7 +128,7 @@ func (f *folder) isSource(key string) bool {
 	if !tracked || asset.Format != "" || f.view.Assets[conversionOf(key)].Format == "" {
 		return false
 	}
-	hasRows, _ := source.HasRows(f.path(key))
+	hasRows, _ := format.HasRows(f.path(key))
 	return hasRows
 }
 
@@ -203,7 +204,7 @@ func (f *folder) digestOf(key string) string {
 	sum := f.view.Assets[key].Checksum
 	if sum.Sidecars == nil {
 		sum.Sidecars = map[string]string{}
-		for _, sidecar := range source.Sidecars(f.path(key)) {
+		for _, sidecar := range shapefile.Sidecars(f.path(key)) {
 			if part, ok := f.view.Assets[path.Join(path.Dir(key), filepath.Base(sidecar))]; ok {
 				sum.Sidecars[strings.ToLower(filepath.Ext(sidecar))] = part.SHA256
 			}
@@ -233,7 +234,7 @@ func (f *folder) survey(ctx context.Context, others ...string) ([]WorkingFile, e
 		return nil, err
 	}
 	files = slices.DeleteFunc(files, func(w WorkingFile) bool { // tracked sidecars aside, these are part of their Shapefile
-		return w.State == Untracked && source.IsSidecar(f.path(w.Path))
+		return w.State == Untracked && shapefile.IsSidecar(f.path(w.Path))
 	})
 	if slices.ContainsFunc(files, f.isNews) {
 		// What is remembered can be worked out again, so a read-only folder is no obstacle.
@@ -302,7 +303,7 @@ func (f *folder) guard(ctx context.Context, files map[string]string) func(map[st
 }
 
 // withSidecars lists a working file and, for a Shapefile, its other parts.
-func withSidecars(file string) []string { return append(source.Sidecars(file), file) }
+func withSidecars(file string) []string { return append(shapefile.Sidecars(file), file) }
 
 func sortedSet(names []string) []string {
 	slices.Sort(names)

@@ -11,6 +11,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/gofrs/flock"
 
 	"github.com/firn/firn/internal/disk"
@@ -21,7 +23,7 @@ type VersionedStore interface {
 	Store
 	// ReadVersion returns a whole file and a token for this content of it.
 	ReadVersion(ctx context.Context, location string) (data []byte, version string, err error)
-	// WriteIf fails with [ErrConflict] unless the file is still at that version. "" means absent.
+	// WriteIf fails with [table.ErrCommitFailed] unless the file is still at that version. "" means absent.
 	WriteIf(ctx context.Context, location string, data []byte, version string) error
 }
 
@@ -49,7 +51,7 @@ func (s localStore) WriteIf(ctx context.Context, location string, data []byte, v
 	if _, current, err := s.ReadVersion(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	} else if current != version {
-		return &fs.PathError{Op: "write", Path: location, Err: ErrConflict}
+		return &fs.PathError{Op: "write", Path: location, Err: table.ErrCommitFailed}
 	}
 	return disk.WriteFile(path, data)
 }

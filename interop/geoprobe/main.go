@@ -10,8 +10,8 @@ import (
 	"math"
 	"os"
 
+	"github.com/firn/firn/internal/format/raster"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/source"
 )
 
 type question struct {
@@ -37,7 +37,7 @@ type answer struct {
 func ask(q question) (any, error) {
 	switch {
 	case q.Raster != "":
-		return source.Raster(q.Raster)
+		return raster.Read(q.Raster)
 	case q.WKT != "":
 		return aboutGeometry(q.WKT)
 	}

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/source"
 	"github.com/firn/firn/migrate"
 	"github.com/firn/firn/project"
 )

@@ -1,0 +1,119 @@
+package format
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
+)
+
+// Open reads the schema of the file at path. The caller must Close the result.
+func Open(ctx context.Context, path string, opts source.Options) (*source.Source, error) {
+	in := &source.Input{Options: opts, Path: path}
+	s, err := openSource(ctx, in)
+	if err != nil {
+		in.Close()
+		return nil, &source.Error{Path: path, Err: err}
+	}
+	return s, nil
+}
+
+func openSource(ctx context.Context, in *source.Input) (*source.Source, error) {
+	f := formatOf(in.Path)
+	if f == nil {
+		return nil, fmt.Errorf("not a format with rows; convert it to one of %s", formatNames())
+	}
+	if in.Layer != "" && !f.layered {
+		return nil, fmt.Errorf("a %s file has no layers; leave out --layer", f.name)
+	}
+	if f.local && strings.Contains(in.Path, "://") {
+		return nil, fmt.Errorf("a %s is read only from a local folder; download it first", f.name)
+	}
+	var err error
+	if in.Data, err = in.OpenPart(in.Path); err != nil {
+		return nil, err
+	}
+	s, err := f.open(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	s.Format, s.Input = f.name, in
+	if err := checkFields(s.Schema.Fields(), "", 0); err != nil {
+		return nil, err
+	}
+	if in.CRS != "" && s.Geo != nil {
+		err = overrideCRS(s.Geo, in.CRS)
+	}
+	return s, err
+}
+
+// overrideCRS gives a new CRS to the primary column, and to those that declared the same one.
+func overrideCRS(meta *geo.Metadata, text string) error {
+	crs, err := geo.ParseCRS(text)
+	if err != nil {
+		return fmt.Errorf("--crs: %w", err)
+	}
+	declared := meta.PrimaryColumn().CRS
+	for i, column := range meta.Columns {
+		if column.Name == meta.Primary || column.CRS.Equal(declared) {
+			meta.Columns[i].CRS = crs
+		}
+	}
+	return nil
+}
+
+// checkFields refuses the names and nesting that no table can have.
+func checkFields(fields []arrow.Field, prefix string, depth int) error {
+	if depth > source.MaxNesting {
+		return fmt.Errorf("columns nest more than %d deep; flatten them", source.MaxNesting)
+	}
+	seen := make(map[string]bool, len(fields))
+	for i, field := range fields {
+		switch {
+		case field.Name == "":
+			return fmt.Errorf("column %s%d has no name; name it or remove it", prefix, i+1)
+		case seen[field.Name]:
+			return fmt.Errorf("two columns are named %q; rename one of them", prefix+field.Name)
+		}
+		seen[field.Name] = true
+		if nested, ok := field.Type.(arrow.NestedType); ok {
+			if err := checkFields(nested.Fields(), prefix+field.Name+".", depth+1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Count returns how many rows the file at path has.
+func Count(ctx context.Context, path string, opts source.Options) (int64, error) {
+	s, err := Open(ctx, path, opts)
+	if err != nil {
+		return 0, err
+	}
+	defer s.Close()
+	return s.Count(ctx)
+}
+
+// HasRows tells a local file that Open reads from an asset without rows, such as a raster or a document.
+func HasRows(path string) (bool, error) {
+	f := formatOf(path)
+	if f == nil || f.hasRows == nil {
+		return f != nil, nil
+	}
+	in := &source.Input{Path: path}
+	defer in.Close()
+	var err error
+	if in.Data, err = in.OpenPart(path); err != nil {
+		return false, &source.Error{Path: path, Err: err}
+	}
+	has, err := f.hasRows(in)
+	if err != nil {
+		return false, &source.Error{Path: path, Err: err}
+	}
+	return has, nil
+}

@@ -1,0 +1,78 @@
+package source
+
+import (
+	"bytes"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Cells builds one flat column of a batch. Unlike Arrow's builders it lets a decoder append
+// straight to data, and keeps its memory for the next batch.
+type Cells struct {
+	kind    arrow.DataType
+	width   int    // of a fixed-width value, a bool taking a byte; else 0
+	valid   []byte // a byte for each value
+	nulls   int
+	offsets []int32
+	Data    []byte
+}
+
+func NewCells(t arrow.DataType) *Cells {
+	c := &Cells{kind: t, offsets: []int32{0}}
+	if fixed, ok := t.(arrow.FixedWidthDataType); ok {
+		c.width = (fixed.BitWidth() + 7) / 8
+	}
+	return c
+}
+
+// End completes the value that was appended to data.
+func (c *Cells) End() {
+	c.valid = append(c.valid, 1)
+	if c.width == 0 {
+		c.offsets = append(c.offsets, int32(len(c.Data)))
+	}
+}
+
+func (c *Cells) Null() {
+	c.Data = append(c.Data, make([]byte, c.width)...)
+	c.End()
+	c.valid[len(c.valid)-1] = 0
+	c.nulls++
+}
+
+// bits adds a fixed-width value, given as the low bits of v.
+func (c *Cells) bits(v uint64) {
+	end := len(c.Data) + c.width
+	c.Data = LE.AppendUint64(LE.AppendUint64(c.Data, v), 0)[:end]
+	c.End()
+}
+
+// Take returns the values so far as an array that wastes no memory, and starts again.
+func (c *Cells) Take() arrow.Array {
+	buffers := []*memory.Buffer{nil}
+	if c.nulls > 0 {
+		buffers[0] = memory.NewBufferBytes(packBits(c.valid))
+	}
+	if c.width == 0 {
+		buffers = append(buffers, memory.NewBufferBytes(bytes.Clone(arrow.GetBytes(c.offsets))))
+	}
+	if c.kind.ID() == arrow.BOOL {
+		buffers = append(buffers, memory.NewBufferBytes(packBits(c.Data)))
+	} else {
+		buffers = append(buffers, memory.NewBufferBytes(bytes.Clone(c.Data)))
+	}
+	data := array.NewData(c.kind, len(c.valid), buffers, nil, c.nulls, 0)
+	c.valid, c.offsets, c.Data, c.nulls = c.valid[:0], c.offsets[:1], c.Data[:0], 0
+	return array.MakeFromData(data)
+}
+
+func packBits(flags []byte) []byte {
+	bits := make([]byte, (len(flags)+7)/8)
+	for i, flag := range flags {
+		bitutil.SetBitTo(bits, i, flag != 0)
+	}
+	return bits
+}

@@ -1,0 +1,50 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/firn/firn/internal/format/parquet/pqread"
+	"github.com/firn/firn/internal/geo"
+)
+
+// Error is a failure to read a file. An error from the caller's emit function is never one.
+type Error struct {
+	Path string
+	Err  error
+}
+
+func (e *Error) Error() string { return e.Path + ": " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// ErrDamaged marks a file that breaks the rules of its format.
+var ErrDamaged = errors.New("the file is damaged or incomplete")
+
+func Damaged(format string, args ...any) error {
+	return fmt.Errorf("%w (%w); copy or export it again", ErrDamaged, fmt.Errorf(format, args...))
+}
+
+func NotA(format string) error {
+	return fmt.Errorf("it is not a %s file, whatever its name says; check how it was downloaded, or give it the right extension", format)
+}
+
+// Refusal is about a sound file that Firn cannot take. It names the way out itself.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return r.Reason }
+
+// AsDamage blames the file for a decoding error, unless the error has another known cause.
+func AsDamage(err error) error {
+	if reason, ok := errors.AsType[pqread.UnsupportedError](err); ok {
+		return reason
+	}
+	_, refused := errors.AsType[*Refusal](err)
+	_, unsupported := errors.AsType[*geo.UnsupportedError](err)
+	_, unreadable := errors.AsType[*fs.PathError](err)
+	if err == nil || refused || unsupported || unreadable || errors.Is(err, ErrDamaged) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return Damaged("%w", err)
+}

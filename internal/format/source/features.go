@@ -1,0 +1,204 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/firn/firn/internal/geo"
+)
+
+var ErrHugeFeature = &Refusal{Reason: fmt.Sprintf("a feature is larger than %d MB; split or simplify it", MaxFeatureBytes>>20)}
+
+// FeatureLayer is a table that is stored row by row: a GeoPackage layer, a Shapefile or a FlatGeobuf file.
+// It is read twice, first to find the type that holds each attribute's values and then into batches.
+type FeatureLayer struct {
+	Attributes []Attribute
+	Geometry   string // the column's name, or empty
+	GeometryAt int    // its position
+	Crs        geo.CRS
+	Notices    []string
+	// Split sends the features as runs that can be decoded at the same time.
+	Split func(ctx context.Context, send func(FeatureRun) error) error
+}
+
+type Attribute struct {
+	Name  string
+	Types Storage
+	Loose bool // its format declares no exact type, so a wider one is no surprise
+}
+
+// FeatureRun decodes some features. For each it sets w.row, adds to w.shapes unless that is nil, and calls w.next.
+type FeatureRun func(w *FeatureSink) error
+
+// FeatureSink is where one worker's features go.
+type FeatureSink struct {
+	Row     []Datum
+	Shapes  *Cells
+	Next    func() error
+	Scratch [2][]byte // for the run to use
+}
+
+// AddGeometryColumn puts the geometry last, under a name that no attribute has.
+func (l *FeatureLayer) AddGeometryColumn() {
+	l.GeometryAt = len(l.Attributes)
+	l.Geometry = FreeName("geometry", func(name string) bool {
+		return slices.ContainsFunc(l.Attributes, func(a Attribute) bool { return a.Name == name })
+	})
+}
+
+// run decodes every feature. Each worker is set up once, and returns what to do at the end of each run.
+func (l *FeatureLayer) run(ctx context.Context, setUp func(*FeatureSink) (finish func() error)) error {
+	type worker struct {
+		FeatureSink
+		finish func() error
+	}
+	workers := sync.Pool{New: func() any {
+		w := &worker{FeatureSink: FeatureSink{Row: make([]Datum, len(l.Attributes))}}
+		w.finish = setUp(&w.FeatureSink)
+		return w
+	}}
+	split := func(send func(FeatureRun) error) error { return l.Split(ctx, send) }
+	return AsDamage(InParallel(ctx, split, func(run FeatureRun) error {
+		w := workers.Get().(*worker)
+		if err := run(&w.FeatureSink); err != nil {
+			return err
+		}
+		defer workers.Put(w)
+		return w.finish()
+	}))
+}
+
+// survey counts the features, and finds which types hold all values of each attribute.
+func (l *FeatureLayer) survey(ctx context.Context) (total int64, types []Storage, err error) {
+	for _, a := range l.Attributes {
+		types = append(types, a.Types)
+	}
+	declared := slices.Clone(types)
+	var mu sync.Mutex
+	err = l.run(ctx, func(w *FeatureSink) func() error {
+		rows, own := int64(0), slices.Clone(declared)
+		w.Next = func() error {
+			rows++
+			for i := range own {
+				own[i] = own[i].keep(&w.Row[i])
+			}
+			return nil
+		}
+		return func() error {
+			mu.Lock()
+			defer mu.Unlock()
+			total, rows = total+rows, 0
+			for i := range own {
+				types[i] &= own[i]
+			}
+			return nil
+		}
+	})
+	return total, types, err
+}
+
+func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
+	rows, types, err := l.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{Rows: rows, Notices: l.Notices}
+	var fields []arrow.Field
+	for i, a := range l.Attributes {
+		types[i] = types[i].narrowest()
+		fields = append(fields, types[i].field(a.Name))
+		if types[i] != a.Types.narrowest() && types[i] != inLocalTime && (!a.Loose || types[i] >= inString) {
+			s.Notices = append(s.Notices, fmt.Sprintf("column %q has values that are not %s, so it is stored as %s",
+				a.Name, a.Types.field("").Type.Name(), fields[i].Type.Name()))
+		}
+	}
+	if l.Geometry != "" {
+		fields = slices.Insert(fields, l.GeometryAt, storedField(l.Geometry, arrow.BinaryTypes.Binary, nil))
+		s.Geo = SingleGeometry(l.Geometry, l.Crs)
+	}
+	s.Schema = arrow.NewSchema(fields, nil)
+	s.ReadRows = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return l.run(ctx, func(w *FeatureSink) func() error { return l.batchInto(w, s.Schema, types, emit) })
+	}
+	return s, nil
+}
+
+// batchInto makes a sink collect its features, and returns the function that emits those collected so far.
+func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []Storage, emit func(arrow.RecordBatch) error) (flush func() error) {
+	var all, attributes []*Cells
+	for i, f := range schema.Fields() {
+		all = append(all, NewCells(f.Type))
+		if l.Geometry != "" && i == l.GeometryAt {
+			w.Shapes = all[i]
+		} else {
+			attributes = append(attributes, all[i])
+		}
+	}
+	flush = func() error {
+		if len(all[0].valid) == 0 {
+			return nil
+		}
+		columns := make([]arrow.Array, len(all))
+		for i, c := range all {
+			columns[i] = c.Take()
+		}
+		return emit(array.NewRecordBatch(schema, columns, -1))
+	}
+	w.Next = func() error {
+		size := 0
+		for i, c := range attributes {
+			c.add(&w.Row[i], types[i])
+			size += len(c.Data) + 4*len(c.offsets)
+		}
+		if w.Shapes != nil {
+			size += len(w.Shapes.Data)
+		}
+		if size < 3*BatchBytes/2 {
+			return nil
+		}
+		return flush()
+	}
+	return flush
+}
+
+// FirstCRS takes the first of a file's descriptions of its CRS that can be read. Empty ones are skipped.
+func (in *Input) FirstCRS(descriptions ...string) (crs geo.CRS, notices []string, err error) {
+	descriptions = slices.DeleteFunc(descriptions, func(text string) bool { return text == "" })
+	if len(descriptions) == 0 {
+		return crs, in.UndeclaredCRS(), nil
+	}
+	last := len(descriptions) - 1
+	for _, text := range descriptions[:last] {
+		if crs, err := geo.ParseCRS(text); err == nil {
+			return crs, nil, nil
+		}
+	}
+	crs, err = in.ParseCRS(descriptions[last])
+	return crs, nil, err
+}
+
+// ChooseLayer returns the position of the layer that the user named, or else of the only one.
+func (in *Input) ChooseLayer(names []string) (int, error) {
+	i := slices.Index(names, in.Layer)
+	if i < 0 {
+		i = slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, in.Layer) })
+	}
+	switch {
+	case len(names) == 0:
+		return 0, errors.New("it has no layer with rows")
+	case in.Layer == "" && len(names) == 1:
+		return 0, nil
+	case in.Layer == "":
+		return 0, fmt.Errorf("it has %d layers (%s); choose one with --layer", len(names), strings.Join(names, ", "))
+	case i < 0:
+		return 0, fmt.Errorf("it has no layer %q; give --layer one of %s", in.Layer, strings.Join(names, ", "))
+	}
+	return i, nil
+}

@@ -1,0 +1,107 @@
+package source
+
+import (
+	"errors"
+	"math"
+
+	"github.com/firn/firn/internal/geo"
+)
+
+// Positions are little-endian coordinates as Shapefile and FlatGeobuf keep them: x and y in pairs, z and m apart.
+type Positions struct {
+	Xy, Z, M   []byte
+	Dimensions geo.Type // geo.Z, geo.M, both or neither
+}
+
+func (p *Positions) Len() int { return len(p.Xy) / 16 }
+
+func (p *Positions) At(i int) (x, y float64) {
+	return ReadFloat64(p.Xy[16*i:]), ReadFloat64(p.Xy[16*i+8:])
+}
+
+// Span is the positions from start up to end.
+type Span struct{ Start, End int }
+
+// AppendHeader starts a geometry, with the number of its parts or rings.
+func (p *Positions) AppendHeader(dst []byte, kind geo.Type, count int) []byte {
+	return LE.AppendUint32(geo.AppendHeader(dst, kind+p.Dimensions), uint32(count))
+}
+
+func (p *Positions) appendCoordinates(dst []byte, s Span) []byte {
+	if p.Dimensions == 0 {
+		return append(dst, p.Xy[16*s.Start:16*s.End]...)
+	}
+	for i := s.Start; i < s.End; i++ {
+		dst = append(dst, p.Xy[16*i:][:16]...)
+		if p.Dimensions.HasZ() {
+			dst = append(dst, p.Z[8*i:][:8]...)
+		}
+		if p.Dimensions.HasM() {
+			dst = append(dst, p.M[8*i:][:8]...)
+		}
+	}
+	return dst
+}
+
+// AppendPoint appends the point at i, or an empty one if there are no positions.
+func (p *Positions) AppendPoint(dst []byte, i int) []byte {
+	dst = geo.AppendHeader(dst, geo.Point+p.Dimensions)
+	if p.Len() > 0 {
+		return p.appendCoordinates(dst, Span{i, i + 1})
+	}
+	for _, present := range []bool{true, true, p.Dimensions.HasZ(), p.Dimensions.HasM()} {
+		if present {
+			dst = AppendFloat64(dst, math.NaN())
+		}
+	}
+	return dst
+}
+
+func (p *Positions) AppendMultiPoint(dst []byte) []byte {
+	dst = p.AppendHeader(dst, geo.MultiPoint, p.Len())
+	for i := range p.Len() {
+		dst = p.AppendPoint(dst, i)
+	}
+	return dst
+}
+
+func (p *Positions) AppendLine(dst []byte, s Span) []byte {
+	return p.appendCoordinates(p.AppendHeader(dst, geo.LineString, s.End-s.Start), s)
+}
+
+func (p *Positions) AppendMultiLine(dst []byte, lines []Span) []byte {
+	dst = p.AppendHeader(dst, geo.MultiLineString, len(lines))
+	for _, line := range lines {
+		dst = p.AppendLine(dst, line)
+	}
+	return dst
+}
+
+func (p *Positions) AppendPolygon(dst []byte, rings []Span) []byte {
+	dst = p.AppendHeader(dst, geo.Polygon, len(rings))
+	for _, ring := range rings {
+		dst = p.appendCoordinates(LE.AppendUint32(dst, uint32(ring.End-ring.Start)), ring)
+	}
+	return dst
+}
+
+// Cut appends the spans between the given boundaries, which are 32-bit indexes, and reports whether those are in order.
+func (p *Positions) Cut(spans []Span, boundaries []byte) ([]Span, bool) {
+	start := 0
+	for ; len(boundaries) >= 4; boundaries = boundaries[4:] {
+		end := int(LE.Uint32(boundaries))
+		if end < start || end > p.Len() {
+			return nil, false
+		}
+		if end > start {
+			spans = append(spans, Span{start, end})
+		}
+		start = end
+	}
+	if start < p.Len() {
+		spans = append(spans, Span{start, p.Len()})
+	}
+	return spans, true
+}
+
+var ErrShape = errors.New("a geometry's parts do not match its coordinates")
