@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/percolumn"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 const columnMetricsPrefix = "write.metadata.metrics.column."
@@ -105,10 +105,10 @@ func (c RemoveProperty) apply(d *draft) (Change, error) {
 // applyWithProperties applies a change to a column, and takes the column's properties along.
 func (d *draft) applyWithProperties(c Change) (Change, error) {
 	for key := range d.properties {
-		if _, ok := percolumn.Column(key); ok {
+		if _, ok := properties.ColumnOf(key); ok {
 			before := d.visibleSchema()
 			done, err := c.apply(d)
-			d.properties = percolumn.Follow(d.properties, before, d.visibleSchema())
+			d.properties = properties.FollowColumns(d.properties, before, d.visibleSchema())
 			return done, err
 		}
 	}

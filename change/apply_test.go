@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/testkit/tabletest"
 )
 
@@ -51,7 +51,7 @@ func TestApplyRefusesWhatWouldBreakATable(t *testing.T) {
 		{sortBy("s"), "not of a primitive type"},
 		{change.RestoreColumn{Path: path("z"), Field: iceberg.NestedField{ID: 1, Type: typeOf("long")}}, "in use by column id"},
 		{change.RestoreColumn{Path: path("z"), Field: iceberg.NestedField{ID: 99, Type: typeOf("long")}}, "never had"},
-		{change.SetProperty{Key: retired.Key, Value: "1"}, "Firn's own"},
+		{change.SetProperty{Key: properties.RetiredKey, Value: "1"}, "Firn's own"},
 		{change.SetProperty{Key: "format-version", Value: "3"}, "reserved"},
 		{change.SetProperty{Key: "write.target-file-size-bytes", Value: "128MB"}, "whole number"},
 		{change.SetProperty{Key: "write.metadata.metrics.default", Value: "all"}, "must be one of"},
@@ -75,7 +75,7 @@ func TestFieldIDsAreNeverReused(t *testing.T) {
 func TestFormerPartitionSourceIsRetired(t *testing.T) {
 	start := shapeOf("id: long, ts: timestamp not null, region: string", partitionBy("ts", "day", ""), partitionBy("region", "identity", ""))
 	table := after(start, unpartition("ts_day"), unpartition("region"), drop("ts"), drop("region"))
-	if got := retired.IDs(table.Properties); !slices.Equal(got, []int{2, 3}) || columnsOf(table) != "id: long, ts: timestamp, region: string" {
+	if got := properties.Retired(table.Properties); !slices.Equal(got, []int{2, 3}) || columnsOf(table) != "id: long, ts: timestamp, region: string" {
 		t.Fatalf("retired %v in %s", got, columnsOf(table))
 	}
 	wantChanges(t, must(change.DiffSchema(table, listing(true, "id: long"), change.Options{})).Changes)

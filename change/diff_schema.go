@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // Options adjust how columns are compared.
@@ -96,7 +96,7 @@ type matching struct {
 type pair struct{ have, want *node }
 
 func match(current Shape, w *wish, opts Options) (*matching, error) {
-	m := &matching{table: current.draft(), wish: w, hidden: setOf(opts.Hidden, retired.IDs(current.Properties))}
+	m := &matching{table: current.draft(), wish: w, hidden: setOf(opts.Hidden, properties.Retired(current.Properties))}
 	if w.byID && len(opts.RenameHints) > 0 {
 		return nil, errors.New("rename hints do not apply to an Iceberg schema, whose field ids show what was renamed")
 	}

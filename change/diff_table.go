@@ -10,7 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/percolumn"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // DiffSpec compares two partition specs over one schema. It matches fields by name, whatever their order, and gives
@@ -137,7 +137,7 @@ func DiffTable(current Shape, target *Contract, opts Options) (*Diff, error) {
 	if err != nil {
 		return nil, err
 	}
-	properties := percolumn.Follow(current.Properties, l.before.visibleSchema(), m.table.visibleSchema())
+	properties := properties.FollowColumns(current.Properties, l.before.visibleSchema(), m.table.visibleSchema())
 	diff.Changes = current.Vet(slices.Concat(
 		removed, diff.Changes[:m.release], l.identifiers(), l.sortOrder(), diff.Changes[m.release:], added,
 		DiffProperties(properties, target.merged(properties))))

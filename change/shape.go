@@ -8,7 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // A Shape is everything about a table but its rows. Treat it as immutable. The zero Shape is a table that does not
@@ -161,7 +161,7 @@ func (s Shape) draft() *draft {
 	d := &draft{
 		base:            s,
 		root:            &node{kind: structKind},
-		retired:         setOf(retired.IDs(s.Properties)),
+		retired:         setOf(properties.Retired(s.Properties)),
 		partitions:      partitionFieldsOf(s.Spec),
 		properties:      iceberg.Properties{},
 		lastColumnID:    s.LastColumnID,
@@ -224,9 +224,9 @@ func (d *draft) shape() (Shape, error) {
 	}
 
 	s.Properties = d.properties
-	delete(s.Properties, retired.Key)
+	delete(s.Properties, properties.RetiredKey)
 	if len(d.retired) > 0 {
-		s.Properties[retired.Key] = retired.Format(slices.Sorted(maps.Keys(d.retired)))
+		s.Properties[properties.RetiredKey] = properties.FormatRetired(slices.Sorted(maps.Keys(d.retired)))
 	}
 	return s, nil
 }

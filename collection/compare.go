@@ -15,7 +15,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk/spool"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
@@ -48,8 +48,8 @@ type Diff struct {
 	Rows   RowCounts      `json:"rows"`
 	Assets AssetChanges   `json:"assets"`
 	// Stats covers both sides. Files that they share are not read.
-	Stats   lake.ScanStats `json:"stats"`
-	Notices []string       `json:"-"`
+	Stats   scan.Stats `json:"stats"`
+	Notices []string   `json:"-"`
 
 	opts    DiffOptions
 	sides   [2]*rowSet
@@ -258,12 +258,12 @@ func (d *Diff) skipSharedFiles() {
 		return
 	}
 	seen := map[string]int{}
-	for _, scan := range []*lake.Scan{before, after} {
+	for _, scan := range []*scan.Scan{before, after} {
 		for _, entry := range scan.Files {
 			seen[scan.Identity(entry)]++
 		}
 	}
-	for _, scan := range []*lake.Scan{before, after} {
+	for _, scan := range []*scan.Scan{before, after} {
 		scan.Files = slices.DeleteFunc(scan.Files, func(entry iceberg.ManifestEntry) bool { return seen[scan.Identity(entry)] == 2 })
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
@@ -47,7 +47,7 @@ func (d *Diff) findTwins(ctx context.Context) (*twins, error) {
 		}
 	}
 	number := 0
-	err = after.RowGroups(ctx, func(group *lake.RowGroup) error {
+	err = after.RowGroups(ctx, func(group *scan.RowGroup) error {
 		t.candidates[t.markOf(group, rowdiff.After)] = part{number: number, group: group}
 		if number++; number == maxTwins {
 			return errEnoughRows
@@ -60,7 +60,7 @@ func (d *Diff) findTwins(ctx context.Context) (*twins, error) {
 	return t, err
 }
 
-func (t *twins) markOf(group *lake.RowGroup, side rowdiff.Side) twinMark {
+func (t *twins) markOf(group *scan.RowGroup, side rowdiff.Side) twinMark {
 	return twinMark{group.Rows(), group.Ranges(t.pairs[0].fields[side])}
 }
 

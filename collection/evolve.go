@@ -10,7 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/suggest"
 )
 
@@ -247,7 +247,7 @@ func describeChanges(changes []change.Change) []SchemaChange {
 func (e *evolution) updateRecord() {
 	e.root.adopt(e.shape.Schema.Fields())
 	r := e.record
-	r.Owned, r.Geometry, r.SourceTypes, r.Retired = nil, nil, map[int]string{}, retired.IDs(e.shape.Properties)
+	r.Owned, r.Geometry, r.SourceTypes, r.Retired = nil, nil, map[int]string{}, properties.Retired(e.shape.Properties)
 	kept := map[int]bool{}
 	e.root.walk(func(c *column) {
 		if kept[c.ID] = true; c.isNew || e.owned[c.ID] {

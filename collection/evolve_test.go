@@ -10,7 +10,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 func (s *shelf) outcome(p *collection.Published, number string, differences ...string) {

@@ -12,7 +12,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/layout"
 )
 
@@ -39,7 +40,7 @@ func (x *existing) list(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	x.kept, x.deletes, err = lake.Files(ctx, store, snapshot)
+	x.kept, x.deletes, err = scan.Files(ctx, store, snapshot)
 	x.listed = true
 	return err
 }
@@ -49,7 +50,7 @@ func (x *existing) scan(ctx context.Context, files []iceberg.ManifestEntry, sche
 	if err != nil {
 		return err
 	}
-	scan := lake.ScanFiles(ctx, store, x.txn.Base(), files, x.deletes)
+	scan := scan.OfFiles(ctx, store, x.txn.Base(), files, x.deletes)
 	defer scan.Close()
 	return scan.Read(ctx, schema, emit)
 }
@@ -199,7 +200,7 @@ func countRows(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot) 
 	if deletes, _ := lake.SummaryCount(snapshot, "total-delete-files"); known && deletes == 0 {
 		return total, nil
 	}
-	scan, err := lake.NewScan(ctx, tbl, snapshot)
+	scan, err := scan.New(ctx, tbl, snapshot)
 	if err != nil {
 		return 0, err
 	}

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // Format is a kind of file that rows can be written as.
@@ -170,15 +170,15 @@ func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error 
 		return err
 	}
 	asset := v.Assets[key]
-	var store lake.Store
+	var store storage.Store
 	var location string
 	switch {
 	case v.Table == nil:
-		location = lake.LocalLocation(v.workingPath(key))
-		store, err = lake.OpenStore(ctx, nil, location)
+		location = storage.LocalLocation(v.workingPath(key))
+		store, err = storage.Open(ctx, nil, location)
 	case asset.Stored != "":
-		location = lake.Join(v.Table.Location(), asset.Stored)
-		store, err = lake.StoreOf(ctx, v.Table)
+		location = storage.Join(v.Table.Location(), asset.Stored)
+		store, err = storage.OfTable(ctx, v.Table)
 	default:
 		err = fmt.Errorf("%w: version %s did not keep the bytes of %s", ErrUnsupported, v.Version.Number, key)
 	}

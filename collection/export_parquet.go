@@ -20,7 +20,7 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 // parquetWriter writes GeoParquet. Where it gets a whole row group, it copies the stored columns
@@ -174,7 +174,7 @@ func finalColumns(batch arrow.RecordBatch, covering *arrow.Field, boxes arrow.Ar
 	return array.NewRecordBatch(schema, append(slices.Clip(batch.Columns()), boxes), batch.NumRows()), nil
 }
 
-func (w *parquetWriter) prepareCopy(ctx context.Context, group *lake.RowGroup) (step, error) {
+func (w *parquetWriter) prepareCopy(ctx context.Context, group *scan.RowGroup) (step, error) {
 	copied, err := group.Encoded(w.stored)
 	if err != nil || !slices.ContainsFunc(copied, func(c *pq.Column) bool { return c != nil }) {
 		return nil, err
@@ -209,7 +209,7 @@ func (w *parquetWriter) prepareCopy(ctx context.Context, group *lake.RowGroup) (
 }
 
 // encodeSome reads and measures some columns of a row group, and encodes some of those and the covering.
-func (w *parquetWriter) encodeSome(ctx context.Context, group *lake.RowGroup, decode, encode []arrow.Field) ([]*pq.Column, error) {
+func (w *parquetWriter) encodeSome(ctx context.Context, group *scan.RowGroup, decode, encode []arrow.Field) ([]*pq.Column, error) {
 	var batches []arrow.RecordBatch
 	err := group.Read(ctx, arrow.NewSchema(decode, nil), func(batch arrow.RecordBatch) error {
 		boxes, err := w.measure(batch)

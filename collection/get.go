@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // Get returns the backend of this name for the catalog in a folder. Close it when done.
@@ -47,7 +48,7 @@ func CatalogSettings(root string) (lake.Settings, error) {
 	}
 	if lake.CatalogType(settings.Properties()) == "sql" {
 		settings.Default("uri", "sqlite:///"+filepath.ToSlash(filepath.Join(own, "iceberg.db")))
-		settings.Default("warehouse", lake.LocalLocation(filepath.Join(own, "warehouse")))
+		settings.Default("warehouse", storage.LocalLocation(filepath.Join(own, "warehouse")))
 	}
 	return settings, nil
 }

@@ -9,10 +9,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/layout"
-	"github.com/firn/firn/internal/percolumn"
-	"github.com/firn/firn/internal/retired"
 )
 
 const (
@@ -139,7 +138,7 @@ func (e *evolution) derive(id int, name string, t iceberg.Type) (int, error) {
 	if _, err := e.change(add); err != nil {
 		return 0, err
 	}
-	e.record.Retired = retired.IDs(e.shape.Properties)
+	e.record.Retired = properties.Retired(e.shape.Properties)
 	field, _ := e.shape.Schema.FindFieldByName(name)
 	return field.ID, nil
 }
@@ -189,11 +188,11 @@ func setProperties(txn *lake.Txn, props map[string]string, derived layout.Derive
 		props[table.MetricsModeColumnConfPrefix+"."+name] = "full"
 	}
 	var stale []string
-	if _, kept := props[retired.Key]; !kept {
-		stale = append(stale, retired.Key)
+	if _, kept := props[properties.RetiredKey]; !kept {
+		stale = append(stale, properties.RetiredKey)
 	}
 	for key := range txn.Metadata().Properties() {
-		name, perColumn := percolumn.Column(key)
+		name, perColumn := properties.ColumnOf(key)
 		_, kept := props[key]
 		_, exists := txn.Metadata().CurrentSchema().FindFieldByName(name)
 		if perColumn && (!kept || !exists) {

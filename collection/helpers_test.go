@@ -17,7 +17,8 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 // shelf is a SQLite catalog in a temporary folder, with one collection, "roads".
@@ -147,7 +148,7 @@ func (s *shelf) values(version, name string) []string {
 			s.Fatalf("no column %s", name)
 		}
 	}
-	scan, err := lake.NewScan(s.Context(), view.Table, view.Snapshot)
+	scan, err := scan.New(s.Context(), view.Table, view.Snapshot)
 	s.ok(err)
 	defer scan.Close()
 	var values []string

@@ -12,7 +12,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // Namespace holds the tables of collections. It is also the name of a project's catalog.
@@ -189,7 +190,7 @@ func (b *Iceberg) Open(ctx context.Context, id, version string) (view *View, err
 		} else if current == nil {
 			return fmt.Errorf("%w: %s", ErrNoCollection, id)
 		}
-		store, err := lake.StoreOf(ctx, tbl)
+		store, err := storage.OfTable(ctx, tbl)
 		if err != nil {
 			return err
 		}

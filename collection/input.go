@@ -20,7 +20,7 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
 )
 
@@ -41,9 +41,9 @@ type input struct {
 	raster *geo.Column
 }
 
-type opener func(path string) (lake.File, error)
+type opener func(path string) (storage.File, error)
 
-func openLocal(path string) (lake.File, error) { return os.Open(path) }
+func openLocal(path string) (storage.File, error) { return os.Open(path) }
 
 func isRemote(path string) bool { return strings.Contains(path, "://") }
 
@@ -53,11 +53,11 @@ func newInput(ctx context.Context, file File, storeProperties map[string]string)
 		if strings.EqualFold(path.Ext(file.Path), ".shp") {
 			return nil, fmt.Errorf("%s: zip a Shapefile to read it from an object store", file.Path)
 		}
-		store, err := lake.OpenStore(ctx, storeProperties, file.Path)
+		store, err := storage.Open(ctx, storeProperties, file.Path)
 		if err != nil {
 			return nil, err
 		}
-		in.openFile = func(location string) (lake.File, error) { return store.Open(ctx, location) }
+		in.openFile = func(location string) (storage.File, error) { return store.Open(ctx, location) }
 	}
 	if in.info, err = in.stat(); err != nil {
 		return nil, err
@@ -183,7 +183,7 @@ func (in *input) readInto(ctx context.Context, sorter *layout.Sorter, names map[
 }
 
 // keepBytes copies an asset without rows into the table's own folder.
-func (in *input) keepBytes(ctx context.Context, store lake.Store, location string) error {
+func (in *input) keepBytes(ctx context.Context, store storage.Store, location string) error {
 	w, err := store.Create(ctx, location)
 	if err != nil {
 		return err

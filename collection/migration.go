@@ -7,8 +7,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/versioned"
 )
 
@@ -74,7 +74,7 @@ func (t *migrating) Migrate(ctx context.Context, txn *lake.Txn, m versioned.Migr
 	meta, next := txn.Metadata(), t.record.clone()
 	next.Portolan = t.record.fromPortolan
 	next.Migrations = slices.DeleteFunc(next.Migrations, func(name string) bool { return name == m.Name })
-	next.Retired = retired.IDs(meta.Properties())
+	next.Retired = properties.Retired(meta.Properties())
 	touched := next.follow(columnsByID(t.schema, t.record.hidden()), columnsByID(meta.CurrentSchema(), next.hidden()), m)
 	if m.Undo {
 		before, err := recordBefore(ctx, txn, m.Name)

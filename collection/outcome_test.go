@@ -8,7 +8,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // garbling makes the first commit, and then answers something else.

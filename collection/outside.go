@@ -12,7 +12,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 // outsideRows stands where an asset's key would, for the rows of other engines.
@@ -86,7 +86,7 @@ func (r *record) outsideFields(ctx context.Context, tbl *table.Table) (found []i
 	if len(open) == 0 {
 		return nil, nil
 	}
-	scan, err := lake.NewScan(ctx, tbl, tbl.CurrentSnapshot())
+	scan, err := scan.New(ctx, tbl, tbl.CurrentSnapshot())
 	if err != nil {
 		return nil, err
 	}

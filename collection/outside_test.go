@@ -9,7 +9,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // disown has another engine write all the rows again, without their asset.

@@ -18,7 +18,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // summaryAssetBytes limits the asset list in a summary, which every later commit writes again.

@@ -10,7 +10,8 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/fault"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // withVersions makes 1.0.0 to 1.<n-1>.0, where 1.i.0 holds the one row i.
@@ -81,7 +82,7 @@ func TestPruneDeletesNothingWithoutGC(t *testing.T) {
 
 func TestPruneTellsLitterFromARunningAdd(t *testing.T) {
 	s := withVersions(t, 1)
-	folder, _ := lake.LocalPath(s.open("").Table.Location())
+	folder, _ := storage.LocalPath(s.open("").Table.Location())
 	plant := func(name string, age time.Duration) string {
 		path := filepath.Join(folder, name)
 		s.ok(errors.Join(os.WriteFile(path, []byte("x"), 0o666), os.Chtimes(path, time.Now(), time.Now().Add(-age))))

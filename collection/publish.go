@@ -14,7 +14,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/layout"
 )
 

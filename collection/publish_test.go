@@ -17,7 +17,9 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 func TestTheTableHoldsExactlyTheRowsOfItsAssets(t *testing.T) {
@@ -130,7 +132,7 @@ func TestGrowingPastTheThresholdLaysTheTableOutAgain(t *testing.T) {
 // commitOutside rewrites the table as one file, as another engine's compaction would, with a row of its own.
 func (s *shelf) commitOutside(edit func(arrow.RecordBatch) arrow.RecordBatch) {
 	ctx, txn := s.Context(), s.begin()
-	scan, err := lake.NewScan(ctx, txn.Table(), txn.Metadata().CurrentSnapshot())
+	scan, err := scan.New(ctx, txn.Table(), txn.Metadata().CurrentSnapshot())
 	s.ok(err)
 	defer scan.Close()
 	w, err := txn.NewDataWriter(ctx)
@@ -171,7 +173,7 @@ func TestAssetsWithoutRowsAreKeptByteForByte(t *testing.T) {
 	s.add(s.text("notes.md", "# one"))
 	s.add(s.text("notes.md", "# two"), s.points("a.csv", 1, 1, 1))
 	view := s.open("1.0.0")
-	path, _ := lake.LocalPath(lake.Join(view.Table.Location(), view.Assets["notes.md"].Stored))
+	path, _ := storage.LocalPath(storage.Join(view.Table.Location(), view.Assets["notes.md"].Stored))
 	content, err := os.ReadFile(path)
 	s.ok(err)
 	s.equal("bytes", string(content), "# one")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/rows/where"
 	"github.com/firn/firn/internal/suggest"
 )
@@ -155,7 +155,7 @@ func (s *Selection) Geo() *GeoMetadata { return geoOf(s.rows.view.Geo, s.fields)
 func (s *Selection) Notices() []string { return s.rows.notices }
 
 // Stats says how much has been read, and so how much statistics ruled out.
-func (s *Selection) Stats() lake.ScanStats { return s.rows.stats() }
+func (s *Selection) Stats() scan.Stats { return s.rows.stats() }
 
 // Count returns the number of rows, reading only the columns that the filters need.
 func (s *Selection) Count(ctx context.Context) (int64, error) {
@@ -195,7 +195,7 @@ type sink interface {
 
 // A copyingSink can also take a whole row group without decoding it. It returns no step if it cannot.
 type copyingSink interface {
-	prepareCopy(ctx context.Context, group *lake.RowGroup) (step, error)
+	prepareCopy(ctx context.Context, group *scan.RowGroup) (step, error)
 }
 
 type batchSink func(arrow.RecordBatch) error

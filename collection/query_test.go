@@ -22,7 +22,9 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/testkit/geotest"
 )
 
@@ -220,7 +222,7 @@ func TestAnAssetWithoutRowsComesBackByteForByte(t *testing.T) {
 	s.ok(view.CopyAsset(t.Context(), &out, "notes.txt"))
 	s.equal("bytes", out.String(), "first\x00")
 
-	stored, _ := lake.LocalPath(lake.Join(view.Table.Location(), view.Assets["notes.txt"].Stored))
+	stored, _ := storage.LocalPath(storage.Join(view.Table.Location(), view.Assets["notes.txt"].Stored))
 	s.ok(os.WriteFile(stored, []byte("frost\x00"), 0o666))
 	s.fails(view.CopyAsset(t.Context(), &out, "notes.txt"), "checksum")
 }
@@ -228,10 +230,10 @@ func TestAnAssetWithoutRowsComesBackByteForByte(t *testing.T) {
 func TestADamagedPageIsNotCopiedIntoAnExport(t *testing.T) {
 	s := newShelf(t)
 	view := s.add(s.text("a.csv", "name\nLisbon\nMadrid\nOslo\n")).View
-	scan, err := lake.NewScan(t.Context(), view.Table, view.Table.CurrentSnapshot())
+	scan, err := scan.New(t.Context(), view.Table, view.Table.CurrentSnapshot())
 	s.ok(err)
 	defer scan.Close()
-	path, _ := lake.LocalPath(scan.Files[0].DataFile().FilePath())
+	path, _ := storage.LocalPath(scan.Files[0].DataFile().FilePath())
 	data, err := os.ReadFile(path)
 	s.ok(err)
 	s.ok(os.WriteFile(path, bytes.Replace(data, []byte("Madrid"), []byte("Madred"), 1), 0o666))

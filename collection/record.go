@@ -18,9 +18,10 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
-	"github.com/firn/firn/internal/retired"
 )
 
 const (
@@ -98,7 +99,7 @@ func cloneMap[K comparable, V any](m map[K]V) map[K]V {
 
 // catchUp allows for what other engines have done to the table since the record's version.
 func (r *record) catchUp(meta table.Metadata, versioned *table.Snapshot) {
-	r.Retired = retired.IDs(meta.Properties())
+	r.Retired = properties.Retired(meta.Properties())
 	r.Foreign = r.Foreign || rowsChangedSince(meta, versioned)
 	schema := meta.CurrentSchema()
 	if versioned != nil {
@@ -149,7 +150,7 @@ func (r *record) view(id string, stored *iceberg.Schema) *View {
 }
 
 // readRecord returns the record of a version's snapshot.
-func readRecord(ctx context.Context, store lake.Store, meta table.Metadata, snapshot *table.Snapshot) (*record, error) {
+func readRecord(ctx context.Context, store storage.Store, meta table.Metadata, snapshot *table.Snapshot) (*record, error) {
 	if summaryOf(snapshot)[recordKey] == "" {
 		return portolanRecord(meta, snapshot)
 	}
@@ -170,7 +171,7 @@ func readRecord(ctx context.Context, store lake.Store, meta table.Metadata, snap
 }
 
 // readStoredRecord returns a record as its file has it.
-func readStoredRecord(ctx context.Context, store lake.Store, meta table.Metadata, snapshot *table.Snapshot) (*record, error) {
+func readStoredRecord(ctx context.Context, store storage.Store, meta table.Metadata, snapshot *table.Snapshot) (*record, error) {
 	var r record
 	err := readJSON(ctx, store, meta, summaryOf(snapshot)[recordKey], &r)
 	if r.Format > recordFormat {
@@ -237,7 +238,7 @@ func writeJSON(ctx context.Context, txn *lake.Txn, name string, value any) error
 	if err != nil {
 		return err
 	}
-	return txn.WriteFile(ctx, lake.Join(txn.Metadata().Location(), name), data)
+	return txn.WriteFile(ctx, storage.Join(txn.Metadata().Location(), name), data)
 }
 
 // locationOf is where a name's content is, which for one that holds it is the table itself.
@@ -245,16 +246,16 @@ func locationOf(meta table.Metadata, name string) string {
 	if strings.HasPrefix(name, inlinePrefix) {
 		return meta.Location()
 	}
-	return lake.Join(meta.Location(), name)
+	return storage.Join(meta.Location(), name)
 }
 
-func readJSON(ctx context.Context, store lake.Store, meta table.Metadata, name string, value any) (err error) {
+func readJSON(ctx context.Context, store storage.Store, meta table.Metadata, name string, value any) (err error) {
 	var data []byte
 	location := locationOf(meta, name)
 	if encoded, inline := strings.CutPrefix(name, inlinePrefix); inline {
 		data, err = base64.StdEncoding.DecodeString(encoded)
 	} else {
-		data, err = lake.ReadFile(ctx, store, location)
+		data, err = storage.ReadFile(ctx, store, location)
 	}
 	if err != nil {
 		return err

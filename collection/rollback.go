@@ -11,9 +11,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/percolumn"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // Rollback restores the version's schema, partitioning and sort order in the same commit.
@@ -104,11 +103,11 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *record) error {
 			return err
 		}
 	}
-	props := percolumn.Follow(meta.Properties(), meta.CurrentSchema(), schema)
+	props := properties.FollowColumns(meta.Properties(), meta.CurrentSchema(), schema)
 	maps.Copy(props, mirror(numberOf(target), then))
-	delete(props, retired.Key)
+	delete(props, properties.RetiredKey)
 	if len(hidden) > 0 {
-		props[retired.Key] = retired.Format(hidden)
+		props[properties.RetiredKey] = properties.FormatRetired(hidden)
 	}
 	return setProperties(txn, props, then.Derived)
 }

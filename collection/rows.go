@@ -18,7 +18,8 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk/spool"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/parallel"
 	"github.com/firn/firn/internal/rows/where"
 )
@@ -29,7 +30,7 @@ type rowSet struct {
 	filters []filter
 	notices []string
 
-	scan *lake.Scan
+	scan *scan.Scan
 
 	inputs []*input
 	files  []*binding
@@ -41,7 +42,7 @@ type rowSet struct {
 type part struct {
 	// number is the part's place among those of its set.
 	number int
-	group  *lake.RowGroup
+	group  *scan.RowGroup
 	batch  arrow.RecordBatch
 }
 
@@ -112,19 +113,19 @@ type listing struct {
 	data, deletes []iceberg.ManifestEntry
 }
 
-func (l *listing) scan(ctx context.Context, v *View) (*lake.Scan, error) {
-	store, err := lake.StoreOf(ctx, v.Table)
+func (l *listing) scan(ctx context.Context, v *View) (*scan.Scan, error) {
+	store, err := storage.OfTable(ctx, v.Table)
 	if err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.data == nil {
-		if l.data, l.deletes, err = lake.Files(ctx, store, v.Snapshot); err != nil {
+		if l.data, l.deletes, err = scan.Files(ctx, store, v.Snapshot); err != nil {
 			return nil, err
 		}
 	}
-	return lake.ScanFiles(ctx, store, v.Table.Metadata(), slices.Clone(l.data), l.deletes), nil
+	return scan.OfFiles(ctx, store, v.Table.Metadata(), slices.Clone(l.data), l.deletes), nil
 }
 
 // narrowedTo leaves out the columns that only other assets brought.
@@ -244,7 +245,7 @@ func (r *rowSet) close() {
 
 func (r *rowSet) fields() []arrow.Field { return r.view.arrowSchema().Fields() }
 
-func (r *rowSet) stats() (stats lake.ScanStats) {
+func (r *rowSet) stats() (stats scan.Stats) {
 	if r.scan != nil {
 		return r.scan.Stats()
 	}
@@ -292,7 +293,7 @@ func (r *rowSet) stream(ctx context.Context, progress func(string, int64, int64)
 
 func (r *rowSet) parts(ctx context.Context, visit func(part) error) error {
 	if r.scan != nil {
-		return r.scan.RowGroups(ctx, func(group *lake.RowGroup) error { return visit(part{group: group}) })
+		return r.scan.RowGroups(ctx, func(group *scan.RowGroup) error { return visit(part{group: group}) })
 	}
 	each := func(batch arrow.RecordBatch) error { return visit(part{batch: batch}) }
 	if r.replay != nil {

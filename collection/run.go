@@ -14,7 +14,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 const (
@@ -33,7 +34,7 @@ type run struct {
 	parents []string // folders above the table's that the run had to make, deepest first
 	tag     string
 	started time.Time
-	store   lake.Store
+	store   storage.Store
 	folder  string // the table's, if local
 	lock    *flock.Flock
 
@@ -58,7 +59,7 @@ func (r *run) start(ctx context.Context, txn *lake.Txn) (err error) {
 		return err
 	}
 	r.started = time.Now()
-	folder, local := lake.LocalPath(txn.Metadata().Location())
+	folder, local := storage.LocalPath(txn.Metadata().Location())
 	if !local {
 		return nil
 	}
@@ -125,7 +126,7 @@ func (r *run) removeEmptyFolders() {
 
 // isDead reports whether the run that left a lock file has ended without removing it.
 func isDead(lockLocation string) bool {
-	name, local := lake.LocalPath(lockLocation)
+	name, local := storage.LocalPath(lockLocation)
 	if !local {
 		return false
 	}

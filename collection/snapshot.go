@@ -11,8 +11,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/versioned"
 )
 
@@ -26,7 +26,7 @@ func breaks(c change.Change) bool {
 // its record and its tag. Of the version it uses the number, message, changes and breaking flag.
 func stageVersion(ctx context.Context, txn *lake.Txn, next *record, version Version, files lake.SnapshotChange) (Version, error) {
 	meta := txn.Metadata()
-	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), retired.IDs(meta.Properties())
+	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), properties.Retired(meta.Properties())
 	given := files.Summary
 	files.Summary = portolanSummary(version, next.view("", meta.CurrentSchema()))
 	maps.Copy(files.Summary, given)

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // sent passes a value through JSON, as it goes between machines.
@@ -77,7 +77,7 @@ func TestAPlanThatNoLongerFitsCommitsNothing(t *testing.T) {
 	_, err = s.commit(plan, stage)
 	s.fails(err, "another plan")
 	stage = s.stage(plan)
-	path, _ := lake.LocalPath(stage.Assets["a.csv"].Files[0].Location)
+	path, _ := storage.LocalPath(stage.Assets["a.csv"].Files[0].Location)
 	s.ok(os.Remove(path))
 	_, err = s.commit(plan, stage)
 	s.fails(err, "a.csv", "stage it again")

@@ -15,7 +15,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // prunesFolder holds a list of the files that each running prune will delete. If it dies after
@@ -25,10 +26,10 @@ const prunesFolder = ownFolder + "/prunes"
 // sweep finds and deletes the files of a table that nothing uses. Names are relative to the
 // table's location, so nothing outside it can be deleted.
 type sweep struct {
-	store    lake.Store
+	store    storage.Store
 	location string
 	uses     *fileUses
-	listed   map[string]lake.Object
+	listed   map[string]storage.Object
 	// deadRuns holds the tags of runs that died, and liveRuns of those that may not have.
 	deadRuns, liveRuns []string
 	lists              []string
@@ -39,16 +40,16 @@ type sweep struct {
 }
 
 func newSweep(ctx context.Context, tbl *table.Table, limits lake.CatalogLimits) (*sweep, error) {
-	store, err := lake.StoreOf(ctx, tbl)
+	store, err := storage.OfTable(ctx, tbl)
 	if err != nil {
 		return nil, err
 	}
-	s := &sweep{store: store, location: tbl.Location(), uses: newFileUses(store), listed: map[string]lake.Object{}}
+	s := &sweep{store: store, location: tbl.Location(), uses: newFileUses(store), listed: map[string]storage.Object{}}
 	if limits.NoDelete { // S3 Tables does not even allow the listing
 		return s, nil
 	}
-	err = store.Walk(ctx, s.location, func(object lake.Object) error {
-		if name, inside := lake.Within(s.location, object.Location); inside {
+	err = store.Walk(ctx, s.location, func(object storage.Object) error {
+		if name, inside := storage.Within(s.location, object.Location); inside {
 			s.listed[name] = object
 		}
 		return nil
@@ -124,7 +125,7 @@ func (s *sweep) otherTable(ctx context.Context, meta table.Metadata, used map[st
 		var other struct {
 			UUID string `json:"table-uuid"`
 		}
-		data, err := lake.ReadFile(ctx, s.store, object.Location)
+		data, err := storage.ReadFile(ctx, s.store, object.Location)
 		if err == nil && json.Unmarshal(data, &other) == nil && other.UUID != "" && other.UUID != meta.TableUUID().String() {
 			return name
 		}
@@ -138,7 +139,7 @@ func (s *sweep) spare(ctx context.Context, meta table.Metadata, metadataLocation
 		return nil
 	}
 	used, err := s.uses.of(ctx, meta)
-	current, _ := lake.Within(s.location, metadataLocation)
+	current, _ := storage.Within(s.location, metadataLocation)
 	maps.DeleteFunc(s.doomed, func(name string, _ int64) bool { _, isUsed := used[name]; return isUsed || name == current })
 	return err
 }
@@ -170,7 +171,7 @@ func (s *sweep) delete(ctx context.Context) error {
 		var removals errgroup.Group
 		removals.SetLimit(16)
 		for _, name := range names {
-			removals.Go(func() error { return errors.Join(ctx.Err(), s.store.Remove(ctx, lake.Join(s.location, name))) })
+			removals.Go(func() error { return errors.Join(ctx.Err(), s.store.Remove(ctx, storage.Join(s.location, name))) })
 		}
 		if err := removals.Wait(); err != nil {
 			return fmt.Errorf("the versions were pruned, but not all their files were deleted; prune again: %w", err)

@@ -9,13 +9,14 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // fileUses works out which files a table needs. It reads each immutable file once, however many
 // snapshots share it and however often it is asked.
 type fileUses struct {
-	store lake.Store
+	store storage.Store
 
 	mu sync.Mutex
 	// manifests and names are by snapshot id; contents is by manifest or asset list.
@@ -29,7 +30,7 @@ type usedFile struct {
 	size     int64 // zero if unknown
 }
 
-func newFileUses(store lake.Store) *fileUses {
+func newFileUses(store storage.Store) *fileUses {
 	return &fileUses{store: store, manifests: map[int64][]string{}, names: map[int64][]usedFile{}, contents: map[string][]usedFile{}}
 }
 
@@ -49,7 +50,7 @@ func (u *fileUses) of(ctx context.Context, meta table.Metadata) (map[string]int6
 	used := map[string]int64{}
 	use := func(files ...usedFile) {
 		for _, file := range files {
-			if name, inside := lake.Within(meta.Location(), file.location); inside {
+			if name, inside := storage.Within(meta.Location(), file.location); inside {
 				used[name] = file.size
 			}
 		}
@@ -77,7 +78,7 @@ func (u *fileUses) of(ctx context.Context, meta table.Metadata) (map[string]int6
 }
 
 func (u *fileUses) read(ctx context.Context, meta table.Metadata, snapshot *table.Snapshot) error {
-	files, err := lake.ManifestFiles(ctx, u.store, snapshot)
+	files, err := scan.ManifestFiles(ctx, u.store, snapshot)
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (u *fileUses) read(ctx context.Context, meta table.Metadata, snapshot *tabl
 	u.manifests[snapshot.SnapshotID], u.names[snapshot.SnapshotID] = locations, append(own, usedFile{location: snapshot.ManifestList})
 	u.mu.Unlock()
 
-	manifests, err := lake.ReadManifests(ctx, u.store, unread)
+	manifests, err := scan.ReadManifests(ctx, u.store, unread)
 	if err != nil {
 		return err
 	}
@@ -123,11 +124,11 @@ func (u *fileUses) readOwn(ctx context.Context, meta table.Metadata, snapshot *t
 	}
 	own := []usedFile{{location: locationOf(meta, name)}}
 	if r.Base != "" {
-		own = append(own, usedFile{location: lake.Join(meta.Location(), r.Base)})
+		own = append(own, usedFile{location: storage.Join(meta.Location(), r.Base)})
 	}
 	for _, asset := range r.Assets {
 		if asset.Stored != "" {
-			own = append(own, usedFile{lake.Join(meta.Location(), asset.Stored), asset.Size})
+			own = append(own, usedFile{storage.Join(meta.Location(), asset.Stored), asset.Size})
 		}
 	}
 	return own, nil

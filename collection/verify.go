@@ -17,7 +17,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // ProblemKind is a stable name for what is wrong with a stored file.
@@ -41,7 +43,7 @@ type Problem struct {
 // deep it also reads them all.
 func (b *Iceberg) Verify(ctx context.Context, id string, deep bool) (problems []Problem, err error) {
 	err = b.withTable(ctx, id, func(tbl *table.Table) error {
-		store, err := lake.StoreOf(ctx, tbl)
+		store, err := storage.OfTable(ctx, tbl)
 		if err != nil {
 			return err
 		}
@@ -67,7 +69,7 @@ func (b *Iceberg) Verify(ctx context.Context, id string, deep bool) (problems []
 }
 
 type verifier struct {
-	store  lake.Store
+	store  storage.Store
 	meta   table.Metadata
 	deep   bool
 	seen   map[string]bool
@@ -107,7 +109,7 @@ func (v *verifier) isNew(location string) bool {
 }
 
 func (v *verifier) checkSnapshot(ctx context.Context, snapshot *table.Snapshot) {
-	check := func(location string, size int64, read func(lake.File) error) {
+	check := func(location string, size int64, read func(storage.File) error) {
 		if v.isNew(location) {
 			v.checks.Go(func() error { v.report(snapshot, location, v.checkFile(ctx, location, size, read)); return nil })
 		}
@@ -117,28 +119,28 @@ func (v *verifier) checkSnapshot(ctx context.Context, snapshot *table.Snapshot) 
 		if v.report(snapshot, locationOf(v.meta, name), err); err == nil {
 			for _, asset := range r.Assets {
 				if asset.Stored != "" {
-					check(lake.Join(v.meta.Location(), asset.Stored), asset.Size, asset.checkBytes)
+					check(storage.Join(v.meta.Location(), asset.Stored), asset.Size, asset.checkBytes)
 				}
 			}
 		}
 	}
-	files, err := lake.ManifestFiles(ctx, v.store, snapshot)
+	files, err := scan.ManifestFiles(ctx, v.store, snapshot)
 	v.report(snapshot, snapshot.ManifestList, err)
 	for _, file := range files {
 		if !v.isNew(file.FilePath()) {
 			continue
 		}
-		manifests, err := lake.ReadManifests(ctx, v.store, []iceberg.ManifestFile{file})
+		manifests, err := scan.ReadManifests(ctx, v.store, []iceberg.ManifestFile{file})
 		if v.report(snapshot, file.FilePath(), err); err != nil {
 			continue
 		}
 		for _, entry := range manifests[0].Entries {
-			check(entry.DataFile().FilePath(), entry.DataFile().FileSizeBytes(), func(lake.File) error { return v.readRows(ctx, snapshot, entry) })
+			check(entry.DataFile().FilePath(), entry.DataFile().FileSizeBytes(), func(storage.File) error { return v.readRows(ctx, snapshot, entry) })
 		}
 	}
 }
 
-func (v *verifier) checkFile(ctx context.Context, location string, size int64, read func(lake.File) error) error {
+func (v *verifier) checkFile(ctx context.Context, location string, size int64, read func(storage.File) error) error {
 	f, err := v.store.Open(ctx, location)
 	if err != nil {
 		return err
@@ -156,7 +158,7 @@ func (v *verifier) checkFile(ctx context.Context, location string, size int64, r
 	return nil
 }
 
-func (c Checksum) checkBytes(f lake.File) error {
+func (c Checksum) checkBytes(f storage.File) error {
 	hash := sha256.New()
 	if _, err := io.Copy(hash, f); err != nil {
 		return err
@@ -171,7 +173,7 @@ func (v *verifier) readRows(ctx context.Context, snapshot *table.Snapshot, entry
 	if entry.DataFile().ContentType() != iceberg.EntryContentData {
 		return nil
 	}
-	scan := lake.ScanFiles(ctx, v.store, v.meta, []iceberg.ManifestEntry{entry}, nil)
+	scan := scan.OfFiles(ctx, v.store, v.meta, []iceberg.ManifestEntry{entry}, nil)
 	defer scan.Close()
 	var rows int64
 	err := scan.Read(ctx, schemaOf(v.meta, snapshot), func(batch arrow.RecordBatch) error {

@@ -13,7 +13,8 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
 )
 
@@ -177,7 +178,7 @@ func (p *publishing) store(ctx context.Context, txn *lake.Txn, sorter *layout.So
 			return nil
 		}
 		w.assets[in.Key].stored = ownName(p.run.tag, "assets", in.extension())
-		return in.keepBytes(ctx, to.Store, p.run.note(lake.Join(to.Meta.Location(), w.assets[in.Key].stored)))
+		return in.keepBytes(ctx, to.Store, p.run.note(storage.Join(to.Meta.Location(), w.assets[in.Key].stored)))
 	})
 }
 

@@ -15,7 +15,8 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 var (
@@ -36,7 +37,7 @@ type (
 	Setting = lake.Setting
 	// ScanStats says how much of a snapshot was read: FilesRead of Files, RowGroupsRead of the
 	// RowGroups in those, and BytesRead of Bytes.
-	ScanStats = lake.ScanStats
+	ScanStats = scan.Stats
 )
 
 // LoadSettings reads a catalog's properties as PyIceberg does, from PYICEBERG_CATALOG__<NAME>__<KEY>
@@ -70,10 +71,10 @@ func Repair(ctx context.Context, cat catalog.Catalog) ([]table.Identifier, error
 // Read passes emit a snapshot's rows, with its deletes applied, one batch at a time. Columns are found
 // by field id, so the schema may be any of the table's, or part of one. Emit may keep the batches.
 func Read(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot, schema *iceberg.Schema, emit func(arrow.RecordBatch) error) error {
-	scan, err := lake.NewScan(ctx, tbl, snapshot)
+	rows, err := scan.New(ctx, tbl, snapshot)
 	if err != nil {
 		return err
 	}
-	defer scan.Close()
-	return scan.Read(ctx, schema, emit)
+	defer rows.Close()
+	return rows.Read(ctx, schema, emit)
 }

@@ -14,15 +14,15 @@ import (
 
 	"github.com/firn/firn/change"
 	_ "github.com/firn/firn/collection" // sets versioned.Of
-	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/versioned"
 )
 
 // hiddenFields returns the field ids that contracts and migrations do not see: retired columns, and those
 // that Firn derives for a collection.
 func hiddenFields(ctx context.Context, tbl *table.Table) ([]int, error) {
-	hidden := retired.IDs(tbl.Properties())
+	hidden := properties.Retired(tbl.Properties())
 	held, err := versioned.Of(ctx, tbl)
 	if held == nil {
 		return hidden, err

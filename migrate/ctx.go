@@ -11,8 +11,8 @@ import (
 	"go.starlark.net/starlarkstruct"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/lake"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // step is a ctx method whose first argument, a table that exists, has been taken off.
@@ -219,7 +219,7 @@ func listValue[T any](items []T, convert func(T) starlark.Value) starlark.Value 
 }
 
 func (t *stagedTable) columnsValue() (starlark.Value, error) {
-	hidden := append(retired.IDs(t.shape.Properties), t.derived()...)
+	hidden := append(properties.Retired(t.shape.Properties), t.derived()...)
 	fields := slices.DeleteFunc(t.shape.Schema.Fields(), func(f iceberg.NestedField) bool { return slices.Contains(hidden, f.ID) })
 	return listValue(fields, func(f iceberg.NestedField) starlark.Value {
 		return starlarkstruct.FromStringDict(starlark.String("column"), starlark.StringDict{

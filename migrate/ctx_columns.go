@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/retired"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/suggest"
 )
 
@@ -77,7 +77,7 @@ func (t *stagedTable) enforceColumn(c call) error {
 }
 
 func (t *stagedTable) adoptColumn(field iceberg.NestedField) {
-	if t.found.Schema == nil || slices.Contains(retired.IDs(t.found.Properties), field.ID) {
+	if t.found.Schema == nil || slices.Contains(properties.Retired(t.found.Properties), field.ID) {
 		return
 	}
 	if _, had := t.found.Schema.FindFieldByID(field.ID); had {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // fill gives a column's nulls a value: the constant if there is one, or else the source's.

@@ -15,7 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/migrate"
 )
 

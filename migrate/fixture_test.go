@@ -19,7 +19,8 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/migrate"
 )
 
@@ -196,7 +197,7 @@ func (f *fixture) values(name, column string) string {
 	if !ok {
 		f.Fatalf("no column %s in %s", column, f.columns(name))
 	}
-	scan, err := lake.NewScan(f.Context(), tbl, tbl.CurrentSnapshot())
+	scan, err := scan.New(f.Context(), tbl, tbl.CurrentSnapshot())
 	f.ok(err)
 	defer scan.Close()
 	var values []string

@@ -13,7 +13,8 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 const (
@@ -140,7 +141,7 @@ func (h *history) newRow(f *migrationFile, status State, action string) row {
 func errorText(err error) string {
 	words := strings.Split(err.Error(), " ")
 	for i, word := range words {
-		words[i] = lake.MaskURI(word)
+		words[i] = storage.MaskURI(word)
 	}
 	text := []rune("MigrationError: " + strings.Join(words, " "))
 	return string(text[:min(len(text), maxErrorLength)])

@@ -9,7 +9,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // Firn's snapshots of the history table are cut back to keptSnapshots when there are more than
@@ -68,7 +70,7 @@ func deleteExpired(ctx context.Context, txn *lake.Txn, expired, kept []table.Sna
 		return err
 	}
 	for _, location := range garbage {
-		if _, inside := lake.Within(txn.Metadata().Location(), location); inside {
+		if _, inside := storage.Within(txn.Metadata().Location(), location); inside {
 			if err := store.Remove(ctx, location); err != nil {
 				return err
 			}
@@ -78,7 +80,7 @@ func deleteExpired(ctx context.Context, txn *lake.Txn, expired, kept []table.Sna
 }
 
 // unseenFiles lists the files that snapshots need and that are not yet in seen, and adds them to it.
-func unseenFiles(ctx context.Context, store lake.Store, snapshots []table.Snapshot, seen map[string]bool) (locations []string, err error) {
+func unseenFiles(ctx context.Context, store storage.Store, snapshots []table.Snapshot, seen map[string]bool) (locations []string, err error) {
 	first := func(location string) bool {
 		if seen[location] {
 			return false
@@ -88,14 +90,14 @@ func unseenFiles(ctx context.Context, store lake.Store, snapshots []table.Snapsh
 	}
 	var unread []iceberg.ManifestFile
 	for _, s := range snapshots {
-		files, err := lake.ManifestFiles(ctx, store, &s)
+		files, err := scan.ManifestFiles(ctx, store, &s)
 		if err != nil {
 			return nil, err
 		}
 		first(s.ManifestList)
 		unread = append(unread, slices.DeleteFunc(files, func(f iceberg.ManifestFile) bool { return !first(f.FilePath()) })...)
 	}
-	manifests, err := lake.ReadManifests(ctx, store, unread)
+	manifests, err := scan.ReadManifests(ctx, store, unread)
 	for _, manifest := range manifests {
 		for _, entry := range manifest.Entries {
 			first(entry.DataFile().FilePath())

@@ -15,7 +15,8 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 // fullFile is the number of rows from which a history file is left alone. Smaller ones are
@@ -71,7 +72,7 @@ func (h *history) tableProperties() map[string]string {
 
 // readRows returns the rows of the wanted namespaces, from the files that pass (nil: all).
 func readRows(ctx context.Context, tbl *table.Table, pass func(iceberg.DataFile) bool, wanted func(namespace string) bool) ([]row, error) {
-	scan, err := lake.NewScan(ctx, tbl, tbl.CurrentSnapshot())
+	scan, err := scan.New(ctx, tbl, tbl.CurrentSnapshot())
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +164,7 @@ func (h *history) readTail(ctx context.Context, txn *lake.Txn) (*tail, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, _, err := lake.Files(ctx, store, txn.Metadata().CurrentSnapshot())
+	entries, _, err := scan.Files(ctx, store, txn.Metadata().CurrentSnapshot())
 	if err != nil {
 		return nil, err
 	}

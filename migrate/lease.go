@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 const (

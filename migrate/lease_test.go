@@ -13,7 +13,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/fault"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/migrate"
 )
 

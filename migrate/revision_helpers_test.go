@@ -18,7 +18,8 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/migrate"
 )
 
@@ -225,7 +226,7 @@ func (w *workbench) rows() (rows []string) {
 			fields = append(fields, field)
 		}
 	}
-	scan, err := lake.NewScan(w.Context(), tbl, tbl.CurrentSnapshot())
+	scan, err := scan.New(w.Context(), tbl, tbl.CurrentSnapshot())
 	w.ok(err)
 	defer scan.Close()
 	w.ok(scan.Read(w.Context(), iceberg.NewSchema(0, fields...), func(batch arrow.RecordBatch) error {

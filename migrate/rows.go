@@ -10,7 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 // snapshot is the staged table's current one, or nil.
@@ -30,11 +30,11 @@ func (t *stagedTable) files(snapshot *table.Snapshot) (data, deletes []iceberg.M
 	if err != nil {
 		return nil, nil, err
 	}
-	return lake.Files(t.ctx, store, snapshot)
+	return scan.Files(t.ctx, store, snapshot)
 }
 
 // scan passes use a scan of some of the table's files, if there are any.
-func (t *stagedTable) scan(data, deletes []iceberg.ManifestEntry, use func(*lake.Scan) error) error {
+func (t *stagedTable) scan(data, deletes []iceberg.ManifestEntry, use func(*scan.Scan) error) error {
 	if len(data) == 0 {
 		return nil
 	}
@@ -42,7 +42,7 @@ func (t *stagedTable) scan(data, deletes []iceberg.ManifestEntry, use func(*lake
 	if err != nil {
 		return err
 	}
-	scan := lake.ScanFiles(t.ctx, store, t.txn.Metadata(), data, deletes)
+	scan := scan.OfFiles(t.ctx, store, t.txn.Metadata(), data, deletes)
 	defer scan.Close()
 	return use(scan)
 }
@@ -52,7 +52,7 @@ func (t *stagedTable) read(data, deletes []iceberg.ManifestEntry, schema *iceber
 	if len(t.rehearsed) > 0 {
 		schema, emit = replaying(t.rehearsed, schema, emit)
 	}
-	return t.scan(data, deletes, func(scan *lake.Scan) error { return scan.Read(t.ctx, schema, emit) })
+	return t.scan(data, deletes, func(scan *scan.Scan) error { return scan.Read(t.ctx, schema, emit) })
 }
 
 func pathsOf(files []iceberg.ManifestEntry) map[string]bool {
@@ -143,8 +143,8 @@ func (t *stagedTable) fileWithout(path change.Path, field iceberg.NestedField) (
 		return file.ValueCounts()[field.ID] > 0 ||
 			slices.ContainsFunc(partitions, func(f iceberg.PartitionField) bool { return f.Transform.Equals(iceberg.IdentityTransform{}) })
 	})
-	err = t.scan(data, nil, func(scan *lake.Scan) error {
-		return scan.RowGroups(t.ctx, func(group *lake.RowGroup) error {
+	err = t.scan(data, nil, func(rows *scan.Scan) error {
+		return rows.RowGroups(t.ctx, func(group *scan.RowGroup) error {
 			if !group.HasField(field.ID) && (!nested || group.HasField(parent.ID)) {
 				location = group.File().FilePath()
 			}

@@ -9,7 +9,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // Migrate applies the migrations that are not applied, in order, up to a target of one to four

@@ -14,7 +14,9 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/fault"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/migrate"
 )
 
@@ -305,13 +307,13 @@ func TestHistoryStaysSmall(t *testing.T) {
 	if snapshots := len(tbl.Metadata().Snapshots()); snapshots > 24 || files > 100 {
 		t.Errorf("%d snapshots and %d files", snapshots, files)
 	}
-	store, err := lake.StoreOf(t.Context(), tbl)
+	store, err := storage.OfTable(t.Context(), tbl)
 	f.ok(err)
 	for _, snapshot := range tbl.Metadata().Snapshots() {
-		data, _, err := lake.Files(t.Context(), store, &snapshot)
+		data, _, err := scan.Files(t.Context(), store, &snapshot)
 		f.ok(err)
 		for _, entry := range data {
-			_, err := lake.ReadFile(t.Context(), store, entry.DataFile().FilePath())
+			_, err := storage.ReadFile(t.Context(), store, entry.DataFile().FilePath())
 			f.ok(err)
 		}
 	}

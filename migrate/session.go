@@ -10,7 +10,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/suggest"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/apache/iceberg-go/catalog"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // intent announces, in a property of the history table, commits that the catalog cannot make in

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/percolumn"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // undoRecord is what a migration found in each table that it worked on, and what it left there.
@@ -107,11 +107,11 @@ func (t *tableRecord) noteProperty(key, digest string) {
 	t.Properties[key] = digest
 }
 
-// noteMoved notes the properties that went with a renamed or dropped column.
+// noteMoved notes the props that went with a renamed or dropped column.
 func (t *tableRecord) noteMoved(before, after map[string]string) {
-	for _, properties := range []map[string]string{before, after} {
-		for key := range properties {
-			if _, ok := percolumn.Column(key); ok && before[key] != after[key] {
+	for _, props := range []map[string]string{before, after} {
+		for key := range props {
+			if _, ok := properties.ColumnOf(key); ok && before[key] != after[key] {
 				t.noteProperty(key, digest(after, key))
 			}
 		}
@@ -119,8 +119,8 @@ func (t *tableRecord) noteMoved(before, after map[string]string) {
 }
 
 // digest stands for a property's value, which may be a secret. It is empty if there is none.
-func digest(properties map[string]string, key string) string {
-	value, ok := properties[key]
+func digest(props map[string]string, key string) string {
+	value, ok := props[key]
 	if !ok {
 		return ""
 	}

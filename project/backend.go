@@ -9,7 +9,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // The names of the backends.

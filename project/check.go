@@ -10,7 +10,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/publish/stac"
 )
 
@@ -142,8 +142,8 @@ func (f *folder) checkData(ctx context.Context, deep bool) (findings []Finding, 
 	}
 	problems, err := tables.Verify(ctx, f.id, deep)
 	for _, problem := range problems {
-		location := lake.MaskURI(problem.Location)
-		if rel, inside := lake.Within(lake.LocalLocation(f.p.Root), problem.Location); inside {
+		location := storage.MaskURI(problem.Location)
+		if rel, inside := storage.Within(storage.LocalLocation(f.p.Root), problem.Location); inside {
 			location = rel
 		}
 		findings = append(findings, Finding{Code: "data-" + string(problem.Kind), Severity: Error, Path: location, Message: problem.Text})

@@ -20,7 +20,8 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/publish/stac"
 )
 
@@ -145,7 +146,7 @@ func (p *Project) describeIceberg(view *collection.View) (*stac.Iceberg, error) 
 		described.CatalogType = "rest"
 	}
 	// A database's address is nobody else's business; a service's is given without what logs in to it.
-	if uri, err := url.Parse(lake.MaskURI(settings["uri"].Value)); err == nil && uri.Host != "" && described.CatalogType != "sql" {
+	if uri, err := url.Parse(storage.MaskURI(settings["uri"].Value)); err == nil && uri.Host != "" && described.CatalogType != "sql" {
 		described.CatalogURI = (&url.URL{Scheme: uri.Scheme, Host: uri.Host, Path: uri.Path}).String()
 	}
 	spec := view.Table.Spec()

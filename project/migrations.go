@@ -14,7 +14,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/publish/stac"
 	"github.com/firn/firn/migrate"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format/shapefile"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/remote"
 	"github.com/firn/firn/internal/publish/stac"
@@ -69,7 +69,7 @@ func (p *Project) openRemote(ctx context.Context, opts RemoteOptions) (*remote.C
 	if address == "" {
 		return nil, fmt.Errorf("%w: give its address, or put %s=ADDRESS in the project's .env", ErrNoRemote, variableName(remoteSetting))
 	}
-	if folder, local := lake.LocalPath(address); local && opts.Address == "" && !filepath.IsAbs(folder) {
+	if folder, local := storage.LocalPath(address); local && opts.Address == "" && !filepath.IsAbs(folder) {
 		address = p.path(folder)
 	}
 	endpoint := setting("s3_endpoint")

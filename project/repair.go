@@ -5,7 +5,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // Repair makes a project that was moved or copied use the tables in its new place, as

@@ -11,13 +11,14 @@ import (
 
 	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/parallel"
 )
 
 // Target says where and how rows are written.
 type Target struct {
-	Store lake.Store
+	Store storage.Store
 	// Meta is the table as the commit will leave it.
 	Meta    table.Metadata
 	Derived Derived

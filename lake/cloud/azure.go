@@ -23,7 +23,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 type azureBucket struct{ client *container.Client }
@@ -162,7 +163,7 @@ func (b azureBucket) remove(ctx context.Context, key string) error {
 	return azureError(err)
 }
 
-func (b azureBucket) list(ctx context.Context, prefix string, visit func(lake.Object) error) error {
+func (b azureBucket) list(ctx context.Context, prefix string, visit func(storage.Object) error) error {
 	pages := b.client.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{Prefix: &prefix, Include: container.ListBlobsInclude{Metadata: true}})
 	for pages.More() {
 		page, err := pages.NextPage(ctx)
@@ -173,7 +174,7 @@ func (b azureBucket) list(ctx context.Context, prefix string, visit func(lake.Ob
 			if value(item.Metadata["hdi_isfolder"]) == "true" {
 				continue
 			}
-			object := lake.Object{Location: value(item.Name), Size: value(item.Properties.ContentLength), Modified: value(item.Properties.LastModified)}
+			object := storage.Object{Location: value(item.Name), Size: value(item.Properties.ContentLength), Modified: value(item.Properties.LastModified)}
 			if err := visit(object); err != nil {
 				return err
 			}

@@ -11,7 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 func init() {
@@ -22,7 +23,7 @@ func init() {
 	lake.RegisterCatalog("dynamodb", openDynamoDB)
 	lake.RegisterCatalog("hive", openHive)
 	for scheme := range bucketOpeners {
-		lake.RegisterStore(scheme, openStore)
+		storage.Register(scheme, openStore)
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // gcsBucket speaks Cloud Storage's JSON API. Google's client would link gRPC, and slow every start.
@@ -97,7 +98,7 @@ func (b *gcsBucket) remove(ctx context.Context, key string) error {
 	return err
 }
 
-func (b *gcsBucket) list(ctx context.Context, prefix string, visit func(lake.Object) error) error {
+func (b *gcsBucket) list(ctx context.Context, prefix string, visit func(storage.Object) error) error {
 	for query := (url.Values{"prefix": {prefix}}); ; {
 		resp, err := b.call(ctx, request{method: http.MethodGet, url: b.objects}, query)
 		if err != nil {
@@ -115,7 +116,7 @@ func (b *gcsBucket) list(ctx context.Context, prefix string, visit func(lake.Obj
 			return err
 		}
 		for _, item := range page.Items {
-			if err := visit(lake.Object{Location: item.Name, Size: item.Size, Modified: item.Updated}); err != nil {
+			if err := visit(storage.Object{Location: item.Name, Size: item.Size, Modified: item.Updated}); err != nil {
 				return err
 			}
 		}

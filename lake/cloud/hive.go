@@ -16,7 +16,8 @@ import (
 	"github.com/apache/thrift/lib/go/thrift"
 	hms "github.com/beltran/gohive/hive_metastore"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 const hiveDescription = "comment"
@@ -220,7 +221,7 @@ func (h hivePointers) SetProperties(ctx context.Context, namespace string, props
 			Name: namespace, LocationUri: props["location"], Description: props[hiveDescription], Parameters: databaseParameters(props, hiveDescription),
 		}
 		if database.LocationUri == "" && h.warehouse != "" { // else the metastore's own warehouse would win from now on
-			database.LocationUri = lake.Join(h.warehouse, namespace+".db")
+			database.LocationUri = storage.Join(h.warehouse, namespace+".db")
 		}
 		err := c.CreateDatabase(ctx, database)
 		if has[*hms.AlreadyExistsException](err) {

@@ -11,7 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 func openPostgreSQL(ctx context.Context, name string, props map[string]string) (catalog.Catalog, error) {
@@ -28,7 +29,7 @@ func openPostgreSQL(ctx context.Context, name string, props map[string]string) (
 	if err := db.PingContext(ctx); err != nil {
 		_ = db.Close()
 		causes := strings.Split(err.Error(), "\n\t") // one for each address and TLS mode tried
-		return nil, fmt.Errorf("cannot connect to %s: %s", lake.MaskURI(props["uri"]), causes[len(causes)-1])
+		return nil, fmt.Errorf("cannot connect to %s: %s", storage.MaskURI(props["uri"]), causes[len(causes)-1])
 	}
 	return lake.NewPointerCatalog(catalog.SQL, lake.NewSQLPointers(name, lake.SQLDatabase{DB: db}), props), nil
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // restCatalog speaks the Iceberg REST protocol. iceberg-go's client cannot stage a new table
@@ -57,7 +58,7 @@ func openREST(ctx context.Context, _ string, props map[string]string) (catalog.C
 	}
 	c := &restCatalog{api: api{client, auth.authorize}, auth: auth, props: props, root: apiRoot(props["uri"])}
 	if err := c.configure(ctx); err != nil {
-		return nil, fmt.Errorf("%s: %w", lake.MaskURI(props["uri"]), err)
+		return nil, fmt.Errorf("%s: %w", storage.MaskURI(props["uri"]), err)
 	}
 	return c, nil
 }
@@ -150,7 +151,7 @@ func (c *restCatalog) exchange(ctx context.Context, req request, in, out any) (e
 		}
 	}
 	if err != nil {
-		return lake.Redact(err, overlay(c.props, properties{"current-token": c.auth.current()}))
+		return storage.Redact(err, overlay(c.props, properties{"current-token": c.auth.current()}))
 	}
 	return nil
 }

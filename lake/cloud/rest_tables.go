@@ -13,7 +13,7 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 type restIdentifier struct {
@@ -51,11 +51,11 @@ func (c *restCatalog) table(ident table.Identifier, answer tableAnswer, askAgain
 		}
 	}
 	return table.New(ident, meta, answer.Location, func(ctx context.Context) (iceio.IO, error) {
-		if _, local := lake.LocalPath(meta.Location()); local {
-			disk, err := lake.OpenStore(ctx, nil, meta.Location())
-			return lake.IO(ctx, disk), err
+		if _, local := storage.LocalPath(meta.Location()); local {
+			disk, err := storage.Open(ctx, nil, meta.Location())
+			return storage.IO(ctx, disk), err
 		}
-		return lake.IO(ctx, files), nil
+		return storage.IO(ctx, files), nil
 	}, c), nil
 }
 

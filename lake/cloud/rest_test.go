@@ -20,7 +20,8 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 type document = map[string]any
@@ -193,10 +194,10 @@ func TestWhatEachAnswerToACommitMeans(t *testing.T) {
 	}
 }
 
-func storeOfTable(t *testing.T, cat catalog.Catalog) lake.Store {
+func storeOfTable(t *testing.T, cat catalog.Catalog) storage.Store {
 	tbl, err := cat.LoadTable(t.Context(), tableName)
 	must(t, err)
-	store, err := lake.StoreOf(t.Context(), tbl)
+	store, err := storage.OfTable(t.Context(), tbl)
 	must(t, err)
 	return store
 }
@@ -216,7 +217,7 @@ func TestVendedCredentialsAreChosenByPrefixAndRenewed(t *testing.T) {
 		}}
 	}}.open(t, gcs.properties()))
 	for _, location := range []string{"gs://lake/t/a", "gs://lake/t/data/a", "gs://lake/t/data/b", "gs://lake/other"} {
-		must(t, lake.WriteFile(t.Context(), store, location, nil))
+		must(t, storage.WriteFile(t.Context(), store, location, nil))
 	}
 	if want := "Bearer table1,Bearer data2,Bearer data2,Bearer dummy-token,"; used != want {
 		t.Errorf("used %s, want %s", used, want)
@@ -247,7 +248,7 @@ func TestS3RequestsAreSignedAsTheCatalogSays(t *testing.T) {
 				return document{"uri": unsigned.URI, "headers": document{"Authorization": []string{"remote " + unsigned.Region}}}
 			},
 		}.open(t, map[string]string{"client.region": "us-east-1", "s3.access-key-id": "OWN", "s3.secret-access-key": "dummy", "s3.session-token": "own"}))
-		must(t, lake.WriteFile(t.Context(), store, "s3://lake/t/f", []byte("x")))
+		must(t, storage.WriteFile(t.Context(), store, "s3://lake/t/f", []byte("x")))
 		if !strings.Contains(got.Get("Authorization"), want) || got.Get("X-Amz-Security-Token") != "" {
 			t.Errorf("got %v, want %s", got, want)
 		}

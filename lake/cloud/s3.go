@@ -17,7 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 type s3Bucket struct {
@@ -134,14 +135,14 @@ func (b *s3Bucket) remove(ctx context.Context, key string) error {
 	return err
 }
 
-func (b *s3Bucket) list(ctx context.Context, prefix string, visit func(lake.Object) error) error {
+func (b *s3Bucket) list(ctx context.Context, prefix string, visit func(storage.Object) error) error {
 	for input := (&s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix}); ; {
 		page, err := callS3(ctx, b, b.client.ListObjectsV2, func() *s3.ListObjectsV2Input { return input })
 		if err != nil {
 			return err
 		}
 		for _, o := range page.Contents {
-			if err := visit(lake.Object{Location: aws.ToString(o.Key), Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified)}); err != nil {
+			if err := visit(storage.Object{Location: aws.ToString(o.Key), Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified)}); err != nil {
 				return err
 			}
 		}

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/firn/firn/internal/fault"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // bucket is what the three services have in common. Keys are literal. Each call retries by itself.
@@ -25,7 +26,7 @@ type bucket interface {
 	put(ctx context.Context, key string, data []byte, version *string) error
 	remove(ctx context.Context, key string) error
 	// list gives keys as locations.
-	list(ctx context.Context, prefix string, visit func(lake.Object) error) error
+	list(ctx context.Context, prefix string, visit func(storage.Object) error) error
 
 	startUpload(ctx context.Context, key string) (upload, error)
 	putPart(ctx context.Context, u upload, p part) (receipt string, err error)
@@ -101,7 +102,7 @@ func newStore(a access) *store {
 	return &store{access: a, granted: time.Now(), clients: map[string]client{}}
 }
 
-func openStore(_ context.Context, props map[string]string, _ string) (lake.VersionedStore, error) {
+func openStore(_ context.Context, props map[string]string, _ string) (storage.VersionedStore, error) {
 	return newStore(access{props: props}), nil
 }
 
@@ -114,7 +115,7 @@ func (s *store) with(ctx context.Context, op, location string, call func(b bucke
 		err = call(c.bucket, key)
 	}
 	if err != nil {
-		return &fs.PathError{Op: op, Path: lake.MaskURI(location), Err: lake.Redact(err, c.props)}
+		return &fs.PathError{Op: op, Path: storage.MaskURI(location), Err: storage.Redact(err, c.props)}
 	}
 	return nil
 }
@@ -170,11 +171,11 @@ func (s *store) Remove(ctx context.Context, location string) error {
 	return err
 }
 
-func (s *store) Walk(ctx context.Context, folder string, visit func(lake.Object) error) error {
+func (s *store) Walk(ctx context.Context, folder string, visit func(storage.Object) error) error {
 	folder = strings.TrimRight(folder, "/") + "/"
 	var stopped error
 	err := s.with(ctx, "list", folder, func(b bucket, prefix string) error {
-		return b.list(ctx, prefix, func(object lake.Object) error {
+		return b.list(ctx, prefix, func(object storage.Object) error {
 			if !strings.HasSuffix(object.Location, "/") { // a folder's marker is no file
 				object.Location = folder + strings.TrimPrefix(object.Location, prefix)
 				stopped = visit(object)

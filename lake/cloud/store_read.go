@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // firstRead is fetched on opening: all of a manifest or a metadata file, or a Parquet footer.
@@ -63,7 +63,7 @@ func (s *store) get(ctx context.Context, location string, offset, length int64) 
 	return p, err
 }
 
-func (s *store) Open(ctx context.Context, location string) (lake.File, error) {
+func (s *store) Open(ctx context.Context, location string) (storage.File, error) {
 	o, err := s.open(ctx, location)
 	if err != nil {
 		return nil, err

@@ -17,7 +17,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	_ "github.com/firn/firn/lake/cloud"
 )
 
@@ -37,14 +38,14 @@ func served(t *testing.T, variable string) map[string]map[string]string {
 	return servers
 }
 
-func eachStore(t *testing.T, test func(t *testing.T, store lake.VersionedStore, folder string)) {
+func eachStore(t *testing.T, test func(t *testing.T, store storage.VersionedStore, folder string)) {
 	stores := served(t, "FIRN_TEST_STORES")
 	stores["local"], stores["gcs"] = map[string]string{"warehouse": t.TempDir()}, startGCS(t).properties()
 	for name, props := range stores {
 		t.Run(name, func(t *testing.T) {
-			store, err := lake.OpenStore(t.Context(), props, props["warehouse"])
+			store, err := storage.Open(t.Context(), props, props["warehouse"])
 			must(t, err)
-			test(t, store, lake.Join(props["warehouse"], rand.Text()))
+			test(t, store, storage.Join(props["warehouse"], rand.Text()))
 		})
 	}
 }
@@ -55,9 +56,9 @@ func randomBytes(n int) []byte {
 	return data
 }
 
-func sizes(t *testing.T, store lake.Store, folder string) map[string]int64 {
+func sizes(t *testing.T, store storage.Store, folder string) map[string]int64 {
 	found := map[string]int64{}
-	must(t, store.Walk(t.Context(), folder, func(o lake.Object) error {
+	must(t, store.Walk(t.Context(), folder, func(o storage.Object) error {
 		if found[o.Location] = o.Size; o.Modified.IsZero() {
 			t.Errorf("%s has no time", o.Location)
 		}
@@ -67,18 +68,18 @@ func sizes(t *testing.T, store lake.Store, folder string) map[string]int64 {
 }
 
 func TestKeysAreLiteral(t *testing.T) {
-	eachStore(t, func(t *testing.T, store lake.VersionedStore, folder string) {
+	eachStore(t, func(t *testing.T, store storage.VersionedStore, folder string) {
 		ctx, want := t.Context(), map[string]int64{}
-		must(t, lake.WriteFile(ctx, store, folder+"-sibling/x", nil))
+		must(t, storage.WriteFile(ctx, store, folder+"-sibling/x", nil))
 		for _, name := range []string{"a b", "a%20b", "a+b", "São/x=y#1?.json", "100%"} {
-			must(t, lake.WriteFile(ctx, store, lake.Join(folder, name), []byte(name)))
-			want[lake.Join(folder, name)] = int64(len(name))
+			must(t, storage.WriteFile(ctx, store, storage.Join(folder, name), []byte(name)))
+			want[storage.Join(folder, name)] = int64(len(name))
 		}
 		if got := sizes(t, store, folder); !maps.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 		for location := range want {
-			if data, err := lake.ReadFile(ctx, store, location); err != nil || lake.Join(folder, string(data)) != location {
+			if data, err := storage.ReadFile(ctx, store, location); err != nil || storage.Join(folder, string(data)) != location {
 				t.Errorf("%s holds %q: %v", location, data, err)
 			}
 			must(t, errors.Join(store.Remove(ctx, location), store.Remove(ctx, location)))
@@ -90,10 +91,10 @@ func TestKeysAreLiteral(t *testing.T) {
 }
 
 func TestFilesOfEverySizeReadBack(t *testing.T) {
-	eachStore(t, func(t *testing.T, store lake.VersionedStore, folder string) {
+	eachStore(t, func(t *testing.T, store storage.VersionedStore, folder string) {
 		for _, size := range []int{0, 1, 256<<10 + 1, 16 << 20, 16<<20 + 1} {
-			data, location := randomBytes(size), lake.Join(folder, fmt.Sprint(size))
-			must(t, lake.WriteFile(t.Context(), store, location, data))
+			data, location := randomBytes(size), storage.Join(folder, fmt.Sprint(size))
+			must(t, storage.WriteFile(t.Context(), store, location, data))
 			f, err := store.Open(t.Context(), location)
 			must(t, err)
 			streamed, err := io.ReadAll(f)
@@ -109,9 +110,9 @@ func TestFilesOfEverySizeReadBack(t *testing.T) {
 }
 
 func TestAnAbortedFileNeverAppears(t *testing.T) {
-	eachStore(t, func(t *testing.T, store lake.VersionedStore, folder string) {
+	eachStore(t, func(t *testing.T, store storage.VersionedStore, folder string) {
 		for _, size := range []int{10, 9 << 20} {
-			w, err := store.Create(t.Context(), lake.Join(folder, "f"))
+			w, err := store.Create(t.Context(), storage.Join(folder, "f"))
 			must(t, err)
 			_, err = w.Write(make([]byte, size))
 			must(t, err)
@@ -124,8 +125,8 @@ func TestAnAbortedFileNeverAppears(t *testing.T) {
 }
 
 func TestOneConditionalWriterWins(t *testing.T) {
-	eachStore(t, func(t *testing.T, store lake.VersionedStore, folder string) {
-		location, version := lake.Join(folder, "versions.json"), ""
+	eachStore(t, func(t *testing.T, store storage.VersionedStore, folder string) {
+		location, version := storage.Join(folder, "versions.json"), ""
 		for round := range 2 {
 			var writers errgroup.Group
 			var winners atomic.Int32
@@ -164,11 +165,11 @@ func TestTransfersOutlastThrottlingAndBrokenConnections(t *testing.T) {
 		}
 		return true
 	}
-	store, err := lake.OpenStore(t.Context(), gcs.properties(), "gs://lake")
+	store, err := storage.Open(t.Context(), gcs.properties(), "gs://lake")
 	must(t, err)
 	data := randomBytes(17 << 20)
-	must(t, lake.WriteFile(t.Context(), store, "gs://lake/f", data))
-	if got, err := lake.ReadFile(t.Context(), store, "gs://lake/f"); !bytes.Equal(got, data) {
+	must(t, storage.WriteFile(t.Context(), store, "gs://lake/f", data))
+	if got, err := storage.ReadFile(t.Context(), store, "gs://lake/f"); !bytes.Equal(got, data) {
 		t.Errorf("read %d other bytes: %v", len(got), err)
 	}
 }
@@ -181,9 +182,9 @@ func TestAFailedUploadIsCancelledAndKeepsItsSecret(t *testing.T) {
 		}
 		return r.Method == http.MethodPut
 	}
-	store, err := lake.OpenStore(t.Context(), gcs.properties(), "gs://lake")
+	store, err := storage.Open(t.Context(), gcs.properties(), "gs://lake")
 	must(t, err)
-	err = lake.WriteFile(t.Context(), store, "gs://lake/f", make([]byte, 20<<20))
+	err = storage.WriteFile(t.Context(), store, "gs://lake/f", make([]byte, 20<<20))
 	if err == nil || !strings.Contains(err.Error(), "gs://lake/f: the server answered 403 Forbidden: bad Bearer ****") {
 		t.Errorf("got %v", err)
 	}
@@ -193,12 +194,12 @@ func TestAFailedUploadIsCancelledAndKeepsItsSecret(t *testing.T) {
 }
 
 func TestAFileReplacedWhileOpenIsNotMixed(t *testing.T) {
-	store, err := lake.OpenStore(t.Context(), startGCS(t).properties(), "gs://lake")
+	store, err := storage.Open(t.Context(), startGCS(t).properties(), "gs://lake")
 	must(t, err)
-	must(t, lake.WriteFile(t.Context(), store, "gs://lake/f", randomBytes(1<<20)))
+	must(t, storage.WriteFile(t.Context(), store, "gs://lake/f", randomBytes(1<<20)))
 	f, err := store.Open(t.Context(), "gs://lake/f")
 	must(t, err)
-	must(t, lake.WriteFile(t.Context(), store, "gs://lake/f", randomBytes(1<<20)))
+	must(t, storage.WriteFile(t.Context(), store, "gs://lake/f", randomBytes(1<<20)))
 	if _, err := io.ReadAll(f); err == nil || !strings.Contains(err.Error(), "changed while") {
 		t.Errorf("got %v", err)
 	}
@@ -209,9 +210,9 @@ func TestAzureFallsBackOnItsEnvironmentVariables(t *testing.T) {
 	server := routes{"PUT /account/lake/f": func(r *http.Request) any { signature = r.FormValue("sig"); return http.StatusCreated }}.serve(t)
 	t.Setenv("AZURE_STORAGE_SAS_TOKEN", "")
 	t.Setenv("AZURE_STORAGE_CONNECTION_STRING", "BlobEndpoint="+server+"/account;SharedAccessSignature=sig=dummy")
-	store, err := lake.OpenStore(t.Context(), nil, "abfs://lake")
+	store, err := storage.Open(t.Context(), nil, "abfs://lake")
 	must(t, err)
-	if err := lake.WriteFile(t.Context(), store, "abfs://lake/f", nil); err != nil || signature != "dummy" {
+	if err := storage.WriteFile(t.Context(), store, "abfs://lake/f", nil); err != nil || signature != "dummy" {
 		t.Errorf("signed with %q: %v", signature, err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/fault"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 const (
@@ -37,7 +37,7 @@ func contentType(key string) string {
 	return cmp.Or(mime.TypeByExtension(path.Ext(key)), "application/octet-stream")
 }
 
-func (s *store) Create(ctx context.Context, location string) (lake.Writer, error) {
+func (s *store) Create(ctx context.Context, location string) (storage.Writer, error) {
 	if err := fault.At("create", location); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // Push writes to a catalog. It takes the lease before its first write, so one with nothing to do writes nothing.
@@ -63,5 +63,5 @@ func (p *Push) Edit(ctx context.Context, file string, edit func(old []byte) ([]b
 	if p.count(file, int64(len(data))); p.DryRun {
 		return nil
 	}
-	return lake.WriteFile(ctx, p.store, p.location(file), data)
+	return storage.WriteFile(ctx, p.store, p.location(file), data)
 }

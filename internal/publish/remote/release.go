@@ -17,7 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/stac"
 )
@@ -75,8 +76,8 @@ func (t *Target) contradicts(f File) bool {
 // Target finds out what a collection's folder holds.
 func (p *Push) Target(ctx context.Context, there *Collection) (*Target, error) {
 	t := &Target{Collection: there, Doc: &stac.Object{}, sizes: map[string]int64{}, promised: map[string][]string{}}
-	err := p.store.Walk(ctx, p.location(t.ID), func(found lake.Object) error {
-		if name, ok := lake.Within(p.location(t.ID), found.Location); ok {
+	err := p.store.Walk(ctx, p.location(t.ID), func(found storage.Object) error {
+		if name, ok := storage.Within(p.location(t.ID), found.Location); ok {
 			t.sizes[name] = found.Size
 		}
 		return nil

@@ -18,7 +18,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/stac"
 )
@@ -37,22 +37,22 @@ type Catalog struct {
 	Folder string
 
 	base  string
-	store lake.VersionedStore
+	store storage.VersionedStore
 	web   *website
 }
 
 // Open connects to nothing yet. Props are a store's, and client, which may be nil, is for the web.
 func Open(ctx context.Context, address string, props map[string]string, client *http.Client) (_ *Catalog, err error) {
 	c := &Catalog{}
-	if folder, ok := lake.LocalPath(address); ok {
+	if folder, ok := storage.LocalPath(address); ok {
 		if filepath.Base(folder) == stac.CatalogFile {
 			folder = filepath.Dir(folder)
 		}
 		if c.Folder, err = filepath.Abs(folder); err != nil {
 			return nil, err
 		}
-		c.Name, c.base = c.Folder, lake.LocalLocation(c.Folder)
-		c.store, err = lake.OpenStore(ctx, nil, c.base)
+		c.Name, c.base = c.Folder, storage.LocalLocation(c.Folder)
+		c.store, err = storage.Open(ctx, nil, c.base)
 		return c, err
 	}
 	scheme, rest, _ := strings.Cut(address, "://")
@@ -77,14 +77,14 @@ func Open(ctx context.Context, address string, props map[string]string, client *
 		props = maps.Collect(maps.All(props))
 		props["adls.account-name"], c.base = account, "abfss://"+inside
 	}
-	c.store, err = lake.OpenStore(ctx, props, c.base)
+	c.store, err = storage.Open(ctx, props, c.base)
 	return c, err
 }
 
 // Writable reports whether the catalog is anywhere but on the web.
 func (c *Catalog) Writable() bool { return c.web == nil }
 
-func (c *Catalog) location(file string) string { return lake.Join(c.base, file) }
+func (c *Catalog) location(file string) string { return storage.Join(c.base, file) }
 
 func (c *Catalog) invalid(file, format string, args ...any) error {
 	return fmt.Errorf("%w: %s/%s: %s", ErrInvalid, c.Name, file, fmt.Sprintf(format, args...))

@@ -10,7 +10,7 @@ import (
 
 	"github.com/firn/firn/cmd/firn/internal/render"
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/project"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 const (
@@ -300,7 +300,7 @@ func holdTable(ctx context.Context, selection *collection.Selection, preview boo
 }
 
 // printStats says, with -v, how much reading was skipped.
-func (a *app) printStats(s lake.ScanStats) {
+func (a *app) printStats(s scan.Stats) {
 	if a.verbose && !a.json {
 		a.log.Printf("Read %s of %s (%.1f%%); skipped %s of %s, and %s of %s in the others.\n",
 			render.Bytes(s.BytesRead), render.Bytes(s.Bytes), 100*float64(s.BytesRead)/float64(cmp.Or(s.Bytes, 1)),

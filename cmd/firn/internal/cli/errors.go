@@ -7,7 +7,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/format/source"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/migrate"
 	"github.com/firn/firn/project"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	_ "github.com/firn/firn/lake/cloud" // the catalogs and stores beyond SQLite and local files
 	"github.com/firn/firn/project"
 )

@@ -17,7 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // content is what a version, or the table between versions, holds.

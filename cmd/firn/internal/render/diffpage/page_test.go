@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/lake"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/testkit/geotest"
 )
 

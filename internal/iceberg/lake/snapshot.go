@@ -1,0 +1,334 @@
+package lake
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
+)
+
+// SnapshotChange is what a new snapshot does to the files of the current one. It may be empty.
+type SnapshotChange struct {
+	Add []iceberg.DataFile
+	// Remove holds the locations of live data or delete files.
+	Remove  []string
+	Summary map[string]string
+	// Complete, if set, may add to the summary once the snapshot's manifests can be read.
+	Complete func(*table.Snapshot) error
+}
+
+// AddSnapshot writes the manifests of a new snapshot under the staged schema, and makes it current.
+func (t *Txn) AddSnapshot(ctx context.Context, change SnapshotChange) (*table.Snapshot, error) {
+	store, err := t.Store(ctx)
+	if err != nil {
+		return nil, err
+	}
+	meta, parent := t.staged, t.staged.CurrentSnapshot()
+	schemaID := meta.CurrentSchema().ID
+	snapshot := &table.Snapshot{SnapshotID: rand.Int64N(1<<63-1) + 1, SchemaID: &schemaID, TimestampMs: time.Now().UnixMilli()}
+	if meta.Version() > 1 {
+		snapshot.SequenceNumber = meta.LastSequenceNumber() + 1
+	}
+	if parent != nil {
+		snapshot.ParentSnapshotID = &parent.SnapshotID
+		// Portolan orders versions by time, so a slow clock must not put this one first.
+		snapshot.TimestampMs = max(snapshot.TimestampMs, parent.TimestampMs+1)
+	}
+	kept, drafts, removed, err := planManifests(ctx, store, parent, change)
+	if err != nil {
+		return nil, err
+	}
+	var files []iceberg.ManifestFile
+	for _, draft := range drafts {
+		file, err := t.writeManifest(ctx, snapshot.SnapshotID, draft)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	files = append(files, kept...)
+	if err := t.writeManifestList(ctx, snapshot, files); err != nil {
+		return nil, err
+	}
+	snapshot.Summary = summarize(parent, files, change, removed)
+	if change.Complete != nil {
+		if err := change.Complete(snapshot); err != nil {
+			return nil, err
+		}
+	}
+	t.snapshot = &snapshot.SnapshotID
+	return snapshot, t.Apply(table.NewAddSnapshotUpdate(snapshot), t.moveMain(snapshot.SnapshotID))
+}
+
+// draft is a manifest to be written.
+type draft struct {
+	specID            int32
+	content           iceberg.ManifestContent
+	added             []iceberg.DataFile
+	existing, deleted []iceberg.ManifestEntry
+}
+
+// planManifests says which of the parent's manifests stay as they are, and what replaces the others.
+func planManifests(ctx context.Context, store storage.Store, parent *table.Snapshot, change SnapshotChange) (kept []iceberg.ManifestFile, drafts []*draft, removed []iceberg.DataFile, err error) {
+	files, err := scan.ManifestFiles(ctx, store, parent)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	files = slices.DeleteFunc(files, func(f iceberg.ManifestFile) bool { return !f.HasAddedFiles() && !f.HasExistingFiles() })
+	draftFor := func(specID int32, content iceberg.ManifestContent) *draft {
+		i := slices.IndexFunc(drafts, func(d *draft) bool { return d.specID == specID && d.content == content })
+		if i < 0 {
+			i, drafts = len(drafts), append(drafts, &draft{specID: specID, content: content})
+		}
+		return drafts[i]
+	}
+	for _, file := range change.Add {
+		d := draftFor(file.SpecID(), iceberg.ManifestContentData)
+		d.added = append(d.added, file)
+	}
+
+	merge := crowdedManifests(files)
+	var toRead []iceberg.ManifestFile
+	for _, file := range files {
+		if len(change.Remove) > 0 || merge[file.FilePath()] {
+			toRead = append(toRead, file)
+		} else {
+			kept = append(kept, file)
+		}
+	}
+	manifests, err := scan.ReadManifests(ctx, store, toRead)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	found := make(map[string]bool, len(change.Remove))
+	for _, location := range change.Remove {
+		found[location] = false
+	}
+	goes := func(e iceberg.ManifestEntry) bool { _, ok := found[e.DataFile().FilePath()]; return ok }
+	for _, manifest := range manifests {
+		if !merge[manifest.File.FilePath()] && !slices.ContainsFunc(manifest.Entries, goes) {
+			kept = append(kept, manifest.File)
+			continue
+		}
+		d := draftFor(manifest.File.PartitionSpecID(), manifest.File.ManifestContent())
+		for _, entry := range manifest.Entries {
+			if goes(entry) {
+				found[entry.DataFile().FilePath()] = true
+				d.deleted, removed = append(d.deleted, entry), append(removed, entry.DataFile())
+			} else {
+				d.existing = append(d.existing, entry)
+			}
+		}
+	}
+	for location, ok := range found {
+		if !ok {
+			return nil, nil, nil, fmt.Errorf("cannot remove %s: the current snapshot does not hold it", location)
+		}
+	}
+	return kept, drafts, removed, nil
+}
+
+// crowdedManifests picks the manifests to merge: those of one size class, once it has eight.
+// A snapshot then has few manifests, and an entry is rewritten a logarithmic number of times.
+func crowdedManifests(files []iceberg.ManifestFile) map[string]bool {
+	const crowd, fullSize = 8, 4 << 20
+	type class struct {
+		specID int32
+		size   int
+	}
+	classes := map[class][]string{}
+	for _, file := range files {
+		if file.ManifestContent() == iceberg.ManifestContentData && file.Length() < fullSize {
+			entries := uint32(file.AddedDataFiles() + file.ExistingDataFiles())
+			key := class{file.PartitionSpecID(), (bits.Len32(entries) + 2) / 3}
+			classes[key] = append(classes[key], file.FilePath())
+		}
+	}
+	merge := map[string]bool{}
+	for _, locations := range classes {
+		if len(locations) >= crowd {
+			for _, location := range locations {
+				merge[location] = true
+			}
+		}
+	}
+	return merge
+}
+
+func (t *Txn) writeManifest(ctx context.Context, snapshotID int64, d *draft) (iceberg.ManifestFile, error) {
+	spec := t.staged.PartitionSpecByID(int(d.specID))
+	if spec == nil {
+		return nil, fmt.Errorf("table %s has no partition spec %d", dotted(t.ident), d.specID)
+	}
+	if err := CheckWritable(*spec, t.staged.CurrentSchema()); err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	w, err := iceberg.NewManifestWriter(t.staged.Version(), &out, withAvroNames(*spec), t.staged.CurrentSchema(), snapshotID, iceberg.WithManifestWriterContent(d.content))
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range d.added {
+		if err := w.Add(iceberg.NewManifestEntryBuilder(iceberg.EntryStatusADDED, &snapshotID, file).Build()); err != nil {
+			return nil, err
+		}
+	}
+	for _, entry := range d.existing {
+		if err := w.Existing(entry); err != nil {
+			return nil, err
+		}
+	}
+	for _, entry := range d.deleted {
+		if err := w.Delete(entry); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	location := metadataLocation(t.staged, t.fileID()+"-m0.avro")
+	if err := t.WriteFile(ctx, location, out.Bytes()); err != nil {
+		return nil, err
+	}
+	return w.ToManifestFile(location, int64(out.Len()))
+}
+
+// CheckWritable refuses a spec for which iceberg-go would give two partition fields one Avro type name.
+// It then fails, or writes a manifest that PyIceberg cannot read.
+func CheckWritable(spec iceberg.PartitionSpec, schema *iceberg.Schema) error {
+	first := map[string]string{}
+	for _, field := range spec.PartitionType(schema).FieldList {
+		var kind string
+		switch field.Type.(type) {
+		case iceberg.DecimalType:
+			kind = "decimal"
+		case iceberg.FixedType, iceberg.UUIDType:
+			kind = field.Type.String()
+		default:
+			continue
+		}
+		if other, ok := first[kind]; ok {
+			return fmt.Errorf("partition fields %s and %s are both %s, and Firn cannot write files under such a spec; change the rows with a query engine", other, field.Name, kind)
+		}
+		first[kind] = field.Name
+	}
+	return nil
+}
+
+// withAvroNames escapes partition field names as Java does, which iceberg-go leaves undone.
+// Readers find the fields by id.
+func withAvroNames(spec iceberg.PartitionSpec) iceberg.PartitionSpec {
+	var fields []iceberg.PartitionField
+	for _, field := range spec.Fields() {
+		var name strings.Builder
+		for i, r := range field.Name {
+			switch digit := r >= '0' && r <= '9'; {
+			case digit && i == 0:
+				fmt.Fprintf(&name, "_%c", r)
+			case digit, r == '_', r >= 'a' && r <= 'z', r >= 'A' && r <= 'Z':
+				name.WriteRune(r)
+			default:
+				fmt.Fprintf(&name, "_x%X", r)
+			}
+		}
+		field.Name = name.String()
+		fields = append(fields, field)
+	}
+	return iceberg.NewPartitionSpecID(spec.ID(), fields...)
+}
+
+func (t *Txn) writeManifestList(ctx context.Context, snapshot *table.Snapshot, files []iceberg.ManifestFile) error {
+	var out bytes.Buffer
+	firstRowID := t.staged.NextRowID()
+	if err := iceberg.WriteManifestList(t.staged.Version(), &out, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, firstRowID, files); err != nil {
+		return err
+	}
+	if t.staged.Version() >= 3 {
+		var rows int64
+		for _, file := range files {
+			if file.ManifestContent() == iceberg.ManifestContentData && file.FirstRowID() == nil {
+				rows += file.AddedRows() + file.ExistingRows()
+			}
+		}
+		snapshot.FirstRowID, snapshot.AddedRows = &firstRowID, &rows
+	}
+	snapshot.ManifestList = metadataLocation(t.staged, fmt.Sprintf("snap-%d-0-%s.avro", snapshot.SnapshotID, t.fileID()))
+	return t.WriteFile(ctx, snapshot.ManifestList, out.Bytes())
+}
+
+// summarize writes the counts that other engines expect, and carry forward, in a summary.
+func summarize(parent *table.Snapshot, manifests []iceberg.ManifestFile, change SnapshotChange, removed []iceberg.DataFile) *table.Summary {
+	counts := map[string]int64{"total-data-files": 0, "total-delete-files": 0, "total-records": 0}
+	carried := []string{"total-files-size", "total-position-deletes", "total-equality-deletes"}
+	for _, manifest := range manifests {
+		live := int64(manifest.AddedDataFiles() + manifest.ExistingDataFiles())
+		if manifest.ManifestContent() == iceberg.ManifestContentDeletes {
+			counts["total-delete-files"] += live
+		} else {
+			counts["total-data-files"] += live
+			counts["total-records"] += manifest.AddedRows() + manifest.ExistingRows()
+		}
+	}
+	for _, file := range change.Add {
+		counts["added-data-files"]++
+		counts["added-records"] += file.Count()
+		counts["added-files-size"] += file.FileSizeBytes()
+		counts["total-files-size"] += file.FileSizeBytes()
+	}
+	for _, file := range removed {
+		counts["removed-files-size"] += file.FileSizeBytes()
+		counts["total-files-size"] -= file.FileSizeBytes()
+		switch file.ContentType() {
+		case iceberg.EntryContentData:
+			counts["deleted-data-files"]++
+			counts["deleted-records"] += file.Count()
+		case iceberg.EntryContentPosDeletes:
+			counts["removed-delete-files"]++
+			counts["total-position-deletes"] -= file.Count()
+		case iceberg.EntryContentEqDeletes:
+			counts["removed-delete-files"]++
+			counts["total-equality-deletes"] -= file.Count()
+		}
+	}
+	for _, key := range carried {
+		before, known := int64(0), true
+		if parent != nil {
+			before, known = SummaryCount(parent, key)
+		}
+		if counts[key] += before; !known {
+			delete(counts, key)
+		}
+	}
+	summary := &table.Summary{Operation: table.OpOverwrite, Properties: iceberg.Properties{}}
+	if len(removed) == 0 {
+		summary.Operation = table.OpAppend
+	} else if len(change.Add) == 0 {
+		summary.Operation = table.OpDelete
+	}
+	for key, count := range counts {
+		summary.Properties[key] = strconv.FormatInt(count, 10)
+	}
+	maps.Copy(summary.Properties, change.Summary)
+	return summary
+}
+
+// SummaryCount returns a number from a snapshot's summary, if it is there.
+func SummaryCount(snapshot *table.Snapshot, key string) (int64, bool) {
+	if snapshot == nil || snapshot.Summary == nil {
+		return 0, false
+	}
+	count, err := strconv.ParseInt(snapshot.Summary.Properties[key], 10, 64)
+	return count, err == nil
+}
