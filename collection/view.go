@@ -1,71 +1,84 @@
 package collection
 
 import (
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
+	"context"
+	"io"
 
-	"github.com/firn/firn/internal/format/source"
-	"github.com/firn/firn/internal/geo"
-	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/layout"
-)
-
-type (
-	// GeoMetadata describes the geometry columns: Primary names the main one, and Columns lists them all.
-	GeoMetadata = geo.Metadata
-	// GeoColumn has a geometry column's Name, CRS, Edges, Epoch, Types and Box, as GeoParquet defines them.
-	GeoColumn = geo.Column
-	// CRS is a coordinate reference system. Its Code is "EPSG:n" where it has one, and its JSON is PROJJSON.
-	CRS = geo.CRS
-	// Box has XMin, YMin, XMax and YMax, in the coordinates of its column.
-	Box = geo.Box
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/portolan/filebackend"
+	"github.com/firn/firn/internal/rows/diff"
+	"github.com/firn/firn/internal/rows/query"
 )
 
 // View is one version of a collection, to describe or to read. It never changes.
 type View struct {
-	Collection string
-	Version    Version
-	// Assets holds every asset of the version, by key.
-	Assets map[string]Asset
-	// Schema has the user's columns: none that Firn derived or retired. It is nil when the
-	// backend does not know them.
-	Schema *iceberg.Schema
-	// Geo describes the geometry columns. It is nil when there are none.
-	Geo  *GeoMetadata
-	Rows int64
-	// FormerNames holds the earlier names of the top-level columns that were renamed.
-	FormerNames map[string][]string
-	// Drifted means that another engine has committed since the version; the view shows its work.
-	Drifted bool
-	// Foreign means that the rows may not be just those of the assets, because another engine
-	// wrote some. The types and box in Geo then describe only the assets.
-	Foreign bool
-	// FromPortolan means that Portolan wrote the version, so its rows do not name their assets.
-	FromPortolan bool
-
-	// Table and Snapshot hold the rows. On the file backend they are nil, and the rows are in
-	// the working files, at each asset's Href from Root.
-	Table    *table.Table
-	Snapshot *table.Snapshot
-	Root     string
-
-	// stored is the snapshot's whole schema, with the derived and retired columns.
-	stored      *iceberg.Schema
-	derived     layout.Derived
-	sourceTypes map[int]string
-	record      *record
-	listing     *listing
+	Description
+	stored *history.View
 }
 
-// arrowSchema is Schema in Arrow, marked so that source.Restore can give back the original types.
-func (v *View) arrowSchema() *arrow.Schema {
-	return arrow.NewSchema(columns.MapFields(columns.ArrowSchema(v.Schema).Fields(), func(field arrow.Field) arrow.Field {
-		if original, ok := v.sourceTypes[columns.FieldID(field)]; ok {
-			marks := field.Metadata.ToMap()
-			marks[source.TypeKey] = original
-			field.Metadata = arrow.MetadataFrom(marks)
-		}
-		return field
-	}), nil)
+func viewOrError(stored *history.View, err error) (*View, error) {
+	if stored == nil {
+		return nil, err
+	}
+	return &View{stored.Description, stored}, err
+}
+
+// Published is the outcome of a [Publication].
+type Published struct {
+	Report
+	// View is the new version or, if nothing differed, the current one. After a dry run it
+	// describes the version, but cannot be read.
+	View *View
+}
+
+func publishedOrError(published *ingest.Published, err error) (*Published, error) {
+	if err != nil {
+		return nil, err
+	}
+	view, _ := viewOrError(published.View, nil)
+	return &Published{published.Report, view}, nil
+}
+
+// Describe reads a file to its end, and returns it as the one asset of a version that has no number.
+func Describe(ctx context.Context, file File) (*View, error) {
+	return viewOrError(filebackend.Describe(ctx, file))
+}
+
+// FindAsset returns the key of the asset that a user means by a name: its key, its path from the
+// root of the catalog, or the name of its file if only one asset has it.
+func (v *View) FindAsset(name string) (string, error) { return v.stored.FindAsset(name) }
+
+// Select checks a query. The caller must Close the result.
+func (v *View) Select(ctx context.Context, q Query) (*Selection, error) {
+	return query.Select(ctx, v.stored, q)
+}
+
+// Export writes the rows that a query picks. On failure, out may hold part of a file.
+func (v *View) Export(ctx context.Context, out io.Writer, q Query, opts WriteOptions) (*Written, error) {
+	return query.Export(ctx, v.stored, out, q, opts)
+}
+
+// CopyAsset writes the bytes of an asset without rows, and checks them against its checksum.
+// On failure, out may hold part of them, or wrong ones.
+func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error {
+	return v.stored.CopyAsset(ctx, out, name)
+}
+
+// Fingerprint returns a text that is the same in two versions only if an export of the asset, or
+// for "" of all rows, holds the same. It reads no rows.
+func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
+	return v.stored.Fingerprint(ctx, key)
+}
+
+// Compare finds what differs from this version to another of the same collection, older or newer.
+// The caller must Close the result.
+func (v *View) Compare(ctx context.Context, to *View, opts DiffOptions) (*Diff, error) {
+	return diff.Compare(ctx, v.stored, to.stored, opts)
+}
+
+// CompareFiles finds what publishing these files, and removing these assets, would change. It
+// reads no other asset. The caller must Close the result.
+func (v *View) CompareFiles(ctx context.Context, files []File, remove []string, opts DiffOptions) (*Diff, error) {
+	return diff.CompareFiles(ctx, v.stored, files, remove, opts)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
-	"github.com/firn/firn/internal/versioned"
 )
 
 // The codes of a [Finding].
@@ -135,7 +135,7 @@ func (r *Runner) drift(ctx context.Context, name string, expected *tableRecord) 
 	} else if err != nil {
 		return nil, err
 	}
-	held, err := versioned.Of(ctx, tbl)
+	held, err := history.MigratingOf(ctx, tbl)
 	if err != nil {
 		return nil, err
 	}

@@ -13,17 +13,16 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	_ "github.com/firn/firn/collection" // sets versioned.Of
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/properties"
-	"github.com/firn/firn/internal/versioned"
 )
 
 // hiddenFields returns the field ids that contracts and migrations do not see: retired columns, and those
 // that Firn derives for a collection.
 func hiddenFields(ctx context.Context, tbl *table.Table) ([]int, error) {
 	hidden := properties.Retired(tbl.Properties())
-	held, err := versioned.Of(ctx, tbl)
+	held, err := history.MigratingOf(ctx, tbl)
 	if held == nil {
 		return hidden, err
 	}
@@ -113,7 +112,7 @@ func (t *stagedTable) stageVersion() error {
 	if t.direction == Downgrade {
 		message = fmt.Sprintf("Roll back migration %s: %s", t.file.Version, t.file.Description)
 	}
-	number, err := t.collection.Migrate(t.ctx, t.txn, versioned.Migration{
+	number, err := t.collection.Migrate(t.ctx, t.txn, history.Migration{
 		Name: migrationName(t.namespace, t.file.Version), Undo: t.direction == Downgrade,
 		Message: message, Changes: t.changes, Filled: t.filled, DryRun: t.dry,
 	})
@@ -129,7 +128,7 @@ func (t *stagedTable) stageVersion() error {
 
 // followCollections corrects history by the collections' current versions, which a version
 // rollback can take back to before a migration, or forward to after one that was rolled back.
-func (s *standing) followCollections(ctx context.Context, h *history) error {
+func (s *standing) followCollections(ctx context.Context, h *migrationLog) error {
 	last := map[State]map[string]row{Applied: {}, RolledBack: {}}
 	for _, r := range slices.Concat(h.rows, slices.Collect(maps.Values(s.latest))) {
 		if rows := last[r.Status]; rows != nil && r.AppliedAt >= rows[r.Version].AppliedAt {
@@ -147,7 +146,7 @@ func (s *standing) followCollections(ctx context.Context, h *history) error {
 		for _, name := range record.tablesExcept(nil) {
 			if _, loaded := inEffect[name]; !loaded && record.Tables[name].Collection {
 				if tbl, err := lake.Load(ctx, h.cat, strings.Split(name, ".")); err == nil {
-					inEffect[name] = versioned.Migrations(tbl)
+					inEffect[name] = history.Migrations(tbl)
 				} else if !errors.Is(err, catalog.ErrNoSuchTable) {
 					return err
 				}

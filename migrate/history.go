@@ -59,8 +59,8 @@ type row struct {
 	Undo string `json:"undo,omitempty"`
 }
 
-// history is one namespace's part of the history table, as last read or written.
-type history struct {
+// migrationLog is one namespace's part of the history table, as last read or written.
+type migrationLog struct {
 	cat       catalog.Catalog
 	ident     table.Identifier
 	namespace string
@@ -72,7 +72,7 @@ type history struct {
 }
 
 // loadTable reads the table's metadata, and no rows.
-func (h *history) loadTable(ctx context.Context) error {
+func (h *migrationLog) loadTable(ctx context.Context) error {
 	tbl, err := lake.Load(ctx, h.cat, h.ident)
 	if err != nil && !errors.Is(err, catalog.ErrNoSuchTable) {
 		return fmt.Errorf("read migration history: %w", err)
@@ -83,7 +83,7 @@ func (h *history) loadTable(ctx context.Context) error {
 
 // load reads the table and its rows. A runner that is at work deletes old files, so a reader
 // that falls behind starts again.
-func (h *history) load(ctx context.Context) error {
+func (h *migrationLog) load(ctx context.Context) error {
 	for stale := ""; ; stale = h.table.MetadataLocation() {
 		if err := h.loadTable(ctx); err != nil {
 			return err
@@ -95,7 +95,7 @@ func (h *history) load(ctx context.Context) error {
 	}
 }
 
-func (h *history) loadRows(ctx context.Context) error {
+func (h *migrationLog) loadRows(ctx context.Context) error {
 	h.rows, h.latest = nil, map[string]row{}
 	if h.table == nil {
 		return nil
@@ -109,7 +109,7 @@ func (h *history) loadRows(ctx context.Context) error {
 }
 
 // note adds rows to what is known.
-func (h *history) note(rows ...row) {
+func (h *migrationLog) note(rows ...row) {
 	h.rows = append(h.rows, rows...)
 	for _, r := range rows {
 		if r.AppliedAt >= h.latest[r.Version].AppliedAt {
@@ -118,7 +118,7 @@ func (h *history) note(rows ...row) {
 	}
 }
 
-func (h *history) property(key string) string {
+func (h *migrationLog) property(key string) string {
 	if h.table == nil {
 		return ""
 	}
@@ -126,7 +126,7 @@ func (h *history) property(key string) string {
 }
 
 // newRow starts a row that outranks the version's others, even if their writer's clock was ahead.
-func (h *history) newRow(f *migrationFile, status State, action string) row {
+func (h *migrationLog) newRow(f *migrationFile, status State, action string) row {
 	now := time.Now()
 	if last, err := time.Parse(time.RFC3339Nano, h.latest[f.Version].AppliedAt); err == nil && now.Before(last.Add(time.Microsecond)) {
 		now = last.Add(time.Microsecond)

@@ -59,7 +59,7 @@ func historySchema() *iceberg.Schema {
 	return iceberg.NewSchema(0, fields...)
 }
 
-func (h *history) tableProperties() map[string]string {
+func (h *migrationLog) tableProperties() map[string]string {
 	props := map[string]string{
 		"write.metadata.metrics.column.version":   "full",
 		"write.metadata.metrics.column.namespace": "full",
@@ -152,7 +152,7 @@ type tail struct {
 	rows  []row
 }
 
-func (h *history) readTail(ctx context.Context, txn *lake.Txn) (*tail, error) {
+func (h *migrationLog) readTail(ctx context.Context, txn *lake.Txn) (*tail, error) {
 	t := new(tail)
 	if h.tail != nil {
 		return h.tail, nil
@@ -181,7 +181,7 @@ func (h *history) readTail(ctx context.Context, txn *lake.Txn) (*tail, error) {
 }
 
 // begin creates the table, or gives one that iceberg-ops made the columns that it lacks.
-func (h *history) begin(ctx context.Context) (*lake.Txn, error) {
+func (h *migrationLog) begin(ctx context.Context) (*lake.Txn, error) {
 	if h.table == nil {
 		return lake.Create(ctx, h.cat, h.ident, lake.Definition{Schema: historySchema(), Properties: h.tableProperties()})
 	}
@@ -208,7 +208,7 @@ func (h *history) begin(ctx context.Context) (*lake.Txn, error) {
 }
 
 // commit adds one snapshot to the history table, in one commit with the other tables.
-func (h *history) commit(ctx context.Context, c historyChange, with []*lake.Txn) error {
+func (h *migrationLog) commit(ctx context.Context, c historyChange, with []*lake.Txn) error {
 	txn, err := h.begin(ctx)
 	if err != nil {
 		return fmt.Errorf("table %s: %w", strings.Join(h.ident, "."), err)
@@ -252,7 +252,7 @@ func (h *history) commit(ctx context.Context, c historyChange, with []*lake.Txn)
 }
 
 // conflictIfMoved explains a file that could not be read: a later runner may have expired it.
-func (h *history) conflictIfMoved(ctx context.Context, err error) error {
+func (h *migrationLog) conflictIfMoved(ctx context.Context, err error) error {
 	if now, _ := lake.Load(ctx, h.cat, h.ident); now != nil && h.table != nil && now.MetadataLocation() != h.table.MetadataLocation() {
 		return fmt.Errorf("%w: %w", lake.ErrConflict, err)
 	}

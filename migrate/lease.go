@@ -39,7 +39,7 @@ var whoami = sync.OnceValue(func() string {
 })
 
 // holder is zero when the lease is free.
-func (h *history) holder() (current holder) {
+func (h *migrationLog) holder() (current holder) {
 	_ = json.Unmarshal([]byte(h.property(leaseProperty)), &current) // nobody holds a lease that cannot be read
 	return current
 }
@@ -65,7 +65,7 @@ type lease struct {
 	renewals sync.WaitGroup
 
 	mu      sync.Mutex // held for each commit
-	history *history
+	history *migrationLog
 	stale   bool // a commit failed, so the table must be read again
 	lost    error
 }
@@ -78,7 +78,7 @@ type historyChange struct {
 }
 
 // acquire waits its turn, and returns with the history freshly read.
-func acquire(ctx context.Context, h *history, waiting func(who string)) (*lease, error) {
+func acquire(ctx context.Context, h *migrationLog, waiting func(who string)) (*lease, error) {
 	l := &lease{history: h, me: holder{Token: rand.Text(), Who: whoami(), PID: os.Getpid()}}
 	err := lake.Retry(ctx, func() error {
 		if err := awaitTurn(ctx, h, waiting); err != nil {
@@ -100,7 +100,7 @@ func acquire(ctx context.Context, h *history, waiting func(who string)) (*lease,
 }
 
 // awaitTurn also gives up on a holder that has not renewed for a whole term, whatever its clock says.
-func awaitTurn(ctx context.Context, h *history, waiting func(who string)) error {
+func awaitTurn(ctx context.Context, h *migrationLog, waiting func(who string)) error {
 	var seen holder
 	var since time.Time
 	for pause := 20 * time.Millisecond; ; pause = min(pause*2, time.Second) {
@@ -177,7 +177,7 @@ func (l *lease) commit(ctx context.Context, change historyChange, with ...*lake.
 // verify reads the table again, and notes whether this run may go on.
 func (l *lease) verify(ctx context.Context) error {
 	h := l.history
-	now := &history{cat: h.cat, ident: h.ident, namespace: h.namespace}
+	now := &migrationLog{cat: h.cat, ident: h.ident, namespace: h.namespace}
 	if err := now.load(ctx); err != nil {
 		return err
 	}

@@ -73,8 +73,8 @@ func qualified(namespace, name string) string {
 	return namespace + "." + name
 }
 
-func (r *Runner) history() *history {
-	return &history{cat: r.cat, ident: Qualify(r.historyNamespace, historyTable), namespace: r.namespace}
+func (r *Runner) history() *migrationLog {
+	return &migrationLog{cat: r.cat, ident: Qualify(r.historyNamespace, historyTable), namespace: r.namespace}
 }
 
 // Result is what one migration did, or in a dry run would do.

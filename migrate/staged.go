@@ -14,8 +14,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
-	"github.com/firn/firn/internal/versioned"
 )
 
 // stagedTable is one table within a session. Steps edit its shape, and only the final shape goes
@@ -32,9 +32,9 @@ type stagedTable struct {
 	changes  []change.Change
 	record   *tableRecord // nil while the table has only been read
 
-	collection versioned.Collection // nil for a plain table
-	filled     []int                // field ids
-	rehearsed  []rehearsal          // the fills of a dry run so far
+	collection *history.Migrating // nil for a plain table
+	filled     []int              // field ids
+	rehearsed  []rehearsal        // the fills of a dry run so far
 	// firstSchema is the one that the run found. Another engine may be in the middle of a write under it.
 	firstSchema int
 }
@@ -69,7 +69,7 @@ func (t *stagedTable) load() (err error) {
 	if t.collection != nil {
 		return nil
 	}
-	t.collection, err = versioned.Of(t.ctx, t.txn.Table())
+	t.collection, err = history.MigratingOf(t.ctx, t.txn.Table())
 	return err
 }
 

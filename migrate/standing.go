@@ -68,7 +68,7 @@ func (s *standing) applied() []string {
 }
 
 // review writes nothing, so that status and plan see what the next run will make of a crash.
-func (h *history) review(ctx context.Context) (*standing, error) {
+func (h *migrationLog) review(ctx context.Context) (*standing, error) {
 	s := &standing{latest: maps.Clone(h.latest)}
 	var err error
 	if s.intent, err = h.readIntent(ctx); err != nil {
@@ -80,7 +80,7 @@ func (h *history) review(ctx context.Context) (*standing, error) {
 	return s, s.followCollections(ctx, h)
 }
 
-func (h *history) readIntent(ctx context.Context) (*intent, error) {
+func (h *migrationLog) readIntent(ctx context.Context) (*intent, error) {
 	key := intentProperty(h.namespace)
 	text := h.property(key)
 	if text == "" {

@@ -10,7 +10,7 @@ type selector func(*standing, []*migrationFile) ([]*migrationFile, error)
 
 // turn is a runner's view of history, and when it has something to write, its lease.
 type turn struct {
-	history  *history
+	history  *migrationLog
 	standing *standing
 	files    []*migrationFile
 	lease    *lease // nil if there is nothing to write

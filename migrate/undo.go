@@ -107,7 +107,7 @@ func (t *tableRecord) noteProperty(key, digest string) {
 	t.Properties[key] = digest
 }
 
-// noteMoved notes the props that went with a renamed or dropped column.
+// noteMoved notes the properties that went with a renamed or dropped column.
 func (t *tableRecord) noteMoved(before, after map[string]string) {
 	for _, props := range []map[string]string{before, after} {
 		for key := range props {

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/remote"
 	"github.com/firn/firn/internal/publish/stac"
@@ -185,12 +186,10 @@ func (r *release) addFile(ctx context.Context, file publicFile) (err error) {
 }
 
 func (r *release) copyAsset(ctx context.Context, w io.Writer, key string) error {
-	view := r.view
-	if !r.solo && r.isOnlyInFolder(key) {
-		asset := collection.Asset{Checksum: view.Assets[key].Checksum, Href: path.Join(r.id, key)}
-		view = &collection.View{Collection: r.id, Version: view.Version, Root: r.p.Root, Assets: map[string]collection.Asset{key: asset}}
+	if r.isOnlyInFolder(key) {
+		return r.view.Assets[key].CopyFrom(ctx, w, storage.LocalStore{}, storage.LocalLocation(r.path(key)))
 	}
-	return view.CopyAsset(ctx, w, key)
+	return r.view.CopyAsset(ctx, w, key)
 }
 
 // checkUnedited matters where the working file is the version's only copy.

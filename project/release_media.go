@@ -32,7 +32,7 @@ func (r *release) inspect(ctx context.Context, key string, described *stac.Publi
 	case "GeoTIFF":
 		if raster := r.view.Assets[key].Raster; raster != nil {
 			described.CRS, described.Box = crsCode(raster.CRS), corners(raster.Box)
-			described.LonLat = Extent(&collection.View{Assets: map[string]collection.Asset{key: r.view.Assets[key]}})
+			described.LonLat = Extent(&collection.View{Description: collection.Description{Assets: map[string]collection.Asset{key: r.view.Assets[key]}}})
 		}
 		if item := path.Join(r.id, stac.ItemFile(path.Dir(key))); path.Dir(key) != "." && isFile(r.p.path(item)) && isGenerated(r.p.path(item)) {
 			if r.facts.Items[key], err = r.p.readSTAC(item); err != nil {

@@ -74,7 +74,7 @@ func (p *Project) settleWith(ctx context.Context, id string, opts stacOptions, e
 
 // checkDescribable fails if a file that people edit would keep STAC from being updated.
 func (p *Project) checkDescribable(id string) error {
-	_, err := p.documents(&collection.View{Collection: id}, stac.Memo{}, stacOptions{})
+	_, err := p.documents(&collection.View{Description: collection.Description{Collection: id}}, stac.Memo{}, stacOptions{})
 	return err
 }
 

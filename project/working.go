@@ -82,7 +82,7 @@ func (p *Project) openFolder(ctx context.Context, id string) (*folder, error) {
 	}
 	view, err := backend.Open(ctx, id, "")
 	if errors.Is(err, collection.ErrNoCollection) {
-		view, err = &collection.View{Collection: id}, nil
+		view, err = &collection.View{Description: collection.Description{Collection: id}}, nil
 	}
 	if err != nil {
 		return nil, err

@@ -1,0 +1,136 @@
+package collection
+
+import (
+	"context"
+
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/rows/diff"
+	"github.com/firn/firn/internal/rows/query"
+)
+
+// Versions and their assets.
+type (
+	// Version is one entry in a collection's history, with its Number, Created, Message and Changes.
+	Version = history.Version
+	// Description has what a [View] says of its version: Version, Assets, Schema, Geo, Rows, Table and Snapshot.
+	Description = history.Description
+	// Asset is a file as one version recorded it, with its Checksum, Href, Format and Rows.
+	Asset = history.Asset
+	// Checksum has the SHA256 and Size of a file.
+	Checksum = history.Checksum
+	// Extent has the Types and Box of the geometries in one column of an asset.
+	Extent = history.Extent
+	// Difference is one change to what readers rely on. It has a Text, and may be Breaking.
+	Difference = history.Difference
+	// RollbackOptions adjust [Backend.Rollback]. Force crosses migrations, and discards other engines' rows.
+	RollbackOptions = history.RollbackOptions
+	// PruneOptions adjust [Backend.Prune], with Keep and DryRun.
+	PruneOptions = history.PruneOptions
+	// Pruned has the Versions, Files and Bytes that a prune removed, or would remove.
+	Pruned = history.Pruned
+	// Problem is a stored file that a kept version cannot be read without.
+	Problem = history.Problem
+	// ProblemKind is a stable name for what is wrong with a stored file.
+	ProblemKind = history.ProblemKind
+)
+
+// Making a version.
+type (
+	// Options adjust a backend: its Memory budget, and the StoreProperties for inputs on object stores.
+	Options = ingest.Options
+	// Publication is the difference between the current version and the next: Files, Remove and Message.
+	Publication = ingest.Publication
+	// File is a file to publish, with its Key in the collection and its Path.
+	File = ingest.File
+	// Report says whether a publication Created a version, with its Differences and Notices.
+	Report = ingest.Report
+	// Plan fixes the columns and layout for files that many machines stage. It travels as JSON.
+	Plan = ingest.Plan
+	// PlannedFile is one input of a [Plan].
+	PlannedFile = ingest.PlannedFile
+	// Stage says what one call of [Iceberg.Stage] wrote. It travels as JSON.
+	Stage = ingest.Stage
+	// StagedAsset is one file of a plan, as data files that no version holds yet.
+	StagedAsset = ingest.StagedAsset
+	// StagedFile is a data file in the table's location.
+	StagedFile = ingest.StagedFile
+)
+
+// Reading and comparing.
+type (
+	// Query picks rows and columns, by BBox, Where, Columns, Limit and Asset. The zero value picks everything.
+	Query = query.Query
+	// Selection is a checked [Query], with the methods Count, Read, Write and Close.
+	Selection = query.Selection
+	// Format is a kind of file that rows can be written as.
+	Format = query.Format
+	// WriteOptions say how to write rows. The zero value writes GeoParquet.
+	WriteOptions = query.WriteOptions
+	// Written has the number of Rows in a file that was written, and Notices about it.
+	Written = query.Written
+	// DiffOptions adjust a comparison, with Key, NoKey and KeepRows.
+	DiffOptions = diff.Options
+	// Diff has the Schema, Rows and Assets that differ, and the methods Read, Write and Close.
+	Diff = diff.Diff
+	// RowCounts counts the rows that were Added, Removed and Changed.
+	RowCounts = diff.RowCounts
+	// AssetChanges lists the assets that were Added, Removed and Changed.
+	AssetChanges = diff.AssetChanges
+	// SchemaChange is one difference in columns, CRS or kind of geometry.
+	SchemaChange = ingest.SchemaChange
+	// ChangedRows are rows that differ, as one side has them.
+	ChangedRows = diff.ChangedRows
+	// RowChange describes one row of [ChangedRows].
+	RowChange = diff.RowChange
+	// ChangeKind says how a row differs.
+	ChangeKind = diff.ChangeKind
+)
+
+// Geometry.
+type (
+	// GeoMetadata describes the geometry columns: Primary names the main one, and Columns lists them all.
+	GeoMetadata = geo.Metadata
+	// GeoColumn has a geometry column's Name, CRS, Edges, Epoch, Types and Box, as GeoParquet defines them.
+	GeoColumn = geo.Column
+	// CRS is a coordinate reference system. Its Code is "EPSG:n" where it has one, and its JSON is PROJJSON.
+	CRS = geo.CRS
+	// Box has XMin, YMin, XMax and YMax, in the coordinates of its column.
+	Box = geo.Box
+)
+
+// The formats that rows can be written as.
+const (
+	GeoParquet = query.GeoParquet
+	GeoJSON    = query.GeoJSON
+	CSV        = query.CSV
+)
+
+// The kinds of change to a row.
+const (
+	RowAdded   = diff.RowAdded
+	RowRemoved = diff.RowRemoved
+	RowChanged = diff.RowChanged
+)
+
+// The problems that [Iceberg.Verify] finds.
+const (
+	Missing   = history.Missing
+	WrongSize = history.WrongSize
+	Damaged   = history.Damaged
+)
+
+// WorkingFiles stands, in a [Diff], for files that no version has yet.
+const WorkingFiles = diff.WorkingFiles
+
+// FormatOf returns the format that a file's extension stands for.
+func FormatOf(name string) (Format, bool) { return query.FormatOf(name) }
+
+// CheckID refuses an id unless each part between slashes is lower-case letters, digits, - and _.
+func CheckID(id string) error { return history.CheckID(id) }
+
+// ChecksumOf reads a file, and its sidecars if it is a Shapefile.
+func ChecksumOf(ctx context.Context, path string) (Checksum, error) {
+	return history.ChecksumOf(ctx, path)
+}

@@ -1,0 +1,67 @@
+package history
+
+import (
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/layout"
+)
+
+const (
+	AssetColumn = "firn_asset"
+	// The table's rows choose its partitioning. A table that shrinks keeps the one that it has.
+	rowsForGeohash3 = 100_000
+	rowsForGeohash4 = 10_000_000
+)
+
+var BoxColumns = [4]string{"bbox_xmin", "bbox_ymin", "bbox_xmax", "bbox_ymax"}
+
+// Grid is a table's partitioning: on the first Width characters of the column geohash_<Length>.
+// The zero grid is none.
+type Grid struct {
+	Length int `json:"geohash"`
+	Width  int `json:"width"`
+}
+
+// LengthFor is the geohash that a table of so many rows is partitioned on, or zero.
+func LengthFor(rows int64) int {
+	switch {
+	case rows >= rowsForGeohash4:
+		return 4
+	case rows >= rowsForGeohash3:
+		return 3
+	}
+	return 0
+}
+
+// DerivedLength is the geohash column that a table on this grid must have.
+func (g Grid) DerivedLength() int {
+	if g.Length == 0 {
+		return 4
+	}
+	return g.Length
+}
+
+// SetProperties makes the table's properties those given, with full metrics for the derived columns.
+func SetProperties(txn *lake.Txn, props map[string]string, derived layout.Derived) error {
+	props = cloneMap(props)
+	for _, id := range derived.IDs() {
+		name, _ := txn.Metadata().CurrentSchema().FindColumnName(id)
+		props[table.MetricsModeColumnConfPrefix+"."+name] = "full"
+	}
+	var stale []string
+	if _, kept := props[properties.RetiredKey]; !kept {
+		stale = append(stale, properties.RetiredKey)
+	}
+	for key := range txn.Metadata().Properties() {
+		name, perColumn := properties.ColumnOf(key)
+		_, kept := props[key]
+		_, exists := txn.Metadata().CurrentSchema().FindFieldByName(name)
+		if perColumn && (!kept || !exists) {
+			delete(props, key)
+			stale = append(stale, key)
+		}
+	}
+	return txn.SetProperties(props, stale...)
+}

@@ -1,0 +1,69 @@
+package history
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+)
+
+// Head is a collection as one attempt to change it found it.
+type Head struct {
+	Txn *lake.Txn
+	// Version is the snapshot of the current version, and nil before the first.
+	Version *table.Snapshot
+	Record  *Record
+}
+
+// Drifted reports whether another engine has committed since the current version.
+func (h *Head) Drifted() bool {
+	current := h.Txn.Base().CurrentSnapshot()
+	return current != nil && (h.Version == nil || h.Version.SnapshotID != current.SnapshotID)
+}
+
+// ReadHead finds the current version of the table that a transaction is on.
+func ReadHead(ctx context.Context, txn *lake.Txn) (*Head, error) {
+	meta := txn.Base()
+	h := &Head{Txn: txn, Version: currentVersion(meta), Record: &Record{}}
+	if h.Version != nil {
+		store, err := txn.Store(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if h.Record, err = readRecord(ctx, store, meta, h.Version); err != nil {
+			return nil, err
+		}
+	} else if field, ok := meta.CurrentSchema().FindFieldByName(AssetColumn); ok {
+		h.Record.Derived.Asset = field.ID
+	}
+	h.Record.catchUp(meta, h.Version)
+	return h, nil
+}
+
+// Begin starts a transaction on a collection's table, which it stages if there is none. A new
+// table starts with one column, so that no catalog can renumber the others.
+func (b *Tables) Begin(ctx context.Context, id string) (*lake.Txn, error) {
+	if err := CheckID(id); err != nil {
+		return nil, err
+	}
+	tbl, err := b.Load(ctx, id)
+	if err == nil {
+		return lake.On(b.Catalog, tbl), nil
+	}
+	if _, collides := errors.AsType[*collisionError](err); collides || !errors.Is(err, ErrNoCollection) {
+		return nil, err
+	}
+	return lake.Create(ctx, b.Catalog, b.identifier(id), lake.Definition{
+		Schema:     iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: AssetColumn, Type: iceberg.PrimitiveTypes.String}),
+		Properties: b.TableProperties(id),
+	})
+}
+
+func (b *Tables) TableProperties(id string) map[string]string {
+	props := lake.MetadataCleanup(b.Catalog, 3)
+	props[idProperty] = id
+	return props
+}

@@ -1,0 +1,215 @@
+package history
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
+)
+
+// Migrating is a collection as a migration of its table must know it.
+type Migrating struct {
+	id      string
+	outside []Difference
+	record  *Record
+	schema  *iceberg.Schema
+}
+
+// MigratingOf returns the collection that a table holds, or nil if it holds none.
+func MigratingOf(ctx context.Context, tbl *table.Table) (*Migrating, error) {
+	if currentVersion(tbl.Metadata()) == nil {
+		return nil, nil
+	}
+	h, err := ReadHead(ctx, lake.On(nil, tbl))
+	if err != nil {
+		return nil, err
+	}
+	return &Migrating{idOf(tbl), OutsideDifferences(tbl.Metadata(), h), h.Record, tbl.Schema()}, nil
+}
+
+func (t *Migrating) ID() string { return t.id }
+
+// Outside lists what other engines have done to the columns since the current version.
+func (t *Migrating) Outside() (texts []string) {
+	for _, difference := range t.outside {
+		texts = append(texts, difference.Text)
+	}
+	return texts
+}
+
+// Derived returns the field ids of the columns that Firn derives.
+func (t *Migrating) Derived() []int { return t.record.Derived.IDs() }
+
+// Geometry returns the field ids of the geometry columns, the primary one first.
+func (t *Migrating) Geometry() (ids []int) {
+	for _, g := range t.record.Geometry {
+		ids = append(ids, g.ID)
+	}
+	return ids
+}
+
+// Footer returns the key-value pairs for a data file that is rewritten under a schema.
+func (t *Migrating) Footer(schema *iceberg.Schema) (map[string]string, error) {
+	meta := t.record.GeoMetadata(schema)
+	if meta == nil {
+		return nil, nil
+	}
+	for i := range meta.Columns {
+		meta.Columns[i].Box = nil // it is the whole collection's
+	}
+	text, err := meta.GeoParquet()
+	return map[string]string{"geo": string(text)}, err
+}
+
+// RewriteLocation names the file that replaces one whose derived columns stay as they are, so
+// that readers trust those just as far as before.
+func (t *Migrating) RewriteLocation(meta table.Metadata, old iceberg.DataFile) string {
+	if IsOwnFile(old) {
+		return DataLocation(meta, "")
+	}
+	return lake.DataLocation(meta, uniqueName("")+".parquet")
+}
+
+// Migrate adds a version to a transaction that has the migration's changes, and returns its
+// number. The version's record keeps later adds from undoing them.
+func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (string, error) {
+	meta, next := txn.Metadata(), t.record.Clone()
+	next.Portolan = t.record.FromPortolan
+	next.Migrations = slices.DeleteFunc(next.Migrations, func(name string) bool { return name == m.Name })
+	next.Retired = properties.Retired(meta.Properties())
+	touched := next.follow(columnsByID(t.schema, t.record.Hidden()), columnsByID(meta.CurrentSchema(), next.Hidden()), m)
+	if m.Undo {
+		before, err := recordBefore(ctx, txn, m.Name)
+		if err != nil {
+			return "", err
+		}
+		next.takeBack(before, touched)
+	} else {
+		next.Migrations = append(next.Migrations, m.Name)
+	}
+
+	version := Version{Message: m.Message}
+	version.Breaking = slices.ContainsFunc(m.Changes, Breaks) || slices.ContainsFunc(t.outside, func(d Difference) bool { return d.Breaking })
+	version.Number = NextNumber(HighestUsed(meta), version.Breaking)
+	t.record, t.schema, t.outside = next, meta.CurrentSchema(), nil
+	if m.DryRun {
+		return version.Number, txn.SetProperties(map[string]string{highestProperty: version.Number})
+	}
+	_, err := StageVersion(ctx, txn, next, version, lake.SnapshotChange{})
+	return version.Number, err
+}
+
+func columnsByID(schema *iceberg.Schema, hidden []int) map[int]*Column {
+	byID := map[int]*Column{}
+	ColumnTree(schema, hidden).Walk(func(c *Column) { byID[c.ID] = c })
+	return byID
+}
+
+// follow notes renames and drops, and takes the columns that were touched, and the structs that
+// hold them, out of the hands of adds. It returns their ids.
+func (r *Record) follow(before, after map[int]*Column, m Migration) (touched []int) {
+	for id, old := range before {
+		if after[id] != nil {
+			continue
+		}
+		if !m.Undo && (old.Parent.ID == 0 || after[old.Parent.ID] != nil) {
+			for _, name := range append([]string{old.Name}, r.FormerNames[id]...) {
+				r.Dropped = append(r.Dropped, DroppedColumn{old.Parent.ID, name})
+			}
+		}
+		r.Geometry = slices.DeleteFunc(r.Geometry, func(g GeometryField) bool { return g.ID == id })
+		touched = append(touched, id)
+	}
+	for id, c := range after {
+		old := before[id]
+		_, nested := c.Type.(iceberg.NestedType)
+		revalued := slices.Contains(m.Filled, id) || old != nil && !nested && !old.Type.Equals(c.Type)
+		if old != nil && !revalued && old.Name == c.Name && old.Required == c.Required && old.Doc == c.Doc {
+			continue
+		}
+		if revalued { // the source's type may not hold the values that the column can now have
+			delete(r.SourceTypes, id)
+		}
+		if old != nil && old.Name != c.Name {
+			r.NoteRename(id, old.Name, c.Name)
+		}
+		// A column that is renamed to a dropped one's name does not bring that one back.
+		r.Dropped = slices.DeleteFunc(r.Dropped, func(d DroppedColumn) bool {
+			return d.Parent == c.Parent.ID && (old == nil && d.Name == c.Name || slices.Contains(r.FormerNames[id], d.Name))
+		})
+		for ; c.Parent != nil; c = c.Parent {
+			touched = append(touched, c.ID)
+		}
+	}
+	r.Owned = slices.DeleteFunc(r.Owned, func(id int) bool { return slices.Contains(touched, id) })
+	return slices.DeleteFunc(touched, func(id int) bool { return after[id] == nil })
+}
+
+// recordBefore returns the record of the last version without a migration, or an empty one if
+// that has been pruned.
+func recordBefore(ctx context.Context, txn *lake.Txn, migration string) (*Record, error) {
+	store, err := txn.Store(ctx)
+	if err != nil {
+		return nil, err
+	}
+	meta := txn.Base()
+	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {
+		if NumberOf(snapshot) == "" {
+			continue
+		}
+		if r, err := readRecord(ctx, store, meta, snapshot); err != nil || !slices.Contains(r.Migrations, migration) {
+			return r, err
+		}
+	}
+	return &Record{}, nil
+}
+
+// takeBack makes the columns that a downgrade touched what they were before the upgrade.
+func (r *Record) takeBack(before *Record, touched []int) {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(touched))) {
+		if slices.Contains(before.Owned, id) {
+			r.Owned = append(r.Owned, id)
+		}
+		if original, ok := before.SourceTypes[id]; ok {
+			r.SourceTypes[id] = original
+		}
+		if len(r.FormerNames[id]) == 0 && len(before.FormerNames[id]) > 0 {
+			r.FormerNames[id] = before.FormerNames[id]
+			r.Dropped = slices.DeleteFunc(r.Dropped, func(d DroppedColumn) bool {
+				return slices.Contains(before.FormerNames[id], d.Name) && !slices.Contains(before.Dropped, d)
+			})
+		}
+		isID := func(g GeometryField) bool { return g.ID == id }
+		if at := slices.IndexFunc(before.Geometry, isID); at >= 0 && !slices.ContainsFunc(r.Geometry, isID) {
+			r.Geometry = append(r.Geometry, before.Geometry[at])
+		}
+	}
+}
+
+// Migration is what a migration has staged on a collection's table.
+type Migration struct {
+	// Name is how versions refer to it, and Undo is set for its downgrade.
+	Name    string
+	Undo    bool
+	Message string
+	Changes []change.Change
+	// Filled holds the ids of the fields that it gave values.
+	Filled []int
+	// DryRun works out the number, and writes no file.
+	DryRun bool
+}
+
+// MigrationsProperty names, in JSON, the migrations in effect on a collection's current version.
+const MigrationsProperty = "firn.migrations"
+
+// Migrations reads [MigrationsProperty].
+func Migrations(tbl *table.Table) (names []string) {
+	_ = json.Unmarshal([]byte(tbl.Properties()[MigrationsProperty]), &names) // most tables have none
+	return names
+}

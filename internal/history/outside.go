@@ -1,0 +1,132 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/iceberg/scan"
+)
+
+// OutsideRows stands where an asset's key would, for the rows of other engines.
+const OutsideRows = "the rows that another engine wrote"
+
+// rowsChangedSince reports whether other engines have done more than compact the table since a
+// version, which is nil before the first.
+func rowsChangedSince(meta table.Metadata, version *table.Snapshot) bool {
+	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {
+		if version != nil && snapshot.SnapshotID == version.SnapshotID {
+			return false
+		}
+		if snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace {
+			return true
+		}
+	}
+	return version != nil || meta.CurrentSnapshot() != nil
+}
+
+// OutsideDifferences says what other engines did to the columns since the current version.
+func OutsideDifferences(meta table.Metadata, h *Head) (differences []Difference) {
+	was, hidden := schemaOf(meta, h.Version), h.Record.Hidden()
+	if was.ID == meta.CurrentSchema().ID {
+		return nil
+	}
+	diff, err := change.DiffSchema(change.Shape{Schema: VisibleSchema(was, hidden)}, VisibleSchema(meta.CurrentSchema(), hidden), change.Options{AllowDots: true})
+	if err != nil {
+		return []Difference{{Text: "another engine changed the columns", Breaking: true}}
+	}
+	for _, c := range diff.Changes {
+		differences = append(differences, Difference{Text: c.String() + " (by another engine)", Breaking: Breaks(c)})
+	}
+	return differences
+}
+
+// followRenames notes the names that other engines took from columns, which files may still use.
+func (r *Record) followRenames(was, is *iceberg.Schema) {
+	if was.ID == is.ID {
+		return
+	}
+	before := columnsByID(was, r.Hidden())
+	r.FormerNames = cloneMap(r.FormerNames)
+	for id, c := range columnsByID(is, r.Hidden()) {
+		if old := before[id]; old != nil && old.Name != c.Name {
+			r.NoteRename(id, old.Name, c.Name)
+		}
+	}
+}
+
+// MayLackAsset reports whether a data file may have rows that name no asset.
+func MayLackAsset(file iceberg.DataFile, assetField int) bool {
+	nulls, counted := file.NullValueCounts()[assetField]
+	return nulls > 0 || !counted
+}
+
+// OutsideFields returns the ids of the fields that no asset in the record has values in, but that
+// other engines' rows do. An add must not drop or retype those. It stops reading once it has found all.
+func (r *Record) OutsideFields(ctx context.Context, tbl *table.Table) (found []int, err error) {
+	if !r.Foreign {
+		return nil, nil
+	}
+	held := map[int]bool{}
+	for _, asset := range r.Assets {
+		for _, id := range asset.Fields {
+			held[id] = held[id] || !slices.Contains(asset.Untyped, id)
+		}
+	}
+	open := slices.DeleteFunc(ColumnTree(tbl.Schema(), r.Hidden()).Members, func(c *Column) bool {
+		return !slices.ContainsFunc(c.ids(), func(id int) bool { return !held[id] && slices.Contains(r.Owned, id) })
+	})
+	if len(open) == 0 {
+		return nil, nil
+	}
+	scan, err := scan.New(ctx, tbl, tbl.CurrentSnapshot())
+	if err != nil {
+		return nil, err
+	}
+	defer scan.Close()
+	scan.Files = slices.DeleteFunc(scan.Files, func(entry iceberg.ManifestEntry) bool {
+		return IsOwnFile(entry.DataFile()) && !MayLackAsset(entry.DataFile(), r.AssetField())
+	})
+	fields := append((&Column{Members: open}).Fields(), AssetKeyField(r.AssetField()))
+	left, done := len(open), errors.New("all found")
+	err = scan.Read(ctx, iceberg.NewSchema(0, fields...), func(batch arrow.RecordBatch) error {
+		keys := batch.Column(len(open)).(*array.String)
+		for i, c := range open {
+			if c != nil && r.keepsValue(batch.Column(i), keys) {
+				found, open[i], left = append(found, c.ids()...), nil, left-1
+			}
+		}
+		if left == 0 {
+			return done
+		}
+		return nil
+	})
+	if errors.Is(err, done) {
+		err = nil
+	}
+	return found, err
+}
+
+// keepsValue reports whether a column has a value in a row of no asset, or of one in the record.
+func (r *Record) keepsValue(values arrow.Array, keys *array.String) bool {
+	for row := range values.Len() {
+		if !values.IsValid(row) {
+			continue
+		}
+		if _, stays := r.Assets[keys.Value(row)]; stays || keys.IsNull(row) {
+			return true
+		}
+	}
+	return false
+}
+
+// AssetKeyField reads the asset column under a name that no other has.
+func AssetKeyField(id int) iceberg.NestedField {
+	return iceberg.NestedField{ID: id, Name: "\x00asset", Type: iceberg.PrimitiveTypes.String}
+}

@@ -1,0 +1,132 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
+)
+
+// Rollback restores the version's schema, partitioning and sort order in the same commit.
+func (b *Tables) Rollback(ctx context.Context, id, version string, opts RollbackOptions) (restored *Version, err error) {
+	err = b.withTable(ctx, id, func(tbl *table.Table) error {
+		if err := b.needHistory("roll back"); err != nil {
+			return err
+		}
+		meta, txn := tbl.Metadata(), lake.On(b.Catalog, tbl)
+		target, err := b.findVersion(meta, id, version)
+		if err != nil {
+			return err
+		}
+		h, err := ReadHead(ctx, txn)
+		if err != nil {
+			return err
+		}
+		store, err := txn.Store(ctx)
+		if err != nil {
+			return err
+		}
+		then, err := readRecord(ctx, store, meta, target)
+		if err != nil {
+			return err
+		}
+		if crossed := inOnlyOne(h.Record.Migrations, then.Migrations); len(crossed) > 0 && !opts.Force {
+			return fmt.Errorf("%w: migration %s lies between %s %s and %s. Undo it with 'firn rollback', or pass --force, after which an undone migration is pending again",
+				ErrCrossesMigration, strings.Join(crossed, ", "), id, NumberOf(h.Version), NumberOf(target))
+		}
+		if h.Version != nil && rowsChangedSince(meta, h.Version) && !opts.Force {
+			return fmt.Errorf("%w: another engine has changed the rows of %s since %s, and no version would bring them back. Record them with 'firn version bump', or discard them with --force",
+				ErrOutsideChanges, id, NumberOf(h.Version))
+		}
+		if err := stageRollback(txn, target, then); err != nil {
+			return err
+		}
+		v := versionOf(target, target)
+		restored = &v
+		return lake.Commit(ctx, txn)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return restored, nil
+}
+
+func inOnlyOne(a, b []string) []string {
+	return slices.DeleteFunc(slices.Concat(a, b), func(name string) bool { return slices.Contains(a, name) && slices.Contains(b, name) })
+}
+
+func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
+	meta := txn.Base()
+	schema, hidden := withPartitionSources(schemaOf(meta, target), meta, then.Retired)
+	var order []table.SortField
+	for _, known := range meta.SortOrders() {
+		if known.OrderID() == then.SortOrderID {
+			order = lake.SortFields(known)
+		}
+	}
+	// The present order may use a column that the restored schema lacks.
+	if meta.DefaultSortOrder() != then.SortOrderID {
+		if err := txn.SetSortOrder(); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(txn.SetSchema(schema), txn.SetSortOrder(order...)); err != nil {
+		return err
+	}
+	if then.SpecID != meta.DefaultPartitionSpec() && meta.PartitionSpecByID(then.SpecID) != nil {
+		if err := txn.Apply(table.NewSetDefaultSpecUpdate(then.SpecID)); err != nil {
+			return err
+		}
+	}
+	if current := meta.CurrentSnapshot(); current == nil || current.SnapshotID != target.SnapshotID {
+		txn.Require(NumberOf(target))
+		if err := txn.SetMain(target.SnapshotID); err != nil {
+			return err
+		}
+	}
+	props := properties.FollowColumns(meta.Properties(), meta.CurrentSchema(), schema)
+	maps.Copy(props, mirror(NumberOf(target), then))
+	delete(props, properties.RetiredKey)
+	if len(hidden) > 0 {
+		props[properties.RetiredKey] = properties.FormatRetired(hidden)
+	}
+	return SetProperties(txn, props, then.Derived)
+}
+
+// withPartitionSources returns an earlier schema with every column that the table has been
+// partitioned on since, which Java readers need, and the ids of those that are there only for that.
+func withPartitionSources(earlier *iceberg.Schema, meta table.Metadata, retired []int) (*iceberg.Schema, []int) {
+	root, present, had := ColumnTree(earlier, nil), map[int]*Column{}, map[int]*Column{}
+	ColumnTree(meta.CurrentSchema(), nil).Walk(func(c *Column) { present[c.ID] = c })
+	root.Walk(func(c *Column) { had[c.ID] = c })
+	had[0] = root
+	retired = slices.Clone(retired)
+	for _, spec := range meta.PartitionSpecs() {
+		for _, field := range spec.Fields() {
+			c := present[field.SourceID()]
+			if c == nil || had[c.ID] != nil {
+				continue
+			}
+			for had[c.Parent.ID] == nil {
+				c = c.Parent
+			}
+			parent := had[c.Parent.ID]
+			for parent.Member(func(other *Column) bool { return strings.EqualFold(other.Name, c.Name) }) != nil {
+				c.Name += "_retired"
+			}
+			c.Required, parent.Members, retired = false, append(parent.Members, c), append(retired, c.ID)
+			had[c.ID] = c
+			c.Walk(func(member *Column) { had[member.ID] = member })
+		}
+	}
+	slices.Sort(retired)
+	return iceberg.NewSchemaWithIdentifiers(0, earlier.IdentifierFieldIDs, root.Fields()...), retired
+}

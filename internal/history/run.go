@@ -1,0 +1,145 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/gofrs/flock"
+	"github.com/google/uuid"
+
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
+)
+
+const (
+	// orphanAge is how old a file that no commit names must be before prune takes it for litter,
+	// unless its run is known to be dead. longestRun keeps a live run's files younger than that.
+	orphanAge  = 24 * time.Hour
+	LongestRun = 20 * time.Hour
+
+	runsFolder = ownFolder + "/runs"
+	tagLength  = 8
+)
+
+// Run keeps track of the files that one call writes before its commit. Their names hold its tag.
+// On a local disk it also holds a lock, which tells prune whether it is still alive.
+type Run struct {
+	parents []string // folders above the table's that the run had to make, deepest first
+	Tag     string
+	started time.Time
+	Store   storage.Store
+	folder  string // the table's, if local
+	lock    *flock.Flock
+
+	mu    sync.Mutex
+	Files []string
+}
+
+func NewRun() *Run { return &Run{Tag: uuid.NewString()[:tagLength]} }
+
+// uniqueName starts with the tag, which may be empty.
+func uniqueName(tag string) string { return tag + uuid.NewString()[len(tag):] }
+
+// OwnName names a new file in one of Firn's folders, from the table's location.
+func OwnName(tag, folder, extension string) string {
+	return path.Join(ownFolder, folder, uniqueName(tag)+extension)
+}
+
+// Start comes before the first write of each attempt.
+func (r *Run) Start(ctx context.Context, txn *lake.Txn) (err error) {
+	txn.RunTag = r.Tag
+	if r.Store, err = txn.Store(ctx); err != nil || !r.started.IsZero() {
+		return err
+	}
+	r.started = time.Now()
+	folder, local := storage.LocalPath(txn.Metadata().Location())
+	if !local {
+		return nil
+	}
+	r.folder = folder
+	for dir := filepath.Dir(folder); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(dir); err == nil {
+			break
+		}
+		r.parents = append(r.parents, dir)
+	}
+	if err := disk.MkdirAll(filepath.Join(folder, runsFolder)); err != nil {
+		return err
+	}
+	r.lock = flock.New(filepath.Join(folder, runsFolder, r.Tag))
+	if locked, _ := r.lock.TryLock(); !locked { // without locks, only age tells
+		_ = os.Remove(r.lock.Path())
+	}
+	return nil
+}
+
+// Note records a file before it is created.
+func (r *Run) Note(location string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Files = append(r.Files, location)
+	return location
+}
+
+// CheckAge refuses to commit files that a prune may have taken for litter.
+func (r *Run) CheckAge() error {
+	if time.Since(r.started) > LongestRun && (r.lock == nil || !r.lock.Locked()) {
+		return fmt.Errorf("writing took over %v, after which prune may delete uncommitted files; add fewer files at a time", LongestRun)
+	}
+	return nil
+}
+
+// Discard deletes the files written so far.
+func (r *Run) Discard(ctx context.Context) {
+	for _, location := range r.Files {
+		_ = r.Store.Remove(context.WithoutCancel(ctx), location) // prune clears what is left
+	}
+	r.Files = nil
+}
+
+func (r *Run) Finish() {
+	if r.lock != nil {
+		_ = r.lock.Close()
+		_ = os.Remove(r.lock.Path())
+	}
+}
+
+// RemoveEmptyFolders leaves no trace of a table that was never created.
+func (r *Run) RemoveEmptyFolders() {
+	if r.folder == "" {
+		return
+	}
+	for _, name := range []string{runsFolder, ownFolder + "/records", ownFolder + "/assets", ownFolder, "data", "metadata", "."} {
+		_ = syscall.Rmdir(filepath.Join(r.folder, name)) // fails, as it should, if a peer is using it
+	}
+	for _, dir := range r.parents {
+		_ = syscall.Rmdir(dir)
+	}
+}
+
+// isDead reports whether the run that left a lock file has ended without removing it.
+func isDead(lockLocation string) bool {
+	name, local := storage.LocalPath(lockLocation)
+	if !local {
+		return false
+	}
+	lock := flock.New(name, flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, _ := lock.TryRLock()
+	return free
+}
+
+// dataFilePrefix marks the data files whose derived columns Firn filled, and so can trust.
+const dataFilePrefix = "firn-"
+
+func DataLocation(meta table.Metadata, tag string) string {
+	return lake.DataLocation(meta, dataFilePrefix+uniqueName(tag)+".parquet")
+}

@@ -1,0 +1,86 @@
+package history
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/scan"
+)
+
+// Breaks reports whether a change makes a version major. A widening cannot be undone, but it
+// breaks no reader.
+func Breaks(c change.Change) bool {
+	return c.Risk() == change.Breaking || c.Risk() == change.Destructive
+}
+
+// StageVersion adds a version to a transaction that has its schema and layout: the snapshot,
+// its record and its tag. Of the version it uses the number, message, changes and breaking flag.
+func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Version, files lake.SnapshotChange) (Version, error) {
+	meta := txn.Metadata()
+	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), properties.Retired(meta.Properties())
+	given := files.Summary
+	files.Summary = portolanSummary(version, next.ToView("", meta.CurrentSchema()))
+	maps.Copy(files.Summary, given)
+	files.Summary[assetCountKey] = strconv.Itoa(len(next.Assets))
+	files.Complete = func(snapshot *table.Snapshot) (err error) {
+		if next.Rows, err = countRows(ctx, txn.Table(), snapshot); err == nil {
+			snapshot.Summary.Properties[recordKey], err = next.store(ctx, txn)
+		}
+		return err
+	}
+	snapshot, err := txn.AddSnapshot(ctx, files)
+	if err != nil {
+		return version, err
+	}
+	props := mirror(version.Number, next)
+	props[highestProperty] = version.Number
+	return versionOf(snapshot, snapshot), errors.Join(txn.Tag(version.Number, snapshot.SnapshotID), txn.SetProperties(props))
+}
+
+// mirror gives the table properties that follow the current version.
+func mirror(number string, r *Record) map[string]string {
+	return map[string]string{versionProperty: number, MigrationsProperty: JSONText(append([]string{}, r.Migrations...))}
+}
+
+func EarlierHistory(versions []Version) string {
+	versions = slices.Clone(versions)
+	for i := range versions {
+		versions[i].Current, versions[i].SnapshotID = false, 0
+	}
+	return JSONText(versions)
+}
+
+// JSONText is for values made of strings, numbers and times, which always encode.
+func JSONText(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
+// countRows is exact, so it reads the table where there are delete files.
+func countRows(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot) (rows int64, err error) {
+	total, known := lake.SummaryCount(snapshot, "total-records")
+	if deletes, _ := lake.SummaryCount(snapshot, "total-delete-files"); known && deletes == 0 {
+		return total, nil
+	}
+	scan, err := scan.New(ctx, tbl, snapshot)
+	if err != nil {
+		return 0, err
+	}
+	defer scan.Close()
+	err = scan.Read(ctx, iceberg.NewSchema(0), func(batch arrow.RecordBatch) error {
+		rows += batch.NumRows()
+		return nil
+	})
+	return rows, err
+}

@@ -1,0 +1,217 @@
+// Package history keeps the versions of a collection in its Iceberg table: their numbers, records
+// and assets, and how they are opened, rolled back, pruned and verified.
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
+)
+
+// Namespace holds the tables of collections. It is also the name of a project's catalog.
+const Namespace = "portolake"
+
+// Table properties. The first three are state; the last mirrors the current version's record.
+const (
+	idProperty      = "firn.collection"
+	highestProperty = "firn.highest-version"
+	EarlierProperty = "firn.earlier-history"
+	versionProperty = "firn.version"
+)
+
+// Tables is the [Backend] that keeps each collection in an Iceberg table.
+type Tables struct {
+	Catalog catalog.Catalog
+}
+
+// NewTables builds a backend round any catalog, which stays the caller's to close.
+func NewTables(cat catalog.Catalog) *Tables { return &Tables{Catalog: cat} }
+
+func (b *Tables) identifier(id string) table.Identifier {
+	return table.Identifier{Namespace, lake.TableName(b.Catalog, strings.ReplaceAll(id, "/", "__"))}
+}
+
+// idOf returns the collection that a table holds. Portolan's tables do not say, but are named for it.
+func idOf(tbl *table.Table) string {
+	return tbl.Properties().Get(idProperty, catalog.TableNameFromIdent(tbl.Identifier()))
+}
+
+// Load returns the table of a collection, or ErrNoCollection.
+func (b *Tables) Load(ctx context.Context, id string) (*table.Table, error) {
+	if err := CheckID(id); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoCollection, err)
+	}
+	tbl, err := lake.Load(ctx, b.Catalog, b.identifier(id))
+	if errors.Is(err, catalog.ErrNoSuchTable) && b.Catalog.CatalogType() == catalog.Glue && strings.Contains(id, "-") {
+		// Glue itself takes a hyphen, though its query engines do not, and Portolan keeps it.
+		tbl, err = lake.Load(ctx, b.Catalog, table.Identifier{Namespace, id})
+	}
+	if errors.Is(err, catalog.ErrNoSuchTable) {
+		return nil, fmt.Errorf("%w: %s", ErrNoCollection, id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if holder := idOf(tbl); holder != id {
+		return nil, &collisionError{id, holder, strings.Join(tbl.Identifier(), ".")}
+	}
+	return tbl, nil
+}
+
+// CheckDistinct refuses collections of which two would share a table.
+func (b *Tables) CheckDistinct(ids []string) error {
+	holders := map[string]string{}
+	for _, id := range ids {
+		name := strings.Join(b.identifier(id), ".")
+		if holder, taken := holders[name]; taken && holder != id {
+			return &collisionError{id, holder, name}
+		}
+		holders[name] = id
+	}
+	return nil
+}
+
+type collisionError struct{ id, holder, table string }
+
+func (e *collisionError) Error() string {
+	return fmt.Sprintf("collection %s would share the table %s with collection %s; give its folder another name", e.id, e.table, e.holder)
+}
+
+func (e *collisionError) Unwrap() error { return ErrNoCollection }
+
+// Collections lists the tables of the namespace that have a version.
+func (b *Tables) Collections(ctx context.Context) ([]string, error) {
+	var mu sync.Mutex
+	var ids []string
+	var loads errgroup.Group
+	loads.SetLimit(8)
+	for ident, err := range b.Catalog.ListTables(ctx, table.Identifier{Namespace}) {
+		if errors.Is(err, catalog.ErrNoSuchNamespace) {
+			break
+		}
+		if err != nil {
+			return nil, errors.Join(err, loads.Wait())
+		}
+		loads.Go(func() error {
+			tbl, err := lake.Load(ctx, b.Catalog, ident)
+			if errors.Is(err, catalog.ErrNoSuchTable) {
+				return nil
+			}
+			if err == nil && currentVersion(tbl.Metadata()) != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				ids = append(ids, idOf(tbl))
+			}
+			return err
+		})
+	}
+	err := loads.Wait()
+	slices.Sort(ids)
+	return ids, err
+}
+
+// Versions loads the table once, and reads nothing else.
+func (b *Tables) Versions(ctx context.Context, id string) ([]Version, error) {
+	tbl, err := b.Load(ctx, id)
+	if errors.Is(err, ErrNoCollection) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := b.needHistory("list versions"); err != nil {
+		return nil, err
+	}
+	meta := tbl.Metadata()
+	versions, current := earlierVersions(meta), currentVersion(meta)
+	for _, snapshot := range versionSnapshots(meta) {
+		versions = append(versions, versionOf(snapshot, current))
+	}
+	return versions, nil
+}
+
+func (b *Tables) needHistory(action string) error {
+	if lake.Limits(b.Catalog).NoHistory {
+		return fmt.Errorf("cannot %s: this catalog shows only a table's last snapshot; use the catalog's own history (%w)", action, ErrUnsupported)
+	}
+	return nil
+}
+
+// Open also takes a snapshot id, which tells apart the repeated numbers of Portolan's tables.
+func (b *Tables) Open(ctx context.Context, id, version string) (view *View, err error) {
+	err = b.withTable(ctx, id, func(tbl *table.Table) (err error) {
+		meta := tbl.Metadata()
+		current := currentVersion(meta)
+		wanted := current
+		if version != "" {
+			if wanted, err = b.findVersion(meta, id, version); err != nil {
+				return err
+			}
+		} else if current == nil {
+			return fmt.Errorf("%w: %s", ErrNoCollection, id)
+		}
+		store, err := storage.OfTable(ctx, tbl)
+		if err != nil {
+			return err
+		}
+		r, err := readRecord(ctx, store, meta, wanted)
+		if err != nil {
+			return err
+		}
+		if version == "" {
+			r.catchUp(meta, current)
+			view, err = CurrentView(ctx, id, tbl, current, r)
+			return err
+		}
+		view = r.ToView(id, schemaOf(meta, wanted))
+		view.Version, view.Table, view.Snapshot = versionOf(wanted, current), tbl, wanted
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return view, nil
+}
+
+// CurrentView shows the table as it is now, given its current version and that version's record, caught up.
+func CurrentView(ctx context.Context, id string, tbl *table.Table, version *table.Snapshot, r *Record) (view *View, err error) {
+	view = r.ToView(id, tbl.Schema())
+	view.Version, view.Table, view.Snapshot = versionOf(version, version), tbl, tbl.CurrentSnapshot()
+	if view.Drifted = view.Snapshot == nil || view.Snapshot.SnapshotID != version.SnapshotID; view.Drifted {
+		view.Rows, err = countRows(ctx, tbl, view.Snapshot)
+	}
+	return view, err
+}
+
+// Overtaken turns a missing file into a conflict if the table has moved on since it was read:
+// a prune may then have deleted the file.
+func (b *Tables) Overtaken(ctx context.Context, read *table.Table, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		if now, loadErr := lake.Load(ctx, b.Catalog, read.Identifier()); loadErr == nil && now.MetadataLocation() != read.MetadataLocation() {
+			return fmt.Errorf("%w: %w", lake.ErrConflict, err)
+		}
+	}
+	return err
+}
+
+// withTable runs work on a collection's table, and again on a fresh one after each conflict.
+func (b *Tables) withTable(ctx context.Context, id string, work func(*table.Table) error) error {
+	return lake.Retry(ctx, func() error {
+		tbl, err := b.Load(ctx, id)
+		if err != nil {
+			return err
+		}
+		return b.Overtaken(ctx, tbl, work(tbl))
+	})
+}

@@ -1,0 +1,187 @@
+package history
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
+)
+
+// ProblemKind is a stable name for what is wrong with a stored file.
+type ProblemKind string
+
+// The problems that [Iceberg.Verify] finds.
+const (
+	Missing   ProblemKind = "missing"
+	WrongSize ProblemKind = "wrong-size"
+	Damaged   ProblemKind = "damaged"
+)
+
+// Problem is a stored file that a kept version cannot be read without.
+type Problem struct {
+	Kind     ProblemKind
+	Location string
+	Text     string
+}
+
+// Verify checks that every file of every kept version is there and has its recorded size. With
+// deep it also reads them all.
+func (b *Tables) Verify(ctx context.Context, id string, deep bool) (problems []Problem, err error) {
+	err = b.withTable(ctx, id, func(tbl *table.Table) error {
+		store, err := storage.OfTable(ctx, tbl)
+		if err != nil {
+			return err
+		}
+		v := &verifier{store: store, meta: tbl.Metadata(), deep: deep, seen: map[string]bool{}}
+		v.checks.SetLimit(4)
+		snapshots := v.meta.Snapshots()
+		for i := range slices.Backward(snapshots) {
+			v.checkSnapshot(ctx, &snapshots[i])
+		}
+		if err := errors.Join(v.checks.Wait(), ctx.Err()); err != nil {
+			return err
+		}
+		problems = v.problems
+		if slices.ContainsFunc(problems, func(p Problem) bool { return p.Kind == Missing }) {
+			if err := b.Overtaken(ctx, tbl, fs.ErrNotExist); errors.Is(err, lake.ErrConflict) {
+				return err
+			}
+		}
+		return nil
+	})
+	slices.SortFunc(problems, func(a, b Problem) int { return strings.Compare(a.Location, b.Location) })
+	return problems, err
+}
+
+type verifier struct {
+	store  storage.Store
+	meta   table.Metadata
+	deep   bool
+	seen   map[string]bool
+	checks errgroup.Group
+
+	mu       sync.Mutex
+	problems []Problem
+}
+
+type sizeError struct{ got, want int64 }
+
+func (e sizeError) Error() string { return fmt.Sprintf("it has %d bytes, not %d", e.got, e.want) }
+
+func (v *verifier) report(snapshot *table.Snapshot, location string, err error) {
+	if err == nil {
+		return
+	}
+	user := fmt.Sprint("snapshot ", snapshot.SnapshotID)
+	if number := NumberOf(snapshot); number != "" {
+		user = "version " + number
+	}
+	problem := Problem{Damaged, location, fmt.Sprintf("a file of %s cannot be read: %v", user, err)}
+	if errors.Is(err, fs.ErrNotExist) {
+		problem.Kind, problem.Text = Missing, fmt.Sprintf("a file of %s is missing", user)
+	} else if size, ok := errors.AsType[sizeError](err); ok {
+		problem.Kind, problem.Text = WrongSize, fmt.Sprintf("a file of %s has the wrong size: %v", user, size)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.problems = append(v.problems, problem)
+}
+
+func (v *verifier) isNew(location string) bool {
+	seen := v.seen[location]
+	v.seen[location] = true
+	return !seen
+}
+
+func (v *verifier) checkSnapshot(ctx context.Context, snapshot *table.Snapshot) {
+	check := func(location string, size int64, read func(storage.File) error) {
+		if v.isNew(location) {
+			v.checks.Go(func() error { v.report(snapshot, location, v.checkFile(ctx, location, size, read)); return nil })
+		}
+	}
+	if name := summaryOf(snapshot)[recordKey]; name != "" {
+		r, err := readRecord(ctx, v.store, v.meta, snapshot)
+		if v.report(snapshot, locationOf(v.meta, name), err); err == nil {
+			for _, asset := range r.Assets {
+				if asset.Stored != "" {
+					check(storage.Join(v.meta.Location(), asset.Stored), asset.Size, asset.checkBytes)
+				}
+			}
+		}
+	}
+	files, err := scan.ManifestFiles(ctx, v.store, snapshot)
+	v.report(snapshot, snapshot.ManifestList, err)
+	for _, file := range files {
+		if !v.isNew(file.FilePath()) {
+			continue
+		}
+		manifests, err := scan.ReadManifests(ctx, v.store, []iceberg.ManifestFile{file})
+		if v.report(snapshot, file.FilePath(), err); err != nil {
+			continue
+		}
+		for _, entry := range manifests[0].Entries {
+			check(entry.DataFile().FilePath(), entry.DataFile().FileSizeBytes(), func(storage.File) error { return v.readRows(ctx, snapshot, entry) })
+		}
+	}
+}
+
+func (v *verifier) checkFile(ctx context.Context, location string, size int64, read func(storage.File) error) error {
+	f, err := v.store.Open(ctx, location)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return err
+	case info.Size() != size:
+		return sizeError{info.Size(), size}
+	case v.deep:
+		return read(f)
+	}
+	return nil
+}
+
+func (c Checksum) checkBytes(f storage.File) error {
+	hash := sha256.New()
+	if _, err := io.Copy(hash, f); err != nil {
+		return err
+	}
+	if hex.EncodeToString(hash.Sum(nil)) != c.SHA256 {
+		return errors.New("its checksum is not the recorded one")
+	}
+	return nil
+}
+
+func (v *verifier) readRows(ctx context.Context, snapshot *table.Snapshot, entry iceberg.ManifestEntry) error {
+	if entry.DataFile().ContentType() != iceberg.EntryContentData {
+		return nil
+	}
+	scan := scan.OfFiles(ctx, v.store, v.meta, []iceberg.ManifestEntry{entry}, nil)
+	defer scan.Close()
+	var rows int64
+	err := scan.Read(ctx, schemaOf(v.meta, snapshot), func(batch arrow.RecordBatch) error {
+		rows += batch.NumRows()
+		return nil
+	})
+	if err == nil && rows != entry.DataFile().Count() {
+		return fmt.Errorf("it has %d rows, not %d", rows, entry.DataFile().Count())
+	}
+	return err
+}

@@ -1,0 +1,159 @@
+package history
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+)
+
+// The summary of a version's snapshot has Portolan's six keys and our own.
+const (
+	versionKey    = "portolake.version"
+	breakingKey   = "portolake.breaking"
+	messageKey    = "portolake.message"
+	assetsKey     = "portolake.assets"
+	schemaKey     = "portolake.schema"
+	changesKey    = "portolake.changes"
+	recordKey     = "firn.record"
+	assetCountKey = "firn.asset-count"
+	CreatedKey    = "firn.created" // only on a copy of a version made elsewhere
+)
+
+func summaryOf(snapshot *table.Snapshot) iceberg.Properties {
+	if snapshot == nil || snapshot.Summary == nil {
+		return nil
+	}
+	return snapshot.Summary.Properties
+}
+
+func NumberOf(snapshot *table.Snapshot) string { return summaryOf(snapshot)[versionKey] }
+
+// versionSnapshots lists the snapshots that are versions, oldest first.
+func versionSnapshots(meta table.Metadata) []*table.Snapshot {
+	var versions []*table.Snapshot
+	all := meta.Snapshots()
+	for i := range all {
+		if NumberOf(&all[i]) != "" {
+			versions = append(versions, &all[i])
+		}
+	}
+	slices.SortStableFunc(versions, func(a, b *table.Snapshot) int {
+		return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMs, b.TimestampMs))
+	})
+	return versions
+}
+
+// lineage yields a snapshot and those of its ancestors that can still be reached.
+func lineage(meta table.Metadata, from *table.Snapshot) iter.Seq[*table.Snapshot] {
+	return func(yield func(*table.Snapshot) bool) {
+		for at := from; at != nil && yield(at) && at.ParentSnapshotID != nil; {
+			at = meta.SnapshotByID(*at.ParentSnapshotID)
+		}
+	}
+}
+
+// currentVersion is the nearest version on main, which other engines may have committed on.
+func currentVersion(meta table.Metadata) *table.Snapshot {
+	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {
+		if NumberOf(snapshot) != "" {
+			return snapshot
+		}
+	}
+	// Their expiry can cut the line, but it spares our tag.
+	if tagged := meta.SnapshotByName(meta.Properties()[versionProperty]); NumberOf(tagged) != "" {
+		return tagged
+	}
+	return nil
+}
+
+func versionOf(snapshot, current *table.Snapshot) Version {
+	summary := summaryOf(snapshot)
+	v := Version{
+		Number: summary[versionKey], Created: time.UnixMilli(snapshot.TimestampMs).UTC(),
+		Breaking: summary[breakingKey] == "true", Message: summary[messageKey], Changes: []string{},
+		Current: current != nil && current.SnapshotID == snapshot.SnapshotID, SnapshotID: snapshot.SnapshotID,
+	}
+	if created, err := time.Parse(time.RFC3339Nano, summary[CreatedKey]); err == nil {
+		v.Created = created
+	}
+	// A listing must survive a damaged summary; opening that version reports it.
+	_ = json.Unmarshal([]byte(summary[changesKey]), &v.Changes)
+	if count, ok := lake.SummaryCount(snapshot, assetCountKey); ok {
+		v.AssetCount = int(count)
+	} else {
+		assets, _ := portolanAssets(snapshot)
+		v.AssetCount = len(assets)
+	}
+	return v
+}
+
+// earlierVersions is the history that came from another backend.
+func earlierVersions(meta table.Metadata) (versions []Version) {
+	_ = json.Unmarshal([]byte(meta.Properties()[EarlierProperty]), &versions) // most tables have none
+	return versions
+}
+
+// HighestUsed counts pruned versions, and users' tags that look like versions.
+func HighestUsed(meta table.Metadata) *semver.Version {
+	numbers := []string{meta.Properties()[highestProperty]}
+	for _, snapshot := range versionSnapshots(meta) {
+		numbers = append(numbers, NumberOf(snapshot))
+	}
+	for _, version := range earlierVersions(meta) {
+		numbers = append(numbers, version.Number)
+	}
+	for name := range meta.Refs() {
+		numbers = append(numbers, name)
+	}
+	return HighestNumber(numbers...)
+}
+
+// findVersion takes a number or a snapshot id. Where Portolan repeated a number, it means the
+// current version if that has it, and otherwise the newest.
+func (b *Tables) findVersion(meta table.Metadata, id, version string) (*table.Snapshot, error) {
+	kept := versionSnapshots(meta)
+	for _, snapshot := range slices.Backward(append(slices.Clip(kept), currentVersion(meta))) {
+		if snapshot != nil && (NumberOf(snapshot) == version || "v"+NumberOf(snapshot) == version || strconv.FormatInt(snapshot.SnapshotID, 10) == version) {
+			return snapshot, nil
+		}
+	}
+	if err := b.needHistory("go back to " + version); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(earlierVersions(meta), func(v Version) bool { return v.Number == version }) {
+		return nil, fmt.Errorf("%w: %s %s is from the file backend, which kept only its checksums", ErrNoVersion, id, version)
+	}
+	const listed = 8
+	var numbers []string
+	for _, snapshot := range kept[max(len(kept)-listed, 0):] {
+		numbers = append(numbers, NumberOf(snapshot))
+	}
+	if len(kept) > listed {
+		numbers = slices.Insert(numbers, 0, "...")
+	}
+	return nil, fmt.Errorf("%w: %s has no version %s; it has %s", ErrNoVersion, id, version, cmp.Or(strings.Join(numbers, ", "), "none"))
+}
+
+// schemaOf is the schema that a snapshot was written under.
+func schemaOf(meta table.Metadata, snapshot *table.Snapshot) *iceberg.Schema {
+	if current := meta.CurrentSchema(); snapshot.SchemaID == nil || *snapshot.SchemaID == current.ID {
+		return current
+	}
+	for _, schema := range meta.Schemas() {
+		if schema.ID == *snapshot.SchemaID {
+			return schema
+		}
+	}
+	return meta.CurrentSchema()
+}

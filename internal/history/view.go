@@ -1,0 +1,208 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
+	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/suggest"
+)
+
+// View is one version of a collection, to describe or to read. It never changes.
+type View struct {
+	Description
+
+	// StoredSchema is the snapshot's whole schema, with the derived and retired columns.
+	StoredSchema *iceberg.Schema
+	Derived      layout.Derived
+	sourceTypes  map[int]string
+	Record       *Record
+	Listing      *listing
+}
+
+// Description is what users of the library see of a [View].
+type Description struct {
+	Collection string
+	Version    Version
+	// Assets holds every asset of the version, by key.
+	Assets map[string]Asset
+	// Schema has the user's columns: none that Firn derived or retired. It is nil when the
+	// backend does not know them.
+	Schema *iceberg.Schema
+	// Geo describes the geometry columns. It is nil when there are none.
+	Geo  *geo.Metadata
+	Rows int64
+	// FormerNames holds the earlier names of the top-level columns that were renamed.
+	FormerNames map[string][]string
+	// Drifted means that another engine has committed since the version; the view shows its work.
+	Drifted bool
+	// Foreign means that the rows may not be just those of the assets, because another engine
+	// wrote some. The types and box in Geo then describe only the assets.
+	Foreign bool
+	// FromPortolan means that Portolan wrote the version, so its rows do not name their assets.
+	FromPortolan bool
+
+	// Table and Snapshot hold the rows. On the file backend they are nil, and the rows are in
+	// the working files, at each asset's Href from Root.
+	Table    *table.Table
+	Snapshot *table.Snapshot
+	Root     string
+}
+
+// ArrowSchema is Schema in Arrow, marked so that source.Restore can give back the original types.
+func (v *View) ArrowSchema() *arrow.Schema {
+	return arrow.NewSchema(columns.MapFields(columns.ArrowSchema(v.Schema).Fields(), func(field arrow.Field) arrow.Field {
+		if original, ok := v.sourceTypes[columns.FieldID(field)]; ok {
+			marks := field.Metadata.ToMap()
+			marks[source.TypeKey] = original
+			field.Metadata = arrow.MetadataFrom(marks)
+		}
+		return field
+	}), nil)
+}
+
+// FindAsset returns the key of the asset that a user means by a name: its key, its path from the
+// root of the catalog, or the name of its file if only one asset has it.
+func (v *View) FindAsset(name string) (string, error) {
+	if _, ok := v.Assets[name]; ok {
+		return name, nil
+	}
+	keys := slices.Sorted(maps.Keys(v.Assets))
+	alike := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !v.Assets[key].isNamed(key, name) })
+	switch len(alike) {
+	case 1:
+		return alike[0], nil
+	case 0:
+		return "", fmt.Errorf("%w: %s %s has no asset %s%s", ErrNoAsset, v.Collection, v.Version.Number, name,
+			cmp.Or(suggest.Hint(name, keys), "; 'firn list' shows the current version's"))
+	default:
+		return "", fmt.Errorf("%w: %s could be %s or %s; give the whole name", ErrNoAsset, name, alike[0], alike[1])
+	}
+}
+
+func (a Asset) isNamed(key, name string) bool {
+	name = norm.NFC.String(path.Clean(filepath.ToSlash(name)))
+	return slices.ContainsFunc([]string{key, a.Href, path.Base(key)}, func(known string) bool { return norm.NFC.String(known) == name })
+}
+
+// CopyAsset writes the bytes of an asset without rows, and checks them against its checksum.
+// On failure, out may hold part of them, or wrong ones.
+func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error {
+	key, err := v.FindAsset(name)
+	if err != nil {
+		return err
+	}
+	asset := v.Assets[key]
+	var store storage.Store
+	var location string
+	switch {
+	case v.Table == nil:
+		location = storage.LocalLocation(v.WorkingPath(key))
+		store = storage.LocalStore{}
+	case asset.Stored != "":
+		location = storage.Join(v.Table.Location(), asset.Stored)
+		store, err = storage.OfTable(ctx, v.Table)
+	default:
+		err = fmt.Errorf("%w: version %s did not keep the bytes of %s", ErrUnsupported, v.Version.Number, key)
+	}
+	if err != nil {
+		return err
+	}
+	return asset.CopyFrom(ctx, out, store, location)
+}
+
+// Fingerprint returns a text that is the same in two versions only if an export of the asset, or
+// for "" of all rows, holds the same. It reads no rows.
+func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
+	hash, asset := sha256.New(), v.Assets[key]
+	fmt.Fprintln(hash, asset.Digest(), asset.Layer, asset.CRSOverride)
+	if v.Table != nil {
+		rows := v
+		if key != "" {
+			rows = v.NarrowedTo(key)
+		}
+		if _, err := v.Listing.Scan(ctx, v); err != nil {
+			return "", err
+		}
+		var files []string
+		for _, entry := range slices.Concat(v.Listing.data, v.Listing.deletes) {
+			file := entry.DataFile()
+			lower, upper := file.LowerBoundValues()[v.Derived.Asset], file.UpperBoundValues()[v.Derived.Asset]
+			if key == "" || upper == nil || string(lower) <= key && key <= string(upper) {
+				files = append(files, path.Base(file.FilePath())) // a project that moved has the same rows
+			}
+		}
+		slices.Sort(files)
+		fmt.Fprintln(hash, rows.ArrowSchema(), JSONText(rows.Geo), files)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16]), nil
+}
+
+// RowAssets lists the keys of the assets that have rows.
+func (v *View) RowAssets() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.Assets)), func(key string) bool { return v.Assets[key].Format == "" })
+}
+
+func (v *View) WorkingPath(key string) string {
+	return filepath.Join(v.Root, filepath.FromSlash(v.Assets[key].Href))
+}
+
+func (v *View) StoredField(id int) arrow.Field {
+	field, _ := v.StoredSchema.FindFieldByID(id)
+	return columns.ArrowField(field)
+}
+
+// listing remembers a view's files, so that reading each of its assets does not read every manifest again.
+type listing struct {
+	mu            sync.Mutex
+	data, deletes []iceberg.ManifestEntry
+}
+
+func (l *listing) Scan(ctx context.Context, v *View) (*scan.Scan, error) {
+	store, err := storage.OfTable(ctx, v.Table)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.data == nil {
+		if l.data, l.deletes, err = scan.Files(ctx, store, v.Snapshot); err != nil {
+			return nil, err
+		}
+	}
+	return scan.OfFiles(ctx, store, v.Table.Metadata(), slices.Clone(l.data), l.deletes), nil
+}
+
+// NarrowedTo leaves out the columns that only other assets brought.
+func (v *View) NarrowedTo(key string) *View {
+	narrowed, asset := *v, v.Assets[key]
+	if v.FromPortolan {
+		return v
+	}
+	narrowed.Schema = iceberg.NewSchema(0, slices.DeleteFunc(v.Schema.Fields(), func(field iceberg.NestedField) bool {
+		return slices.Contains(v.Record.Owned, field.ID) && !slices.Contains(asset.Fields, field.ID)
+	})...)
+	alone := *v.Record
+	alone.Assets = map[string]Asset{key: asset}
+	narrowed.Geo = alone.GeoMetadata(narrowed.Schema)
+	return &narrowed
+}

@@ -1,0 +1,119 @@
+package ingest
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+)
+
+// agreeOnTypes has CSV and GeoJSON files, which declare no types, read each column as the contract,
+// the table or the other files have it, where that changes no value.
+func (e *evolution) agreeOnTypes(inputs []*Input, contract *change.Contract) {
+	inputs = slices.DeleteFunc(slices.Clone(inputs), func(in *Input) bool { return in.Source == nil })
+	if !slices.ContainsFunc(inputs, func(in *Input) bool { return source.GuessesTypes(in.Source.Format) }) {
+		return
+	}
+	known := e.columnsByName()
+	leaves, alike := make([][]*source.Leaf, len(inputs)), map[string][]*source.Leaf{}
+	for i, in := range inputs {
+		leaves[i] = in.Source.Leaves()
+		for _, leaf := range leaves[i] {
+			path := strings.Join(leaf.Path, ".")
+			if c := known.find(path); c != nil {
+				path = c.Path()
+			}
+			if leaf.Type.ID() != arrow.NULL {
+				alike[path] = append(alike[path], leaf)
+			}
+		}
+	}
+	demanded := map[string]arrow.DataType{}
+	if contract != nil {
+		NoteDemands(demanded, "", contract.Columns)
+	}
+	for path, group := range alike {
+		wanted := []arrow.DataType{demanded[path], e.typeToKeep(known.find(path))}
+		for _, leaf := range group {
+			if !slices.ContainsFunc(wanted, func(t arrow.DataType) bool { return arrow.TypeEqual(t, leaf.Type) }) {
+				wanted = append(wanted, leaf.Type)
+			}
+		}
+		readAsFirstOf(group, append(wanted, arrow.BinaryTypes.String))
+	}
+	for i, in := range inputs {
+		if source.GuessesTypes(in.Source.Format) {
+			in.Source.ReadAs(leaves[i])
+		}
+	}
+}
+
+// ReadAs has one file read in the types given by dotted path, where that changes no value.
+func ReadAs(s *source.Source, types map[string]arrow.DataType) {
+	if !source.GuessesTypes(s.Format) {
+		return
+	}
+	leaves := s.Leaves()
+	for i, leaf := range leaves {
+		readAsFirstOf(leaves[i:i+1], []arrow.DataType{types[strings.Join(leaf.Path, ".")]})
+	}
+	s.ReadAs(leaves)
+}
+
+// readAsFirstOf gives the leaves the first type that all allow, if there is one.
+func readAsFirstOf(leaves []*source.Leaf, types []arrow.DataType) {
+	for _, t := range types {
+		if t != nil && !slices.ContainsFunc(leaves, func(leaf *source.Leaf) bool { return !leaf.Allows(t) }) {
+			for _, leaf := range leaves {
+				leaf.Type = t
+			}
+			return
+		}
+	}
+}
+
+// typeToKeep is a column's type, unless it is text that the files may leave: taking the one stray
+// word out of a column of numbers must make them numbers.
+func (e *evolution) typeToKeep(c *history.Column) arrow.DataType {
+	if c == nil || c.SourceType != "" {
+		return nil
+	}
+	t := columns.ArrowType(c.Type)
+	if t.ID() == arrow.STRING && c.Holder == "" && e.mayChange(c) {
+		return nil
+	}
+	return t
+}
+
+func NoteDemands(types map[string]arrow.DataType, prefix string, demands []change.Column) {
+	for _, demand := range demands {
+		types[prefix+demand.Name] = columns.ArrowType(demand.Type)
+		NoteDemands(types, prefix+demand.Name+".", demand.Members)
+	}
+}
+
+// columnNames finds a column by its dotted path, a former name, or another letter case.
+type columnNames struct{ exact, others map[string]*history.Column }
+
+func (e *evolution) columnsByName() columnNames {
+	names := columnNames{map[string]*history.Column{}, map[string]*history.Column{}}
+	e.root.Walk(func(c *history.Column) {
+		names.exact[c.Path()] = c
+		for _, name := range append([]string{c.Name}, e.record.FormerNames[c.ID]...) {
+			names.others[strings.ToLower(c.Parent.MemberPath(name))] = c
+		}
+	})
+	return names
+}
+
+func (n columnNames) find(path string) *history.Column {
+	if c := n.exact[path]; c != nil {
+		return c
+	}
+	return n.others[strings.ToLower(path)]
+}

@@ -1,0 +1,307 @@
+package ingest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/suggest"
+)
+
+// evolution works out the user's columns for the next version, from the assets that stay and
+// the files that come. It reads no rows.
+type evolution struct {
+	// record and shape become those of the next version.
+	record *history.Record
+	Shape  change.Shape
+
+	root     *history.Column
+	primary  *history.Column
+	byID     map[int]*history.Column
+	owned    map[int]bool
+	lastID   int
+	Bindings []*Binding
+
+	differences []history.Difference
+	Notices     []string
+}
+
+// Evolve takes a record from which the assets that go have been removed, and its [record.outsideFields].
+func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
+	shape.CaseSensitive = true // a file may have both name and NAME
+	e := &evolution{
+		record: next, Shape: shape, root: history.ColumnTree(shape.Schema, next.Hidden()),
+		byID: map[int]*history.Column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
+	}
+	e.noteStayingRows(outside)
+	if err := e.rename(p.Renames, inputs); err != nil {
+		return nil, err
+	}
+	e.agreeOnTypes(inputs, p.Contract)
+	for _, in := range inputs {
+		if in.Source == nil {
+			continue
+		}
+		b := &Binding{Input: in, names: map[*history.Column]string{}}
+		if err := e.fitMembers(b, e.root, in.Source.Schema.Fields()); err != nil {
+			return nil, err
+		}
+		e.Bindings = append(e.Bindings, b)
+	}
+	// With no file of rows left there is nothing to learn from, and the table keeps its columns.
+	if len(e.Bindings) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a history.Asset) bool { return len(a.Fields) > 0 }) {
+		e.dropAbsent(e.root)
+	}
+	if err := e.apply(); err != nil {
+		return nil, err
+	}
+	if p.Contract != nil && len(e.Bindings) > 0 {
+		if err := e.conform(p.Contract, p.Preview); err != nil {
+			return nil, err
+		}
+	}
+	e.updateRecord()
+	return e, nil
+}
+
+func (e *evolution) notice(format string, args ...any) {
+	e.Notices = append(e.Notices, fmt.Sprintf(format, args...))
+}
+
+func (e *evolution) noteStayingRows(outside []int) {
+	e.root.Walk(func(c *history.Column) { e.byID[c.ID], c.SourceType = c, e.record.SourceTypes[c.ID] })
+	for _, id := range e.record.Owned {
+		e.owned[id] = true
+	}
+	for _, field := range slices.Backward(e.record.Geometry) {
+		e.primary = e.byID[field.ID]
+		e.primary.Geometry = &field
+	}
+	for _, key := range slices.Sorted(maps.Keys(e.record.Assets)) {
+		asset := e.record.Assets[key]
+		for _, id := range asset.Fields {
+			if c := e.byID[id]; c != nil {
+				if c.Present = true; c.Holder == "" && !slices.Contains(asset.Untyped, id) {
+					c.Holder = key
+				}
+			}
+		}
+	}
+	for _, id := range outside {
+		if c := e.byID[id]; c != nil {
+			c.Present, c.Holder = true, cmp.Or(c.Holder, history.OutsideRows)
+		}
+	}
+}
+
+// rename follows the publisher's hints. One that already holds is no error, so a command can be repeated.
+func (e *evolution) rename(hints map[string]string, inputs []*Input) error {
+	if len(hints) == 0 {
+		return nil
+	}
+	byPath := map[string]*history.Column{}
+	e.root.Walk(func(c *history.Column) { byPath[c.Path()] = c })
+	for _, old := range slices.Sorted(maps.Keys(hints)) {
+		c, target := byPath[old], hints[old]
+		if c == nil && byPath[target] != nil {
+			continue
+		}
+		if c == nil {
+			return fmt.Errorf("%w: rename hint %s:%s: the collection has no column %s%s", history.ErrIncompatible, old, target, old, suggest.Hint(old, slices.Sorted(maps.Keys(byPath))))
+		}
+		name, sameParent := strings.CutPrefix(target, strings.TrimSuffix(old, c.Name))
+		problem := ""
+		switch {
+		case !sameParent || !c.Parent.IsStruct():
+			problem = "a column can only be renamed within its struct"
+		case byPath[target] != nil:
+			problem = "the collection already has a column " + target
+		case !slices.ContainsFunc(inputs, func(in *Input) bool { return in.hasColumn(target) }):
+			problem = "no file being added has a column " + target
+		}
+		if problem != "" {
+			return fmt.Errorf("%w: rename hint %s:%s: %s", history.ErrIncompatible, old, target, problem)
+		}
+		e.record.NoteRename(c.ID, c.Name, name)
+		c.Name = name
+	}
+	return nil
+}
+
+// dropAbsent removes the columns that came with assets, and that no asset has any more.
+func (e *evolution) dropAbsent(from *history.Column) {
+	if from.IsStruct() && from.Member(func(c *history.Column) bool { return c.Present }) != nil {
+		from.Members = slices.DeleteFunc(from.Members, func(c *history.Column) bool { return !c.Present && e.mayChange(c) })
+	}
+	for _, member := range from.Members {
+		e.dropAbsent(member)
+	}
+}
+
+// apply takes the table to the fitted columns, through the differ that migrations use.
+func (e *evolution) apply() error {
+	// The user's columns keep their names, so ours make way.
+	for _, id := range e.record.Derived.IDs() {
+		name, _ := e.Shape.Schema.FindColumnName(id)
+		if e.root.Member(func(c *history.Column) bool { return strings.EqualFold(c.Name, name) }) != nil {
+			if _, err := e.change(change.RenameColumn{Path: change.Path{name}, NewName: e.freeName(name)}); err != nil {
+				return err
+			}
+		}
+	}
+	target := iceberg.NewSchema(0, e.root.Fields()...)
+	diff, err := change.DiffSchema(e.Shape, target, change.Options{Hidden: e.record.Derived.IDs(), AllowDots: true})
+	if err != nil {
+		return err
+	}
+	applied, err := e.change(diff.Changes...)
+	if err != nil {
+		return err
+	}
+	e.describe(applied)
+	for _, hint := range diff.Suggestions {
+		e.notice("if column %s was renamed to %s, --rename-hint %s keeps its identity", hint.Old, hint.New, hint)
+	}
+	return nil
+}
+
+func (e *evolution) change(changes ...change.Change) ([]change.Change, error) {
+	shape, applied, err := e.Shape.Apply(changes...)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", history.ErrIncompatible, err)
+	}
+	e.Shape = shape
+	return applied, nil
+}
+
+// freeName returns a name for a derived column that no other column has, in any letter case.
+func (e *evolution) freeName(name string) string {
+	fields := append(e.Shape.Schema.Fields(), e.root.Fields()...)
+	for slices.ContainsFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, name) }) {
+		name = "firn_" + name
+	}
+	return name
+}
+
+// describe words the changes for the publisher.
+func (e *evolution) describe(applied []change.Change) {
+	for _, c := range DescribeChanges(applied) {
+		if c.Kind == "removed" {
+			c.Text += ": no asset has it any more"
+		}
+		e.differences = append(e.differences, c.Difference)
+	}
+}
+
+// DescribeChanges words changes to columns. A drop and an add of one name is a retype.
+func DescribeChanges(changes []change.Change) []SchemaChange {
+	described := []SchemaChange{}
+	dropped, added := map[string]iceberg.Type{}, map[string]iceberg.Type{}
+	for _, c := range changes {
+		switch c := c.(type) {
+		case change.DropColumn:
+			dropped[c.Path.String()] = c.Field.Type
+		case change.AddColumn:
+			added[c.Path.String()] = c.Type
+		}
+	}
+	for _, c := range changes {
+		difference := SchemaChange{Kind: "other", Difference: history.Difference{Text: c.String(), Breaking: history.Breaks(c)}}
+		switch c := c.(type) {
+		case change.DropColumn:
+			difference.Kind, difference.Column = "removed", c.Path.String()
+			difference.Text = fmt.Sprintf("column %s removed", c.Path)
+			if to := added[c.Path.String()]; to != nil {
+				difference.Kind = "retyped"
+				difference.Text = fmt.Sprintf("column %s retyped from %s to %s", c.Path, change.FormatType(c.Field.Type), change.FormatType(to))
+			}
+		case change.AddColumn:
+			if dropped[c.Path.String()] != nil {
+				continue
+			}
+			difference.Kind, difference.Column = "added", c.Path.String()
+			difference.Text = fmt.Sprintf("column %s added (%s)", c.Path, change.FormatType(c.Type))
+		case change.ChangeType:
+			difference.Kind, difference.Column = "retyped", c.Path.String()
+			verb := "widened"
+			if !change.Promotes(c.From, c.To) { // comparing with an earlier version
+				verb = "retyped"
+			}
+			difference.Text = fmt.Sprintf("column %s %s from %s to %s", c.Path, verb, change.FormatType(c.From), change.FormatType(c.To))
+		case change.RenameColumn:
+			difference.Kind, difference.Column = "renamed", c.Path.Sibling(c.NewName).String()
+			difference.Text = fmt.Sprintf("column %s renamed to %s", c.Path, c.NewName)
+		}
+		described = append(described, difference)
+	}
+	return described
+}
+
+// updateRecord writes down the columns under the ids that the table gave them.
+func (e *evolution) updateRecord() {
+	e.root.Adopt(e.Shape.Schema.Fields())
+	r := e.record
+	r.Owned, r.Geometry, r.SourceTypes, r.Retired = nil, nil, map[int]string{}, properties.Retired(e.Shape.Properties)
+	kept := map[int]bool{}
+	e.root.Walk(func(c *history.Column) {
+		if kept[c.ID] = true; c.IsNew || e.owned[c.ID] {
+			r.Owned = append(r.Owned, c.ID)
+		}
+		if c.SourceType != "" {
+			r.SourceTypes[c.ID] = c.SourceType
+		}
+		if c.Geometry != nil {
+			c.Geometry.ID = c.ID
+			at := len(r.Geometry)
+			if c == e.primary {
+				at = 0
+			}
+			r.Geometry = slices.Insert(r.Geometry, at, *c.Geometry)
+		}
+	})
+	maps.DeleteFunc(r.FormerNames, func(id int, _ []string) bool { return !kept[id] })
+	// An asset with only nulls in a retyped column has the new column just as well.
+	follow := func(ids []int) []int {
+		ids = slices.Clone(ids)
+		for i, id := range ids {
+			if c := e.byID[id]; c != nil {
+				ids[i] = c.Latest().ID
+			}
+		}
+		return ids
+	}
+	for key, asset := range r.Assets {
+		if len(asset.Untyped) > 0 {
+			asset.Fields, asset.Untyped = follow(asset.Fields), follow(asset.Untyped)
+			r.Assets[key] = asset
+		}
+	}
+}
+
+// userSchema is the next version's columns, without the derived and retired ones.
+func (e *evolution) userSchema() *iceberg.Schema { return iceberg.NewSchema(0, e.root.Fields()...) }
+
+// FieldNames holds the file's name for each field id that it has values in.
+func (b *Binding) FieldNames() map[int]string {
+	names := make(map[int]string, len(b.names))
+	for c, name := range b.names {
+		names[c.ID] = name
+	}
+	return names
+}
+
+// SchemaChange is one difference in columns, CRS or kind of geometry.
+type SchemaChange struct {
+	// Kind is added, removed, renamed, retyped, geometry or other.
+	Kind string `json:"kind"`
+	// Column is the dotted name, after any rename.
+	Column string `json:"column,omitempty"`
+	history.Difference
+}

@@ -1,0 +1,307 @@
+package ingest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+)
+
+// Binding says where the columns of one file go in the table.
+type Binding struct {
+	*Input
+	// names holds the file's name for each column that it has values in, and untyped the rest.
+	names   map[*history.Column]string
+	untyped []*history.Column
+}
+
+func (b *Binding) refuse(format string, args ...any) error {
+	return fmt.Errorf("%w: %s: %s", history.ErrIncompatible, b.Key, fmt.Sprintf(format, args...))
+}
+
+// fitMembers finds or makes a place in a struct for each of a file's fields.
+func (e *evolution) fitMembers(b *Binding, into *history.Column, fields []arrow.Field) error {
+	byName := e.namesakes(into, fields)
+	for _, field := range fields {
+		c := byName[field.Name]
+		if c == nil {
+			if slices.Contains(e.record.Dropped, history.DroppedColumn{Parent: into.ID, Name: field.Name}) {
+				e.notice("%s: column %s was left out, because a migration dropped it", b.Key, into.MemberPath(field.Name))
+				continue
+			}
+			c = e.alias(b, into, field.Name, byName)
+		}
+		if c == nil {
+			var err error
+			if c, err = e.newColumn(into, field.Name, field.Type); err != nil {
+				return b.refuse("%v", err)
+			}
+			into.Members = append(into.Members, c)
+		}
+		if err := e.fitColumn(b, c, field); err != nil {
+			return err
+		}
+	}
+	for _, member := range into.Members {
+		if _, has := b.names[member]; member.Required && !has {
+			return b.refuse("it has no values in column %s, which the table requires", member.Path())
+		}
+	}
+	return nil
+}
+
+// namesakes finds the members of a struct that a file's fields name. A file that still has a
+// column's former name is from before the rename, so if the new name was then another column's, it means that one.
+func (e *evolution) namesakes(into *history.Column, fields []arrow.Field) map[string]*history.Column {
+	given, byName := make(map[string]bool, len(fields)), make(map[string]*history.Column, len(fields))
+	for _, field := range fields {
+		given[field.Name] = true
+	}
+	var renamed []*history.Column
+	for _, c := range into.Members {
+		if given[c.Name] {
+			byName[c.Name] = c
+		}
+		if len(e.record.FormerNames[c.ID]) > 0 {
+			renamed = append(renamed, c)
+		}
+	}
+	// vacated holds the names whose earlier columns are dropped, or that the file has under no later name.
+	vacated := map[string]bool{}
+	for _, dropped := range e.record.Dropped {
+		vacated[dropped.Name] = vacated[dropped.Name] || dropped.Parent == into.ID
+	}
+	for range renamed {
+		for _, c := range renamed {
+			if !given[c.Name] || vacated[c.Name] {
+				for _, name := range e.record.FormerNames[c.ID] {
+					vacated[name] = true
+				}
+			}
+		}
+	}
+	for range renamed {
+		for _, c := range renamed {
+			if vacated[c.Name] && slices.ContainsFunc(e.record.FormerNames[c.ID], func(name string) bool { return given[name] && byName[name] == nil }) {
+				delete(byName, c.Name)
+			}
+		}
+	}
+	return byName
+}
+
+// alias finds the column that a file knows by another name: a former one, another letter case,
+// or its own name for the primary geometry.
+func (e *evolution) alias(b *Binding, into *history.Column, name string, byName map[string]*history.Column) *history.Column {
+	free := func(c *history.Column) bool { _, taken := b.names[c]; return byName[c.Name] == nil && !taken }
+	if c := into.Member(func(c *history.Column) bool { return free(c) && slices.Contains(e.record.FormerNames[c.ID], name) }); c != nil {
+		return c
+	}
+	c := into.Member(func(c *history.Column) bool { return strings.EqualFold(c.Name, name) && free(c) })
+	if c == nil && into == e.root && b.Source.Geo != nil && b.Source.Geo.Primary == name && e.primary != nil && free(e.primary) {
+		c = e.primary
+	}
+	switch {
+	case c == nil:
+	case c.Present || !e.mayChange(c):
+		e.notice("%s: its column %s goes into the collection's %s", b.Key, into.MemberPath(name), c.Path())
+	default:
+		c.Name = name
+	}
+	return c
+}
+
+// mayChange reports whether an add may drop, rename or retype a column.
+func (e *evolution) mayChange(c *history.Column) bool {
+	return c.IsNew || !c.Required && e.owned[c.ID]
+}
+
+// newColumn makes a column of a type. A struct's members come when a file is fitted to it.
+func (e *evolution) newColumn(parent *history.Column, name string, t arrow.DataType) (*history.Column, error) {
+	e.lastID++
+	c := &history.Column{NestedField: iceberg.NestedField{ID: e.lastID, Name: name}, Parent: parent, IsNew: true}
+	var members []string
+	switch t.ID() {
+	case arrow.NULL:
+		c.Type, c.Untyped = iceberg.PrimitiveTypes.String, true
+	case arrow.STRUCT:
+		c.Type = &iceberg.StructType{}
+	case arrow.LIST:
+		c.Type, members = &iceberg.ListType{}, []string{"element"}
+	case arrow.MAP:
+		c.Type, members = &iceberg.MapType{}, []string{"key", "value"}
+	default:
+		var err error
+		c.Type, err = PrimitiveOf(name, t)
+		return c, err
+	}
+	for i, name := range members {
+		member, err := e.newColumn(c, name, columns.Children(t)[i].Type)
+		if err != nil {
+			return nil, err
+		}
+		c.Members = append(c.Members, member)
+	}
+	return c, nil
+}
+
+func PrimitiveOf(name string, t arrow.DataType) (iceberg.Type, error) {
+	schema, err := change.SchemaFromArrow(arrow.NewSchema([]arrow.Field{{Name: name, Type: t}}, nil))
+	if err != nil {
+		return nil, err
+	}
+	return schema.Field(0).Type, nil
+}
+
+// takes reports whether the column, widened if need be, can hold a field's values unchanged.
+func takes(c *history.Column, field arrow.Field) bool {
+	if field.Type.ID() == arrow.NULL {
+		return true
+	}
+	if c.Untyped {
+		return !c.Parent.IsStruct() // the elements of empty lists get their type in fill
+	}
+	switch c.Type.(type) {
+	case *iceberg.StructType:
+		return field.Type.ID() == arrow.STRUCT
+	case *iceberg.ListType:
+		return field.Type.ID() == arrow.LIST && takes(c.Members[0], columns.Children(field.Type)[0])
+	case *iceberg.MapType:
+		members := columns.Children(field.Type)
+		return field.Type.ID() == arrow.MAP && takes(c.Members[0], members[0]) && takes(c.Members[1], members[1])
+	case iceberg.Int32Type, iceberg.Int64Type, iceberg.StringType:
+		// Here the source type is a unit, which the values cannot be read without.
+		if SourceTypeOf(field) != c.SourceType && (c.Holder != "" || !c.IsNew) {
+			return false
+		}
+	}
+	t, err := PrimitiveOf(field.Name, field.Type)
+	return err == nil && (t.Equals(c.Type) || change.Promotes(t, c.Type) || change.Promotes(c.Type, t))
+}
+
+func SourceTypeOf(field arrow.Field) string {
+	original, _ := field.Metadata.GetValue(source.TypeKey)
+	return original
+}
+
+// fitColumn puts a file's field into a named column, which it retypes if no other asset objects.
+func (e *evolution) fitColumn(b *Binding, c *history.Column, field arrow.Field) error {
+	heldHere := func(earlier *Binding) bool { return earlier.Key == c.Holder }
+	if !takes(c, field) && c.HoldsNoElements() && e.mayChange(c) && slices.ContainsFunc(e.Bindings, heldHere) {
+		e.forgetElementType(c)
+	}
+	if !takes(c, field) {
+		next, err := e.newColumn(c.Parent, c.Name, field.Type)
+		if err != nil {
+			return b.refuse("%v", err)
+		}
+		is, was := describeType(next, SourceTypeOf(field)), describeType(c, c.SourceType)
+		switch {
+		case c.Holder == history.OutsideRows:
+			return b.refuse("column %s is %s here, but %s in %s. Convert the column, or give it another name", c.Path(), is, was, c.Holder)
+		case c.Holder != "" && c.HoldsNoElements() && next.Type.Type() == c.Type.Type():
+			return b.refuse("column %s is %s here, but was stored as %s for %s, which has no elements in it. Add both files together, with --force", c.Path(), is, was, c.Holder)
+		case c.Holder != "" && e.mayChange(c) && source.GuessesTypes(e.record.Assets[c.Holder].Format):
+			return b.refuse("column %s is %s here, but was read as %s from %s. Add their folder with --force, which looks for a type that fits all its files", c.Path(), is, was, c.Holder)
+		case c.Holder != "":
+			return b.refuse("column %s is %s here, but %s in %s. Give it one type in both files, and add them together", c.Path(), is, was, c.Holder)
+		case !e.mayChange(c):
+			return b.refuse("column %s is %s here, but %s in the table, where a migration or another engine set it. Convert the column, or change the table with a migration", c.Path(), is, was)
+		}
+		c = c.ReplaceWith(next)
+	}
+	if c.Parent == e.root && field.Type.ID() != arrow.NULL {
+		if err := e.fitGeometry(b, c, b.Source.Geo.Column(field.Name)); err != nil {
+			return err
+		}
+	}
+	return e.fill(b, c, field)
+}
+
+// forgetElementType makes a list or map without elements a new column, whose elements can take any type.
+func (e *evolution) forgetElementType(c *history.Column) {
+	e.lastID++
+	c.ID, c.IsNew = e.lastID, true
+	if c.Holder == "" {
+		c.Type, c.Members, c.Untyped = iceberg.PrimitiveTypes.String, nil, true
+	}
+	for _, member := range c.Members {
+		e.forgetElementType(member)
+	}
+}
+
+func describeType(c *history.Column, sourceType string) string {
+	switch {
+	case sourceType != "":
+		return sourceType
+	case c.IsStruct():
+		return "a struct"
+	}
+	return change.FormatType(c.AsField().Type)
+}
+
+// fill notes that a file has a column that takes its values, and widens the column to them.
+func (e *evolution) fill(b *Binding, c *history.Column, field arrow.Field) error {
+	c.Present = true
+	if field.Type.ID() == arrow.NULL {
+		b.untyped = append(b.untyped, c)
+		return nil
+	}
+	if b.names[c] = field.Name; c.Holder == "" {
+		c.Holder, c.SourceType = b.Key, SourceTypeOf(field)
+	} else if c.SourceType != SourceTypeOf(field) {
+		c.SourceType = "" // time zones differ, and UTC is right for them all
+	}
+	members := columns.Children(field.Type)
+	if c.IsStruct() {
+		return e.fitMembers(b, c, members)
+	}
+	for i, member := range c.Members {
+		if member.Untyped && members[i].Type.ID() != arrow.NULL {
+			typed, err := e.newColumn(c, member.Name, members[i].Type)
+			if err != nil {
+				return b.refuse("%v", err)
+			}
+			member = member.ReplaceWith(typed)
+		}
+		if err := e.fill(b, member, members[i]); err != nil {
+			return err
+		}
+	}
+	if t, err := PrimitiveOf(field.Name, field.Type); err == nil && change.Promotes(c.Type, t) {
+		c.Type = t
+	}
+	return nil
+}
+
+// fitGeometry checks that a file means by a column what the other assets mean. Declared is nil
+// where the file's column is not geometry.
+func (e *evolution) fitGeometry(b *Binding, c *history.Column, declared *geo.Column) error {
+	var given *history.GeometryField
+	if declared != nil {
+		given = &history.GeometryField{CRS: declared.CRS, Edges: declared.Edges, Epoch: declared.Epoch}
+	}
+	switch {
+	case c.Holder == "":
+		c.Geometry = given
+	case (c.Geometry == nil) != (given == nil):
+		return b.refuse("column %s is geometry in only one of it and %s. Rename the column in one of them", c.Path(), c.Holder)
+	case given != nil && !given.Agrees(*c.Geometry):
+		return b.refuse("column %s is in %s here, but in %s in %s. Reproject one of them, or put it in a collection of its own; if a file's CRS is only mislabelled, pass --crs",
+			c.Path(), given, c.Geometry, c.Holder)
+	}
+	// A file chooses the primary geometry unless another asset has values in the present one.
+	if given != nil && declared.Name == b.Source.Geo.Primary &&
+		(e.primary == nil || e.primary.Geometry == nil || e.primary.Holder == "" || e.primary.Holder == b.Key) {
+		e.primary = c
+	}
+	return nil
+}

@@ -1,0 +1,282 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/raster"
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/storage"
+	"github.com/firn/firn/internal/layout"
+)
+
+// Input is a file on its way into a version. It is hashed and opened once, however often the
+// commit is tried.
+type Input struct {
+	File
+	size int64
+	// Info is how the file was found, and openFile reaches it. A staged input has neither.
+	Info     fs.FileInfo
+	openFile history.Opener
+	checksum func() (history.Checksum, error)
+	// verbatim keeps the file as bytes even if rows could be read from it.
+	verbatim bool
+
+	opened bool
+	Source *source.Source // nil for an asset without rows
+	raster *geo.Column
+}
+
+func isRemote(path string) bool { return strings.Contains(path, "://") }
+
+func NewInput(ctx context.Context, file File, storeProperties map[string]string) (in *Input, err error) {
+	in = &Input{File: file, openFile: history.OpenLocal}
+	if isRemote(file.Path) {
+		if strings.EqualFold(path.Ext(file.Path), ".shp") {
+			return nil, fmt.Errorf("%s: zip a Shapefile to read it from an object store", file.Path)
+		}
+		store, err := storage.Open(ctx, storeProperties, file.Path)
+		if err != nil {
+			return nil, err
+		}
+		in.openFile = func(location string) (storage.File, error) { return store.Open(ctx, location) }
+	}
+	if in.Info, err = in.stat(); err != nil {
+		return nil, err
+	}
+	if !in.Info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", file.Path)
+	}
+	in.size = in.Info.Size()
+	in.checksum = sync.OnceValues(func() (history.Checksum, error) { return history.ChecksumWith(ctx, in.openFile, file.Path) })
+	return in, nil
+}
+
+func (in *Input) stat() (fs.FileInfo, error) {
+	if !isRemote(in.Path) {
+		return os.Stat(in.Path)
+	}
+	f, err := in.openFile(in.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.Stat()
+}
+
+// Matches reports whether publishing the file would give the asset again. It hashes the file
+// only when its size leaves that open.
+func (in *Input) Matches(asset history.Asset) (bool, error) {
+	if in.size != asset.Size || cmp.Or(in.Layer, asset.Layer) != asset.Layer || cmp.Or(in.CRS, asset.CRSOverride) != asset.CRSOverride {
+		return false, nil
+	}
+	sum, err := in.checksum()
+	return sum.Digest() == asset.Digest(), err
+}
+
+func (in *Input) Open(ctx context.Context, earlier history.Asset) (err error) {
+	if in.opened {
+		return nil
+	}
+	hasRows := true
+	if !isRemote(in.Path) {
+		if hasRows, err = format.HasRows(in.Path); err != nil {
+			return err
+		}
+	}
+	if in.opened = true; !hasRows || in.verbatim {
+		raster, err := raster.Read(in.Path)
+		if raster != nil {
+			in.raster = &geo.Column{CRS: raster.CRS, Box: &raster.Box}
+		}
+		return err
+	}
+	// An override spoke of the bytes that it came with, so it outlives only them.
+	if same, _ := in.Matches(earlier); same {
+		in.CRS = earlier.CRSOverride
+	}
+	in.Layer = cmp.Or(in.Layer, earlier.Layer)
+	open := func(path string) (source.File, error) { return in.openFile(path) }
+	in.Source, err = format.Open(ctx, in.Path, source.Options{Layer: in.Layer, CRS: in.CRS, OpenFile: open})
+	return err
+}
+
+func (in *Input) Close() {
+	if in.Source != nil {
+		_ = in.Source.Close() // it was only read
+	}
+}
+
+func closeInputs(inputs []*Input) {
+	for _, in := range inputs {
+		if in != nil {
+			in.Close()
+		}
+	}
+}
+
+// EachInput works on several files at once.
+func EachInput[T any](inputs []T, work func(int, T) error) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, in := range inputs {
+		group.Go(func() error { return work(i, in) })
+	}
+	return group.Wait()
+}
+
+func (in *Input) hasColumn(dotted string) bool {
+	var has func(fields []arrow.Field, rest string) bool
+	has = func(fields []arrow.Field, rest string) bool {
+		return slices.ContainsFunc(fields, func(field arrow.Field) bool {
+			below, nested := strings.CutPrefix(rest, field.Name+".")
+			return field.Name == rest || nested && has(columns.Children(field.Type), below)
+		})
+	}
+	return in.Source != nil && has(in.Source.Schema.Fields(), dotted)
+}
+
+// EachBatch gives the rows that one of the source's readers does in the table's columns. Names
+// holds the file's name for each field id.
+func (in *Input) EachBatch(ctx context.Context, read source.Reader, schema *arrow.Schema, names map[int]string, emit func(arrow.RecordBatch) error) error {
+	match := func(have, want arrow.Field) bool { return names[columns.FieldID(want)] == have.Name }
+	return read(ctx, func(batch arrow.RecordBatch) error {
+		batch, err := columns.Conform(batch, schema, match)
+		if err == nil {
+			err = emit(batch)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", in.Path, err)
+		}
+		return nil
+	})
+}
+
+// readInto hands the file's rows to the sorter.
+func (in *Input) readInto(ctx context.Context, sorter *layout.Sorter, names map[int]string, progress func(rows int64)) (RowSummary, error) {
+	err := in.EachBatch(ctx, in.Source.Lend, sorter.Schema(), names, func(batch arrow.RecordBatch) error {
+		if err := columns.CheckRequired(batch); err != nil {
+			return err
+		}
+		progress(batch.NumRows())
+		return sorter.Add(ctx, in.Key, batch)
+	})
+	return summarize(sorter.Summary(in.Key), sorter.Schema()), err
+}
+
+// keepBytes copies an asset without rows into the table's own folder.
+func (in *Input) keepBytes(ctx context.Context, store storage.Store, location string) error {
+	w, err := store.Create(ctx, location)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := history.CopyFile(ctx, w, in.openFile, in.Path); err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// extension is the file's, made safe for any store.
+func (in *Input) extension() string {
+	if extension := history.Slug(path.Ext(in.Key)); extension != "" && len(extension) < 16 {
+		return "." + extension
+	}
+	return ""
+}
+
+// Asset describes the file, once it has been read. It fails if the checksum may not be that of what was read.
+func (in *Input) Asset(id string) (history.Asset, error) {
+	sum, err := in.checksum()
+	if err != nil {
+		return history.Asset{}, err
+	}
+	if in.Info != nil {
+		if now, err := in.stat(); err != nil || now.Size() != in.size || !now.ModTime().Equal(in.Info.ModTime()) {
+			return history.Asset{}, fmt.Errorf("%s changed while it was being read; add it again once it is saved", in.Path)
+		}
+	}
+	asset := history.Asset{Checksum: sum, Href: path.Join(id, in.Key), Raster: in.raster, Origin: in.Origin}
+	if in.Source != nil {
+		asset.Format, asset.Layer, asset.CRSOverride = in.Source.Format, in.Layer, in.CRS
+	}
+	return asset, nil
+}
+
+// DescribeRows adds what the file put in the table to its asset.
+func (b *Binding) DescribeRows(asset *history.Asset, rows RowSummary) {
+	asset.Rows = rows.count
+	byName := map[string]int{}
+	for c, name := range b.names {
+		if asset.Fields = append(asset.Fields, c.ID); c.Parent.Parent == nil {
+			byName[name] = c.ID
+		}
+	}
+	for _, c := range b.untyped {
+		asset.Untyped = append(asset.Untyped, c.Latest().ID)
+	}
+	asset.Fields = append(asset.Fields, asset.Untyped...)
+	slices.Sort(asset.Fields)
+	if b.Source.Geo == nil {
+		return
+	}
+	asset.Extents = map[int]history.Extent{}
+	for _, column := range b.Source.Geo.Columns {
+		if id, kept := byName[column.Name]; kept {
+			extent := rows.Extents[id]
+			extent.Covering = byName[column.Covering]
+			asset.Extents[id] = extent
+		}
+	}
+}
+
+// RowSummary is what reading a file's rows found out, with extents by field id.
+type RowSummary struct {
+	count   int64
+	Extents map[int]history.Extent
+}
+
+func summarize(found layout.Summary, schema *arrow.Schema) RowSummary {
+	summary := RowSummary{found.Rows, map[int]history.Extent{}}
+	for name, column := range found.Extents {
+		extent := history.Extent{Types: column.Types()}
+		if !column.Box.IsEmpty() {
+			extent.Box = &column.Box
+		}
+		summary.Extents[columns.FieldID(schema.Field(schema.FieldIndices(name)[0]))] = extent
+	}
+	return summary
+}
+
+func CheckKeys(files []File) error {
+	seen := make(map[string]bool, len(files))
+	for _, file := range files {
+		if !utf8.ValidString(file.Key) {
+			return fmt.Errorf("the name of %q is not UTF-8; rename the file", file.Path)
+		}
+		if !fs.ValidPath(file.Key) || file.Key == "." {
+			return fmt.Errorf("%s: %q is not an asset key: use the file's path inside its collection, with forward slashes", file.Path, file.Key)
+		}
+		if seen[file.Key] {
+			return fmt.Errorf("two files have the asset key %q", file.Key)
+		}
+		seen[file.Key] = true
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package ingest
+
+import (
+	"time"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/history"
+)
+
+// Publication is the difference between the current version and the next.
+type Publication struct {
+	// Files are added, or replace the assets with their keys. Unchanged ones are skipped.
+	Files []File
+	// Remove holds the keys of assets to take out.
+	Remove  []string
+	Message string
+	// Breaking makes the version major even when no change in it breaks readers.
+	Breaking bool
+	// Version, if set, is the number to use. With it, commits that other engines made since the
+	// current version are enough to make a new one.
+	Version string
+	// Force publishes files even when they are unchanged.
+	Force bool
+	// DryRun reads and checks everything, and writes nothing.
+	DryRun bool
+	// Renames maps the dotted path of a column to its path in Files, so that it keeps its identity.
+	Renames map[string]string
+	// Contract, if set, is what the columns must conform to.
+	Contract *change.Contract
+	// Guard, if set, sees the assets of the version being built on, and may refuse. It runs
+	// again after each conflict with another writer.
+	Guard func(assets map[string]history.Asset) error
+	// Folder holds the collection's working files. It is read only to rebuild a table that
+	// Portolan wrote, whose rows do not say which asset they came from.
+	Folder string
+	// Earlier is history from elsewhere, to keep visible before this version. The Iceberg backend
+	// takes it only with a collection's first.
+	Earlier []history.Version
+	// Created, if set, says that the version is a copy of one made elsewhere at that time. It is
+	// made even if no asset differs, and is breaking only if Breaking says so.
+	Created time.Time
+	// Progress, if set, is told of the rows done in each stage, from any goroutine. A total of
+	// zero is unknown.
+	Progress func(stage string, done, total int64)
+
+	Preview bool // of a diff, which shows also what the contract would refuse
+}
+
+func (p Publication) IsCopy() bool { return !p.Created.IsZero() }
+
+func (p Publication) Time() time.Time {
+	if p.IsCopy() {
+		return p.Created.UTC()
+	}
+	return time.Now().UTC()
+}
+
+// File is a file to publish.
+type File struct {
+	// Key names the asset: its path inside the collection, with forward slashes.
+	Key string `json:"key"`
+	// Path is a local path or, for a file with rows on the Iceberg backend, a location on an object store.
+	Path string `json:"path"`
+	// Layer chooses among the layers of a GeoPackage. Empty keeps the asset's earlier choice.
+	Layer string `json:"layer,omitempty"`
+	// CRS overrides what the file declares: a code, WKT or PROJJSON.
+	CRS string `json:"crs,omitempty"`
+	// Origin, if set, is recorded in the asset, so that a publisher can recognise its own work.
+	Origin string `json:"origin,omitempty"`
+}
+
+// Published is the outcome of a [Publication].
+type Published struct {
+	Report
+	// View is the new version or, if nothing differed, the current one.
+	// After a dry run it describes the version, but cannot be read.
+	View *history.View
+}
+
+// Report says what a publication did.
+type Report struct {
+	// Created is false when nothing differed.
+	Created bool
+	// Previous is the number of the version that it was built on.
+	Previous string
+	// Skipped names the files that were unchanged, and Removed the assets taken out.
+	Skipped, Removed []string
+	// Differences says how columns, CRS and geometry changed, and so why the number is what it is.
+	Differences []history.Difference
+	// Notices are things that the publisher should know, such as a column that was left out.
+	Notices []string
+}

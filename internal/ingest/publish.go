@@ -1,0 +1,270 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/layout"
+)
+
+// publishing is one call of Publish, across its attempts.
+type publishing struct {
+	Publication
+	backend *Writer
+	id      string
+	run     *history.Run
+	inputs  map[string]*Input
+	// written is kept from one attempt to the next, which reuses it if it still fits.
+	written *written
+	// staged means that other processes wrote the files, so that they cannot be written again.
+	staged bool
+}
+
+func (b *Writer) newPublishing(id string, p Publication) *publishing {
+	return &publishing{Publication: p, backend: b, id: id, run: history.NewRun(), inputs: map[string]*Input{}}
+}
+
+// Publish reads every file to its end before it writes anything, and recomputes the version from
+// the table's new state whenever another writer gets in first.
+func (b *Writer) Publish(ctx context.Context, id string, p Publication) (*Published, error) {
+	if err := CheckKeys(p.Files); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(ctx) // ends the hashing of files that a failure made pointless
+	defer stop()
+	pub := b.newPublishing(id, p)
+	defer func() { closeInputs(slices.Collect(maps.Values(pub.inputs))) }()
+	return pub.publish(ctx)
+}
+
+func (p *publishing) publish(ctx context.Context) (published *Published, err error) {
+	isNew := false
+	err = lake.Retry(ctx, func() error {
+		if p.written == nil {
+			p.run.Discard(ctx)
+		}
+		txn, err := p.backend.Begin(ctx, p.id)
+		if err != nil {
+			return err
+		}
+		defer txn.Abort(ctx)
+		read := txn.Table()
+		isNew = txn.IsNew()
+		if published, err = p.attempt(ctx, txn); txn.InDoubt() {
+			p.run.Files = nil // the table may hold them; if not, prune clears them
+		}
+		switch {
+		case !errors.Is(err, errMisfit):
+			return p.backend.Overtaken(ctx, read, err)
+		case p.staged:
+			return fmt.Errorf("%w: %w since it was made; plan and stage again", ErrStalePlan, err)
+		}
+		p.written = nil
+		return fmt.Errorf("%w: %w", lake.ErrConflict, err)
+	})
+	if err != nil || !published.Created {
+		p.run.Discard(ctx)
+	}
+	if p.run.Finish(); err == nil {
+		return published, nil
+	}
+	if isNew {
+		p.run.RemoveEmptyFolders()
+	}
+	return nil, err
+}
+
+func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, error) {
+	h, err := history.ReadHead(ctx, txn)
+	if err != nil {
+		return nil, err
+	}
+	if p.Guard != nil {
+		if err := p.Guard(h.Record.Assets); err != nil {
+			return nil, err
+		}
+	}
+	highest := history.HighestUsed(txn.Base())
+	if p.Version != "" {
+		if err := history.CheckNumber(p.Version, highest); err != nil {
+			return nil, err
+		}
+	}
+	result := &Published{Report: Report{Previous: history.NumberOf(h.Version)}}
+	changed, err := p.selectChanges(ctx, h.Record, result)
+	if err != nil {
+		return nil, err
+	}
+	carriesHistory := h.Version == nil && len(p.Earlier) > 0 // also that of a collection with no assets left
+	if len(changed)+len(result.Removed) == 0 && !p.IsCopy() && (p.Version == "" || !h.Drifted() && !carriesHistory) {
+		if h.Version != nil {
+			result.View, err = history.CurrentView(ctx, p.id, txn.Table(), h.Version, h.Record)
+		}
+		return result, err
+	}
+
+	next, files := h.Record.Clone(), &existing{txn: txn, assetField: h.Record.AssetField()}
+	keys := make([]string, len(changed))
+	for i, in := range changed {
+		keys[i] = in.Key
+	}
+	for _, key := range slices.Concat(keys, result.Removed) {
+		// Another engine may have brought back rows of an asset that the record no longer has.
+		if next.Assets[key].Rows > 0 || next.Foreign {
+			files.leaving = append(files.leaving, key)
+		}
+		delete(next.Assets, key)
+	}
+	if h.Record.FromPortolan {
+		if changed, err = p.addRebuild(ctx, next, changed, result); err == nil {
+			err = files.dropAll(ctx)
+		}
+	} else if changed, files.moved, err = p.move(h.Record, next, changed, result.Removed); err == nil {
+		err = files.findLeaving(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		if next.Foreign && !p.Force && h.Record.Assets[key].Rows > 0 {
+			if err := files.checkReplaceable(key); err != nil {
+				return nil, err
+			}
+		}
+	}
+	outside, err := next.OutsideFields(ctx, txn.Table())
+	if err != nil {
+		return nil, err
+	}
+	if err := EachInput(changed, func(_ int, in *Input) error { return p.open(ctx, in, h.Record.Assets[in.Key]) }); err != nil {
+		return nil, err
+	}
+	e, err := Evolve(change.ShapeOf(txn.Base()), next, outside, changed, p.Publication)
+	if err != nil {
+		return nil, err
+	}
+	added, err := p.write(ctx, txn, e, changed, files)
+	if err != nil {
+		return nil, err
+	}
+
+	if h.Version != nil {
+		result.Differences = slices.Concat(history.OutsideDifferences(txn.Base(), h), e.differences, history.GeometryDifferences(h.Record, next, e.userSchema()))
+	}
+	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices)
+	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, AssetCount: len(next.Assets), Changes: keys}
+	version.Breaking = p.Breaking || !p.IsCopy() && slices.ContainsFunc(result.Differences, func(d history.Difference) bool { return d.Breaking })
+	if version.Number == "" {
+		version.Number = history.NextNumber(highest, version.Breaking)
+	}
+	if !p.DryRun {
+		if version, err = p.commit(ctx, h, next, version, lake.SnapshotChange{Add: added, Remove: files.removed()}); err != nil {
+			return nil, err
+		}
+	}
+	result.Created, result.View = true, next.ToView(p.id, txn.Metadata().CurrentSchema())
+	if result.View.Version = version; !p.DryRun {
+		result.View.Table, result.View.Snapshot = txn.Table(), txn.Metadata().SnapshotByID(version.SnapshotID)
+	}
+	return result, nil
+}
+
+// selectChanges returns the files that differ from their assets, and notes what is skipped and removed.
+func (p *publishing) selectChanges(ctx context.Context, current *history.Record, result *Published) ([]*Input, error) {
+	given := make([]*Input, len(p.Files))
+	for i, file := range p.Files {
+		var err error
+		if given[i], err = p.input(ctx, file); err != nil {
+			return nil, err
+		}
+	}
+	same := make([]bool, len(given))
+	err := EachInput(given, func(i int, in *Input) (err error) {
+		// Adding to a table of Portolan's is how its rows get mended, so there nothing is skipped.
+		if asset, known := current.Assets[in.Key]; known && !p.Force && !current.FromPortolan {
+			same[i], err = in.Matches(asset)
+		}
+		return err
+	})
+	var changed []*Input
+	for i, in := range given {
+		if same[i] {
+			result.Skipped = append(result.Skipped, in.Key)
+		} else {
+			changed = append(changed, in)
+		}
+	}
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(p.Remove))) {
+		if _, known := current.Assets[key]; known && !slices.ContainsFunc(p.Files, func(f File) bool { return f.Key == key }) {
+			result.Removed = append(result.Removed, key)
+		}
+	}
+	return changed, err
+}
+
+func (p *publishing) input(ctx context.Context, file File) (*Input, error) {
+	if in := p.inputs[file.Key]; in != nil {
+		return in, nil
+	}
+	in, err := NewInput(ctx, file, p.backend.opts.StoreProperties)
+	if err == nil {
+		p.inputs[file.Key] = in
+	}
+	return in, err
+}
+
+// open refuses an edited file that would silently lose the CRS that it was given. Nor can that be
+// kept unasked: the edit may have been to reproject it.
+func (p *publishing) open(ctx context.Context, in *Input, earlier history.Asset) error {
+	if err := in.Open(ctx, earlier); err != nil || in.CRS != "" || earlier.CRSOverride == "" || p.IsCopy() || in.Source == nil || in.Source.Geo == nil {
+		return err
+	}
+	given, err := geo.ParseCRS(earlier.CRSOverride)
+	if declared := in.Source.Geo.PrimaryColumn().CRS; err == nil && !declared.Equal(given) {
+		return fmt.Errorf("%w: %s was added as %s, but by itself reads as %s. Say which is right with 'firn add --crs'", history.ErrIncompatible, in.Key, given, declared)
+	}
+	return err
+}
+
+func (p *publishing) notices(e *evolution) (notices []string) {
+	for _, b := range e.Bindings {
+		for _, notice := range b.Source.Notices {
+			notices = append(notices, b.Key+": "+notice)
+		}
+	}
+	if len(e.Bindings) > 0 && len(e.record.Geometry) > 0 && !layout.CanLocate(e.record.Geometry[0].CRS) {
+		notices = append(notices, fmt.Sprintf("Firn cannot turn this CRS (%s) into longitude and latitude. The rows are stored, sorted and "+
+			"exported as they are, but have no geohash and cannot be found with --bbox", e.record.Geometry[0].CRS))
+	}
+	if lake.Limits(p.backend.Catalog).NoDelete && slices.ContainsFunc(slices.Collect(maps.Values(e.record.Assets)), func(a history.Asset) bool { return a.Stored != "" }) {
+		notices = append(notices, "this catalog's cleanup of unreferenced files deletes the stored copies of assets without rows; turn it off, or keep the originals")
+	}
+	return notices
+}
+
+func (p *publishing) commit(ctx context.Context, h *history.Head, next *history.Record, version history.Version, files lake.SnapshotChange) (history.Version, error) {
+	props := p.backend.TableProperties(p.id)
+	maps.DeleteFunc(props, func(key, _ string) bool { _, set := h.Txn.Base().Properties()[key]; return set })
+	if h.Version == nil && len(p.Earlier) > 0 {
+		props[history.EarlierProperty] = history.EarlierHistory(p.Earlier)
+	}
+	if err := errors.Join(h.Txn.SetProperties(props), p.run.CheckAge()); err != nil {
+		return version, err
+	}
+	if p.IsCopy() {
+		files.Summary = map[string]string{history.CreatedKey: version.Created.Format(time.RFC3339Nano)}
+	}
+	version, err := history.StageVersion(ctx, h.Txn, next, version, files)
+	if err != nil {
+		return version, err
+	}
+	return version, lake.Commit(ctx, h.Txn)
+}

@@ -1,0 +1,233 @@
+package ingest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/layout"
+)
+
+// Stage says what one call of [Iceberg.Stage] wrote. It travels as JSON.
+type Stage struct {
+	Plan    string                 `json:"plan"`
+	Started time.Time              `json:"started"`
+	Assets  map[string]StagedAsset `json:"assets"`
+}
+
+// StagedAsset is one file of a plan, as data files that no version holds yet.
+type StagedAsset struct {
+	history.Checksum
+	Rows    int64                  `json:"rows"`
+	Extents map[int]history.Extent `json:"extents,omitempty"`
+	Files   []StagedFile           `json:"files"`
+}
+
+// StagedFile is a data file in the table's location.
+type StagedFile struct {
+	Location string `json:"location"`
+	Size     int64  `json:"size_bytes"`
+	// Partitioned files hold the rows of one geohash Cell, or where that is empty those that have none.
+	Partitioned bool   `json:"partitioned,omitempty"`
+	Cell        string `json:"cell,omitempty"`
+}
+
+// target is how the plan's files are written into the table, which must still be the planned one.
+func (b *Writer) target(ctx context.Context, plan *Plan) (to layout.Target, err error) {
+	tbl, err := b.Load(ctx, plan.Collection)
+	if err != nil {
+		return to, err
+	}
+	t, txn := plan.Table, lake.On(b.Catalog, tbl)
+	if tbl.Metadata().TableUUID().String() != t.UUID || t.Schema == nil {
+		return to, fmt.Errorf("%w: it was made for another table than the one that holds %s; plan again", ErrStalePlan, plan.Collection)
+	}
+	if err := errors.Join(txn.SetSortOrder(), txn.SetSchema(t.Schema), history.SetProperties(txn, tbl.Properties(), t.Derived)); err != nil {
+		return to, fmt.Errorf("%w: %w; plan again", ErrStalePlan, err)
+	}
+	to = layout.Target{Meta: txn.Metadata(), Derived: t.Derived, Cells: t.Cells, Plain: t.Plain, Width: t.Grid.Width}
+	to.Store, err = txn.Store(ctx)
+	return to, err
+}
+
+// Stage turns the plan's files with these keys, or all of them, into data files. It commits
+// nothing, so it can be repeated: prune clears what no commit takes within a day.
+func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress func(stage string, done, total int64)) (stage *Stage, err error) {
+	files := slices.DeleteFunc(slices.Clone(plan.Files), func(f PlannedFile) bool { return len(keys) > 0 && !slices.Contains(keys, f.Key) })
+	for _, key := range keys {
+		if !slices.ContainsFunc(files, func(f PlannedFile) bool { return f.Key == key }) {
+			return nil, fmt.Errorf("the plan has no file with the key %q", key)
+		}
+	}
+	to, err := b.target(ctx, plan)
+	if err != nil {
+		return nil, err
+	}
+	sorter, err := b.newSorter(history.VisibleSchema(plan.Table.Schema, append(to.Derived.IDs(), plan.Table.Retired...)), plan.Table.Geo)
+	if err != nil {
+		return nil, err
+	}
+	defer sorter.Close()
+	stage = &Stage{Plan: plan.ID, Started: time.Now().UTC(), Assets: map[string]StagedAsset{}}
+	reading := counter(progress, "reading", 0)
+	for _, file := range files {
+		if stage.Assets[file.Key], err = b.readPlanned(ctx, file, sorter, reading); err != nil {
+			return nil, err
+		}
+	}
+	r := history.NewRun()
+	r.Store, to.Progress = to.Store, counter(progress, "writing", sorter.Rows())
+	to.NextLocation = func(string) string { return r.Note(history.DataLocation(to.Meta, r.Tag)) }
+	byKey, err := sorter.Write(ctx, to)
+	if err != nil {
+		r.Discard(ctx)
+		return nil, err
+	}
+	for key, written := range byKey {
+		asset := stage.Assets[key]
+		for _, file := range written {
+			staged := StagedFile{Location: file.FilePath(), Size: file.FileSizeBytes()}
+			for _, cell := range file.Partition() {
+				staged.Partitioned = true
+				staged.Cell, _ = cell.(string)
+			}
+			asset.Files = append(asset.Files, staged)
+		}
+		stage.Assets[key] = asset
+	}
+	return stage, nil
+}
+
+func (b *Writer) readPlanned(ctx context.Context, file PlannedFile, sorter *layout.Sorter, progress func(int64)) (StagedAsset, error) {
+	in, err := b.openInput(ctx, file.File)
+	if err != nil {
+		return StagedAsset{}, err
+	}
+	defer in.Close()
+	planned, err := stagedInput(file, StagedAsset{})
+	if err != nil {
+		return StagedAsset{}, err
+	}
+	types := map[string]arrow.DataType{}
+	for _, leaf := range planned.Source.Leaves() {
+		types[strings.Join(leaf.Path, ".")] = leaf.Type
+	}
+	ReadAs(in.Source, types)
+	if shape, err := shapeOf(in); err != nil || in.Info.Size() != file.Size || history.JSONText(shape) != history.JSONText(file.Shape) {
+		return StagedAsset{}, errors.Join(err, fmt.Errorf("%w: %s has changed; plan again", ErrStalePlan, file.Path))
+	}
+	go func() { _, _ = in.checksum() }() // kept for later, errors too
+	rows, err := in.readInto(ctx, sorter, file.Fields, progress)
+	if err != nil {
+		return StagedAsset{}, err
+	}
+	asset, err := in.Asset("")
+	return StagedAsset{Checksum: asset.Checksum, Rows: rows.count, Extents: rows.Extents}, err
+}
+
+// Commit makes one version of a plan's stages, or none if a file is not staged or the plan no
+// longer fits. Of a file that was staged twice it takes the first. The publication gives all
+// but the files and renames, which are the plan's. Only with Force does it replace an asset
+// that has changed since the plan.
+func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publication) (*Published, error) {
+	staged := map[string]StagedAsset{}
+	pub := b.newPublishing(plan.Collection, p)
+	pub.Files, pub.Renames, pub.staged = nil, plan.Renames, true
+	for _, stage := range slices.Backward(stages) {
+		if stage.Plan != plan.ID {
+			return nil, fmt.Errorf("the stage of %s belongs to another plan", strings.Join(slices.Sorted(maps.Keys(stage.Assets)), ", "))
+		}
+		if time.Since(stage.Started) > history.LongestRun {
+			return nil, fmt.Errorf("%w: a stage is over %v old, after which prune may delete its files; stage again", ErrStalePlan, history.LongestRun)
+		}
+		maps.Copy(staged, stage.Assets)
+	}
+	var missing []string
+	for _, file := range plan.Files {
+		if _, ok := staged[file.Key]; !ok {
+			missing = append(missing, file.Key)
+		}
+	}
+	if len(missing) > 0 {
+		return nil, fmt.Errorf("nothing was committed, because no stage has %s; stage what is missing", strings.Join(missing, ", "))
+	}
+	if !p.Force {
+		pub.Guard = plan.guard(staged, p.Guard)
+	}
+	to, err := b.target(ctx, plan)
+	if err != nil {
+		return nil, err
+	}
+	pub.written = &written{assets: map[string]*writtenAsset{}, grid: plan.Table.Grid, target: to}
+	var footers errgroup.Group
+	footers.SetLimit(16)
+	for _, file := range plan.Files {
+		asset := staged[file.Key]
+		if pub.inputs[file.Key], err = stagedInput(file, asset); err != nil {
+			break
+		}
+		w := &writtenAsset{names: file.Fields, rows: RowSummary{asset.Rows, asset.Extents}, files: make([]iceberg.DataFile, len(asset.Files))}
+		pub.Files, pub.written.assets[file.Key] = append(pub.Files, file.File), w
+		footers.Go(func() error { return w.describeFiles(ctx, to, file.Key, asset) })
+	}
+	if err := errors.Join(err, footers.Wait()); err != nil {
+		return nil, err
+	}
+	return pub.publish(ctx)
+}
+
+// guard refuses to replace an asset that is neither as planned nor as staged, and then asks the next guard, if any.
+func (plan *Plan) guard(staged map[string]StagedAsset, next func(map[string]history.Asset) error) func(map[string]history.Asset) error {
+	return func(assets map[string]history.Asset) error {
+		for _, file := range plan.Files {
+			if asset, ok := assets[file.Key]; ok && asset.Digest() != file.Replaces && asset.Digest() != staged[file.Key].Digest() {
+				return fmt.Errorf("%w: someone has changed %s since it was made; replace theirs with --force", ErrStalePlan, file.Key)
+			}
+		}
+		if next == nil {
+			return nil
+		}
+		return next(assets)
+	}
+}
+
+// stagedInput stands for a file that another process has read.
+func stagedInput(file PlannedFile, asset StagedAsset) (*Input, error) {
+	schema, err := ipc.NewReader(bytes.NewReader(file.Shape.Schema))
+	if err != nil {
+		return nil, fmt.Errorf("the plan's entry for %s is damaged: %w", file.Key, err)
+	}
+	return &Input{
+		File: file.File, size: asset.Size, opened: true, checksum: func() (history.Checksum, error) { return asset.Checksum, nil },
+		Source: &source.Source{Format: file.Shape.Format, Schema: schema.Schema(), Geo: file.Shape.Geo, Rows: asset.Rows},
+	}, nil
+}
+
+// describeFiles reads the footers of a staged asset's files, which also shows that they are there.
+func (w *writtenAsset) describeFiles(ctx context.Context, to layout.Target, key string, asset StagedAsset) (err error) {
+	var rows int64
+	for i, file := range asset.Files {
+		spec, partition := to.Partition(file.Partitioned, file.Cell)
+		if w.files[i], err = lake.DescribeDataFile(ctx, to.Store, to.Meta, file.Location, spec, partition); err != nil {
+			return fmt.Errorf("nothing was committed, because a staged file of %s cannot be read; stage it again: %w", key, err)
+		}
+		rows += w.files[i].Count()
+	}
+	if rows != asset.Rows {
+		return fmt.Errorf("nothing was committed, because the staged files of %s hold %d rows, not %d; stage it again", key, rows, asset.Rows)
+	}
+	return nil
+}

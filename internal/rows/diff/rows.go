@@ -1,0 +1,266 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/query"
+	"github.com/firn/firn/internal/rows/rowdiff"
+)
+
+// ChangeKind says how a row differs.
+type ChangeKind string
+
+// The kinds of change to a row.
+const (
+	RowAdded   ChangeKind = "added"
+	RowRemoved ChangeKind = "removed"
+	RowChanged ChangeKind = "changed"
+)
+
+// RowChange describes one row of [ChangedRows].
+type RowChange struct {
+	Kind ChangeKind
+	// ID is a hash of the row's key. The two states of a changed row share it.
+	ID uint64
+	// Columns names those that changed, as the later side calls them.
+	Columns []string
+}
+
+// ChangedRows are rows that differ, as one side has them.
+type ChangedRows struct {
+	// After is true for the later side: added rows, and changed rows as they became.
+	After   bool
+	Batch   arrow.RecordBatch
+	Changes []RowChange
+	// Names holds, for each column of the batch, what the later side calls it.
+	Names []string
+	Geo   *geo.Metadata
+}
+
+var errRowsNotKept = errors.New("the comparison was made without KeepRows")
+
+// Read passes emit the rows that differ, one batch at a time: first all of the earlier side, then
+// the later. A changed row comes on both.
+func (d *Diff) Read(ctx context.Context, emit func(ChangedRows) error) error {
+	for side, rows := range d.sides {
+		fields := rows.Fields()
+		_, restore, err := source.Restore(arrow.NewSchema(fields, nil))
+		if err != nil {
+			return err
+		}
+		var names []string
+		for _, field := range fields {
+			names = append(names, field.Name)
+			if pair := d.pairFor(rowdiff.Side(side), field); pair != nil {
+				names[len(names)-1] = pair.name()
+			}
+		}
+		err = d.readMarked(ctx, rowdiff.Side(side), fields, true, func(batch arrow.RecordBatch, changes []RowChange) (query.Step, error) {
+			batch, err := restore(batch)
+			return func() error {
+				return emit(ChangedRows{rowdiff.Side(side) == rowdiff.After, batch, changes, names, rows.View.Geo})
+			}, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Geo describes the geometry columns of the two sides. Either may be nil.
+func (d *Diff) Geo() (before, after *geo.Metadata) {
+	return d.sides[rowdiff.Before].View.Geo, d.sides[rowdiff.After].View.Geo
+}
+
+// SampleUnchanged visits the primary geometries of up to about so many rows that do not differ,
+// spread evenly over the files that were compared.
+func (d *Diff) SampleUnchanged(ctx context.Context, most int, visit func(wkb []byte)) error {
+	rows := d.sides[rowdiff.After]
+	if !d.opts.KeepRows {
+		return errRowsNotKept
+	} else if rows.View.Geo == nil {
+		return nil
+	}
+	fields, _ := rows.View.ArrowSchema().FieldsByName(rows.View.Geo.Primary)
+	total, _ := rows.Count()
+	stride := int((total-d.Rows.Added-d.Rows.Changed)/int64(most) + 1)
+	return rows.Stream(ctx, d.opts.Progress, func(ctx context.Context, p query.Part, send func(query.Step) error) error {
+		marks, err := d.matcher.Marks(rowdiff.After, p.Number)
+		if err != nil {
+			return err
+		}
+		keep := make([]bool, p.RowCount())
+		for row := range keep {
+			keep[row] = columns.Mix(uint64(p.Number), uint64(row))%uint64(max(stride, 1)) == 0
+		}
+		for _, mark := range marks {
+			keep[mark.Row] = false
+		}
+		return p.Read(ctx, fields, keep, func(batch arrow.RecordBatch) error {
+			return send(func() error {
+				geometries := batch.Column(0).(*array.Binary)
+				for row := range geometries.Len() {
+					if geometries.IsValid(row) {
+						visit(geometries.Value(row))
+					}
+				}
+				return nil
+			})
+		})
+	})
+}
+
+func (d *Diff) pairFor(side rowdiff.Side, field arrow.Field) *columnPair {
+	if at := slices.IndexFunc(d.pairs, func(p columnPair) bool { return p.fields[side].Name == field.Name }); at >= 0 {
+		return &d.pairs[at]
+	}
+	return nil
+}
+
+// readMarked reads only the parts of a side that have a row which differs.
+func (d *Diff) readMarked(ctx context.Context, side rowdiff.Side, fields []arrow.Field, withChanged bool, prepare func(arrow.RecordBatch, []RowChange) (query.Step, error)) error {
+	if !d.opts.KeepRows {
+		return errRowsNotKept
+	}
+	rows := d.sides[side]
+	return rows.Stream(ctx, d.opts.Progress, func(ctx context.Context, p query.Part, send func(query.Step) error) error {
+		marks, err := d.matcher.Marks(side, p.Number)
+		marks = slices.DeleteFunc(marks, func(mark rowdiff.Mark) bool { return !withChanged && mark.Columns != nil })
+		if err != nil || len(marks) == 0 {
+			return err
+		}
+		marked, changes := make([]bool, p.RowCount()), make([]RowChange, len(marks))
+		for i, mark := range marks {
+			marked[mark.Row], changes[i] = true, RowChange{Kind: [2]ChangeKind{RowRemoved, RowAdded}[side], ID: mark.Key}
+			for _, column := range mark.Columns {
+				changes[i].Kind, changes[i].Columns = RowChanged, append(changes[i].Columns, d.valuePairs()[column].name())
+			}
+		}
+		keep, err := rows.Keep(ctx, p)
+		if err != nil {
+			return err
+		}
+		return p.Read(ctx, fields, keep, columns.Keeping(marked, func(batch arrow.RecordBatch) error {
+			next, err := prepare(batch, changes[:batch.NumRows()])
+			if changes = changes[batch.NumRows():]; err != nil {
+				return err
+			}
+			return send(next)
+		}))
+	})
+}
+
+// Write writes one row for each difference: a removed row as it was, and an added or changed one
+// as it is. The column _change tells which, and with a key _changed_columns names what changed.
+// A column that the sides hold in unlike types or CRSs appears twice, the earlier as NAME_before.
+func (d *Diff) Write(ctx context.Context, out io.Writer, opts query.WriteOptions) (*query.Written, error) {
+	shape, read := d.mergedShape()
+	labels := []string{"_change", "_changed_columns"}[:1+min(len(d.Key), 1)]
+	for i, name := range labels {
+		label := arrow.Field{Name: query.FreeFieldName(shape.Fields, name, "_"), Type: arrow.BinaryTypes.String, Nullable: true}
+		shape.Fields = slices.Insert(shape.Fields, i, label)
+	}
+	w, err := query.NewRowWriter(out, shape, opts)
+	if err != nil {
+		return nil, err
+	}
+	schema := arrow.NewSchema(shape.Fields, nil)
+	for side, fields := range read {
+		err := d.readMarked(ctx, rowdiff.Side(side), fields, rowdiff.Side(side) == rowdiff.After, func(batch arrow.RecordBatch, changes []RowChange) (query.Step, error) {
+			// Each side was read under the merged names, and its nested fields under its own ids.
+			merged, err := columns.Conform(batch, schema, columns.ByName)
+			if err != nil {
+				return nil, err
+			}
+			values := append(labelColumns(changes)[:len(labels)], merged.Columns()[len(labels):]...)
+			return w.Prepare(array.NewRecordBatch(schema, values, batch.NumRows()))
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	notices, err := w.Finish()
+	return &query.Written{Rows: d.Rows.Added + d.Rows.Removed + d.Rows.Changed, Notices: notices}, err
+}
+
+func labelColumns(changes []RowChange) []arrow.Array {
+	kinds, names := array.NewStringBuilder(memory.DefaultAllocator), array.NewStringBuilder(memory.DefaultAllocator)
+	for _, change := range changes {
+		if kinds.Append(string(change.Kind)); change.Columns == nil {
+			names.AppendNull()
+		} else {
+			names.Append(strings.Join(change.Columns, ","))
+		}
+	}
+	return []arrow.Array{kinds.NewArray(), names.NewArray()}
+}
+
+// mergedShape returns columns that hold the rows of both sides, and what to read from each.
+func (d *Diff) mergedShape() (shape query.RowShape, read [2][]arrow.Field) {
+	before, after := d.sides[rowdiff.Before].View, d.sides[rowdiff.After].View
+	earlier := map[int]arrow.Field{}
+	columns.MapFields(before.ArrowSchema().Fields(), func(field arrow.Field) arrow.Field {
+		earlier[columns.FieldID(field)] = field
+		return field
+	})
+	later := columns.MapFields(after.ArrowSchema().Fields(), func(field arrow.Field) arrow.Field {
+		if twin, ok := earlier[columns.FieldID(field)]; ok && columns.Children(field.Type) == nil {
+			field.Type = cmp.Or(widerType(twin, field), field.Type)
+		}
+		return field
+	})
+	shape = query.RowShape{Fields: later, Geo: query.GeoOf(after.Geo, later)}
+	for _, field := range before.ArrowSchema().Fields() {
+		geometry, pair := before.Geo.Column(field.Name), d.pairFor(rowdiff.Before, field)
+		if pair != nil && !pair.asText && sameMeaning(geometry, after.Geo.Column(pair.name())) {
+			merged := &later[slices.IndexFunc(later, func(f arrow.Field) bool { return f.Name == pair.name() })]
+			if columns.Children(field.Type) == nil {
+				merged.Type = pair.fields[rowdiff.After].Type
+			}
+			if pair.sameField || columns.Children(field.Type) == nil {
+				field.Name, field.Type = merged.Name, merged.Type
+				read[rowdiff.Before] = append(read[rowdiff.Before], field)
+				continue
+			}
+		}
+		for query.HasField(later, field.Name) || query.HasField(read[rowdiff.Before], field.Name) {
+			field.Name += "_before"
+		}
+		shape.Fields, read[rowdiff.Before] = append(shape.Fields, field), append(read[rowdiff.Before], field)
+		if geometry != nil {
+			column := *geometry
+			if column.Name = field.Name; geometry.Name == before.Geo.Primary {
+				shape.StandIn = column.Name
+			}
+			shape.Geo = cmp.Or(shape.Geo, &geo.Metadata{Primary: column.Name})
+			shape.Geo.Columns = append(shape.Geo.Columns, column)
+		}
+	}
+	copy(shape.Fields, later)
+	read[rowdiff.After] = later
+	shape.Fields = slices.Clone(shape.Fields)
+	for i := range shape.Fields {
+		shape.Fields[i].Nullable = true
+		if column := shape.Geo.Column(shape.Fields[i].Name); column != nil {
+			column.Covering = "" // only one side may have had it
+		}
+	}
+	return shape, read
+}
+
+func sameMeaning(a, b *geo.Column) bool {
+	return a == nil && b == nil || a != nil && b != nil && a.CRS.Equal(b.CRS)
+}
