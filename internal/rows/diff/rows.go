@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
@@ -170,7 +171,7 @@ func (d *Diff) Write(ctx context.Context, out io.Writer, opts query.WriteOptions
 	shape, read := d.mergedShape()
 	labels := []string{"_change", "_changed_columns"}[:1+min(len(d.Key), 1)]
 	for i, name := range labels {
-		label := arrow.Field{Name: query.FreeFieldName(shape.Fields, name, "_"), Type: arrow.BinaryTypes.String, Nullable: true}
+		label := arrow.Field{Name: sink.FreeFieldName(shape.Fields, name, "_"), Type: arrow.BinaryTypes.String, Nullable: true}
 		shape.Fields = slices.Insert(shape.Fields, i, label)
 	}
 	w, err := query.NewRowWriter(out, shape, opts)
@@ -236,7 +237,7 @@ func (d *Diff) mergedShape() (shape query.RowShape, read [2][]arrow.Field) {
 				continue
 			}
 		}
-		for query.HasField(later, field.Name) || query.HasField(read[rowdiff.Before], field.Name) {
+		for sink.HasField(later, field.Name) || sink.HasField(read[rowdiff.Before], field.Name) {
 			field.Name += "_before"
 		}
 		shape.Fields, read[rowdiff.Before] = append(shape.Fields, field), append(read[rowdiff.Before], field)

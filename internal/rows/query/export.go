@@ -10,6 +10,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/firn/firn/internal/format/csv"
+	"github.com/firn/firn/internal/format/geojson"
+	"github.com/firn/firn/internal/format/parquet"
+	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/ingest"
@@ -56,30 +60,18 @@ type Written struct {
 	Notices []string
 }
 
-// rowWriter is a sink that makes a file.
-type rowWriter interface {
-	sink
-	Finish() (notices []string, err error)
-}
-
 // RowShape describes the rows that a writer gets.
-type RowShape struct {
-	Fields []arrow.Field
-	Geo    *geo.Metadata
-	// measured means that the types and boxes in geo are exactly those of the rows.
-	measured bool
-	// StandIn names a geometry column for the GeoJSON features whose primary geometry is null.
-	StandIn string
-}
+type RowShape = sink.Shape
 
-func NewRowWriter(out io.Writer, shape RowShape, opts WriteOptions) (rowWriter, error) {
+// NewRowWriter starts a file of rows.
+func NewRowWriter(out io.Writer, shape RowShape, opts WriteOptions) (sink.Writer, error) {
 	switch opts.Format {
 	case GeoParquet, "":
-		return newParquetWriter(out, shape, opts.Covering)
+		return parquet.NewWriter(out, shape, opts.Covering)
 	case GeoJSON:
-		return newGeoJSONWriter(out, shape)
+		return geojson.NewWriter(out, shape)
 	case CSV:
-		return newCSVWriter(out, shape, opts.Verbatim)
+		return csv.NewWriter(out, shape, opts.Verbatim)
 	default:
 		return nil, fmt.Errorf("%w: the format is parquet, geojson or csv, not %q", ErrBadQuery, opts.Format)
 	}
@@ -104,7 +96,7 @@ func Export(ctx context.Context, v *history.View, out io.Writer, q Query, opts W
 func (s *Selection) Write(ctx context.Context, out io.Writer, opts WriteOptions) (*Written, error) {
 	v, fields := s.rows.View, s.fields
 	var notices []string
-	if primary := v.Geo.PrimaryColumn(); primary != nil && !HasField(fields, primary.Name) {
+	if primary := v.Geo.PrimaryColumn(); primary != nil && !sink.HasField(fields, primary.Name) {
 		if opts.Format == GeoJSON {
 			geometry, _ := v.ArrowSchema().FieldsByName(primary.Name)
 			fields = slices.Concat(fields, geometry)
@@ -114,13 +106,13 @@ func (s *Selection) Write(ctx context.Context, out io.Writer, opts WriteOptions)
 	}
 	whole := s.query.BBox == nil && s.query.Where == "" && s.query.Limit == 0
 	measured := whole && v.Table != nil && !v.Foreign && !v.FromPortolan
-	w, err := NewRowWriter(out, RowShape{Fields: fields, Geo: GeoOf(v.Geo, fields), measured: measured}, opts)
+	w, err := NewRowWriter(out, RowShape{Fields: fields, Geo: GeoOf(v.Geo, fields), Measured: measured}, opts)
 	if err != nil {
 		return nil, err
 	}
 	var rows int64
-	if parquet, ok := w.(*parquetWriter); ok && opts.Ordered && parquet.Geo != nil {
-		rows, err = s.runOrdered(ctx, parquet, ingest.Options{Memory: opts.Memory}.Budget())
+	if file, ok := w.(*parquet.Writer); ok && opts.Ordered && file.Geo != nil {
+		rows, err = s.runOrdered(ctx, file, ingest.Options{Memory: opts.Memory}.Budget())
 	} else {
 		rows, err = s.run(ctx, fields, w)
 	}
@@ -138,10 +130,10 @@ func GeoOf(all *geo.Metadata, fields []arrow.Field) *geo.Metadata {
 	}
 	some := geo.Metadata{Primary: all.Primary}
 	for _, column := range all.Columns {
-		if !HasField(fields, column.Covering) {
+		if !sink.HasField(fields, column.Covering) {
 			column.Covering = ""
 		}
-		if HasField(fields, column.Name) {
+		if sink.HasField(fields, column.Name) {
 			some.Columns = append(some.Columns, column)
 		}
 	}

@@ -5,18 +5,19 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/firn/firn/internal/format/parquet"
 	"github.com/firn/firn/internal/layout"
 )
 
 // runOrdered sorts again, because a table is in order only within each file, and working files not at all.
-func (s *Selection) runOrdered(ctx context.Context, w *parquetWriter, memory int64) (int64, error) {
-	sorter, err := layout.NewSorter(w.schema(), w.Geo, memory/3)
+func (s *Selection) runOrdered(ctx context.Context, w *parquet.Writer, memory int64) (int64, error) {
+	sorter, err := layout.NewSorter(w.Schema(), w.Geo, memory/3)
 	if err != nil {
 		return 0, err
 	}
 	defer sorter.Close()
 	rows, err := s.run(ctx, w.Fields, batchSink(func(batch arrow.RecordBatch) error {
-		batch, err := w.asWritten(batch)
+		batch, err := w.AsWritten(batch)
 		if err != nil {
 			return err
 		}
@@ -25,5 +26,5 @@ func (s *Selection) runOrdered(ctx context.Context, w *parquetWriter, memory int
 	if err != nil {
 		return 0, err
 	}
-	return rows, sorter.Groups(ctx, "", w.file.Append)
+	return rows, sorter.Groups(ctx, "", w.Append)
 }

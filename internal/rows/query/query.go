@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
@@ -78,15 +79,11 @@ func (s *Selection) chooseColumns() error {
 		if err != nil {
 			return fmt.Errorf("%w: columns: %w", ErrBadQuery, err)
 		}
-		if !HasField(s.fields, field.Name) {
+		if !sink.HasField(s.fields, field.Name) {
 			s.fields = append(s.fields, field)
 		}
 	}
 	return nil
-}
-
-func HasField(fields []arrow.Field, name string) bool {
-	return slices.ContainsFunc(fields, func(field arrow.Field) bool { return field.Name == name })
 }
 
 func (s *Selection) chooseRows() error {
@@ -165,17 +162,12 @@ func (s *Selection) Read(ctx context.Context, emit func(arrow.RecordBatch) error
 	return err
 }
 
-// A step is the part of handling some rows that has to happen in order.
-type Step = func() error
-
-// A sink takes rows. Prepare does the heavy work, on any goroutine.
-type sink interface {
-	Prepare(batch arrow.RecordBatch) (Step, error)
-}
+// A Step is the part of handling some rows that has to happen in order.
+type Step = sink.Step
 
 // A copyingSink can also take a whole row group without decoding it. It returns no step if it cannot.
 type copyingSink interface {
-	prepareCopy(ctx context.Context, group *scan.RowGroup) (Step, error)
+	PrepareCopy(ctx context.Context, group *scan.RowGroup) (Step, error)
 }
 
 type batchSink func(arrow.RecordBatch) error
@@ -187,7 +179,7 @@ func (emit batchSink) Prepare(batch arrow.RecordBatch) (Step, error) {
 var ErrEnoughRows = errors.New("the limit is reached")
 
 // run is the one path of every query. It returns how many rows it gave the sink.
-func (s *Selection) run(ctx context.Context, fields []arrow.Field, to sink) (int64, error) {
+func (s *Selection) run(ctx context.Context, fields []arrow.Field, to sink.Sink) (int64, error) {
 	r := &queryRun{Selection: s, wanted: fields, sink: to}
 	err := s.rows.Stream(ctx, s.query.Progress, r.read)
 	if errors.Is(err, ErrEnoughRows) {
@@ -199,7 +191,7 @@ func (s *Selection) run(ctx context.Context, fields []arrow.Field, to sink) (int
 type queryRun struct {
 	*Selection
 	wanted []arrow.Field
-	sink   sink
+	sink   sink.Sink
 	count  int64
 }
 
@@ -211,7 +203,7 @@ func (r *queryRun) read(ctx context.Context, p Part, send func(Step) error) erro
 	}
 	copying, canCopy := r.sink.(copyingSink)
 	if canCopy && p.Group != nil && r.query.Limit == 0 && !slices.Contains(keep, false) {
-		write, err := copying.prepareCopy(ctx, p.Group)
+		write, err := copying.PrepareCopy(ctx, p.Group)
 		if err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package query
+package parquet
 
 import (
 	"bytes"
@@ -17,16 +17,17 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/firn/firn/internal/format/parquet/pq"
+	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
 )
 
-// parquetWriter writes GeoParquet. Where it gets a whole row group, it copies the stored columns
+// Writer writes GeoParquet. Where it gets a whole row group, it copies the stored columns
 // and encodes only those that differ.
-type parquetWriter struct {
-	RowShape
+type Writer struct {
+	sink.Shape
 	file *pq.Writer
 	// stored is how Firn's data files hold the fields, and original the fields with the types that
 	// their files had, which some lose in Parquet.
@@ -49,22 +50,23 @@ type geometrySummary struct {
 	box   geo.Box
 }
 
-func newParquetWriter(out io.Writer, shape RowShape, covering bool) (*parquetWriter, error) {
+// NewWriter starts a file. Covering adds a column with the box of each geometry, unless there is one.
+func NewWriter(out io.Writer, shape sink.Shape, covering bool) (*Writer, error) {
 	restored, _, err := source.Restore(arrow.NewSchema(shape.Fields, nil))
 	if err != nil {
 		return nil, err
 	}
-	w := &parquetWriter{RowShape: shape}
+	w := &Writer{Shape: shape}
 	w.groupRows, w.groupBytes = pq.GroupSize(restored)
 	w.original = columns.MapFields(restored.Fields(), func(field arrow.Field) arrow.Field {
 		field.Metadata = arrow.Metadata{}
 		return field
 	})
 	if primary := shape.Geo.PrimaryColumn(); covering && primary != nil && primary.Covering == "" {
-		w.covering = new(coveringField(FreeFieldName(shape.Fields, "bbox", primary.Name+"_")))
+		w.covering = new(coveringField(sink.FreeFieldName(shape.Fields, "bbox", primary.Name+"_")))
 		primary.Covering, w.original = w.covering.Name, append(w.original, *w.covering)
 	}
-	if !shape.measured && shape.Geo != nil {
+	if !shape.Measured && shape.Geo != nil {
 		w.extents = map[string]*geometrySummary{}
 		for _, column := range shape.Geo.Columns {
 			w.extents[column.Name] = &geometrySummary{map[string]bool{}, geo.EmptyBox()}
@@ -73,7 +75,7 @@ func newParquetWriter(out io.Writer, shape RowShape, covering bool) (*parquetWri
 	if w.stored, err = pq.NewLayout(shape.Fields); err != nil {
 		return nil, err
 	}
-	w.file, err = pq.NewWriter(out, w.schema())
+	w.file, err = pq.NewWriter(out, w.Schema())
 	return w, err
 }
 
@@ -85,14 +87,6 @@ func asParquetHolds(field arrow.Field) arrow.Field {
 	return field
 }
 
-// FreeFieldName puts a prefix before a name until no field has it.
-func FreeFieldName(fields []arrow.Field, name, prefix string) string {
-	for HasField(fields, name) {
-		name = prefix + name
-	}
-	return name
-}
-
 func coveringField(name string) arrow.Field {
 	var sides []arrow.Field
 	for _, side := range []string{"xmin", "ymin", "xmax", "ymax"} {
@@ -101,13 +95,13 @@ func coveringField(name string) arrow.Field {
 	return arrow.Field{Name: name, Type: arrow.StructOf(sides...), Nullable: true}
 }
 
-// schema is that of the file.
-func (w *parquetWriter) schema() *arrow.Schema {
+// Schema is that of the file.
+func (w *Writer) Schema() *arrow.Schema {
 	return arrow.NewSchema(columns.MapFields(w.original, asParquetHolds), nil)
 }
 
-// asWritten measures a batch, and gives it the file's columns.
-func (w *parquetWriter) asWritten(batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+// AsWritten measures a batch, and gives it the file's columns.
+func (w *Writer) AsWritten(batch arrow.RecordBatch) (arrow.RecordBatch, error) {
 	boxes, err := w.measure(batch)
 	if err != nil {
 		return nil, err
@@ -115,8 +109,12 @@ func (w *parquetWriter) asWritten(batch arrow.RecordBatch) (arrow.RecordBatch, e
 	return finalColumns(batch, w.covering, boxes)
 }
 
-func (w *parquetWriter) Prepare(batch arrow.RecordBatch) (Step, error) {
-	batch, err := w.asWritten(batch)
+// Append adds a row group that was encoded from the results of AsWritten.
+func (w *Writer) Append(group *pq.Group) error { return w.file.Append(group) }
+
+// Prepare encodes the rows.
+func (w *Writer) Prepare(batch arrow.RecordBatch) (sink.Step, error) {
+	batch, err := w.AsWritten(batch)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +131,7 @@ func (w *parquetWriter) Prepare(batch arrow.RecordBatch) (Step, error) {
 	return w.afterFlush(func() error { return w.file.Append(group) }), err
 }
 
-func (w *parquetWriter) afterFlush(write Step) Step {
+func (w *Writer) afterFlush(write sink.Step) sink.Step {
 	return func() error {
 		if err := w.flush(); err != nil {
 			return err
@@ -142,7 +140,7 @@ func (w *parquetWriter) afterFlush(write Step) Step {
 	}
 }
 
-func (w *parquetWriter) flush() error {
+func (w *Writer) flush() error {
 	if len(w.waiting) == 0 {
 		return nil
 	}
@@ -174,7 +172,8 @@ func finalColumns(batch arrow.RecordBatch, covering *arrow.Field, boxes arrow.Ar
 	return array.NewRecordBatch(schema, append(slices.Clip(batch.Columns()), boxes), batch.NumRows()), nil
 }
 
-func (w *parquetWriter) prepareCopy(ctx context.Context, group *scan.RowGroup) (Step, error) {
+// PrepareCopy takes a whole row group without decoding it. It returns no step if it cannot.
+func (w *Writer) PrepareCopy(ctx context.Context, group *scan.RowGroup) (sink.Step, error) {
 	copied, err := group.Encoded(w.stored)
 	if err != nil || !slices.ContainsFunc(copied, func(c *pq.Column) bool { return c != nil }) {
 		return nil, err
@@ -209,7 +208,7 @@ func (w *parquetWriter) prepareCopy(ctx context.Context, group *scan.RowGroup) (
 }
 
 // encodeSome reads and measures some columns of a row group, and encodes some of those and the covering.
-func (w *parquetWriter) encodeSome(ctx context.Context, group *scan.RowGroup, decode, encode []arrow.Field) ([]*pq.Column, error) {
+func (w *Writer) encodeSome(ctx context.Context, group *scan.RowGroup, decode, encode []arrow.Field) ([]*pq.Column, error) {
 	var batches []arrow.RecordBatch
 	err := group.Read(ctx, arrow.NewSchema(decode, nil), func(batch arrow.RecordBatch) error {
 		boxes, err := w.measure(batch)
@@ -236,12 +235,12 @@ func (w *parquetWriter) encodeSome(ctx context.Context, group *scan.RowGroup, de
 	return encoded.Columns()
 }
 
-func (w *parquetWriter) mustMeasure(name string) bool {
+func (w *Writer) mustMeasure(name string) bool {
 	return w.extents[name] != nil || w.covering != nil && name == w.Geo.Primary
 }
 
 // measure sums up the geometries of a batch, and returns the covering column if one is wanted.
-func (w *parquetWriter) measure(batch arrow.RecordBatch) (covering arrow.Array, err error) {
+func (w *Writer) measure(batch arrow.RecordBatch) (covering arrow.Array, err error) {
 	for i, values := range batch.Columns() {
 		name := batch.ColumnName(i)
 		if !w.mustMeasure(name) {
@@ -296,7 +295,8 @@ func boxColumn(field arrow.Field, boxes []geo.Box, geometries arrow.Array) arrow
 	return builder.NewArray()
 }
 
-func (w *parquetWriter) Finish() ([]string, error) {
+// Finish writes the footer.
+func (w *Writer) Finish() ([]string, error) {
 	if err := w.flush(); err != nil {
 		return nil, err
 	}
