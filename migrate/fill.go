@@ -184,7 +184,7 @@ func (t *stagedTable) rewrite(f fill, data, deletes []iceberg.ManifestEntry) err
 		return err
 	}
 	replacement := lake.SnapshotChange{Add: slices.DeleteFunc(written, func(file iceberg.DataFile) bool { return file == nil })}
-	for _, entry := range slices.Concat(data, deletes) {
+	for _, entry := range data {
 		replacement.Remove = append(replacement.Remove, entry.DataFile().FilePath())
 	}
 	_, err = t.txn.AddSnapshot(t.ctx, replacement)

@@ -171,21 +171,10 @@ func (x *existing) carryAll(ctx context.Context, sorter *layout.Sorter, user *ic
 	return x.carry(ctx, files, sorter, user)
 }
 
-// removed lists the files that leave the table, with the delete files that applied only to them.
-func (x *existing) removed() []string {
-	var locations []string
-	gone := map[string]bool{}
+// removed lists the data files that leave the table.
+func (x *existing) removed() (locations []string) {
 	for _, entry := range slices.Concat(x.dropped, x.rewritten) {
 		locations = append(locations, entry.DataFile().FilePath())
-		gone[entry.DataFile().FilePath()] = true
-	}
-	const filePathField = 2147483546 // of position delete files
-	for _, entry := range x.deletes {
-		file := entry.DataFile()
-		lower, upper := string(file.LowerBoundValues()[filePathField]), string(file.UpperBoundValues()[filePathField])
-		if len(x.kept) == 0 || lower == upper && gone[lower] {
-			locations = append(locations, file.FilePath())
-		}
 	}
 	return locations
 }

@@ -22,7 +22,8 @@ import (
 // SnapshotChange is what a new snapshot does to the files of the current one. It may be empty.
 type SnapshotChange struct {
 	Add []iceberg.DataFile
-	// Remove holds the locations of live data or delete files.
+	// Remove holds the locations of live data or delete files. Deletes that are left with no data file
+	// go too. A deletion vector is never named: it goes with its data file, or when Add holds another for it.
 	Remove  []string
 	Summary map[string]string
 	// Complete, if set, may add to the summary once the snapshot's manifests can be read.
@@ -46,7 +47,7 @@ func (t *Txn) AddSnapshot(ctx context.Context, change SnapshotChange) (*table.Sn
 		// Portolan orders versions by time, so a slow clock must not put this one first.
 		snapshot.TimestampMs = max(snapshot.TimestampMs, parent.TimestampMs+1)
 	}
-	kept, drafts, removed, err := planManifests(ctx, store, parent, change)
+	kept, drafts, removed, err := planManifests(ctx, store, meta, change)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +82,8 @@ type draft struct {
 }
 
 // planManifests says which of the parent's manifests stay as they are, and what replaces the others.
-func planManifests(ctx context.Context, store storage.Store, parent *table.Snapshot, change SnapshotChange) (kept []iceberg.ManifestFile, drafts []*draft, removed []iceberg.DataFile, err error) {
-	files, err := scan.ManifestFiles(ctx, store, parent)
+func planManifests(ctx context.Context, store storage.Store, meta table.Metadata, change SnapshotChange) (kept []iceberg.ManifestFile, drafts []*draft, removed []iceberg.DataFile, err error) {
+	files, err := scan.ManifestFiles(ctx, store, meta.CurrentSnapshot())
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -101,8 +102,9 @@ func planManifests(ctx context.Context, store storage.Store, parent *table.Snaps
 
 	merge := crowdedManifests(files)
 	var toRead []iceberg.ManifestFile
+	removes := change.removes()
 	for _, file := range files {
-		if len(change.Remove) > 0 || merge[file.FilePath()] {
+		if removes || merge[file.FilePath()] {
 			toRead = append(toRead, file)
 		} else {
 			kept = append(kept, file)
@@ -112,11 +114,11 @@ func planManifests(ctx context.Context, store storage.Store, parent *table.Snaps
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	found := make(map[string]bool, len(change.Remove))
-	for _, location := range change.Remove {
-		found[location] = false
+	leaving, err := removedEntries(meta, manifests, change)
+	if err != nil {
+		return nil, nil, nil, err
 	}
-	goes := func(e iceberg.ManifestEntry) bool { _, ok := found[e.DataFile().FilePath()]; return ok }
+	goes := func(e iceberg.ManifestEntry) bool { return leaving[e] }
 	for _, manifest := range manifests {
 		if !merge[manifest.File.FilePath()] && !slices.ContainsFunc(manifest.Entries, goes) {
 			kept = append(kept, manifest.File)
@@ -125,16 +127,10 @@ func planManifests(ctx context.Context, store storage.Store, parent *table.Snaps
 		d := draftFor(manifest.File.PartitionSpecID(), manifest.File.ManifestContent())
 		for _, entry := range manifest.Entries {
 			if goes(entry) {
-				found[entry.DataFile().FilePath()] = true
 				d.deleted, removed = append(d.deleted, entry), append(removed, entry.DataFile())
 			} else {
 				d.existing = append(d.existing, entry)
 			}
-		}
-	}
-	for location, ok := range found {
-		if !ok {
-			return nil, nil, nil, fmt.Errorf("cannot remove %s: the current snapshot does not hold it", location)
 		}
 	}
 	return kept, drafts, removed, nil
