@@ -12,7 +12,7 @@ var errMapKey = errors.New("the key of a map cannot change")
 
 func (c AddColumn) apply(d *draft) (Change, error) {
 	if n := d.find(c.Path); n != nil {
-		if have := n.field(d.retired).Type; !Equivalent(have, c.Type) {
+		if have := n.Field(d.retired).Type; !Equivalent(have, c.Type) {
 			return nil, fmt.Errorf("it exists already, as %s", FormatType(have))
 		}
 		return nil, nil
@@ -23,7 +23,7 @@ func (c AddColumn) apply(d *draft) (Change, error) {
 	}
 	name := c.Path.Leaf()
 	// A partition field ties its name to one field id for good, so that name can only go to the same column again.
-	if n := parent.child(name, nil); n != nil && d.nameIsHeld(n) && Equivalent(n.field(d.retired).Type, c.Type) {
+	if n := parent.Named(name, nil); n != nil && d.nameIsHeld(n) && Equivalent(n.Field(d.retired).Type, c.Type) {
 		delete(d.retired, n.ID)
 		n.Doc, c.Revived = c.Doc, true
 		return c, nil
@@ -37,8 +37,8 @@ func (c AddColumn) apply(d *draft) (Change, error) {
 	}
 	d.lastColumnID++
 	n.ID = d.lastColumnID
-	n.number(&d.lastColumnID)
-	parent.children = append(parent.children, n)
+	n.Number(&d.lastColumnID)
+	parent.Members = append(parent.Members, n)
 	return c, nil
 }
 
@@ -57,17 +57,17 @@ func (c DropColumn) apply(d *draft) (Change, error) {
 		add, isAdd := later.(AddColumn)
 		return isAdd && slices.Equal(add.Path, c.Path.Sibling(add.Path.Leaf()))
 	}
-	if len(n.parent.visible(d.retired)) == 1 && !slices.ContainsFunc(d.following, refills) {
+	if len(n.Parent.Visible(d.retired)) == 1 && !slices.ContainsFunc(d.following, refills) {
 		return nil, errors.New("it is the last column there, and neither a table nor a struct can be empty")
 	}
-	c.Field, c.Position, c.Retired = n.field(nil), n.position(), false
+	c.Field, c.Position, c.Retired = n.Field(nil), n.Position(), false
 	for field := range d.everyPartitionField() {
-		c.Retired = c.Retired || n.holdsAny(field.SourceIDs)
+		c.Retired = c.Retired || n.HoldsAny(field.SourceIDs)
 	}
 	if c.Retired {
 		d.retired[n.ID], n.Required = true, false
 	} else {
-		n.detach()
+		n.Detach()
 	}
 	return c, nil
 }
@@ -81,13 +81,13 @@ func (c RestoreColumn) apply(d *draft) (Change, error) {
 		return nil, errors.New("the table never had that field")
 	}
 	name := c.Path.Leaf()
-	if n := parent.child(name, d.retired); n != nil {
+	if n := parent.Named(name, d.retired); n != nil {
 		if n.ID != c.Field.ID {
 			return nil, errors.New("another column has taken its name; rename or drop that one first")
 		}
 		return nil, nil
 	}
-	if n := d.root.byID(c.Field.ID); n != nil && d.retired[n.ID] && n.parent == parent {
+	if n := d.root.ByID(c.Field.ID); n != nil && d.retired[n.ID] && n.Parent == parent {
 		if err := d.claimName(n, name); err != nil {
 			return nil, err
 		}
@@ -96,16 +96,16 @@ func (c RestoreColumn) apply(d *draft) (Change, error) {
 		return c, nil
 	}
 	n := nodeOf(c.Field, parent)
-	for member := range n.all() {
-		if live := d.root.byID(member.ID); live != nil {
-			return nil, fmt.Errorf("field id %d is in use by column %s", member.ID, live.path())
+	for member := range n.All() {
+		if live := d.root.ByID(member.ID); live != nil {
+			return nil, fmt.Errorf("field id %d is in use by column %s", member.ID, pathOf(live))
 		}
 		d.widenAsBefore(member)
 	}
 	if err := d.claimName(n, name); err != nil {
 		return nil, err
 	}
-	parent.children = slices.Insert(parent.children, min(max(c.Position, 0), len(parent.children)), n)
+	parent.Members = slices.Insert(parent.Members, min(max(c.Position, 0), len(parent.Members)), n)
 	return c, nil
 }
 
@@ -142,10 +142,10 @@ func (c ChangeType) apply(d *draft) (Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.From = n.field(d.retired).Type; Equivalent(c.From, c.To) {
+	if c.From = n.Field(d.retired).Type; Equivalent(c.From, c.To) {
 		return nil, nil
 	}
-	if n.inMapKey() {
+	if n.InMapKey() {
 		return nil, errMapKey
 	}
 	if reason := Obstacle(c); reason != "" {
@@ -161,9 +161,9 @@ func (c SetNullable) apply(d *draft) (Change, error) {
 		return nil, err
 	}
 	switch _, unknown := n.Type.(iceberg.UnknownType); {
-	case n.inMapKey():
+	case n.InMapKey():
 		return nil, errMapKey
-	case c.Nullable && n.holdsAny(d.identifiers):
+	case c.Nullable && n.HoldsAny(d.identifiers):
 		return nil, errors.New("it is used by the identifier fields; change them first")
 	case unknown:
 		return nil, errors.New("a column of type unknown is always null")
@@ -195,9 +195,9 @@ func (c SetIdentifierFields) apply(d *draft) (Change, error) {
 		case iceberg.Float32Type, iceberg.Float64Type:
 			return nil, fmt.Errorf("column %s is a floating-point number", path)
 		}
-		for above := n; above.parent != nil; above = above.parent {
+		for above := n; above.Parent != nil; above = above.Parent {
 			if !above.Required {
-				return nil, fmt.Errorf("column %s is optional; make it required first", above.path())
+				return nil, fmt.Errorf("column %s is optional; make it required first", pathOf(above))
 			}
 		}
 		ids = append(ids, n.ID)
@@ -213,8 +213,8 @@ func (c SetIdentifierFields) apply(d *draft) (Change, error) {
 func (d *draft) identifierPaths() []Path {
 	var paths []Path
 	for _, id := range d.identifiers {
-		if n := d.root.byID(id); n != nil {
-			paths = append(paths, n.path())
+		if n := d.root.ByID(id); n != nil {
+			paths = append(paths, pathOf(n))
 		}
 	}
 	return paths

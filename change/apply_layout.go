@@ -130,11 +130,11 @@ func (c AddPartitionField) apply(d *draft) (Change, error) {
 			return nil, fmt.Errorf("partition field %s is the same but for its name; remove it first", other.Name)
 		}
 	}
-	if field.Name, err = iceberg.GeneratePartitionFieldName(iceberg.NewSchema(0, d.root.members(nil)...), field); err != nil {
+	if field.Name, err = iceberg.GeneratePartitionFieldName(iceberg.NewSchema(0, d.root.Fields(nil)...), field); err != nil {
 		return nil, err
 	}
 	c.Name = field.Name
-	if n := d.root.find(d.root.resolve(c.Name, nil), nil); n != nil && !mayShareName(field, n) {
+	if n := d.root.Find(d.root.Split(c.Name, nil), nil); n != nil && !mayShareName(field, n) {
 		return nil, fmt.Errorf("a column is named %s; give the partition field another name", c.Name)
 	}
 	holder := slices.IndexFunc(d.partitions, func(f iceberg.PartitionField) bool { return f.Name == c.Name })
@@ -181,8 +181,8 @@ func (c RemovePartitionField) apply(d *draft) (Change, error) {
 		return nil, nil
 	}
 	field := d.partitions[at]
-	if source := d.root.byID(field.SourceID()); source != nil {
-		c.Source, c.Transform = source.path(), field.Transform
+	if source := d.root.ByID(field.SourceID()); source != nil {
+		c.Source, c.Transform = pathOf(source), field.Transform
 	}
 	switch {
 	case d.base.FormatVersion != 1:
@@ -223,11 +223,11 @@ func (c SetSortOrder) apply(d *draft) (Change, error) {
 func namedOrder(order []table.SortField, root *node) ([]SortField, error) {
 	var fields []SortField
 	for _, field := range order {
-		source := root.byID(field.SourceID())
+		source := root.ByID(field.SourceID())
 		if source == nil {
 			return nil, fmt.Errorf("the sort order uses field id %d, which is not in the schema", field.SourceID())
 		}
-		fields = append(fields, SortField{source.path(), field.Transform, field.Direction, field.NullOrder})
+		fields = append(fields, SortField{pathOf(source), field.Transform, field.Direction, field.NullOrder})
 	}
 	return fields, nil
 }
@@ -239,11 +239,11 @@ func namedPartitions(spec []iceberg.PartitionField, root *node) ([]PartitionFiel
 		if isVoid(field.Transform) {
 			continue
 		}
-		source := root.byID(field.SourceID())
+		source := root.ByID(field.SourceID())
 		if source == nil {
 			return nil, fmt.Errorf("partition field %s uses field id %d, which is not in the schema", field.Name, field.SourceID())
 		}
-		fields = append(fields, PartitionField{source.path(), field.Transform, field.Name})
+		fields = append(fields, PartitionField{pathOf(source), field.Transform, field.Name})
 	}
 	return fields, nil
 }

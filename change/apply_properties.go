@@ -116,7 +116,7 @@ func (d *draft) applyWithProperties(c Change) (Change, error) {
 }
 
 func (d *draft) visibleSchema() *iceberg.Schema {
-	return iceberg.NewSchema(0, d.root.members(d.retired)...)
+	return iceberg.NewSchema(0, d.root.Fields(d.retired)...)
 }
 
 // extendNameMapping teaches a table's name mapping, if it has one, the names of the draft's columns. Without that,
@@ -136,7 +136,7 @@ func (d *draft) extendNameMapping() error {
 }
 
 func extendMapping(mapping []iceberg.MappedField, parent *node) []iceberg.MappedField {
-	for _, n := range parent.children {
+	for _, n := range parent.Members {
 		taken := slices.ContainsFunc(mapping, func(m iceberg.MappedField) bool { return slices.Contains(m.Names, n.Name) })
 		at := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return m.FieldID != nil && *m.FieldID == n.ID })
 		if at < 0 && taken {

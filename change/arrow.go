@@ -5,6 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // SchemaFromArrow converts an Arrow schema, with fresh field ids. A field that is not nullable becomes required,
@@ -15,8 +17,8 @@ func SchemaFromArrow(schema *arrow.Schema) (*iceberg.Schema, error) {
 		return nil, err
 	}
 	root := nodeOf(iceberg.NestedField{Type: t}, nil)
-	root.number(new(int))
-	return iceberg.NewSchema(0, root.members(nil)...), nil
+	root.Number(new(int))
+	return iceberg.NewSchema(0, root.Fields(nil)...), nil
 }
 
 func typeFromArrow(t arrow.DataType, path Path) (iceberg.Type, error) {
@@ -58,16 +60,16 @@ func typeFromArrow(t arrow.DataType, path Path) (iceberg.Type, error) {
 		}
 		return typeFromArrow(t.StorageType(), path)
 	case *arrow.StructType:
-		return nestedFromArrow(structKind, t.Fields(), path)
+		return nestedFromArrow(schematree.Struct, t.Fields(), path)
 	case *arrow.MapType:
-		return nestedFromArrow(mapKind, []arrow.Field{t.KeyField(), t.ItemField()}, path)
+		return nestedFromArrow(schematree.Map, []arrow.Field{t.KeyField(), t.ItemField()}, path)
 	case arrow.ListLikeType:
-		return nestedFromArrow(listKind, []arrow.Field{t.ElemField()}, path)
+		return nestedFromArrow(schematree.List, []arrow.Field{t.ElemField()}, path)
 	}
 	return nil, fmt.Errorf("column %s: Iceberg has no type for Arrow's %s; cast it to one that it has", path, t)
 }
 
-func nestedFromArrow(k kind, fields []arrow.Field, path Path) (iceberg.Type, error) {
+func nestedFromArrow(k schematree.Kind, fields []arrow.Field, path Path) (iceberg.Type, error) {
 	members := make([]iceberg.NestedField, len(fields))
 	for i, field := range fields {
 		t, err := typeFromArrow(field.Type, path.child(field.Name))
@@ -77,5 +79,5 @@ func nestedFromArrow(k kind, fields []arrow.Field, path Path) (iceberg.Type, err
 		doc, _ := field.Metadata.GetValue("doc")
 		members[i] = iceberg.NestedField{Name: field.Name, Type: t, Required: !field.Nullable, Doc: doc}
 	}
-	return nested(k, members), nil
+	return schematree.Nested(k, members), nil
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // A Contract says what a table should look like. A section that is nil is left alone; an empty one asks for none.
@@ -39,7 +41,7 @@ type Column struct {
 func columnsOf(fields []iceberg.NestedField, exact bool) []Column {
 	var columns []Column
 	for _, field := range fields {
-		column := Column{Name: field.Name, Type: field.Type, Members: columnsOf(membersOf(field.Type), exact)}
+		column := Column{Name: field.Name, Type: field.Type, Members: columnsOf(schematree.MembersOf(field.Type), exact)}
 		if exact || field.Required {
 			column.Nullable = new(!field.Required)
 		}
@@ -62,7 +64,7 @@ func ContractOf(s Shape, hidden ...int) (*Contract, error) {
 	c := &Contract{
 		Strict:           true,
 		FormatVersion:    s.FormatVersion,
-		Columns:          columnsOf(d.root.members(d.retired), true),
+		Columns:          columnsOf(d.root.Fields(d.retired), true),
 		IdentifierFields: append([]Path{}, d.identifierPaths()...),
 		Properties:       map[string]*string{},
 	}
@@ -85,7 +87,7 @@ func ContractOf(s Shape, hidden ...int) (*Contract, error) {
 			c.Properties[key] = &value
 		}
 	}
-	for _, n := range d.root.children {
+	for _, n := range d.root.Members {
 		if d.retired[n.ID] {
 			delete(c.Properties, columnMetricsPrefix+n.Name)
 		}
@@ -109,16 +111,16 @@ type wish struct {
 }
 
 func (c *Contract) wish() (*wish, error) {
-	w := &wish{root: &node{kind: structKind}, columns: map[*node]Column{}, strict: c.Strict, exact: true}
+	w := &wish{root: emptyTree(), columns: map[*node]Column{}, strict: c.Strict, exact: true}
 	if err := w.grow(w.root, c.Columns); err != nil {
 		return nil, err
 	}
-	w.root.number(new(int))
+	w.root.Number(new(int))
 	for _, path := range c.IdentifierFields { // Iceberg demands that they, and the structs above them, be required
-		for n := w.root.find(path, nil); n != nil && n.parent != nil; n = n.parent {
+		for n := w.root.Find(path, nil); n != nil && n.Parent != nil; n = n.Parent {
 			column := w.columns[n]
 			if column.Nullable != nil && *column.Nullable {
-				return nil, fmt.Errorf("identifier field %s cannot be null, but column %s says nullable: true", path, n.path())
+				return nil, fmt.Errorf("identifier field %s cannot be null, but column %s says nullable: true", path, pathOf(n))
 			}
 			column.Nullable, n.Required = new(false), true
 			w.columns[n] = column
@@ -130,24 +132,24 @@ func (c *Contract) wish() (*wish, error) {
 func (w *wish) grow(parent *node, columns []Column) error {
 	names := map[string]bool{}
 	for _, column := range columns {
-		n := &node{kind: kindOf(column.Type), parent: parent}
+		n := &node{Parent: parent}
 		n.Name, n.Type, n.Required = column.Name, column.Type, column.Nullable != nil && !*column.Nullable
 		if column.Doc != nil {
 			n.Doc = *column.Doc
 		}
 		if column.Members == nil {
-			column.Members = columnsOf(membersOf(column.Type), false)
+			column.Members = columnsOf(schematree.MembersOf(column.Type), false)
 		}
 		switch count := len(column.Members); {
 		case names[n.Name]:
-			return fmt.Errorf("column %s is listed twice", n.path())
+			return fmt.Errorf("column %s is listed twice", pathOf(n))
 		case column.Type == nil:
-			return fmt.Errorf("column %s has no type", n.path())
-		case n.kind == listKind && count != 1, n.kind == mapKind && count != 2:
-			return fmt.Errorf("column %s has %d members, which a %s cannot", n.path(), count, column.Type.Type())
+			return fmt.Errorf("column %s has no type", pathOf(n))
+		case n.Kind() == schematree.List && count != 1, n.Kind() == schematree.Map && count != 2:
+			return fmt.Errorf("column %s has %d members, which a %s cannot", pathOf(n), count, column.Type.Type())
 		}
 		names[n.Name], w.columns[n] = true, column
-		parent.children = append(parent.children, n)
+		parent.Members = append(parent.Members, n)
 		if err := w.grow(n, column.Members); err != nil {
 			return err
 		}
@@ -156,7 +158,7 @@ func (w *wish) grow(parent *node, columns []Column) error {
 }
 
 func schemaWish(schema *iceberg.Schema, opts Options) (*wish, error) {
-	w := &wish{root: &node{kind: structKind}, columns: map[*node]Column{}, strict: true, byID: !opts.ByName, exact: opts.Exact}
+	w := &wish{root: emptyTree(), columns: map[*node]Column{}, strict: true, byID: !opts.ByName, exact: opts.Exact}
 	if err := w.grow(w.root, columnsOf(schema.Fields(), true)); err != nil {
 		return nil, err
 	}
@@ -165,8 +167,8 @@ func schemaWish(schema *iceberg.Schema, opts Options) (*wish, error) {
 }
 
 func copyIDs(parent *node, fields []iceberg.NestedField) {
-	for i, n := range parent.children {
+	for i, n := range parent.Members {
 		n.ID = fields[i].ID
-		copyIDs(n, membersOf(fields[i].Type))
+		copyIDs(n, schematree.MembersOf(fields[i].Type))
 	}
 }

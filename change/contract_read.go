@@ -117,8 +117,8 @@ func (r *contractReader) contract(top *yaml.Node) *Contract {
 		return nil
 	}
 	path := func(at *yaml.Node, name string) Path {
-		path := w.root.resolve(name, nil)
-		if c.Strict && w.root.find(path, nil) == nil {
+		path := Path(w.root.Split(name, nil))
+		if c.Strict && w.root.Find(path, nil) == nil {
 			r.fail(at, "%s is not among the columns%s", name, hintAmong(w.root, name, nil))
 		}
 		return path

@@ -10,6 +10,8 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // YAML writes the contract as [ParseContract] reads it.
@@ -123,9 +125,9 @@ func columnDocuments(columns []Column) []*columnDocument {
 		}
 		document.Type = literal(column.Type.Type())
 		switch members := columnDocuments(column.Members); {
-		case kindOf(column.Type) == listKind && len(members) == 1:
+		case schematree.KindOf(column.Type) == schematree.List && len(members) == 1:
 			document.Element, members[0].Name = members[0], ""
-		case kindOf(column.Type) == mapKind && len(members) == 2:
+		case schematree.KindOf(column.Type) == schematree.Map && len(members) == 2:
 			document.Key, document.Value = members[0], members[1]
 			document.Key.Name, document.Key.Nullable, document.Value.Name = "", nil, ""
 		default:

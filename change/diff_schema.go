@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // Options adjust how columns are compared.
@@ -111,16 +112,16 @@ func match(current Shape, w *wish, opts Options) (*matching, error) {
 
 func (m *matching) pairUp(have, want *node) error {
 	key := func(n *node) any {
-		if m.wish.byID && have.kind == structKind {
+		if m.wish.byID && have.Kind() == schematree.Struct {
 			return n.ID
 		}
 		return n.Name
 	}
 	unmatched := map[any]*node{}
-	for _, n := range want.children {
+	for _, n := range want.Members {
 		unmatched[key(n)] = n
 	}
-	for _, n := range have.visible(m.hidden) {
+	for _, n := range have.Visible(m.hidden) {
 		partner := unmatched[key(n)]
 		if _, hinted := m.hints[n]; hinted {
 			var err error
@@ -134,13 +135,13 @@ func (m *matching) pairUp(have, want *node) error {
 		}
 		delete(unmatched, key(partner))
 		m.pairs = append(m.pairs, pair{n, partner})
-		if n.kind != partner.kind || n.kind == primitive && !n.Type.Equals(partner.Type) {
+		if n.Kind() != partner.Kind() || n.Kind() == schematree.Primitive && !n.Type.Equals(partner.Type) {
 			m.mismatched = append(m.mismatched, pair{n, partner})
 		} else if err := m.pairUp(n, partner); err != nil {
 			return err
 		}
 	}
-	for _, n := range want.children {
+	for _, n := range want.Members {
 		if unmatched[key(n)] != nil {
 			m.missing = append(m.missing, pair{have, n})
 		}
@@ -163,10 +164,10 @@ func (m *matching) diff(opts Options) (*Diff, error) {
 	postponed := m.dropUnlisted()
 	m.rename()
 	for _, p := range m.mismatched {
-		m.add(ChangeType{Path: p.have.path(), From: p.have.field(m.hidden).Type, To: p.want.field(nil).Type})
+		m.add(ChangeType{Path: pathOf(p.have), From: p.have.Field(m.hidden).Type, To: p.want.Field(nil).Type})
 	}
 	for _, p := range m.missing {
-		m.add(AddColumn{Path: p.have.path().child(p.want.Name), Type: p.want.field(nil).Type, Doc: p.want.Doc})
+		m.add(AddColumn{Path: pathOf(p.have).child(p.want.Name), Type: p.want.Field(nil).Type, Doc: p.want.Doc})
 	}
 	relaxed := m.annotate()
 	m.release = len(m.Changes)
@@ -190,9 +191,9 @@ func (m *matching) dropUnlisted() (postponed []*node) {
 	for _, n := range m.unlisted {
 		switch {
 		case !m.wish.strict:
-			m.Kept = append(m.Kept, n.path())
-		case n.holdsAny(m.pinned), len(n.parent.visible(m.hidden)) == 1 && !slices.ContainsFunc(m.missing, func(p pair) bool {
-			return p.have == n.parent && strings.EqualFold(p.want.Name, n.Name)
+			m.Kept = append(m.Kept, pathOf(n))
+		case n.HoldsAny(m.pinned), len(n.Parent.Visible(m.hidden)) == 1 && !slices.ContainsFunc(m.missing, func(p pair) bool {
+			return p.have == n.Parent && strings.EqualFold(p.want.Name, n.Name)
 		}):
 			postponed = append(postponed, n)
 		default:
@@ -203,21 +204,21 @@ func (m *matching) dropUnlisted() (postponed []*node) {
 }
 
 func (m *matching) drop(n *node) {
-	m.add(DropColumn{Path: n.path(), Field: n.field(nil), Position: n.position(), UsedBy: m.table.usedBy(n)})
-	n.detach()
+	m.add(DropColumn{Path: pathOf(n), Field: n.Field(nil), Position: n.Position(), UsedBy: m.table.usedBy(n)})
+	n.Detach()
 }
 
 // rename goes from the outside in, and waits with a column while a sibling still has its new name.
 func (m *matching) rename() {
 	pending := slices.DeleteFunc(slices.Clone(m.pairs), func(p pair) bool { return p.have.Name == p.want.Name })
-	slices.SortStableFunc(pending, func(a, b pair) int { return cmp.Compare(len(a.have.path()), len(b.have.path())) })
+	slices.SortStableFunc(pending, func(a, b pair) int { return cmp.Compare(len(pathOf(a.have)), len(pathOf(b.have))) })
 	to := func(n *node, name string) {
-		m.add(RenameColumn{Path: n.path(), NewName: name})
+		m.add(RenameColumn{Path: pathOf(n), NewName: name})
 		n.Name = name
 	}
 	for len(pending) > 0 {
 		free := slices.IndexFunc(pending, func(p pair) bool {
-			return !slices.ContainsFunc(pending, func(q pair) bool { return q.have.parent == p.have.parent && q.have.Name == p.want.Name })
+			return !slices.ContainsFunc(pending, func(q pair) bool { return q.have.Parent == p.have.Parent && q.have.Name == p.want.Name })
 		})
 		if free < 0 { // a swap
 			n := pending[0].have
@@ -245,21 +246,21 @@ func (m *matching) annotate() (postponed []Change) {
 	}
 	for _, p := range m.pairs {
 		column := m.wish.columns[p.want]
-		switch set := (SetNullable{Path: p.have.path(), Nullable: p.have.Required}); {
+		switch set := (SetNullable{Path: pathOf(p.have), Nullable: p.have.Required}); {
 		case column.Nullable == nil && !p.have.Required:
 			noteRequired(set.Path, column)
 		case column.Nullable == nil || *column.Nullable != set.Nullable:
-		case set.Nullable && p.have.holdsAny(m.pinned):
+		case set.Nullable && p.have.HoldsAny(m.pinned):
 			postponed = append(postponed, set)
 		default:
 			differs(set)
 		}
 		if column.Doc != nil && *column.Doc != p.have.Doc {
-			differs(SetDoc{Path: p.have.path(), Doc: *column.Doc, Old: p.have.Doc})
+			differs(SetDoc{Path: pathOf(p.have), Doc: *column.Doc, Old: p.have.Doc})
 		}
 	}
 	for _, p := range m.missing {
-		path := p.have.path().child(p.want.Name)
+		path := pathOf(p.have).child(p.want.Name)
 		if p.want.Required {
 			differs(SetNullable{Path: path})
 		}

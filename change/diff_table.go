@@ -11,12 +11,13 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // DiffSpec compares two partition specs over one schema. It matches fields by name, whatever their order, and gives
 // the removals, then the additions. One name with two meanings is an error.
 func DiffSpec(current, target iceberg.PartitionSpec, schema *iceberg.Schema) ([]Change, error) {
-	root := treeOf(schema)
+	root := schematree.Of(schema)
 	have, err := namedPartitions(partitionFieldsOf(current), root)
 	if err != nil {
 		return nil, err
@@ -160,8 +161,8 @@ type layoutDiff struct {
 
 // renamed gives the path that a column will have, or nil if it goes.
 func (l layoutDiff) renamed(path Path) Path {
-	if n := l.after.byID(l.before.root.find(path, nil).ID); n != nil {
-		return n.path()
+	if n := l.after.ByID(l.before.root.Find(path, nil).ID); n != nil {
+		return pathOf(n)
 	}
 	return nil
 }
@@ -220,7 +221,7 @@ func (c *Contract) creation(w *wish) CreateTable {
 	var identifiers []int
 	for _, path := range c.IdentifierFields {
 		id := -1 // which CreateTable refuses
-		if n := w.root.find(path, nil); n != nil {
+		if n := w.root.Find(path, nil); n != nil {
 			id = n.ID
 		}
 		identifiers = append(identifiers, id)
@@ -230,7 +231,7 @@ func (c *Contract) creation(w *wish) CreateTable {
 		properties[table.PropertyFormatVersion] = strconv.Itoa(c.FormatVersion)
 	}
 	return CreateTable{
-		Schema:       iceberg.NewSchemaWithIdentifiers(0, identifiers, w.root.members(nil)...),
+		Schema:       iceberg.NewSchemaWithIdentifiers(0, identifiers, w.root.Fields(nil)...),
 		Partitioning: c.Partitioning,
 		SortOrder:    c.SortOrder,
 		Properties:   properties,
@@ -259,7 +260,7 @@ func (c *Contract) Check(s Shape, hidden ...int) ([]string, error) {
 		switch step := step.(type) {
 		case SetDoc:
 		case AddColumn:
-			if w.columns[w.root.find(step.Path, nil)].Required {
+			if w.columns[w.root.Find(step.Path, nil)].Required {
 				report("required column %s is missing", step.Path)
 			}
 		case DropColumn:

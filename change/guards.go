@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/suggest"
 )
 
@@ -13,7 +14,7 @@ func (d *draft) find(path Path) *node {
 	if len(path) == 0 {
 		return nil
 	}
-	return d.root.find(path, d.retired)
+	return d.root.Find(path, d.retired)
 }
 
 // column is find for a column that must exist.
@@ -30,9 +31,9 @@ func (d *draft) source(path Path) (*node, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case n.kind != primitive:
+	case n.Kind() != schematree.Primitive:
 		return nil, fmt.Errorf("column %s is not of a primitive type", path)
-	case n.repeated():
+	case n.IsRepeated():
 		return nil, fmt.Errorf("column %s is inside a list or map", path)
 	}
 	return n, nil
@@ -42,9 +43,9 @@ func (d *draft) hint(path Path) string { return hintAmong(d.root, path.String(),
 
 func hintAmong(root *node, name string, hidden map[int]bool) string {
 	var names []string
-	for n := range root.all() {
-		if n.parent != nil && !hidden[n.ID] {
-			names = append(names, n.path().String())
+	for n := range root.All() {
+		if n.Parent != nil && !hidden[n.ID] {
+			names = append(names, pathOf(n).String())
 		}
 	}
 	return suggest.Hint(name, names)
@@ -62,40 +63,36 @@ func (d *draft) parentOf(path Path) (*node, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case parent.kind != structKind:
-		return nil, fmt.Errorf("column %s is not a struct", parent.path())
-	case parent.inMapKey():
+	case parent.Kind() != schematree.Struct:
+		return nil, fmt.Errorf("column %s is not a struct", pathOf(parent))
+	case parent.InMapKey():
 		return nil, errMapKey
 	}
 	return parent, nil
 }
 
 func checkStructField(n *node) error {
-	if n.inMapKey() {
+	if n.InMapKey() {
 		return errMapKey
 	}
-	if n.parent.kind != structKind {
-		return fmt.Errorf("it is part of the type of %s, and no column of its own", n.parent.path())
+	if n.Parent.Kind() != schematree.Struct {
+		return fmt.Errorf("it is part of the type of %s, and no column of its own", pathOf(n.Parent))
 	}
 	return nil
 }
 
-func (n *node) holdsAny(ids []int) bool {
-	return slices.ContainsFunc(ids, func(id int) bool { return n.byID(id) != nil })
-}
-
 func (d *draft) usedBy(n *node) []string {
 	var users []string
-	if n.holdsAny(d.identifiers) {
+	if n.HoldsAny(d.identifiers) {
 		users = append(users, "the identifier fields")
 	}
 	for _, field := range d.partitions {
-		if !isVoid(field.Transform) && n.holdsAny(field.SourceIDs) {
+		if !isVoid(field.Transform) && n.HoldsAny(field.SourceIDs) {
 			users = append(users, "partition field "+field.Name)
 		}
 	}
 	for _, field := range d.order {
-		if n.holdsAny(field.SourceIDs) {
+		if n.HoldsAny(field.SourceIDs) {
 			return append(users, "the sort order")
 		}
 	}
@@ -104,18 +101,18 @@ func (d *draft) usedBy(n *node) []string {
 
 // checkNew vets the type of a column that is about to be added.
 func (d *draft) checkNew(top *node) error {
-	for n := range top.all() {
-		if n.kind == primitive && n.Type == nil {
-			return fmt.Errorf("column %s has no type", n.path())
+	for n := range top.All() {
+		if n.Kind() == schematree.Primitive && n.Type == nil {
+			return fmt.Errorf("column %s has no type", pathOf(n))
 		}
-		if err := checkFormat(n.Type, d.base.FormatVersion); n.kind == primitive && err != nil {
+		if err := checkFormat(n.Type, d.base.FormatVersion); n.Kind() == schematree.Primitive && err != nil {
 			return err
 		}
-		if n.kind == structKind && len(n.children) == 0 {
+		if n.Kind() == schematree.Struct && len(n.Members) == 0 {
 			return errors.New("neither a table nor a struct can be empty")
 		}
 		seen := map[string]string{}
-		for _, child := range n.children {
+		for _, child := range n.Members {
 			if child.Name == "" {
 				return errors.New("a column needs a name")
 			}
@@ -147,24 +144,24 @@ func (d *draft) claimName(n *node, name string) (err error) {
 			n.Name = old
 		}
 	}()
-	for member := range n.all() {
+	for member := range n.All() {
 		for field := range d.everyPartitionField() {
-			if field.Name == member.path().String() && !mayShareName(field, member) {
+			if field.Name == pathOf(member).String() && !mayShareName(field, member) {
 				return fmt.Errorf("the table has or had a partition field named %s, and engines refuse a column that takes that name; choose another", field.Name)
 			}
 		}
 	}
 	if other := d.namesake(n); other != nil {
-		return fmt.Errorf("engines could not tell it from column %s; choose another name", other.path())
+		return fmt.Errorf("engines could not tell it from column %s; choose another name", pathOf(other))
 	}
 	var retired []*node
-	for _, sibling := range n.parent.children {
+	for _, sibling := range n.Parent.Members {
 		switch {
 		case sibling == n || !strings.EqualFold(sibling.Name, name) || d.fold(sibling.Name) != d.fold(name):
 		case d.retired[sibling.ID]:
 			retired = append(retired, sibling)
 		default:
-			return fmt.Errorf("column %s differs only in letter case, and Spark cannot read a table with both; rename that one instead", sibling.path())
+			return fmt.Errorf("column %s differs only in letter case, and Spark cannot read a table with both; rename that one instead", pathOf(sibling))
 		}
 	}
 	for _, sibling := range retired {
@@ -176,16 +173,16 @@ func (d *draft) claimName(n *node, name string) (err error) {
 // namesake finds a column elsewhere whose dotted name is also that of n or one of its members, as with a column
 // called "a.b" beside a struct a that has a field b.
 func (d *draft) namesake(n *node) *node {
-	dotted := func(top *node) bool { return !top.walk(func(m *node) bool { return !strings.Contains(m.Name, ".") }) }
+	dotted := func(top *node) bool { return !top.Every(func(m *node) bool { return !strings.Contains(m.Name, ".") }) }
 	if !dotted(n) && !dotted(d.root) {
 		return nil
 	}
 	names := map[string]*node{}
-	for member := range n.all() {
-		names[member.path().String()] = member
+	for member := range n.All() {
+		names[pathOf(member).String()] = member
 	}
-	for other := range d.root.all() {
-		if member := names[other.path().String()]; member != nil && !slices.Equal(member.path(), other.path()) {
+	for other := range d.root.All() {
+		if member := names[pathOf(other).String()]; member != nil && !slices.Equal(pathOf(member), pathOf(other)) {
 			return other
 		}
 	}
@@ -194,9 +191,9 @@ func (d *draft) namesake(n *node) *node {
 
 // nameIsHeld reports whether a partition field, past or present, has the name of n or one of its members.
 func (d *draft) nameIsHeld(n *node) bool {
-	for member := range n.all() {
+	for member := range n.All() {
 		for field := range d.everyPartitionField() {
-			if field.Name == member.path().String() {
+			if field.Name == pathOf(member).String() {
 				return true
 			}
 		}

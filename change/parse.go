@@ -14,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/suggest"
 )
 
@@ -139,11 +140,11 @@ func (p *typeParser) parse(depth int) (t iceberg.Type, err error) {
 	case depth > maxDepth:
 		return nil, fmt.Errorf("nested more than %d levels deep", maxDepth)
 	case name == "struct":
-		t, err = p.members(structKind, depth)
+		t, err = p.members(schematree.Struct, depth)
 	case name == "list" || name == "array":
-		t, err = p.members(listKind, depth)
+		t, err = p.members(schematree.List, depth)
 	case name == "map":
-		t, err = p.members(mapKind, depth)
+		t, err = p.members(schematree.Map, depth)
 	default:
 		t, err = p.primitive(name)
 	}
@@ -154,7 +155,7 @@ func (p *typeParser) parse(depth int) (t iceberg.Type, err error) {
 	return t, err
 }
 
-func (p *typeParser) members(k kind, depth int) (iceberg.Type, error) {
+func (p *typeParser) members(k schematree.Kind, depth int) (iceberg.Type, error) {
 	errForm := errors.New("write nested types as struct<name: type, ...>, list<type> or map<type, type>")
 	if !p.mark("<") {
 		return nil, errForm
@@ -164,7 +165,7 @@ func (p *typeParser) members(k kind, depth int) (iceberg.Type, error) {
 	for more := true; more; more = p.mark(",") {
 		p.lastID++
 		member := iceberg.NestedField{ID: p.lastID}
-		if k == structKind {
+		if k == schematree.Struct {
 			if member.Name = p.name(); member.Name == "" {
 				return nil, errForm
 			}
@@ -180,7 +181,7 @@ func (p *typeParser) members(k kind, depth int) (iceberg.Type, error) {
 			return nil, err
 		}
 		member.Required = p.words("not", "null") || member.Required
-		if k == structKind && p.words("comment") {
+		if k == schematree.Struct && p.words("comment") {
 			var ok bool
 			if member.Doc, ok = p.quoted("'"); !ok {
 				return nil, errors.New("put a comment in single quotes")
@@ -188,10 +189,10 @@ func (p *typeParser) members(k kind, depth int) (iceberg.Type, error) {
 		}
 		members = append(members, member)
 	}
-	if !p.mark(">") || k == listKind && len(members) != 1 || k == mapKind && len(members) != 2 {
+	if !p.mark(">") || k == schematree.List && len(members) != 1 || k == schematree.Map && len(members) != 2 {
 		return nil, errForm
 	}
-	return nested(k, members), nil
+	return schematree.Nested(k, members), nil
 }
 
 func (p *typeParser) name() string {

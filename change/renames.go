@@ -47,7 +47,7 @@ func (m *matching) readHints(hints map[string]string) error {
 	root := m.table.root
 	for _, old := range slices.Sorted(maps.Keys(hints)) {
 		h := hint{RenameHint: RenameHint{old, hints[old]}}
-		n := root.find(root.resolve(old, m.hidden), m.hidden)
+		n := root.Find(root.Split(old, m.hidden), m.hidden)
 		if n == nil {
 			return h.errorf("the table has no column %s%s", old, hintAmong(root, old, m.hidden))
 		}
@@ -63,19 +63,19 @@ func (m *matching) readHints(hints map[string]string) error {
 func (m *matching) useHint(n, want *node) (*node, error) {
 	h := m.hints[n]
 	// A nested column's new name may be written under either name of its parent.
-	path := m.wish.root.resolve(h.New, nil)
-	if !slices.Equal(path[:len(path)-1], want.path()) {
-		if path = m.table.root.resolve(h.New, m.hidden); !slices.Equal(path[:len(path)-1], n.parent.path()) {
-			return nil, h.errorf("a column cannot move to another parent; write %s:%s", h.Old, n.path().Sibling(path.Leaf()))
+	path := Path(m.wish.root.Split(h.New, nil))
+	if !slices.Equal(path[:len(path)-1], pathOf(want)) {
+		if path = m.table.root.Split(h.New, m.hidden); !slices.Equal(path[:len(path)-1], pathOf(n.Parent)) {
+			return nil, h.errorf("a column cannot move to another parent; write %s:%s", h.Old, pathOf(n).Sibling(path.Leaf()))
 		}
 	}
-	partner := want.child(path.Leaf(), nil)
+	partner := want.Named(path.Leaf(), nil)
 	switch {
 	case partner == nil:
 		return nil, h.errorf("the target has no column %s%s", h.New, hintAmong(m.wish.root, h.New, nil))
-	case want.child(n.Name, nil) != nil:
+	case want.Named(n.Name, nil) != nil:
 		return nil, h.errorf("the target still has column %s", h.Old)
-	case n.parent.child(partner.Name, m.hidden) != nil:
+	case n.Parent.Named(partner.Name, m.hidden) != nil:
 		return nil, h.errorf("the table already has column %s; swap or chain names in separate migrations", h.New)
 	case slices.ContainsFunc(m.pairs, func(p pair) bool { return p.want == partner }):
 		return nil, h.errorf("another hint renames a column to %s too", h.New)
@@ -86,9 +86,9 @@ func (m *matching) useHint(n, want *node) (*node, error) {
 }
 
 func (m *matching) checkHintsUsed() error {
-	for n := range m.table.root.all() {
+	for n := range m.table.root.All() {
 		if h, ok := m.hints[n]; ok && !h.used {
-			return h.errorf("the target has no struct %s to hold it", n.parent.path())
+			return h.errorf("the target has no struct %s to hold it", pathOf(n.Parent))
 		}
 	}
 	return nil
@@ -108,12 +108,12 @@ func (m *matching) suggestRenames() {
 	var candidates []candidate
 	rivals := map[*node]int{}
 	for _, p := range m.missing {
-		to := p.want.field(nil).Type
+		to := p.want.Field(nil).Type
 		for _, n := range m.unlisted {
-			if n.parent != p.have {
+			if n.Parent != p.have {
 				continue
 			}
-			if from := n.field(m.hidden).Type; Equivalent(from, to) || Promotes(from, to) {
+			if from := n.Field(m.hidden).Type; Equivalent(from, to) || Promotes(from, to) {
 				candidates = append(candidates, candidate{pair{n, p.want}, suggest.Likeness(n.Name, p.want.Name)})
 				rivals[n]++
 				rivals[p.want]++
@@ -126,7 +126,7 @@ func (m *matching) suggestRenames() {
 		alone := m.wish.strict && rivals[c.have] == 1 && rivals[c.want] == 1
 		if !taken[c.have] && !taken[c.want] && (alone || c.likeness >= suggest.Alike) {
 			taken[c.have], taken[c.want] = true, true
-			m.Suggestions = append(m.Suggestions, RenameHint{c.have.path().String(), c.want.path().String()})
+			m.Suggestions = append(m.Suggestions, RenameHint{pathOf(c.have).String(), pathOf(c.want).String()})
 		}
 	}
 }

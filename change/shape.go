@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // A Shape is everything about a table but its rows. Treat it as immutable. The zero Shape is a table that does not
@@ -54,14 +55,14 @@ func ShapeOf(meta table.Metadata) Shape {
 // The column need not exist.
 func (s Shape) Resolve(name string) Path {
 	d := s.draft()
-	return d.root.resolve(name, d.retired)
+	return d.root.Split(name, d.retired)
 }
 
 // Find returns the column at path. Retired columns are absent, from nested types too.
 func (s Shape) Find(path Path) (iceberg.NestedField, bool) {
 	d := s.draft()
 	if n := d.find(path); n != nil {
-		return n.field(d.retired), true
+		return n.Field(d.retired), true
 	}
 	return iceberg.NestedField{}, false
 }
@@ -84,14 +85,14 @@ func (s Shape) Former(path Path) (RestoreColumn, bool) {
 	}
 	var last *node
 	for _, schema := range append(slices.Clone(s.Schemas), s.Schema) {
-		then := treeOf(schema)
-		if parent.parent != nil {
-			if then = then.byID(parent.ID); then == nil {
+		then := schematree.Of(schema)
+		if parent.Parent != nil {
+			if then = then.ByID(parent.ID); then == nil {
 				continue
 			}
 		}
-		n := then.child(path.Leaf(), nil)
-		if n != nil && (d.retired[n.ID] || d.root.byID(n.ID) == nil) && (last == nil || n.ID >= last.ID) {
+		n := then.Named(path.Leaf(), nil)
+		if n != nil && (d.retired[n.ID] || d.root.ByID(n.ID) == nil) && (last == nil || n.ID >= last.ID) {
 			last = n
 		}
 	}
@@ -99,7 +100,7 @@ func (s Shape) Former(path Path) (RestoreColumn, bool) {
 		return RestoreColumn{}, false
 	}
 	last.Required = false
-	return RestoreColumn{Path: path, Field: last.field(nil), Position: last.position()}, true
+	return RestoreColumn{Path: path, Field: last.Field(nil), Position: last.Position()}, true
 }
 
 // Apply returns the shape after the changes, and those of them that took effect, with their found fields filled in.
@@ -160,7 +161,7 @@ type draft struct {
 func (s Shape) draft() *draft {
 	d := &draft{
 		base:            s,
-		root:            &node{kind: structKind},
+		root:            emptyTree(),
 		retired:         setOf(properties.Retired(s.Properties)),
 		partitions:      partitionFieldsOf(s.Spec),
 		properties:      iceberg.Properties{},
@@ -168,10 +169,10 @@ func (s Shape) draft() *draft {
 		lastPartitionID: max(s.LastPartitionID, iceberg.PartitionDataIDStart-1),
 	}
 	if s.Schema != nil {
-		d.root = treeOf(s.Schema)
+		d.root = schematree.Of(s.Schema)
 		d.identifiers = slices.Clone(s.Schema.IdentifierFieldIDs)
 	}
-	for n := range d.root.all() {
+	for n := range d.root.All() {
 		d.lastColumnID = max(d.lastColumnID, n.ID)
 	}
 	for field := range d.everyPartitionField() {
@@ -185,7 +186,7 @@ func (s Shape) draft() *draft {
 }
 
 func (d *draft) apply(c Change) (Change, error) {
-	if _, creates := c.(CreateTable); !creates && len(d.root.children) == 0 && d.base.Schema == nil {
+	if _, creates := c.(CreateTable); !creates && len(d.root.Members) == 0 && d.base.Schema == nil {
 		return nil, errors.New("the table does not exist")
 	}
 	switch c.(type) {
@@ -199,7 +200,7 @@ func (c Blocked) apply(*draft) (Change, error) { return nil, errors.New(c.Reason
 
 func (d *draft) shape() (Shape, error) {
 	s := d.base
-	s.Schema = iceberg.NewSchemaWithIdentifiers(0, d.identifiers, d.root.members(nil)...)
+	s.Schema = iceberg.NewSchemaWithIdentifiers(0, d.identifiers, d.root.Fields(nil)...)
 	if d.base.Schema != nil && s.Schema.Equals(d.base.Schema) {
 		s.Schema = d.base.Schema
 	} else {
@@ -232,23 +233,23 @@ func (d *draft) shape() (Shape, error) {
 }
 
 func (c CreateTable) apply(d *draft) (Change, error) {
-	if d.base.Schema != nil || len(d.root.children) > 0 {
+	if d.base.Schema != nil || len(d.root.Members) > 0 {
 		return nil, nil
 	}
 	created := d.base.draft()
-	created.root = treeOf(c.Schema)
+	created.root = schematree.Of(c.Schema)
 	var identifiers []Path
 	for _, id := range c.Schema.IdentifierFieldIDs {
-		n := created.root.byID(id)
+		n := created.root.ByID(id)
 		if n == nil {
 			return nil, errors.New("an identifier field is not in the schema")
 		}
-		identifiers = append(identifiers, n.path())
+		identifiers = append(identifiers, pathOf(n))
 	}
 	if err := created.checkNew(created.root); err != nil {
 		return nil, err
 	}
-	created.root.number(&created.lastColumnID)
+	created.root.Number(&created.lastColumnID)
 
 	steps := []Change{SetIdentifierFields{Columns: identifiers}, SetSortOrder{Fields: c.SortOrder}}
 	for _, field := range c.Partitioning {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // Promotes reports whether a column can be widened in place: int to long, float to double, or a decimal to more
@@ -25,23 +27,23 @@ func Promotes(from, to iceberg.Type) bool {
 // Equivalent reports whether two types agree in names, required flags and primitive types. Field ids, order and
 // docs do not count.
 func Equivalent(a, b iceberg.Type) bool {
-	if kindOf(a) != kindOf(b) {
+	if schematree.KindOf(a) != schematree.KindOf(b) {
 		return false
 	}
-	if kindOf(a) == primitive {
+	if schematree.KindOf(a) == schematree.Primitive {
 		return a.Equals(b)
 	}
 	others := map[string]iceberg.NestedField{}
-	for _, member := range membersOf(b) {
+	for _, member := range schematree.MembersOf(b) {
 		others[member.Name] = member
 	}
-	for _, member := range membersOf(a) {
+	for _, member := range schematree.MembersOf(a) {
 		other, ok := others[member.Name]
 		if !ok || member.Required != other.Required || !Equivalent(member.Type, other.Type) {
 			return false
 		}
 	}
-	return len(membersOf(a)) == len(membersOf(b))
+	return len(schematree.MembersOf(a)) == len(schematree.MembersOf(b))
 }
 
 // checkFormat refuses a type, or a member of one, that a table's format version lacks. Version 0 has every type.
@@ -53,7 +55,7 @@ func checkFormat(t iceberg.Type, version int) error {
 			return fmt.Errorf("type %s needs table format 3, and the table has format %d", FormatType(t), version)
 		}
 	}
-	for _, member := range membersOf(t) {
+	for _, member := range schematree.MembersOf(t) {
 		if err := checkFormat(member.Type, version); err != nil {
 			return err
 		}

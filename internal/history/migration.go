@@ -11,6 +11,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // Migrating is a collection as a migration of its table must know it.
@@ -83,7 +84,7 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	next.Portolan = t.record.FromPortolan
 	next.Migrations = slices.DeleteFunc(next.Migrations, func(name string) bool { return name == m.Name })
 	next.Retired = properties.Retired(meta.Properties())
-	touched := next.follow(columnsByID(t.schema, t.record.Hidden()), columnsByID(meta.CurrentSchema(), next.Hidden()), m)
+	touched := next.follow(schematree.Of(t.schema, t.record.Hidden()...).Index(), schematree.Of(meta.CurrentSchema(), next.Hidden()...).Index(), m)
 	if m.Undo {
 		before, err := recordBefore(ctx, txn, m.Name)
 		if err != nil {
@@ -105,15 +106,9 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	return version.Number, err
 }
 
-func columnsByID(schema *iceberg.Schema, hidden []int) map[int]*Column {
-	byID := map[int]*Column{}
-	ColumnTree(schema, hidden).Walk(func(c *Column) { byID[c.ID] = c })
-	return byID
-}
-
 // follow notes renames and drops, and takes the columns that were touched, and the structs that
 // hold them, out of the hands of adds. It returns their ids.
-func (r *Record) follow(before, after map[int]*Column, m Migration) (touched []int) {
+func (r *Record) follow(before, after map[int]*schematree.Field, m Migration) (touched []int) {
 	for id, old := range before {
 		if after[id] != nil {
 			continue

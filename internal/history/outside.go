@@ -12,6 +12,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // OutsideRows stands where an asset's key would, for the rows of other engines.
@@ -37,7 +38,7 @@ func OutsideDifferences(meta table.Metadata, h *Head) (differences []Difference)
 	if was.ID == meta.CurrentSchema().ID {
 		return nil
 	}
-	diff, err := change.DiffSchema(change.Shape{Schema: VisibleSchema(was, hidden)}, VisibleSchema(meta.CurrentSchema(), hidden), change.Options{AllowDots: true})
+	diff, err := change.DiffSchema(change.Shape{Schema: schematree.VisibleSchema(was, hidden)}, schematree.VisibleSchema(meta.CurrentSchema(), hidden), change.Options{AllowDots: true})
 	if err != nil {
 		return []Difference{{Text: "another engine changed the columns", Breaking: true}}
 	}
@@ -52,9 +53,9 @@ func (r *Record) followRenames(was, is *iceberg.Schema) {
 	if was.ID == is.ID {
 		return
 	}
-	before := columnsByID(was, r.Hidden())
+	before := schematree.Of(was, r.Hidden()...).Index()
 	r.FormerNames = cloneMap(r.FormerNames)
-	for id, c := range columnsByID(is, r.Hidden()) {
+	for id, c := range schematree.Of(is, r.Hidden()...).Index() {
 		if old := before[id]; old != nil && old.Name != c.Name {
 			r.NoteRename(id, old.Name, c.Name)
 		}
@@ -79,8 +80,8 @@ func (r *Record) OutsideFields(ctx context.Context, tbl *table.Table) (found []i
 			held[id] = held[id] || !slices.Contains(asset.Untyped, id)
 		}
 	}
-	open := slices.DeleteFunc(ColumnTree(tbl.Schema(), r.Hidden()).Members, func(c *Column) bool {
-		return !slices.ContainsFunc(c.ids(), func(id int) bool { return !held[id] && slices.Contains(r.Owned, id) })
+	open := slices.DeleteFunc(schematree.Of(tbl.Schema(), r.Hidden()...).Members, func(c *schematree.Field) bool {
+		return !slices.ContainsFunc(c.IDs(), func(id int) bool { return !held[id] && slices.Contains(r.Owned, id) })
 	})
 	if len(open) == 0 {
 		return nil, nil
@@ -93,13 +94,13 @@ func (r *Record) OutsideFields(ctx context.Context, tbl *table.Table) (found []i
 	scan.Files = slices.DeleteFunc(scan.Files, func(entry iceberg.ManifestEntry) bool {
 		return IsOwnFile(entry.DataFile()) && !MayLackAsset(entry.DataFile(), r.AssetField())
 	})
-	fields := append((&Column{Members: open}).Fields(), AssetKeyField(r.AssetField()))
+	fields := append((&schematree.Field{Members: open}).Fields(nil), AssetKeyField(r.AssetField()))
 	left, done := len(open), errors.New("all found")
 	err = scan.Read(ctx, iceberg.NewSchema(0, fields...), func(batch arrow.RecordBatch) error {
 		keys := batch.Column(len(open)).(*array.String)
 		for i, c := range open {
 			if c != nil && r.keepsValue(batch.Column(i), keys) {
-				found, open[i], left = append(found, c.ids()...), nil, left-1
+				found, open[i], left = append(found, c.IDs()...), nil, left-1
 			}
 		}
 		if left == 0 {

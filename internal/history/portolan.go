@@ -13,6 +13,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // summaryAssetBytes limits the asset list in a summary, which every later commit writes again.
@@ -91,6 +92,6 @@ func portolanRecord(meta table.Metadata, snapshot *table.Snapshot) (*Record, err
 			}
 		}
 	}
-	ColumnTree(schema, r.Derived.IDs()).Walk(func(c *Column) { r.Owned = append(r.Owned, c.ID) })
+	schematree.Of(schema, r.Derived.IDs()...).Walk(func(c *schematree.Field) { r.Owned = append(r.Owned, c.ID) })
 	return r, nil
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
 )
@@ -136,7 +137,7 @@ func (r *Record) Hidden() []int { return append(r.Derived.IDs(), r.Retired...) }
 
 // ToView describes the record's version, given the whole schema that goes with it.
 func (r *Record) ToView(id string, stored *iceberg.Schema) *View {
-	schema := VisibleSchema(stored, r.Hidden())
+	schema := schematree.VisibleSchema(stored, r.Hidden())
 	view := &View{
 		Description: Description{
 			Collection: id, Assets: r.Assets, Schema: schema, Geo: r.GeoMetadata(schema), Rows: r.Rows,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
 // Rollback restores the version's schema, partitioning and sort order in the same commit.
@@ -104,9 +105,9 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
 // withPartitionSources returns an earlier schema with every column that the table has been
 // partitioned on since, which Java readers need, and the ids of those that are there only for that.
 func withPartitionSources(earlier *iceberg.Schema, meta table.Metadata, retired []int) (*iceberg.Schema, []int) {
-	root, present, had := ColumnTree(earlier, nil), map[int]*Column{}, map[int]*Column{}
-	ColumnTree(meta.CurrentSchema(), nil).Walk(func(c *Column) { present[c.ID] = c })
-	root.Walk(func(c *Column) { had[c.ID] = c })
+	root, present, had := schematree.Of(earlier), map[int]*schematree.Field{}, map[int]*schematree.Field{}
+	schematree.Of(meta.CurrentSchema()).Walk(func(c *schematree.Field) { present[c.ID] = c })
+	root.Walk(func(c *schematree.Field) { had[c.ID] = c })
 	had[0] = root
 	retired = slices.Clone(retired)
 	for _, spec := range meta.PartitionSpecs() {
@@ -119,14 +120,14 @@ func withPartitionSources(earlier *iceberg.Schema, meta table.Metadata, retired 
 				c = c.Parent
 			}
 			parent := had[c.Parent.ID]
-			for parent.Member(func(other *Column) bool { return strings.EqualFold(other.Name, c.Name) }) != nil {
+			for parent.Member(func(other *schematree.Field) bool { return strings.EqualFold(other.Name, c.Name) }) != nil {
 				c.Name += "_retired"
 			}
 			c.Required, parent.Members, retired = false, append(parent.Members, c), append(retired, c.ID)
 			had[c.ID] = c
-			c.Walk(func(member *Column) { had[member.ID] = member })
+			c.Walk(func(member *schematree.Field) { had[member.ID] = member })
 		}
 	}
 	slices.Sort(retired)
-	return iceberg.NewSchemaWithIdentifiers(0, earlier.IdentifierFieldIDs, root.Fields()...), retired
+	return iceberg.NewSchemaWithIdentifiers(0, earlier.IdentifierFieldIDs, root.Fields(nil)...), retired
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/format/source"
-	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
@@ -79,12 +78,12 @@ func readAsFirstOf(leaves []*source.Leaf, types []arrow.DataType) {
 
 // typeToKeep is a column's type, unless it is text that the files may leave: taking the one stray
 // word out of a column of numbers must make them numbers.
-func (e *evolution) typeToKeep(c *history.Column) arrow.DataType {
-	if c == nil || c.SourceType != "" {
+func (e *evolution) typeToKeep(c *column) arrow.DataType {
+	if c == nil || c.State.sourceType != "" {
 		return nil
 	}
 	t := columns.ArrowType(c.Type)
-	if t.ID() == arrow.STRING && c.Holder == "" && e.mayChange(c) {
+	if t.ID() == arrow.STRING && c.State.holder == "" && e.mayChange(c) {
 		return nil
 	}
 	return t
@@ -98,11 +97,11 @@ func NoteDemands(types map[string]arrow.DataType, prefix string, demands []chang
 }
 
 // columnNames finds a column by its dotted path, a former name, or another letter case.
-type columnNames struct{ exact, others map[string]*history.Column }
+type columnNames struct{ exact, others map[string]*column }
 
 func (e *evolution) columnsByName() columnNames {
-	names := columnNames{map[string]*history.Column{}, map[string]*history.Column{}}
-	e.root.Walk(func(c *history.Column) {
+	names := columnNames{map[string]*column{}, map[string]*column{}}
+	e.root.Walk(func(c *column) {
 		names.exact[c.Path()] = c
 		for _, name := range append([]string{c.Name}, e.record.FormerNames[c.ID]...) {
 			names.others[strings.ToLower(c.Parent.MemberPath(name))] = c
@@ -111,7 +110,7 @@ func (e *evolution) columnsByName() columnNames {
 	return names
 }
 
-func (n columnNames) find(path string) *history.Column {
+func (n columnNames) find(path string) *column {
 	if c := n.exact[path]; c != nil {
 		return c
 	}

@@ -47,7 +47,7 @@ func (e *evolution) conform(whole *change.Contract, preview bool) error {
 	for _, b := range e.Bindings {
 		keys = append(keys, b.Key)
 		for _, wanted := range contract.Columns {
-			c := e.root.Member(func(c *history.Column) bool { return c.Name == wanted.Name })
+			c := e.root.Member(func(c *column) bool { return c.Name == wanted.Name })
 			if _, has := b.names[c]; wanted.Required && c != nil && !has && !slices.Contains(b.untyped, c) {
 				problems = append(problems, fmt.Sprintf("%s lacks the required column %s", b.Key, wanted.Name))
 			}

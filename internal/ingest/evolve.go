@@ -12,6 +12,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/suggest"
 )
 
@@ -22,9 +23,9 @@ type evolution struct {
 	record *history.Record
 	Shape  change.Shape
 
-	root     *history.Column
-	primary  *history.Column
-	byID     map[int]*history.Column
+	root     *column
+	primary  *column
+	byID     map[int]*column
 	owned    map[int]bool
 	lastID   int
 	Bindings []*Binding
@@ -37,8 +38,8 @@ type evolution struct {
 func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
-		record: next, Shape: shape, root: history.ColumnTree(shape.Schema, next.Hidden()),
-		byID: map[int]*history.Column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
+		record: next, Shape: shape, root: schematree.Root[fitting](shape.Schema.Fields()...).Without(next.Hidden()),
+		byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
 	}
 	e.noteStayingRows(outside)
 	if err := e.rename(p.Renames, inputs); err != nil {
@@ -49,7 +50,7 @@ func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*I
 		if in.Source == nil {
 			continue
 		}
-		b := &Binding{Input: in, names: map[*history.Column]string{}}
+		b := &Binding{Input: in, names: map[*column]string{}}
 		if err := e.fitMembers(b, e.root, in.Source.Schema.Fields()); err != nil {
 			return nil, err
 		}
@@ -76,27 +77,27 @@ func (e *evolution) notice(format string, args ...any) {
 }
 
 func (e *evolution) noteStayingRows(outside []int) {
-	e.root.Walk(func(c *history.Column) { e.byID[c.ID], c.SourceType = c, e.record.SourceTypes[c.ID] })
+	e.root.Walk(func(c *column) { e.byID[c.ID], c.State.sourceType = c, e.record.SourceTypes[c.ID] })
 	for _, id := range e.record.Owned {
 		e.owned[id] = true
 	}
 	for _, field := range slices.Backward(e.record.Geometry) {
 		e.primary = e.byID[field.ID]
-		e.primary.Geometry = &field
+		e.primary.State.geometry = &field
 	}
 	for _, key := range slices.Sorted(maps.Keys(e.record.Assets)) {
 		asset := e.record.Assets[key]
 		for _, id := range asset.Fields {
 			if c := e.byID[id]; c != nil {
-				if c.Present = true; c.Holder == "" && !slices.Contains(asset.Untyped, id) {
-					c.Holder = key
+				if c.State.present = true; c.State.holder == "" && !slices.Contains(asset.Untyped, id) {
+					c.State.holder = key
 				}
 			}
 		}
 	}
 	for _, id := range outside {
 		if c := e.byID[id]; c != nil {
-			c.Present, c.Holder = true, cmp.Or(c.Holder, history.OutsideRows)
+			c.State.present, c.State.holder = true, cmp.Or(c.State.holder, history.OutsideRows)
 		}
 	}
 }
@@ -106,8 +107,8 @@ func (e *evolution) rename(hints map[string]string, inputs []*Input) error {
 	if len(hints) == 0 {
 		return nil
 	}
-	byPath := map[string]*history.Column{}
-	e.root.Walk(func(c *history.Column) { byPath[c.Path()] = c })
+	byPath := map[string]*column{}
+	e.root.Walk(func(c *column) { byPath[c.Path()] = c })
 	for _, old := range slices.Sorted(maps.Keys(hints)) {
 		c, target := byPath[old], hints[old]
 		if c == nil && byPath[target] != nil {
@@ -136,9 +137,9 @@ func (e *evolution) rename(hints map[string]string, inputs []*Input) error {
 }
 
 // dropAbsent removes the columns that came with assets, and that no asset has any more.
-func (e *evolution) dropAbsent(from *history.Column) {
-	if from.IsStruct() && from.Member(func(c *history.Column) bool { return c.Present }) != nil {
-		from.Members = slices.DeleteFunc(from.Members, func(c *history.Column) bool { return !c.Present && e.mayChange(c) })
+func (e *evolution) dropAbsent(from *column) {
+	if from.IsStruct() && from.Member(func(c *column) bool { return c.State.present }) != nil {
+		from.Members = slices.DeleteFunc(from.Members, func(c *column) bool { return !c.State.present && e.mayChange(c) })
 	}
 	for _, member := range from.Members {
 		e.dropAbsent(member)
@@ -150,13 +151,13 @@ func (e *evolution) apply() error {
 	// The user's columns keep their names, so ours make way.
 	for _, id := range e.record.Derived.IDs() {
 		name, _ := e.Shape.Schema.FindColumnName(id)
-		if e.root.Member(func(c *history.Column) bool { return strings.EqualFold(c.Name, name) }) != nil {
+		if e.root.Member(func(c *column) bool { return strings.EqualFold(c.Name, name) }) != nil {
 			if _, err := e.change(change.RenameColumn{Path: change.Path{name}, NewName: e.freeName(name)}); err != nil {
 				return err
 			}
 		}
 	}
-	target := iceberg.NewSchema(0, e.root.Fields()...)
+	target := iceberg.NewSchema(0, e.root.Fields(nil)...)
 	diff, err := change.DiffSchema(e.Shape, target, change.Options{Hidden: e.record.Derived.IDs(), AllowDots: true})
 	if err != nil {
 		return err
@@ -183,7 +184,7 @@ func (e *evolution) change(changes ...change.Change) ([]change.Change, error) {
 
 // freeName returns a name for a derived column that no other column has, in any letter case.
 func (e *evolution) freeName(name string) string {
-	fields := append(e.Shape.Schema.Fields(), e.root.Fields()...)
+	fields := append(e.Shape.Schema.Fields(), e.root.Fields(nil)...)
 	for slices.ContainsFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, name) }) {
 		name = "firn_" + name
 	}
@@ -246,24 +247,24 @@ func DescribeChanges(changes []change.Change) []SchemaChange {
 
 // updateRecord writes down the columns under the ids that the table gave them.
 func (e *evolution) updateRecord() {
-	e.root.Adopt(e.Shape.Schema.Fields())
+	adopt(e.root, e.Shape.Schema.Fields())
 	r := e.record
 	r.Owned, r.Geometry, r.SourceTypes, r.Retired = nil, nil, map[int]string{}, properties.Retired(e.Shape.Properties)
 	kept := map[int]bool{}
-	e.root.Walk(func(c *history.Column) {
-		if kept[c.ID] = true; c.IsNew || e.owned[c.ID] {
+	e.root.Walk(func(c *column) {
+		if kept[c.ID] = true; c.State.isNew || e.owned[c.ID] {
 			r.Owned = append(r.Owned, c.ID)
 		}
-		if c.SourceType != "" {
-			r.SourceTypes[c.ID] = c.SourceType
+		if c.State.sourceType != "" {
+			r.SourceTypes[c.ID] = c.State.sourceType
 		}
-		if c.Geometry != nil {
-			c.Geometry.ID = c.ID
+		if c.State.geometry != nil {
+			c.State.geometry.ID = c.ID
 			at := len(r.Geometry)
 			if c == e.primary {
 				at = 0
 			}
-			r.Geometry = slices.Insert(r.Geometry, at, *c.Geometry)
+			r.Geometry = slices.Insert(r.Geometry, at, *c.State.geometry)
 		}
 	})
 	maps.DeleteFunc(r.FormerNames, func(id int, _ []string) bool { return !kept[id] })
@@ -272,7 +273,7 @@ func (e *evolution) updateRecord() {
 		ids = slices.Clone(ids)
 		for i, id := range ids {
 			if c := e.byID[id]; c != nil {
-				ids[i] = c.Latest().ID
+				ids[i] = latest(c).ID
 			}
 		}
 		return ids
@@ -286,7 +287,7 @@ func (e *evolution) updateRecord() {
 }
 
 // userSchema is the next version's columns, without the derived and retired ones.
-func (e *evolution) userSchema() *iceberg.Schema { return iceberg.NewSchema(0, e.root.Fields()...) }
+func (e *evolution) userSchema() *iceberg.Schema { return iceberg.NewSchema(0, e.root.Fields(nil)...) }
 
 // FieldNames holds the file's name for each field id that it has values in.
 func (b *Binding) FieldNames() map[int]string {

@@ -19,8 +19,8 @@ import (
 type Binding struct {
 	*Input
 	// names holds the file's name for each column that it has values in, and untyped the rest.
-	names   map[*history.Column]string
-	untyped []*history.Column
+	names   map[*column]string
+	untyped []*column
 }
 
 func (b *Binding) refuse(format string, args ...any) error {
@@ -28,7 +28,7 @@ func (b *Binding) refuse(format string, args ...any) error {
 }
 
 // fitMembers finds or makes a place in a struct for each of a file's fields.
-func (e *evolution) fitMembers(b *Binding, into *history.Column, fields []arrow.Field) error {
+func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) error {
 	byName := e.namesakes(into, fields)
 	for _, field := range fields {
 		c := byName[field.Name]
@@ -60,12 +60,12 @@ func (e *evolution) fitMembers(b *Binding, into *history.Column, fields []arrow.
 
 // namesakes finds the members of a struct that a file's fields name. A file that still has a
 // column's former name is from before the rename, so if the new name was then another column's, it means that one.
-func (e *evolution) namesakes(into *history.Column, fields []arrow.Field) map[string]*history.Column {
-	given, byName := make(map[string]bool, len(fields)), make(map[string]*history.Column, len(fields))
+func (e *evolution) namesakes(into *column, fields []arrow.Field) map[string]*column {
+	given, byName := make(map[string]bool, len(fields)), make(map[string]*column, len(fields))
 	for _, field := range fields {
 		given[field.Name] = true
 	}
-	var renamed []*history.Column
+	var renamed []*column
 	for _, c := range into.Members {
 		if given[c.Name] {
 			byName[c.Name] = c
@@ -100,18 +100,18 @@ func (e *evolution) namesakes(into *history.Column, fields []arrow.Field) map[st
 
 // alias finds the column that a file knows by another name: a former one, another letter case,
 // or its own name for the primary geometry.
-func (e *evolution) alias(b *Binding, into *history.Column, name string, byName map[string]*history.Column) *history.Column {
-	free := func(c *history.Column) bool { _, taken := b.names[c]; return byName[c.Name] == nil && !taken }
-	if c := into.Member(func(c *history.Column) bool { return free(c) && slices.Contains(e.record.FormerNames[c.ID], name) }); c != nil {
+func (e *evolution) alias(b *Binding, into *column, name string, byName map[string]*column) *column {
+	free := func(c *column) bool { _, taken := b.names[c]; return byName[c.Name] == nil && !taken }
+	if c := into.Member(func(c *column) bool { return free(c) && slices.Contains(e.record.FormerNames[c.ID], name) }); c != nil {
 		return c
 	}
-	c := into.Member(func(c *history.Column) bool { return strings.EqualFold(c.Name, name) && free(c) })
+	c := into.Member(func(c *column) bool { return strings.EqualFold(c.Name, name) && free(c) })
 	if c == nil && into == e.root && b.Source.Geo != nil && b.Source.Geo.Primary == name && e.primary != nil && free(e.primary) {
 		c = e.primary
 	}
 	switch {
 	case c == nil:
-	case c.Present || !e.mayChange(c):
+	case c.State.present || !e.mayChange(c):
 		e.notice("%s: its column %s goes into the collection's %s", b.Key, into.MemberPath(name), c.Path())
 	default:
 		c.Name = name
@@ -120,18 +120,18 @@ func (e *evolution) alias(b *Binding, into *history.Column, name string, byName 
 }
 
 // mayChange reports whether an add may drop, rename or retype a column.
-func (e *evolution) mayChange(c *history.Column) bool {
-	return c.IsNew || !c.Required && e.owned[c.ID]
+func (e *evolution) mayChange(c *column) bool {
+	return c.State.isNew || !c.Required && e.owned[c.ID]
 }
 
 // newColumn makes a column of a type. A struct's members come when a file is fitted to it.
-func (e *evolution) newColumn(parent *history.Column, name string, t arrow.DataType) (*history.Column, error) {
+func (e *evolution) newColumn(parent *column, name string, t arrow.DataType) (*column, error) {
 	e.lastID++
-	c := &history.Column{NestedField: iceberg.NestedField{ID: e.lastID, Name: name}, Parent: parent, IsNew: true}
+	c := &column{NestedField: iceberg.NestedField{ID: e.lastID, Name: name}, Parent: parent, State: fitting{isNew: true}}
 	var members []string
 	switch t.ID() {
 	case arrow.NULL:
-		c.Type, c.Untyped = iceberg.PrimitiveTypes.String, true
+		c.Type, c.State.untyped = iceberg.PrimitiveTypes.String, true
 	case arrow.STRUCT:
 		c.Type = &iceberg.StructType{}
 	case arrow.LIST:
@@ -162,11 +162,11 @@ func PrimitiveOf(name string, t arrow.DataType) (iceberg.Type, error) {
 }
 
 // takes reports whether the column, widened if need be, can hold a field's values unchanged.
-func takes(c *history.Column, field arrow.Field) bool {
+func takes(c *column, field arrow.Field) bool {
 	if field.Type.ID() == arrow.NULL {
 		return true
 	}
-	if c.Untyped {
+	if c.State.untyped {
 		return !c.Parent.IsStruct() // the elements of empty lists get their type in fill
 	}
 	switch c.Type.(type) {
@@ -179,7 +179,7 @@ func takes(c *history.Column, field arrow.Field) bool {
 		return field.Type.ID() == arrow.MAP && takes(c.Members[0], members[0]) && takes(c.Members[1], members[1])
 	case iceberg.Int32Type, iceberg.Int64Type, iceberg.StringType:
 		// Here the source type is a unit, which the values cannot be read without.
-		if SourceTypeOf(field) != c.SourceType && (c.Holder != "" || !c.IsNew) {
+		if SourceTypeOf(field) != c.State.sourceType && (c.State.holder != "" || !c.State.isNew) {
 			return false
 		}
 	}
@@ -193,9 +193,9 @@ func SourceTypeOf(field arrow.Field) string {
 }
 
 // fitColumn puts a file's field into a named column, which it retypes if no other asset objects.
-func (e *evolution) fitColumn(b *Binding, c *history.Column, field arrow.Field) error {
-	heldHere := func(earlier *Binding) bool { return earlier.Key == c.Holder }
-	if !takes(c, field) && c.HoldsNoElements() && e.mayChange(c) && slices.ContainsFunc(e.Bindings, heldHere) {
+func (e *evolution) fitColumn(b *Binding, c *column, field arrow.Field) error {
+	heldHere := func(earlier *Binding) bool { return earlier.Key == c.State.holder }
+	if !takes(c, field) && holdsNoElements(c) && e.mayChange(c) && slices.ContainsFunc(e.Bindings, heldHere) {
 		e.forgetElementType(c)
 	}
 	if !takes(c, field) {
@@ -203,20 +203,20 @@ func (e *evolution) fitColumn(b *Binding, c *history.Column, field arrow.Field) 
 		if err != nil {
 			return b.refuse("%v", err)
 		}
-		is, was := describeType(next, SourceTypeOf(field)), describeType(c, c.SourceType)
+		is, was := describeType(next, SourceTypeOf(field)), describeType(c, c.State.sourceType)
 		switch {
-		case c.Holder == history.OutsideRows:
-			return b.refuse("column %s is %s here, but %s in %s. Convert the column, or give it another name", c.Path(), is, was, c.Holder)
-		case c.Holder != "" && c.HoldsNoElements() && next.Type.Type() == c.Type.Type():
-			return b.refuse("column %s is %s here, but was stored as %s for %s, which has no elements in it. Add both files together, with --force", c.Path(), is, was, c.Holder)
-		case c.Holder != "" && e.mayChange(c) && source.GuessesTypes(e.record.Assets[c.Holder].Format):
-			return b.refuse("column %s is %s here, but was read as %s from %s. Add their folder with --force, which looks for a type that fits all its files", c.Path(), is, was, c.Holder)
-		case c.Holder != "":
-			return b.refuse("column %s is %s here, but %s in %s. Give it one type in both files, and add them together", c.Path(), is, was, c.Holder)
+		case c.State.holder == history.OutsideRows:
+			return b.refuse("column %s is %s here, but %s in %s. Convert the column, or give it another name", c.Path(), is, was, c.State.holder)
+		case c.State.holder != "" && holdsNoElements(c) && next.Type.Type() == c.Type.Type():
+			return b.refuse("column %s is %s here, but was stored as %s for %s, which has no elements in it. Add both files together, with --force", c.Path(), is, was, c.State.holder)
+		case c.State.holder != "" && e.mayChange(c) && source.GuessesTypes(e.record.Assets[c.State.holder].Format):
+			return b.refuse("column %s is %s here, but was read as %s from %s. Add their folder with --force, which looks for a type that fits all its files", c.Path(), is, was, c.State.holder)
+		case c.State.holder != "":
+			return b.refuse("column %s is %s here, but %s in %s. Give it one type in both files, and add them together", c.Path(), is, was, c.State.holder)
 		case !e.mayChange(c):
 			return b.refuse("column %s is %s here, but %s in the table, where a migration or another engine set it. Convert the column, or change the table with a migration", c.Path(), is, was)
 		}
-		c = c.ReplaceWith(next)
+		c = replaceColumn(c, next)
 	}
 	if c.Parent == e.root && field.Type.ID() != arrow.NULL {
 		if err := e.fitGeometry(b, c, b.Source.Geo.Column(field.Name)); err != nil {
@@ -227,50 +227,50 @@ func (e *evolution) fitColumn(b *Binding, c *history.Column, field arrow.Field) 
 }
 
 // forgetElementType makes a list or map without elements a new column, whose elements can take any type.
-func (e *evolution) forgetElementType(c *history.Column) {
+func (e *evolution) forgetElementType(c *column) {
 	e.lastID++
-	c.ID, c.IsNew = e.lastID, true
-	if c.Holder == "" {
-		c.Type, c.Members, c.Untyped = iceberg.PrimitiveTypes.String, nil, true
+	c.ID, c.State.isNew = e.lastID, true
+	if c.State.holder == "" {
+		c.Type, c.Members, c.State.untyped = iceberg.PrimitiveTypes.String, nil, true
 	}
 	for _, member := range c.Members {
 		e.forgetElementType(member)
 	}
 }
 
-func describeType(c *history.Column, sourceType string) string {
+func describeType(c *column, sourceType string) string {
 	switch {
 	case sourceType != "":
 		return sourceType
 	case c.IsStruct():
 		return "a struct"
 	}
-	return change.FormatType(c.AsField().Type)
+	return change.FormatType(c.Field(nil).Type)
 }
 
 // fill notes that a file has a column that takes its values, and widens the column to them.
-func (e *evolution) fill(b *Binding, c *history.Column, field arrow.Field) error {
-	c.Present = true
+func (e *evolution) fill(b *Binding, c *column, field arrow.Field) error {
+	c.State.present = true
 	if field.Type.ID() == arrow.NULL {
 		b.untyped = append(b.untyped, c)
 		return nil
 	}
-	if b.names[c] = field.Name; c.Holder == "" {
-		c.Holder, c.SourceType = b.Key, SourceTypeOf(field)
-	} else if c.SourceType != SourceTypeOf(field) {
-		c.SourceType = "" // time zones differ, and UTC is right for them all
+	if b.names[c] = field.Name; c.State.holder == "" {
+		c.State.holder, c.State.sourceType = b.Key, SourceTypeOf(field)
+	} else if c.State.sourceType != SourceTypeOf(field) {
+		c.State.sourceType = "" // time zones differ, and UTC is right for them all
 	}
 	members := columns.Children(field.Type)
 	if c.IsStruct() {
 		return e.fitMembers(b, c, members)
 	}
 	for i, member := range c.Members {
-		if member.Untyped && members[i].Type.ID() != arrow.NULL {
+		if member.State.untyped && members[i].Type.ID() != arrow.NULL {
 			typed, err := e.newColumn(c, member.Name, members[i].Type)
 			if err != nil {
 				return b.refuse("%v", err)
 			}
-			member = member.ReplaceWith(typed)
+			member = replaceColumn(member, typed)
 		}
 		if err := e.fill(b, member, members[i]); err != nil {
 			return err
@@ -284,23 +284,23 @@ func (e *evolution) fill(b *Binding, c *history.Column, field arrow.Field) error
 
 // fitGeometry checks that a file means by a column what the other assets mean. Declared is nil
 // where the file's column is not geometry.
-func (e *evolution) fitGeometry(b *Binding, c *history.Column, declared *geo.Column) error {
+func (e *evolution) fitGeometry(b *Binding, c *column, declared *geo.Column) error {
 	var given *history.GeometryField
 	if declared != nil {
 		given = &history.GeometryField{CRS: declared.CRS, Edges: declared.Edges, Epoch: declared.Epoch}
 	}
 	switch {
-	case c.Holder == "":
-		c.Geometry = given
-	case (c.Geometry == nil) != (given == nil):
-		return b.refuse("column %s is geometry in only one of it and %s. Rename the column in one of them", c.Path(), c.Holder)
-	case given != nil && !given.Agrees(*c.Geometry):
+	case c.State.holder == "":
+		c.State.geometry = given
+	case (c.State.geometry == nil) != (given == nil):
+		return b.refuse("column %s is geometry in only one of it and %s. Rename the column in one of them", c.Path(), c.State.holder)
+	case given != nil && !given.Agrees(*c.State.geometry):
 		return b.refuse("column %s is in %s here, but in %s in %s. Reproject one of them, or put it in a collection of its own; if a file's CRS is only mislabelled, pass --crs",
-			c.Path(), given, c.Geometry, c.Holder)
+			c.Path(), given, c.State.geometry, c.State.holder)
 	}
 	// A file chooses the primary geometry unless another asset has values in the present one.
 	if given != nil && declared.Name == b.Source.Geo.Primary &&
-		(e.primary == nil || e.primary.Geometry == nil || e.primary.Holder == "" || e.primary.Holder == b.Key) {
+		(e.primary == nil || e.primary.State.geometry == nil || e.primary.State.holder == "" || e.primary.State.holder == b.Key) {
 		e.primary = c
 	}
 	return nil

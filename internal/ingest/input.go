@@ -229,7 +229,7 @@ func (b *Binding) DescribeRows(asset *history.Asset, rows RowSummary) {
 		}
 	}
 	for _, c := range b.untyped {
-		asset.Untyped = append(asset.Untyped, c.Latest().ID)
+		asset.Untyped = append(asset.Untyped, latest(c).ID)
 	}
 	asset.Fields = append(asset.Fields, asset.Untyped...)
 	slices.Sort(asset.Fields)

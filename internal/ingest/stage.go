@@ -18,6 +18,7 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/layout"
 )
 
@@ -76,7 +77,7 @@ func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress 
 	if err != nil {
 		return nil, err
 	}
-	sorter, err := b.newSorter(history.VisibleSchema(plan.Table.Schema, append(to.Derived.IDs(), plan.Table.Retired...)), plan.Table.Geo)
+	sorter, err := b.newSorter(schematree.VisibleSchema(plan.Table.Schema, append(to.Derived.IDs(), plan.Table.Retired...)), plan.Table.Geo)
 	if err != nil {
 		return nil, err
 	}
