@@ -27,6 +27,8 @@ var (
 	ErrOutsideChanges = history.ErrOutsideChanges
 	// ErrUnsupported means that this backend, or its catalog, cannot do what was asked.
 	ErrUnsupported = history.ErrUnsupported
+	// ErrChangedElsewhere means that an asset is not as the Base of a [Publication] says.
+	ErrChangedElsewhere = ingest.ErrChangedElsewhere
 	// ErrStalePlan means that a [Plan] no longer fits its table or its files. Make a new one.
 	ErrStalePlan = ingest.ErrStalePlan
 	// ErrBadQuery means that a query, or the key of a comparison, does not fit the collection.

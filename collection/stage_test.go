@@ -102,7 +102,7 @@ func TestACommitDoesNotUndoAChangeMadeSinceItsPlan(t *testing.T) {
 	s.ok(err)
 	s.add(s.text("a.csv", "id\n3\n"))
 	_, err = s.commit(plan, stage)
-	s.fails(err, "changed a.csv", "--force")
+	s.fails(err, "a.csv was changed", "--force")
 	s.equal("rows", s.values("", "id"), "[3]")
 	_, err = s.Commit(t.Context(), plan, []*collection.Stage{stage}, collection.Publication{Force: true})
 	s.ok(err)

@@ -46,6 +46,10 @@ type (
 	File = ingest.File
 	// Report says whether a publication Created a version, with its Differences and Notices.
 	Report = ingest.Report
+	// Rename is an asset's change of key, From one To another.
+	Rename = ingest.Rename
+	// RepeatError means that a new File repeats a Key, or most of the rows, Of another asset.
+	RepeatError = ingest.RepeatError
 	// Plan fixes the columns and layout for files that many machines stage. It travels as JSON.
 	Plan = ingest.Plan
 	// PlannedFile is one input of a [Plan].

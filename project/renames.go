@@ -54,6 +54,7 @@ func (d *draft) followRenames(ctx context.Context) error {
 				if was := d.view.Assets[keys[0]]; was.Digest() == now.Digest {
 					file.Layer, file.CRS = cmp.Or(file.Layer, was.Layer), cmp.Or(file.CRS, was.CRSOverride)
 				}
+				file.Replaces = keys[0]
 				d.publication.Remove, gone[now.Digest] = append(d.publication.Remove, keys[0]), keys[1:]
 				d.notice("%s takes the place of %s, which had the same content and is gone", path.Join(d.id, file.Key), keys[0])
 			}

@@ -23,7 +23,7 @@ import (
 )
 
 // ErrChangedElsewhere means that another folder changed an asset after this one last saw it.
-var ErrChangedElsewhere = errors.New("was changed by someone else")
+var ErrChangedElsewhere = collection.ErrChangedElsewhere
 
 // State says how a working file stands to the collection's current version.
 type State string

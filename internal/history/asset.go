@@ -27,6 +27,8 @@ type Checksum struct {
 
 // Asset is a file as one version recorded it.
 type Asset struct {
+	// ID never changes, whatever the file is renamed to or replaced by. The asset's rows carry it.
+	ID string `json:"id,omitempty"`
 	Checksum
 	// Href is the file's path from the root of the catalog.
 	Href string `json:"href"`

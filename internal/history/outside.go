@@ -95,11 +95,12 @@ func (r *Record) OutsideFields(ctx context.Context, tbl *table.Table) (found []i
 		return IsOwnFile(entry.DataFile()) && !MayLackAsset(entry.DataFile(), r.AssetField())
 	})
 	fields := append((&schematree.Field{Members: open}).Fields(nil), AssetKeyField(r.AssetField()))
+	staying := KeysByID(r.Assets)
 	left, done := len(open), errors.New("all found")
 	err = scan.Read(ctx, iceberg.NewSchema(0, fields...), func(batch arrow.RecordBatch) error {
 		keys := batch.Column(len(open)).(*array.String)
 		for i, c := range open {
-			if c != nil && r.keepsValue(batch.Column(i), keys) {
+			if c != nil && keepsValue(batch.Column(i), keys, staying) {
 				found, open[i], left = append(found, c.IDs()...), nil, left-1
 			}
 		}
@@ -114,13 +115,13 @@ func (r *Record) OutsideFields(ctx context.Context, tbl *table.Table) (found []i
 	return found, err
 }
 
-// keepsValue reports whether a column has a value in a row of no asset, or of one in the record.
-func (r *Record) keepsValue(values arrow.Array, keys *array.String) bool {
+// keepsValue reports whether a column has a value in a row of no asset, or of one that stays.
+func keepsValue(values arrow.Array, keys *array.String, staying map[string]string) bool {
 	for row := range values.Len() {
 		if !values.IsValid(row) {
 			continue
 		}
-		if _, stays := r.Assets[keys.Value(row)]; stays || keys.IsNull(row) {
+		if _, stays := staying[keys.Value(row)]; stays || keys.IsNull(row) {
 			return true
 		}
 	}

@@ -60,6 +60,7 @@ func portolanAssets(snapshot *table.Snapshot) (assets map[string]Asset, err erro
 			assets[key] = asset
 		}
 	}
+	FillIDs(assets)
 	return assets, nil
 }
 

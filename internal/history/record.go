@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	recordFormat = 1
+	recordFormat = 2
 	// ownFolder, under the table's location, holds what Iceberg does not know of. Spark's orphan
 	// removal skips folders that start with an underscore.
 	ownFolder = "_firn"
@@ -165,6 +165,7 @@ func readRecord(ctx context.Context, store storage.Store, meta table.Metadata, s
 	if err := readJSON(ctx, store, meta, r.Base, &r.baseAssets); err != nil {
 		return nil, fmt.Errorf("assets of version %s: %w", NumberOf(snapshot), err)
 	}
+	FillIDs(r.baseAssets)
 	whole := cloneMap(r.baseAssets)
 	maps.Copy(whole, r.Assets)
 	for _, key := range r.Removed {
@@ -185,6 +186,7 @@ func readStoredRecord(ctx context.Context, store storage.Store, meta table.Metad
 		return nil, fmt.Errorf("record of version %s: %w", NumberOf(snapshot), err)
 	}
 	r.FromPortolan = r.Portolan
+	FillIDs(r.Assets)
 	return &r, nil
 }
 

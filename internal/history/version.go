@@ -73,3 +73,10 @@ type Pruned struct {
 	Bytes   int64
 	Notices []string
 }
+
+// RowCounts says what a version did to the rows. Without a key, an edited row is one removed and one added.
+type RowCounts struct {
+	Added   int64 `json:"added"`
+	Removed int64 `json:"removed"`
+	Changed int64 `json:"changed"`
+}

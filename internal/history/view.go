@@ -147,7 +147,7 @@ func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
 		for _, entry := range slices.Concat(v.Listing.data, v.Listing.deletes) {
 			file := entry.DataFile()
 			lower, upper := file.LowerBoundValues()[v.Derived.Asset], file.UpperBoundValues()[v.Derived.Asset]
-			if key == "" || upper == nil || string(lower) <= key && key <= string(upper) {
+			if key == "" || upper == nil || string(lower) <= asset.ID && asset.ID <= string(upper) {
 				files = append(files, path.Base(file.FilePath())) // a project that moved has the same rows
 			}
 		}

@@ -21,10 +21,8 @@ import (
 // existing sorts the files of the current snapshot by what a publication does to them.
 type existing struct {
 	txn *lake.Txn
-	// leaving holds the keys of the assets whose rows go.
-	leaving []string
-	// moved holds, for those that were only renamed, the keys under which their rows stay.
-	moved      map[string]string
+	// leaving holds the ids of the assets whose rows go.
+	leaving    []string
 	assetField int
 
 	listed bool
@@ -83,9 +81,7 @@ func (x *existing) findLeaving(ctx context.Context) error {
 		case counted && nulls == file.Count():
 		case upper != "" && (first == len(x.leaving) || x.leaving[first] > upper):
 		case counted && nulls == 0 && lower == upper && lower != "":
-			if to = &x.dropped; x.moved[lower] != "" {
-				to = &x.rewritten
-			}
+			to = &x.dropped
 		default:
 			if mixed, err := x.holdsLeaving(ctx, entry); err != nil {
 				return err
@@ -152,9 +148,6 @@ func (x *existing) carry(ctx context.Context, files []iceberg.ManifestEntry, sor
 			}
 			if keys.Value(row) != key {
 				key = strings.Clone(keys.Value(row)) // a copy, or the key would pin the batch
-			}
-			if to, moved := x.moved[key]; moved {
-				return to, true
 			}
 			return key, !x.isLeaving(key)
 		})

@@ -30,6 +30,11 @@ import (
 // commit is tried.
 type Input struct {
 	File
+	// ID is that of the asset which the file becomes, and earlier that asset's present state, at earlierKey.
+	ID         string
+	earlier    history.Asset
+	earlierKey string
+
 	size int64
 	// Info is how the file was found, and openFile reaches it. A staged input has neither.
 	Info     fs.FileInfo
@@ -175,9 +180,9 @@ func (in *Input) readInto(ctx context.Context, sorter *layout.Sorter, names map[
 			return err
 		}
 		progress(batch.NumRows())
-		return sorter.Add(ctx, in.Key, batch)
+		return sorter.Add(ctx, in.ID, batch)
 	})
-	return summarize(sorter.Summary(in.Key), sorter.Schema()), err
+	return summarize(sorter.Summary(in.ID), sorter.Schema()), err
 }
 
 // keepBytes copies an asset without rows into the table's own folder.
@@ -212,7 +217,7 @@ func (in *Input) Asset(id string) (history.Asset, error) {
 			return history.Asset{}, fmt.Errorf("%s changed while it was being read; add it again once it is saved", in.Path)
 		}
 	}
-	asset := history.Asset{Checksum: sum, Href: path.Join(id, in.Key), Raster: in.raster, Origin: in.Origin}
+	asset := history.Asset{ID: in.ID, Checksum: sum, Href: path.Join(id, in.Key), Raster: in.raster, Origin: in.Origin}
 	if in.Source != nil {
 		asset.Format, asset.Layer, asset.CRSOverride = in.Source.Format, in.Layer, in.CRS
 	}
@@ -265,7 +270,7 @@ func summarize(found layout.Summary, schema *arrow.Schema) RowSummary {
 }
 
 func CheckKeys(files []File) error {
-	seen := make(map[string]bool, len(files))
+	seen, replaced := make(map[string]bool, len(files)), map[string]bool{}
 	for _, file := range files {
 		if !utf8.ValidString(file.Key) {
 			return fmt.Errorf("the name of %q is not UTF-8; rename the file", file.Path)
@@ -276,7 +281,10 @@ func CheckKeys(files []File) error {
 		if seen[file.Key] {
 			return fmt.Errorf("two files have the asset key %q", file.Key)
 		}
-		seen[file.Key] = true
+		if replaced[file.Replaces] {
+			return fmt.Errorf("two files would replace the asset %q", file.Replaces)
+		}
+		seen[file.Key], replaced[file.Replaces] = true, file.Replaces != ""
 	}
 	return nil
 }

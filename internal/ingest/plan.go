@@ -43,8 +43,9 @@ type planDetail struct {
 type PlannedFile struct {
 	File
 	Size int64 `json:"size_bytes"`
-	// Replaces is the digest of the asset that had the file's key when the plan was made.
-	Replaces string `json:"replaces,omitempty"`
+	// ID is that of the asset which the file becomes, and Base that asset's digest when the plan was made.
+	ID   string `json:"id"`
+	Base string `json:"base,omitempty"`
 	fileDetail
 }
 
@@ -141,9 +142,10 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 	}
 	next := h.Record.Clone()
 	rows, _ := lake.SummaryCount(txn.Base().CurrentSnapshot(), "total-records")
+	identify(inputs, h.Record.Assets)
+	vacate(next, id, inputs, nil, nil)
 	for _, in := range inputs {
-		rows -= next.Assets[in.Key].Rows
-		delete(next.Assets, in.Key)
+		rows -= in.earlier.Rows
 	}
 	outside, err := next.OutsideFields(ctx, txn.Table())
 	if err != nil {
@@ -181,7 +183,7 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 			return nil, err
 		}
 		plan.Files = append(plan.Files, PlannedFile{
-			File: b.File, Size: b.Info.Size(), Replaces: h.Record.Assets[b.Key].Digest(),
+			File: b.File, Size: b.Info.Size(), ID: b.ID, Base: b.earlier.Digest(),
 			fileDetail: fileDetail{Shape: shape, Fields: b.FieldNames()},
 		})
 	}

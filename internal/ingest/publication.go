@@ -1,6 +1,9 @@
 package ingest
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/firn/firn/change"
@@ -14,6 +17,14 @@ type Publication struct {
 	// Remove holds the keys of assets to take out.
 	Remove  []string
 	Message string
+	// Author is who made the version.
+	Author string
+	// Base states what the publisher built on: by key, the digest that an asset must still have, or ""
+	// for one that must not exist. If the commit finds otherwise, it fails with [ErrChangedElsewhere].
+	Base map[string]string
+	// Key names the columns that identify a row from now on, and NoKey leaves the collection without any.
+	Key   []string
+	NoKey bool
 	// Breaking makes the version major even when no change in it breaks readers.
 	Breaking bool
 	// Version, if set, is the number to use. With it, commits that other engines made since the
@@ -61,6 +72,10 @@ type File struct {
 	Key string `json:"key"`
 	// Path is a local path or, for a file with rows on the Iceberg backend, a location on an object store.
 	Path string `json:"path"`
+	// Replaces is the key of another asset that the file takes the place of, and whose id it keeps.
+	Replaces string `json:"replaces,omitempty"`
+	// New says that the file really is more rows, even if it repeats most of another asset's.
+	New bool `json:"new,omitempty"`
 	// Layer chooses among the layers of a GeoPackage. Empty keeps the asset's earlier choice.
 	Layer string `json:"layer,omitempty"`
 	// CRS overrides what the file declares: a code, WKT or PROJJSON.
@@ -85,8 +100,41 @@ type Report struct {
 	Previous string
 	// Skipped names the files that were unchanged, and Removed the assets taken out.
 	Skipped, Removed []string
+	// Renamed lists the assets that have a new key, whether or not their content changed too.
+	Renamed []Rename
+	// Checksums holds, by key, the checksum of each file as it was read, skipped ones too.
+	Checksums map[string]history.Checksum
+	// Rows counts what the version did to the rows.
+	Rows history.RowCounts
 	// Differences says how columns, CRS and geometry changed, and so why the number is what it is.
 	Differences []history.Difference
 	// Notices are things that the publisher should know, such as a column that was left out.
 	Notices []string
+}
+
+// Predecessor is the key of the asset that the file is the next state of, if the collection has one.
+func (f File) Predecessor() string { return cmp.Or(f.Replaces, f.Key) }
+
+// Rename is an asset's change of key.
+type Rename struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// ErrChangedElsewhere means that an asset is not as [Publication.Base] says.
+var ErrChangedElsewhere = errors.New("was changed by someone else")
+
+// RepeatError means that a new file repeats a key, or most of the rows, of another asset.
+type RepeatError struct {
+	// File and Of are the keys of the new file and of that asset.
+	File, Of string
+	// Key spells out a repeated key, such as "id = 7". It is empty if only rows repeat, which [File.New] allows.
+	Key string
+}
+
+func (e *RepeatError) Error() string {
+	if e.Key != "" {
+		return fmt.Sprintf("%s repeats a key of %s (%s)", e.File, e.Of, e.Key)
+	}
+	return fmt.Sprintf("%s repeats most of the rows of %s", e.File, e.Of)
 }

@@ -74,7 +74,8 @@ func (p *publishing) publish(ctx context.Context) (published *Published, err err
 		p.run.Discard(ctx)
 	}
 	if p.run.Finish(); err == nil {
-		return published, nil
+		published.Checksums, err = p.checksums()
+		return published, err
 	}
 	if isNew {
 		p.run.RemoveEmptyFolders()
@@ -92,6 +93,17 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 			return nil, err
 		}
 	}
+	err = p.CheckBase(h.Record.Assets, func(file File) (string, error) {
+		in, err := p.input(ctx, file)
+		if err != nil {
+			return "", err
+		}
+		sum, err := in.checksum()
+		return sum.Digest(), err
+	})
+	if err != nil {
+		return nil, err
+	}
 	highest := history.HighestUsed(txn.Base())
 	if p.Version != "" {
 		if err := history.CheckNumber(p.Version, highest); err != nil {
@@ -99,12 +111,12 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		}
 	}
 	result := &Published{Report: Report{Previous: history.NumberOf(h.Version)}}
-	changed, err := p.selectChanges(ctx, h.Record, result)
+	changed, renamed, err := p.selectChanges(ctx, h.Record, result)
 	if err != nil {
 		return nil, err
 	}
 	carriesHistory := h.Version == nil && len(p.Earlier) > 0 // also that of a collection with no assets left
-	if len(changed)+len(result.Removed) == 0 && !p.IsCopy() && (p.Version == "" || !h.Drifted() && !carriesHistory) {
+	if len(changed)+len(renamed)+len(result.Removed) == 0 && !p.IsCopy() && (p.Version == "" || !h.Drifted() && !carriesHistory) {
 		if h.Version != nil {
 			result.View, err = history.CurrentView(ctx, p.id, txn.Table(), h.Version, h.Record)
 		}
@@ -112,30 +124,24 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	}
 
 	next, files := h.Record.Clone(), &existing{txn: txn, assetField: h.Record.AssetField()}
-	keys := make([]string, len(changed))
-	for i, in := range changed {
-		keys[i] = in.Key
+	var keys []string
+	for _, in := range slices.Concat(changed, renamed) {
+		keys = append(keys, in.Key)
 	}
-	for _, key := range slices.Concat(keys, result.Removed) {
-		// Another engine may have brought back rows of an asset that the record no longer has.
-		if next.Assets[key].Rows > 0 || next.Foreign {
-			files.leaving = append(files.leaving, key)
-		}
-		delete(next.Assets, key)
-	}
+	files.leaving = vacate(next, p.id, changed, renamed, result.Removed)
 	if h.Record.FromPortolan {
 		if changed, err = p.addRebuild(ctx, next, changed, result); err == nil {
 			err = files.dropAll(ctx)
 		}
-	} else if changed, files.moved, err = p.move(h.Record, next, changed, result.Removed); err == nil {
+	} else {
 		err = files.findLeaving(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, key := range keys {
-		if next.Foreign && !p.Force && h.Record.Assets[key].Rows > 0 {
-			if err := files.checkReplaceable(key); err != nil {
+	for _, in := range changed {
+		if next.Foreign && !p.Force && !h.Record.FromPortolan && in.earlier.Rows > 0 {
+			if err := files.checkReplaceable(in.ID); err != nil {
 				return nil, err
 			}
 		}
@@ -144,7 +150,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
-	if err := EachInput(changed, func(_ int, in *Input) error { return p.open(ctx, in, h.Record.Assets[in.Key]) }); err != nil {
+	if err := EachInput(changed, func(_ int, in *Input) error { return p.open(ctx, in, in.earlier) }); err != nil {
 		return nil, err
 	}
 	e, err := Evolve(change.ShapeOf(txn.Base()), next, outside, changed, p.Publication)
@@ -175,39 +181,6 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		result.View.Table, result.View.Snapshot = txn.Table(), txn.Metadata().SnapshotByID(version.SnapshotID)
 	}
 	return result, nil
-}
-
-// selectChanges returns the files that differ from their assets, and notes what is skipped and removed.
-func (p *publishing) selectChanges(ctx context.Context, current *history.Record, result *Published) ([]*Input, error) {
-	given := make([]*Input, len(p.Files))
-	for i, file := range p.Files {
-		var err error
-		if given[i], err = p.input(ctx, file); err != nil {
-			return nil, err
-		}
-	}
-	same := make([]bool, len(given))
-	err := EachInput(given, func(i int, in *Input) (err error) {
-		// Adding to a table of Portolan's is how its rows get mended, so there nothing is skipped.
-		if asset, known := current.Assets[in.Key]; known && !p.Force && !current.FromPortolan {
-			same[i], err = in.Matches(asset)
-		}
-		return err
-	})
-	var changed []*Input
-	for i, in := range given {
-		if same[i] {
-			result.Skipped = append(result.Skipped, in.Key)
-		} else {
-			changed = append(changed, in)
-		}
-	}
-	for _, key := range slices.Compact(slices.Sorted(slices.Values(p.Remove))) {
-		if _, known := current.Assets[key]; known && !slices.ContainsFunc(p.Files, func(f File) bool { return f.Key == key }) {
-			result.Removed = append(result.Removed, key)
-		}
-	}
-	return changed, err
 }
 
 func (p *publishing) input(ctx context.Context, file File) (*Input, error) {

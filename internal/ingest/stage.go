@@ -92,14 +92,14 @@ func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress 
 	r := history.NewRun()
 	r.Store, to.Progress = to.Store, counter(progress, "writing", sorter.Rows())
 	to.NextLocation = func(string) string { return r.Note(history.DataLocation(to.Meta, r.Tag)) }
-	byKey, err := sorter.Write(ctx, to)
+	byID, err := sorter.Write(ctx, to)
 	if err != nil {
 		r.Discard(ctx)
 		return nil, err
 	}
-	for key, written := range byKey {
-		asset := stage.Assets[key]
-		for _, file := range written {
+	for _, planned := range files {
+		asset := stage.Assets[planned.Key]
+		for _, file := range byID[planned.ID] {
 			staged := StagedFile{Location: file.FilePath(), Size: file.FileSizeBytes()}
 			for _, cell := range file.Partition() {
 				staged.Partitioned = true
@@ -107,7 +107,7 @@ func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress 
 			}
 			asset.Files = append(asset.Files, staged)
 		}
-		stage.Assets[key] = asset
+		stage.Assets[planned.Key] = asset
 	}
 	return stage, nil
 }
@@ -118,6 +118,7 @@ func (b *Writer) readPlanned(ctx context.Context, file PlannedFile, sorter *layo
 		return StagedAsset{}, err
 	}
 	defer in.Close()
+	in.ID = file.ID
 	planned, err := stagedInput(file, StagedAsset{})
 	if err != nil {
 		return StagedAsset{}, err
@@ -166,7 +167,11 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 		return nil, fmt.Errorf("nothing was committed, because no stage has %s; stage what is missing", strings.Join(missing, ", "))
 	}
 	if !p.Force {
-		pub.Guard = plan.guard(staged, p.Guard)
+		pub.Base = map[string]string{}
+		for _, file := range plan.Files {
+			pub.Base[file.Key] = ""
+			pub.Base[file.Predecessor()] = file.Base
+		}
 	}
 	to, err := b.target(ctx, plan)
 	if err != nil {
@@ -180,29 +185,18 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 		if pub.inputs[file.Key], err = stagedInput(file, asset); err != nil {
 			break
 		}
-		w := &writtenAsset{names: file.Fields, rows: RowSummary{asset.Rows, asset.Extents}, files: make([]iceberg.DataFile, len(asset.Files))}
-		pub.Files, pub.written.assets[file.Key] = append(pub.Files, file.File), w
+		w := &writtenAsset{key: file.Key, names: file.Fields, rows: RowSummary{asset.Rows, asset.Extents}, files: make([]iceberg.DataFile, len(asset.Files))}
+		pub.Files, pub.written.assets[file.ID] = append(pub.Files, file.File), w
 		footers.Go(func() error { return w.describeFiles(ctx, to, file.Key, asset) })
 	}
 	if err := errors.Join(err, footers.Wait()); err != nil {
 		return nil, err
 	}
-	return pub.publish(ctx)
-}
-
-// guard refuses to replace an asset that is neither as planned nor as staged, and then asks the next guard, if any.
-func (plan *Plan) guard(staged map[string]StagedAsset, next func(map[string]history.Asset) error) func(map[string]history.Asset) error {
-	return func(assets map[string]history.Asset) error {
-		for _, file := range plan.Files {
-			if asset, ok := assets[file.Key]; ok && asset.Digest() != file.Replaces && asset.Digest() != staged[file.Key].Digest() {
-				return fmt.Errorf("%w: someone has changed %s since it was made; replace theirs with --force", ErrStalePlan, file.Key)
-			}
-		}
-		if next == nil {
-			return nil
-		}
-		return next(assets)
+	published, err := pub.publish(ctx)
+	if errors.Is(err, ErrChangedElsewhere) {
+		err = fmt.Errorf("%w: %w since it was made; replace theirs with --force", ErrStalePlan, err)
 	}
+	return published, err
 }
 
 // stagedInput stands for a file that another process has read.

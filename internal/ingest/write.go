@@ -21,12 +21,13 @@ import (
 // written holds the files made from a publication's inputs, and what they mean. A later attempt
 // uses them if it agrees with all of that.
 type written struct {
-	assets map[string]*writtenAsset
+	assets map[string]*writtenAsset // by id
 	grid   history.Grid
 	target layout.Target
 }
 
 type writtenAsset struct {
+	key string
 	// names holds the input's name for each field id that it has values in.
 	names map[int]string
 	rows  RowSummary
@@ -52,7 +53,7 @@ func (p *publishing) write(ctx context.Context, txn *lake.Txn, e *evolution, inp
 		go func() { _ = EachInput(inputs, func(_ int, in *Input) error { _, err := in.checksum(); return err }) }() // kept for later, errors too
 		w = &written{assets: map[string]*writtenAsset{}}
 		for _, in := range inputs {
-			w.assets[in.Key] = &writtenAsset{}
+			w.assets[in.ID] = &writtenAsset{key: in.Key}
 		}
 		if err := p.read(ctx, sorter, e, w); err != nil {
 			return nil, err
@@ -63,7 +64,7 @@ func (p *publishing) write(ctx context.Context, txn *lake.Txn, e *evolution, inp
 			return nil, errMisfit
 		}
 		for _, b := range e.Bindings {
-			reusedRows += w.assets[b.Key].rows.count
+			reusedRows += w.assets[b.ID].rows.count
 		}
 	}
 
@@ -114,7 +115,7 @@ func (p *publishing) write(ctx context.Context, txn *lake.Txn, e *evolution, inp
 	}
 	p.written = w
 	for _, in := range inputs {
-		added = append(added, w.assets[in.Key].files...)
+		added = append(added, w.assets[in.ID].files...)
 	}
 	return added, w.enter(e, p.id, inputs)
 }
@@ -135,7 +136,7 @@ func (p *publishing) read(ctx context.Context, sorter *layout.Sorter, e *evoluti
 	}
 	progress := counter(p.Progress, "reading", expected)
 	for _, b := range e.Bindings {
-		asset := w.assets[b.Key]
+		asset := w.assets[b.ID]
 		asset.names = b.FieldNames()
 		var err error
 		if asset.rows, err = b.readInto(ctx, sorter, asset.names, progress); err != nil {
@@ -174,8 +175,8 @@ func (p *publishing) store(ctx context.Context, txn *lake.Txn, sorter *layout.So
 		if in.Source != nil || !fresh {
 			return nil
 		}
-		w.assets[in.Key].stored = history.OwnName(p.run.Tag, "assets", in.extension())
-		return in.keepBytes(ctx, to.Store, p.run.Note(storage.Join(to.Meta.Location(), w.assets[in.Key].stored)))
+		w.assets[in.ID].stored = history.OwnName(p.run.Tag, "assets", in.extension())
+		return in.keepBytes(ctx, to.Store, p.run.Note(storage.Join(to.Meta.Location(), w.assets[in.ID].stored)))
 	})
 }
 
@@ -195,12 +196,12 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		if err != nil {
 			return err
 		}
-		asset.Stored = w.assets[in.Key].stored
+		asset.Stored = w.assets[in.ID].stored
 		e.record.Assets[in.Key] = asset
 	}
 	for _, b := range e.Bindings {
 		asset := e.record.Assets[b.Key]
-		b.DescribeRows(&asset, w.assets[b.Key].rows)
+		b.DescribeRows(&asset, w.assets[b.ID].rows)
 		e.record.Assets[b.Key] = asset
 	}
 	return nil
@@ -208,8 +209,8 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 
 // covers reports whether each input was written, with its columns where they now belong.
 func (w *written) covers(inputs []*Input, bindings []*Binding) bool {
-	return !slices.ContainsFunc(inputs, func(in *Input) bool { return w.assets[in.Key] == nil }) &&
-		!slices.ContainsFunc(bindings, func(b *Binding) bool { return !maps.Equal(b.FieldNames(), w.assets[b.Key].names) })
+	return !slices.ContainsFunc(inputs, func(in *Input) bool { return w.assets[in.ID] == nil || w.assets[in.ID].key != in.Key }) &&
+		!slices.ContainsFunc(bindings, func(b *Binding) bool { return !maps.Equal(b.FieldNames(), w.assets[b.ID].names) })
 }
 
 // fits reports whether the files are valid in a table laid out for this target.

@@ -172,7 +172,7 @@ func (b *Backend) read(ctx context.Context, id string, p ingest.Publication) (re
 	}
 	known, read := b.readDescriptions(id), descriptions{}
 	for _, file := range p.Files {
-		d, said, err := describe(ctx, file, current.Assets[file.Key], p)
+		d, said, err := describe(ctx, file, current.Assets[file.Predecessor()], p)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -225,6 +225,18 @@ func (b *Backend) commit(ctx context.Context, id string, p ingest.Publication, r
 			return nil, err
 		}
 	}
+	if err := p.CheckBase(result.View.Assets, func(file ingest.File) (string, error) { return read[file.Key].Digest(), nil }); err != nil {
+		return nil, err
+	}
+	result.Checksums = map[string]history.Checksum{}
+	for _, file := range p.Files {
+		result.Checksums[file.Key] = read[file.Key].Checksum
+		if _, ok := next.Assets[file.Replaces]; ok && read[file.Replaces] == nil {
+			delete(next.Assets, file.Replaces)
+			delete(known, file.Replaces)
+			result.Renamed = append(result.Renamed, ingest.Rename{From: file.Replaces, To: file.Key})
+		}
+	}
 	for _, key := range p.Remove {
 		if _, ok := next.Assets[key]; ok && read[key] == nil {
 			delete(next.Assets, key)
@@ -240,7 +252,7 @@ func (b *Backend) commit(ctx context.Context, id string, p ingest.Publication, r
 			next.Assets[file.Key], next.Changes = now.logged(), append(next.Changes, file.Key)
 		}
 	}
-	if result.Created = len(next.Changes)+len(result.Removed) > 0 || p.IsCopy(); result.Created {
+	if result.Created = len(next.Changes)+len(result.Removed)+len(result.Renamed) > 0 || p.IsCopy(); result.Created {
 		next.Number = cmp.Or(p.Version, log.nextNumber(p.Breaking, len(result.Removed) > 0))
 		log.adopt(id, p.Earlier)
 		log.Append(next)

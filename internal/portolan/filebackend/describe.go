@@ -172,7 +172,7 @@ func (known descriptions) of(key string, logged versions.Asset, file string) *de
 	} else if hasRows, _ := format.HasRows(file); hasRows {
 		d.Format = strings.ToUpper(strings.TrimPrefix(path.Ext(key), "."))
 	}
-	d.Href = logged.Href
+	d.ID, d.Href = key, logged.Href
 	return &d
 }
 

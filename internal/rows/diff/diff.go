@@ -107,7 +107,11 @@ func CompareFiles(ctx context.Context, v *history.View, files []ingest.File, rem
 		delete(after, key)
 	}
 	for _, file := range files {
-		after[file.Key], leaving = history.Asset{}, append(leaving, file.Key)
+		delete(after, file.Replaces)
+		leaving = append(leaving, file.Key, file.Predecessor())
+	}
+	for _, file := range files {
+		after[file.Key] = history.Asset{ID: v.Assets[file.Predecessor()].ID}
 	}
 	for _, key := range leaving {
 		delete(next.Assets, key)

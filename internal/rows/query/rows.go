@@ -95,8 +95,11 @@ func (r *RowSet) OnlyAssets(keys []string) error {
 	case v.Derived.Asset == 0:
 		return fmt.Errorf("%w: the rows of %s %s do not say which file they came from, so they can only be read together, as 'firn export %[2]s --version %[3]s' does", history.ErrUnsupported, v.Collection, v.Version.Number)
 	default:
-		field := v.StoredField(v.Derived.Asset)
-		r.filters = append(r.filters, assetFilter{conditionFilter{where.OneOf(field, keys...), []arrow.Field{field}}})
+		field, ids := v.StoredField(v.Derived.Asset), make([]string, len(keys))
+		for i, key := range keys {
+			ids[i] = v.Assets[key].ID
+		}
+		r.filters = append(r.filters, assetFilter{conditionFilter{where.OneOf(field, ids...), []arrow.Field{field}}})
 	}
 	return nil
 }
@@ -145,14 +148,14 @@ func OpenFiles(ctx context.Context, v *history.View, shape change.Shape, next *h
 		}
 	}()
 	for _, file := range files {
-		file.CRS = cmp.Or(file.CRS, v.Assets[file.Key].CRSOverride)
+		file.CRS = cmp.Or(file.CRS, v.Assets[file.Predecessor()].CRSOverride)
 		in, err := ingest.NewInput(ctx, file, nil)
 		if err != nil {
 			return nil, err
 		}
 		rows.inputs = append(rows.inputs, in)
 	}
-	if err := ingest.EachInput(rows.inputs, func(_ int, in *ingest.Input) error { return in.Open(ctx, v.Assets[in.Key]) }); err != nil {
+	if err := ingest.EachInput(rows.inputs, func(_ int, in *ingest.Input) error { return in.Open(ctx, v.Assets[in.Predecessor()]) }); err != nil {
 		return nil, err
 	}
 	var outside []int
