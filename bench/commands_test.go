@@ -9,6 +9,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/icebergops"
 	"github.com/firn/firn/internal/testkit/geotest"
 	"github.com/firn/firn/migrate"
 	"github.com/firn/firn/project"
@@ -130,7 +131,7 @@ func (t tour) migrate(p *project.Project) {
 	for n := 1; n <= files; n++ {
 		check(t.B, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%04d_add.py", n)), fmt.Appendf(nil, pythonMigration, n), 0o666))
 	}
-	expect(t.B, "imported", len(timed(t, "import", func() ([]migrate.Imported, error) { return migrate.Import(dir, false) })), files)
+	expect(t.B, "imported", len(timed(t, "import", func() ([]icebergops.Imported, error) { return icebergops.Import(dir, false) })), files)
 }
 
 const pythonMigration = `import pyarrow as pa

@@ -100,8 +100,8 @@ func isUnknown(t iceberg.Transform) bool {
 	return unknown
 }
 
-// A wish is a target's columns as a tree, with what the target demands of each.
-type wish struct {
+// A targetTree is a target's columns as a tree, with what the target demands of each.
+type targetTree struct {
 	root    *node
 	columns map[*node]Column
 	strict  bool
@@ -110,8 +110,8 @@ type wish struct {
 	exact bool
 }
 
-func (c *Contract) wish() (*wish, error) {
-	w := &wish{root: emptyTree(), columns: map[*node]Column{}, strict: c.Strict, exact: true}
+func (c *Contract) targetTree() (*targetTree, error) {
+	w := &targetTree{root: emptyTree(), columns: map[*node]Column{}, strict: c.Strict, exact: true}
 	if err := w.grow(w.root, c.Columns); err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func (c *Contract) wish() (*wish, error) {
 	return w, nil
 }
 
-func (w *wish) grow(parent *node, columns []Column) error {
+func (w *targetTree) grow(parent *node, columns []Column) error {
 	names := map[string]bool{}
 	for _, column := range columns {
 		n := &node{Parent: parent}
@@ -157,8 +157,8 @@ func (w *wish) grow(parent *node, columns []Column) error {
 	return nil
 }
 
-func schemaWish(schema *iceberg.Schema, opts Options) (*wish, error) {
-	w := &wish{root: emptyTree(), columns: map[*node]Column{}, strict: true, byID: !opts.ByName, exact: opts.Exact}
+func targetTreeOf(schema *iceberg.Schema, opts Options) (*targetTree, error) {
+	w := &targetTree{root: emptyTree(), columns: map[*node]Column{}, strict: true, byID: !opts.ByName, exact: opts.Exact}
 	if err := w.grow(w.root, columnsOf(schema.Fields(), true)); err != nil {
 		return nil, err
 	}

@@ -111,7 +111,7 @@ func (r *contractReader) contract(top *yaml.Node) *Contract {
 	if r.err != nil {
 		return nil
 	}
-	w, err := c.wish()
+	w, err := c.targetTree()
 	if err != nil {
 		r.fail(top, "%v", err)
 		return nil
@@ -131,7 +131,7 @@ func (r *contractReader) contract(top *yaml.Node) *Contract {
 	})
 	c.SortOrder = listOf(r, keys["sort_order"], "sort_order", func(n *yaml.Node) SortField { return r.sortField(n, path) })
 	c.Properties = r.properties(keys["properties"])
-	if _, err := c.wish(); err != nil {
+	if _, err := c.targetTree(); err != nil {
 		r.fail(keys["identifier_fields"], "%v", err)
 	}
 	return c

@@ -51,18 +51,18 @@ type Target interface {
 // The changes come as drops, renames and type changes (each by field id), then adds (in the target's order), then
 // nullability and docs. They may include some that cannot be applied: see [Obstacle] and [Shape.Vet].
 func DiffSchema[T Target](current Shape, target T, opts Options) (*Diff, error) {
-	var w *wish
+	var w *targetTree
 	var err error
 	switch target := any(target).(type) {
 	case *Contract:
-		w, err = target.wish()
+		w, err = target.targetTree()
 	case *iceberg.Schema:
-		w, err = schemaWish(target, opts)
+		w, err = targetTreeOf(target, opts)
 	case *arrow.Schema:
 		var schema *iceberg.Schema
 		if schema, err = SchemaFromArrow(target); err == nil {
 			opts.ByName = true
-			w, err = schemaWish(schema, opts)
+			w, err = targetTreeOf(schema, opts)
 		}
 	}
 	if err != nil {
@@ -79,7 +79,7 @@ func DiffSchema[T Target](current Shape, target T, opts Options) (*Diff, error) 
 type matching struct {
 	Diff
 	table  *draft
-	wish   *wish
+	target *targetTree
 	hidden map[int]bool
 	hints  map[*node]hint
 
@@ -96,8 +96,8 @@ type matching struct {
 
 type pair struct{ have, want *node }
 
-func match(current Shape, w *wish, opts Options) (*matching, error) {
-	m := &matching{table: current.draft(), wish: w, hidden: setOf(opts.Hidden, properties.Retired(current.Properties))}
+func match(current Shape, w *targetTree, opts Options) (*matching, error) {
+	m := &matching{table: current.draft(), target: w, hidden: setOf(opts.Hidden, properties.Retired(current.Properties))}
 	if w.byID && len(opts.RenameHints) > 0 {
 		return nil, errors.New("rename hints do not apply to an Iceberg schema, whose field ids show what was renamed")
 	}
@@ -112,7 +112,7 @@ func match(current Shape, w *wish, opts Options) (*matching, error) {
 
 func (m *matching) pairUp(have, want *node) error {
 	key := func(n *node) any {
-		if m.wish.byID && have.Kind() == schematree.Struct {
+		if m.target.byID && have.Kind() == schematree.Struct {
 			return n.ID
 		}
 		return n.Name
@@ -155,7 +155,7 @@ func (m *matching) diff(opts Options) (*Diff, error) {
 	slices.SortFunc(m.pairs, byID)
 	slices.SortFunc(m.mismatched, byID)
 	slices.SortFunc(m.unlisted, func(a, b *node) int { return cmp.Compare(a.ID, b.ID) })
-	if m.wish.byID {
+	if m.target.byID {
 		slices.SortFunc(m.missing, func(a, b pair) int { return cmp.Compare(a.want.ID, b.want.ID) })
 	} else {
 		m.suggestRenames()
@@ -190,7 +190,7 @@ func (m *matching) add(c Change) { m.Changes = append(m.Changes, c) }
 func (m *matching) dropUnlisted() (postponed []*node) {
 	for _, n := range m.unlisted {
 		switch {
-		case !m.wish.strict:
+		case !m.target.strict:
 			m.Kept = append(m.Kept, pathOf(n))
 		case n.HoldsAny(m.pinned), len(n.Parent.Visible(m.hidden)) == 1 && !slices.ContainsFunc(m.missing, func(p pair) bool {
 			return p.have == n.Parent && strings.EqualFold(p.want.Name, n.Name)
@@ -233,7 +233,7 @@ func (m *matching) rename() {
 // annotate covers nullability and docs. It returns the changes that must wait, because their column is pinned.
 func (m *matching) annotate() (postponed []Change) {
 	differs := func(c Change) {
-		if m.wish.exact {
+		if m.target.exact {
 			m.add(c)
 		} else {
 			m.Notes = append(m.Notes, fmt.Sprintf("to match the target, you would also %s", c))
@@ -245,7 +245,7 @@ func (m *matching) annotate() (postponed []Change) {
 		}
 	}
 	for _, p := range m.pairs {
-		column := m.wish.columns[p.want]
+		column := m.target.columns[p.want]
 		switch set := (SetNullable{Path: pathOf(p.have), Nullable: p.have.Required}); {
 		case column.Nullable == nil && !p.have.Required:
 			noteRequired(set.Path, column)
@@ -264,7 +264,7 @@ func (m *matching) annotate() (postponed []Change) {
 		if p.want.Required {
 			differs(SetNullable{Path: path})
 		}
-		noteRequired(path, m.wish.columns[p.want])
+		noteRequired(path, m.target.columns[p.want])
 	}
 	return postponed
 }

@@ -105,7 +105,7 @@ func DiffProperties(current, target map[string]string) []Change {
 // DiffTable compares a table with every section that a contract has. The changes are in an order that works, and
 // have been through [Shape.Vet]. For a table that does not exist, they are one [CreateTable].
 func DiffTable(current Shape, target *Contract, opts Options) (*Diff, error) {
-	w, err := target.wish()
+	w, err := target.targetTree()
 	if err != nil {
 		return nil, err
 	}
@@ -217,7 +217,7 @@ func (c *Contract) merged(properties map[string]string) map[string]string {
 	return merged
 }
 
-func (c *Contract) creation(w *wish) CreateTable {
+func (c *Contract) creation(w *targetTree) CreateTable {
 	var identifiers []int
 	for _, path := range c.IdentifierFields {
 		id := -1 // which CreateTable refuses
@@ -247,7 +247,7 @@ func (c *Contract) Check(s Shape, hidden ...int) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	w, err := c.wish()
+	w, err := c.targetTree()
 	if err != nil {
 		return nil, err
 	}

@@ -116,8 +116,8 @@ func (d *draft) checkNew(top *node) error {
 			if child.Name == "" {
 				return errors.New("a column needs a name")
 			}
-			if twin, ok := seen[d.fold(child.Name)]; ok {
-				return fmt.Errorf("columns %s and %s have the same name, letter case aside", twin, child.Name)
+			if first, ok := seen[d.fold(child.Name)]; ok {
+				return fmt.Errorf("columns %s and %s have the same name, letter case aside", first, child.Name)
 			}
 			seen[d.fold(child.Name)] = child.Name
 		}

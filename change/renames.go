@@ -63,7 +63,7 @@ func (m *matching) readHints(hints map[string]string) error {
 func (m *matching) useHint(n, want *node) (*node, error) {
 	h := m.hints[n]
 	// A nested column's new name may be written under either name of its parent.
-	path := Path(m.wish.root.Split(h.New, nil))
+	path := Path(m.target.root.Split(h.New, nil))
 	if !slices.Equal(path[:len(path)-1], pathOf(want)) {
 		if path = m.table.root.Split(h.New, m.hidden); !slices.Equal(path[:len(path)-1], pathOf(n.Parent)) {
 			return nil, h.errorf("a column cannot move to another parent; write %s:%s", h.Old, pathOf(n).Sibling(path.Leaf()))
@@ -72,7 +72,7 @@ func (m *matching) useHint(n, want *node) (*node, error) {
 	partner := want.Named(path.Leaf(), nil)
 	switch {
 	case partner == nil:
-		return nil, h.errorf("the target has no column %s%s", h.New, hintAmong(m.wish.root, h.New, nil))
+		return nil, h.errorf("the target has no column %s%s", h.New, hintAmong(m.target.root, h.New, nil))
 	case want.Named(n.Name, nil) != nil:
 		return nil, h.errorf("the target still has column %s", h.Old)
 	case n.Parent.Named(partner.Name, m.hidden) != nil:
@@ -106,7 +106,7 @@ func (m *matching) suggestRenames() {
 		likeness float64
 	}
 	var candidates []candidate
-	rivals := map[*node]int{}
+	matches := map[*node]int{}
 	for _, p := range m.missing {
 		to := p.want.Field(nil).Type
 		for _, n := range m.unlisted {
@@ -115,15 +115,15 @@ func (m *matching) suggestRenames() {
 			}
 			if from := n.Field(m.hidden).Type; Equivalent(from, to) || Promotes(from, to) {
 				candidates = append(candidates, candidate{pair{n, p.want}, suggest.Likeness(n.Name, p.want.Name)})
-				rivals[n]++
-				rivals[p.want]++
+				matches[n]++
+				matches[p.want]++
 			}
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.likeness, a.likeness) })
 	taken := map[*node]bool{}
 	for _, c := range candidates {
-		alone := m.wish.strict && rivals[c.have] == 1 && rivals[c.want] == 1
+		alone := m.target.strict && matches[c.have] == 1 && matches[c.want] == 1
 		if !taken[c.have] && !taken[c.want] && (alone || c.likeness >= suggest.Alike) {
 			taken[c.have], taken[c.want] = true, true
 			m.Suggestions = append(m.Suggestions, RenameHint{pathOf(c.have).String(), pathOf(c.want).String()})

@@ -36,12 +36,12 @@ type Finding struct {
 // Check finds migrations that are pending, failed, edited, out of order or missing, and tables that
 // are no longer as the last migration to work on them left them. It writes nothing.
 func (r *Runner) Check(ctx context.Context) ([]Finding, error) {
-	t, err := r.survey(ctx)
+	t, err := r.selectAll(ctx)
 	if err != nil {
 		return nil, err
 	}
 	findings := []Finding{}
-	for _, status := range t.standing.statuses(t.files) {
+	for _, status := range t.states.statuses(t.files) {
 		if code, message := status.finding(); code != "" {
 			findings = append(findings, Finding{code, status.Version, fmt.Sprintf("migration %s (%s) %s", status.Version, status.Description, message)})
 		}
@@ -86,7 +86,7 @@ func (s Status) finding() (code, message string) {
 // expectations folds history into what each of this namespace's tables should be like. Another
 // namespace's migrations may have had the last word on one. A stamp, or a row from iceberg-ops,
 // stands for changes that nobody recorded, so nothing is known from before it.
-func (t *turn) expectations(ctx context.Context) (*undoRecord, error) {
+func (t *selection) expectations(ctx context.Context) (*undoRecord, error) {
 	h, expected := t.history, &undoRecord{}
 	if h.table == nil {
 		return expected, nil
@@ -95,8 +95,8 @@ func (t *turn) expectations(ctx context.Context) (*undoRecord, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.standing.unrecorded() {
-		rows = append(rows, t.standing.intent.Row)
+	if t.states.unrecorded() {
+		rows = append(rows, t.states.intent.Row)
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return strings.Compare(a.AppliedAt, b.AppliedAt) })
 	for _, row := range rows {
@@ -119,8 +119,8 @@ func (t *turn) expectations(ctx context.Context) (*undoRecord, error) {
 			expected.follow(record)
 		}
 	}
-	if t.standing.partial() {
-		maps.DeleteFunc(expected.Tables, func(name string, _ *tableRecord) bool { return slices.Contains(t.standing.intent.made, name) })
+	if t.states.partial() {
+		maps.DeleteFunc(expected.Tables, func(name string, _ *tableRecord) bool { return slices.Contains(t.states.intent.made, name) })
 	}
 	return expected, nil
 }
@@ -135,16 +135,16 @@ func (r *Runner) drift(ctx context.Context, name string, expected *tableRecord) 
 	} else if err != nil {
 		return nil, err
 	}
-	held, err := history.MigratingOf(ctx, tbl)
+	versioned, err := history.MigratingOf(ctx, tbl)
 	if err != nil {
 		return nil, err
 	}
 	meta := tbl.Metadata()
 	var differences []string
-	if held == nil {
+	if versioned == nil {
 		differences = shapeDrift(meta, *expected.Left)
 	} else { // adds change a collection too, so its current version has the last word
-		differences = held.Outside()
+		differences = versioned.Outside()
 	}
 	for _, key := range slices.Sorted(maps.Keys(expected.Properties)) {
 		if digest(meta.Properties(), key) != expected.Properties[key] {

@@ -22,11 +22,11 @@ import (
 // that Firn derives for a collection.
 func hiddenFields(ctx context.Context, tbl *table.Table) ([]int, error) {
 	hidden := properties.Retired(tbl.Properties())
-	held, err := history.MigratingOf(ctx, tbl)
-	if held == nil {
+	versioned, err := history.MigratingOf(ctx, tbl)
+	if versioned == nil {
 		return hidden, err
 	}
-	return append(hidden, held.Derived()...), nil
+	return append(hidden, versioned.Derived()...), nil
 }
 
 // migrationName is how a collection's versions refer to a migration.
@@ -128,7 +128,7 @@ func (t *stagedTable) stageVersion() error {
 
 // followCollections corrects history by the collections' current versions, which a version
 // rollback can take back to before a migration, or forward to after one that was rolled back.
-func (s *standing) followCollections(ctx context.Context, h *migrationLog) error {
+func (s *versionStates) followCollections(ctx context.Context, h *migrationLog) error {
 	last := map[State]map[string]row{Applied: {}, RolledBack: {}}
 	for _, r := range slices.Concat(h.rows, slices.Collect(maps.Values(s.latest))) {
 		if rows := last[r.Status]; rows != nil && r.AppliedAt >= rows[r.Version].AppliedAt {

@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -143,4 +144,38 @@ ctx.set_nullable("roads", "kind", False)`, "pass")
 	published, err = c.backend.Publish(t.Context(), "roads", collection.Publication{Remove: []string{"b.parquet"}})
 	c.ok(err)
 	c.equal(published.View.Rows, int64(0))
+}
+
+// cycle writes migrations that keep the width of roads the same.
+func (c collections) cycle(count int) {
+	steps := []string{
+		`ctx.enforce_column("roads", "extra_N", "string")`, `ctx.set_column_doc("roads", "extra_N", "N")`,
+		`ctx.enforce_rename("roads", "extra_N", "renamed_N")`, `ctx.set_table_properties("roads", {"release": "N"})`,
+		`ctx.delete_column("roads", "renamed_N")`,
+	}
+	for i := range count {
+		c.write(i+1, strings.ReplaceAll(steps[i%5], "N", fmt.Sprint(i-i%5)), "pass")
+	}
+}
+
+func TestALongRunKeepsEveryVersionUpToAFailure(t *testing.T) {
+	c := newCollections(t)
+	c.cycle(80)
+	c.write(59, `ctx.restore_column("roads", "renamed_5")`, "pass")
+	c.write(74, `ctx.add_column("roads", "half", "int")`+"\nfail('no')", "pass")
+	planned, _ := c.Plan(t.Context(), "")
+	applied, err := c.Migrate(t.Context(), "")
+	c.refused(err, nil, "0074_step.star:3: no")
+	c.equal(jsonOf(applied), jsonOf(planned))
+	c.equal(c.states()[72:75], "[applied failed pending]")
+	versions, err := c.backend.Versions(t.Context(), "roads")
+	c.ok(err)
+	c.equal(len(versions), 74)
+	for i, result := range applied[:73] {
+		view, err := c.backend.Open(t.Context(), "roads", result.Versions["roads"])
+		c.ok(err)
+		_, has := view.Schema.FindFieldByName(fmt.Sprint("extra_", i-i%5))
+		c.equal(has, i%5 < 2)
+	}
+	c.equal(strings.HasSuffix(c.current("roads"), "renamed_5: string comment '5', renamed_70: string comment '70'>"), true)
 }

@@ -73,7 +73,7 @@ func (t *stagedTable) enforceColumn(c call) error {
 	if err != nil {
 		return err
 	}
-	return t.conclude(path, e)
+	return t.finishEnforcing(path, e)
 }
 
 func (t *stagedTable) adoptColumn(field iceberg.NestedField) {
@@ -107,11 +107,11 @@ func (t *stagedTable) enforceRename(c call) error {
 	if err := t.applyAll(change.RenameColumn{Path: from, NewName: to.Leaf()}); err != nil {
 		return err
 	}
-	return t.conclude(to, e)
+	return t.finishEnforcing(to, e)
 }
 
-// conclude writes a doc that differs, and checks the contract.
-func (t *stagedTable) conclude(path change.Path, e enforcement) error {
+// finishEnforcing writes a doc that differs, and checks the contract.
+func (t *stagedTable) finishEnforcing(path change.Path, e enforcement) error {
 	if field, ok := t.shape.Find(path); ok && e.doc != nil && field.Doc != *e.doc {
 		if err := t.applyAll(change.SetDoc{Path: path, Doc: *e.doc}); err != nil {
 			return err
@@ -215,6 +215,9 @@ func (t *stagedTable) deleteColumn(c call) error {
 func (t *stagedTable) restoreColumn(c call) error {
 	var name columnName
 	if err := c.unpack("column_name", as(&name, toColumnName)); err != nil {
+		return err
+	}
+	if err := t.untrim(); err != nil {
 		return err
 	}
 	path, undone := name.in(t.shape), t.undone()

@@ -103,6 +103,8 @@ func (s *session) dropTable(c call) (starlark.Value, error) {
 		t.skip(description, "it does not exist")
 	case t.undone().Adopted:
 		t.skip(description, onlyAdopted)
+	case s.grouped:
+		return nil, errOwnCommit
 	case t.collection != nil:
 		return nil, fmt.Errorf("table %s holds a collection and all its versions, which a migration cannot drop", t.name)
 	default:

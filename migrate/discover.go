@@ -11,11 +11,8 @@ import (
 
 	"go.starlark.net/syntax"
 	"golang.org/x/sync/errgroup"
-)
 
-const (
-	extension   = ".star"
-	maxFileSize = 4 << 20
+	"github.com/firn/firn/internal/star"
 )
 
 var dialect = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true, Recursion: true}
@@ -50,7 +47,7 @@ func discover(fsys fs.FS, namespace string) ([]*migrationFile, error) {
 	var files []*migrationFile
 	converted := map[string]bool{}
 	for _, entry := range entries {
-		version, slug, ok := splitName(entry.Name(), extension)
+		version, slug, ok := star.SplitName(entry.Name(), star.Extension)
 		if !ok || entry.IsDir() {
 			continue
 		}
@@ -63,24 +60,15 @@ func discover(fsys fs.FS, namespace string) ([]*migrationFile, error) {
 		files = append(files, file)
 	}
 	for _, entry := range entries {
-		if version, _, ok := splitName(entry.Name(), ".py"); ok && !entry.IsDir() {
+		if version, _, ok := star.SplitName(entry.Name(), ".py"); ok && !entry.IsDir() {
 			way := "convert it with 'firn import-migrations'"
 			if converted[version] {
-				way = "it has a " + extension + " file of the same number, so move it out of the folder"
+				way = "it has a " + star.Extension + " file of the same number, so move it out of the folder"
 			}
 			return nil, &FileError{Path: path.Join(folder, entry.Name()), Err: fmt.Errorf("%w; %s", ErrPythonMigration, way)}
 		}
 	}
 	return files, parseAll(fsys, files)
-}
-
-// splitName takes apart a name of the form NNNN_slug plus an extension in any letter case.
-func splitName(name, ext string) (version, slug string, ok bool) {
-	if !strings.EqualFold(path.Ext(name), ext) {
-		return "", "", false
-	}
-	version, slug, _ = strings.Cut(name[:len(name)-len(ext)], "_")
-	return version, slug, len(version) == 4 && isDigits(version) && slug != ""
 }
 
 func isDigits(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
@@ -112,8 +100,8 @@ func (f *migrationFile) read(fsys fs.FS) error {
 	if err != nil {
 		return err
 	}
-	if info.Size() > maxFileSize {
-		return &FileError{Path: f.Path, Err: fmt.Errorf("larger than %d MB; split it into several migrations", maxFileSize>>20)}
+	if info.Size() > star.MaxFileSize {
+		return &FileError{Path: f.Path, Err: fmt.Errorf("larger than %d MB; split it into several migrations", star.MaxFileSize>>20)}
 	}
 	source, err := fs.ReadFile(fsys, f.Path)
 	if err != nil {

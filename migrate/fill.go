@@ -102,6 +102,12 @@ func (t *stagedTable) fill(f fill) ([]iceberg.ManifestEntry, error) {
 	if nulls, err := t.hasNulls(f.target.path, f.target.NestedField); !nulls {
 		return nil, err
 	}
+	if t.grouped {
+		return nil, errOwnCommit
+	}
+	if err := t.untrim(); err != nil {
+		return nil, err
+	}
 	data, deletes, err := t.files(t.snapshot())
 	if err != nil {
 		return nil, err
@@ -125,7 +131,7 @@ func (t *stagedTable) fill(f fill) ([]iceberg.ManifestEntry, error) {
 		}
 	}
 	if t.dry {
-		return needy, t.rehearse(f, needy, deletes)
+		return needy, t.fillDry(f, needy, deletes)
 	}
 	return needy, t.rewrite(f, needy, deletes)
 }

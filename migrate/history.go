@@ -25,7 +25,7 @@ const (
 	maxErrorLength          = 2000
 )
 
-// State is where a version stands.
+// State is the state of a version.
 type State string
 
 // The states. Pending is never stored.
@@ -154,7 +154,7 @@ func (r *Runner) History(ctx context.Context, attempts bool) ([]Entry, error) {
 	if err := h.load(ctx); err != nil {
 		return nil, err
 	}
-	if _, err := h.review(ctx); err != nil {
+	if _, err := h.readStates(ctx); err != nil {
 		return nil, err
 	}
 	entries := []Entry{}

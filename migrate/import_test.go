@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/icebergops"
 	"github.com/firn/firn/migrate"
 )
 
@@ -36,9 +37,9 @@ func (w *workbench) files() (names []string) {
 	return names
 }
 
-func (w *workbench) importAll() []migrate.Imported {
+func (w *workbench) importAll() []icebergops.Imported {
 	w.Helper()
-	imports, err := migrate.Import(w.dir, false)
+	imports, err := icebergops.Import(w.dir, false)
 	w.ok(err)
 	return imports
 }
@@ -144,7 +145,7 @@ func TestImportChangesNothingWhenAFileIsInTheWay(t *testing.T) {
 		w := pythonBench(t, 2, ".")
 		w.write(name, test.content)
 		before := w.files()
-		_, err := migrate.Import(w.dir, false)
+		_, err := icebergops.Import(w.dir, false)
 		w.fails(err, test.want)
 		w.equal(w.files(), before)
 	}
@@ -154,7 +155,7 @@ func TestImportCanBeRehearsedAndResumed(t *testing.T) {
 	w := pythonBench(t, 1, ".")
 	w.write("0002_helpers.py", "X = 1")
 	w.write("__init__.py", "")
-	_, err := migrate.Import(w.dir, true)
+	_, err := icebergops.Import(w.dir, true)
 	w.ok(err)
 	w.equal(w.files(), "[0001_create_orders.py 0002_helpers.py __init__.py]")
 

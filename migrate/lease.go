@@ -77,11 +77,11 @@ type historyChange struct {
 	remove []string
 }
 
-// acquire waits its turn, and returns with the history freshly read.
+// acquire waits for the lease, and returns with the history freshly read.
 func acquire(ctx context.Context, h *migrationLog, waiting func(who string)) (*lease, error) {
 	l := &lease{history: h, me: holder{Token: rand.Text(), Who: whoami(), PID: os.Getpid()}}
 	err := lake.Retry(ctx, func() error {
-		if err := awaitTurn(ctx, h, waiting); err != nil {
+		if err := awaitLease(ctx, h, waiting); err != nil {
 			return err
 		}
 		return l.write(ctx, historyChange{})
@@ -99,8 +99,8 @@ func acquire(ctx context.Context, h *migrationLog, waiting func(who string)) (*l
 	return l, nil
 }
 
-// awaitTurn also gives up on a holder that has not renewed for a whole term, whatever its clock says.
-func awaitTurn(ctx context.Context, h *migrationLog, waiting func(who string)) error {
+// awaitLease also gives up on a holder that has not renewed for a whole term, whatever its clock says.
+func awaitLease(ctx context.Context, h *migrationLog, waiting func(who string)) error {
 	var seen holder
 	var since time.Time
 	for pause := 20 * time.Millisecond; ; pause = min(pause*2, time.Second) {

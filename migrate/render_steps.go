@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/star"
 )
@@ -22,9 +20,9 @@ func renderStep(c change.Change) (renderedStep, error) {
 	case change.CreateTable:
 		call = renderCreate(c)
 	case change.AddColumn:
-		call = tableCall("enforce_column", append([]string{renderPath(c.Path), renderType(c.Type)}, renderDoc(c.Doc)...)...)
+		call = tableCall("enforce_column", append([]string{renderPath(c.Path), star.Type(c.Type)}, star.Doc(c.Doc)...)...)
 	case change.ChangeType:
-		call = tableCall("enforce_column", renderPath(c.Path), renderType(c.To))
+		call = tableCall("enforce_column", renderPath(c.Path), star.Type(c.To))
 	case change.DropColumn:
 		call = tableCall("delete_column", renderPath(c.Path), ifNeeded)
 	case change.RestoreColumn:
@@ -36,13 +34,13 @@ func renderStep(c change.Change) (renderedStep, error) {
 	case change.SetDoc:
 		call = tableCall("set_column_doc", renderPath(c.Path), star.Quote(c.Doc))
 	case change.SetIdentifierFields:
-		call = tableCall("set_identifier_fields", renderList(c.Columns, renderPath))
+		call = tableCall("set_identifier_fields", star.ListOf(c.Columns, renderPath))
 	case change.AddPartitionField:
 		call = tableCall("update_partition_spec", "add_fields = "+star.List(renderPartitionField(c.PartitionField)), ifNeeded)
 	case change.RemovePartitionField:
 		call = tableCall("update_partition_spec", "remove_fields = "+star.List(star.Quote(c.Name)), ifNeeded)
 	case change.SetSortOrder:
-		call = tableCall("replace_sort_order", "sort_fields = "+renderList(c.Fields, renderSortField))
+		call = tableCall("replace_sort_order", "sort_fields = "+star.ListOf(c.Fields, renderSortField))
 	case change.SetProperty:
 		call = tableCall("set_table_properties", renderProperties(map[string]string{c.Key: c.Value}))
 	case change.RemoveProperty:
@@ -58,18 +56,18 @@ func tableCall(method string, args ...string) string {
 }
 
 func renderCreate(c change.CreateTable) string {
-	args := []string{renderList(c.Schema.Fields(), renderColumn)}
+	args := []string{star.ListOf(c.Schema.Fields(), star.Column)}
 	if len(c.Schema.IdentifierFieldIDs) > 0 {
-		args = append(args, "identifier_fields = "+renderList(c.Schema.IdentifierFieldIDs, func(id int) string {
+		args = append(args, "identifier_fields = "+star.ListOf(c.Schema.IdentifierFieldIDs, func(id int) string {
 			name, _ := c.Schema.FindColumnName(id)
 			return star.Quote(name)
 		}))
 	}
 	if len(c.Partitioning) > 0 {
-		args = append(args, "partition_spec = "+renderList(c.Partitioning, renderPartitionField))
+		args = append(args, "partition_spec = "+star.ListOf(c.Partitioning, renderPartitionField))
 	}
 	if len(c.SortOrder) > 0 {
-		args = append(args, "sort_order = "+renderList(c.SortOrder, renderSortField))
+		args = append(args, "sort_order = "+star.ListOf(c.SortOrder, renderSortField))
 	}
 	if len(c.Properties) > 0 {
 		args = append(args, "properties = "+renderProperties(c.Properties))
@@ -77,49 +75,11 @@ func renderCreate(c change.CreateTable) string {
 	return tableCall("create_table_if_not_exists", args...)
 }
 
-func renderList[T any](items []T, render func(T) string) string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = render(item)
-	}
-	return star.List(texts...)
-}
-
 func renderPath(path change.Path) string {
 	if slices.ContainsFunc(path, func(name string) bool { return strings.Contains(name, ".") }) {
-		return renderList(path, star.Quote)
+		return star.ListOf(path, star.Quote)
 	}
 	return star.Quote(path.String())
-}
-
-func renderType(t iceberg.Type) string {
-	switch t := t.(type) {
-	case *iceberg.StructType:
-		return star.Call("struct_of", renderList(t.FieldList, renderColumn))
-	case *iceberg.ListType:
-		return star.Call("list_of", append([]string{renderType(t.Element)}, renderRequired(t.ElementRequired)...)...)
-	case *iceberg.MapType:
-		return star.Call("map_of", append([]string{renderType(t.KeyType), renderType(t.ValueType)}, renderRequired(t.ValueRequired)...)...)
-	}
-	return star.Quote(change.FormatType(t))
-}
-
-func renderColumn(f iceberg.NestedField) string {
-	return star.Call("column", slices.Concat([]string{star.Quote(f.Name), renderType(f.Type)}, renderRequired(f.Required), renderDoc(f.Doc))...)
-}
-
-func renderRequired(required bool) []string {
-	if !required {
-		return nil
-	}
-	return []string{"required = True"}
-}
-
-func renderDoc(doc string) []string {
-	if doc == "" {
-		return nil
-	}
-	return []string{"doc = " + star.Quote(doc)}
 }
 
 func renderPartitionField(f change.PartitionField) string {

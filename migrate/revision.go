@@ -41,7 +41,7 @@ func NewRevision(dir, namespace, message string, comparison *Comparison) (*Revis
 		return nil, errors.New("migration 9999 is the last that four digits allow; continue in another migrations folder and history namespace")
 	}
 	revision := &Revision{Version: fmt.Sprintf("%04d", highest+1)}
-	path := filepath.Join(dir, namespaceFolder(os.DirFS(dir), namespace), revision.Version+"_"+slugOf(message)+extension)
+	path := filepath.Join(dir, namespaceFolder(os.DirFS(dir), namespace), revision.Version+"_"+slugOf(message)+star.Extension)
 	if comparison == nil {
 		content, err := renderSkeleton(revision.Version, message)
 		if err != nil {

@@ -49,8 +49,8 @@ func (t *stagedTable) scan(data, deletes []iceberg.ManifestEntry, use func(*scan
 
 // read passes emit the rows of some of the table's files.
 func (t *stagedTable) read(data, deletes []iceberg.ManifestEntry, schema *iceberg.Schema, emit func(arrow.RecordBatch) error) error {
-	if len(t.rehearsed) > 0 {
-		schema, emit = replaying(t.rehearsed, schema, emit)
+	if len(t.dryFills) > 0 {
+		schema, emit = replaying(t.dryFills, schema, emit)
 	}
 	return t.scan(data, deletes, func(scan *scan.Scan) error { return scan.Read(t.ctx, schema, emit) })
 }
@@ -133,8 +133,8 @@ func (t *stagedTable) fileWithout(path change.Path, field iceberg.NestedField) (
 	parent, nested := t.shape.Find(path[:len(path)-1])
 	data = slices.DeleteFunc(data, func(entry iceberg.ManifestEntry) bool {
 		file := entry.DataFile()
-		if replaced, holds, _ := t.rehearsedWith(file, field.ID); replaced {
-			if _, hasParent, _ := t.rehearsedWith(file, parent.ID); !holds && (!nested || hasParent) {
+		if replaced, holds, _ := t.afterDryFills(file, field.ID); replaced {
+			if _, hasParent, _ := t.afterDryFills(file, parent.ID); !holds && (!nested || hasParent) {
 				location = file.FilePath()
 			}
 			return true
@@ -156,7 +156,7 @@ func (t *stagedTable) fileWithout(path change.Path, field iceberg.NestedField) (
 
 // checkNoDeletesBy fails if an equality delete compares a field. Spark looks for it in the current schema.
 func (t *stagedTable) checkNoDeletesBy(field iceberg.NestedField) error {
-	if len(t.rehearsed) > 0 { // a fill leaves no delete file
+	if len(t.dryFills) > 0 { // a fill leaves no delete file
 		return nil
 	}
 	_, deletes, err := t.files(t.snapshot())
@@ -249,7 +249,7 @@ func (t *stagedTable) sinceDrop(dropped droppedColumn) (lost int64, newer bool, 
 				holds = holds || file.ColumnSizes()[id] > 0
 			}
 		}
-		if _, _, intact := t.rehearsedWith(file, dropped.Field.ID); holds && intact {
+		if _, _, intact := t.afterDryFills(file, dropped.Field.ID); holds && intact {
 			kept += file.Count()
 		} else {
 			written += file.Count()

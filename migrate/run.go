@@ -29,7 +29,9 @@ func (r *Runner) Plan(ctx context.Context, target string) ([]Result, error) {
 
 func (r *Runner) upgrade(ctx context.Context, target string, dry bool) ([]Result, error) {
 	run := &run{Runner: r, direction: Upgrade, dry: dry}
-	return run.all(ctx, func(s *standing, files []*migrationFile) ([]*migrationFile, error) { return s.toUpgrade(files, target) })
+	return run.all(ctx, func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
+		return s.toUpgrade(files, target)
+	})
 }
 
 // RollbackOptions say how far [Runner.Rollback] goes. The zero value undoes one migration.
@@ -50,39 +52,51 @@ func (r *Runner) Rollback(ctx context.Context, opts RollbackOptions) ([]Result, 
 		return nil, fmt.Errorf("%w: give either a positive number of steps or a target", ErrUnknownTarget)
 	}
 	run := &run{Runner: r, direction: Downgrade, dry: opts.DryRun, allowDataLoss: opts.AllowDataLoss}
-	return run.all(ctx, func(s *standing, files []*migrationFile) ([]*migrationFile, error) { return s.toDowngrade(files, opts) })
+	return run.all(ctx, func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
+		return s.toDowngrade(files, opts)
+	})
 }
 
 // run is one call of Migrate, Plan or Rollback.
 type run struct {
 	*Runner
-	*turn
+	*selection
 	direction          Direction
 	dry, allowDataLoss bool
 	// tables are those that need not be loaded: the last migration's, and in a dry run all that are staged.
 	tables map[string]*stagedTable
+	// firstSchemas holds the id of the schema that the run found in each table. Another engine may be in the middle of a write under it.
+	firstSchemas map[string]int
 }
 
 func (r *run) all(ctx context.Context, pick selector) (results []Result, err error) {
-	if r.turn, err = r.begin(ctx, !r.dry, pick); err != nil {
+	if r.selection, err = r.begin(ctx, !r.dry, pick); err != nil {
 		return nil, err
 	}
 	defer r.end(ctx)
+	r.firstSchemas = map[string]int{}
 	scripts := make([]*script, len(r.files))
 	for i, f := range r.files {
 		if scripts[i], err = f.load(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if err := r.foreseeLoss(ctx, scripts); err != nil {
+	if err := r.checkDataLoss(ctx, scripts); err != nil {
 		return nil, err
 	}
 	results = []Result{}
-	for _, s := range scripts {
-		result, err := r.one(ctx, s)
-		result.Failed = err != nil
-		results = append(results, result)
-		r.onResult(result)
+	for len(results) < len(scripts) {
+		done := r.inOneCommit(ctx, r.nextGroup(scripts, len(results)))
+		if len(done) == 0 {
+			var result Result
+			result, err = r.one(ctx, scripts[len(results)])
+			result.Failed = err != nil
+			done = []Result{result}
+		}
+		for _, result := range done {
+			results = append(results, result)
+			r.onResult(result)
+		}
 		if err != nil {
 			return results, err
 		}
@@ -90,15 +104,15 @@ func (r *run) all(ctx context.Context, pick selector) (results []Result, err err
 	return results, nil
 }
 
-// foreseeLoss refuses a rollback of several migrations before it starts. If it stopped midway, the
+// checkDataLoss refuses a rollback of several migrations before it starts. If it stopped midway, the
 // same number of steps with consent would go further than was meant.
-func (r *run) foreseeLoss(ctx context.Context, scripts []*script) error {
+func (r *run) checkDataLoss(ctx context.Context, scripts []*script) error {
 	if r.direction != Downgrade || r.dry || r.allowDataLoss || len(scripts) < 2 {
 		return nil
 	}
-	rehearsal := &run{Runner: r.Runner, turn: r.turn, direction: Downgrade, dry: true}
+	preview := &run{Runner: r.Runner, selection: r.selection, direction: Downgrade, dry: true, firstSchemas: r.firstSchemas}
 	for _, s := range scripts {
-		if _, err := rehearsal.one(ctx, s); errors.Is(err, ErrDataLoss) {
+		if _, err := preview.one(ctx, s); errors.Is(err, ErrDataLoss) {
 			return err
 		} else if err != nil {
 			break // the real run reports it, after undoing what it can
@@ -114,7 +128,7 @@ func (r *run) one(ctx context.Context, s *script) (Result, error) {
 	err := lake.Retry(ctx, func() (err error) {
 		if session != nil {
 			r.tables = nil
-			if r.standing.intent, err = r.lease.intent(ctx); err != nil {
+			if r.states.intent, err = r.lease.intent(ctx); err != nil {
 				return err
 			}
 		}
@@ -155,7 +169,7 @@ func (r *run) stage(s *script, session *session) error {
 
 func (r *run) postHook(ctx context.Context, s *script, main *session) error {
 	hook := r.newSession(ctx, s.migrationFile)
-	hook.mark, hook.held, hook.undo = main.mark, nil, &undoRecord{}
+	hook.mark, hook.committed, hook.undo = main.mark, nil, &undoRecord{}
 	hook.isHook = true
 	err := hook.stage(s, r.direction.post())
 	if err == nil && !r.dry {
@@ -194,11 +208,11 @@ var errHookCommit = errors.New("it stopped while committing")
 
 // keep lets the next migration start from this one's tables.
 func (r *run) keep(session *session) {
-	if !r.dry || r.tables == nil {
+	if !session.uncommitted() || r.tables == nil {
 		r.tables = map[string]*stagedTable{}
 	}
 	for _, t := range session.tables {
-		if r.dry || t.changed {
+		if session.uncommitted() || t.changed {
 			r.tables[t.name] = t
 		}
 	}
@@ -209,7 +223,7 @@ func (r *run) row(session *session, started time.Time) row {
 	if r.direction == Downgrade {
 		status = RolledBack
 	}
-	row := r.turn.history.newRow(session.file, status, string(r.direction))
+	row := r.selection.history.newRow(session.file, status, string(r.direction))
 	row.DurationMS, row.Undo = time.Since(started).Milliseconds(), session.undo.String()
 	return row
 }
@@ -219,7 +233,7 @@ func (r *run) commit(ctx context.Context, session *session, started time.Time) e
 	done, key := r.row(session, started), intentProperty(r.namespace)
 	commits := session.plannedCommits()
 	if lake.Atomic(r.cat) || len(commits) == 0 {
-		r.standing.intent = nil
+		r.states.intent = nil
 		return r.lease.commit(ctx, historyChange{rows: []row{done}, remove: []string{key}}, session.txns()...)
 	}
 	// Announcing the commits also proves that the lease is still held.
@@ -246,11 +260,11 @@ func (r *run) failed(ctx context.Context, f *migrationFile, err error, started t
 	if !errors.As(err, new(*FileError)) {
 		err = &FileError{Path: f.Path, Err: err}
 	}
-	if r.dry || r.direction == Downgrade || ctx.Err() != nil || len(r.standing.reverted[f.Version]) > 0 ||
+	if r.dry || r.direction == Downgrade || ctx.Err() != nil || len(r.states.reverted[f.Version]) > 0 ||
 		errors.Is(err, ErrConcurrentRun) || errors.Is(err, lake.ErrUnknownOutcome) || errors.Is(err, errUnrecorded) {
 		return err
 	}
-	failure := r.turn.history.newRow(f, Failed, string(Upgrade))
+	failure := r.selection.history.newRow(f, Failed, string(Upgrade))
 	failure.Error, failure.DurationMS = errorText(err), time.Since(started).Milliseconds()
 	if recording := r.lease.record(ctx, historyChange{rows: []row{failure}}); recording != nil {
 		return fmt.Errorf("%w (and the failure could not be recorded: %w)", err, recording)
@@ -265,14 +279,14 @@ func (r *run) newSession(ctx context.Context, f *migrationFile) *session {
 		mark:   fmt.Sprintf("%s %s %s", f.Version, r.direction, rand.Text()[:12]),
 		result: &Result{Version: f.Version, Description: f.Description, Path: f.Path, Direction: r.direction, Steps: []Step{}},
 	}
-	last := r.standing.latest[f.Version]
+	last := r.states.latest[f.Version]
 	if r.direction == Downgrade {
 		s.upgrade = last.undo()
-	} else if reverted := r.standing.reverted[f.Version]; len(reverted) > 0 {
-		s.takeOver(last, last.undo().tablesExcept(reverted))
+	} else if reverted := r.states.reverted[f.Version]; len(reverted) > 0 {
+		s.resume(last, last.undo().tablesExcept(reverted))
 	}
-	if in := r.standing.intent; in != nil && in.Row.Version == f.Version && in.Direction == r.direction {
-		s.takeOver(in.Row, in.made)
+	if in := r.states.intent; in != nil && in.Row.Version == f.Version && in.Direction == r.direction {
+		s.resume(in.Row, in.made)
 		if in.Row.Checksum == f.Checksum {
 			s.mark, s.resumed = in.Mark, in
 		}

@@ -61,6 +61,9 @@ func New(cat catalog.Catalog, fsys fs.FS, namespace string, options ...Option) (
 	return r, nil
 }
 
+// Namespace returns the namespace that the runner applies migrations to.
+func (r *Runner) Namespace() string { return r.namespace }
+
 // Qualify returns the identifier of a table. A name with a dot has its own namespace.
 func Qualify(namespace, name string) table.Identifier {
 	return strings.Split(qualified(namespace, name), ".")

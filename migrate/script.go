@@ -49,6 +49,12 @@ func (f *migrationFile) load(ctx context.Context) (*script, error) {
 	return s, f.locate(err)
 }
 
+// Compile reports a syntax error or an undefined name in the source of a migration. It runs nothing.
+func Compile(source []byte) error {
+	_, _, err := starlark.SourceProgramOptions(dialect, "migration", source, builtins().Has)
+	return err
+}
+
 // call runs one of the file's functions, if it has it, against a session.
 func (s *script) call(name string, session *session) error {
 	function, ok := s.globals[name]

@@ -23,7 +23,9 @@ type session struct {
 	file   *migrationFile
 	budget budget
 	isHook bool
-	mark   string // goes into each table that the session commits to
+	// grouped is set if the migration will be committed together with others.
+	grouped bool
+	mark    string // goes into each table that the session commits to
 
 	tables  []*stagedTable // in order of first use; a name comes twice if it was dropped and made again
 	result  *Result
@@ -31,13 +33,13 @@ type session struct {
 	upgrade *undoRecord // in a downgrade, the record of what is being undone
 	losses  []string
 
-	held    []string // tables that have this migration's changes already
-	resumed *intent
+	committed []string // tables that have this migration's changes already
+	resumed   *intent
 }
 
-// takeOver keeps what an earlier attempt recorded about the tables that it reached. Steps on them
+// resume keeps what an earlier attempt recorded about the tables that it reached. Steps on them
 // are skipped, unless the file has changed since.
-func (s *session) takeOver(earlier row, tables []string) {
+func (s *session) resume(earlier row, tables []string) {
 	records := earlier.undo().Tables
 	for _, name := range tables {
 		if record, ok := records[name]; ok {
@@ -45,7 +47,7 @@ func (s *session) takeOver(earlier row, tables []string) {
 		}
 	}
 	if earlier.Checksum == s.file.Checksum {
-		s.held = append(s.held, tables...)
+		s.committed = append(s.committed, tables...)
 	}
 }
 
@@ -66,12 +68,15 @@ func (s *session) stage(script *script, functions ...string) (err error) {
 	}
 	s.result.Warnings = append(s.result.Warnings, s.losses...)
 	for _, t := range s.tables {
-		if err := t.seal(); err != nil {
+		if err := t.prepareCommit(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// uncommitted reports whether the next migration will start from what this one has only staged.
+func (s *session) uncommitted() bool { return s.dry || s.grouped }
 
 func (s *session) abort() {
 	for _, txn := range s.txns() {
@@ -132,7 +137,7 @@ func (s *session) lookup(name string) (*stagedTable, error) {
 
 func (s *session) existing(name string) (*stagedTable, error) {
 	t, err := s.lookup(name)
-	if err != nil || t.exists() || t.held {
+	if err != nil || t.exists() || t.committed {
 		return t, err
 	}
 	ident := t.identifier()

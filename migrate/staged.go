@@ -22,21 +22,20 @@ import (
 // into the commit, so that a migration adds at most one schema, spec and sort order.
 type stagedTable struct {
 	*session
-	name     string
-	txn      *lake.Txn    // nil if the table does not exist, or is new and not yet sealed
-	found    change.Shape // at the start of the session
-	shape    change.Shape
-	location string // asked for, for a new table
-	held     bool   // an earlier attempt committed this migration to it
-	changed  bool
-	changes  []change.Change
-	record   *tableRecord // nil while the table has only been read
+	name      string
+	txn       *lake.Txn    // nil if the table does not exist, or is new and not yet ready to commit
+	found     change.Shape // at the start of the session
+	shape     change.Shape
+	location  string // asked for, for a new table
+	committed bool   // an earlier attempt committed this migration to it
+	changed   bool
+	changes   []change.Change
+	record    *tableRecord // nil while the table has only been read
 
-	collection *history.Migrating // nil for a plain table
-	filled     []int              // field ids
-	rehearsed  []rehearsal        // the fills of a dry run so far
-	// firstSchema is the one that the run found. Another engine may be in the middle of a write under it.
-	firstSchema int
+	collection   *history.Migrating // nil for a plain table
+	filled       []int              // field ids
+	dryFills     []dryFill          // the fills of a dry run so far
+	stagedBefore int                // how many earlier migrations the transaction holds
 }
 
 func (t *stagedTable) identifier() table.Identifier { return strings.Split(t.name, ".") }
@@ -44,27 +43,32 @@ func (t *stagedTable) exists() bool                 { return t.shape.Schema != n
 
 func (t *stagedTable) load() (err error) {
 	defer t.budget.pause()()
-	t.held = slices.Contains(t.session.held, t.name)
+	t.committed = slices.Contains(t.session.committed, t.name)
 	if earlier, ok := t.run.tables[t.name]; ok {
 		if !earlier.exists() {
 			return nil
 		}
-		if t.txn, t.firstSchema = earlier.txn, earlier.firstSchema; t.dry {
-			t.rehearsed, t.collection = slices.Clone(earlier.rehearsed), earlier.collection
+		if t.txn = earlier.txn; earlier.uncommitted() {
+			t.dryFills, t.collection = slices.Clone(earlier.dryFills), earlier.collection
+			if t.stagedBefore = earlier.stagedBefore + 1; t.collection != nil && t.direction == Upgrade && t.stagedBefore%trimEvery == 1 {
+				if err := t.txn.Trim(); err != nil {
+					return err
+				}
+			}
 		}
 	} else if t.txn, err = lake.Begin(t.ctx, t.cat, t.identifier()); errors.Is(err, catalog.ErrNoSuchTable) {
-		t.held = t.held && t.undo.Tables[t.name] != nil && t.undo.Tables[t.name].Left == nil
+		t.committed = t.committed && t.undo.Tables[t.name] != nil && t.undo.Tables[t.name].Left == nil
 		return nil
 	} else if err != nil {
 		return err
-	} else {
-		t.firstSchema = t.txn.Metadata().CurrentSchema().ID
+	} else if _, seen := t.firstSchemas[t.name]; !seen {
+		t.firstSchemas[t.name] = t.txn.Metadata().CurrentSchema().ID
 	}
 	t.found = change.ShapeOf(t.txn.Metadata())
 	t.shape = t.found
-	if !t.isHook && !t.held && t.resumed != nil && t.found.Properties[markProperty(t.namespace)] == t.mark {
-		t.takeOver(t.resumed.Row, []string{t.name}) // a runner that had lost its lease got its commit in
-		t.held = true
+	if !t.isHook && !t.committed && t.resumed != nil && t.found.Properties[markProperty(t.namespace)] == t.mark {
+		t.resume(t.resumed.Row, []string{t.name}) // a runner that had lost its lease got its commit in
+		t.committed = true
 	}
 	if t.collection != nil {
 		return nil
@@ -73,22 +77,32 @@ func (t *stagedTable) load() (err error) {
 	return err
 }
 
+// untrim is called before a step that looks at the table's past.
+func (t *stagedTable) untrim() error {
+	if t.txn == nil || !t.txn.Trimmed() {
+		return nil
+	}
+	err := t.txn.Untrim()
+	t.shape.Schemas = slices.Concat(t.txn.Metadata().Schemas(), t.shape.Schemas)
+	return err
+}
+
 // edit is called before each step. It reports whether the step is to be made.
 func (t *stagedTable) edit() (bool, error) {
-	if t.name == strings.Join(t.turn.history.ident, ".") {
+	if t.name == strings.Join(t.selection.history.ident, ".") {
 		return false, errors.New("the history table is not for migrations to change")
 	}
 	if t.record != nil {
-		return !t.held, nil
+		return !t.committed, nil
 	}
 	t.record = &tableRecord{}
 	if t.txn != nil {
 		t.record.UUID = t.txn.Metadata().TableUUID().String()
 	}
-	if t.held {
+	if t.committed {
 		t.skip("all steps", "an earlier run committed them")
 	}
-	return !t.held, nil
+	return !t.committed, nil
 }
 
 // undone returns what the upgrade that is being undone found in this table.
@@ -170,8 +184,8 @@ func (t *stagedTable) stageShape() error {
 	if err := t.txn.SetSchema(t.shape.Schema); err != nil {
 		return err
 	}
-	if lake.Atomic(t.cat) { // not every server knows this update
-		if spent := spentSchemas(meta, t.shape.Schema, t.firstSchema); len(spent) > 0 {
+	if lake.Atomic(t.cat) && !t.txn.Trimmed() { // not every server knows this update
+		if spent := spentSchemas(meta, t.shape.Schema, t.firstSchemas[t.name]); len(spent) > 0 {
 			if err := t.txn.Apply(table.NewRemoveSchemasUpdate(spent)); err != nil {
 				return err
 			}
@@ -206,9 +220,9 @@ func (t *stagedTable) create() (err error) {
 	return err
 }
 
-// seal stages all that the commit holds, and files the table's record.
-func (t *stagedTable) seal() error {
-	if t.record == nil || t.held {
+// prepareCommit stages all that the commit holds, and files the table's record.
+func (t *stagedTable) prepareCommit() error {
+	if t.record == nil || t.committed {
 		return nil
 	}
 	if t.changed && t.exists() {

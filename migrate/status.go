@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Status is where one version stands.
+// Status is the state of one version.
 type Status struct {
 	Version     string `json:"version"`
 	Description string `json:"description"`
@@ -25,22 +25,22 @@ type Status struct {
 	Note string `json:"note,omitempty"`
 }
 
-// survey reads the files and where they stand.
-func (r *Runner) survey(ctx context.Context) (*turn, error) {
-	return r.begin(ctx, false, func(_ *standing, files []*migrationFile) ([]*migrationFile, error) { return files, nil })
+// selectAll reads the files and their states.
+func (r *Runner) selectAll(ctx context.Context) (*selection, error) {
+	return r.begin(ctx, false, func(_ *versionStates, files []*migrationFile) ([]*migrationFile, error) { return files, nil })
 }
 
 // Status lists the files by ascending version, and then the versions that have no file. It runs
 // no migration's code, and writes nothing.
 func (r *Runner) Status(ctx context.Context) ([]Status, error) {
-	t, err := r.survey(ctx)
+	t, err := r.selectAll(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return t.standing.statuses(t.files), nil
+	return t.states.statuses(t.files), nil
 }
 
-func (s *standing) statuses(files []*migrationFile) []Status {
+func (s *versionStates) statuses(files []*migrationFile) []Status {
 	late, _ := s.outOfOrder(files)
 	statuses := make([]Status, 0, len(files))
 	for _, f := range files {
@@ -56,7 +56,7 @@ func (s *standing) statuses(files []*migrationFile) []Status {
 	return statuses
 }
 
-func (s *standing) status(version string) Status {
+func (s *versionStates) status(version string) Status {
 	last := s.latest[version]
 	status := Status{Version: version, Description: last.Description, State: s.state(version), AppliedAt: last.AppliedAt, Error: last.Error}
 	if s.partial() && s.intent.Row.Version == version {
@@ -70,7 +70,7 @@ func (s *standing) status(version string) Status {
 // Stamp records as applied, without running them, the files up to a target that are not.
 // An empty target means all. It returns the rows that it wrote.
 func (r *Runner) Stamp(ctx context.Context, target string) ([]Entry, error) {
-	return r.declare(ctx, "stamp", func(s *standing, files []*migrationFile) ([]*migrationFile, error) {
+	return r.recordOnly(ctx, "stamp", func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
 		return s.notApplied(files, target)
 	})
 }
@@ -78,7 +78,7 @@ func (r *Runner) Stamp(ctx context.Context, target string) ([]Entry, error) {
 // Accept takes the edited files of these applied versions as what was applied. It runs nothing, and
 // returns a row for each file that had been edited.
 func (r *Runner) Accept(ctx context.Context, versions ...string) ([]Entry, error) {
-	return r.declare(ctx, "accept", func(s *standing, files []*migrationFile) (edited []*migrationFile, err error) {
+	return r.recordOnly(ctx, "accept", func(s *versionStates, files []*migrationFile) (edited []*migrationFile, err error) {
 		for _, version := range versions {
 			through, err := upTo(files, version)
 			if err != nil || version == "" {
@@ -96,7 +96,7 @@ func (r *Runner) Accept(ctx context.Context, versions ...string) ([]Entry, error
 	})
 }
 
-func (r *Runner) declare(ctx context.Context, action string, pick selector) ([]Entry, error) {
+func (r *Runner) recordOnly(ctx context.Context, action string, pick selector) ([]Entry, error) {
 	t, err := r.begin(ctx, true, pick)
 	if err != nil {
 		return nil, err
@@ -107,9 +107,9 @@ func (r *Runner) declare(ctx context.Context, action string, pick selector) ([]E
 	for _, f := range t.files {
 		row := t.history.newRow(f, Applied, action)
 		if action == "accept" {
-			row.Undo = t.standing.latest[f.Version].Undo
+			row.Undo = t.states.latest[f.Version].Undo
 		}
-		if in := t.standing.intent; in != nil && in.Direction == Upgrade && in.Row.Version == f.Version {
+		if in := t.states.intent; in != nil && in.Direction == Upgrade && in.Row.Version == f.Version {
 			change.remove = []string{intentProperty(r.namespace)}
 		}
 		change.rows, entries = append(change.rows, row), append(entries, row.Entry)

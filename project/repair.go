@@ -17,12 +17,3 @@ func (p *Project) Repair(ctx context.Context) ([]table.Identifier, error) {
 	}
 	return lake.Repair(ctx, cat)
 }
-
-// Repair is [Project.Repair] for the catalog of the migrations.
-func (m *Migrations) Repair(ctx context.Context) ([]table.Identifier, error) {
-	cat, err := m.Catalog(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return lake.Repair(ctx, cat)
-}

@@ -18,6 +18,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "diff": reading.diff,
     "migrate": migrating.migrate,
     "history": migrating.history,
+    "scale-migrations": migrating.pending,
     "remote": remote.add,
     "requests": remote.requests,
     **{f"format-{name}": partial(adding.in_format, name) for name in FORMATS},

@@ -6,6 +6,7 @@ from functools import partial
 from bench.process import Run, expect
 from bench.project import Project
 from bench.report import Row
+from bench.scenarios.scaling import FILE_ROWS, Costs, tenfold, write_small
 from bench.session import Session
 
 NAMESPACE = ("--namespace", "sales")
@@ -53,3 +54,35 @@ def history(s: Session) -> Iterator[Row]:
     for command in ("status", "plan"):
         one, many = (s.median(partial(project.run, command, *NAMESPACE)) for project in (short, long))
         yield Row(f"{command} with {count:,} applied", many, "with 1", one, growth=3)
+
+
+# In turn, these keep the table's width the same: each version stores its whole schema.
+STEPS = (
+    'ctx.enforce_column("data", "extra_{number}", "string")',
+    'ctx.set_column_doc("data", "extra_{first}", "Added by migration {first}")',
+    'ctx.enforce_rename("data", "extra_{first}", "renamed_{first}")',
+    'ctx.set_table_properties("data", {{"release": "{number}"}})',
+    'ctx.delete_column("data", "renamed_{first}")',
+)
+
+
+def pending(s: Session) -> Iterator[Row]:
+    def measure(count: int) -> Costs:
+        def prepare() -> Project:
+            project = s.project()
+            project.add(write_small(s, project, "data/data.parquet", 0))
+            for number in range(count):
+                step = STEPS[number % len(STEPS)].format(number=number, first=number - number % len(STEPS))
+                (project.root / f"migrations/{number + 1:04}_step.star").write_text(f"def upgrade(ctx):\n    {step}\n")
+            return project
+
+        def apply_all() -> Run:
+            project = prepare()
+            run = project.run("migrate")
+            project.expect_rows(FILE_ROWS)
+            expect("versions after migrating", len(project.table().snapshots()), count + 1)
+            return run
+
+        return {"plan": s.median(partial(prepare().run, "plan")), "migrate": s.median(apply_all)}
+
+    return tenfold(s, 1_000, "pending migrations on a collection", measure)

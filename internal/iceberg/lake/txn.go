@@ -28,6 +28,8 @@ type Txn struct {
 	updates  []table.Update
 	held     *[]table.Update // by AtOnce
 	refs     []string        // asserted besides main
+	trimmed  *trimmed
+	reused   []int // ids of the schemas that were made current again
 	isNew    bool
 	placed   bool // the catalog has said where the new table goes
 	dropped  bool
@@ -159,9 +161,15 @@ func (t *Txn) SetSchema(schema *iceberg.Schema) error {
 	if schema.Equals(t.staged.CurrentSchema()) {
 		return nil
 	}
+	if t.Trimmed() && slices.ContainsFunc(t.trimmed.schemas, schema.Equals) {
+		if err := t.Untrim(); err != nil {
+			return err
+		}
+	}
 	id := 0
 	for _, known := range t.staged.Schemas() {
 		if known.Equals(schema) {
+			t.reused = append(t.reused, known.ID)
 			return t.Apply(table.NewSetCurrentSchemaUpdate(known.ID))
 		}
 		id = max(id, known.ID+1)

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/internal/migrations"
 	"github.com/firn/firn/project"
 )
 
@@ -26,6 +27,7 @@ const (
 
 // app is one run of the command line: its streams, its global flags and what it has opened.
 type app struct {
+	args           []string
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	out, log       *render.Printer // results, and everything else
@@ -41,8 +43,7 @@ type app struct {
 	data    any  // the result, for the JSON envelope
 	opened  *project.Project
 
-	migrationOptions project.MigrationOptions
-	found            *project.Migrations
+	migrationState
 }
 
 func (a *app) globalFlags(flags *pflag.FlagSet) {
@@ -57,7 +58,10 @@ func (a *app) globalFlags(flags *pflag.FlagSet) {
 }
 
 // start runs before every command.
-func (a *app) start(*cobra.Command, []string) error {
+func (a *app) start(cmd *cobra.Command, _ []string) error {
+	if err := refuseRepeats(cmd, a.args); err != nil {
+		return err
+	}
 	if a.format != "text" && a.format != "json" {
 		return usagef("--format is text or json, not %q", a.format)
 	}
@@ -81,7 +85,7 @@ func (a *app) project() (*project.Project, error) {
 		return a.opened, nil
 	}
 	open, dir := project.Open, a.catalog
-	if dir == "" || project.IsCatalogKind(dir) {
+	if dir == "" || migrations.IsCatalogKind(dir) {
 		open, dir = project.Find, "."
 	}
 	p, err := open(dir)
@@ -97,8 +101,8 @@ func (a *app) project() (*project.Project, error) {
 }
 
 func (a *app) close() {
-	if a.found != nil {
-		_ = a.found.Close()
+	if a.workspace != nil {
+		_ = a.workspace.Close()
 	}
 	if a.opened != nil {
 		_ = a.opened.Close() // every commit is already durable

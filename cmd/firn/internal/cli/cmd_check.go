@@ -43,7 +43,7 @@ STAC agrees with the tables. Each finding has a stable code, and any error gives
 	flags.BoolVarP(&dryRun, "dry-run", "n", false, "with --fix, change nothing")
 	ignoreFlags(flags, "metadata", "geo-assets", "workers,w=")
 	lackFlags(flags, "no-data", "no-structural", "schema", "live", "url=", "remove-legacy", "force")
-	return a.migrationFlags(cmd)
+	return a.migrationCheckFlags(cmd)
 }
 
 // check covers one collection, or else whichever halves are in use.
@@ -67,7 +67,7 @@ func (a *app) check(ctx context.Context, target string, opts project.CheckOption
 		}
 	}
 	if m != nil && opts.Collection == "" {
-		err = m.Check(ctx, checked)
+		err = a.checkMigrations(ctx, checked)
 	}
 	return checked, err
 }

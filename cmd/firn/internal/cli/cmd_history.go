@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
@@ -19,24 +17,29 @@ func newHistoryCommand(a *app) *cobra.Command {
 		Example: "  firn history\n  firn history --all --json",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			m, err := a.migrations()
+			runners, err := a.runners(cmd.Context(), false)
 			if err != nil {
 				return err
 			}
-			runner, err := m.Runner(cmd.Context())
-			if err != nil {
-				return err
-			}
-			entries, err := runner.History(cmd.Context(), all)
-			if err != nil {
-				return err
-			}
-			return a.show(map[string]any{"namespace": m.Namespace, "history": entries}, func(out *render.Printer) {
-				if len(entries) == 0 {
-					out.Printf("No migration has run in %s.\n", m.Namespace)
-					return
+			var each []object
+			histories := make([][]migrate.Entry, len(runners))
+			for i, runner := range runners {
+				if histories[i], err = runner.History(cmd.Context(), all); err != nil {
+					return err
 				}
-				out.Table(historyTable(entries, all || a.verbose))
+				each = append(each, object{"namespace": runner.Namespace(), "history": histories[i]})
+			}
+			return a.show(a.byNamespace(each), func(out *render.Printer) {
+				for i, entries := range histories {
+					if len(entries) == 0 {
+						out.Printf("No migration has run in %s.\n", runners[i].Namespace())
+						continue
+					}
+					if len(runners) > 1 {
+						out.Printf("%s\n", render.Bold.On(runners[i].Namespace()))
+					}
+					out.Table(historyTable(entries, all || a.verbose))
+				}
 			})
 		},
 	}
@@ -87,7 +90,7 @@ With --accept, take an applied migration's edited file as what was applied.`,
 		Example: "  firn stamp --target 4\n  firn stamp --accept 2",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			runner, err := a.runner(cmd.Context())
+			runner, err := a.soleRunner(cmd.Context(), true, false)
 			if err != nil {
 				return err
 			}
@@ -102,12 +105,12 @@ With --accept, take an applied migration's edited file as what was applied.`,
 			if err != nil {
 				return err
 			}
-			return a.show(map[string]any{"namespace": a.found.Namespace, "migrations": entries}, func(out *render.Printer) {
+			return a.show(map[string]any{"namespace": runner.Namespace(), "migrations": entries}, func(out *render.Printer) {
 				for _, e := range entries {
 					out.Printf("%s %s  %s\n", verb, render.Bold.On(e.Version), e.Description)
 				}
 				if len(entries) == 0 {
-					out.Printf("%s in %s.\n", nothing, a.found.Namespace)
+					out.Printf("%s in %s.\n", nothing, runner.Namespace())
 				}
 			})
 		},
@@ -116,31 +119,4 @@ With --accept, take an applied migration's edited file as what was applied.`,
 	cmd.Flags().StringSliceVar(&accept, "accept", nil, "accept the edits to this applied `version`")
 	exclusive(cmd, "target", "accept")
 	return a.migrationFlags(cmd)
-}
-
-// printMigrations is the migrations half of "firn status".
-func printMigrations(out *render.Printer, namespace string, statuses []migrate.Status) {
-	if len(statuses) == 0 {
-		out.Printf("No migrations in %s yet; write one with 'firn revision'.\n", namespace)
-		return
-	}
-	out.Printf("Migrations in %s:\n", namespace)
-	table := &render.Table{Indent: "  "}
-	for _, m := range statuses {
-		marker, note := string(m.State), m.Note
-		if m.State == migrate.Failed {
-			marker = strings.ToUpper(marker)
-		}
-		switch {
-		case m.Path == "":
-			note = "its file is missing"
-		case m.Edited:
-			note = "edited since it was applied"
-		case m.OutOfOrder:
-			note = "out of order: a later one is applied"
-		}
-		marker = "[" + marker + strings.Repeat(" ", max(len(migrate.RolledBack)-len(marker), 0)) + "]"
-		table.Row(stateStyle(m.State).On(marker), m.Version, m.Description, m.AppliedAt, render.Yellow.On(note))
-	}
-	out.Table(table)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
-	"github.com/firn/firn/migrate"
+	"github.com/firn/firn/internal/icebergops"
 )
 
 func newImportMigrationsCommand(a *app) *cobra.Command {
@@ -30,11 +30,11 @@ What cannot be converted is named with its file and line, and becomes a step tha
 			if err := m.RequireDir(); err != nil {
 				return err
 			}
-			imports, err := migrate.Import(m.Dir, dryRun)
+			imports, err := icebergops.Import(m.Dir, dryRun)
 			if err != nil {
 				return err
 			}
-			data := map[string]any{"dry_run": dryRun, "files": append([]migrate.Imported{}, imports...)}
+			data := map[string]any{"dry_run": dryRun, "files": append([]icebergops.Imported{}, imports...)}
 			return a.show(data, func(out *render.Printer) { printImports(out, imports, dryRun) })
 		},
 	}
@@ -42,7 +42,7 @@ What cannot be converted is named with its file and line, and becomes a step tha
 	return a.migrationFlags(cmd)
 }
 
-func printImports(out *render.Printer, imports []migrate.Imported, dryRun bool) {
+func printImports(out *render.Printer, imports []icebergops.Imported, dryRun bool) {
 	wrote, moved := "Wrote", "Moved"
 	if dryRun {
 		wrote, moved = "Would write", "Would move"

@@ -34,9 +34,9 @@ With --migrations-only, make just a folder for migrations and iceberg-ops.yaml.`
 			}
 			dir := cmp.Or(argument(args, 0), ".")
 			if migrationsOnly {
-				return a.initMigrations(dir, force)
+				return a.initMigrations(cmd, dir, force)
 			}
-			if force || a.migrationOptions != (project.MigrationOptions{}) {
+			if force || a.choosesMigrations() {
 				return usagef("--force and the flags for migrations go only with --migrations-only")
 			}
 			p, err := project.Init(cmd.Context(), dir, opts)
@@ -62,21 +62,4 @@ With --migrations-only, make just a folder for migrations and iceberg-ops.yaml.`
 	ignoreFlags(flags, "auto")
 	lackFlags(flags, "logo=", "logo-title=")
 	return a.migrationFlags(cmd)
-}
-
-func (a *app) initMigrations(dir string, force bool) error {
-	written, err := project.InitMigrations(dir, a.migrationOptions, force)
-	if err != nil {
-		return err
-	}
-	return a.show(object{"written": orEmpty(written)}, func(out *render.Printer) {
-		for _, path := range written {
-			out.Printf("Wrote %s\n", path)
-		}
-		if len(written) == 0 {
-			out.Printf("Migrations are set up already; --force writes the config anew.\n")
-		} else {
-			out.Printf("\nChoose the catalog and namespace in the config, and write a first migration:\n  firn revision -m \"create orders\"\n")
-		}
-	})
 }

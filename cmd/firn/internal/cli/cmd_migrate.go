@@ -9,78 +9,11 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/cmd/firn/internal/render"
 	"github.com/firn/firn/migrate"
-	"github.com/firn/firn/project"
 )
-
-// migrationFlags gives a command the flags that find migrations and their catalog. Like the
-// global ones, they may come before the command's name.
-func (a *app) migrationFlags(cmd *cobra.Command) *cobra.Command {
-	flags, o := pflag.NewFlagSet("", pflag.ContinueOnError), &a.migrationOptions
-	flags.StringVar(&o.CatalogName, "catalog-name", "", "use the catalog of this `name` in PyIceberg's settings")
-	flags.StringVar(&o.Namespace, "namespace", "", "the `namespace` that migrations apply to")
-	flags.StringVar(&o.DBPath, "db-path", "", "the sqlite catalog's `file` (default local_data/iceberg_catalog.db)")
-	flags.StringVar(&o.Warehouse, "warehouse", "", "the `location` of new tables")
-	flags.StringVar(&o.Dir, "migrations-dir", "", "the `folder` of migrations (default migrations)")
-	flags.StringVar(&o.HistoryNamespace, "history-namespace", "", "the `namespace` of the history table (default "+migrate.DefaultHistoryNamespace+")")
-	flags.StringVar(&o.Config, "config", "", "the `file` with these settings (default iceberg-ops.yaml)")
-	flags.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{findsMigrations: nil} })
-	cmd.Flags().AddFlagSet(flags)
-	return cmd
-}
-
-// migrations finds the migrations folder and its catalog.
-func (a *app) migrations() (*project.Migrations, error) {
-	if a.found == nil {
-		opts := a.migrationOptions
-		opts.Catalog = a.catalog
-		m, err := project.FindMigrations(opts)
-		if err != nil {
-			return nil, err
-		}
-		if m.Project != nil {
-			if err := m.Project.LoadEnv(); err != nil {
-				return nil, err
-			}
-		}
-		a.warn(m.Notices...)
-		a.found = m
-	}
-	return a.found, nil
-}
-
-// halves returns the project and the migrations, for the commands that cover both. One may be nil.
-func (a *app) halves() (*project.Project, *project.Migrations, error) {
-	p, projectErr := a.project()
-	if projectErr != nil && !errors.Is(projectErr, project.ErrNoProject) {
-		return nil, nil, projectErr
-	}
-	if projectErr != nil && a.catalog != "" && !project.IsCatalogKind(a.catalog) && a.migrationOptions == (project.MigrationOptions{}) {
-		return nil, nil, projectErr
-	}
-	m, err := a.migrations()
-	if err != nil || m.InUse() {
-		return p, m, err
-	}
-	return p, nil, projectErr
-}
-
-// runner returns a runner whose folder exists.
-func (a *app) runner(ctx context.Context, options ...migrate.Option) (*migrate.Runner, error) {
-	m, err := a.migrations()
-	if err != nil {
-		return nil, err
-	}
-	runner, err := m.Runner(ctx, append(options, migrate.WithNotices(func(notice string) { a.warn(notice) }))...)
-	if err != nil {
-		return nil, err
-	}
-	return runner, m.RequireDir()
-}
 
 func newMigrateCommand(a *app) *cobra.Command {
 	var target string
@@ -185,7 +118,7 @@ func (a *app) runMigrations(ctx context.Context, direction migrate.Direction, dr
 	if dry {
 		past = "Would " + verb
 	}
-	runner, err := a.runner(ctx, migrate.WithResults(func(result migrate.Result) {
+	runners, err := a.runners(ctx, true, migrate.WithResults(func(result migrate.Result) {
 		if !a.json {
 			printResult(a.out, result, past, dry)
 		}
@@ -194,21 +127,25 @@ func (a *app) runMigrations(ctx context.Context, direction migrate.Direction, dr
 	if err != nil {
 		return err
 	}
+	if len(runners) > 1 {
+		return usagef("give --namespace one name")
+	}
+	runner := runners[0]
 	results, err := run(runner)
 	if results == nil {
 		return err
 	}
 	if !dry {
-		err = errors.Join(err, a.found.UpdateSTAC(context.WithoutCancel(ctx), results))
+		err = errors.Join(err, a.workspace.UpdateSTAC(context.WithoutCancel(ctx), results))
 	}
-	data := map[string]any{"namespace": a.found.Namespace, "dry_run": dry, "migrations": results}
+	data := map[string]any{"namespace": runner.Namespace(), "dry_run": dry, "migrations": results}
 	return errors.Join(err, a.show(data, func(out *render.Printer) {
 		switch {
 		case err != nil:
 		case len(results) == 0:
-			out.Printf("Nothing to %s in %s.\n", verb, a.found.Namespace)
+			out.Printf("Nothing to %s in %s.\n", verb, runner.Namespace())
 		default:
-			out.Printf("%s %s in %s.\n", past, render.Count(len(results), "migration"), a.found.Namespace)
+			out.Printf("%s %s in %s.\n", past, render.Count(len(results), "migration"), runner.Namespace())
 		}
 	}))
 }

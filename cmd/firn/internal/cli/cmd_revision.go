@@ -14,8 +14,8 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/cmd/firn/internal/arrowschema"
 	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/internal/migrations"
 	"github.com/firn/firn/migrate"
-	"github.com/firn/firn/project"
 )
 
 type revisionOptions struct {
@@ -101,20 +101,20 @@ func (a *app) runRevision(ctx context.Context, o revisionOptions) error {
 			return err
 		}
 	}
-	revision, err := migrate.NewRevision(m.Dir, m.Namespace, o.message, comparison)
+	revision, err := migrate.NewRevision(m.Dir, append(m.Namespaces, "")[0], o.message, comparison)
 	if err != nil {
 		return err
 	}
-	report := newRevisionReport(revision, comparison, m.Namespace)
+	report := newRevisionReport(revision, comparison, append(m.Namespaces, "")[0])
 	return a.show(report, report.print)
 }
 
-func (a *app) compare(ctx context.Context, m *project.Migrations, o revisionOptions) (*migrate.Comparison, error) {
+func (a *app) compare(ctx context.Context, m *migrations.Workspace, o revisionOptions) (*migrate.Comparison, error) {
 	target, err := o.target(ctx)
 	if err != nil {
 		return nil, usageError{err}
 	}
-	runner, err := a.runner(ctx)
+	runner, err := a.soleRunner(ctx, true, true)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (a *app) compare(ctx context.Context, m *project.Migrations, o revisionOpti
 	if err != nil {
 		return nil, err
 	}
-	comparison, err := migrate.Compare(ctx, cat, m.Namespace, target)
+	comparison, err := migrate.Compare(ctx, cat, append(m.Namespaces, "")[0], target)
 	if errors.Is(err, catalog.ErrNoSuchTable) {
 		err = fmt.Errorf("%w; to write the step that creates it, add --create", err)
 	}
@@ -233,7 +233,7 @@ contract. Edit it, and 'firn revision --autogenerate' writes the migration.`,
 			if err != nil {
 				return err
 			}
-			contract, err := migrate.Inspect(cmd.Context(), cat, m.Namespace, args[0])
+			contract, err := migrate.Inspect(cmd.Context(), cat, append(m.Namespaces, "")[0], args[0])
 			if err != nil {
 				return err
 			}

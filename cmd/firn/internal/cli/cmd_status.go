@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
-	"github.com/firn/firn/migrate"
 	"github.com/firn/firn/project"
 )
 
@@ -60,26 +59,21 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 		}
 		data["collections"] = statusData(statuses)
 	}
-	var migrations []migrate.Status
+	var printMigrations func(*render.Printer)
 	if m != nil && only == "" {
-		runner, err := a.runner(ctx)
-		if err != nil {
+		if printMigrations, err = a.migrationStatus(ctx, data); err != nil {
 			return err
 		}
-		if migrations, err = runner.Status(ctx); err != nil {
-			return err
-		}
-		data["namespace"], data["migrations"] = m.Namespace, migrations
 	}
 	return a.show(data, func(out *render.Printer) {
-		if len(statuses) > 0 || migrations == nil {
+		if len(statuses) > 0 || printMigrations == nil {
 			a.printStatuses(statuses)
 		}
-		if len(statuses) > 0 && migrations != nil {
+		if len(statuses) > 0 && printMigrations != nil {
 			out.Printf("\n")
 		}
-		if migrations != nil {
-			printMigrations(out, m.Namespace, migrations)
+		if printMigrations != nil {
+			printMigrations(out)
 		}
 	})
 }

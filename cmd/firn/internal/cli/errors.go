@@ -8,6 +8,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/migrations"
 	"github.com/firn/firn/migrate"
 	"github.com/firn/firn/project"
 )
@@ -74,7 +75,7 @@ func describe(err error) failure {
 		{errors.Is(err, project.ErrInvalidRemote), "InvalidRemoteError", "", exitFailed},
 
 		// Migrations.
-		{errors.Is(err, project.ErrMigrationSetup), "UsageError", "", exitUsage},
+		{errors.Is(err, migrations.ErrSetup), "UsageError", "", exitUsage},
 		{errors.Is(err, migrate.ErrUnknownTarget), "UsageError", "", exitUsage},
 		{is[*migrate.TargetError](err), "UsageError", "", exitUsage},
 		{errors.Is(err, migrate.ErrEdited), "EditedMigrationError", "", exitFailed},

@@ -41,12 +41,12 @@ func Main() int {
 // Run runs one command line, and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{
-		stdin: stdin, stdout: stdout, stderr: stderr,
+		args: hoistFormat(args), stdin: stdin, stdout: stdout, stderr: stderr,
 		out: render.NewPrinter(stdout), log: render.NewPrinter(stderr),
 		progress: render.NewProgress(stderr), memory: defaultMemory,
 	}
 	root := newRoot(a)
-	root.SetArgs(hoistFormat(args))
+	root.SetArgs(a.args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)

@@ -85,6 +85,22 @@ func exclusive(cmd *cobra.Command, one, other string) {
 	}
 }
 
+// refuseRepeats fails if a flag that holds one value is given two, of which the parser would keep only the last.
+func refuseRepeats(cmd *cobra.Command, args []string) error {
+	flags, given := pflag.NewFlagSet("", pflag.ContinueOnError), map[string]string{}
+	flags.AddFlagSet(cmd.Flags())
+	var repeated error
+	_ = flags.ParseAll(args, func(flag *pflag.Flag, value string) error { // they have been parsed once already
+		_, many := flag.Value.(pflag.SliceValue)
+		if earlier, ok := given[flag.Name]; ok && earlier != value && !many && flag.NoOptDefVal == "" {
+			repeated = usagef("--%s takes one value, and was given both %q and %q", flag.Name, earlier, value)
+		}
+		given[flag.Name] = value
+		return nil
+	})
+	return repeated
+}
+
 // findsMigrations annotates the flags that many commands share, which help lists apart from a command's own.
 const findsMigrations = "finds-migrations"
 

@@ -1,4 +1,5 @@
-package migrate
+// Package icebergops takes over a project of iceberg-ops, by converting its Python migrations.
+package icebergops
 
 import (
 	"bytes"
@@ -9,12 +10,12 @@ import (
 	"path/filepath"
 
 	"github.com/apache/iceberg-go"
-	"go.starlark.net/starlark"
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/icebergops/pyimport"
 	"github.com/firn/firn/internal/star"
+	"github.com/firn/firn/migrate"
 )
 
 // importedFolder is where [Import] keeps the Python files.
@@ -93,26 +94,26 @@ func convertFolder(folder, archive string) ([]Imported, error) {
 	}
 	holders := map[string]string{} // of each number
 	for _, entry := range entries {
-		if version, _, ok := splitName(entry.Name(), extension); ok {
+		if version, _, ok := star.SplitName(entry.Name(), star.Extension); ok {
 			holders[version] = filepath.Join(folder, entry.Name())
 		}
 	}
 	var imports []Imported
 	for _, entry := range entries {
-		version, slug, ok := splitName(entry.Name(), ".py")
+		version, slug, ok := star.SplitName(entry.Name(), ".py")
 		if !ok || entry.IsDir() {
 			continue
 		}
 		imported := Imported{
 			from:     filepath.Join(folder, entry.Name()),
 			Original: filepath.Join(archive, entry.Name()),
-			Path:     filepath.Join(folder, version+"_"+slug+extension),
+			Path:     filepath.Join(folder, version+"_"+slug+star.Extension),
 		}
 		if err := imported.convert(version); err != nil {
-			return nil, &FileError{Path: imported.from, Err: err}
+			return nil, &migrate.FileError{Path: imported.from, Err: err}
 		}
 		if err := imported.checkRoom(holders[version]); err != nil {
-			return nil, &FileError{Path: imported.from, Err: err}
+			return nil, &migrate.FileError{Path: imported.from, Err: err}
 		}
 		if imported.Path != "" {
 			holders[version] = imported.Path
@@ -123,14 +124,14 @@ func convertFolder(folder, archive string) ([]Imported, error) {
 }
 
 func (i *Imported) convert(version string) error {
-	if info, err := os.Stat(i.from); err == nil && info.Size() > maxFileSize/2 {
-		return fmt.Errorf("larger than %d MB; split it into several migrations", maxFileSize>>21)
+	if info, err := os.Stat(i.from); err == nil && info.Size() > star.MaxFileSize/2 {
+		return fmt.Errorf("larger than %d MB; split it into several migrations", star.MaxFileSize>>21)
 	}
 	source, err := os.ReadFile(i.from)
 	if err != nil {
 		return err
 	}
-	result, err := pyimport.Convert(source, pyimport.Options{Name: filepath.Base(i.from), Contract: renderContractFile, Compile: compileImport})
+	result, err := pyimport.Convert(source, pyimport.Options{Name: filepath.Base(i.from), Contract: renderContractFile, Compile: migrate.Compile})
 	switch {
 	case errors.Is(err, pyimport.ErrNoMigration):
 		i.Path = ""
@@ -147,11 +148,6 @@ func (i *Imported) convert(version string) error {
 	return nil
 }
 
-func compileImport(source []byte) error {
-	_, _, err := starlark.SourceProgramOptions(dialect, "result", source, builtins().Has)
-	return err
-}
-
 // checkRoom refuses to replace anything but what an interrupted import wrote. holder is the Starlark file that has
 // the migration's number, if there is one.
 func (i *Imported) checkRoom(holder string) error {
@@ -165,7 +161,7 @@ func (i *Imported) checkRoom(holder string) error {
 		return nil
 	}
 	return fmt.Errorf("%w: %s has its number; renumber or remove one of them",
-		ErrDuplicateVersion, filepath.Base(holder))
+		migrate.ErrDuplicateVersion, filepath.Base(holder))
 }
 
 // renderContractFile writes the columns of a contract file as a contract(...) value, since a migration reads no files.
@@ -181,5 +177,5 @@ func renderContractFile(path string) (string, error) {
 		}
 		columns[i] = iceberg.NestedField{Name: column.Name, Type: column.Type, Required: column.Required}
 	}
-	return star.Call("contract", renderList(columns, renderColumn), "strict = "+star.Bool(contract.Strict)), nil
+	return star.Call("contract", star.ListOf(columns, star.Column), "strict = "+star.Bool(contract.Strict)), nil
 }

@@ -11,27 +11,27 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// rehearsal is a fill in a dry run. It writes no file, so each later read makes it again.
-type rehearsal struct {
+// dryFill is a fill in a dry run. It writes no file, so each later read makes it again.
+type dryFill struct {
 	fill
 	schema *iceberg.Schema // of the files that it would write
 	files  map[string]bool // that it would replace
 }
 
-// rehearse notes a fill, and converts its values to see that they fit.
-func (t *stagedTable) rehearse(f fill, data, deletes []iceberg.ManifestEntry) error {
-	t.rehearsed = append(t.rehearsed, rehearsal{f, t.shape.Schema, pathsOf(data)})
+// fillDry notes a fill, and converts its values to see that they fit.
+func (t *stagedTable) fillDry(f fill, data, deletes []iceberg.ManifestEntry) error {
+	t.dryFills = append(t.dryFills, dryFill{f, t.shape.Schema, pathsOf(data)})
 	if f.constant != nil {
 		return nil
 	}
 	return t.read(data, deletes, iceberg.NewSchema(0, f.target.top), func(arrow.RecordBatch) error { return nil })
 }
 
-// rehearsedWith says whether a dry run would have replaced a file, and if so, whether the
+// afterDryFills says whether a dry run would have replaced a file, and if so, whether the
 // replacement would hold a field, and whether it would hold all the values that the file has for it.
-func (t *stagedTable) rehearsedWith(file iceberg.DataFile, id int) (replaced, holds, intact bool) {
+func (t *stagedTable) afterDryFills(file iceberg.DataFile, id int) (replaced, holds, intact bool) {
 	intact = true
-	for _, r := range t.rehearsed {
+	for _, r := range t.dryFills {
 		if r.files[file.FilePath()] {
 			_, holds = r.schema.FindFieldByID(id)
 			replaced, intact = true, intact && holds
@@ -47,8 +47,8 @@ func (f fill) fields() []iceberg.NestedField {
 	return []iceberg.NestedField{f.target.top, f.source.top}
 }
 
-// replaying turns a read into one that gives the rows as the rehearsed fills would leave them.
-func replaying(fills []rehearsal, wanted *iceberg.Schema, emit func(arrow.RecordBatch) error) (*iceberg.Schema, func(arrow.RecordBatch) error) {
+// replaying turns a read into one that gives the rows as the dry fills would leave them.
+func replaying(fills []dryFill, wanted *iceberg.Schema, emit func(arrow.RecordBatch) error) (*iceberg.Schema, func(arrow.RecordBatch) error) {
 	var stored []iceberg.NestedField
 	position := func(field iceberg.NestedField) int {
 		at := slices.IndexFunc(stored, func(other iceberg.NestedField) bool { return other.ID == field.ID })

@@ -6,41 +6,41 @@ import (
 )
 
 // selector picks the files that a command works on.
-type selector func(*standing, []*migrationFile) ([]*migrationFile, error)
+type selector func(*versionStates, []*migrationFile) ([]*migrationFile, error)
 
-// turn is a runner's view of history, and when it has something to write, its lease.
-type turn struct {
-	history  *migrationLog
-	standing *standing
-	files    []*migrationFile
-	lease    *lease // nil if there is nothing to write
+// selection is the files that a command works on, the history that it chose them by, and its lease.
+type selection struct {
+	history *migrationLog
+	states  *versionStates
+	files   []*migrationFile
+	lease   *lease // nil if there is nothing to write
 }
 
 // begin selects files. If there are any, and it may write, it takes the lease, selects again, and
 // records what a crashed run committed. The caller must call end.
-func (r *Runner) begin(ctx context.Context, write bool, pick selector) (t *turn, err error) {
+func (r *Runner) begin(ctx context.Context, write bool, pick selector) (t *selection, err error) {
 	all, err := discover(r.fsys, r.namespace)
 	if err != nil {
 		return nil, err
 	}
-	t = &turn{history: r.history()}
+	t = &selection{history: r.history()}
 	look := func() (err error) {
-		if t.standing, err = t.history.review(ctx); err == nil {
-			t.files, err = pick(t.standing, all)
+		if t.states, err = t.history.readStates(ctx); err == nil {
+			t.files, err = pick(t.states, all)
 		}
 		return err
 	}
 	if err := t.history.load(ctx); err != nil {
 		return nil, err
 	}
-	if err := look(); err != nil || !write || len(t.files) == 0 && !t.standing.unrecorded() {
+	if err := look(); err != nil || !write || len(t.files) == 0 && !t.states.unrecorded() {
 		return t, err
 	}
 	if t.lease, err = acquire(ctx, t.history, func(who string) { r.onNotice("waiting for the run of " + who) }); err != nil {
 		return nil, err
 	}
-	if err = look(); err == nil && t.standing.unrecorded() {
-		in := t.standing.intent
+	if err = look(); err == nil && t.states.unrecorded() {
+		in := t.states.intent
 		r.onNotice(fmt.Sprintf("an earlier run committed the %s of %s and stopped; recording it now", in.Direction, in.Row.Version))
 		err = t.finish(ctx, in.Row)
 	}
@@ -50,14 +50,14 @@ func (r *Runner) begin(ctx context.Context, write bool, pick selector) (t *turn,
 	return t, err
 }
 
-func (t *turn) end(ctx context.Context) {
+func (t *selection) end(ctx context.Context) {
 	if t.lease != nil {
 		t.lease.release(ctx)
 	}
 }
 
 // finish records rows, and withdraws the intent.
-func (t *turn) finish(ctx context.Context, rows ...row) error {
-	t.standing.intent = nil
+func (t *selection) finish(ctx context.Context, rows ...row) error {
+	t.states.intent = nil
 	return t.lease.record(ctx, historyChange{rows: rows, remove: []string{intentProperty(t.history.namespace)}})
 }

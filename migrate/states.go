@@ -35,8 +35,8 @@ func intentProperty(namespace string) string { return "firn.unfinished." + names
 // markProperty is where a table notes the last migration that was committed to it.
 func markProperty(namespace string) string { return "firn.migration." + namespace }
 
-// standing is where each version stands: what history says, corrected by what the tables say.
-type standing struct {
+// versionStates holds the state of each version: what history says, corrected by what the tables say.
+type versionStates struct {
 	latest map[string]row
 	// intent is that of a run that stopped among its commits, or is among them now.
 	intent *intent
@@ -44,14 +44,14 @@ type standing struct {
 	reverted map[string][]string
 }
 
-func (s *standing) unrecorded() bool {
+func (s *versionStates) unrecorded() bool {
 	return s.intent != nil && len(s.intent.made) == len(s.intent.Commits)
 }
-func (s *standing) partial() bool {
+func (s *versionStates) partial() bool {
 	return s.intent != nil && len(s.intent.made) > 0 && !s.unrecorded()
 }
 
-func (s *standing) state(version string) State {
+func (s *versionStates) state(version string) State {
 	last, ok := s.latest[version]
 	switch {
 	case s.partial() && s.intent.Row.Version == version && s.intent.Direction == Upgrade:
@@ -63,13 +63,13 @@ func (s *standing) state(version string) State {
 }
 
 // applied lists the applied versions in ascending order.
-func (s *standing) applied() []string {
+func (s *versionStates) applied() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.latest)), func(v string) bool { return s.state(v) != Applied })
 }
 
-// review writes nothing, so that status and plan see what the next run will make of a crash.
-func (h *migrationLog) review(ctx context.Context) (*standing, error) {
-	s := &standing{latest: maps.Clone(h.latest)}
+// readStates writes nothing, so that status and plan see what the next run will make of a crash.
+func (h *migrationLog) readStates(ctx context.Context) (*versionStates, error) {
+	s := &versionStates{latest: maps.Clone(h.latest)}
 	var err error
 	if s.intent, err = h.readIntent(ctx); err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func (h *migrationLog) readIntent(ctx context.Context) (*intent, error) {
 }
 
 // unfinished is an error unless the partly committed migration, if any, is what runs next.
-func (s *standing) unfinished(direction Direction, next []*migrationFile) error {
+func (s *versionStates) unfinished(direction Direction, next []*migrationFile) error {
 	if !s.partial() || s.intent.Direction == direction && len(next) > 0 && next[0].Version == s.intent.Row.Version {
 		return nil
 	}
@@ -125,13 +125,13 @@ func (in *intent) String() string {
 	return fmt.Sprintf("the %s of %s reached only %s; finish it with 'firn %s'", in.Direction, in.Row.Version, strings.Join(in.made, ", "), command)
 }
 
-func (s *standing) edited(f *migrationFile) bool {
+func (s *versionStates) edited(f *migrationFile) bool {
 	stored := s.latest[f.Version].Checksum
 	return s.state(f.Version) == Applied && stored != "" && stored != f.Checksum
 }
 
 // outOfOrder lists the files that are not applied, although a later version is.
-func (s *standing) outOfOrder(files []*migrationFile) (late []*migrationFile, newest string) {
+func (s *versionStates) outOfOrder(files []*migrationFile) (late []*migrationFile, newest string) {
 	if applied := s.applied(); len(applied) > 0 {
 		newest = applied[len(applied)-1]
 	}
@@ -186,13 +186,13 @@ func indexOf(files []*migrationFile, version string) int {
 }
 
 // notApplied returns the files up to a target that are not applied.
-func (s *standing) notApplied(files []*migrationFile, target string) ([]*migrationFile, error) {
+func (s *versionStates) notApplied(files []*migrationFile, target string) ([]*migrationFile, error) {
 	wanted, err := upTo(files, target)
 	return slices.DeleteFunc(slices.Clone(wanted), func(f *migrationFile) bool { return s.state(f.Version) == Applied }), err
 }
 
 // toUpgrade returns what migrate runs next.
-func (s *standing) toUpgrade(files []*migrationFile, target string) ([]*migrationFile, error) {
+func (s *versionStates) toUpgrade(files []*migrationFile, target string) ([]*migrationFile, error) {
 	next, err := s.notApplied(files, target)
 	if err != nil {
 		return nil, err
@@ -207,7 +207,7 @@ func (s *standing) toUpgrade(files []*migrationFile, target string) ([]*migratio
 }
 
 // toDowngrade returns what rollback runs next, newest first.
-func (s *standing) toDowngrade(files []*migrationFile, opts RollbackOptions) ([]*migrationFile, error) {
+func (s *versionStates) toDowngrade(files []*migrationFile, opts RollbackOptions) ([]*migrationFile, error) {
 	versions := s.applied()
 	if opts.Target == "" {
 		steps := max(opts.Steps, 1)

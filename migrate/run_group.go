@@ -1,0 +1,66 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+)
+
+// trimEvery is how many migrations are staged on a collection between two trims of its transaction.
+const trimEvery = 8
+
+// errOwnCommit is how a step that rewrites files or changes the catalog's list of tables leaves a group.
+var errOwnCommit = errors.New("this migration needs a commit of its own")
+
+// nextGroup picks the migrations to commit together, once done of them are applied. Each commit writes a table's
+// whole metadata, which grows with every version of a collection. Groups that grow with the run keep the total linear.
+func (r *run) nextGroup(scripts []*script, done int) []*script {
+	if r.dry || r.direction != Upgrade || !lake.Atomic(r.cat) || r.states.intent != nil {
+		return nil
+	}
+	group := scripts[done:min(done+done/2, len(scripts))]
+	if at := slices.IndexFunc(group, func(s *script) bool { return s.globals.Has(Upgrade.post()) }); at >= 0 {
+		return group[:at]
+	}
+	return group
+}
+
+// inOneCommit applies as many of the first migrations as it can in one transaction. It reports no error: the
+// migration that it stopped at runs by itself next, and meets the error again or gets past it.
+func (r *run) inOneCommit(ctx context.Context, scripts []*script) (results []Result) {
+	if len(scripts) < 2 {
+		return nil
+	}
+	var txns []*lake.Txn
+	discard := func() {
+		for _, txn := range txns {
+			txn.Abort(ctx)
+		}
+		r.tables = nil
+	}
+	var rows []row
+	for i, s := range scripts {
+		started, session := time.Now(), r.newSession(ctx, s.migrationFile)
+		session.grouped = true
+		if r.stage(s, session) != nil { // its tables may hold half of it, so those before it are staged anew
+			discard()
+			return r.inOneCommit(ctx, scripts[:i])
+		}
+		r.keep(session)
+		for _, txn := range session.txns() {
+			if !slices.Contains(txns, txn) {
+				txns = append(txns, txn)
+			}
+		}
+		session.result.Duration = time.Since(started)
+		rows, results = append(rows, r.row(session, started)), append(results, *session.result)
+	}
+	defer discard()
+	if r.lease.commit(ctx, historyChange{rows: rows}, txns...) != nil {
+		return nil
+	}
+	return results
+}
