@@ -443,6 +443,60 @@ def test_a_server_like_s3_tables(behind_proxy):
     project.migrate()
     assert project.columns() == [["tags", "id", "note"]] * 2
 
+    project.migration(3, 'ctx.enforce_column("a", "Name", "string")', "pass")
+    done = project.migrate()
+    assert "rename Name" in done.stdout + done.stderr
+    path = project.write("a.parquet", [3])
+    gpd.read_parquet(path).assign(Name="x").to_parquet(path)
+    done = project.firn.run("add", path)
+    assert "rename Name" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("signed", [True, False])  # unsigned, as behind a signing proxy, Firn cannot tell that it is Glue
+def test_a_server_like_glue(behind_proxy, signed):
+    project, catalog, _ = behind_proxy("rest")
+
+    def glue(request):
+        if request.path.endswith("/transactions/commit"):
+            return Response.of(200, {"Output": {"__type": "com.amazon.coral.service#UnknownOperationException"}})
+        if b'"stage-create":true' in request.body:
+            return refusal(400, "Stage create is currently not supported.")
+        if signed and b'"stage-create"' in request.body and "location" not in json.loads(request.body):
+            return refusal(400, "Cannot parse missing string: location")
+        return catalog.forward(request)
+
+    catalog.handle = glue
+    if signed:
+        project.using(**{"rest.sigv4-enabled": "true", "rest.signing-name": "glue"})
+    project.add("a.parquet", [1])
+    project.two_migrations()
+    project.migrate()
+    assert project.ids() == [1] and project.columns() == [["tags", "id", "note"]] * 2
+
+
+def test_old_java_servers_get_one_snapshot_in_each_removal(behind_proxy):
+    project, catalog, _ = behind_proxy("rest")
+    for i in range(3):
+        project.add("a.parquet", [i])
+    project.firn.run("version", "prune", project.name, "--keep", "1")
+    updates = json.loads([*filter(is_commit, catalog.requests)][-1].body)["updates"]
+    assert [len(update["snapshot-ids"]) for update in updates if "snapshot-ids" in update] == [1, 1]
+
+
+def test_hive_with_its_defaults_takes_any_change_of_columns(firn, catalogs):
+    project = Project(firn, catalogs["hive"])
+    path = project.write("a.parquet", [1])
+    project.firn.run("add", path)
+    frame = gpd.read_parquet(path)
+    for changed in frame.assign(name="x"), frame.assign(name="x").drop(columns="id"):
+        changed.to_parquet(path)
+        project.firn.run("add", path)
+        table = project.table()
+        with table.catalog._client as client:
+            stored = table.catalog._get_hive_table(client, "portolake", project.name).sd.cols
+        assert [column.name for column in stored] == [field.name for field in table.schema().fields]
+        table.transaction().set_properties(owner=uuid4().hex).commit_transaction()
+
 
 def test_a_bucket_that_takes_only_iceberg_files(behind_proxy):
     project, _, store = behind_proxy("rest")

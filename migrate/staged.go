@@ -235,6 +235,9 @@ func (t *stagedTable) prepareCommit() error {
 		if err := t.stageVersion(); err != nil {
 			return err
 		}
+		for _, notice := range lake.SchemaNotices(t.cat, t.shape.Schema) {
+			t.warn("%s: %s", t.name, notice)
+		}
 	}
 	if t.exists() {
 		t.record.Left = idsOf(t.txn.Metadata())

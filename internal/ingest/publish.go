@@ -165,7 +165,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if h.Version != nil {
 		result.Differences = slices.Concat(history.OutsideDifferences(txn.Base(), h), e.differences, history.GeometryDifferences(h.Record, next, e.userSchema()))
 	}
-	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices)
+	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices, lake.SchemaNotices(p.backend.Catalog, e.userSchema()))
 	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, AssetCount: len(next.Assets), Changes: keys}
 	version.Breaking = p.Breaking || !p.IsCopy() && slices.ContainsFunc(result.Differences, func(d history.Difference) bool { return d.Breaking })
 	if version.Number == "" {

@@ -20,7 +20,6 @@ public class HiveServer {
     conf.set("metastore.warehouse.dir", args[1]);
     conf.set("metastore.expression.proxy", "org.apache.hadoop.hive.metastore.DefaultPartitionExpressionProxy");
     conf.set("metastore.task.threads.always", "org.apache.hadoop.hive.metastore.events.EventCleanerTask");
-    conf.set("metastore.disallow.incompatible.col.type.changes", "false");
     TxnDbUtil.prepDb(conf);
 
     IHMSHandler handler = RetryingHMSHandler.getProxy(conf, new HiveMetaStore.HMSHandler("test", conf, false), false);

@@ -109,11 +109,9 @@ func (h hivePointers) Swap(ctx context.Context, swaps []lake.Swap) error {
 		case swap.To == "":
 			err = c.DropTable(ctx, swap.Namespace, swap.Name, false)
 		case swap.From == "":
-			err = c.CreateTable(ctx, describeToHive(h.newTable(swap), swap))
+			err = c.CreateTable(ctx, describeToHive(*h.newTable(swap), swap))
 		default:
-			// Newer metastores check the pointer themselves, which covers writers that take no lock.
-			check := map[string]string{"DO_NOT_UPDATE_STATS": "true", "expected_parameter_key": pointerKey, "expected_parameter_value": swap.From}
-			err = c.AlterTableWithEnvironmentContext(ctx, swap.Namespace, swap.Name, describeToHive(current, swap), &hms.EnvironmentContext{Properties: check})
+			err = alterHiveTable(ctx, c, current, swap)
 		}
 		switch {
 		case err == nil, has[*hms.InvalidObjectException](err), has[*hms.InvalidOperationException](err):
@@ -123,6 +121,34 @@ func (h hivePointers) Swap(ctx context.Context, swaps []lake.Swap) error {
 		}
 		return fmt.Errorf("%w: %w", lake.ErrUnknownOutcome, err)
 	})
+}
+
+// alterHiveTable moves the pointer, and makes the metastore's copy of the columns match the schema.
+//
+// By default a metastore compares the old and new columns' types by position, as far as the shorter list
+// goes. When it refuses, the old list is first cut where they part. Keeping the old order instead would
+// break Java and PyIceberg, which send the schema's order with each commit.
+func alterHiveTable(ctx context.Context, c hiveClient, current *hms.Table, swap lake.Swap) error {
+	// Newer metastores check the pointer themselves, which covers writers that take no lock.
+	check := map[string]string{"DO_NOT_UPDATE_STATS": "true", "expected_parameter_key": pointerKey, "expected_parameter_value": swap.From}
+	alter := func(table *hms.Table) error {
+		return c.AlterTableWithEnvironmentContext(ctx, swap.Namespace, swap.Name, table, &hms.EnvironmentContext{Properties: check})
+	}
+	next := describeToHive(*current, swap)
+	err := alter(next)
+	if !has[*hms.InvalidOperationException](err) {
+		return err
+	}
+	for i, column := range current.Sd.Cols[:min(len(current.Sd.Cols), len(next.Sd.Cols))] {
+		if column.Type != next.Sd.Cols[i].Type {
+			current.Sd.Cols = current.Sd.Cols[:i]
+			if err := alter(current); err != nil {
+				return err
+			}
+			return alter(next)
+		}
+	}
+	return err
 }
 
 // lock takes the lock that Java and PyIceberg take for a commit.
@@ -160,13 +186,13 @@ func (h hivePointers) newTable(swap lake.Swap) *hms.Table {
 	}
 }
 
-func describeToHive(table *hms.Table, swap lake.Swap) *hms.Table {
-	table.Parameters = pointerParameters(table.Parameters, swap)
+func describeToHive(table hms.Table, swap lake.Swap) *hms.Table {
+	table.Parameters, table.Sd = pointerParameters(table.Parameters, swap), new(*table.Sd)
 	table.Sd.Location, table.Sd.Cols = swap.Metadata.Location(), nil
 	for _, field := range swap.Metadata.CurrentSchema().Fields() {
 		table.Sd.Cols = append(table.Sd.Cols, &hms.FieldSchema{Name: oneLine(field.Name), Type: hiveType(field.Type), Comment: oneLine(field.Doc)})
 	}
-	return table
+	return &table
 }
 
 func (h hivePointers) Tables(ctx context.Context, namespace string) (names []string, err error) {

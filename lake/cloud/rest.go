@@ -1,15 +1,18 @@
 package cloud
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +26,7 @@ import (
 // restCatalog speaks the Iceberg REST protocol. iceberg-go's client cannot stage a new table
 // before its files are written, and hides the status that tells a refusal from a lost answer.
 type restCatalog struct {
-	api       api
+	client    *http.Client
 	auth      *restAuth
 	props     properties
 	root      string // ends in "/v1/" and any prefix
@@ -31,6 +34,9 @@ type restCatalog struct {
 	store     *store // for tables that come without credentials of their own
 	limits    lake.CatalogLimits
 	noTags    atomic.Bool
+	// placesNothing is true of Glue, which must be told where a new table goes.
+	placesNothing bool
+	tableTokens   sync.Map // by the table's path, where the server gave one
 }
 
 func openS3Tables(ctx context.Context, name string, props map[string]string) (catalog.Catalog, error) {
@@ -56,7 +62,7 @@ func openREST(ctx context.Context, _ string, props map[string]string) (catalog.C
 	if err != nil {
 		return nil, err
 	}
-	c := &restCatalog{api: api{client, auth.authorize}, auth: auth, props: props, root: apiRoot(props["uri"])}
+	c := &restCatalog{client: client, auth: auth, props: props, root: apiRoot(props["uri"])}
 	if err := c.configure(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", storage.MaskURI(props["uri"]), err)
 	}
@@ -90,13 +96,16 @@ func (c *restCatalog) configure(ctx context.Context) error {
 	c.store = newStore(access{props: c.props, catalog: c})
 	s3Tables := c.props["rest.signing-name"] == "s3tables" || strings.Contains(c.props["warehouse"], ":s3tablescatalog/")
 	nessie, unity := c.props.is("nessie.is-nessie-catalog"), strings.Contains(c.props["uri"], "/unity-catalog/")
+	glue := c.props["rest.signing-name"] == "glue"
+	c.placesNothing = glue && !s3Tables
 	c.noTags.Store(nessie || unity)
 	c.limits = lake.CatalogLimits{
 		NoHistory:           nessie,
 		NoDelete:            nessie || unity || s3Tables,
 		NoTransforms:        unity,
-		NoTransactions:      s3Tables || !c.serves("POST /v1/{prefix}/transactions/commit"),
-		PlainNames:          s3Tables || c.props["rest.signing-name"] == "glue",
+		NoTransactions:      s3Tables || glue || !c.serves("POST /v1/{prefix}/transactions/commit"),
+		PlainNames:          s3Tables || glue,
+		LowerCaseColumns:    s3Tables,
 		NoLeadingUnderscore: s3Tables,
 	}
 	return nil
@@ -116,19 +125,26 @@ func (c *restCatalog) Limits() lake.CatalogLimits {
 }
 
 func (c *restCatalog) Close() error {
-	c.api.client.CloseIdleConnections()
+	c.client.CloseIdleConnections()
 	return nil
 }
 
 // call makes a request that does no harm if it is repeated.
 func (c *restCatalog) call(ctx context.Context, method, path string, in, out any) error {
-	return c.exchange(ctx, request{method: method, url: c.root + path}, in, out)
+	_, err := c.exchange(ctx, nil, request{method: method, url: c.root + path}, in, out)
+	return err
 }
 
+// errUnconfirmed means that a change was answered with some other success than the protocol's, as a gateway might.
+var errUnconfirmed = fmt.Errorf("%w: the answer is not that of an Iceberg REST catalog", lake.ErrUnknownOutcome)
+
 // change makes a request that must not be applied twice, and says whether a failed one may have been applied.
-func (c *restCatalog) change(ctx context.Context, method, path string, in, out any) error {
-	err := c.exchange(ctx, request{method: method, url: c.root + path, once: true}, in, out)
+// With no answer to fill in, only 204 shows that it was.
+func (c *restCatalog) change(ctx context.Context, ident table.Identifier, method, path string, in, out any) error {
+	answered, err := c.exchange(ctx, ident, request{method: method, url: c.root + path, once: true}, in, out)
 	switch code := status(err); {
+	case err == nil && out == nil && answered != http.StatusNoContent:
+		return errUnconfirmed
 	case code == http.StatusServiceUnavailable:
 		return fmt.Errorf("%w: %w", lake.ErrUnavailable, err)
 	case has[unansweredError](err), code == http.StatusRequestTimeout, code >= 500 && code != http.StatusNotImplemented:
@@ -137,23 +153,47 @@ func (c *restCatalog) change(ctx context.Context, method, path string, in, out a
 	return err
 }
 
-func (c *restCatalog) exchange(ctx context.Context, req request, in, out any) (err error) {
-	req.header = http.Header{"Content-Type": {"application/json"}, "X-Iceberg-Access-Delegation": {"vended-credentials"}}
+// exchange sends a request, with the table's own token if one is named and has one. It returns the status.
+func (c *restCatalog) exchange(ctx context.Context, ident table.Identifier, req request, in, out any) (_ int, err error) {
+	header := http.Header{"Content-Type": {"application/json"}, "X-Iceberg-Access-Delegation": {"vended-credentials"}}
+	maps.Copy(header, req.header)
+	req.header = header
 	if in != nil {
 		if req.body, err = json.Marshal(in); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	resp, err := c.api.send(ctx, req)
-	if err == nil && out != nil {
+	resp, err := api{c.client, func(r *http.Request, body []byte, renew bool) error {
+		if renew && c.tableToken(ident) != "" {
+			_, _ = c.load(ctx, ident) // brings a new token, or else the request is refused again
+		}
+		return c.auth.authorize(r, body, renew, c.tableToken(ident))
+	}}.send(ctx, req)
+	if err == nil && unknownOperation(resp.body) {
+		err = &statusError{status: http.StatusNotImplemented, Message: "UnknownOperationException"}
+	} else if err == nil && out != nil {
 		if err = json.Unmarshal(resp.body, out); err != nil {
 			err = unansweredError{fmt.Errorf("the answer is not that of an Iceberg REST catalog: %w", err)}
 		}
 	}
 	if err != nil {
-		return storage.Redact(err, overlay(c.props, properties{"current-token": c.auth.current()}))
+		return 0, storage.Redact(err, overlay(c.props, properties{"current-token": c.auth.current(), "table-token": c.tableToken(ident)}))
 	}
-	return nil
+	return resp.status, nil
+}
+
+// unknownOperation recognises how AWS answers, with 200, a path that it does not serve.
+func unknownOperation(body []byte) bool {
+	return len(body) < 512 && bytes.Contains(body, []byte("UnknownOperationException"))
+}
+
+func (c *restCatalog) tableToken(ident table.Identifier) string {
+	if ident == nil {
+		return ""
+	}
+	stored, _ := c.tableTokens.Load(c.tablePath(ident))
+	token, _ := stored.(string)
+	return token
 }
 
 func status(err error) int {

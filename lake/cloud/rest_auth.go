@@ -83,9 +83,12 @@ func basicToken(user, password string) *oauth2.Token {
 	return &oauth2.Token{TokenType: "Basic", AccessToken: base64.StdEncoding.EncodeToString([]byte(user + ":" + password))}
 }
 
+// setHeaders takes an empty value to mean that the header is not to be sent.
 func (a *restAuth) setHeaders(r *http.Request) {
 	for key, value := range a.props {
-		if name, ok := strings.CutPrefix(key, "header."); ok {
+		if name, ok := strings.CutPrefix(key, "header."); ok && value == "" {
+			r.Header.Del(name)
+		} else if ok {
 			r.Header.Set(name, value)
 		}
 	}
@@ -184,10 +187,16 @@ func (a *restAuth) setToken(r *http.Request, renew bool) error {
 	return nil
 }
 
-func (a *restAuth) authorize(r *http.Request, body []byte, renew bool) error {
+// authorize uses a table's token, if it is given one, in place of the catalog's.
+func (a *restAuth) authorize(r *http.Request, body []byte, renew bool, tableToken string) error {
 	a.setHeaders(r)
-	if err := a.setToken(r, renew); err != nil || a.aws == nil {
+	if tableToken != "" {
+		r.Header.Set("Authorization", "Bearer "+tableToken)
+	} else if err := a.setToken(r, renew); err != nil {
 		return err
+	}
+	if a.aws == nil {
+		return nil
 	}
 	keys, err := a.aws.Credentials.Retrieve(r.Context())
 	if err != nil {

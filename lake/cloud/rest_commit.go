@@ -22,7 +22,7 @@ type tableChange struct {
 func (c *restCatalog) CommitTable(ctx context.Context, ident table.Identifier, requirements []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
 	var answer tableAnswer
 	err := c.commit([]table.TableCommit{{Identifier: ident, Requirements: requirements, Updates: updates}}, func(changes []tableChange) error {
-		return c.change(ctx, http.MethodPost, c.tablePath(ident), changes[0], &answer)
+		return c.change(ctx, ident, http.MethodPost, c.tablePath(ident), changes[0], &answer)
 	})
 	if err != nil {
 		return nil, "", err
@@ -37,7 +37,7 @@ func (c *restCatalog) CommitTable(ctx context.Context, ident table.Identifier, r
 // CommitTransaction fails with [errors.ErrUnsupported] if the server turns out not to have the endpoint.
 func (c *restCatalog) CommitTransaction(ctx context.Context, commits []table.TableCommit) error {
 	err := c.commit(commits, func(changes []tableChange) error {
-		return c.change(ctx, http.MethodPost, "transactions/commit", map[string]any{"table-changes": changes}, nil)
+		return c.change(ctx, nil, http.MethodPost, "transactions/commit", map[string]any{"table-changes": changes}, nil)
 	})
 	if code := status(err); code == http.StatusNotFound || declined(err) && code != http.StatusBadRequest {
 		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
@@ -50,7 +50,7 @@ func (c *restCatalog) commit(commits []table.TableCommit, send func([]tableChang
 	var tagged, untagged []tableChange
 	hasTags := false
 	for _, commit := range commits {
-		change := tableChange{identify(commit.Identifier), append([]table.Requirement{}, commit.Requirements...), append([]table.Update{}, commit.Updates...)}
+		change := tableChange{identify(commit.Identifier), append([]table.Requirement{}, commit.Requirements...), removingSingly(commit.Updates)}
 		bare := withoutTags(change)
 		tagged, untagged = append(tagged, change), append(untagged, bare)
 		hasTags = hasTags || len(bare.Updates) < len(change.Updates) || len(bare.Requirements) < len(change.Requirements)
@@ -70,6 +70,21 @@ func (c *restCatalog) commit(commits []table.TableCommit, send func([]tableChang
 	return err
 }
 
+// removingSingly gives each snapshot to remove an update of its own. Iceberg Java 1.8 and older take no other.
+func removingSingly(updates []table.Update) []table.Update {
+	split := []table.Update{}
+	for _, update := range updates {
+		if update.Action() != table.UpdateRemoveSnapshots {
+			split = append(split, update)
+			continue
+		}
+		for _, id := range inspect(update).SnapshotIDs {
+			split = append(split, table.NewRemoveSnapshotsUpdate([]int64{id}, false))
+		}
+	}
+	return split
+}
+
 // withoutTags leaves out the making of tags, and each requirement that some other ref than main be absent.
 func withoutTags(change tableChange) tableChange {
 	change.Updates = slices.DeleteFunc(slices.Clone(change.Updates), func(u table.Update) bool {
@@ -83,8 +98,9 @@ func withoutTags(change tableChange) tableChange {
 }
 
 type refFields struct {
-	Type, Ref  string
-	SnapshotID *int64 `json:"snapshot-id"`
+	Type, Ref   string
+	SnapshotID  *int64  `json:"snapshot-id"`
+	SnapshotIDs []int64 `json:"snapshot-ids"`
 }
 
 // inspect reads an update or a requirement, which iceberg-go shows only as JSON.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -30,10 +31,19 @@ type tableAnswer struct {
 	Metadata    json.RawMessage     `json:"metadata"`
 	Config      properties          `json:"config"`
 	Credentials []scopedCredentials `json:"storage-credentials"`
+	Signing     *signingConfig      `json:"remote-signing-config"`
 }
 
-func (c *restCatalog) access(answer tableAnswer) access {
-	return access{overlay(c.props, answer.Config), answer.Credentials, c}
+func (c *restCatalog) access(ident table.Identifier, answer tableAnswer) access {
+	return access{overlay(c.props, answer.Config), answer.Credentials, c, ident, answer.Signing}
+}
+
+// fetch loads or creates a table, and keeps the token that comes with it.
+func (c *restCatalog) fetch(ctx context.Context, ident table.Identifier, method, path string, in any) (answer tableAnswer, err error) {
+	if err = c.call(ctx, method, path, in, &answer); err == nil {
+		c.tableTokens.Store(c.tablePath(ident), answer.Config["token"])
+	}
+	return answer, err
 }
 
 // table builds a table from an answer. askAgain gets fresh credentials when those of the answer run out.
@@ -43,11 +53,11 @@ func (c *restCatalog) table(ident table.Identifier, answer tableAnswer, askAgain
 		return nil, fmt.Errorf("table %s: %w", strings.Join(ident, "."), err)
 	}
 	files := c.store
-	if len(answer.Config) > 0 || len(answer.Credentials) > 0 {
-		files = newStore(c.access(answer))
+	if len(answer.Config) > 0 || len(answer.Credentials) > 0 || answer.Signing != nil {
+		files = newStore(c.access(ident, answer))
 		files.renew = func(ctx context.Context) (access, error) {
 			answer, err := askAgain(ctx)
-			return c.access(answer), err
+			return c.access(ident, answer), err
 		}
 	}
 	return table.New(ident, meta, answer.Location, func(ctx context.Context) (iceio.IO, error) {
@@ -61,7 +71,7 @@ func (c *restCatalog) table(ident table.Identifier, answer tableAnswer, askAgain
 
 func (c *restCatalog) load(ctx context.Context, ident table.Identifier) (answer tableAnswer, err error) {
 	// History and prune need every snapshot, whatever snapshot-loading-mode says.
-	err = c.call(ctx, http.MethodGet, c.tablePath(ident)+"?snapshots=all", nil, &answer)
+	answer, err = c.fetch(ctx, ident, http.MethodGet, c.tablePath(ident)+"?snapshots=all", nil)
 	if status(err) == http.StatusNotFound {
 		err = catalog.ErrNoSuchTable
 	}
@@ -110,6 +120,12 @@ func (c *restCatalog) create(ctx context.Context, ident table.Identifier, schema
 	for _, opt := range opts {
 		opt(&cfg)
 	}
+	if cfg.Location == "" && c.placesNothing {
+		var err error
+		if cfg.Location, err = c.defaultLocation(ctx, ident); err != nil {
+			return nil, err
+		}
+	}
 	body := struct {
 		Name       string                 `json:"name"`
 		Location   string                 `json:"location,omitempty"`
@@ -124,17 +140,22 @@ func (c *restCatalog) create(ctx context.Context, ident table.Identifier, schema
 	}
 	// Sent twice, it finds the table there, which callers must expect anyway.
 	send := func(ctx context.Context) (answer tableAnswer, err error) {
-		err = c.call(ctx, http.MethodPost, c.tablesPath(ident), body, &answer)
+		answer, err = c.fetch(ctx, ident, http.MethodPost, c.tablesPath(ident), body)
 		err = meaning(err, http.StatusNotFound, catalog.NamespaceFromIdent(ident), catalog.ErrNoSuchNamespace)
 		return answer, meaning(err, http.StatusConflict, ident, catalog.ErrTableAlreadyExists)
 	}
-	answer, err := send(ctx)
+	first, err := send(ctx)
 	if err != nil {
 		return nil, err
 	}
-	tbl, err := c.table(ident, answer, func(ctx context.Context) (tableAnswer, error) {
+	tbl, err := c.table(ident, first, func(ctx context.Context) (tableAnswer, error) {
 		answer, err := c.load(ctx, ident)
-		if stage && errors.Is(err, catalog.ErrNoSuchTable) {
+		if !stage || !errors.Is(err, catalog.ErrNoSuchTable) {
+			return answer, err
+		}
+		// A server that remembers a staged table would replace it if it were staged again, but renews its credentials.
+		answer, err = c.withNewCredentials(ctx, ident, first)
+		if status(err) == http.StatusNotFound || declined(err) {
 			return send(ctx)
 		}
 		return answer, err
@@ -145,14 +166,41 @@ func (c *restCatalog) create(ctx context.Context, ident table.Identifier, schema
 	return tbl, err
 }
 
+func (c *restCatalog) withNewCredentials(ctx context.Context, ident table.Identifier, answer tableAnswer) (tableAnswer, error) {
+	var fresh tableAnswer
+	_, err := c.exchange(ctx, ident, request{method: http.MethodGet, url: c.root + c.tablePath(ident) + "/credentials"}, nil, &fresh)
+	answer.Config, answer.Credentials = maps.Clone(answer.Config), fresh.Credentials
+	maps.DeleteFunc(answer.Config, func(key, _ string) bool { return isExpiry(key) })
+	return answer, err
+}
+
+func (c *restCatalog) defaultLocation(ctx context.Context, ident table.Identifier) (string, error) {
+	namespace, name := catalog.NamespaceFromIdent(ident), catalog.TableNameFromIdent(ident)
+	props, err := c.LoadNamespaceProperties(ctx, namespace)
+	switch folder := c.props["glue.default-warehouse-dir"]; {
+	case err != nil:
+		return "", err
+	case props["location"] != "":
+		return storage.Join(props["location"], name), nil
+	case folder != "":
+		return storage.Join(folder, strings.Join(namespace, ".")+".db", name), nil
+	}
+	return "", fmt.Errorf("nowhere to put it: give the Glue database %s a location, or set glue.default-warehouse-dir to s3://BUCKET/PATH", strings.Join(namespace, "."))
+}
+
 func (c *restCatalog) DropTable(ctx context.Context, ident table.Identifier) error {
-	err := c.change(ctx, http.MethodDelete, c.tablePath(ident)+"?purgeRequested=false", nil, nil)
+	err := c.change(ctx, nil, http.MethodDelete, c.tablePath(ident)+"?purgeRequested=false", nil, nil)
+	if errors.Is(err, errUnconfirmed) {
+		if _, loading := c.load(ctx, ident); errors.Is(loading, catalog.ErrNoSuchTable) {
+			return nil
+		}
+	}
 	return meaning(err, http.StatusNotFound, ident, catalog.ErrNoSuchTable)
 }
 
 func (c *restCatalog) RenameTable(ctx context.Context, from, to table.Identifier) (*table.Table, error) {
 	body := map[string]restIdentifier{"source": identify(from), "destination": identify(to)}
-	if err := c.change(ctx, http.MethodPost, "tables/rename", body, nil); err != nil {
+	if err := c.change(ctx, nil, http.MethodPost, "tables/rename", body, nil); err != nil && !errors.Is(err, errUnconfirmed) { // the load confirms it
 		return nil, meaning(meaning(err, http.StatusConflict, to, catalog.ErrTableAlreadyExists), http.StatusNotFound, from, catalog.ErrNoSuchTable)
 	}
 	return c.LoadTable(ctx, to)

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -25,8 +28,9 @@ type s3Bucket struct {
 	client     *s3.Client
 	name       *string
 	region     atomic.Pointer[string]
-	encryption types.ServerSideEncryption
-	kmsKey     *string
+	encryption s3Encryption
+	// needsMD5 is set once the bucket has asked for Content-MD5, as one with Object Lock does.
+	needsMD5 atomic.Bool
 }
 
 func openS3(ctx context.Context, a access, _, name string) (bucket, error) {
@@ -44,10 +48,9 @@ func openS3(ctx context.Context, a access, _, name string) (bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &s3Bucket{
-		name:       &name,
-		encryption: types.ServerSideEncryption(props["s3.server-side-encryption"]),
-		kmsKey:     optional(props["s3.sse-kms-key-id"]),
+	b := &s3Bucket{name: &name}
+	if b.encryption, err = encryptionOf(props); err != nil {
+		return nil, err
 	}
 	b.region.Store(new(cmp.Or(cfg.Region, "us-east-1")))
 	b.client = s3.NewFromConfig(cfg, func(o *s3.Options) {
@@ -60,10 +63,11 @@ func openS3(ctx context.Context, a access, _, name string) (bucket, error) {
 		switch {
 		case props.is("s3.anonymous"):
 			o.Credentials = aws.AnonymousCredentials{}
-		case a.catalog != nil && (props["s3.signer"] == "S3V4RestSigner" || props.is("s3.remote-signing-enabled")):
+		case a.catalog != nil && (props["s3.signer"] == "S3V4RestSigner" || props.is("s3.remote-signing-enabled") || a.signing != nil && props["s3.access-key-id"] == ""):
 			o.Credentials = credentials.NewStaticCredentialsProvider("unused", "unused", "")
-			o.HTTPSignerV4 = remoteSigner{a.catalog, props}
+			o.HTTPSignerV4 = remoteSigner{a}
 		}
+		o.HTTPSignerV4 = portableSigner{o.HTTPSignerV4}
 	})
 	return b, nil
 }
@@ -75,16 +79,33 @@ func optional(s string) *string {
 	return &s
 }
 
-// callS3 makes a request, again in another region if S3 says that the bucket is there.
+func base64MD5(data []byte) string {
+	sum := md5.Sum(data)
+	return base64.StdEncoding.EncodeToString(sum[:])
+}
+
+func (b *s3Bucket) contentMD5(data []byte) *string {
+	if !b.needsMD5.Load() {
+		return nil
+	}
+	return new(base64MD5(data))
+}
+
+// callS3 makes a request, and again if S3 says that the bucket is in another region or needs Content-MD5.
 func callS3[In, Out any](ctx context.Context, b *s3Bucket, send func(context.Context, *In, ...func(*s3.Options)) (*Out, error), input func() *In) (*Out, error) {
-	for moved := false; ; moved = true {
-		region := *b.region.Load()
+	for moved := false; ; {
+		region, hadMD5 := *b.region.Load(), b.needsMD5.Load()
 		out, err := send(ctx, input(), func(o *s3.Options) { o.Region = region })
 		if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && !moved {
 			if actual := answer.Response.Header.Get("X-Amz-Bucket-Region"); actual != "" && actual != region {
 				b.region.Store(&actual)
+				moved = true
 				continue
 			}
+		}
+		if !hadMD5 && awsStatus(err) == http.StatusBadRequest && strings.Contains(strings.ToLower(err.Error()), "content-md5") {
+			b.needsMD5.Store(true)
+			continue
 		}
 		switch code := awsCode(err); {
 		case err == nil:
@@ -102,7 +123,10 @@ func callS3[In, Out any](ctx context.Context, b *s3Bucket, send func(context.Con
 
 func (b *s3Bucket) get(ctx context.Context, key string, offset, length int64) (piece, error) {
 	out, err := callS3(ctx, b, b.client.GetObject, func() *s3.GetObjectInput {
-		return &s3.GetObjectInput{Bucket: b.name, Key: &key, Range: optional(rangeHeader(offset, length))}
+		return &s3.GetObjectInput{
+			Bucket: b.name, Key: &key, Range: optional(rangeHeader(offset, length)),
+			SSECustomerAlgorithm: b.encryption.algorithm, SSECustomerKey: b.encryption.key, SSECustomerKeyMD5: b.encryption.keyMD5,
+		}
 	})
 	if err != nil {
 		return piece{}, err
@@ -114,8 +138,9 @@ func (b *s3Bucket) get(ctx context.Context, key string, offset, length int64) (p
 func (b *s3Bucket) put(ctx context.Context, key string, data []byte, version *string) error {
 	_, err := callS3(ctx, b, b.client.PutObject, func() *s3.PutObjectInput {
 		input := &s3.PutObjectInput{
-			Bucket: b.name, Key: &key, Body: bytes.NewReader(data), ContentType: new(contentType(key)),
-			ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
+			Bucket: b.name, Key: &key, Body: bytes.NewReader(data), ContentType: new(contentType(key)), ContentMD5: b.contentMD5(data),
+			ServerSideEncryption: b.encryption.kind, SSEKMSKeyId: b.encryption.kmsKey,
+			SSECustomerAlgorithm: b.encryption.algorithm, SSECustomerKey: b.encryption.key, SSECustomerKeyMD5: b.encryption.keyMD5,
 		}
 		if input.IfMatch = version; version != nil && *version == "" {
 			input.IfMatch, input.IfNoneMatch = nil, new("*")
@@ -155,7 +180,8 @@ func (b *s3Bucket) list(ctx context.Context, prefix string, visit func(storage.O
 func (b *s3Bucket) startUpload(ctx context.Context, key string) (upload, error) {
 	out, err := callS3(ctx, b, b.client.CreateMultipartUpload, func() *s3.CreateMultipartUploadInput {
 		return &s3.CreateMultipartUploadInput{
-			Bucket: b.name, Key: &key, ContentType: new(contentType(key)), ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
+			Bucket: b.name, Key: &key, ContentType: new(contentType(key)), ServerSideEncryption: b.encryption.kind, SSEKMSKeyId: b.encryption.kmsKey,
+			SSECustomerAlgorithm: b.encryption.algorithm, SSECustomerKey: b.encryption.key, SSECustomerKeyMD5: b.encryption.keyMD5,
 		}
 	})
 	if err != nil {
@@ -166,7 +192,10 @@ func (b *s3Bucket) startUpload(ctx context.Context, key string) (upload, error) 
 
 func (b *s3Bucket) putPart(ctx context.Context, u upload, p part) (string, error) {
 	out, err := callS3(ctx, b, b.client.UploadPart, func() *s3.UploadPartInput {
-		return &s3.UploadPartInput{Bucket: b.name, Key: &u.key, UploadId: &u.id, PartNumber: new(int32(p.number)), Body: bytes.NewReader(p.data)}
+		return &s3.UploadPartInput{
+			Bucket: b.name, Key: &u.key, UploadId: &u.id, PartNumber: new(int32(p.number)), Body: bytes.NewReader(p.data), ContentMD5: b.contentMD5(p.data),
+			SSECustomerAlgorithm: b.encryption.algorithm, SSECustomerKey: b.encryption.key, SSECustomerKeyMD5: b.encryption.keyMD5,
+		}
 	})
 	if err != nil {
 		return "", fmt.Errorf("part %d: %w", p.number, err)

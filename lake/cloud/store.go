@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/fault"
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -49,6 +52,8 @@ type access struct {
 	scoped []scopedCredentials
 	// catalog, if the table came from a REST catalog, can sign requests.
 	catalog *restCatalog
+	table   table.Identifier
+	signing *signingConfig
 }
 
 type scopedCredentials struct {
@@ -69,10 +74,14 @@ func overlay(base, over properties) properties {
 	return merged
 }
 
+func isExpiry(key string) bool {
+	return strings.Contains(key, "token-expires-at") || key == "expiration-time"
+}
+
 // expiry is when the first of these credentials ends, or zero.
 func (p properties) expiry() (first time.Time) {
 	for key, value := range p {
-		if ms, err := strconv.ParseInt(value, 10, 64); err == nil && (strings.Contains(key, "token-expires-at") || key == "expiration-time") {
+		if ms, err := strconv.ParseInt(value, 10, 64); err == nil && isExpiry(key) {
 			if at := time.UnixMilli(ms); first.IsZero() || at.Before(first) {
 				first = at
 			}
@@ -81,7 +90,7 @@ func (p properties) expiry() (first time.Time) {
 	return first
 }
 
-// store is a [lake.Store] over any number of buckets.
+// store is a [storage.Store] over any number of buckets.
 type store struct {
 	// renew, if set, fetches credentials to replace those about to expire.
 	renew func(context.Context) (access, error)
@@ -151,9 +160,10 @@ func (s *store) cachedClient(ctx context.Context, scheme, host, location string)
 	if !ok || host == "" {
 		return client{}, errors.New("expected a location like s3://bucket/path, gs://bucket/path or abfss://container@account.dfs.core.windows.net/path")
 	}
-	props := withAzureEnvironment(overlay(s.access.props, best.Config))
-	b, err := open(context.WithoutCancel(ctx), access{props: props, catalog: s.access.catalog}, scheme, host)
-	c := client{b, props, props.expiry()}
+	a := s.access
+	a.props = withAzureEnvironment(overlay(a.props, best.Config))
+	b, err := open(context.WithoutCancel(ctx), a, scheme, host)
+	c := client{b, a.props, a.props.expiry()}
 	if err == nil {
 		s.clients[id] = c
 	}
@@ -203,11 +213,33 @@ func (s *store) ReadVersion(ctx context.Context, location string) ([]byte, strin
 
 func (s *store) WriteIf(ctx context.Context, location string, data []byte, version string) error {
 	err := s.put(ctx, location, data, &version)
+	if status(err) == http.StatusNotImplemented {
+		return s.checkAndWrite(ctx, location, data, version)
+	}
 	if errors.Is(err, lake.ErrConflict) {
 		// When an answer is lost, the repeated request conflicts with our own write.
 		if stored, _, readErr := s.ReadVersion(ctx, location); readErr == nil && bytes.Equal(stored, data) {
 			return nil
 		}
+	}
+	return err
+}
+
+// checkAndWrite stands in for a conditional write where there is none, as on Backblaze B2. It looks before
+// and after, so two writers both succeed only if one does its write and last look within the other's write.
+func (s *store) checkAndWrite(ctx context.Context, location string, data []byte, version string) error {
+	conflict := &fs.PathError{Op: "write", Path: storage.MaskURI(location), Err: lake.ErrConflict}
+	if _, current, err := s.ReadVersion(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	} else if current != version {
+		return conflict
+	}
+	if err := s.put(ctx, location, data, nil); err != nil {
+		return err
+	}
+	stored, _, err := s.ReadVersion(ctx, location)
+	if err == nil && !bytes.Equal(stored, data) {
+		return conflict
 	}
 	return err
 }

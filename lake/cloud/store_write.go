@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"mime"
 	"path"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -42,7 +44,16 @@ func (s *store) Create(ctx context.Context, location string) (storage.Writer, er
 		return nil, err
 	}
 	parts, ctx := errgroup.WithContext(ctx)
-	return &writer{ctx: ctx, store: s, location: location, parts: parts}, nil
+	return &writer{ctx: ctx, store: s, location: location, parts: parts, partSize: s.partSize(location)}, nil
+}
+
+func (s *store) partSize(location string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if size, err := strconv.Atoi(s.access.props["s3.multipart.part-size-bytes"]); err == nil && size > 0 && strings.HasPrefix(location, "s3") {
+		return size
+	}
+	return partSize
 }
 
 // writer sends a small file in one request, and the parts of a large one while the next is written.
@@ -50,6 +61,7 @@ type writer struct {
 	ctx      context.Context // ends with the first part that fails
 	store    *store
 	location string
+	partSize int
 	buffer   []byte
 	done     bool
 
@@ -64,8 +76,8 @@ func (w *writer) Write(p []byte) (int, error) {
 		return 0, fs.ErrClosed
 	}
 	for rest := p; len(rest) > 0; {
-		// S3 takes 10,000 parts, so they double every thousand.
-		size := partSize << (len(w.receipts) / 1000)
+		// Cloudflare R2 needs parts of one size, and S3 takes 10,000. So they grow only in the last thousand.
+		size := w.partSize << max(0, len(w.receipts)/100-89)
 		if len(w.buffer) == size {
 			if err := w.sendPart(false); err != nil {
 				return len(p) - len(rest), err

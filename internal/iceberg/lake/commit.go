@@ -106,10 +106,14 @@ func (t *Txn) commitAlone(ctx context.Context) error {
 			return t.classify(t.cat.DropTable(ctx, t.ident))
 		}
 		meta, location, err := t.cat.CommitTable(ctx, t.ident, requirements, updates)
-		if err == nil {
-			t.next = table.New(t.ident, meta, location, t.base.FS, t.cat)
+		if err != nil {
+			return t.classify(err)
 		}
-		return t.classify(err)
+		if t.ignoredIn(meta, location) {
+			return fmt.Errorf("table %s: %w: it answered with a table that lacks the change", dotted(t.ident), ErrUnknownOutcome)
+		}
+		t.next = table.New(t.ident, meta, location, t.base.FS, t.cat)
+		return nil
 	})
 }
 

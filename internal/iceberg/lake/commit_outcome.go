@@ -152,6 +152,14 @@ func (t *Txn) fateIn(tbl *table.Table) fate {
 	return unseen
 }
 
+// ignoredIn reports whether the table with which a catalog answered a commit shows no sign of it.
+func (t *Txn) ignoredIn(meta table.Metadata, location string) bool {
+	if t.snapshot != nil && !t.Limits().NoHistory {
+		return meta.SnapshotByID(*t.snapshot) == nil
+	}
+	return !t.isNew && location != "" && location == t.base.MetadataLocation() && !t.showsIn(meta)
+}
+
 // showsIn reports whether a table has each change of a commit that adds no snapshot.
 func (t *Txn) showsIn(meta table.Metadata) bool {
 	base, staged := t.Base(), t.staged

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 )
@@ -25,6 +26,8 @@ type CatalogLimits struct {
 	PlainNames bool
 	// NoLeadingUnderscore means that no name may start with "_".
 	NoLeadingUnderscore bool
+	// LowerCaseColumns means that a table with a capital in a column's name is hidden from Athena.
+	LowerCaseColumns bool
 }
 
 // limited is a catalog, or the [Pointers] of one, that knows its limits.
@@ -50,6 +53,23 @@ func TableName(cat catalog.Catalog, name string) string {
 		}
 		return '_'
 	}, strings.ToLower(name))
+}
+
+// SchemaNotices says what the user should know about keeping a table of this schema in the catalog.
+func SchemaNotices(cat catalog.Catalog, schema *iceberg.Schema) []string {
+	if !Limits(cat).LowerCaseColumns {
+		return nil
+	}
+	var names []string
+	for _, field := range schema.Fields() {
+		if field.Name != strings.ToLower(field.Name) {
+			names = append(names, field.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{"Athena and Glue hide a table in S3 Tables that has a capital in a column's name; to use it there, rename " + strings.Join(names, ", ")}
 }
 
 // Limits reports what the table's catalog is known not to do.

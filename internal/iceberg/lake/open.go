@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/catalog"
@@ -33,6 +34,8 @@ func Open(ctx context.Context, name string, props map[string]string) (catalog.Ca
 	open, ok := catalogOpeners[kind]
 	if kind == "sql" {
 		return nil, fmt.Errorf("catalog %s: a sql catalog's uri must start with sqlite:// or postgresql://", name)
+	} else if !ok && slices.Contains([]string{"postgresql", "rest", "s3tables", "glue", "dynamodb", "hive"}, kind) {
+		return nil, fmt.Errorf("catalog %s: this program was built without %s catalogs; %s", name, kind, storage.ImportCloud)
 	} else if !ok {
 		return nil, fmt.Errorf("catalog %s: unsupported type %q: set type to sql, rest, s3tables, glue, dynamodb or hive", name, kind)
 	}

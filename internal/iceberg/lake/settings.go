@@ -52,11 +52,18 @@ func LoadSettings(name string) (Settings, error) {
 		variable, value, _ := strings.Cut(entry, "=")
 		path, ok := strings.CutPrefix(strings.ToLower(variable), "pyiceberg_catalog__")
 		catalog, key, _ := strings.Cut(path, "__")
-		if ok && key != "" && value != "" && dashed(catalog) == dashed(name) {
-			settings.Set(dashed(strings.ReplaceAll(key, "__", ".")), value, variable)
+		if ok && key != "" && dashed(catalog) == dashed(name) {
+			settings.read(dashed(strings.ReplaceAll(key, "__", ".")), value, variable)
 		}
 	}
 	return settings, nil
+}
+
+// read takes an empty value for none, except that of a header, where it turns the header off.
+func (s Settings) read(key, value, source string) {
+	if value != "" || strings.HasPrefix(key, "header.") {
+		s.Set(key, value, source)
+	}
 }
 
 func dashed(s string) string { return strings.ReplaceAll(s, "_", "-") }
@@ -119,9 +126,7 @@ func (s Settings) addMapping(node *yaml.Node, prefix, source string) error {
 			}
 			s.Set(prefix+key, strings.Join(items, ","), source)
 		default:
-			if value.Value != "" {
-				s.Set(prefix+key, value.Value, source)
-			}
+			s.read(prefix+key, value.Value, source)
 		}
 	}
 	return nil

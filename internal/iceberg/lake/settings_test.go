@@ -96,3 +96,10 @@ func TestRedactHidesQuotedSecretsAndKeepsTheCause(t *testing.T) {
 		t.Errorf("got %q, want %q", err, want)
 	}
 }
+
+func TestAProgramWithoutTheCloudPackageIsToldToImportIt(t *testing.T) {
+	_, err := lake.Open(t.Context(), "c", map[string]string{"type": "rest", "uri": "http://127.0.0.1:1"})
+	if !strings.Contains(fmt.Sprint(err), "firn/lake/cloud") {
+		t.Errorf("got %v", err)
+	}
+}

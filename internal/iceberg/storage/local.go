@@ -30,6 +30,7 @@ func LocalPath(location string) (string, bool) {
 // LocalLocation returns the location of an absolute path.
 func LocalLocation(path string) string { return "file://" + filepath.ToSlash(path) }
 
+// LocalStore is the store of this machine's disks.
 type LocalStore struct{}
 
 func (LocalStore) path(location string) (string, error) {
@@ -40,6 +41,7 @@ func (LocalStore) path(location string) (string, error) {
 	return path, nil
 }
 
+// Open implements [Store].
 func (s LocalStore) Open(_ context.Context, location string) (File, error) {
 	path, err := s.path(location)
 	if err != nil {
@@ -48,6 +50,7 @@ func (s LocalStore) Open(_ context.Context, location string) (File, error) {
 	return os.Open(path)
 }
 
+// Create implements [Store].
 func (s LocalStore) Create(_ context.Context, location string) (Writer, error) {
 	path, err := s.path(location)
 	if err != nil {
@@ -56,6 +59,7 @@ func (s LocalStore) Create(_ context.Context, location string) (Writer, error) {
 	return disk.CreateStream(path)
 }
 
+// Remove implements [Store].
 func (s LocalStore) Remove(_ context.Context, location string) error {
 	path, err := s.path(location)
 	if err != nil {
@@ -64,6 +68,7 @@ func (s LocalStore) Remove(_ context.Context, location string) error {
 	return disk.Remove(path)
 }
 
+// Walk implements [Store].
 func (s LocalStore) Walk(ctx context.Context, folder string, visit func(Object) error) error {
 	root, err := s.path(folder)
 	if err != nil {

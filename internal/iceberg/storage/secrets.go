@@ -7,6 +7,7 @@ import (
 	"strings"
 )
 
+// Mask is shown in place of a secret.
 const Mask = "****"
 
 // IsSecret judges a property or a query parameter by its name, and errs towards hiding.

@@ -47,7 +47,10 @@ type Opener func(ctx context.Context, props map[string]string, location string) 
 
 var storeOpeners = map[string]Opener{}
 
-// Register makes [OpenStore] know a URL scheme. Call it from an init function.
+// ImportCloud is the way out for a program that lacks the networked catalogs and stores.
+const ImportCloud = `add import _ "github.com/firn/firn/lake/cloud"`
+
+// Register makes [Open] know a URL scheme. Call it from an init function.
 func Register(scheme string, open Opener) { storeOpeners[scheme] = open }
 
 // Open returns the store that holds a location.
@@ -57,7 +60,9 @@ func Open(ctx context.Context, props map[string]string, location string) (Versio
 	}
 	scheme, _, _ := strings.Cut(location, "://")
 	open, ok := storeOpeners[strings.ToLower(scheme)]
-	if !ok {
+	if len(storeOpeners) == 0 {
+		return nil, fmt.Errorf("no store for %s:// locations: this program was built without object stores; %s", scheme, ImportCloud)
+	} else if !ok {
 		return nil, fmt.Errorf("no store for %s:// locations: use a local path, s3://, gs:// or abfss://", scheme)
 	}
 	return open(ctx, props, location)
@@ -122,13 +127,21 @@ func Within(folder, location string) (string, bool) {
 	return rest, ok && !strings.Contains("/"+rest+"/", "/../")
 }
 
+// Canonical gives all the spellings of one place the same text.
 func Canonical(location string) string {
 	if path, ok := LocalPath(location); ok {
 		return LocalLocation(path)
 	}
 	scheme, rest, _ := strings.Cut(location, "://")
-	if scheme == "s3a" || scheme == "s3n" {
-		return "s3://" + rest
+	switch scheme = strings.ToLower(scheme); scheme {
+	case "s3a", "s3n":
+		scheme = "s3"
+	case "gcs":
+		scheme = "gs"
+	case "abfs", "abfss", "wasb", "wasbs":
+		host, key, _ := strings.Cut(rest, "/")
+		host, _, _ = strings.Cut(host, ".") // an account answers at both .dfs. and .blob.
+		scheme, rest = "abfs", host+"/"+key
 	}
-	return location
+	return scheme + "://" + rest
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/firn/firn/internal/disk"
 )
 
-// VersionedStore can replace a file only if nobody else has. Every store from [OpenStore] is one.
+// VersionedStore can replace a file only if nobody else has. Every store from [Open] is one.
 type VersionedStore interface {
 	Store
 	// ReadVersion returns a whole file and a token for this content of it.
@@ -27,6 +27,7 @@ type VersionedStore interface {
 	WriteIf(ctx context.Context, location string, data []byte, version string) error
 }
 
+// ReadVersion uses the file's digest as its version.
 func (s LocalStore) ReadVersion(ctx context.Context, location string) ([]byte, string, error) {
 	data, err := ReadFile(ctx, s, location)
 	if err != nil {
@@ -35,6 +36,7 @@ func (s LocalStore) ReadVersion(ctx context.Context, location string) ([]byte, s
 	return data, fmt.Sprintf("%x", sha256.Sum256(data)), nil
 }
 
+// WriteIf compares and writes under a lock.
 func (s LocalStore) WriteIf(ctx context.Context, location string, data []byte, version string) error {
 	path, err := s.path(location)
 	if err != nil {
