@@ -153,6 +153,32 @@ def test_conditions_and_diffs_agree_with_duckdb(project):
     assert changes["_change"].value_counts().to_dict() == {kind: rows[kind] for kind in ("added", "removed", "changed")}
 
 
+@pytest.mark.parametrize("staged", [False, True])
+def test_pyiceberg_does_not_delete_a_nan_by_the_bounds_of_its_file(project, staged):
+    rows = pa.table({"x": [1, float("nan"), 2]})
+    if staged:
+        pq.write_table(rows, project.cwd / "data/a.parquet")
+        (project.cwd / "plan.json").write_text(project.run("stage", "--plan", "data", "data/a.parquet").stdout)
+        (project.cwd / "stage.json").write_text(project.run("stage", "plan.json").stdout)
+        project.run("commit", "plan.json", "stage.json")
+    else:
+        add(project, rows)
+    table = SqlCatalog("portolake", uri=f"sqlite:///{project.cwd}/.portolan/iceberg.db").load_table("portolake.data")
+    table.delete("x < 100")
+    assert [str(x) for x in table.scan().to_arrow()["x"].to_pylist()] == ["nan"]
+
+
+def test_a_deep_check_finds_a_zeroed_column(project):
+    add(project, pa.table({"price": [10, 20, 30], "floors": [1, 2, 3]}))
+    [path] = (project.cwd / ".portolan").rglob("*.parquet")
+    chunk = pq.read_metadata(path).row_group(0).column(0)
+    with path.open("r+b") as file:
+        file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
+        file.write(bytes(chunk.total_compressed_size))
+    done = project.run("check", "--deep", code=1)
+    assert 'column "price"' in done.stdout + done.stderr
+
+
 def test_rows_that_pyiceberg_changed_are_found_where_they_now_are(project):
     add(project, parcels(100, "OGC:CRS84"))
     table = SqlCatalog("portolake", uri=f"sqlite:///{project.cwd}/.portolan/iceberg.db").load_table("portolake.data")

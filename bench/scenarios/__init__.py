@@ -15,6 +15,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "versions": reading.versions,
     "export": reading.export,
     "window": reading.window,
+    "like": reading.like,
     "diff": reading.diff,
     "migrate": migrating.migrate,
     "history": migrating.history,
@@ -34,5 +35,6 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "scale-collections": scaling.collections,
     "scale-columns": scaling.columns,
     "scale-geometry": scaling.geometry,
+    "scale-row-groups": scaling.row_groups,
     "scale-cell": scaling.cell,
 }

@@ -82,6 +82,24 @@ def window(s: Session) -> Iterator[Row]:
     yield Row("query a small window", firn, "PyIceberg scan", peer, 6, targets=targets, notes=notes)
 
 
+def like(s: Session) -> Iterator[Row]:
+    data = s.inputs.parquet(datasets.places, s.inputs.scaled(4_000_000))
+    project, condition = s.shared(data).project, "name LIKE '%77%'"
+    rows = pc.sum(pc.match_substring(pq.read_table(data.path, columns=["name"])["name"], "77")).as_py()
+
+    def firn() -> Run:
+        run = project.run("query", "data", "--where", condition, "--count")
+        expect("Firn's count", int(run.stdout), rows)
+        return run
+
+    def duckdb() -> Run:
+        run = s.script("duckdb_count", data.path, condition)
+        expect("DuckDB's count", int(run.stdout), rows)
+        return run
+
+    yield Row("count the rows that are LIKE '%77%'", s.median(firn), "DuckDB", s.peer(duckdb), 1)
+
+
 def diff(s: Session) -> Iterator[Row]:
     rows = s.inputs.million(datasets.polygons).rows
     yield keyed_diff(s, "edited", datasets.edited_polygons, [0, 0, len(range(0, rows, 100))])

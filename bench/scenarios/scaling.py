@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from bench.inputs import Input, datasets, geoparquet
 from bench.process import Run, expect
 from bench.project import Project
@@ -41,6 +43,16 @@ def cell(s: Session) -> Iterator[Row]:
     return tenfold(
         s, 2_000_000, "rows in one cell", lambda n: add_and_export(s, s.inputs.parquet(datasets.one_cell, n))
     )
+
+
+def row_groups(s: Session) -> Iterator[Row]:
+    groups = s.inputs.scaled(20_000)
+    data, source = s.inputs.parquet(datasets.wide(30), 10 * groups, "wide30"), s.folder() / "data.parquet"
+    pq.write_table(pq.read_table(data.path), source, row_group_size=10)
+    project = s.project()
+    run = project.run("add", project.place(source), "--memory", "200MB")
+    project.expect_rows(data.rows)
+    yield Row(f"add {groups:,} row groups", run, targets=[Target("under 200 MB", run.peak_bytes < 200e6)])
 
 
 def columns(s: Session) -> Iterator[Row]:

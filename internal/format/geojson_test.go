@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"pgregory.net/rapid"
 
 	"github.com/firn/firn/internal/format/source"
@@ -217,4 +218,34 @@ func FuzzGeoJSON(f *testing.F) {
 			t.Fatalf("read %d features of %d", len(got.rows), len(features))
 		}
 	})
+}
+
+func TestGeoJSONStringsCanBeReadAsDatesAndTimestamps(t *testing.T) {
+	date, local, instant := arrow.FixedWidthTypes.Date32, &arrow.TimestampType{Unit: arrow.Microsecond}, arrow.FixedWidthTypes.Timestamp_us
+	for value, want := range map[string][3]string{
+		"2024-02-29":                {`"2024-02-29"`, `"2024-02-29T00:00:00"`, ""},
+		"2024-02-29T10:00:00":       {"", `"2024-02-29T10:00:00"`, ""},
+		"2024-02-29T10:00:00+02:00": {"", "", `"2024-02-29T08:00:00Z"`},
+		"01/02/2024":                {},
+		"soon":                      {},
+	} {
+		for i, asked := range []arrow.DataType{date, local, instant} {
+			s, err := Open(t.Context(), "a.geojson", inMemoryText(withProperties(`{"a":"`+value+`"}`)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			got, leaves := "", s.Leaves()
+			if leaves[0].Allows(asked) {
+				leaves[0].Type = asked
+				s.ReadAs(leaves)
+				err = s.Read(t.Context(), func(batch arrow.RecordBatch) error {
+					got, _, _ = strings.Cut(spelledRows(t, s.Geo, []arrow.RecordBatch{batch})[0], "|")
+					return nil
+				})
+			}
+			if got != want[i] || err != nil {
+				t.Errorf("%s as %s = %s, %v", value, asked, got, err)
+			}
+		}
+	}
 }

@@ -122,6 +122,15 @@ func TestShapefileFollowsItsIndex(t *testing.T) {
 	}
 }
 
+func TestAnIndexThatIsSlightlyOffYieldsToTheShapes(t *testing.T) {
+	for _, words := range []int{4, -2} {
+		files := shapeFiles(littleEndian(11, []float64{1, 2, 3}), littleEndian(11, []float64{4, 5, 6}))
+		source.BE.PutUint32(files["a.shx"][104:], uint32(14+words))
+		source.BE.PutUint32(files["a.shx"][112:], uint32(14+words))
+		expectTable(t, saveShapefile(t, files), source.Options{}, "geometry binary", "POINT Z (1 2 3)", "POINT Z (4 5 6)")
+	}
+}
+
 var dbfSample = tableFiles([]string{"code C 5 0", "n N 9 0", "big N 20 0", "x N 8 2", "odd N 4 0", "huge N 20 0", "on L 1 0", "day D 8 0"},
 	"00501|  -12|9007199254740993|1,50|2.5|18446744073709551615|T|19691231", "deleted gone|x|x|x|x|x|x|x", "|*********|||7|1|?|00000000")
 

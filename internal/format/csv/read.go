@@ -41,6 +41,9 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := w.CheckZeros(w.Text[:header.start]); err != nil {
+		return nil, err
+	}
 	w.Skip(header.start)
 	if err := header.check(); err != nil {
 		return nil, &source.LineError{Line: w.Line, Err: err}

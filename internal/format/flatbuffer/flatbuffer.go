@@ -6,7 +6,7 @@ import (
 	"errors"
 )
 
-var errOffset = errors.New("an offset points outside its message")
+var errOffset = errors.New("an offset is zero, or points outside its message")
 
 // Message is one FlatBuffer. What lies outside it reads as zero and sets Err, so that callers check once.
 type Message struct {
@@ -38,7 +38,13 @@ func (m *Message) number(at, size int) (n uint64) {
 	return n
 }
 
-func (m *Message) follow(at int) Table { return Table{m, at + int(m.number(at, 4))} }
+func (m *Message) follow(at int) Table {
+	offset := int(m.number(at, 4))
+	if offset == 0 {
+		m.Err = errOffset
+	}
+	return Table{m, at + offset}
+}
 
 // Root returns the outermost table.
 func (m *Message) Root() Table { return m.follow(0) }
@@ -52,7 +58,9 @@ func (t Table) field(id int) int {
 		return 0
 	}
 	vtable := t.at - int(int32(t.m.number(t.at, 4)))
-	if slot := 4 + 2*id; slot < int(t.m.number(vtable, 2)) {
+	if slot, size := 4+2*id, int(t.m.number(vtable, 2)); size < 4 {
+		t.m.Err = errOffset
+	} else if slot < size {
 		if offset := int(t.m.number(vtable+slot, 2)); offset != 0 {
 			return t.at + offset
 		}

@@ -51,6 +51,7 @@ type flatGeobuf struct {
 	count            uint64 // 0 if the header does not say
 	kind, dimensions geo.Type
 	types            []fgbType
+	offOrigin        bool // the header's envelope leaves out 0, 0
 }
 
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
@@ -84,6 +85,10 @@ func (f *flatGeobuf) readHeader(in *source.Input, header flatbuffer.Table) (err 
 		return errors.New("its vertices have times, which GeoParquet cannot hold; move them to M or to an attribute")
 	}
 	f.kind, f.dimensions = geo.Type(header.Scalar(FgbGeometryType, 1, 0)), flag(FgbHasZ)*geo.Z+flag(FgbHasM)*geo.M
+	const envelope = 1
+	if box := header.Bytes(envelope, 8); len(box) >= 32 {
+		f.offOrigin = source.ExcludesZero(box, box[16:]) || source.ExcludesZero(box[8:], box[24:])
+	}
 	f.count = header.Scalar(FgbFeatureCount, 8, 0)
 	nodeSize := header.Scalar(fgbIndexNodeSize, 2, 16)
 	if f.count > uint64(f.data.Size()) || nodeSize == 1 {
@@ -199,7 +204,7 @@ func (f *flatGeobuf) decodeProperties(row []source.Datum, properties []byte) err
 	clear(row)
 	for len(properties) >= 2 {
 		column := int(source.LE.Uint16(properties))
-		if column >= len(row) || len(properties) < 2+f.types[column].size {
+		if column >= len(row) || row[column].Kind != source.NullDatum || len(properties) < 2+f.types[column].size {
 			return errProperties
 		}
 		t := &f.types[column]
@@ -234,6 +239,9 @@ func (f *flatGeobuf) appendShape(dst []byte, shape flatbuffer.Table, kind geo.Ty
 		kind = geo.Type(shape.Scalar(FgbOwnGeometryType, 1, 0))
 	}
 	p := source.Positions{Xy: shape.Bytes(FgbXY, 8), Dimensions: f.dimensions}
+	if f.offOrigin && source.HasZeroedBlock(p.Xy) {
+		return nil, source.ErrZeroed
+	}
 	if f.dimensions != 0 {
 		p.Z, p.M = shape.Bytes(FgbZ, 8), shape.Bytes(FgbM, 8)
 	}

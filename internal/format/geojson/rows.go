@@ -136,7 +136,7 @@ func (w *featureWriter) value(column *jsonColumn) {
 			w.compact = appendCompactJSON(w.compact[:0], w.skip())
 			b.BinaryBuilder.Append(w.compact)
 		}
-	case *extensions.UUIDBuilder, *array.Time64Builder:
+	case *extensions.UUIDBuilder, *array.Time64Builder, *array.Date32Builder, *array.TimestampBuilder:
 		if !source.AppendSpelled(b, w.str()) {
 			w.fail(source.ErrChanged)
 		}

@@ -24,6 +24,7 @@ type jsonType struct {
 	ruledOut source.Readings
 	numbers  source.NumberRange
 	spelling source.Spelling
+	moments  source.Moments
 	element  *jsonType
 	members  []*jsonType
 	index    map[string]int
@@ -58,7 +59,9 @@ func (t *jsonType) observe(c *jsonCursor, base int64) {
 	var fits source.Readings
 	switch first := c.peek(); {
 	case first == '"':
-		t.spelling.Note(c.str())
+		text := c.str()
+		t.spelling.Note(text)
+		t.moments.Note(text)
 		fits = source.AsString
 	case first == '{' && t.ruledOut&source.AsStruct == 0:
 		if t.observeMembers(c, base, maxNestedFields) {
@@ -126,6 +129,7 @@ func (t *jsonType) merge(other *jsonType, most int) bool {
 	t.ruledOut |= other.ruledOut
 	t.numbers.Merge(other.numbers)
 	t.spelling.Merge(other.spelling)
+	t.moments.Merge(other.moments)
 	if t.element == nil {
 		t.element = other.element
 	} else if other.element != nil {
@@ -200,6 +204,6 @@ func (t *jsonType) noteGuesses(guesses map[string]*source.Guess, parent []string
 			m.noteGuesses(guesses, path, members[i])
 		}
 	default:
-		guesses[source.GuessKey(path)] = &source.Guess{First: field.Type, Fits: ^t.ruledOut, Numbers: t.numbers, Spelling: t.spelling, Unseen: !t.seen}
+		guesses[source.GuessKey(path)] = &source.Guess{First: field.Type, Fits: ^t.ruledOut, Numbers: t.numbers, Spelling: t.spelling, Moments: t.moments, Unseen: !t.seen}
 	}
 }

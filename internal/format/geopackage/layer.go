@@ -163,6 +163,11 @@ func addGeoPackageShape(shapes *source.Cells, v *source.Datum) (err error) {
 	if start >= len(blob) {
 		return errors.New("a geometry ends within its envelope")
 	}
+	const littleEndian = 1
+	if start > 8 && blob[3]&littleEndian != 0 && source.HasZeroedBlock(blob[start:]) &&
+		(source.ExcludesZero(blob[8:], blob[16:]) || source.ExcludesZero(blob[24:], blob[32:])) {
+		return source.ErrZeroed
+	}
 	if wkb := blob[start:]; geo.IsExtended(wkb) {
 		shapes.Data, err = geo.ToISO(shapes.Data, wkb)
 	} else {

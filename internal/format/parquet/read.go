@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
@@ -28,20 +29,16 @@ type parquetFile struct {
 	notices []string
 }
 
+// Open reads the footer.
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	if _, err := source.ReadHeader(in.Data, 12, "Parquet", "PAR"); err != nil {
 		return nil, err
 	}
-	file, err := pqread.Open(ctx, in.Data, in.Data.Size(), pqread.Options{})
+	file, err := pqread.Open(ctx, in.Data, in.Data.Size(), pqread.Options{Input: true})
 	if err != nil {
 		return nil, source.AsDamage(err)
 	}
-	p := &parquetFile{File: file}
-	for _, name := range file.Nanoseconds {
-		p.notices = append(p.notices, fmt.Sprintf(
-			"column %q is finer than Iceberg's microseconds, so the table holds it as a count of nanoseconds; export restores its type", name))
-	}
-	p.notices = append(p.notices, untypedNotices(file.Meta.Schema.Root())...)
+	p := &parquetFile{File: file, notices: slices.Concat(file.Notices, untypedNotices(file.Meta.Schema.Root()))}
 	fields := file.Schema.Fields()
 	geometry, err := p.findGeometry(in, fields)
 	if err != nil {
@@ -75,7 +72,7 @@ func (p *parquetFile) read(ctx context.Context, lend bool, emit func(arrow.Recor
 		pqread.Part
 		alone bool // no other part will keep the remaining cores busy
 	}
-	cores, groups := runtime.GOMAXPROCS(0), len(p.Meta.RowGroups)
+	cores, groups := runtime.GOMAXPROCS(0), p.Groups
 	split := func(send func(job) error) error {
 		for group := range groups {
 			parts, err := p.Split(group, (4*cores+groups-1)/groups)

@@ -2,6 +2,7 @@ package shapefile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,12 @@ func openDBF(part shapefileParts) (*dbfTable, error) {
 	t := &dbfTable{data: data, rows: int64(source.LE.Uint32(header[4:])), start: int64(source.LE.Uint16(header[8:])), rowSize: int(source.LE.Uint16(header[10:]))}
 	if size := t.start + t.rows*int64(t.rowSize); t.start < 32 || size > data.Size() {
 		return nil, source.Damaged("it has %d bytes, not the %d that its header promises", data.Size(), size)
+	}
+	if end := t.start + t.rows*int64(t.rowSize); data.Size() == end+1 {
+		var last [2]byte // of the last row, and the mark of the file's end
+		if err := source.ReadAt(data, last[:], end-1); err != nil || last == [2]byte{} {
+			return nil, cmp.Or(err, source.Damaged("it ends in zero bytes"))
+		}
 	}
 	descriptors := make([]byte, t.start-32)
 	if err := source.ReadAt(data, descriptors, 32); err != nil {
@@ -106,8 +113,11 @@ func (t *dbfTable) read(scratch *[]byte, first int64, count int) (dbfRows, error
 func (r *dbfRows) next(row []source.Datum) (live bool, err error) {
 	record := r.rest[:r.rowSize]
 	r.rest, r.decoder.decoded = r.rest[r.rowSize:], r.decoder.decoded[:0]
-	if record[0] == '*' {
+	switch record[0] {
+	case '*':
 		return false, nil
+	case 0:
+		return false, errors.New("its row in the .dbf starts with a zero byte")
 	}
 	record = record[1:]
 	for i := range r.fields {

@@ -22,10 +22,34 @@ type shapefile struct {
 	source.FeatureLayer
 	shp, shx *io.SectionReader // shx may be nil
 	table    *dbfTable         // may be nil
+	box      [32]byte
 }
 
-// shpRecord is where a shape lies, with its record header.
+// shpRecord is where a shape lies, with its record header. Its size is 0 if it was never written.
 type shpRecord struct{ offset, size int64 }
+
+// indexSlack is how far the size in the index may be from that in the record's own header, which
+// then counts. Some writers include the header in it.
+const indexSlack = 16
+
+// content returns the shape from data, which starts at the record and runs on as far as its size may.
+func (r shpRecord) content(data []byte) ([]byte, error) {
+	if r.size == 0 {
+		return nil, nil
+	}
+	size := 8 + 2*int64(source.BE.Uint32(data[4:]))
+	agrees := max(size-r.size, r.size-size) <= indexSlack
+	switch {
+	case source.BE.Uint64(data) == 0, (size == 8) != (r.size == 8):
+		return nil, errors.New("its record header, or its entry in the .shx, is zero")
+	case !agrees:
+		size = r.size
+	}
+	if size > int64(len(data)) {
+		return nil, errors.New("it runs past the end of the file")
+	}
+	return data[8:size], nil
+}
 
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	return readShapefile(ctx, in, func(extension string) (*io.SectionReader, error) {
@@ -42,6 +66,9 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 func readShapefile(ctx context.Context, in *source.Input, part shapefileParts) (_ *source.Source, err error) {
 	s := &shapefile{}
 	if s.shp, err = openShapes(part, ".shp"); err != nil {
+		return nil, err
+	}
+	if err := source.ReadAt(s.shp, s.box[:], 36); err != nil {
 		return nil, err
 	}
 	if s.shx, err = openShapes(part, ".shx"); err != nil {
@@ -104,6 +131,9 @@ func partText(part shapefileParts, extension string) (string, error) {
 		return "", err
 	}
 	text, err := io.ReadAll(io.LimitReader(data, 1<<20))
+	if len(text) > 1 && text[0] == 0 {
+		return "", source.Damaged("its %s starts with zero bytes", extension)
+	}
 	return strings.Trim(string(text), "\ufeff\x00 \t\r\n"), err
 }
 
@@ -126,7 +156,7 @@ func (s *shapefile) eachRecord(visit func(shpRecord) error) error {
 		switch {
 		case r.size == 8 && r.offset == 0:
 			r = shpRecord{shpHeaderBytes, 0} // GDAL's index entry for a shape that was never written
-		case r.offset < shpHeaderBytes || r.offset+r.size > s.shp.Size():
+		case r.offset < shpHeaderBytes || r.offset+max(r.size-indexSlack, 8) > s.shp.Size():
 			return fmt.Errorf("shape %d lies outside the file", number)
 		case r.size > source.MaxFeatureBytes:
 			return source.ErrHugeFeature
@@ -143,6 +173,7 @@ func (s *shapefile) eachRecord(visit func(shpRecord) error) error {
 func (s *shapefile) splitRecords(_ context.Context, send func(source.FeatureRun) error) error {
 	var run []shpRecord
 	var count, size, total, rowSize int64
+	unwritten := false
 	if s.table != nil {
 		rowSize = int64(s.table.rowSize)
 	}
@@ -156,8 +187,8 @@ func (s *shapefile) splitRecords(_ context.Context, send func(source.FeatureRun)
 	}
 	err := s.eachRecord(func(r shpRecord) error {
 		run, count, size, total = append(run, r), count+1, size+r.size+rowSize+16, total+r.size
-		switch {
-		case total > s.shp.Size():
+		switch unwritten = unwritten || r.size == 0; {
+		case total > s.shp.Size()+indexSlack*count:
 			return errors.New("its shapes overlap")
 		case size >= source.BatchBytes:
 			return flush()
@@ -166,6 +197,9 @@ func (s *shapefile) splitRecords(_ context.Context, send func(source.FeatureRun)
 	})
 	if err != nil {
 		return err
+	}
+	if unwritten && shpHeaderBytes+total < s.shp.Size() {
+		return errors.New("its .shx has zero entries, and leaves out some of its shapes")
 	}
 	if s.table != nil && count != s.table.rows {
 		return fmt.Errorf("it has %d shapes but its .dbf has %d rows", count, s.table.rows)
@@ -182,10 +216,12 @@ func (s *shapefile) decode(w *source.FeatureSink, first int64, records []shpReco
 		}
 	}
 	var ahead []byte
-	var shapes shpDecoder
+	var adjacent int64
+	shapes := shpDecoder{fileBox: s.box}
 	for i, r := range records {
-		if w.Shapes != nil && len(ahead) == 0 {
-			w.Scratch[1] = source.Resized(w.Scratch[1], adjacentBytes(records[i:]))
+		if w.Shapes != nil && adjacent == 0 {
+			adjacent = adjacentBytes(records[i:])
+			w.Scratch[1] = source.Resized(w.Scratch[1], int(min(adjacent+indexSlack, s.shp.Size()-r.offset)))
 			ahead = w.Scratch[1]
 			if err := source.ReadAt(s.shp, ahead, r.offset); err != nil {
 				return err
@@ -198,9 +234,9 @@ func (s *shapefile) decode(w *source.FeatureSink, first int64, records []shpReco
 		}
 		if w.Shapes != nil {
 			if live && err == nil {
-				err = shapes.add(w.Shapes, ahead[min(8, r.size):r.size])
+				err = shapes.add(w.Shapes, r, ahead)
 			}
-			ahead = ahead[r.size:]
+			ahead, adjacent = ahead[min(r.size, int64(len(ahead))):], adjacent-r.size
 		}
 		if err != nil {
 			return fmt.Errorf("feature %d: %w", first+int64(i)+1, err)
@@ -216,13 +252,12 @@ func (s *shapefile) decode(w *source.FeatureSink, first int64, records []shpReco
 }
 
 // adjacentBytes is the size of the first records that follow each other in the file, up to what stays in a cache.
-func adjacentBytes(records []shpRecord) int {
-	var size int64
+func adjacentBytes(records []shpRecord) (size int64) {
 	for _, r := range records {
 		if r.offset != records[0].offset+size || size > 1<<18 {
 			break
 		}
 		size += r.size
 	}
-	return int(size)
+	return size
 }

@@ -2,7 +2,9 @@ package shapefile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/firn/firn/internal/format/source"
@@ -22,14 +24,27 @@ const (
 // maxRingPairs limits the outer rings of one polygon times its holes, since each pair may need a test.
 const maxRingPairs = 1 << 33
 
+// maxPointBytes is the size of a point with Z and M.
+const maxPointBytes = 36
+
 // shpDecoder turns shapes into WKB, reusing its memory.
 type shpDecoder struct {
 	source.Positions
-	parts []source.Span
+	parts   []source.Span
+	fileBox [32]byte
 }
 
-func (d *shpDecoder) add(shapes *source.Cells, record []byte) (err error) {
+// add takes the record that data starts with.
+func (d *shpDecoder) add(shapes *source.Cells, r shpRecord, data []byte) error {
+	record, err := r.content(data)
+	if err != nil {
+		return err
+	}
 	if len(record) < 4 || source.LE.Uint32(record) == shpNull {
+		// Some writers pad a null to the size of a point. Only a record after it shows that it was not zeroed.
+		if isLast := len(data) == 8+len(record); len(record) > maxPointBytes || len(record) > 4 && isLast {
+			return errors.New("its shape is zeroed")
+		}
 		shapes.Null()
 		return nil
 	}
@@ -75,9 +90,9 @@ func (d *shpDecoder) parse(code uint32, body []byte) (kind uint32, err error) {
 		taken, body = body[:size], body[size:]
 		return taken
 	}
-	parts, points, rangeBytes := 0, 1, 0
+	parts, points, rangeBytes, box := 0, 1, 0, d.fileBox[:]
 	if kind != shpPoint {
-		take(32) // the box
+		box = take(32)
 		if kind != shpMultiPoint {
 			parts = int(source.LE.Uint32(take(4)))
 		}
@@ -101,7 +116,23 @@ func (d *shpDecoder) parse(code uint32, body []byte) (kind uint32, err error) {
 	if !complete {
 		return 0, source.ErrShape
 	}
+	if d.isZeroed(box) || points == 0 && len(body) > 2*rangeBytes {
+		return 0, source.ErrZeroed
+	}
 	return kind, nil
+}
+
+// isZeroed reports whether some coordinates are zero though the box rules that out. The last one
+// shows zeros that run to the end of the file. They may start within it, and leave a tiny number.
+func (d *shpDecoder) isZeroed(box []byte) bool {
+	if d.Len() == 0 {
+		return false
+	}
+	offEquator := source.ExcludesZero(box[8:], box[24:])
+	if _, y := d.At(d.Len() - 1); offEquator && math.Abs(y) < 1e-300 {
+		return true
+	}
+	return (offEquator || source.ExcludesZero(box, box[16:])) && source.HasZeroedBlock(d.Xy)
 }
 
 // hasMeasure reports whether any measure is above the format's mark for "no data".

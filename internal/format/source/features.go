@@ -87,7 +87,9 @@ func (l *FeatureLayer) survey(ctx context.Context) (total int64, types []Storage
 		w.Next = func() error {
 			rows++
 			for i := range own {
-				own[i] = own[i].keep(&w.Row[i])
+				if own[i] = own[i].keep(&w.Row[i]); w.Row[i].isZeroedText() {
+					return errZeroedText
+				}
 			}
 			return nil
 		}

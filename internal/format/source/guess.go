@@ -62,6 +62,7 @@ type Guess struct {
 	Fits     Readings
 	Numbers  NumberRange
 	Spelling Spelling
+	Moments  Moments
 	// Unseen is a leaf with only nulls, and unquoted one whose numbers and text are written alike.
 	Unseen, Unquoted bool
 }
@@ -73,6 +74,7 @@ func (g *Guess) allows(t arrow.DataType) bool {
 	numeric := columns.IsNumber(g.First)
 	whole := numeric && g.Numbers.fraction == 0
 	text := g.First.ID() == arrow.STRING && (g.Unquoted || g.Fits&AsString != 0)
+	quoted := text && !g.Unquoted
 	switch t := t.(type) {
 	case *extensions.UUIDType:
 		return text && !g.Spelling.notUUID
@@ -88,8 +90,13 @@ func (g *Guess) allows(t arrow.DataType) bool {
 		return numeric && g.Fits&AsFloat != 0
 	case *arrow.Decimal128Type:
 		return numeric && g.Numbers.whole <= int(t.Precision-t.Scale) && g.Numbers.fraction <= int(t.Scale)
+	case *arrow.Date32Type:
+		return quoted && g.Moments.allow(inDate)
 	case *arrow.TimestampType:
-		return g.First.ID() == arrow.DATE32 && t.Unit == arrow.Microsecond && t.TimeZone == ""
+		if t.TimeZone != "" {
+			return t.Unit == arrow.Microsecond && quoted && g.Moments.allow(inInstant)
+		}
+		return t.Unit == arrow.Microsecond && (g.First.ID() == arrow.DATE32 || quoted && g.Moments.allow(inLocalTime))
 	}
 	return false
 }

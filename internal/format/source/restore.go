@@ -67,6 +67,14 @@ func restoreFields(fields []arrow.Field) []arrow.Field {
 	return fields
 }
 
+// OriginalType returns the type that a primitive field had in its file.
+func OriginalType(field arrow.Field) arrow.DataType {
+	if name, ok := field.Metadata.GetValue(TypeKey); ok {
+		return originalType(name, field.Type)
+	}
+	return field.Type
+}
+
 // originalType parses a TypeKey. It returns stored if that is not how the named type is stored.
 func originalType(name string, stored arrow.DataType) arrow.DataType {
 	_, zone, _ := strings.Cut(strings.TrimSuffix(name, "]"), ", tz=")

@@ -85,9 +85,18 @@ func (c *textChunk) ErrorAt(text []byte, offset int, err error) error {
 	return &LineError{c.Line + countLines(text[:min(offset, len(text))]), err}
 }
 
+// CheckZeros refuses the zero byte, which neither CSV nor JSON allows.
+func (c *textChunk) CheckZeros(text []byte) error {
+	if at := bytes.IndexByte(text, 0); at >= 0 {
+		return c.ErrorAt(text, at, Damaged("it has zero bytes among its text"))
+	}
+	return nil
+}
+
+// CheckEncoding refuses what is not text in UTF-8.
 func (c *textChunk) CheckEncoding(text []byte) error {
 	if utf8.Valid(text) {
-		return nil
+		return c.CheckZeros(text)
 	}
 	at := 0
 	for {

@@ -35,14 +35,41 @@ func parseTime(text []byte) (arrow.Time64, bool) {
 	return arrow.Time64(m.Micros), ok
 }
 
-// AppendSpelled adds a UUID or a time of day, and reports whether the text is one.
+// Moments says which of the types of date and timestamp hold all of some JSON strings. Like those
+// of a [Spelling], they stay text unless a contract or the table asks.
+type Moments struct{ ruledOut Storage }
+
+const inAnyMoment = inDate | inInstant | inLocalTime
+
+// Note narrows the types by one more string.
+func (m *Moments) Note(text []byte) {
+	if open := inAnyMoment &^ m.ruledOut; open != 0 {
+		m.ruledOut |= open &^ open.keep(&Datum{Kind: TextDatum, Bytes: text})
+	}
+}
+
+// Merge adds what other strings showed.
+func (m *Moments) Merge(other Moments) { m.ruledOut |= other.ruledOut }
+
+func (m Moments) allow(in Storage) bool { return m.ruledOut&in == 0 }
+
+// AppendSpelled adds a UUID, a time of day, a date or a timestamp, and reports whether the text is one.
 func AppendSpelled(builder array.Builder, text []byte) bool {
-	if b, ok := builder.(*extensions.UUIDBuilder); ok {
+	switch b := builder.(type) {
+	case *extensions.UUIDBuilder:
 		value, err := uuid.ParseBytes(text)
 		b.Append(value)
 		return err == nil
+	case *array.Time64Builder:
+		value, ok := parseTime(text)
+		b.Append(value)
+		return ok
 	}
-	value, ok := parseTime(text)
-	builder.(*array.Time64Builder).Append(value)
+	m, ok := ParseMoment(text, AsDayFirst)
+	if dates, isDate := builder.(*array.Date32Builder); isDate {
+		dates.Append(arrow.Date32(m.Micros / 86400e6))
+	} else {
+		builder.(*array.TimestampBuilder).Append(arrow.Timestamp(m.Micros))
+	}
 	return ok
 }

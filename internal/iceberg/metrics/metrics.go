@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -18,70 +19,85 @@ import (
 // File holds a data file's statistics by field id. iceberg-go derives them by column name, which
 // fails for names with dots.
 type File struct {
-	sizes, values, nulls map[int]int64
-	lower, upper         map[int][]byte
+	sizes, values, nulls, nans map[int]int64
+	lower, upper               map[int][]byte
 }
 
+// SetOn gives the statistics to a manifest entry.
 func (m File) SetOn(b *iceberg.DataFileBuilder) {
-	b.ColumnSizes(m.sizes).ValueCounts(m.values).NullValueCounts(m.nulls).LowerBoundValues(m.lower).UpperBoundValues(m.upper)
+	b.ColumnSizes(m.sizes).ValueCounts(m.values).NullValueCounts(m.nulls).NaNValueCounts(m.nans).LowerBoundValues(m.lower).UpperBoundValues(m.upper)
 }
 
+// Measure sums up the row groups of a file, as far as the table's metrics modes allow.
 func Measure(footer *metadata.FileMetaData, meta table.Metadata) File {
-	m := File{map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}}
+	m := File{map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}}
 	schema, props := meta.CurrentSchema(), meta.Properties()
-	for i := range footer.Schema.NumColumns() {
-		column := footer.Schema.Column(i)
+	for i, column := range footer.Schema.Columns() {
 		id := int(column.SchemaNode().FieldID())
 		name, _ := schema.FindColumnName(id)
 		mode := cmp.Or(props[table.MetricsModeColumnConfPrefix+"."+name], props[table.DefaultWriteMetricsModeKey], "truncate(16)")
 		fieldType, _ := schema.FindTypeByID(id)
-		compare := boundOrder(fieldType)
-		counted := mode != "none" && column.MaxRepetitionLevel() == 0
-		bounded := counted && mode != "counts" && compare != nil
-		var values, nulls int64
-		var lower, upper []byte
-		seen := false
-		for _, group := range footer.RowGroups {
-			chunk := group.Columns[i].MetaData
-			m.sizes[id] += chunk.TotalCompressedSize
-			values += chunk.NumValues
-			stats := chunk.Statistics
-			if stats == nil || stats.NullCount == nil {
-				counted, bounded = false, false
-				continue
-			}
-			nulls += *stats.NullCount
-			switch {
-			case !bounded || *stats.NullCount == chunk.NumValues:
-			case stats.MinValue == nil || stats.MaxValue == nil:
-				bounded = false
-			case !seen:
-				lower, upper, seen = stats.MinValue, stats.MaxValue, true
-			default:
-				if compare(stats.MinValue, lower) < 0 {
-					lower = stats.MinValue
-				}
-				if compare(stats.MaxValue, upper) > 0 {
-					upper = stats.MaxValue
-				}
-			}
-		}
-		if counted {
-			m.values[id], m.nulls[id] = values, nulls
-		}
-		if !bounded || !seen {
+		sum := sumChunks(footer, i, boundOrder(fieldType))
+		if m.sizes[id] = sum.size; mode == "none" || column.MaxRepetitionLevel() > 0 || sum.nullsUnknown {
 			continue
 		}
-		m.lower[id], m.upper[id] = lower, upper
+		m.values[id], m.nulls[id] = sum.values, sum.nulls
+		if physical := column.PhysicalType(); physical == parquet.Types.Float || physical == parquet.Types.Double {
+			// Bounds leave NaN out, and Java and PyIceberg take a missing count for none. They would
+			// delete a whole file by its bounds alone, NaNs and all.
+			if sum.nansUnknown {
+				continue
+			}
+			m.nans[id] = sum.nans
+		}
+		if mode == "counts" || sum.boundsUnknown || sum.lower == nil {
+			continue
+		}
+		m.lower[id], m.upper[id] = sum.lower, sum.upper
 		width, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(mode, "truncate("), ")"))
 		if _, text := fieldType.(iceberg.StringType); text && err == nil {
-			m.lower[id] = prefix(lower, width)
-			if m.upper[id] = upperPrefix(upper, width); m.upper[id] == nil {
+			m.lower[id] = prefix(sum.lower, width)
+			if m.upper[id] = upperPrefix(sum.upper, width); m.upper[id] == nil {
 				delete(m.upper, id)
 			}
 		}
 	}
 	return m
+}
+
+// columnSum is the statistics of one primitive column over all row groups.
+type columnSum struct {
+	size, values, nulls, nans                int64
+	lower, upper                             []byte // nil without a value that is neither null nor NaN
+	nullsUnknown, nansUnknown, boundsUnknown bool
+}
+
+func sumChunks(footer *metadata.FileMetaData, column int, compare func(a, b []byte) int) columnSum {
+	sum := columnSum{boundsUnknown: compare == nil}
+	for _, group := range footer.RowGroups {
+		chunk := group.Columns[column].MetaData
+		sum.size, sum.values = sum.size+chunk.TotalCompressedSize, sum.values+chunk.NumValues
+		stats := chunk.Statistics
+		if stats == nil || stats.NullCount == nil {
+			sum.nullsUnknown = true
+			continue
+		}
+		sum.nulls, sum.nans = sum.nulls+*stats.NullCount, sum.nans+stats.GetNanCount()
+		sum.nansUnknown = sum.nansUnknown || stats.NanCount == nil
+		switch {
+		case sum.boundsUnknown || *stats.NullCount+stats.GetNanCount() == chunk.NumValues:
+		case stats.MinValue == nil || stats.MaxValue == nil:
+			sum.boundsUnknown = true
+		default:
+			if sum.lower == nil || compare(stats.MinValue, sum.lower) < 0 {
+				sum.lower = stats.MinValue
+			}
+			if sum.upper == nil || compare(stats.MaxValue, sum.upper) > 0 {
+				sum.upper = stats.MaxValue
+			}
+		}
+	}
+	return sum
 }
 
 // boundOrder compares two bounds, for the types that Parquet and Iceberg serialise alike.

@@ -56,7 +56,7 @@ func (s *Scan) open(ctx context.Context, entry iceberg.DataFile, schema *iceberg
 		if size <= footerGuess {
 			f.whole = r
 		}
-		f.parquet, err = pqread.Open(ctx, r, size, pqread.Options{FieldIDs: true})
+		f.parquet, err = pqread.Open(ctx, r, size, pqread.Options{})
 		return err
 	})
 	if err != nil {

@@ -3,9 +3,7 @@ package where
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -106,7 +104,7 @@ func (s signs) around(offset int) signs {
 // test passes the present values of a column that satisfy pass.
 func test[T cmp.Ordered](path columns.Path, batch arrow.RecordBatch, pass func(T) bool) []bool {
 	values, result := path.Values(batch)
-	read, _ := columns.Ordered(values).(func(int) T) // nil only when no value is present
+	read, _ := ordered(path, values).(func(int) T) // nil only when no value is present
 	for i, present := range result {
 		result[i] = present && pass(read(i))
 	}
@@ -126,7 +124,11 @@ func mayHold[T cmp.Ordered](r columns.Range, allowed signs, other T) bool {
 }
 
 func rangeOf(path columns.Path, ranges columns.Ranges) columns.Range {
-	return ranges(path.Leaf())
+	r := ranges(path.Leaf())
+	if wideDecimalOf(path.Leaf()) != nil {
+		r.Min, r.Max = nil, nil // they bound its text
+	}
+	return r
 }
 
 type comparison[T cmp.Ordered] struct {
@@ -202,7 +204,7 @@ type columnPair struct {
 }
 
 func compareColumns(left, right operand, allowed signs) (Condition, error) {
-	a, b := left.path.Leaf().Type, right.path.Leaf().Type
+	a, b := comparedType(left.path.Leaf()), comparedType(right.path.Leaf())
 	plainNumber := func(t arrow.DataType) bool { return columns.IsNumber(t) && !arrow.IsDecimal(t.ID()) }
 	alike := arrow.TypeEqual(a, b) && columns.Children(a) == nil || plainNumber(a) && plainNumber(b)
 	if !alike {
@@ -214,7 +216,7 @@ func compareColumns(left, right operand, allowed signs) (Condition, error) {
 func (c columnPair) Test(batch arrow.RecordBatch) []bool {
 	left, pass := c.left.Values(batch)
 	right, present := c.right.Values(batch)
-	a, b := columns.Ordered(left), columns.Ordered(right)
+	a, b := ordered(c.left, left), ordered(c.right, right)
 	sign := cmp.Or(signer[int64](a, b), signer[string](a, b), signer[float64](asFloats(a), asFloats(b)))
 	for i := range pass {
 		pass[i] = pass[i] && present[i] && (*sign)(i)&c.allowed != 0
@@ -274,54 +276,3 @@ func (n isNaN) Test(batch arrow.RecordBatch) []bool {
 }
 
 func (n isNaN) Possible(ranges columns.Ranges) bool { return !rangeOf(n.path, ranges).AllNull }
-
-type like struct {
-	path    columns.Path
-	pattern *regexp.Regexp
-	prefix  string // of every match
-	not     bool
-}
-
-// newLike reads a pattern in which % is any text, _ any character, and \ makes the next one plain.
-func newLike(column operand, pattern string, anyCase, not bool) (Condition, error) {
-	if field := column.path.Leaf(); field.Type.ID() != arrow.STRING && field.Type.ID() != arrow.NULL {
-		return nil, column.errorf("LIKE needs text, and column %s holds %s", field.Name, field.Type)
-	}
-	var expression, prefix strings.Builder
-	escaped, fixed := false, !anyCase && !not
-	for i, c := range pattern {
-		switch {
-		case !escaped && c == '\\' && i+1 < len(pattern):
-			escaped = true
-		case !escaped && (c == '%' || c == '_'):
-			expression.WriteString(map[rune]string{'%': ".*", '_': "."}[c])
-			fixed = false
-		default:
-			expression.WriteString(regexp.QuoteMeta(string(c)))
-			if escaped = false; fixed {
-				prefix.WriteRune(c)
-			}
-		}
-	}
-	flags := "(?s)"
-	if anyCase {
-		flags = "(?is)"
-	}
-	compiled, err := regexp.Compile(flags + "^" + expression.String() + "$")
-	if err != nil {
-		return nil, column.errorf("the pattern is too long")
-	}
-	return like{column.path, compiled, prefix.String(), not}, nil
-}
-
-func (l like) Test(batch arrow.RecordBatch) []bool {
-	return test(l.path, batch, func(value string) bool { return l.pattern.MatchString(value) != l.not })
-}
-
-func (l like) Possible(ranges columns.Ranges) bool {
-	r := rangeOf(l.path, ranges)
-	if least, ok := r.Min.(string); ok && least > l.prefix && !strings.HasPrefix(least, l.prefix) {
-		return false
-	}
-	return mayHold(r, above|equal, l.prefix)
-}

@@ -28,7 +28,8 @@ func literal(column columns.Path, t token) (value any, offset int, err error) {
 	mismatch := func(holds string) (any, int, error) {
 		return nil, 0, t.errorf("column %s holds %s, so it cannot be compared with %s", field.Name, holds, t)
 	}
-	switch id := field.Type.ID(); {
+	compared := comparedType(field)
+	switch id := compared.ID(); {
 	case id == arrow.NULL:
 		return int64(0), 0, nil
 	case id == arrow.BOOL:
@@ -38,11 +39,11 @@ func literal(column columns.Path, t token) (value any, offset int, err error) {
 			return int64(0), 0, nil
 		}
 		return mismatch("true or false")
-	case columns.IsNumber(field.Type):
+	case columns.IsNumber(compared) || id == arrow.DECIMAL256:
 		if !wholeNumber().MatchString(t.value) {
 			return mismatch("numbers")
 		}
-		value, offset = numberAs(field.Type, t.value)
+		value, offset = numberAs(compared, t.value)
 		return value, offset, nil
 	case id == arrow.DATE32 || id == arrow.TIMESTAMP || id == arrow.TIME64:
 		ticks, ok := ticksOf(field.Type, t.value)
@@ -80,6 +81,9 @@ func numberAs(t arrow.DataType, digits string) (value any, offset int) {
 		return rounded, 0
 	}
 	exact, _ := new(big.Rat).SetString(digits)
+	if wide, ok := t.(*arrow.Decimal256Type); ok {
+		return orderedWide(exact, wide)
+	}
 	if decimal, ok := t.(*arrow.Decimal128Type); ok {
 		scale := new(big.Rat).SetInt(decimal128.GetScaleMultiplier(int(decimal.Scale)).BigInt())
 		floor, offset := floorOf(exact.Mul(exact, scale), 128)

@@ -3,6 +3,7 @@ package where_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"pgregory.net/rapid"
 
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/rows/where"
 )
@@ -186,4 +188,52 @@ func TestStatisticsRuleRowsOut(t *testing.T) {
 			t.Errorf("%s: want %v (%v)", text, want, err)
 		}
 	}
+}
+
+func textBatch(meta arrow.Metadata, values []*string) arrow.RecordBatch {
+	rows := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "v", Type: arrow.BinaryTypes.String, Nullable: true, Metadata: meta}}, nil))
+	for _, value := range values {
+		if value == nil {
+			rows.Field(0).AppendNull()
+		} else {
+			rows.Field(0).(*array.StringBuilder).Append(*value)
+		}
+	}
+	return rows.NewRecordBatch()
+}
+
+func TestWideDecimalsCompareAsNumbers(t *testing.T) {
+	batch := textBatch(arrow.MetadataFrom(map[string]string{source.TypeKey: "decimal256(50, 2)"}),
+		[]*string{new("9.00"), new("100.00"), new("-20.50"), new("1" + strings.Repeat("0", 45) + ".01"), nil})
+	textBounds := func(arrow.Field) columns.Range { return columns.Range{Min: "-20.50", Max: "9.00"} }
+	for text, want := range map[string][]bool{
+		"v > 50": {false, true, false, true, false}, "v > '50'": {false, true, false, true, false}, "v < -20.499": {false, false, true, false, false},
+		"v in (9, 1e45)": {true, false, false, false, false}, "v > 1e45": {false, false, false, true, false}, "v < 1e99": {true, true, true, true, false},
+	} {
+		condition, _, err := where.Parse(text, batch.Schema())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := condition.Test(batch); !slices.Equal(got, want) || !condition.Possible(textBounds) {
+			t.Errorf("%s passes %v, want %v, or is ruled out by the bounds of its text", text, got, want)
+		}
+	}
+}
+
+func TestLikeAgreesWithARegularExpression(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		values := rapid.SliceOfN(rapid.Ptr(rapid.StringMatching("[abé]{0,5}"), true), 1, 20).Draw(t, "values")
+		pattern, not := rapid.StringMatching("[abé%%_]{0,5}").Draw(t, "pattern"), rapid.SampledFrom([]string{"", "not"}).Draw(t, "not")
+		batch := textBatch(arrow.Metadata{}, values).NewSlice(1, int64(len(values)))
+		condition, _, err := where.Parse(fmt.Sprintf("v %s like '%s'", not, pattern), batch.Schema())
+		if err != nil {
+			t.Fatal(err)
+		}
+		model := regexp.MustCompile("^" + strings.NewReplacer("%", ".*", "_", ".").Replace(pattern) + "$")
+		for i, got := range condition.Test(batch) {
+			if value := values[i+1]; got != (value != nil && model.MatchString(*value) == (not == "")) {
+				t.Fatalf("row %d passes: %v", i, got)
+			}
+		}
+	})
 }

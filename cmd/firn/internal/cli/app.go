@@ -67,7 +67,8 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 	}
 	a.json = a.json || a.format == "json"
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(a.memory) / 100 * 80) // the rest is the program's code, and overshoot
+		const codeBytes = 60_000_000 // the program's own, and overshoot
+		debug.SetMemoryLimit(int64(a.memory - max(a.memory/5, min(codeBytes, a.memory/3))))
 	}
 	const bytesPerCore = 80 << 20 // each has batches and buffers of its own
 	if cores := max(int(a.memory/bytesPerCore), 2); cores < runtime.GOMAXPROCS(0) {

@@ -74,7 +74,9 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 	if coded {
 		pages.DictEncodingStats = map[parquet.Encoding]int32{parquet.Encodings.Plain: 1}
 	}
-	return meta.Finish(info, coded, false, pages)
+	err := meta.Finish(info, coded, false, pages)
+	meta.Contents().MetaData.Statistics.NanCount = countNaNs(values, codes, column.PhysicalType())
+	return err
 }
 
 // setCodec is generic because arrow-go keeps the field's type to itself.

@@ -95,6 +95,35 @@ func numberRange[T uint8 | int32 | int64 | uint64 | float32 | float64](values *l
 	return arrow.GetBytes([]T{least}), arrow.GetBytes([]T{greatest})
 }
 
+// countNaNs counts among the values or, if there are codes, among those that they stand for. It is nil unless they are floats.
+func countNaNs(values *leaf.Values, codes []uint16, physical parquet.Type) *int64 {
+	switch physical {
+	case parquet.Types.Float:
+		return new(countNaNsOf(arrow.GetData[float32](values.Data), codes))
+	case parquet.Types.Double:
+		return new(countNaNsOf(arrow.GetData[float64](values.Data), codes))
+	}
+	return nil
+}
+
+func countNaNsOf[T float32 | float64](numbers []T, codes []uint16) (count int64) {
+	for _, v := range numbers {
+		if math.IsNaN(float64(v)) {
+			count++
+		}
+	}
+	if count == 0 || len(codes) == 0 {
+		return count
+	}
+	count = 0
+	for _, code := range codes {
+		if math.IsNaN(float64(numbers[code])) {
+			count++
+		}
+	}
+	return count
+}
+
 func textRange(values *leaf.Values) (least, greatest []byte) {
 	least, greatest = values.At(0), values.At(0)
 	for i := range values.Len() {

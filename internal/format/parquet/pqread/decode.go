@@ -1,6 +1,7 @@
 package pqread
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -124,6 +125,15 @@ func (p *plainArrays) decode(to *leaf.Values, count int) error {
 	return nil
 }
 
+// checkExhausted finds zeroed byte arrays, which read as many empty ones and leave the rest of the page unread.
+func checkExhausted(d decoder) error {
+	const padding = 8 // as fastparquet adds
+	if plain, ok := d.(*plainArrays); ok && len(plain.rest) > padding {
+		return errors.New("a page is longer than its values")
+	}
+	return nil
+}
+
 // dictionary is a chunk's dictionary page, decoded.
 type dictionary struct {
 	leaf.Values
@@ -138,7 +148,7 @@ func (d *dictionary) read(column *schema.Column, h *pageHeader, page []byte) err
 	d.longest = d.Width
 	plain, err := newDecoder(column, parquet.Encodings.Plain, page, int(h.values()))
 	if err == nil {
-		err = plain.decode(&d.Values, int(h.values()))
+		err = cmp.Or(plain.decode(&d.Values, int(h.values())), checkExhausted(plain))
 	}
 	for i := 1; err == nil && i < len(d.Offsets); i++ {
 		d.longest = max(d.longest, int(d.Offsets[i]-d.Offsets[i-1]))

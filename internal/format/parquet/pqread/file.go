@@ -13,7 +13,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 )
 
@@ -24,20 +23,24 @@ func (e UnsupportedError) Error() string { return string(e) }
 
 const errEncrypted = UnsupportedError("it is encrypted; add a decrypted copy")
 
-// Options say what the schema should keep.
+// Options say what the file is.
 type Options struct {
-	FieldIDs bool // as PARQUET:field_id metadata, at every depth
+	// Input is a file that a user adds, and not one of a table. Its field ids are left out, Spark's
+	// legacy calendar is honoured, and Meta has no row groups: each is decoded as it is read.
+	Input bool
 }
 
 // File is the footer of a Parquet file. It is safe for concurrent use.
 type File struct {
 	Meta   *metadata.FileMetaData
-	Schema *arrow.Schema
+	Schema *arrow.Schema // with PARQUET:field_id metadata at every depth, unless the file is an input
 	Rows   int64
-	// Nanoseconds names the times that are finer than microseconds, and so are read as int64.
-	Nanoseconds []string
+	Groups int
+	// Notices say which columns are not read as the file declares them.
+	Notices []string
 
 	data    *io.SectionReader
+	footer  *footer // nil once Meta has all the row groups
 	options Options
 	written []writtenField
 	fields  []*field
@@ -45,18 +48,15 @@ type File struct {
 	spare   sync.Pool // of the readers of parts that were lent
 }
 
-// Open reads the footer. It also reads any nanosecond columns, whose values decide their type.
+// Open reads the footer. It also reads any columns whose values decide their type, such as nanoseconds.
 func Open(ctx context.Context, r io.ReaderAt, size int64, options Options) (_ *File, err error) {
 	defer recoverPanic(&err)
 	p := &File{data: io.NewSectionReader(r, 0, size), options: options}
-	if p.Meta, err = readFooter(p.data); err != nil {
+	if p.footer, err = findFooter(p.data, options.Input); err != nil {
 		return nil, err
 	}
-	for _, group := range p.Meta.RowGroups {
-		if group.NumRows < 0 || len(group.Columns) != p.Meta.Schema.NumColumns() {
-			return nil, errors.New("a row group does not match the schema")
-		}
-		p.Rows += group.NumRows
+	if err := p.readFooter(); err != nil {
+		return nil, fmt.Errorf("its footer cannot be read: %w", err)
 	}
 	// Some writers leave the file's own count at zero.
 	if p.Meta.NumRows != p.Rows && p.Meta.NumRows != 0 {
@@ -65,19 +65,57 @@ func Open(ctx context.Context, r io.ReaderAt, size int64, options Options) (_ *F
 	return p, p.readSchema(ctx)
 }
 
-func (p *File) readSchema(ctx context.Context) error {
-	manifest, err := pqarrow.NewSchemaManifest(p.Meta.Schema, nil, nil)
-	if err != nil {
-		return UnsupportedError(fmt.Sprintf("its schema cannot be read (%v); save it again with a current Parquet writer", err))
+var errRowGroup = errors.New("a row group does not match the schema")
+
+func (p *File) readFooter() (err error) {
+	if p.Meta, err = p.footer.decode(); err != nil {
+		return err
 	}
-	if len(manifest.Fields) == 0 {
+	p.Meta.SetSourceFileSize(p.data.Size())
+	p.Groups = len(p.footer.groups)
+	for _, group := range p.footer.groups {
+		p.Rows += group.rows
+	}
+	for _, name := range p.footer.unknownTypes {
+		p.Notices = append(p.Notices, fmt.Sprintf("column %q has a Parquet type that Firn does not know, so the table holds its encoded form", name))
+	}
+	if p.options.Input {
+		return nil
+	}
+	for i := range p.Groups {
+		if p.Meta.RowGroups, err = appendRowGroup(p.Meta.RowGroups, p.footer, i); err != nil {
+			return err
+		}
+		if len(p.Meta.RowGroups[i].Columns) != p.Meta.Schema.NumColumns() {
+			return errRowGroup
+		}
+	}
+	p.footer = nil
+	return nil
+}
+
+func (p *File) rowGroup(index int) (*metadata.RowGroupMetaData, error) {
+	if p.footer == nil {
+		return p.Meta.RowGroup(index), nil
+	}
+	decoded, err := appendRowGroup(p.Meta.RowGroups[:0:0], p.footer, index)
+	if err != nil {
+		return nil, fmt.Errorf("its footer cannot be read: %w", err)
+	} else if len(decoded[0].Columns) != p.Meta.Schema.NumColumns() {
+		return nil, errRowGroup
+	}
+	return metadata.NewRowGroupMetaData(decoded[0], p.Meta.Schema, p.Meta.WriterVersion(), nil), nil
+}
+
+func (p *File) readSchema(ctx context.Context) error {
+	root := p.Meta.Schema.Root()
+	if root.NumFields() == 0 {
 		return UnsupportedError("it has no columns, so there is nothing to add")
 	}
-	p.written = writtenColumns(p.Meta.KeyValueMetadata(), len(manifest.Fields))
-	p.leaves = make([]leafType, p.Meta.Schema.NumColumns())
+	p.written = writtenColumns(p.Meta.KeyValueMetadata(), root.NumFields())
 	var columns []arrow.Field
-	for i := range manifest.Fields {
-		f, err := p.newField(ctx, &manifest.Fields[i], p.written[i], levelRange{})
+	for i, written := range p.written {
+		f, err := p.newField(ctx, root.Field(i), place{written: written})
 		if err != nil {
 			return err
 		}
@@ -99,23 +137,34 @@ func (p *File) LogicalType(column int) schema.LogicalType {
 func (p *File) leafType(ctx context.Context, leaf int, written writtenField) (leafType, error) {
 	column := p.Meta.Schema.Column(leaf)
 	t := leafTypeOf(column, written)
-	var err error
-	if t.exact != nil {
-		err = p.checkValues(ctx, leaf, t)
+	if footer := p.Meta.KeyValueMetadata(); p.options.Input && usesLegacyCalendar(footer, column) {
+		t = inLegacyCalendar(t, footer)
 	}
-	if errors.Is(err, errUnfit) {
-		t, err = *t.exact, nil
-		p.Nanoseconds = append(p.Nanoseconds, column.Path())
+	for ; t.fallback != nil; t = *t.fallback {
+		if err := p.checkValues(ctx, leaf, t); err == nil {
+			break
+		} else if !errors.Is(err, errUnfit) {
+			return t, err
+		}
 	}
-	p.leaves[leaf] = t
-	return t, err
+	if t.notice != "" {
+		p.Notices = append(p.Notices, fmt.Sprintf("column %q %s", column.Path(), t.notice))
+	}
+	if t.stored == nil {
+		return t, UnsupportedError(p.Notices[len(p.Notices)-1])
+	}
+	return t, nil
 }
 
 // checkValues converts all of a column's values, and keeps none.
 func (p *File) checkValues(ctx context.Context, leaf int, t leafType) error {
 	column := p.Meta.Schema.Column(leaf)
 	reader := leafReader{column: column, t: t, lends: true}
-	for group := range p.Meta.RowGroups {
+	for index := range p.Groups {
+		group, err := p.rowGroup(index)
+		if err != nil {
+			return err
+		}
 		chunk, err := p.chunk(p.data, group, leaf)
 		if err == nil {
 			err = reader.open(p.data, chunk, 0, false)
@@ -138,17 +187,17 @@ func (p *File) checkValues(ctx context.Context, leaf int, t leafType) error {
 	return nil
 }
 
-func (p *File) chunk(data *io.SectionReader, group, leaf int) (*columnChunk, error) {
+func (p *File) chunk(data *io.SectionReader, group *metadata.RowGroupMetaData, leaf int) (*columnChunk, error) {
 	column := p.Meta.Schema.Column(leaf)
-	rows := p.Meta.RowGroups[group].NumRows
+	rows := group.NumRows()
 	if rows == 0 {
 		return &columnChunk{}, nil
 	}
-	meta, err := p.Meta.RowGroup(group).ColumnChunk(leaf)
+	meta, err := group.ColumnChunk(leaf)
 	if err != nil {
 		return nil, inColumn(column.Path(), err)
 	}
-	chunk, err := indexChunk(data, meta)
+	chunk, err := indexChunk(data, meta, p.Meta.WriterVersion().LessThan(metadata.Parquet816FixedVersion))
 	if err == nil && (chunk.values < rows || column.MaxRepetitionLevel() == 0 && chunk.values != rows) {
 		err = fmt.Errorf("it has %d values for %d rows", chunk.values, rows)
 	}

@@ -166,7 +166,10 @@ func (l *leafReader) decode(entries int) error {
 	}
 	present := countLevel(defs, l.maxDef)
 	if l.kept == nil {
-		return l.decoder.decode(&l.values, present)
+		if err := l.decoder.decode(&l.values, present); err != nil || l.left > 0 {
+			return err
+		}
+		return checkExhausted(l.decoder)
 	}
 	var codes []byte
 	l.values.Data, codes = leaf.Extend(l.values.Data, 2*present)

@@ -2,22 +2,17 @@ package pqread
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/iceberg/columns"
 )
-
-const fieldIDKey = "PARQUET:field_id"
 
 var errLevels = errors.New("its nesting levels contradict each other")
 
@@ -36,55 +31,6 @@ type levelRange struct{ minDef, maxRep uint8 }
 // starts is 1 if an entry starts one, and otherwise 0. It is counted with, since a branch on it could not be predicted.
 func (r levelRange) starts(def, rep uint8) int {
 	return 1 + ((int(def)-int(r.minDef))|(int(r.maxRep)-int(rep)))>>63
-}
-
-// newField gives a column its stored type.
-func (p *File) newField(ctx context.Context, from *pqarrow.SchemaField, written writtenField, position levelRange) (*field, error) {
-	f := &field{Field: arrow.Field{Name: from.Field.Name, Nullable: true}, position: position, validDef: uint8(from.LevelInfo.DefLevel)}
-	meta := map[string]string{}
-	defer func() { f.Metadata = arrow.MetadataFrom(meta) }()
-	if id, ok := from.Field.Metadata.GetValue(fieldIDKey); ok && p.options.FieldIDs && id != "-1" {
-		meta[fieldIDKey] = id
-	}
-	if from.IsLeaf() {
-		t, err := p.leafType(ctx, from.ColIndex, written)
-		f.Type, f.leaf, f.leaves = t.stored, from.ColIndex, 1
-		if t.original != nil {
-			meta[TypeKey] = t.original.String()
-		}
-		return f, err
-	}
-	if len(from.Children) == 0 {
-		return nil, UnsupportedError(fmt.Sprintf("the struct %q has no fields; remove it", f.Name))
-	}
-	kind := from.Field.Type.ID()
-	if kind == arrow.LIST || kind == arrow.MAP {
-		position = levelRange{uint8(from.LevelInfo.DefLevel), uint8(from.LevelInfo.RepLevel)}
-		f.validDef--
-	}
-	var fields []arrow.Field
-	for i := range from.Children {
-		child, err := p.newField(ctx, &from.Children[i], written.child(i), position)
-		if err != nil {
-			return nil, err
-		}
-		f.children, fields = append(f.children, child), append(fields, child.Field)
-		f.leaves += child.leaves
-	}
-	f.leaf = f.children[0].leaf
-	switch first := f.children[0]; kind {
-	case arrow.LIST:
-		first.Name = "element"
-		f.Type = arrow.ListOfField(first.Field)
-	case arrow.MAP:
-		key, value := first.children[0].Field, first.children[1].Field
-		key.Name, key.Nullable, value.Name = "key", false, "value"
-		entries := arrow.MapOfFields(key, value)
-		f.Type, first.Type = entries, entries.Elem()
-	default:
-		f.Type = arrow.StructOf(fields...)
-	}
-	return f, nil
 }
 
 // assemble builds the field's array from the rows that the leaves have filled.

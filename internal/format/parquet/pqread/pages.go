@@ -1,9 +1,9 @@
 package pqread
 
 import (
-	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -20,8 +20,12 @@ import (
 	"github.com/firn/firn/internal/format/parquet/leaf"
 )
 
-// maxPageBytes limits a page, which is decompressed whole.
-const maxPageBytes = 1 << 30
+const (
+	// maxPageBytes limits a page, which is decompressed whole.
+	maxPageBytes = 1 << 30
+	// maxDictionaryHeader is the most bytes that the header of a dictionary page takes.
+	maxDictionaryHeader = 100
+)
 
 const errPageTooLarge = UnsupportedError("it has a page of over 1 GB; save it with smaller row groups")
 
@@ -80,8 +84,9 @@ func (c *columnChunk) isWellCoded() bool {
 		!slices.ContainsFunc(c.pages, func(h pageHeader) bool { return !h.isCoded() })
 }
 
-// indexChunk reads the page headers of a chunk, so that reading can start at any page.
-func indexChunk(data *io.SectionReader, meta *metadata.ColumnChunkMetaData) (*columnChunk, error) {
+// indexChunk reads the page headers of a chunk, so that reading can start at any page. They must lie
+// within the chunk, though parquet-mr before 1.2.9 left the dictionary's header out of its size.
+func indexChunk(data *io.SectionReader, meta *metadata.ColumnChunkMetaData, sizeIsShort bool) (*columnChunk, error) {
 	chunk := &columnChunk{compression: meta.Compression()}
 	if meta.CryptoMetadata() != nil {
 		return nil, errEncrypted
@@ -93,19 +98,23 @@ func indexChunk(data *io.SectionReader, meta *metadata.ColumnChunkMetaData) (*co
 	if at := meta.DictionaryPageOffset(); meta.HasDictionaryPage() && at > 0 && at < offset {
 		offset = at
 	}
-	buffered := bufio.NewReaderSize(nil, 512)
-	protocol := thrift.NewTCompactProtocolConf(&thrift.StreamTransport{Reader: buffered}, nil)
-	for chunk.values < meta.NumValues() {
-		rest := io.NewSectionReader(data, offset, data.Size()-offset)
-		buffered.Reset(rest)
+	end := offset + meta.TotalCompressedSize()
+	if sizeIsShort {
+		end += maxDictionaryHeader
+	}
+	if end = min(end, data.Size()); offset < int64(len("PAR1")) || end < offset {
+		return nil, errors.New("it lies outside the file")
+	}
+	r := newThriftReader(io.NewSectionReader(data, 0, end), 512)
+	for chunk.values < meta.NumValues() && offset < end {
+		r.moveTo(offset)
 		h := pageHeader{firstRow: chunk.values}
-		if err := h.read(protocol); err != nil {
+		if err := h.read(r); err != nil {
 			return nil, fmt.Errorf("page header at byte %d: %w", offset, err)
 		}
-		consumed, _ := rest.Seek(0, io.SeekCurrent)
-		h.offset = offset + consumed - int64(buffered.Buffered())
+		h.offset = r.position()
 		offset = h.offset + int64(h.storedSize)
-		if h.size < 0 || h.storedSize < 0 || h.values() < 0 || offset > data.Size() || int64(h.size) > max(meta.TotalUncompressedSize(), 1<<24) {
+		if h.size < 0 || h.storedSize < 0 || h.values() < 0 || offset > end || int64(h.size) > max(meta.TotalUncompressedSize(), 1<<24) {
 			return nil, fmt.Errorf("the page at byte %d has an impossible size", h.offset)
 		}
 		if h.size > maxPageBytes || h.storedSize > maxPageBytes {
@@ -116,6 +125,9 @@ func indexChunk(data *io.SectionReader, meta *metadata.ColumnChunkMetaData) (*co
 		case h.kind == file.PageTypeDictionaryPage:
 			if int(h.values()) > 8*h.size {
 				return nil, fmt.Errorf("the dictionary at byte %d has an impossible size", h.offset)
+			}
+			if chunk.dictionary != nil || len(chunk.pages) > 0 {
+				return nil, fmt.Errorf("the dictionary at byte %d is not its first page", h.offset)
 			}
 			chunk.dictionary = &h
 		case (h.kind == file.PageTypeDataPage || h.kind == file.PageTypeDataPageV2) && h.values() > 0:
@@ -132,7 +144,7 @@ func indexChunk(data *io.SectionReader, meta *metadata.ColumnChunkMetaData) (*co
 // VerifyChunk checks the headers and checksums of a chunk's pages without decoding them. Stored
 // holds the chunk, which begins at start in its file.
 func VerifyChunk(meta *metadata.ColumnChunkMetaData, start int64, stored []byte) error {
-	chunk, err := indexChunk(io.NewSectionReader(bytes.NewReader(stored), -start, start+int64(len(stored))), meta)
+	chunk, err := indexChunk(io.NewSectionReader(bytes.NewReader(stored), -start, start+int64(len(stored))), meta, false)
 	if err == nil && chunk.dictionary != nil {
 		chunk.pages = append(chunk.pages, *chunk.dictionary)
 	}
@@ -146,60 +158,74 @@ func VerifyChunk(meta *metadata.ColumnChunkMetaData, start int64, stored []byte)
 	return nil
 }
 
-func (h *pageHeader) read(p thrift.TProtocol) error {
-	ctx := context.Background()
-	return readThriftStruct(p, func(id int16, kind thrift.TType) (err error) {
-		var n int32
+// The field ids of PageHeader.
+const (
+	kindID, sizeID, storedSizeID, crcID        = 1, 2, 3, 4
+	dataPageID, dictionaryPageID, dataPageV2ID = 5, 7, 8
+)
+
+// read insists on the required fields, since zero bytes would otherwise read as an empty page.
+func (h *pageHeader) read(r *thriftReader) error {
+	var seen uint
+	err := r.readStruct(func(id int16, kind thrift.TType) error {
+		seen |= 1 << uint16(id)
 		switch {
-		case kind == thrift.STRUCT && (id == 5 || id == 7 || id == 8):
-			return readThriftStruct(p, func(id int16, kind thrift.TType) (err error) {
-				switch {
-				case kind == thrift.I32 && id > 0 && int(id) < len(h.details):
-					h.details[id], err = p.ReadI32(ctx)
-				case kind == thrift.BOOL && id == 7:
-					var compressed bool
-					compressed, err = p.ReadBool(ctx)
-					h.uncompressed = !compressed
-				default:
-					err = p.Skip(ctx, kind)
-				}
-				return err
-			})
+		case kind == thrift.STRUCT && (id == dataPageID || id == dictionaryPageID || id == dataPageV2ID):
+			return h.readDetails(r)
 		case kind != thrift.I32:
-			return p.Skip(ctx, kind)
+			return r.skip(kind)
 		}
-		n, err = p.ReadI32(ctx)
+		n, err := r.ReadI32(context.Background())
 		switch id {
-		case 1:
+		case kindID:
 			h.kind = file.PageType(n)
-		case 2:
+		case sizeID:
 			h.size = int(n)
-		case 3:
+		case storedSizeID:
 			h.storedSize = int(n)
-		case 4:
+		case crcID:
 			h.crc, h.hasCRC = uint32(n), true
 		}
 		return err
 	})
+	required := uint(1<<kindID | 1<<sizeID | 1<<storedSizeID)
+	switch h.kind {
+	case file.PageTypeDataPage:
+		required |= 1 << dataPageID
+	case file.PageTypeDictionaryPage:
+		required |= 1 << dictionaryPageID
+	case file.PageTypeDataPageV2:
+		required |= 1 << dataPageV2ID
+	}
+	if err == nil && seen&required != required {
+		return errIncompleteHeader
+	}
+	return err
 }
 
-func readThriftStruct(p thrift.TProtocol, field func(id int16, kind thrift.TType) error) error {
-	ctx := context.Background()
-	if _, err := p.ReadStructBegin(ctx); err != nil {
+var errIncompleteHeader = errors.New("it is incomplete")
+
+func (h *pageHeader) readDetails(r *thriftReader) error {
+	const compressedID = 7
+	ctx, numbers := context.Background(), 0
+	err := r.readStruct(func(id int16, kind thrift.TType) (err error) {
+		switch {
+		case kind == thrift.I32 && id > 0 && int(id) < len(h.details):
+			h.details[id], err = r.ReadI32(ctx)
+			numbers++
+		case kind == thrift.BOOL && id == compressedID:
+			var compressed bool
+			compressed, err = r.ReadBool(ctx)
+			h.uncompressed = !compressed
+		default:
+			err = r.skip(kind)
+		}
 		return err
+	})
+	if err == nil && numbers < 2 { // every kind has at least a count and an encoding
+		return errIncompleteHeader
 	}
-	for {
-		_, kind, id, err := p.ReadFieldBegin(ctx)
-		if err != nil {
-			return err
-		}
-		if kind == thrift.STOP {
-			return p.ReadStructEnd(ctx)
-		}
-		if err := field(id, kind); err != nil {
-			return err
-		}
-	}
+	return err
 }
 
 // pager loads the data pages of a chunk, from any one on.

@@ -55,12 +55,13 @@ func (p *File) Split(group, wanted int) ([]Part, error) {
 }
 
 // split cuts at the page boundaries of the largest column.
-func (p *File) split(data *io.SectionReader, group int, chosen []int, wanted int) (parts []Part, err error) {
+func (p *File) split(data *io.SectionReader, index int, chosen []int, wanted int) (parts []Part, err error) {
 	defer recoverPanic(&err)
-	rows := p.Meta.RowGroups[group].NumRows
-	if rows == 0 {
-		return nil, nil
+	group, err := p.rowGroup(index)
+	if err != nil || group.NumRows() == 0 {
+		return nil, err
 	}
+	rows := group.NumRows()
 	part := Part{file: p, data: data, chunks: make([]*columnChunk, len(p.leaves))}
 	var fields []arrow.Field
 	for _, column := range chosen {

@@ -42,12 +42,12 @@ func write(t rapid.TB, batch arrow.RecordBatch, properties ...parquet.WriterProp
 // parts and batches there were, and how many of those that were lent had a dictionary.
 func expectRows(t rapid.TB, data []byte, want arrow.RecordBatch) (parts, batches, coded int) {
 	ctx := context.Background()
-	f, err := Open(ctx, bytes.NewReader(data), int64(len(data)), Options{})
+	f, err := Open(ctx, bytes.NewReader(data), int64(len(data)), Options{Input: true})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var all []Part
-	for group := range f.Meta.RowGroups {
+	for group := range f.Groups {
 		split, err := f.Split(group, 4)
 		if err != nil {
 			t.Fatal(err)
@@ -270,7 +270,7 @@ func TestChosenColumnsKeepTheirFieldIDs(t *testing.T) {
 	fields := all.Schema().Fields()
 	fields[2].Metadata = arrow.MetadataFrom(map[string]string{fieldIDKey: "7"})
 	data := bytes.NewReader(write(t, array.NewRecordBatch(arrow.NewSchema(fields, nil), all.Columns(), 5)))
-	f, err := Open(t.Context(), data, data.Size(), Options{FieldIDs: true})
+	f, err := Open(t.Context(), data, data.Size(), Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -359,13 +359,20 @@ func TestBothReadingsOfLZ4(t *testing.T) {
 
 func TestINT96(t *testing.T) {
 	at := func(day uint32, nanos uint32) []byte { return arrow.GetBytes([]uint32{nanos, 0, day}) }
-	if micros, fits := int96In(1000)(at(2268924, 2000)); !fits || micros != -14831769600e6+2 {
+	if micros, fits := int96Micros(at(2268924, 2000)); !fits || micros != -14831769600e6+2 {
 		t.Errorf("1 January 1500 = %d, %v", micros, fits)
 	}
-	if _, fits := int96In(1000)(at(2440588, 1)); fits {
+	if _, fits := int96Micros(at(2440588, 1)); fits {
 		t.Error("a nanosecond fits in microseconds")
 	}
-	if _, fits := int96In(1)(at(2268924, 1)); fits {
+	// As Spark writes 30 December 290000, whose count from Julian day 0 overflows.
+	late := int64(9089380393200000000)
+	wrapped := late + julianDayOf1970*microsPerDay
+	spark := binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, uint64(wrapped%microsPerDay*1000)), uint32(wrapped/microsPerDay))
+	if micros, fits := int96Micros(spark); !fits || micros != late {
+		t.Errorf("the year 290000 = %d, %v", micros, fits)
+	}
+	if _, fits := int96Nanos(at(2268924, 1)); fits {
 		t.Error("the year 1500 fits in nanoseconds")
 	}
 }

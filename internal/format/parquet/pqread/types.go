@@ -25,8 +25,18 @@ type leafType struct {
 	original arrow.DataType // set where the stored values are not the user's own
 	// keepsCodes means that its arrays may have a dictionary.
 	keepsCodes bool
-	// exact, if set, is the type to use instead if any value does not fit this one.
-	exact *leafType
+	// fallback, if set, is the type to use instead if any value does not fit this one.
+	fallback *leafType
+	// notice follows the column's name. With no stored type, it says why the column is refused.
+	notice string
+}
+
+// inNanoseconds is the fallback of a time that is finer than a microsecond.
+func inNanoseconds(original arrow.DataType, buffers converter) *leafType {
+	return &leafType{
+		stored: int64Type, original: original, buffers: buffers,
+		notice: "is finer than Iceberg's microseconds, so the table holds it as a count of nanoseconds; export restores its type",
+	}
 }
 
 // TypeKey is the field metadata that names a column's original type, where Iceberg format 2 lacks it.
@@ -89,10 +99,10 @@ func physicalType(column *schema.Column) leafType {
 	case parquet.Types.FixedLenByteArray:
 		return leafType{stored: &arrow.FixedSizeBinaryType{ByteWidth: column.TypeLength()}, buffers: unchanged}
 	case parquet.Types.Int96:
-		return leafType{
-			stored: &arrow.TimestampType{Unit: arrow.Microsecond}, buffers: convertedBytes(int96In(1000)),
-			exact: &leafType{stored: int64Type, original: &arrow.TimestampType{Unit: arrow.Nanosecond}, buffers: convertedBytes(int96In(1))},
-		}
+		exact := inNanoseconds(&arrow.TimestampType{Unit: arrow.Nanosecond}, convertedBytes(int96Nanos))
+		exact.fallback = &leafType{notice: "has times finer than a microsecond, and times outside the years 1678 to 2261, " +
+			"and no one type holds both; round it to microseconds"}
+		return leafType{stored: &arrow.TimestampType{Unit: arrow.Microsecond}, buffers: convertedBytes(int96Micros), fallback: exact}
 	}
 	return leafType{stored: arrow.BinaryTypes.Binary, buffers: unchanged}
 }
@@ -105,15 +115,25 @@ func halfToFloat(bits uint16) float32 {
 	return math.Float32frombits(uint32(bits&0x8000)<<16 | math.Float32bits(float32(bits&0x3ff)*0x1p-24))
 }
 
-// int96In converts a Julian day and the nanoseconds within it to units of the given length since 1970.
-func int96In(unitNanos int64) func([]byte) (int64, bool) {
-	const julianDayOf1970 = 2440588
-	perDay := 86400e9 / unitNanos
-	return func(v []byte) (int64, bool) {
-		nanos, days := int64(binary.LittleEndian.Uint64(v[:8])), int64(int32(binary.LittleEndian.Uint32(v[8:])))-julianDayOf1970
-		approximate := float64(days)*float64(perDay) + float64(nanos/unitNanos)
-		return days*perDay + nanos/unitNanos, nanos%unitNanos == 0 && math.Abs(approximate) < math.MaxInt64
-	}
+// An INT96 is a Julian day, and the nanoseconds within it.
+const julianDayOf1970 = 2440588
+
+func int96Parts(v []byte) (day, nanos int64) {
+	return int64(int32(binary.LittleEndian.Uint32(v[8:]))), int64(binary.LittleEndian.Uint64(v[:8]))
+}
+
+// int96Micros wraps round as Spark does, whose latest times overflow into negative days when it writes them.
+func int96Micros(v []byte) (int64, bool) {
+	day, nanos := int96Parts(v)
+	inRange := math.Abs(float64(day)*microsPerDay+float64(nanos/1000)) <= math.MaxInt64
+	return (day-julianDayOf1970)*microsPerDay + nanos/1000, inRange && nanos%1000 == 0
+}
+
+func int96Nanos(v []byte) (int64, bool) {
+	const perDay = 1000 * microsPerDay
+	day, nanos := int96Parts(v)
+	day -= julianDayOf1970
+	return day*perDay + nanos, math.Abs(float64(day)*perDay+float64(nanos)) < math.MaxInt64
 }
 
 func nanosToMicros(v int64) (int64, bool) { return v / 1000, v%1000 == 0 }
@@ -124,7 +144,7 @@ func timeType(unit schema.TimeUnitType) leafType {
 	case schema.TimeUnitMillis:
 		t.buffers = converted(func(v int32) (int64, bool) { return int64(v) * 1000, true })
 	case schema.TimeUnitNanos:
-		t.exact = &leafType{stored: int64Type, original: arrow.FixedWidthTypes.Time64ns, buffers: t.buffers}
+		t.fallback = inNanoseconds(arrow.FixedWidthTypes.Time64ns, t.buffers)
 		t.buffers = converted(nanosToMicros)
 	}
 	return t
@@ -145,7 +165,7 @@ func timestampType(logical schema.TimestampLogicalType, writtenZone string) leaf
 	case schema.TimeUnitMillis:
 		t.buffers = converted(func(v int64) (int64, bool) { return v * 1000, v*1000/1000 == v })
 	case schema.TimeUnitNanos:
-		t.exact = &leafType{stored: int64Type, original: &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: zone}, buffers: t.buffers}
+		t.fallback = inNanoseconds(&arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: zone}, t.buffers)
 		t.buffers = converted(nanosToMicros)
 	}
 	return t
