@@ -9,7 +9,8 @@ import os
 import re
 import subprocess
 from collections import defaultdict
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,9 @@ from pyproj.database import query_crs_info
 from pyproj.enums import PJType
 from pyproj.exceptions import CRSError, ProjError
 
-ACCURACY = 500
+# How far from PROJ's a position may be, in metres: in GeoJSON, and for sorting and searching.
+EXPORT_ACCURACY, ACCURACY = 0.1, 10
+WGS84 = Geod(ellps="WGS84")
 EVERYTHING = "FIRN_ALL_CRS" in os.environ
 
 WITHOUT_TRANSFORM = {
@@ -81,56 +84,72 @@ def registry():
     return [entry for group in groups.values() for entry in group[:: 1 if EVERYTHING else 1 + len(group) // 50]]
 
 
-@cache
-def to_wgs84(geographic_wkt):
-    try:
-        return Transformer.from_crs(geographic_wkt, 4326, always_xy=True, allow_ballpark=False)
-    except ProjError:
-        return Transformer.from_crs(geographic_wkt, 4326, always_xy=True)
-
-
-def across(code, bounds, steps=(0.03, 0.5, 0.97)):
+def across(code, bounds, steps=(0.03, 0.31, 0.5, 0.72, 0.97)):
     """A question with points all over a CRS's area, and where PROJ says that they are."""
-    crs = CRS(code).to_2d()
-    base = crs.geodetic_crs
+    crs = CRS(code)
+    base = crs.to_2d().geodetic_crs
     west, south, east, north = bounds
     east += 360 * (east < west)
     steps = np.array(steps)
     lon, lat = np.array(np.meshgrid(west + (east - west) * steps, south + (north - south) * steps)).reshape(2, -1)
     meridian = np.degrees(base.prime_meridian.longitude * base.prime_meridian.unit_conversion_factor)
     own = np.array([(lon - meridian + 180) % 360 - 180, lat]) / np.degrees(base.axis_info[0].unit_conversion_factor)
-    points = np.transpose(Transformer.from_crs(base, crs, always_xy=True).transform(*own))
-    expected = np.transpose(to_wgs84(base.to_wkt()).transform(*own))
+    points = np.transpose(Transformer.from_crs(base, crs.to_2d(), always_xy=True).transform(*own))
+    expected = np.transpose(to_wgs84(code).transform(*points.T))
     known = np.isfinite(points + expected).all(axis=1)
     return {"crs": code, "points": points[known].tolist(), "expected": expected[known].tolist()}
 
 
-def is_placed(question, answer, accuracy):
-    if not answer["lonlat"] or None in answer["lonlat"] or not all(answer["found"]):
-        return False
-    distances = Geod(ellps="WGS84").inv(*np.transpose(answer["lonlat"]), *np.transpose(question["expected"]))[2]
-    return distances.max() <= accuracy
+@lru_cache(1)
+def to_wgs84(code):
+    return Transformer.from_crs(code, 4326, always_xy=True)
+
+
+def is_ballpark(code, point):
+    """Whether PROJ has no transformation for a point, and so leaves it on its own datum."""
+    transformer = to_wgs84(code)
+    transformer.transform(*point)
+    with suppress(ProjError):  # there is only one operation
+        transformer = transformer.get_last_used_operation()
+    return "Ballpark geographic offset" in transformer.description
+
+
+def faults(question, answer):
+    """How Firn differs from PROJ. It may stop an export only where PROJ has no transformation."""
+    found = set()
+    for i, (point, expected) in enumerate(zip(question["points"], question["expected"], strict=True)):
+        exported, sorted_at = answer["exported"][i], answer["lonlat"][i]
+        if not exported:
+            found |= set() if is_ballpark(question["crs"], point) else {"refused"}
+            continue
+        if not (miss := WGS84.inv(*exported["coordinates"], *expected)[2]) <= EXPORT_ACCURACY:
+            found.add(f"exported {miss:.1f} m off")
+        if not sorted_at or WGS84.inv(*sorted_at, *expected)[2] > ACCURACY:
+            found.add("misplaced")
+        if not answer["found"][i]:
+            found.add("not in its window")
+    return sorted(found)
+
+
+def check_against_proj(ask, questions):
+    answers = [(q, a) for q, a in zip(questions, ask(questions), strict=True) if a["lonlat"] is not None]
+    assert {q["crs"]: found for q, a in answers if (found := faults(q, a))} == {}
+    return [a for _, a in answers]
 
 
 def test_epsg_points_land_where_proj_puts_them_and_windows_find_them(ask):
     questions = [across(code, bounds) for code, method, bounds in registry() if method not in WITHOUT_TRANSFORM]
     questions = [question for question in questions if question["points"]]
-    placed = [(q, a) for q, a in zip(questions, ask(questions), strict=True) if a["lonlat"] is not None]
-    assert len(placed) > max(400, 0.99 * len(questions))
-    assert [q["crs"] for q, a in placed if not is_placed(q, a, ACCURACY)] == []
+    answers = check_against_proj(ask, questions)
+    assert len(answers) == len(questions) > 400
+    assert np.mean([all(answer["exported"]) for answer in answers]) > 0.8
 
 
-def test_a_datum_whose_transformations_disagree_has_a_transform_only_where_they_do_not(ask):
-    """PROJ's shift of MGI 1901 in Kosovo is 1.6 km from its others."""
-    systems = [
-        info
-        for info in query_crs_info("EPSG", [PJType.PROJECTED_CRS, PJType.GEOGRAPHIC_2D_CRS], allow_deprecated=True)
-        if info.name.startswith(("MGI 1901", "Macedonia State"))
-    ]
-    questions = [across(f"EPSG:{info.code}", info.area_of_use.bounds, np.linspace(0, 1, 30)) for info in systems]
-    answers = list(zip(questions, ask(questions), strict=True))
-    assert {a["lonlat"] is None for _, a in answers} == {True, False}
-    assert [q["crs"] for q, a in answers if a["lonlat"] and not is_placed(q, a, ACCURACY)] == []
+@pytest.mark.parametrize("code", [6316, 3906, 5514, 23030, 31256, 27700, 4267, 26714, 4230, 4269, 28355, 7855, 4807])
+def test_transformations_are_chosen_by_area_as_in_proj(ask, code):
+    question = across(f"EPSG:{code}", CRS(code).area_of_use.bounds, np.linspace(-0.0213, 1.0171, 24))
+    (answer,) = check_against_proj(ask, [question])
+    assert any(answer["exported"])
 
 
 def test_other_methods_have_no_transform(ask):
@@ -144,10 +163,11 @@ def test_custom_systems_keep_their_meaning(ask, dialect):
     questions = []
     for crs in map(CRS, CUSTOM):
         points = list(Transformer.from_crs(4326, crs, always_xy=True).itransform(places))
+        expected = list(to_wgs84(crs).itransform(points))
         text = crs.to_json() if dialect == "PROJJSON" else crs.to_wkt(dialect)
-        questions.append({"crs": text, "sameas": crs.to_json(), "points": points, "expected": places})
+        questions.append({"crs": text, "sameas": crs.to_json(), "points": points, "expected": expected})
     for question, answer in zip(questions, ask(questions), strict=True):
-        assert is_placed(question, answer, 5), question["crs"]
+        assert all(answer["exported"]) and not faults(question, answer), question["crs"]
         assert answer["same"], question["crs"]
         assert CRS.from_json_dict(answer["projjson"]) == CRS(question["crs"])
 

@@ -166,10 +166,8 @@ func TestToLonLatAgreesWithPROJ(t *testing.T) {
 
 func TestSystemsWithoutATransform(t *testing.T) {
 	mars := strings.Replace(esriWGS84, "6378137", "3396190", 1)
-	disputed := `GEOGCS["Mine",DATUM["MGI_1901",SPHEROID["Bessel 1841",6377397.155,299.1528128]],PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433]]`
 	for _, text := range []string{
-		"srid:0", "EPSG:4978", "EPSG:27200", "ESRI:54030", mars,
-		"EPSG:3906", "EPSG:3909", "EPSG:6204", "EPSG:6316", "EPSG:6316+5709", "EPSG:9945", disputed, "ESRI:104025", "ESRI:104697",
+		"srid:0", "EPSG:4978", "EPSG:27200", "ESRI:54030", mars, "ESRI:104025", "ESRI:104697",
 	} {
 		if _, ok := crsOf(t, text).ToLonLat(); ok {
 			t.Errorf("%s has one", text)
@@ -193,7 +191,12 @@ func FuzzCRS(f *testing.F) {
 		if crs.Equal(utm) != utm.Equal(crs) {
 			t.Error("Equal is not symmetric")
 		}
-		crs.Windows(Box{170, 0, -170, 10})
+		(&Column{CRS: crs}).Filter(Box{170, 0, -170, 10})
+		if standard, err := NewRFC7946(crs); err == nil {
+			if text, err := standard.Append(nil, wkbOf(t, "POINT Z (1 2 3)")); err == nil && !json.Valid(text) {
+				t.Errorf("wrote %s", text)
+			}
+		}
 		if extent, ok := crs.LonLatBox(Box{0, 0, 10, 10}); ok && world.Union(extent) != world {
 			t.Errorf("extent %v", extent)
 		}
@@ -201,7 +204,7 @@ func FuzzCRS(f *testing.F) {
 }
 
 func BenchmarkToLonLat(b *testing.B) {
-	for _, code := range []string{"EPSG:32633", "EPSG:27700", "EPSG:5070", "EPSG:28992"} {
+	for _, code := range []string{"EPSG:32633", "EPSG:27700", "EPSG:5070", "EPSG:28992", "EPSG:26714", "EPSG:23030"} {
 		transform, _ := crsOf(b, code).ToLonLat()
 		b.Run(code, func(b *testing.B) {
 			for b.Loop() {

@@ -263,14 +263,16 @@ func (p *wkt1Projection) isUnderstood() bool {
 }
 
 // helmertParameters are the parts of a TOWGS84 clause, in order.
-var helmertParameters = [7]struct {
-	code int
-	name string
-	unit unit
-}{
+var helmertParameters = [7]helmertParameter{
 	{8605, "X-axis translation", metreUnit}, {8606, "Y-axis translation", metreUnit}, {8607, "Z-axis translation", metreUnit},
 	{8608, "X-axis rotation", arcSecondUnit}, {8609, "Y-axis rotation", arcSecondUnit}, {8610, "Z-axis rotation", arcSecondUnit},
 	{8611, "Scale difference", ppmUnit},
+}
+
+type helmertParameter struct {
+	code int
+	name string
+	unit unit
 }
 
 // bound attaches the TOWGS84 clause of a GEOGCS, if it has one.

@@ -25,8 +25,21 @@ func (c *Column) Filter(lonLat Box) (*Filter, bool) {
 		return nil, false
 	}
 	f := &Filter{Boxes: p.windows(lonLat), placement: p, spherical: c.IsSpherical()}
-	f.window = padded(unwrapped(lonLat), p.margin)
+	f.window = padded(unwrapped(lonLat), p.margin(unwrapped(lonLat), f.Boxes))
 	return f, true
+}
+
+// margin is how far, in metres, a position in a window may be from where the placement puts it.
+// Where a datum's transformations disagree, the window finds what any of them would put in it.
+func (p *placement) margin(window Box, boxes []Box) float64 {
+	switch {
+	case p.isExact():
+		return 0
+	case p.isWGS84:
+		return 0.05 // the rounding in a projection
+	}
+	lon, lat := window.Middle()
+	return datumMargin + p.shifts.spread(lon, lat, boxes)
 }
 
 // Matches reports whether a WKB geometry is in the window.
@@ -35,7 +48,7 @@ func (f *Filter) Matches(wkb []byte) (bool, error) {
 	if err != nil || !slices.ContainsFunc(f.Boxes, box.Intersects) {
 		return false, err
 	}
-	if f.placement.isExact && (!f.spherical || box.XMax-box.XMin < 180) {
+	if f.placement.isExact() && (!f.spherical || box.XMax-box.XMin < 180) {
 		return true, nil
 	}
 	t := tracer{placement: f.placement, spherical: f.spherical, stored: box, extent: EmptyBox()}

@@ -175,10 +175,11 @@ func (r run) boundsOfBits() (box Box, ok bool) {
 	return Box{number(xMin), number(yMin), number(xMax), number(yMax)}, !r.bigEndian && xMin^xMax >= 0 && yMin^yMax >= 0
 }
 
-// addRing sums a fan of triangles from the first vertex, which keeps precision far from the origin.
-func (m *mass) addRing(r run, isShell bool) {
+// fan sums triangles from a ring's first vertex, which keeps precision far from the origin. It returns
+// twice the area, positive if the ring runs anticlockwise, and the moments about that vertex.
+func (r run) fan() (area, sumX, sumY float64) {
 	x0, y0 := r.xy(0)
-	var px, py, sumX, sumY, area float64
+	var px, py float64
 	for i := r.stride; i < len(r.data); i += r.stride {
 		x, y := r.xy(i)
 		x, y = x-x0, y-y0
@@ -188,6 +189,12 @@ func (m *mass) addRing(r run, isShell bool) {
 		sumY += (py + y) * cross
 		px, py = x, y
 	}
+	return area, sumX, sumY
+}
+
+func (m *mass) addRing(r run, isShell bool) {
+	x0, y0 := r.xy(0)
+	area, sumX, sumY := r.fan()
 	if area == 0 {
 		return
 	}

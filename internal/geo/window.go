@@ -5,6 +5,9 @@ import "math"
 // metresPerDegree is the shortest that a degree of latitude gets.
 const metresPerDegree = 110_000
 
+// windowPadding is the least, in metres, by which a window grows on its way into other coordinates.
+const windowPadding = 500
+
 var (
 	world      = Box{-180, -90, 180, 90}
 	wholePlane = Box{-math.MaxFloat64, -math.MaxFloat64, math.MaxFloat64, math.MaxFloat64}
@@ -12,7 +15,7 @@ var (
 
 // Windows returns boxes in the CRS's own coordinates that together hold every position in a
 // WGS 84 window, which may cross the antimeridian. They also hold longitudes stored from 0 to 360.
-// Unless the CRS is in WGS 84 degrees they hold more: they are padded by Accuracy, and one is
+// Unless the CRS is in WGS 84 degrees they hold more: they are padded by 500 m and the datum's shift, and one is
 // the whole plane if the window takes in a place where the projection breaks down.
 func (c CRS) Windows(lonLat Box) ([]Box, bool) {
 	p, ok := c.placement()
@@ -35,15 +38,15 @@ func (p *placement) windows(lonLat Box) []Box {
 		return nil
 	}
 	lonLat = unwrapped(lonLat)
-	if !p.isExact {
-		lonLat = padded(lonLat, Accuracy+p.shift.reach())
+	if !p.isExact() {
+		lonLat = padded(lonLat, windowPadding+p.shifts.reach())
 	}
 	reach := 180.0
 	if p.plane.Repeats {
 		reach = 360
 	}
 	pieces := pieces(lonLat, p.meridian, reach)
-	if !p.isExact {
+	if !p.isExact() {
 		for i, piece := range pieces {
 			pieces[i] = p.image(piece)
 		}
@@ -117,7 +120,7 @@ func (c CRS) LonLatBox(b Box) (Box, bool) {
 	if !ok || b.IsEmpty() {
 		return EmptyBox(), false
 	}
-	if p.isExact {
+	if p.isExact() {
 		return wrapped(b), b.YMin <= 90 && b.YMax >= -90
 	}
 	const steps = 256

@@ -13,7 +13,7 @@ var projected = []string{
 	"EPSG:27700", "EPSG:32660", "EPSG:2053", "EPSG:3857", "EPSG:3832", "EPSG:2056", "EPSG:3078", "EPSG:2263",
 	"EPSG:27572", "EPSG:3112", "EPSG:3338", "EPSG:3035", "EPSG:6931", "EPSG:3031", "EPSG:32661", "EPSG:28992",
 	"EPSG:5514", "EPSG:2065", "EPSG:5880", "EPSG:3068", "EPSG:6933", "EPSG:8859", "EPSG:27704", "EPSG:4087",
-	"EPSG:6247", "ESRI:54009", "ESRI:54008", "ESRI:102005", "EPSG:4301", "EPSG:4807", "OGC:CRS84",
+	"EPSG:6247", "EPSG:6316", "EPSG:26714", "EPSG:5516", "ESRI:54009", "ESRI:54008", "ESRI:102005", "EPSG:4301", "EPSG:4807", "OGC:CRS84",
 }
 
 func TestWindowsHoldEveryPositionInThem(t *testing.T) {
@@ -37,7 +37,7 @@ func TestWindowsHoldEveryPositionInThem(t *testing.T) {
 
 func TestSmallWindowsStaySmall(t *testing.T) {
 	boxes, _ := crsOf(t, "EPSG:32633").Windows(Box{15, 50, 15.01, 50.01})
-	if len(boxes) != 1 || boxes[0].XMax-boxes[0].XMin > 2000 || boxes[0].XMin > 500_000-Accuracy {
+	if len(boxes) != 1 || boxes[0].XMax-boxes[0].XMin > 2000 || boxes[0].XMin > 500_000-windowPadding {
 		t.Errorf("got %v", boxes)
 	}
 	boxes, _ = CRS{}.Windows(Box{170, 0, -170, 1})
@@ -85,6 +85,9 @@ func TestFilter(t *testing.T) {
 		{"map round a pole", "EPSG:3031", "", square, Box{50, -89.5, 51, -89}, Box{44, -76.9, 46, -76}},
 		{"edge bows", "EPSG:3031", "", "LINESTRING (-1e6 1e6, 1e6 1e6)", Box{-1, -81, 1, -80.5}, Box{-1, -82, 1, -81}},
 		{"map crosses", "EPSG:3832", "", "LINESTRING (3e6 0, 4e6 0)", Box{-179, -1, -178, 1}, Box{0, -1, 1, 1}},
+		{"Belgrade", "EPSG:6316", "", "POINT (7457700 4963900)", Box{20.45, 44.81, 20.47, 44.83}, Box{20.47, 44.81, 20.48, 44.83}},
+		// PROJ takes Kosovo's transformation here, which is 1.6 km from that of North Macedonia.
+		{"Skopje", "EPSG:6316", "", "POINT (7536000 4650500)", Box{21.428, 41.998, 21.431, 42.001}, Box{21.5, 41.9, 21.6, 42.1}},
 		{"100 m off", "EPSG:32633", "", "POINT (500000 0)", Box{15, 0, 15, 0}, Box{15.001, 0, 16, 1}},
 	} {
 		column := Column{CRS: crsOf(t, c.crs), Edges: c.edges}

@@ -149,16 +149,6 @@ func TestBadWKBIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
-func TestGeoJSON(t *testing.T) {
-	wkb := wkbOf(t, "GEOMETRYCOLLECTION (POINT EMPTY, MULTIPOLYGON ZM (((1 2 3 4, 5 6 NaN 8))), POINT M (1 2 3))")
-	got, err := AppendGeoJSON(nil, wkb, func(x, y float64) (float64, float64) { return -x, y })
-	want := `{"type":"GeometryCollection","geometries":[{"type":"Point","coordinates":[]},` +
-		`{"type":"MultiPolygon","coordinates":[[[[-1,2,3],[-5,6]]]]},{"type":"Point","coordinates":[-1,2]}]}`
-	if string(got) != want || err != nil {
-		t.Errorf("got %s, %v", got, err)
-	}
-}
-
 func TestSphericalBoxCoversItsArcs(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		lon, lat := rapid.Float64Range(-180, 180), rapid.Float64Range(-90, 90)
@@ -215,7 +205,7 @@ func checkPrintsBack(t *testing.T, wkb []byte) {
 		}
 		return
 	}
-	if document, err := AppendGeoJSON(nil, wkb, nil); err != nil || !json.Valid(document) {
+	if document, err := AppendGeoJSON(nil, wkb); err != nil || !json.Valid(document) {
 		t.Fatalf("%s: %s, %v", text, document, err)
 	}
 	shape, _ := Measure(wkb, false)
@@ -232,7 +222,7 @@ func FuzzWKB(f *testing.F) {
 	filter, _ := column.Filter(world)
 	f.Fuzz(func(t *testing.T, wkb []byte) {
 		_, _ = AppendWKT(nil, wkb)
-		_, _ = AppendGeoJSON(nil, wkb, nil)
+		_, _ = AppendGeoJSON(nil, wkb)
 		_, _ = filter.Matches(wkb)
 		shape, measureErr := Measure(wkb, false)
 		iso, err := ToISO(nil, wkb)

@@ -30,6 +30,8 @@ type answer struct {
 	Same     bool    `json:"same"`
 	// LonLat is null without a transform, and has null for a point that is nowhere.
 	LonLat [][]float64 `json:"lonlat"`
+	// Exported has each point as GeoJSON gets it, and null for one that stops the export.
+	Exported []json.RawMessage `json:"exported"`
 	// Found says whether each point passes the filter for its expected place.
 	Found []bool `json:"found"`
 }
@@ -64,6 +66,7 @@ func aboutCRS(q question) (a answer, err error) {
 		a.Same = crs.Equal(other) && other.Equal(crs)
 	}
 	if transform, ok := crs.ToLonLat(); ok {
+		a.Exported = exported(crs, q.Points)
 		a.LonLat = make([][]float64, len(q.Points))
 		for i, p := range q.Points {
 			if lon, lat := transform(p[0], p[1]); !math.IsNaN(lon) {
@@ -75,15 +78,31 @@ func aboutCRS(q question) (a answer, err error) {
 	return a, nil
 }
 
+func wkbOf(point [2]float64) []byte {
+	wkb, _ := binary.Append(geo.AppendHeader(nil, geo.Point), binary.LittleEndian, point)
+	return wkb
+}
+
+func exported(crs geo.CRS, points [][2]float64) []json.RawMessage {
+	all := make([]json.RawMessage, len(points))
+	if standard, err := geo.NewRFC7946(crs); err == nil {
+		for i, point := range points {
+			if text, err := standard.Append(nil, wkbOf(point)); err == nil {
+				all[i] = text
+			}
+		}
+	}
+	return all
+}
+
 func isFound(crs geo.CRS, point, place [2]float64) bool {
-	const slack = 5e-5 // degrees: datums within five metres of WGS 84 are taken as it
+	const slack = 9e-5 // degrees: datums within ten metres of WGS 84 are taken as it
 	across := slack / math.Cos(place[1]*math.Pi/180)
 	column := geo.Column{CRS: crs}
 	filter, _ := column.Filter(geo.Box{
 		XMin: place[0] - across, YMin: place[1] - slack, XMax: place[0] + across, YMax: place[1] + slack,
 	})
-	wkb, _ := binary.Append(geo.AppendHeader(nil, geo.Point), binary.LittleEndian, point)
-	found, err := filter.Matches(wkb)
+	found, err := filter.Matches(wkbOf(point))
 	return found && err == nil
 }
 

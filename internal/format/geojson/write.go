@@ -1,7 +1,6 @@
 package geojson
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -15,14 +14,6 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// lonLatOf returns the transform of a column to WGS 84, which is nil if it needs none.
-func lonLatOf(column *geo.Column) (geo.Transform, bool) {
-	if column.CRS.Equal(geo.CRS{}) {
-		return nil, true
-	}
-	return column.CRS.ToLonLat()
-}
-
 type writer struct {
 	sink.Text
 	keys       [][]byte // nil for a column that is no property
@@ -34,7 +25,7 @@ type writer struct {
 
 type placedColumn struct {
 	index    int
-	toLonLat geo.Transform
+	standard *geo.RFC7946
 }
 
 // NewWriter starts a feature collection in longitude and latitude.
@@ -46,14 +37,14 @@ func NewWriter(out io.Writer, shape sink.Shape) (sink.Writer, error) {
 			w.keys[i] = append(columns.AppendJSONString(nil, field.Name), ':')
 			continue
 		}
-		toLonLat, known := lonLatOf(column)
-		if !known {
-			return nil, fmt.Errorf("%w: GeoJSON is in longitude and latitude, which Firn cannot compute from this CRS (%s); write GeoParquet or CSV", errors.ErrUnsupported, column.CRS)
+		standard, err := geo.NewRFC7946(column.CRS)
+		if err != nil {
+			return nil, err
 		}
 		if slices.ContainsFunc(column.Types, func(name string) bool { return strings.HasSuffix(name, "M") }) {
 			w.notices = []string{"GeoJSON has no room for M coordinates, so they were left out; GeoParquet and CSV keep them"}
 		}
-		w.geometries = append(w.geometries, placedColumn{i, toLonLat})
+		w.geometries = append(w.geometries, placedColumn{i, standard})
 	}
 	w.AppendRow, w.Separator, w.Tail = w.appendFeature, ",", "\n]}\n"
 	return w, w.Start(out, shape, []byte(`{"type":"FeatureCollection","features":[`))
@@ -61,6 +52,9 @@ func NewWriter(out io.Writer, shape sink.Shape) (sink.Writer, error) {
 
 func (w *writer) Finish() ([]string, error) {
 	_, err := w.Text.Finish()
+	for _, column := range w.geometries {
+		w.notices = append(w.notices, column.standard.Notices()...)
+	}
 	return w.notices, err
 }
 
@@ -83,7 +77,7 @@ func (w *writer) appendFeature(dst []byte, batch arrow.RecordBatch, row int) (_ 
 	dst = append(dst, `},"geometry":`...)
 	for _, column := range w.geometries {
 		if values := batch.Column(column.index).(*array.Binary); values.IsValid(row) {
-			if dst, err = geo.AppendGeoJSON(dst, values.Value(row), column.toLonLat); err != nil {
+			if dst, err = column.standard.Append(dst, values.Value(row)); err != nil {
 				return nil, fmt.Errorf("column %s: %w", batch.ColumnName(column.index), err)
 			}
 			return append(dst, '}'), nil

@@ -51,13 +51,13 @@ func lambertAzimuthal(e Ellipsoid, p Parameters) Projection {
 func orthographic(e Ellipsoid, p Parameters) Projection {
 	e.A = 1
 	centre := horizonAt(p[Lat0])
-	x0, _, z0 := e.Geocentric(0, p[Lat0])
+	x0, _, z0 := e.Geocentric(0, p[Lat0], 0)
 	return Projection{
 		Forward: func(lon, lat float64) (float64, float64) {
 			if _, _, up := centre.local(lon, lat); up < 0 {
 				return nowhere()
 			}
-			x, y, z := e.Geocentric(lon, lat)
+			x, y, z := e.Geocentric(lon, lat, 0)
 			return y, (z-z0)*centre.cos - (x-x0)*centre.sin
 		},
 		Inverse: func(east, north float64) (float64, float64) {
@@ -85,6 +85,15 @@ func azimuthalEquidistant(e Ellipsoid, p Parameters) Projection {
 	})
 }
 
+// guam is EPSG's approximation of azimuthalEquidistant for that island.
+func guam(e Ellipsoid, p Parameters) Projection {
+	y0 := e.arc(p[Lat0])
+	return refined(func(lon, lat float64) (float64, float64) {
+		x := lon * e.parallel(lat)
+		return x, e.arc(lat) - y0 + x*x*math.Tan(lat)/(2*e.normal(lat))
+	}, sinusoidal(e, p).Inverse)
+}
+
 // geodesic returns the shortest way from (0, lat0) as eastward and northward lengths.
 // It is Vincenty's method, which fails beside the antipode.
 func (e *Ellipsoid) geodesic(lat0, lon, lat float64) (float64, float64) {
@@ -104,8 +113,9 @@ func (e *Ellipsoid) geodesic(lat0, lon, lat float64) (float64, float64) {
 		next := lon + (1-c)*e.F*sinAzimuth*(angle+c*sin*(mid+c*cos*(2*mid*mid-1)))
 		if math.Abs(next-sphereLon) < 1e-12 {
 			u2 := cos2Azimuth * e.e2 / (1 - e.e2)
-			a, b := 1+u2/4-3*u2*u2/64, u2/4-u2*u2/8
-			length := (1 - e.F) * a * (angle - b*sin*(mid+b/4*cos*(2*mid*mid-1)))
+			a, b := 1+u2*(4096+u2*(320*u2-768))/16384, u2*(256+u2*(74*u2-128))/1024
+			bend := cos*(2*mid*mid-1) - b/6*mid*(4*sin*sin-3)*(4*mid*mid-3)
+			length := (1 - e.F) * a * (angle - b*sin*(mid+b/4*bend))
 			return length * east / sin, length * north / sin
 		}
 		sphereLon = next

@@ -1,6 +1,9 @@
 package projection
 
-import "math"
+import (
+	"math"
+	"math/cmplx"
+)
 
 // conic makes a projection whose parallels are arcs of a given radius round an apex at (0, y0),
 // and whose meridians turn n times their longitude. Radii have the sign of n.
@@ -73,6 +76,32 @@ func krovak(e Ellipsoid, p Parameters) Projection {
 	}, func(x, y float64) (float64, float64) {
 		return tilted.global(level.local(cone.Inverse(x, y)))
 	})
+}
+
+// modifiedKrovak adds the polynomial of S-JTSK/05, a correction of less than a metre in Czechia.
+func modifiedKrovak(e Ellipsoid, p Parameters) Projection {
+	plain, metres := krovak(e, p), e.A*p[Scale]
+	correction := func(x, y float64) (east, north float64) {
+		z := complex(-y*metres-1089000, -x*metres-654000) // southing and westing from the evaluation point
+		if cmplx.Abs(z) > 1e6 { // far abroad the polynomial runs wild
+			return 0, 0
+		}
+		d := 2.946529277e-2 + 2.515965696e-2i +
+			z*(1.193845912e-7-4.668270147e-7i+z*(9.233980362e-12+1.523735715e-12i+z*(1.696780024e-18+4.408314235e-18i))) +
+			cmplx.Conj(z*z*z*z)*(-3.689471323e-24-8.331083518e-24i)
+		return imag(d) / metres, real(d) / metres
+	}
+	return Projection{
+		Forward: func(lon, lat float64) (float64, float64) {
+			x, y := plain.Forward(lon, lat)
+			east, north := correction(x, y)
+			return x + east, y + north
+		},
+		Inverse: func(x, y float64) (float64, float64) {
+			east, north := correction(x, y)
+			return plain.Inverse(x-east, y-north)
+		},
+	}
 }
 
 func polyconic(e Ellipsoid, p Parameters) Projection {

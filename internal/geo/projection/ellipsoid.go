@@ -70,17 +70,22 @@ func (e *Ellipsoid) fromArc(arc float64) float64 {
 	return e.fromRectifying.at(arc / e.rectifyingRadius())
 }
 
-// Geocentric returns the position in metres of a point on the surface.
-func (e *Ellipsoid) Geocentric(lon, lat float64) (x, y, z float64) {
+// Geocentric returns the position in metres of a point at a height above the surface.
+func (e *Ellipsoid) Geocentric(lon, lat, height float64) (x, y, z float64) {
 	sinLon, cosLon := math.Sincos(lon)
 	sinLat, cosLat := math.Sincos(lat)
 	normal := e.A / math.Sqrt(1-e.e2*sinLat*sinLat)
-	return normal * cosLat * cosLon, normal * cosLat * sinLon, normal * (1 - e.e2) * sinLat
+	fromAxis := (normal + height) * cosLat
+	return fromAxis * cosLon, fromAxis * sinLon, (normal*(1-e.e2) + height) * sinLat
 }
 
-// Geodetic is the inverse of Geocentric. It is off by 3 mm for each metre above or below the surface.
+// Geodetic is the inverse of Geocentric, by Bowring's formula.
 func (e *Ellipsoid) Geodetic(x, y, z float64) (lon, lat float64) {
-	return math.Atan2(y, x), math.Atan2(z, (1-e.e2)*math.Sqrt(x*x+y*y))
+	squash, fromAxis := 1-e.F, math.Sqrt(x*x+y*y)
+	sin, cos := z, fromAxis*squash // of the reduced latitude, times their length
+	length2 := sin*sin + cos*cos
+	k := e.e2 * e.A / (length2 * math.Sqrt(length2))
+	return math.Atan2(y, x), math.Atan2(z*squash+k*sin*sin*sin, (fromAxis-k*cos*cos*cos)*squash)
 }
 
 // horizon is the local frame on a unit sphere at some latitude on the central meridian.

@@ -129,9 +129,8 @@ var Methods = []Method{
 	{9818, "American Polyconic", naturalSet, []string{"Polyconic"}, polyconic, false},
 	{Krovak, "Krovak", krovakSet, nil, krovak, true},
 	{KrovakNorth, "Krovak (North Orientated)", krovakSet, nil, krovak, true},
-	// The modification is a correction of less than a metre.
-	{1042, "Krovak Modified", krovakSet, nil, krovak, true},
-	{1043, "Krovak Modified (North Orientated)", krovakSet, nil, krovak, true},
+	{1042, "Krovak Modified", krovakSet, nil, modifiedKrovak, true},
+	{1043, "Krovak Modified (North Orientated)", krovakSet, nil, modifiedKrovak, true},
 
 	{0, "Stereographic", scaledSet, nil, stereographic, false},
 	{PolarStereographicA, "Polar Stereographic (variant A)", scaledSet, []string{"Polar_Stereographic"}, stereographic, false},
@@ -140,8 +139,8 @@ var Methods = []Method{
 	{LambertAzimuthal, "Lambert Azimuthal Equal Area", naturalSet, nil, lambertAzimuthal, false},
 	{LambertAzimuthalSphere, "Lambert Azimuthal Equal Area (Spherical)", naturalSet, nil, onAuthalicSphere(lambertAzimuthal), false},
 	{1125, "Azimuthal Equidistant", naturalSet, nil, azimuthalEquidistant, false},
-	// These two approximate the geodesic, for small islands.
+	// This one approximates the geodesic, for small islands.
 	{9832, "Modified Azimuthal Equidistant", naturalSet, nil, azimuthalEquidistant, false},
-	{9831, "Guam Projection", naturalSet, nil, azimuthalEquidistant, false},
+	{9831, "Guam Projection", naturalSet, nil, guam, false},
 	{9840, "Orthographic", naturalSet, nil, orthographic, false},
 }

@@ -1,14 +1,13 @@
-// Package registry looks up coordinate reference systems and datums by code or name.
+// Package registry looks up coordinate reference systems, datums and their transformations by code or name.
 //
 // Its table is derived, through PROJ, from the EPSG Geodetic Parameter Dataset
 // (owned by IOGP, https://epsg.org/terms-of-use.html) and from Esri's projection
-// engine database (Apache-2.0). The datum shifts are Firn's own approximations, not EPSG data.
+// engine database (Apache-2.0).
 package registry
 
 import (
 	"archive/zip"
 	_ "embed"
-	"encoding/json"
 	"io"
 	"sort"
 	"strings"
@@ -72,13 +71,6 @@ func Fold(name string) string {
 // Definition returns the PROJJSON for a code such as "EPSG:27700".
 func Definition(code string) (string, bool) { return lookup("crs " + code) }
 
-// IsUnplaced reports whether a system must have no transform: its area meets one where its datum is
-// disputed, or its definition contradicts its name.
-func IsUnplaced(code string) bool {
-	_, found := lookup("unplaced " + code)
-	return found
-}
-
 // Named returns the codes of the systems with that official or ESRI name, the likeliest first.
 func Named(name string) []string {
 	codes, _ := lookup("name " + Fold(name))
@@ -87,14 +79,7 @@ func Named(name string) []string {
 
 // Datum is what the registry knows of a datum.
 type Datum struct {
-	Name string `json:"name"`
-	// Shift is the geocentric translation to WGS 84 in metres, or nil if none is needed or known.
-	Shift *[3]float64 `json:"shift"`
-	// Misfit is how far, in metres, Shift is from any of the transformations that PROJ may choose,
-	// outside the areas where the datum is Disputed.
-	Misfit float64 `json:"misfit"`
-	// Disputed says that in some area no one shift is near all of those transformations.
-	Disputed bool `json:"disputed"`
+	Name string
 }
 
 // GeodeticDatum finds a horizontal datum by any of its names.
@@ -103,7 +88,7 @@ func GeodeticDatum(name string) (Datum, bool) { return datum("geodetic_datum " +
 // VerticalDatum finds a vertical datum by any of its names.
 func VerticalDatum(name string) (Datum, bool) { return datum("vertical_datum " + Fold(name)) }
 
-func datum(key string) (d Datum, found bool) {
-	value, found := lookup(key)
-	return d, found && json.Unmarshal([]byte(value), &d) == nil
+func datum(key string) (Datum, bool) {
+	name, found := lookup(key)
+	return Datum{name}, found
 }
