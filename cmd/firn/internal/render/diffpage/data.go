@@ -6,9 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
@@ -16,8 +14,6 @@ import (
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 )
-
-const longestValue = 1000
 
 // kinds numbers the kinds of change for the script.
 var kinds = []collection.ChangeKind{collection.RowAdded, collection.RowRemoved, collection.RowChanged}
@@ -36,9 +32,12 @@ type data struct {
 	Cells     []int64   `json:"cells"`
 	CellSize  float64   `json:"cellSize"`
 	Unchanged []outline `json:"unchanged"`
+	// Queries holds for each side the start of a command that reads its rows, or "" if none does.
+	Queries [2]string `json:"queries"`
 
-	// Shown is the number of Rows, and Unplaced how many changes have no place on the map.
+	// Shown is the number of Rows. Placed and Unplaced count the changes with and without a place on the map.
 	Shown    int64 `json:"-"`
+	Placed   int64 `json:"-"`
 	Unplaced int64 `json:"-"`
 	HasMap   bool  `json:"-"`
 }
@@ -49,9 +48,14 @@ type row struct {
 	Values   [2][]*string `json:"v"`
 	Outlines [2]outline   `json:"o"`
 	Changed  []string     `json:"c,omitempty"`
+	// Edits holds, as points, positions that only one side of a changed geometry has. Note tells of them.
+	Edits outline `json:"e,omitempty"`
+	Note  string  `json:"n,omitempty"`
 
 	id   uint64
 	size int
+	// earlier holds in full, until the later side comes, the changed values that the page shortens.
+	earlier map[string][]byte
 }
 
 type gatherer struct {
@@ -63,7 +67,9 @@ type gatherer struct {
 	changed    map[uint64]*row
 	sizes      [3]int
 	cells      map[[2]int64][3]int64
-	projector  *projector
+	projectors [2]*projector
+	// held counts the bytes of the rows' earlier values.
+	held int
 }
 
 func gather(ctx context.Context, diff *collection.Diff, total int64, most limits) (*data, error) {
@@ -72,12 +78,12 @@ func gather(ctx context.Context, diff *collection.Diff, total int64, most limits
 	g.thresholds = thresholds([3]int64{diff.Rows.Added, diff.Rows.Removed, diff.Rows.Changed}, int64(most.rows))
 	before, after := diff.Geo()
 	projectors := newProjectors(before.PrimaryColumn(), after.PrimaryColumn())
+	g.projectors = projectors
 	err := diff.Read(ctx, func(rows collection.ChangedRows) error {
 		side := 0
 		if rows.After {
 			side = 1
 		}
-		g.projector = projectors[side]
 		return g.add(rows, side)
 	})
 	if err != nil {
@@ -115,8 +121,9 @@ func thresholds(counts [3]int64, room int64) (most [3]uint64) {
 func (g *gatherer) add(rows collection.ChangedRows, side int) error {
 	g.Names[side] = rows.Names
 	var geometries *array.Binary
-	if g.projector != nil {
-		at := rows.Batch.Schema().FieldIndices(g.projector.column.Name)[0]
+	p := g.projectors[side]
+	if p != nil {
+		at := rows.Batch.Schema().FieldIndices(p.column.Name)[0]
 		geometries, g.Geometry = rows.Batch.Column(at).(*array.Binary), rows.Names[at]
 	}
 	for i, change := range rows.Changes {
@@ -126,7 +133,7 @@ func (g *gatherer) add(rows collection.ChangedRows, side int) error {
 		}
 		kind := slices.Index(kinds, change.Kind)
 		if change.Kind != collection.RowChanged || rows.After {
-			g.count(wkb, kind)
+			g.count(p, wkb, kind)
 		}
 		if change.ID >= g.thresholds[kind] {
 			continue
@@ -144,20 +151,50 @@ func (g *gatherer) add(rows collection.ChangedRows, side int) error {
 	return nil
 }
 
+// fill gives a row the values and the outline of one side.
 func (g *gatherer) fill(r *row, side int, rows collection.ChangedRows, i int, wkb []byte) {
-	size := 32 // the JSON round the values
 	for c, values := range rows.Batch.Columns() {
-		text := valueText(values, i, rows.Geo.Column(rows.Batch.ColumnName(c)) != nil)
-		if r.Values[side] = append(r.Values[side], text); text != nil {
-			size += len(*text) + 3
+		var text *string
+		switch name := rows.Names[c]; {
+		case columns.IsNull(values, i):
+		case rows.Geo.Column(rows.Batch.ColumnName(c)) != nil:
+			text = new(describeGeometry(values.(*array.Binary).Value(i)))
+		default:
+			text = new(g.shorten(r, side, name, columns.AppendText(nil, values, i)))
 		}
+		r.Values[side] = append(r.Values[side], text)
 	}
 	// The earlier outline of a changed row is drawn only if it differs.
-	if wkb != nil && (side == 1 || r.Changed == nil || slices.Contains(r.Changed, g.Geometry)) {
-		r.Outlines[side] = g.projector.outline(wkb, finePositions)
+	isEdited := slices.Contains(r.Changed, g.Geometry)
+	if earlier := r.earlier[g.Geometry]; earlier != nil && wkb != nil {
+		g.compareOutlines(r, earlier, wkb)
+	} else if wkb != nil && (side == 1 || r.Changed == nil || isEdited) {
+		r.Outlines[side] = g.projectors[side].outline(wkb, thinningFor(finePositions, wkb))
 	}
-	size += r.Outlines[side].size()
-	r.size, g.sizes[r.Kind] = r.size+size, g.sizes[r.Kind]+size
+	if side == 1 {
+		g.release(r)
+	} else if isEdited && wkb != nil {
+		g.hold(r, g.Geometry, slices.Clone(wkb))
+	}
+	g.sizes[r.Kind] -= r.size
+	r.size = r.measure()
+	g.sizes[r.Kind] += r.size
+}
+
+// measure estimates the length of the row's JSON.
+func (r *row) measure() int {
+	size := r.Outlines[0].size() + r.Outlines[1].size() + r.Edits.size() + len(r.Note)
+	for _, values := range r.Values {
+		if values != nil {
+			size += 32
+		}
+		for _, text := range values {
+			if text != nil {
+				size += len(*text) + 3
+			}
+		}
+	}
+	return size
 }
 
 // thin lowers the threshold of the kind that takes most room, while the rows are too many or too large.
@@ -170,33 +207,21 @@ func (g *gatherer) thin() {
 			if goes {
 				g.sizes[kind] -= r.size
 				delete(g.changed, r.id)
+				g.release(r)
 			}
 			return goes
 		})
 	}
 }
 
-func valueText(values arrow.Array, i int, isGeometry bool) *string {
-	if columns.IsNull(values, i) {
-		return nil
-	}
-	if isGeometry {
-		return new(describeGeometry(values.(*array.Binary).Value(i)))
-	}
-	text := string(columns.AppendText(nil, values, i))
-	if len(text) > longestValue {
-		text = strings.ToValidUTF8(text[:longestValue], "") + "…"
-	}
-	return &text
-}
-
 // count puts a change into its cell, and doubles the cells' size while they are too many.
-func (g *gatherer) count(wkb []byte, kind int) {
-	x, y, ok := g.projector.centre(wkb)
+func (g *gatherer) count(p *projector, wkb []byte, kind int) {
+	x, y, ok := p.centre(wkb)
 	if !ok {
 		g.Unplaced++
 		return
 	}
+	g.Placed++
 	at := [2]int64{int64(math.Floor(x / g.CellSize)), int64(math.Floor(y / g.CellSize))}
 	counts := g.cells[at]
 	counts[kind]++
@@ -219,7 +244,7 @@ func (g *gatherer) addUnchanged(ctx context.Context, diff *collection.Diff, p *p
 		if seen++; (seen-1)%stride != 0 {
 			return
 		}
-		if o := p.outline(wkb, coarsePositions); o != nil {
+		if o := p.outline(wkb, thinningFor(coarsePositions, wkb)); o != nil {
 			g.Unchanged, size = append(g.Unchanged, o), size+o.size()
 		}
 		if size > g.most.unchangedSize { // every other one goes
@@ -233,7 +258,7 @@ func (g *gatherer) addUnchanged(ctx context.Context, diff *collection.Diff, p *p
 }
 
 func describeGeometry(wkb []byte) string {
-	const longestWKT = 60
+	const longestWKT = 120
 	shape, err := geo.Measure(wkb, false)
 	if err != nil {
 		return err.Error()

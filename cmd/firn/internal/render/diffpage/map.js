@@ -19,6 +19,33 @@ function boxOf(paths, box = [Infinity, Infinity, -Infinity, -Infinity]) {
   return box;
 }
 
+// joinTurns moves boxes by whole turns of the earth, with move(box, degrees), so that they lie as close together as
+// they can. They keep their places unless crossing the antimeridian is clearly shorter.
+function joinTurns(boxes, move) {
+  const turnOf = (box) => -360 * Math.floor((box[0] + 180) / 360);
+  const spans = boxes.map((box) => [box[0] + turnOf(box), box[2] + turnOf(box), box]).sort((a, b) => a[0] - b[0]);
+  if (!spans.length) return;
+  const farEast = spans.reduce((east, span) => Math.max(east, span[1]), -Infinity);
+  let widest = Math.max(spans[0][0] + 360 - farEast, 0) + 20, west = -Infinity, east = Math.max(spans[0][1], farEast - 360);
+  for (const span of spans) {
+    if (span[0] - east > widest) [widest, west] = [span[0] - east, span[0]];
+    east = Math.max(east, span[1]);
+  }
+  for (const [start, , box] of spans) {
+    const degrees = turnOf(box) + (start < west ? 360 : 0);
+    if (degrees) move(box, degrees);
+  }
+}
+
+// inOnePiece moves the paths of a feature that the antimeridian cuts, such as Fiji, beside each other.
+function inOnePiece(paths) {
+  joinTurns(paths.map((path) => Object.assign(boxOf([path]), { path })), ({ path }, degrees) => {
+    for (let i = 1; i < path.length; i += 2) path[i] += degrees;
+  });
+}
+
+const pathsOf = (row) => [...row.o, row.e].flatMap((paths) => paths ?? []);
+
 // roundStep returns the first of 1, 2, 5, 10, 20... times a power of ten that is at least size.
 function roundStep(size) {
   const power = 10 ** Math.floor(Math.log10(size));
@@ -29,15 +56,14 @@ function roundStep(size) {
 class ChangeMap {
   constructor(canvas, data, { shown, onPick, onHover, onDraw }) {
     Object.assign(this, { canvas, data, shown, onPick, onHover, onDraw, pen: canvas.getContext("2d") });
-    const shape = (paths, row, earlier) => ({ paths, row, earlier });
+    if (data.degrees) [...data.unchanged, ...data.rows.map(pathsOf)].filter((paths) => paths.length > 1).forEach(inOnePiece);
+    const shape = (paths, row, earlier) => ({ paths, row, earlier, box: boxOf(paths), turn: 0 });
     this.backdrop = data.unchanged.map((paths) => shape(paths));
     this.shapes = data.rows.flatMap((row) =>
       row.o.flatMap((paths, side) => (paths ? [shape(paths, row, side === 0 && row.k === 2)] : [])));
     this.cells = Float64Array.from(data.cells ?? [], (n, i) => (i % 5 < 2 ? (n + 0.5) * data.cellSize : n));
-    if (data.degrees) this.joinAcrossAntimeridian();
-    for (const s of [...this.backdrop, ...this.shapes]) s.box = boxOf(s.paths);
-    this.extent = boxOf(this.shapes.flatMap((s) => s.paths));
-    for (let i = 0; i < this.cells.length; i += 5) boxOf([[POINT, this.cells[i], this.cells[i + 1]]], this.extent);
+    this.extent = this.extentOf(this.shapes, this.cells);
+    this.leastView = this.leastViewOf(this.extentOf([...this.shapes, ...this.backdrop], []));
     this.listen();
     this.measure();
     this.fit();
@@ -45,17 +71,16 @@ class ChangeMap {
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
   }
 
-  // Data that keeps to the far side of the earth is moved to 0..360, so that it is in one piece.
-  joinAcrossAntimeridian() {
-    const each = (visit) => {
-      for (const { paths } of [...this.backdrop, ...this.shapes]) {
-        for (const path of paths) for (let i = 1; i < path.length; i += 2) visit(path, i);
-      }
-      for (let i = 0; i < this.cells.length; i += 5) visit(this.cells, i);
-    };
-    let west = -Infinity, east = Infinity;
-    each((xs, i) => { if (xs[i] < 0) west = Math.max(west, xs[i]); else east = Math.min(east, xs[i]); });
-    if (east - west > 180 && Number.isFinite(east - west)) each((xs, i) => { if (xs[i] < 0) xs[i] += 360; });
+  extentOf(shapes, cells) {
+    const boxes = shapes.map((s) => [...s.box]);
+    for (let i = 0; i < cells.length; i += 5) boxes.push([cells[i], cells[i + 1], cells[i], cells[i + 1]]);
+    if (this.data.degrees) joinTurns(boxes, (box, degrees) => { box[0] += degrees; box[2] += degrees; });
+    return boxOf(boxes.map((box) => [POINT, ...box]));
+  }
+
+  // leastViewOf is the width of the view round a point. Where the unit is unknown, only the data's own size can tell.
+  leastViewOf(extent) {
+    return this.data.degrees ? 0.002 : Math.max(extent[2] - extent[0], extent[3] - extent[1]) / 500 || 1;
   }
 
   measure() {
@@ -77,7 +102,8 @@ class ChangeMap {
   }
 
   fit(box = this.extent, share = 0.84) {
-    const least = this.data.degrees ? 0.0006 : 60;
+    const size = Math.max(box[2] - box[0], box[3] - box[1]);
+    const least = this.data.degrees ? this.leastView : size ? size / 1000 : this.leastView;
     this.x = (box[0] + box[2]) / 2;
     this.y = (box[1] + box[3]) / 2;
     const tallest = this.height / Math.max(box[3] - box[1], least), width = Math.max(box[2] - box[0], least);
@@ -103,8 +129,8 @@ class ChangeMap {
 
   select(row, goThere) {
     this.selected = row;
-    const paths = row?.o.flatMap((outline) => outline ?? []);
-    if (goThere && paths.length) this.fit(boxOf(paths), 0.3);
+    const paths = row ? pathsOf(row) : [];
+    if (goThere && paths.length) this.fit(boxOf(paths), 0.7);
     this.redraw();
   }
 
@@ -129,9 +155,9 @@ class ChangeMap {
     canvas.onpointerup = (e) => {
       fingers.delete(e.pointerId);
       if (travelled > 4) return;
-      const { rows, counts } = this.at(e.offsetX, e.offsetY);
-      if (!rows.length && counts) this.zoom(4, e.offsetX, e.offsetY);
-      else this.onPick(rows);
+      const found = this.at(e.offsetX, e.offsetY);
+      if (found.hasMore) this.zoom(4, e.offsetX, e.offsetY);
+      else this.onPick(found);
     };
     canvas.onpointercancel = (e) => fingers.delete(e.pointerId);
     canvas.onpointerleave = () => this.onHover({ rows: [] });
@@ -164,9 +190,10 @@ class ChangeMap {
     pen.lineJoin = pen.lineCap = "round";
     pen.font = "11px system-ui, sans-serif";
     this.drawGrid();
-    this.paint(this.backdrop.filter((s) => this.isNear(s)), "backdrop", { fill: 0.14, line: 0.55, width: 0.75, radius: 1.3 });
-    this.visible = this.shapes.filter((s) => this.shown[s.row.k] && this.isNear(s));
-    if (this.data.sampled && this.visible.length > FEW) this.visible = [];
+    this.paint(this.inView(this.backdrop), "backdrop", { fill: 0.14, line: 0.55, width: 0.75, radius: 1.3 });
+    this.visible = this.inView(this.shapes).filter((s) => this.shown[s.row.k]);
+    this.isCrowded = this.data.sampled && this.visible.length > FEW;
+    if (this.isCrowded) this.visible = [];
     this.drawSquares();
     const radius = this.visible.length > 3000 ? 1.8 : this.visible.length > 300 ? 2.8 : 4;
     this.paint(this.visible.filter((s) => s.earlier), "changed", { fill: 0, line: 0.7, width: 1.25, radius, dash: [3, 4] });
@@ -174,9 +201,11 @@ class ChangeMap {
     for (const [kind, shapes] of byKind.sort((a, b) => b[1].length - a[1].length)) { // the rarest on top
       this.paint(shapes, kind, { fill: 0.3, line: 0.95, width: 1.5, radius });
     }
-    for (const s of this.shapes.filter((s) => s.row === this.selected)) {
+    for (const s of this.inView(this.shapes.filter((s) => s.row === this.selected))) {
       this.paint([s], "ink", { fill: 0, line: 1, width: s.earlier ? 1.25 : 2, radius: radius + 4, dash: s.earlier ? [3, 4] : [] });
     }
+    const edits = (this.selected?.e ?? []).map((path) => ({ paths: [path], box: boxOf([path]), turn: 0 }));
+    this.paint(this.inView(edits), "edit", { fill: 0, line: 1, width: 2, radius: 6 });
     this.drawScale();
     this.onDraw(this);
   }
@@ -184,8 +213,24 @@ class ChangeMap {
   px(x) { return (x - this.left) * this.across; }
   py(y) { return (this.top - y) * this.scale; }
 
-  isNear({ box }, left = -8, top = -8, right = this.width + 8, bottom = this.height + 8) {
-    return this.px(box[2]) >= left && this.px(box[0]) <= right && this.py(box[1]) >= top && this.py(box[3]) <= bottom;
+  // turnTo is how many degrees bring a longitude nearest to the middle of the view.
+  turnTo(x) { return this.data.degrees ? 360 * Math.round((this.x - x) / 360) : 0; }
+
+  // inView returns the shapes in view, each turned round the earth to where the view is.
+  // A view of part of the earth can hold both ends of a shape such as Antarctica.
+  inView(shapes) {
+    const found = [], isPart = this.data.degrees && this.width / this.across < 300;
+    for (const shape of shapes) {
+      const { box } = shape;
+      shape.turn = this.turnTo((box[0] + box[2]) / 2);
+      const others = isPart && box[2] - box[0] > 60 ? [-360, 360].map((more) => ({ ...shape, turn: shape.turn + more })) : [];
+      for (const copy of [shape, ...others]) if (this.isNear(copy)) found.push(copy);
+    }
+    return found;
+  }
+
+  isNear({ box, turn }, left = -8, top = -8, right = this.width + 8, bottom = this.height + 8) {
+    return this.px(box[2] + turn) >= left && this.px(box[0] + turn) <= right && this.py(box[1]) >= top && this.py(box[3]) <= bottom;
   }
 
   isDot({ box }) {
@@ -194,14 +239,14 @@ class ChangeMap {
 
   // trace returns a shape in pixels: its rings, its lines, and the places of its dots.
   trace(shape) {
-    const { box } = shape;
-    if (this.isDot(shape)) return { dots: [[this.px((box[0] + box[2]) / 2), this.py((box[1] + box[3]) / 2)]] };
+    const { box } = shape, px = (x) => this.px(x + shape.turn);
+    if (this.isDot(shape)) return { dots: [[px((box[0] + box[2]) / 2), this.py((box[1] + box[3]) / 2)]] };
     const traced = { rings: new Path2D(), lines: new Path2D(), dots: [] };
     for (const path of shape.paths) {
       const to = path[0] === RING ? traced.rings : traced.lines;
-      if (path[0] === POINT) traced.dots.push([this.px(path[1]), this.py(path[2])]);
-      to.moveTo(this.px(path[1]), this.py(path[2]));
-      for (let i = 3; i < path.length; i += 2) to.lineTo(this.px(path[i]), this.py(path[i + 1]));
+      if (path[0] === POINT) traced.dots.push([px(path[1]), this.py(path[2])]);
+      to.moveTo(px(path[1]), this.py(path[2]));
+      for (let i = 3; i < path.length; i += 2) to.lineTo(px(path[i]), this.py(path[i + 1]));
     }
     return traced;
   }
@@ -246,7 +291,7 @@ class ChangeMap {
     this.squares = new Map();
     let most = 1;
     for (let i = 0; i < cells.length; i += 5) {
-      const at = this.squareAt(cells[i], cells[i + 1]);
+      const at = this.squareAt(cells[i] + this.turnTo(cells[i]), cells[i + 1]);
       if (at < 0) continue;
       const counts = this.squares.get(at) ?? [0, 0, 0];
       for (let k = 0; k < 3; k++) counts[k] += this.shown[k] ? cells[i + 2 + k] : 0;
@@ -303,7 +348,8 @@ class ChangeMap {
     pen.fillText(metres < 1000 ? `${+metres.toFixed(3)} m` : `${metres / 1000} km`, x, this.height - 36);
   }
 
-  // at returns the rows under a pixel, the smallest first, and the counts of its square.
+  // at returns the rows under a pixel, the smallest first, and the counts and the box of its square.
+  // hasMore says that zooming in would tell more about a square without rows.
   at(x, y) {
     const { pen } = this, reach = 6, ratio = devicePixelRatio;
     if (!this.visible) return { rows: [] };
@@ -316,6 +362,9 @@ class ChangeMap {
     });
     const area = ({ box }) => (box[2] - box[0]) * (box[3] - box[1]);
     const rows = [...new Set(hits.sort((a, b) => area(a) - area(b)).map((s) => s.row))];
-    return { rows, counts: this.squares.get(this.squareAt(...this.toMap(x, y))) };
+    const place = this.toMap(x, y), counts = this.squares.get(this.squareAt(...place)), size = this.squareSize;
+    const [west, south] = place.map((n) => Math.floor(n / size) * size);
+    const canSplit = size > this.data.cellSize && counts?.reduce((a, b) => a + b) > 1;
+    return { rows, counts, box: [west, south, west + size, south + size], hasMore: !rows.length && !!counts && (this.isCrowded || canSplit) };
   }
 }

@@ -11,22 +11,25 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
 	"github.com/firn/firn/collection"
 )
 
-//go:embed page.html page.css map.js page.js
+//go:embed page.html page.css map.js values.js page.js
 var files embed.FS
 
 // limits keep the page quick to open, however much changed.
 type limits struct {
-	rows, rowBytes           int
-	cells                    int
+	rows, rowBytes int
+	cells          int
+	// held limits the bytes of earlier values that wait to be compared with later ones.
+	held                     int
 	unchanged, unchangedSize int
 }
 
-var defaultLimits = limits{rows: 20_000, rowBytes: 24 << 20, cells: 120_000, unchanged: 15_000, unchangedSize: 4 << 20}
+var defaultLimits = limits{rows: 20_000, rowBytes: 24 << 20, cells: 120_000, held: 128 << 20, unchanged: 15_000, unchangedSize: 4 << 20}
 
 const longestFileList = 50
 
@@ -47,6 +50,8 @@ type page struct {
 	MoreFiles int
 	Total     int64
 	Data      *data
+	// Command writes every row that differs.
+	Command string
 
 	Style      template.CSS
 	Script     template.JS
@@ -64,6 +69,7 @@ func write(ctx context.Context, out io.Writer, diff *collection.Diff, versions [
 	if p.Data, err = gather(ctx, diff, p.Total, most); err != nil {
 		return err
 	}
+	p.Command, p.Data.Queries = commands(diff)
 	for _, name := range slices.Sorted(maps.Keys(diff.Rows.Columns)) {
 		p.Columns = append(p.Columns, columnCount{name, diff.Rows.Columns[name], max(100*diff.Rows.Columns[name]/diff.Rows.Changed, 1)})
 	}
@@ -75,7 +81,7 @@ func write(ctx context.Context, out io.Writer, diff *collection.Diff, versions [
 	}
 	p.MoreFiles, p.Files = max(len(p.Files)-longestFileList, 0), p.Files[:min(len(p.Files), longestFileList)]
 
-	script := embedded("map.js") + embedded("page.js")
+	script := embedded("map.js") + embedded("values.js") + embedded("page.js")
 	hash := sha256.Sum256([]byte(script))
 	p.Style, p.Script, p.ScriptHash = template.CSS(embedded("page.css")), template.JS(script), base64.StdEncoding.EncodeToString(hash[:])
 	layout, err := template.New("page").Funcs(template.FuncMap{
@@ -85,6 +91,35 @@ func write(ctx context.Context, out io.Writer, diff *collection.Diff, versions [
 		return err
 	}
 	return layout.Execute(out, p)
+}
+
+// commands returns the one that writes the whole comparison, and for each side that is a version the start of a query.
+func commands(diff *collection.Diff) (whole string, queries [2]string) {
+	whole = "firn diff " + shellWord(diff.Collection)
+	for side, version := range []string{diff.From, diff.To} {
+		if version != collection.WorkingFiles {
+			queries[side] = "firn query " + shellWord(diff.Collection) + " --version " + shellWord(version)
+		}
+	}
+	if diff.To != collection.WorkingFiles {
+		whole += " " + shellWord(diff.From) + " " + shellWord(diff.To)
+	}
+	if len(diff.Key) == 0 {
+		whole += " --no-key"
+	} else {
+		whole += " --key " + shellWord(strings.Join(diff.Key, ","))
+	}
+	return whole + " -o changes.parquet", queries
+}
+
+func shellWord(text string) string {
+	isSpecial := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-/,", r)
+	}
+	if !strings.ContainsFunc(text, isSpecial) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func embedded(name string) string {

@@ -1,108 +1,181 @@
 
-// Values reach the page only as text nodes, so markup in them stays text.
 const PAGE = 100;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const number = (n) => n.toLocaleString("en-US");
 const shown = [true, true, true];
 const names = data.names.map((side) => side ?? []);
-let picked = null, listed = PAGE;
-
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
+const places = names.map((side) => new Map(side.map((name, i) => [name, i])));
+// picked holds the rows at a spot on the map, and leftAt the list's state while details are shown.
+let picked = null, listed = PAGE, leftAt = null;
 
 // valueOf is undefined for a column that the side does not have.
-const valueOf = (row, side, name) => row.v[side]?.[names[side].indexOf(name)];
-const lastSide = (row) => (row.v[1] ? 1 : 0);
+const valueOf = (row, side, name) => row.v[side]?.[places[side].get(name)];
+const latest = (row, name) => valueOf(row, row.v[1] ? 1 : 0, name);
 const tagOf = (row) => element("span", "tag " + KINDS[row.k], KINDS[row.k]);
+const joined = (lists, separator) => lists.flatMap((list, i) => (i ? [separator, ...list] : list));
+const countsOf = (counts) => counts.flatMap((count, k) => (count ? [`${number(count)} ${KINDS[k]}`] : [])).join(", ");
 
+const key = data.key ?? [];
+const plainColumns = [...new Set([...names[1], ...names[0]])].filter((name) => name !== data.geometry && !key.includes(name));
+const someRows = data.rows.filter((_, i) => i % Math.ceil(data.rows.length / 300) === 0);
+const labels = labelColumns(plainColumns, (name) => someRows.map((row) => latest(row, name))).slice(0, 3);
+
+// titleOf returns a row's name and its key, each as a list of texts.
 function titleOf(row) {
-  const side = lastSide(row);
-  const plain = names[side].filter((name) => name !== data.geometry && valueOf(row, side, name));
-  const label = plain.find((name) => /^(name|title|label)$/i.test(name) && !data.key.includes(name));
-  const keys = data.key.length ? data.key : label ? [] : plain.slice(0, 1);
-  const parts = keys.map((name) => `${name} ${valueOf(row, side, name) ?? "null"}`);
-  return [...(label ? [valueOf(row, side, label)] : []), ...parts].join(" · ") || "Row";
+  const label = labels.map((name) => labelText(latest(row, name))).find((value) => value?.trim());
+  const keys = key.length || label ? key : plainColumns.filter((name) => latest(row, name)).slice(0, 1);
+  const parts = [...(label ? [[label]] : []), ...keys.map((name) => [name, latest(row, name) ?? "null"])];
+  return parts.length ? parts : [["Row"]];
 }
 
-function changesOf(row) {
-  return row.c.map((name) =>
-    name === data.geometry ? name : `${name}: ${valueOf(row, 0, name) ?? "null"} → ${valueOf(row, 1, name) ?? "null"}`).join(", ");
+const shownTitle = (row) => joined(titleOf(row).map((texts) => joined(texts.map((text) => [isolated(text)]), " ")), " · ");
+
+function shownChanges(row) {
+  return joined(row.c.map((name) => {
+    const [before, after] = [0, 1].map((side) => valueOf(row, side, name));
+    if (name === data.geometry && before && after) return [isolated(name), row.n ? `: ${row.n}` : ""];
+    return [isolated(name), ": ", shownValue(before, after, 10), " → ", shownValue(after, before, 10)];
+  }), ", ");
+}
+
+// searchText holds a row's values, and every word that the list shows for it.
+function searchText(row) {
+  const changes = (row.c ?? []).map((name) => `${name}: ${[0, 1].map((side) => wordFor(valueOf(row, side, name))).join(" → ")}`);
+  return (row.text ??= folded([row.title, KINDS[row.k], row.n, ...changes, ...row.v.flat()].join("\n")));
 }
 
 function showList() {
-  const wanted = byId("search").value.trim().toLowerCase();
-  const matches = (row) => (row.text ??= row.v.flat().join("\n").toLowerCase()).includes(wanted);
-  const rows = (picked ?? data.rows).filter((row) => shown[row.k] && (!wanted || matches(row)));
-  const noun = `${data.sampled ? "sampled " : ""}${rows.length === 1 ? "row" : "rows"}`;
+  const words = folded(byId("search").value).split(/\s+/).filter(Boolean);
+  const rows = (picked ?? data.rows).filter((row) => shown[row.k] && words.every((word) => searchText(row).includes(word)));
+  const only = shown.includes(false) ? KINDS[shown.indexOf(true)] + " " : "";
+  const noun = `${data.sampled ? "sampled " : ""}${only}${rows.length === 1 ? "row" : "rows"}`;
   byId("found").textContent = !data.rows.length && !data.sampled ? "No rows differ."
     : `${number(rows.length)} ${noun}${picked ? " at this spot; click an empty one for all" : ""}`;
+  if (data.sampled) byId("beyond").hidden = !words.length;
   byId("list").replaceChildren(...rows.slice(0, listed).map((row) => {
-    const button = element("button", "", element("bdi", "", titleOf(row)), tagOf(row));
-    if (row.c) button.append(element("bdi", "hint", changesOf(row)));
-    button.onclick = () => showRow(row, !picked);
+    const button = element("button", "", element("span", "", ...shownTitle(row)), tagOf(row));
+    if (row.c) button.append(element("span", "hint", ...shownChanges(row)));
+    button.onclick = () => showRow(row, button);
     return element("li", "", button);
   }));
   byId("more").hidden = rows.length <= listed;
 }
 
-function cellOf(value) {
-  if (value === undefined) return element("td", "null", "no such column");
-  return value === null ? element("td", "null", "null") : element("td", "", element("bdi", "", value));
+function tableOf(heads, lines) {
+  const head = element("thead", "", element("tr", "", ...heads.map((text) => element("th", "", text))));
+  return lines.length ? [element("table", "", head, element("tbody", "", ...lines))] : [];
 }
 
-function tableOf(row) {
-  const sides = [0, 1].filter((side) => row.v[side]), body = element("tbody", "");
-  for (const name of new Set(sides.flatMap((side) => names[side]))) {
-    const values = sides.map((side) => valueOf(row, side, name)), differs = row.c?.includes(name);
-    const cells = (differs ? values : [...new Set(values)]).map(cellOf);
-    cells[0].colSpan = sides.length / cells.length;
-    body.append(element("tr", differs ? "differs" : "", element("th", "", element("bdi", "", name)), ...cells));
-  }
-  const heads = ["", ...sides.map((side) => ["Before", "After"][side])].map((text) => element("th", "", text));
-  return element("table", "", element("thead", "", element("tr", "", ...heads)), body);
+const lineOf = (className, name, ...cells) =>
+  element("tr", className, element("th", "", isolated(name)), ...cells.map((cell) => element("td", "", cell)));
+
+function linesOfChange(row, name) {
+  const [before, after] = [0, 1].map((side) => valueOf(row, side, name));
+  const line = lineOf("differs", name, shownValue(before, after), shownValue(after, before));
+  const note = (name === data.geometry && row.n) || hiddenDifference(before, after);
+  if (!note) return [line];
+  const cell = element("td", "", note[0].toUpperCase() + note.slice(1) + ".");
+  cell.colSpan = 2;
+  if (name === data.geometry && row.e && map) cell.append(link("Zoom to the edit", () => map.fit(boxOf(row.e), 0.4)));
+  return [line, element("tr", "note", element("td", ""), cell)];
 }
 
-function showRow(row, goThere) {
-  byId("detail").hidden = !row;
-  byId("browse").hidden = !!row;
-  map?.select(row, goThere);
-  if (!row) return;
-  const back = element("button", "back", "← Back to the list");
-  back.onclick = () => showRow(null);
-  byId("detail").replaceChildren(back, element("h3", "", element("bdi", "", titleOf(row)), " ", tagOf(row)), tableOf(row));
-  byId("detail").scrollIntoView({ block: "nearest" });
+// tablesOf puts what changed first, then the columns that only one side has, and the rest apart.
+function tablesOf(row) {
+  const plain = (name) => lineOf("", name, shownValue(latest(row, name)));
+  if (!row.c) return tableOf(["Column", row.v[1] ? "After" : "Before"], names[row.v[1] ? 1 : 0].map(plain));
+  const others = [...new Set(names.flat())].filter((name) => !row.c.includes(name));
+  const isShared = (name) => places.every((side) => side.has(name));
+  const oneSided = others.filter((name) => !isShared(name)).map((name) => lineOf("", name, ...[0, 1].map((side) => shownValue(valueOf(row, side, name)))));
+  return [
+    ...tableOf(["Changed", "Before", "After"], [...row.c.flatMap((name) => linesOfChange(row, name)), ...oneSided]),
+    ...tableOf(["Unchanged", "Before and after"], others.filter(isShared).map(plain)),
+  ];
 }
 
-function onPick(rows) {
-  picked = rows.length > 1 ? rows : null;
+function link(text, onclick) {
+  return Object.assign(element("button", "link", text), { onclick });
+}
+
+const scrollers = ["panels", "rows"].map(byId);
+
+// showDetail puts details in place of the list. They are a step in the browser's history, so its Back leads to the list too.
+function showDetail(title, content, opener) {
+  leftAt ??= { focus: opener ?? document.activeElement, tops: scrollers.map((s) => s.scrollTop) };
+  if (!history.state) history.pushState("detail", "");
+  const heading = Object.assign(element("h2", "", ...title), { tabIndex: -1 });
+  byId("detail").replaceChildren(link("← Back to the list", closeDetail), heading, ...content);
+  byId("detail").hidden = false;
+  byId("browse").hidden = true;
+  for (const scroller of scrollers) scroller.scrollTop = 0;
+  if (opener) heading.focus({ preventScroll: true });
+}
+
+function closeDetail() {
+  if (!leftAt) return;
+  const { focus, tops } = leftAt;
+  leftAt = null;
+  byId("detail").hidden = true;
+  byId("browse").hidden = false;
+  map?.select(null);
+  scrollers.forEach((scroller, i) => (scroller.scrollTop = tops[i]));
+  focus.focus({ preventScroll: true });
+}
+
+// showRow takes the button in the list that leads to the row, if one does.
+function showRow(row, opener) {
+  map?.select(row, opener && !picked);
+  const lost = map && !pathsOf(row).length ? [element("p", "hint", "This row has no position, so it is not on the map.")] : [];
+  showDetail([...shownTitle(row), " ", tagOf(row)], [...lost, ...tablesOf(row)], opener);
+}
+
+// showSquare tells how to get at changes that the page only counts.
+function showSquare(counts, box) {
+  const turn = data.degrees ? 360 * Math.round(box[0] / 360) : 0, digits = Math.max(1 - Math.floor(Math.log10((box[2] - box[0]) / 10)), 0);
+  const [west, south, east, north] = box.map((n, i) => (i % 2 ? n : n - turn) + (i < 2 ? -1 : 1) * 10 ** -digits);
+  const clamp = (lat) => (data.degrees ? Math.max(-90, Math.min(90, lat)) : lat);
+  const window = [west, clamp(south), east, clamp(north)].map((n) => +n.toFixed(digits)).join(",");
+  const sides = [counts[1] + counts[2], counts[0] + counts[2]].flatMap((count, side) => (count && data.queries[side] ? [side] : []));
+  const queries = sides.map((side) => element("p", "", `The rows here, ${["before", "after"][side]}:`,
+    element("code", "", `${data.queries[side]} --bbox=${window}${data.degrees ? "" : " --native"}`)));
+  map.select(null);
+  showDetail([`${countsOf(counts)} in this square`], [
+    element("p", "", "The page holds the values of a sample of the changes, and none is at this spot. These commands give them."),
+    ...queries,
+    element("p", "", "Every row that differs:", element("code", "", byId("command").textContent)),
+  ]);
+}
+
+function onPick({ rows, counts, box }) {
+  if (rows.length === 1) return showRow(rows[0]);
+  if (!rows.length && counts) return showSquare(counts, box);
+  if (!rows.length && leftAt) return closeDetail();
+  if (!rows.length && !picked) return;
+  closeDetail();
+  picked = rows.length ? rows : null;
   refresh();
-  showRow(rows.length === 1 ? rows[0] : null);
 }
 
-function onHover({ rows, counts }, x, y) {
+function onHover({ rows, counts, hasMore }, x, y) {
   const tip = byId("tip");
   tip.hidden = !rows.length && !counts;
-  map.canvas.style.cursor = tip.hidden ? "" : rows.length ? "pointer" : "zoom-in";
+  map.canvas.style.cursor = tip.hidden ? "" : hasMore ? "zoom-in" : "pointer";
   if (tip.hidden) return;
-  tip.textContent = rows.length > 1 ? `${number(rows.length)} rows` : rows.length ? titleOf(rows[0]).slice(0, 120)
-    : counts.flatMap((count, k) => (count ? [`${number(count)} ${KINDS[k]}`] : [])).join(", ");
+  tip.replaceChildren(...(rows.length > 1 ? [`${number(rows.length)} rows`] : rows.length ? shownTitle(rows[0]) : [countsOf(counts)]));
   tip.style.left = "0";
   tip.style.left = Math.min(x + 14, map.width - tip.offsetWidth - 8) + "px";
   tip.style.top = Math.min(y + 14, map.height - tip.offsetHeight - 8) + "px";
 }
 
-function onDraw({ visible, backdrop }) {
+function onDraw({ visible, backdrop, selected }) {
   byId("tip").hidden = true;
   byId("legend").textContent = [
     data.sampled && "Stronger squares hold more changes",
     data.sampled && (visible.length ? "Shapes: the sample" : "Click to zoom in"),
-    backdrop.length && !data.sampled && "Grey: unchanged",
+    backdrop.length && "Grey: a sample of unchanged rows",
     visible.some((shape) => shape.earlier && !map.isDot(shape)) && "Dashed: earlier shape",
+    selected?.e && "Orange rings: edited positions",
     !data.degrees && "In the data's own coordinates",
   ].filter(Boolean).join(" · ");
 }
@@ -114,7 +187,7 @@ function refresh() {
 }
 
 const inOrder = new Intl.Collator("en", { numeric: true }).compare;
-for (const row of data.rows) row.title = titleOf(row);
+for (const row of data.rows) row.title = titleOf(row).map((texts) => texts.join(" ")).join(" · ");
 data.rows.sort((a, b) => inOrder(a.title, b.title));
 
 const map = byId("map") && new ChangeMap(document.querySelector("canvas"), data, { shown, onPick, onHover, onDraw });
@@ -123,9 +196,14 @@ if (map) {
   byId("zoom-out").onclick = () => map.zoom(0.5);
   byId("fit").onclick = () => map.fit();
 }
-for (const button of document.querySelectorAll("[data-kind]")) {
+const filters = [...document.querySelectorAll("[data-kind]")];
+for (const button of filters) {
   button.onclick = () => {
-    button.setAttribute("aria-pressed", (shown[button.dataset.kind] = !shown[button.dataset.kind]));
+    const only = button.getAttribute("aria-pressed") === "true" ? null : button;
+    for (const other of filters) other.setAttribute("aria-pressed", other === only);
+    KINDS.forEach((_, k) => (shown[k] = !only || k === +only.dataset.kind));
+    closeDetail();
+    button.focus();
     refresh();
   };
 }
@@ -134,8 +212,11 @@ byId("search").oninput = () => {
   refresh();
 };
 byId("more").onclick = () => {
+  const first = listed;
   listed += 5 * PAGE;
   showList();
+  byId("list").children[first].firstChild.focus();
 };
-addEventListener("keydown", (e) => e.key === "Escape" && onPick([]));
+addEventListener("keydown", (e) => e.key === "Escape" && onPick({ rows: [] }));
+addEventListener("popstate", closeDetail);
 showList();

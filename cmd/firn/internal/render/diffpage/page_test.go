@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -72,5 +73,29 @@ func TestManyChangesAreAllCountedAndSomeListed(t *testing.T) {
 	}
 	if listed[0] == 0 || listed[1] != 2 || listed[2] == 0 || len(d.Rows) >= most.rows || !strings.Contains(page, "Aggregated") {
 		t.Errorf("listed %v", listed)
+	}
+}
+
+func TestLongValuesAreCutRoundTheirDifferenceWhileThereIsRoom(t *testing.T) {
+	same := strings.Repeat("é", 3000)
+	for room, want := range map[int]bool{1 << 20: true, 100: false} {
+		g := &gatherer{most: limits{held: room}}
+		g.Names[0] = []string{"text"}
+		r := &row{Changed: g.Names[0]}
+		r.Values[0] = []*string{new(g.shorten(r, 0, "text", []byte(same+"à"+same)))}
+		after := g.shorten(r, 1, "text", []byte(same+"ü"+same))
+		if shows := strings.Contains(*r.Values[0][0], "à") && strings.Contains(after, "ü"); shows != want || len(after) > longestValue+6 || !utf8.ValidString(after) {
+			t.Errorf("with room for %d bytes: %q to %q", room, *r.Values[0][0], after)
+		}
+		if g.release(r); g.held != 0 {
+			t.Errorf("%d bytes are still held", g.held)
+		}
+	}
+}
+
+func TestCommandsAreSafeToPaste(t *testing.T) {
+	whole, queries := commands(&collection.Diff{Collection: "côte/it's; here", From: "1.0.0", To: collection.WorkingFiles, Key: []string{"a", "$b"}})
+	if whole != `firn diff 'côte/it'\''s; here' --key 'a,$b' -o changes.parquet` || !strings.HasSuffix(queries[0], "--version 1.0.0") || queries[1] != "" {
+		t.Errorf("got %s and %q", whole, queries)
 	}
 }
