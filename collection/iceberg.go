@@ -2,6 +2,7 @@ package collection
 
 import (
 	"context"
+	"iter"
 
 	"github.com/apache/iceberg-go/catalog"
 
@@ -19,7 +20,7 @@ type Iceberg struct {
 
 // NewIceberg builds a backend round any catalog, which stays the caller's to close.
 func NewIceberg(cat catalog.Catalog, opts Options) *Iceberg {
-	tables := history.NewTables(cat)
+	tables := &history.Tables{Catalog: cat, Copies: opts.StoreProperties}
 	return &Iceberg{tables: tables, writer: ingest.NewWriter(tables, opts)}
 }
 
@@ -76,6 +77,12 @@ func (b *Iceberg) Prune(ctx context.Context, id string, opts PruneOptions) (*Pru
 // deep it also reads them all.
 func (b *Iceberg) Verify(ctx context.Context, id string, deep bool) ([]Problem, error) {
 	return b.tables.Verify(ctx, id, deep)
+}
+
+// Repair writes again what is lost of the table's _firn folder: the records of versions from the
+// table, and the copies of assets without rows from any of the local files that has their checksum.
+func (b *Iceberg) Repair(ctx context.Context, id string, localFiles iter.Seq[string]) (*Repaired, error) {
+	return b.tables.Repair(ctx, id, localFiles)
 }
 
 // Plan looks at the files of a publication, which may be on an object store, and at its renames

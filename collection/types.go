@@ -30,6 +30,8 @@ type (
 	PruneOptions = history.PruneOptions
 	// Pruned has the Versions, Files and Bytes that a prune removed, or would remove.
 	Pruned = history.Pruned
+	// Repaired lists the Records and Copies that a repair wrote again, and the copies that are still Lost.
+	Repaired = history.Repaired
 	// Problem is a stored file that a kept version cannot be read without.
 	Problem = history.Problem
 	// ProblemKind is a stable name for what is wrong with a stored file.
@@ -130,6 +132,12 @@ const WorkingFiles = diff.WorkingFiles
 
 // FormatOf returns the format that a file's extension stands for.
 func FormatOf(name string) (Format, bool) { return query.FormatOf(name) }
+
+// WithAuthor names the author of every version and rollback that is made under a context. Without
+// one, the author is FIRN_AUTHOR, Git's user, or the system's.
+func WithAuthor(ctx context.Context, author string) context.Context {
+	return history.WithAuthor(ctx, author)
+}
 
 // CheckID refuses an id unless each part between slashes is lower-case letters, digits, - and _.
 func CheckID(id string) error { return history.CheckID(id) }

@@ -63,30 +63,20 @@ func pathsOf(files []iceberg.ManifestEntry) map[string]bool {
 	return paths
 }
 
-func rowsIn(files []iceberg.ManifestEntry) (rows int64) {
-	for _, entry := range files {
-		rows += entry.DataFile().Count()
-	}
-	return rows
-}
-
 // storedRows counts the rows in a snapshot's data files, deleted or not.
 func (t *stagedTable) storedRows(snapshot *table.Snapshot) (int64, error) {
 	data, _, err := t.files(snapshot)
-	return rowsIn(data), err
+	return scan.StoredRows(data), err
 }
 
 func (t *stagedTable) rowCount() (int64, error) {
 	defer t.budget.pause()()
 	data, deletes, err := t.files(t.snapshot())
 	if err != nil || len(deletes) == 0 {
-		return rowsIn(data), err
+		return scan.StoredRows(data), err
 	}
 	var rows int64
-	err = t.read(data, deletes, iceberg.NewSchema(0, t.shape.Schema.Field(0)), func(batch arrow.RecordBatch) error {
-		rows += batch.NumRows()
-		return nil
-	})
+	err = t.scan(data, deletes, func(s *scan.Scan) (err error) { rows, err = s.Count(t.ctx); return err })
 	return rows, err
 }
 

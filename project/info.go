@@ -5,9 +5,14 @@ import (
 	"context"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/publish/stac"
 )
 
@@ -37,6 +42,12 @@ type CollectionInfo struct {
 	HasParquet  bool   `json:"has_parquet"`
 	// Table names the Iceberg table, if there is one.
 	Table string `json:"table,omitempty"`
+	// Location is the table's folder, and Metadata its current metadata file.
+	Location string `json:"location,omitempty"`
+	Metadata string `json:"metadata_location,omitempty"`
+	// DuckDB is a statement, and PyIceberg a line of Python, that read the table's rows.
+	DuckDB    string `json:"duckdb,omitempty"`
+	PyIceberg string `json:"pyiceberg,omitempty"`
 	Contents
 }
 
@@ -132,9 +143,27 @@ func (p *Project) collectionInfo(ctx context.Context, id string) (*CollectionInf
 		info.HasParquet = info.HasParquet || stac.FormatOf(key).Name == "Parquet"
 	}
 	if view.Table != nil {
-		info.Table = strings.Join(view.Table.Identifier(), ".")
+		info.describeTable(view.Table)
 	}
 	return info, nil
+}
+
+func (info *CollectionInfo) describeTable(tbl *table.Table) {
+	info.Table = strings.Join(tbl.Identifier(), ".")
+	info.Location, info.Metadata = storage.MaskURI(tbl.Location()), storage.MaskURI(tbl.MetadataLocation())
+	start := info.Metadata
+	if lake.HasVersionHint(tbl) { // the lines then stay right after later commits
+		start = info.Location
+	}
+	if start == "" { // a REST catalog need not say
+		return
+	}
+	path := start
+	if local, isLocal := storage.LocalPath(start); isLocal {
+		path = local
+	}
+	info.DuckDB = "SELECT * FROM iceberg_scan('" + strings.ReplaceAll(path, "'", "''") + "');"
+	info.PyIceberg = "from pyiceberg.table import StaticTable; table = StaticTable.from_metadata(" + strconv.Quote(start) + ")"
 }
 
 func (p *Project) fileInfo(ctx context.Context, rel string) (*FileInfo, error) {

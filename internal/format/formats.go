@@ -3,6 +3,7 @@
 package format
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -41,6 +42,9 @@ func formats() []fileFormat {
 		{name: "CSV", extensions: []string{".txt", ".tab"}, open: csv.Open, hasRows: csv.HasRows},
 	}
 }
+
+// NameOf returns the format that a file's extension stands for, or "".
+func NameOf(path string) string { return cmp.Or(formatOf(path), &fileFormat{}).name }
 
 func formatOf(path string) *fileFormat {
 	for _, f := range formats() {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -42,6 +44,8 @@ type Asset struct {
 	Origin string `json:"origin,omitempty"`
 	// Stored is where the bytes of an asset without rows are kept, from the table's location.
 	Stored string `json:"stored,omitempty"`
+	// InAssetStore means that Stored is from the catalog's asset store instead.
+	InAssetStore bool `json:"in_asset_store,omitempty"`
 	// Raster is the CRS and extent of a georeferenced image.
 	Raster *geo.Column `json:"raster,omitempty"`
 	// Fields holds the ids of the table's fields that the file has, nested ones too, and Untyped
@@ -121,14 +125,18 @@ func (r cancellable) Read(p []byte) (int, error) {
 	return r.Reader.Read(p)
 }
 
+// Opener reaches a file by its path or location.
 type Opener func(path string) (storage.File, error)
 
+// OpenLocal is the [Opener] of local files.
 func OpenLocal(path string) (storage.File, error) { return os.Open(path) }
 
 // CopyFrom writes the asset's bytes from a location, and checks them against its checksum.
 func (a Asset) CopyFrom(ctx context.Context, out io.Writer, store storage.Store, location string) error {
 	sum, err := CopyFile(ctx, out, func(location string) (storage.File, error) { return store.Open(ctx, location) }, location)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && a.Stored != "":
+		return fmt.Errorf("the stored copy of %s is gone; 'firn repair' puts it back from a working file with the same content: %w", a.Href, err)
 	case err != nil:
 		return fmt.Errorf("asset %s: %w", a.Href, err)
 	case sum.SHA256 != a.SHA256:

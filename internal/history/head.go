@@ -8,6 +8,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // Head is a collection as one attempt to change it found it.
@@ -36,6 +37,9 @@ func ReadHead(ctx context.Context, txn *lake.Txn) (*Head, error) {
 		if h.Record, err = readRecord(ctx, store, meta, h.Version); err != nil {
 			return nil, err
 		}
+		if len(backupChain(meta, h.Version)) > 0 {
+			h.Record.backedUp = backupOf(h.Record)
+		}
 	} else if field, ok := meta.CurrentSchema().FindFieldByName(AssetColumn); ok {
 		h.Record.Derived.Asset = field.ID
 	}
@@ -62,8 +66,9 @@ func (b *Tables) Begin(ctx context.Context, id string) (*lake.Txn, error) {
 	})
 }
 
+// TableProperties returns those that every collection's table starts with.
 func (b *Tables) TableProperties(id string) map[string]string {
 	props := lake.MetadataCleanup(b.Catalog, 3)
-	props[idProperty] = id
+	props[properties.CollectionKey] = id
 	return props
 }

@@ -21,7 +21,11 @@ const OutsideRows = "the rows that another engine wrote"
 // rowsChangedSince reports whether other engines have done more than compact the table since a
 // version, which is nil before the first.
 func rowsChangedSince(meta table.Metadata, version *table.Snapshot) bool {
-	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {
+	return rowsChangedBetween(meta, version, meta.CurrentSnapshot())
+}
+
+func rowsChangedBetween(meta table.Metadata, version, later *table.Snapshot) bool {
+	for snapshot := range lineage(meta, later) {
 		if version != nil && snapshot.SnapshotID == version.SnapshotID {
 			return false
 		}
@@ -29,7 +33,7 @@ func rowsChangedSince(meta table.Metadata, version *table.Snapshot) bool {
 			return true
 		}
 	}
-	return version != nil || meta.CurrentSnapshot() != nil
+	return version != nil || later != nil
 }
 
 // OutsideDifferences says what other engines did to the columns since the current version.

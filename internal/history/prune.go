@@ -67,10 +67,8 @@ func (b *Tables) prune(ctx context.Context, tbl *table.Table, sweep *sweep, opts
 		if err := txn.RemoveSnapshots(expired); err != nil {
 			return nil, err
 		}
-		if highest := HighestUsed(meta); highest != nil {
-			if err := txn.SetProperties(map[string]string{highestProperty: highest.String()}); err != nil {
-				return nil, err
-			}
+		if err := keepWhatOutlives(txn, kept); err != nil {
+			return nil, err
 		}
 	}
 	switch {
@@ -101,6 +99,19 @@ func (b *Tables) prune(ctx context.Context, tbl *table.Table, sweep *sweep, opts
 	}
 	result.Notices = append(result.Notices, sweep.notices...)
 	return result, nil
+}
+
+// keepWhatOutlives puts in table properties what would go with the snapshots that are not kept.
+func keepWhatOutlives(txn *lake.Txn, kept map[int64]bool) error {
+	meta := txn.Base()
+	props, stale, err := backupsAfterPrune(meta, kept)
+	if err != nil {
+		return err
+	}
+	if highest := HighestUsed(meta); highest != nil {
+		props[highestProperty] = highest.String()
+	}
+	return txn.SetProperties(props, stale...)
 }
 
 // keptSnapshots picks what a prune spares.

@@ -1,28 +1,17 @@
 package history
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
-	"context"
-	"encoding/base64"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/iceberg/schematree"
-	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
 )
 
@@ -30,7 +19,8 @@ const (
 	recordFormat = 2
 	// ownFolder, under the table's location, holds what Iceberg does not know of. Spark's orphan
 	// removal skips folders that start with an underscore.
-	ownFolder = "_firn"
+	ownFolder    = "_firn"
+	assetsFolder = ownFolder + "/assets"
 )
 
 // Record is all that Firn knows of one version. Table properties are not versioned, so it is a
@@ -72,8 +62,12 @@ type Record struct {
 	// Portolan is set when a migration made the version from rows that Portolan wrote.
 	Portolan bool `json:"portolan,omitempty"`
 
-	baseAssets   map[string]Asset
+	// FromPortolan means that the rows do not name their assets.
 	FromPortolan bool `json:"-"`
+
+	baseAssets map[string]Asset
+	// backedUp is what the next version's backup can be the difference from, or nil.
+	backedUp *backup
 }
 
 // DroppedColumn is a name within the struct of that field id, or within the table for zero.
@@ -120,6 +114,7 @@ func (r *Record) catchUp(meta table.Metadata, versioned *table.Snapshot) {
 	}
 }
 
+// NoteRename remembers the name that a field had.
 func (r *Record) NoteRename(id int, from, to string) {
 	r.FormerNames[id] = slices.DeleteFunc(append(slices.Clone(r.FormerNames[id]), from), func(name string) bool { return name == to })
 }
@@ -153,129 +148,7 @@ func (r *Record) ToView(id string, stored *iceberg.Schema) *View {
 	return view
 }
 
-// readRecord returns the record of a version's snapshot.
-func readRecord(ctx context.Context, store storage.Store, meta table.Metadata, snapshot *table.Snapshot) (*Record, error) {
-	if summaryOf(snapshot)[recordKey] == "" {
-		return portolanRecord(meta, snapshot)
-	}
-	r, err := readStoredRecord(ctx, store, meta, snapshot)
-	if err != nil || r.Base == "" {
-		return r, err
-	}
-	if err := readJSON(ctx, store, meta, r.Base, &r.baseAssets); err != nil {
-		return nil, fmt.Errorf("assets of version %s: %w", NumberOf(snapshot), err)
-	}
-	FillIDs(r.baseAssets)
-	whole := cloneMap(r.baseAssets)
-	maps.Copy(whole, r.Assets)
-	for _, key := range r.Removed {
-		delete(whole, key)
-	}
-	r.Assets, r.Removed = whole, nil
-	return r, nil
-}
-
-// readStoredRecord returns a record as its file has it.
-func readStoredRecord(ctx context.Context, store storage.Store, meta table.Metadata, snapshot *table.Snapshot) (*Record, error) {
-	var r Record
-	err := readJSON(ctx, store, meta, summaryOf(snapshot)[recordKey], &r)
-	if r.Format > recordFormat {
-		return nil, fmt.Errorf("version %s was written by a newer Firn (record format %d): upgrade Firn", NumberOf(snapshot), r.Format)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("record of version %s: %w", NumberOf(snapshot), err)
-	}
-	r.FromPortolan = r.Portolan
-	FillIDs(r.Assets)
-	return &r, nil
-}
-
-// inlinePrefix starts a name that holds the content itself.
-const inlinePrefix = "data:application/gzip;base64,"
-
-// store returns the name to read the record by. Where the catalog would delete a file of ours, or
-// its bucket takes none, the record goes into the name.
-func (r *Record) store(ctx context.Context, txn *lake.Txn) (string, error) {
-	if !txn.Limits().NoDelete {
-		name := OwnName(txn.RunTag, "records", ".json.gz")
-		if err := r.write(ctx, txn, name); !errors.Is(err, fs.ErrPermission) {
-			return name, err
-		}
-	}
-	whole := *r
-	whole.Base, whole.Removed = "", nil
-	data, err := zipJSON(whole)
-	return inlinePrefix + base64.StdEncoding.EncodeToString(data), err
-}
-
-// write stores the record under a name. A long asset list is written once and shared by the
-// versions that follow, until they differ from it by about its square root.
-func (r *Record) write(ctx context.Context, txn *lake.Txn, name string) error {
-	const shortList = 32
-	stored := *r
-	stored.Assets = maps.Clone(r.Assets)
-	maps.DeleteFunc(stored.Assets, func(key string, asset Asset) bool { return reflect.DeepEqual(asset, r.baseAssets[key]) })
-	for _, key := range slices.Sorted(maps.Keys(r.baseAssets)) {
-		if _, ok := r.Assets[key]; !ok {
-			stored.Removed = append(stored.Removed, key)
-		}
-	}
-	switch differing := len(stored.Assets) + len(stored.Removed); {
-	case len(r.Assets) <= shortList:
-		stored.Assets, stored.Base, stored.Removed = r.Assets, "", nil
-	case differing*differing > 2*len(r.Assets):
-		stored.Assets, stored.Base, stored.Removed = map[string]Asset{}, OwnName(txn.RunTag, "records", ".assets.json.gz"), nil
-		if err := writeJSON(ctx, txn, stored.Base, r.Assets); err != nil {
-			return err
-		}
-	}
-	return writeJSON(ctx, txn, name, stored)
-}
-
-func zipJSON(value any) ([]byte, error) {
-	var out bytes.Buffer
-	zipped, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed) // the level is valid
-	err := errors.Join(json.NewEncoder(zipped).Encode(value), zipped.Close())
-	return out.Bytes(), err
-}
-
-func writeJSON(ctx context.Context, txn *lake.Txn, name string, value any) error {
-	data, err := zipJSON(value)
-	if err != nil {
-		return err
-	}
-	return txn.WriteFile(ctx, storage.Join(txn.Metadata().Location(), name), data)
-}
-
-// locationOf is where a name's content is, which for one that holds it is the table itself.
-func locationOf(meta table.Metadata, name string) string {
-	if strings.HasPrefix(name, inlinePrefix) {
-		return meta.Location()
-	}
-	return storage.Join(meta.Location(), name)
-}
-
-func readJSON(ctx context.Context, store storage.Store, meta table.Metadata, name string, value any) (err error) {
-	var data []byte
-	location := locationOf(meta, name)
-	if encoded, inline := strings.CutPrefix(name, inlinePrefix); inline {
-		data, err = base64.StdEncoding.DecodeString(encoded)
-	} else {
-		data, err = storage.ReadFile(ctx, store, location)
-	}
-	if err != nil {
-		return err
-	}
-	unzipped, err := gzip.NewReader(bytes.NewReader(data))
-	if err == nil {
-		err = json.NewDecoder(unzipped).Decode(value)
-	}
-	if err != nil {
-		return fmt.Errorf("%s is damaged: %w", location, err)
-	}
-	return nil
-}
-
+// IsOwnFile reports whether Firn filled the derived columns of a data file.
 func IsOwnFile(file iceberg.DataFile) bool {
 	return strings.HasPrefix(path.Base(file.FilePath()), dataFilePrefix)
 }

@@ -117,7 +117,7 @@ func (r *Run) RemoveEmptyFolders() {
 	if r.folder == "" {
 		return
 	}
-	for _, name := range []string{runsFolder, ownFolder + "/records", ownFolder + "/assets", ownFolder, "data", "metadata", "."} {
+	for _, name := range []string{runsFolder, ownFolder + "/records", assetsFolder, ownFolder, "data", "metadata", "."} {
 		_ = syscall.Rmdir(filepath.Join(r.folder, name)) // fails, as it should, if a peer is using it
 	}
 	for _, dir := range r.parents {

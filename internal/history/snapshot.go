@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
@@ -25,7 +23,7 @@ func Breaks(c change.Change) bool {
 }
 
 // StageVersion adds a version to a transaction that has its schema and layout: the snapshot,
-// its record and its tag. Of the version it uses the number, message, changes and breaking flag.
+// its record and its tag. Of the version it uses the number, message, author, changes and breaking flag.
 func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Version, files lake.SnapshotChange) (Version, error) {
 	meta := txn.Metadata()
 	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), properties.Retired(meta.Properties())
@@ -33,9 +31,19 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 	files.Summary = portolanSummary(version, next.ToView("", meta.CurrentSchema()))
 	maps.Copy(files.Summary, given)
 	files.Summary[assetCountKey] = strconv.Itoa(len(next.Assets))
+	files.Summary[parentsKey] = ""
+	if parent := currentVersion(meta); parent != nil {
+		files.Summary[parentsKey] = strconv.FormatInt(parent.SnapshotID, 10)
+	}
+	if given[CreatedKey] == "" { // who copies a version is not its author
+		version.Author = Author(ctx, version.Author)
+	}
+	if version.Author != "" {
+		files.Summary[authorKey] = version.Author
+	}
 	files.Complete = func(snapshot *table.Snapshot) (err error) {
 		if next.Rows, err = countRows(ctx, txn.Table(), snapshot); err == nil {
-			snapshot.Summary.Properties[recordKey], err = next.store(ctx, txn)
+			err = next.store(ctx, txn, snapshot.Summary.Properties)
 		}
 		return err
 	}
@@ -53,6 +61,7 @@ func mirror(number string, r *Record) map[string]string {
 	return map[string]string{versionProperty: number, MigrationsProperty: JSONText(append([]string{}, r.Migrations...))}
 }
 
+// EarlierHistory is the value of [EarlierProperty] for some versions.
 func EarlierHistory(versions []Version) string {
 	versions = slices.Clone(versions)
 	for i := range versions {
@@ -78,9 +87,5 @@ func countRows(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot) 
 		return 0, err
 	}
 	defer scan.Close()
-	err = scan.Read(ctx, iceberg.NewSchema(0), func(batch arrow.RecordBatch) error {
-		rows += batch.NumRows()
-		return nil
-	})
-	return rows, err
+	return scan.Count(ctx)
 }

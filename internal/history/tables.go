@@ -16,27 +16,25 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // Namespace holds the tables of collections. It is also the name of a project's catalog.
 const Namespace = "portolake"
 
-// Table properties. The first three are state; the last mirrors the current version's record.
+// Table properties. The first two are state; the last mirrors the current version's record.
 const (
-	idProperty      = "firn.collection"
 	highestProperty = "firn.highest-version"
 	EarlierProperty = "firn.earlier-history"
 	versionProperty = "firn.version"
 )
 
-// Tables is the [Backend] that keeps each collection in an Iceberg table.
+// Tables keeps each collection in a table of a catalog.
 type Tables struct {
 	Catalog catalog.Catalog
+	Copies  Copies
 }
-
-// NewTables builds a backend round any catalog, which stays the caller's to close.
-func NewTables(cat catalog.Catalog) *Tables { return &Tables{Catalog: cat} }
 
 func (b *Tables) identifier(id string) table.Identifier {
 	return table.Identifier{Namespace, lake.TableName(b.Catalog, strings.ReplaceAll(id, "/", "__"))}
@@ -44,7 +42,7 @@ func (b *Tables) identifier(id string) table.Identifier {
 
 // idOf returns the collection that a table holds. Portolan's tables do not say, but are named for it.
 func idOf(tbl *table.Table) string {
-	return tbl.Properties().Get(idProperty, catalog.TableNameFromIdent(tbl.Identifier()))
+	return tbl.Properties().Get(properties.CollectionKey, catalog.TableNameFromIdent(tbl.Identifier()))
 }
 
 // Load returns the table of a collection, or ErrNoCollection.
@@ -181,6 +179,7 @@ func (b *Tables) Open(ctx context.Context, id, version string) (view *View, err 
 	if err != nil {
 		return nil, err
 	}
+	view.Copies = b.Copies
 	return view, nil
 }
 

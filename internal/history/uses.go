@@ -127,7 +127,7 @@ func (u *fileUses) readOwn(ctx context.Context, meta table.Metadata, snapshot *t
 		own = append(own, usedFile{location: storage.Join(meta.Location(), r.Base)})
 	}
 	for _, asset := range r.Assets {
-		if asset.Stored != "" {
+		if asset.Stored != "" && !asset.InAssetStore {
 			own = append(own, usedFile{storage.Join(meta.Location(), asset.Stored), asset.Size})
 		}
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -25,7 +26,7 @@ import (
 // ProblemKind is a stable name for what is wrong with a stored file.
 type ProblemKind string
 
-// The problems that [Iceberg.Verify] finds.
+// The problems that [Tables.Verify] finds.
 const (
 	Missing   ProblemKind = "missing"
 	WrongSize ProblemKind = "wrong-size"
@@ -47,7 +48,7 @@ func (b *Tables) Verify(ctx context.Context, id string, deep bool) (problems []P
 		if err != nil {
 			return err
 		}
-		v := &verifier{store: store, meta: tbl.Metadata(), deep: deep, seen: map[string]bool{}}
+		v := &verifier{store: store, table: tbl, copies: b.Copies, meta: tbl.Metadata(), deep: deep, seen: map[string]bool{}}
 		v.checks.SetLimit(4)
 		snapshots := v.meta.Snapshots()
 		for i := range slices.Backward(snapshots) {
@@ -70,6 +71,8 @@ func (b *Tables) Verify(ctx context.Context, id string, deep bool) (problems []P
 
 type verifier struct {
 	store  storage.Store
+	table  *table.Table
+	copies Copies
 	meta   table.Metadata
 	deep   bool
 	seen   map[string]bool
@@ -83,7 +86,7 @@ type sizeError struct{ got, want int64 }
 
 func (e sizeError) Error() string { return fmt.Sprintf("it has %d bytes, not %d", e.got, e.want) }
 
-func (v *verifier) report(snapshot *table.Snapshot, location string, err error) {
+func (v *verifier) report(snapshot *table.Snapshot, location string, err error, advice string) {
 	if err == nil {
 		return
 	}
@@ -97,6 +100,7 @@ func (v *verifier) report(snapshot *table.Snapshot, location string, err error) 
 	} else if size, ok := errors.AsType[sizeError](err); ok {
 		problem.Kind, problem.Text = WrongSize, fmt.Sprintf("a file of %s has the wrong size: %v", user, size)
 	}
+	problem.Text += advice
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.problems = append(v.problems, problem)
@@ -109,39 +113,54 @@ func (v *verifier) isNew(location string) bool {
 }
 
 func (v *verifier) checkSnapshot(ctx context.Context, snapshot *table.Snapshot) {
-	check := func(location string, size int64, read func(storage.File) error) {
+	check := func(store storage.Store, location string, size int64, read func(storage.File) error, advice string) {
+		if !v.deep {
+			read = nil
+		}
 		if v.isNew(location) {
-			v.checks.Go(func() error { v.report(snapshot, location, v.checkFile(ctx, location, size, read)); return nil })
+			v.checks.Go(func() error {
+				v.report(snapshot, location, checkFile(ctx, store, location, size, read), advice)
+				return nil
+			})
 		}
 	}
 	if name := summaryOf(snapshot)[recordKey]; name != "" {
-		r, err := readRecord(ctx, v.store, v.meta, snapshot)
-		if v.report(snapshot, locationOf(v.meta, name), err); err == nil {
-			for _, asset := range r.Assets {
-				if asset.Stored != "" {
-					check(storage.Join(v.meta.Location(), asset.Stored), asset.Size, asset.checkBytes)
-				}
+		r, err := readRecordFile(ctx, v.store, v.meta, snapshot)
+		if isLost(err) {
+			v.report(snapshot, locationOf(v.meta, name), err, "; 'firn repair' rebuilds it")
+			r, _ = readRecord(ctx, v.store, v.meta, snapshot)
+		} else {
+			v.report(snapshot, locationOf(v.meta, name), err, "")
+		}
+		for _, asset := range cmp.Or(r, &Record{}).Assets {
+			if asset.Stored == "" || !v.isNew(asset.Stored) {
+				continue
+			}
+			store, location, err := v.copies.locate(ctx, v.table, asset)
+			if v.report(snapshot, asset.Stored, err, ""); err == nil {
+				check(store, location, asset.Size, asset.checkBytes, fmt.Sprintf("; it is the copy of %s, which 'firn repair' puts back from a working file with the same content", asset.Href))
 			}
 		}
 	}
 	files, err := scan.ManifestFiles(ctx, v.store, snapshot)
-	v.report(snapshot, snapshot.ManifestList, err)
+	v.report(snapshot, snapshot.ManifestList, err, "")
 	for _, file := range files {
 		if !v.isNew(file.FilePath()) {
 			continue
 		}
 		manifests, err := scan.ReadManifests(ctx, v.store, []iceberg.ManifestFile{file})
-		if v.report(snapshot, file.FilePath(), err); err != nil {
+		if v.report(snapshot, file.FilePath(), err, ""); err != nil {
 			continue
 		}
 		for _, entry := range manifests[0].Entries {
-			check(entry.DataFile().FilePath(), entry.DataFile().FileSizeBytes(), func(storage.File) error { return v.readRows(ctx, snapshot, entry) })
+			check(v.store, entry.DataFile().FilePath(), entry.DataFile().FileSizeBytes(), func(storage.File) error { return v.readRows(ctx, snapshot, entry) }, "")
 		}
 	}
 }
 
-func (v *verifier) checkFile(ctx context.Context, location string, size int64, read func(storage.File) error) error {
-	f, err := v.store.Open(ctx, location)
+// checkFile checks the size of a file, and then has read, if it is set, check the content.
+func checkFile(ctx context.Context, store storage.Store, location string, size int64, read func(storage.File) error) error {
+	f, err := store.Open(ctx, location)
 	if err != nil {
 		return err
 	}
@@ -152,7 +171,7 @@ func (v *verifier) checkFile(ctx context.Context, location string, size int64, r
 		return err
 	case info.Size() != size:
 		return sizeError{info.Size(), size}
-	case v.deep:
+	case read != nil:
 		return read(f)
 	}
 	return nil
@@ -164,7 +183,7 @@ func (c Checksum) checkBytes(f storage.File) error {
 		return err
 	}
 	if hex.EncodeToString(hash.Sum(nil)) != c.SHA256 {
-		return errors.New("its checksum is not the recorded one")
+		return errOtherContent
 	}
 	return nil
 }

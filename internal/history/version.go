@@ -32,6 +32,8 @@ type Version struct {
 	Created  time.Time `json:"created"`
 	Breaking bool      `json:"breaking"`
 	Message  string    `json:"message"`
+	// Author is empty in versions from before Firn recorded authors, and in copies of those that were published without.
+	Author string `json:"author,omitempty"`
 	// AssetCount is how many assets the version has; [View] lists them.
 	AssetCount int `json:"assets"`
 	// Changes names the assets that were new or changed.

@@ -27,6 +27,8 @@ const (
 	changesKey    = "portolake.changes"
 	recordKey     = "firn.record"
 	assetCountKey = "firn.asset-count"
+	authorKey     = "firn.author"
+	parentsKey    = "firn.parents"
 	CreatedKey    = "firn.created" // only on a copy of a version made elsewhere
 )
 
@@ -37,6 +39,7 @@ func summaryOf(snapshot *table.Snapshot) iceberg.Properties {
 	return snapshot.Summary.Properties
 }
 
+// NumberOf returns the version that a snapshot is, or "" for another engine's.
 func NumberOf(snapshot *table.Snapshot) string { return summaryOf(snapshot)[versionKey] }
 
 // versionSnapshots lists the snapshots that are versions, oldest first.
@@ -57,10 +60,33 @@ func versionSnapshots(meta table.Metadata) []*table.Snapshot {
 // lineage yields a snapshot and those of its ancestors that can still be reached.
 func lineage(meta table.Metadata, from *table.Snapshot) iter.Seq[*table.Snapshot] {
 	return func(yield func(*table.Snapshot) bool) {
-		for at := from; at != nil && yield(at) && at.ParentSnapshotID != nil; {
-			at = meta.SnapshotByID(*at.ParentSnapshotID)
+		for at := from; at != nil && yield(at); {
+			at = parentSnapshot(meta, at)
 		}
 	}
+}
+
+func parentSnapshot(meta table.Metadata, snapshot *table.Snapshot) *table.Snapshot {
+	if snapshot.ParentSnapshotID == nil {
+		return nil
+	}
+	return meta.SnapshotByID(*snapshot.ParentSnapshotID)
+}
+
+// parentVersion is the version that a version was built on, or nil if there was none or it was
+// pruned. The summary names it, since other engines' expiry can cut the line of snapshots between them.
+func parentVersion(meta table.Metadata, version *table.Snapshot) *table.Snapshot {
+	if parents, recorded := summaryOf(version)[parentsKey]; recorded {
+		first, _, _ := strings.Cut(parents, ",")
+		id, _ := strconv.ParseInt(first, 10, 64) // the first version has none
+		return meta.SnapshotByID(id)
+	}
+	for snapshot := range lineage(meta, parentSnapshot(meta, version)) {
+		if NumberOf(snapshot) != "" {
+			return snapshot
+		}
+	}
+	return nil
 }
 
 // currentVersion is the nearest version on main, which other engines may have committed on.
@@ -81,7 +107,7 @@ func versionOf(snapshot, current *table.Snapshot) Version {
 	summary := summaryOf(snapshot)
 	v := Version{
 		Number: summary[versionKey], Created: time.UnixMilli(snapshot.TimestampMs).UTC(),
-		Breaking: summary[breakingKey] == "true", Message: summary[messageKey], Changes: []string{},
+		Breaking: summary[breakingKey] == "true", Message: summary[messageKey], Author: summary[authorKey], Changes: []string{},
 		Current: current != nil && current.SnapshotID == snapshot.SnapshotID, SnapshotID: snapshot.SnapshotID,
 	}
 	if created, err := time.Parse(time.RFC3339Nano, summary[CreatedKey]); err == nil {

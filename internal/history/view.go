@@ -37,6 +37,7 @@ type View struct {
 	sourceTypes  map[int]string
 	Record       *Record
 	Listing      *listing
+	Copies       Copies
 }
 
 // Description is what users of the library see of a [View].
@@ -119,8 +120,7 @@ func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error 
 		location = storage.LocalLocation(v.WorkingPath(key))
 		store = storage.LocalStore{}
 	case asset.Stored != "":
-		location = storage.Join(v.Table.Location(), asset.Stored)
-		store, err = storage.OfTable(ctx, v.Table)
+		store, location, err = v.Copies.locate(ctx, v.Table, asset)
 	default:
 		err = fmt.Errorf("%w: version %s did not keep the bytes of %s", ErrUnsupported, v.Version.Number, key)
 	}

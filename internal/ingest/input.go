@@ -185,27 +185,6 @@ func (in *Input) readInto(ctx context.Context, sorter *layout.Sorter, names map[
 	return summarize(sorter.Summary(in.ID), sorter.Schema()), err
 }
 
-// keepBytes copies an asset without rows into the table's own folder.
-func (in *Input) keepBytes(ctx context.Context, store storage.Store, location string) error {
-	w, err := store.Create(ctx, location)
-	if err != nil {
-		return err
-	}
-	defer w.Abort()
-	if _, err := history.CopyFile(ctx, w, in.openFile, in.Path); err != nil {
-		return err
-	}
-	return w.Close()
-}
-
-// extension is the file's, made safe for any store.
-func (in *Input) extension() string {
-	if extension := history.Slug(path.Ext(in.Key)); extension != "" && len(extension) < 16 {
-		return "." + extension
-	}
-	return ""
-}
-
 // Asset describes the file, once it has been read. It fails if the checksum may not be that of what was read.
 func (in *Input) Asset(id string) (history.Asset, error) {
 	sum, err := in.checksum()

@@ -74,6 +74,9 @@ func (p *publishing) publish(ctx context.Context) (published *Published, err err
 		p.run.Discard(ctx)
 	}
 	if p.run.Finish(); err == nil {
+		if published.View != nil {
+			published.View.Copies = p.backend.Copies
+		}
 		published.Checksums, err = p.checksums()
 		return published, err
 	}
@@ -115,6 +118,9 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
+	if err := p.putBackCopies(ctx, txn, h.Record, result); err != nil {
+		return nil, err
+	}
 	carriesHistory := h.Version == nil && len(p.Earlier) > 0 // also that of a collection with no assets left
 	if len(changed)+len(renamed)+len(result.Removed) == 0 && !p.IsCopy() && (p.Version == "" || !h.Drifted() && !carriesHistory) {
 		if h.Version != nil {
@@ -153,6 +159,9 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err := EachInput(changed, func(_ int, in *Input) error { return p.open(ctx, in, in.earlier) }); err != nil {
 		return nil, err
 	}
+	if err := p.checkCopies(changed); err != nil {
+		return nil, err
+	}
 	e, err := Evolve(change.ShapeOf(txn.Base()), next, outside, changed, p.Publication)
 	if err != nil {
 		return nil, err
@@ -166,7 +175,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		result.Differences = slices.Concat(history.OutsideDifferences(txn.Base(), h), e.differences, history.GeometryDifferences(h.Record, next, e.userSchema()))
 	}
 	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices, lake.SchemaNotices(p.backend.Catalog, e.userSchema()))
-	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, AssetCount: len(next.Assets), Changes: keys}
+	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(next.Assets), Changes: keys}
 	version.Breaking = p.Breaking || !p.IsCopy() && slices.ContainsFunc(result.Differences, func(d history.Difference) bool { return d.Breaking })
 	if version.Number == "" {
 		version.Number = history.NextNumber(highest, version.Breaking)
@@ -216,9 +225,6 @@ func (p *publishing) notices(e *evolution) (notices []string) {
 	if len(e.Bindings) > 0 && len(e.record.Geometry) > 0 && !layout.CanLocate(e.record.Geometry[0].CRS) {
 		notices = append(notices, fmt.Sprintf("Firn cannot turn this CRS (%s) into longitude and latitude. The rows are stored, sorted and "+
 			"exported as they are, but have no geohash and cannot be found with --bbox", e.record.Geometry[0].CRS))
-	}
-	if lake.Limits(p.backend.Catalog).NoDelete && slices.ContainsFunc(slices.Collect(maps.Values(e.record.Assets)), func(a history.Asset) bool { return a.Stored != "" }) {
-		notices = append(notices, "this catalog's cleanup of unreferenced files deletes the stored copies of assets without rows; turn it off, or keep the originals")
 	}
 	return notices
 }

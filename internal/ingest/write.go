@@ -14,7 +14,6 @@ import (
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
-	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
 )
 
@@ -33,7 +32,7 @@ type writtenAsset struct {
 	rows  RowSummary
 	files []iceberg.DataFile
 	// stored names the copy of an asset without rows.
-	stored string
+	stored storedCopy
 }
 
 // errMisfit means that the table has changed in a way that the files written for it do not allow for.
@@ -171,12 +170,12 @@ func (p *publishing) store(ctx context.Context, txn *lake.Txn, sorter *layout.So
 			carried = append(carried, byKey[key]...)
 		}
 	}
-	return carried, EachInput(inputs, func(_ int, in *Input) error {
+	return carried, EachInput(inputs, func(_ int, in *Input) (err error) {
 		if in.Source != nil || !fresh {
 			return nil
 		}
-		w.assets[in.ID].stored = history.OwnName(p.run.Tag, "assets", in.extension())
-		return in.keepBytes(ctx, to.Store, p.run.Note(storage.Join(to.Meta.Location(), w.assets[in.ID].stored)))
+		w.assets[in.ID].stored, err = p.keepCopy(ctx, txn, in)
+		return err
 	})
 }
 
@@ -196,7 +195,7 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		if err != nil {
 			return err
 		}
-		asset.Stored = w.assets[in.ID].stored
+		asset.Stored, asset.InAssetStore = w.assets[in.ID].stored.name, w.assets[in.ID].stored.inAssetStore
 		e.record.Assets[in.Key] = asset
 	}
 	for _, b := range e.Bindings {

@@ -126,7 +126,9 @@ func (c *pointerCatalog) LoadTable(ctx context.Context, ident table.Identifier) 
 		if err != nil {
 			return nil, fmt.Errorf("table %s: %w", dotted(ident), err)
 		}
-		return c.table(ident, meta, location), nil
+		tbl := c.table(ident, meta, location)
+		c.updateVersionHint(ctx, tbl)
+		return tbl, nil
 	}
 }
 

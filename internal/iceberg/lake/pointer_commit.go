@@ -40,7 +40,15 @@ func (c *pointerCatalog) commit(ctx context.Context, txns []*Txn) error {
 		}
 		swaps = append(swaps, swap)
 	}
-	return deliver(ctx, txns, func(ctx context.Context) error { return c.pointers.Swap(ctx, swaps) })
+	if err := deliver(ctx, txns, func(ctx context.Context) error { return c.pointers.Swap(ctx, swaps) }); err != nil {
+		return err
+	}
+	for _, t := range txns {
+		if !t.dropped {
+			c.updateVersionHint(ctx, t.next)
+		}
+	}
+	return nil
 }
 
 func (c *pointerCatalog) writeMetadata(ctx context.Context, t *Txn) error {

@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// CollectionKey holds the id of the collection that a table is.
+const CollectionKey = "firn.collection"
+
 // RetiredKey lists the ids of the retired columns: those that were dropped but stay in the schema,
 // because Java readers need the source of every partition field that the table has had.
 const RetiredKey = "firn.retired-field-ids"

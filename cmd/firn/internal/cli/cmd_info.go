@@ -34,6 +34,7 @@ func newInfoCommand(a *app) *cobra.Command {
 				data = c
 				facts.about("Collection", c.ID, c.Title, c.Description)
 				facts.add("Table", &c.Table)
+				facts.add("Metadata", &c.Metadata)
 				facts.add("Files", new(render.Number(c.Assets)+" ("+render.Bytes(c.Size)+")"))
 				facts.contents(c.Contents)
 			case f != nil:
@@ -57,6 +58,10 @@ func newInfoCommand(a *app) *cobra.Command {
 					}
 					out.Printf("\n")
 					out.Table(&columns)
+				}
+				if c := info.Collection; c != nil && c.DuckDB != "" {
+					out.Printf("\n%s\n%s\n", render.Dim.On("In DuckDB:"), c.DuckDB)
+					out.Printf("%s\n%s\n", render.Dim.On("In Python:"), c.PyIceberg)
 				}
 			})
 		},

@@ -1,22 +1,30 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/collection"
 )
 
 func newRepairCommand(a *app) *cobra.Command {
 	return a.migrationFlags(&cobra.Command{
 		Use:     "repair",
-		Short:   "Make a moved or copied project work in its new place",
+		Short:   "Mend a project that was moved, or whose tables lost Firn's own files",
 		GroupID: groupProject,
-		Long: `Point the tables of a local catalog at their files, after its folder was moved or copied. Iceberg
-records absolute paths, so until then Firn refuses to use them. Every version is kept, no rows are
-rewritten, and nothing in the old place is read or changed.`,
+		Long: `Mend two kinds of damage. Every version is kept, and no rows are rewritten.
+
+After a project's folder was moved or copied, it points the tables of the local catalog at their
+files. Iceberg records absolute paths, so until then Firn refuses to use them. Nothing in the old
+place is read or changed.
+
+After another engine's cleanup deleted a table's _firn folder, it rebuilds the records of the
+versions from the table. It puts back the copy of each file without rows, such as a raster, if a
+file with the same content is anywhere in the project.`,
 		Example: `  mv my-catalog /data/ && cd /data/my-catalog
   firn repair`,
 		Args: arguments,
@@ -25,6 +33,10 @@ rewritten, and nothing in the old place is read or changed.`,
 			var tables, more []table.Identifier
 			if err == nil && p != nil {
 				tables, err = p.Repair(cmd.Context())
+			}
+			var mended []*collection.Repaired
+			if err == nil && p != nil {
+				mended, err = p.RepairFiles(cmd.Context())
 			}
 			if err == nil && m != nil {
 				more, err = m.Repair(cmd.Context())
@@ -36,14 +48,41 @@ rewritten, and nothing in the old place is read or changed.`,
 			for _, ident := range append(tables, more...) {
 				names = append(names, strings.Join(ident, "."))
 			}
-			return a.show(object{"repaired": names}, func(out *render.Printer) {
-				if len(names) == 0 {
-					out.Printf("Nothing to repair: every table is where the catalog says.\n")
+			lost := 0
+			for _, r := range mended {
+				a.warn(r.Notices...)
+				r.Records, r.Copies, r.Lost, lost = orEmpty(r.Records), orEmpty(r.Copies), orEmpty(r.Lost), lost+len(r.Lost)
+			}
+			err = a.show(object{"repaired": names, "collections": orEmpty(mended)}, func(out *render.Printer) {
+				if len(names)+len(mended) == 0 {
+					out.Printf("Nothing to repair: every table is where the catalog says, and has all of Firn's files.\n")
 				}
 				for _, name := range names {
 					out.Printf("%s %s\n", render.Green.On("repaired"), name)
 				}
+				for _, r := range mended {
+					a.printRepaired(r)
+				}
 			})
+			if err == nil && lost > 0 {
+				err = fmt.Errorf("no working file has the content of %s. Put it anywhere in the project and repair again, or prune the versions that have it", render.Count(lost, "lost file"))
+			}
+			return err
 		},
 	})
+}
+
+func (a *app) printRepaired(r *collection.Repaired) {
+	a.out.Printf("%s\n", render.Bold.On(r.Collection))
+	list := a.newFileList()
+	if len(r.Records) > 0 {
+		list.add(render.Green.On("rebuilt"), render.Count(len(r.Records), "record"), render.Some(r.Records, 3))
+	}
+	for _, c := range r.Lost {
+		list.add(render.Red.On("lost"), c.Asset, "as in "+c.Version)
+	}
+	for _, c := range r.Copies {
+		list.add(render.Green.On("put back"), c.Asset, "as in "+c.Version)
+	}
+	list.print()
 }

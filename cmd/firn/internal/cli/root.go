@@ -95,7 +95,7 @@ that you can compare, roll back and export, and their shape, as migrations that 
 		&cobra.Group{ID: groupShare, Title: "Publish and scale out:"},
 	)
 	cobra.EnableCommandSorting = false
-	return parent(root, append(commands(a), lackedCommands()...)...)
+	return parent(root, append(withAuthorFlags(commands(a)), lackedCommands()...)...)
 }
 
 // hoistFormat turns Portolan's leading "--format json" into --json, because some commands have

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -103,6 +104,12 @@ func scenarios() []scenario {
 			f.root += "-moved"
 			return []string{"repair"}
 		}},
+		{name: "repair of lost files", state: lostFilesState, finished: func(f *folder) { f.check() }, prepare: func(f *folder) []string {
+			threeVersions(f)
+			f.write("old/notes.md", "one")
+			f.ok(os.RemoveAll(f.path(".portolan/warehouse/portolake/places/_firn")))
+			return []string{"repair"}
+		}},
 	}
 }
 
@@ -128,6 +135,14 @@ func repairState(f *folder) string {
 		return unrepaired
 	}
 	return projectState(f)
+}
+
+// lostFilesState has every version readable at every step, and tells only whether any file is still lost.
+func lostFilesState(f *folder) string {
+	lost := slices.ContainsFunc(f.run("check", "--deep").Data.Findings, func(finding struct{ Code, Severity, Message string }) bool {
+		return strings.Contains(finding.Message, "firn repair")
+	})
+	return fmt.Sprint(lost, projectState(f))
 }
 
 // storedFiles counts the collection's files after a prune, but for the metadata files, whose

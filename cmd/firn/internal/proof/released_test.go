@@ -11,13 +11,26 @@ import (
 
 // testdata/format-1.zip is a project as Firn 0.1.0 left it. It must never be made again: a new
 // format gets an archive of its own.
-func TestAProjectInFormat1OpensWhole(t *testing.T) {
+func TestAProjectInFormat1OpensWhole(t *testing.T) { checkFormat1(t, func(*folder) {}) }
+
+func TestRecordsInFormat1AreRebuiltFromTheTable(t *testing.T) {
+	checkFormat1(t, func(f *folder) {
+		f.ok(os.RemoveAll(f.path(".portolan/warehouse/portolake/places/_firn/records")))
+		if r := f.run("query", "places", "--count"); r.Success || !strings.Contains(r.Errors[0].Message, "firn repair") {
+			t.Fatalf("got %v, want an error that names repair", r)
+		}
+		f.must("repair")
+	})
+}
+
+func checkFormat1(t *testing.T, damage func(*folder)) {
 	f := &folder{t, filepath.Join(t.TempDir(), "project")}
 	archive, err := zip.OpenReader("testdata/format-1.zip")
 	f.ok(err)
 	defer archive.Close()
 	f.ok(os.CopyFS(f.root, archive))
 	f.must("repair")
+	damage(f)
 	f.must("check", "--deep")
 	expect := func(got any, want string) {
 		t.Helper()

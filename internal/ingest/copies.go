@@ -1,0 +1,61 @@
+package ingest
+
+import (
+	"context"
+	"path"
+
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
+)
+
+// storedCopy says where the bytes of an asset without rows were put.
+type storedCopy struct {
+	name         string
+	inAssetStore bool
+}
+
+// checkCopies refuses the open files without rows if there is no safe place for them.
+func (p *publishing) checkCopies(inputs []*Input) error {
+	for _, in := range inputs {
+		if in.Source == nil && !p.staged {
+			if err := p.backend.Copies.CheckSafe(in.Key, lake.Limits(p.backend.Catalog).NoDelete); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// keepCopy stores a file without rows. In the asset store it is named for its content, and so may
+// be another version's too, which a failed run must not delete.
+func (p *publishing) keepCopy(ctx context.Context, txn *lake.Txn, in *Input) (storedCopy, error) {
+	sum, err := in.checksum()
+	if err != nil {
+		return storedCopy{}, err
+	}
+	asset := history.Asset{Checksum: sum, Href: path.Join(p.id, in.Key), InAssetStore: p.backend.Copies.HasStore()}
+	if asset.InAssetStore {
+		asset.Stored = path.Join(p.id, sum.SHA256+history.CopyExtension(in.Key))
+	} else {
+		asset.Stored = history.OwnName(p.run.Tag, "assets", history.CopyExtension(in.Key))
+		p.run.Note(storage.Join(txn.Metadata().Location(), asset.Stored))
+	}
+	return storedCopy{asset.Stored, asset.InAssetStore}, p.backend.Copies.Put(ctx, txn.Table(), asset, in.openFile, in.Path)
+}
+
+// putBackCopies stores again the unchanged files whose copies are lost.
+func (p *publishing) putBackCopies(ctx context.Context, txn *lake.Txn, current *history.Record, result *Published) error {
+	for _, key := range result.Skipped {
+		asset, in := current.Assets[key], p.inputs[key]
+		lost, err := p.backend.Copies.IsLost(ctx, txn.Table(), asset, false)
+		if lost && !p.DryRun {
+			err = p.backend.Copies.Put(ctx, txn.Table(), asset, in.openFile, in.Path)
+			result.Notices = append(result.Notices, key+": its stored copy was lost, and has been put back")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

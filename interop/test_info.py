@@ -1,0 +1,28 @@
+"""The lines that `firn info` prints work when pasted into DuckDB and Python."""
+
+from importlib import resources
+from pathlib import Path
+
+import duckdb
+
+
+def test_the_printed_lines_read_the_current_version(firn):
+    root = firn.cwd / """José's "maps" 100%"""
+    firn.run("init", root)
+    firn = firn.at(root)
+    (root / "s").mkdir()
+    for ids in ("1\n", "1\n2\n", "1\n2\n3\n"):
+        (root / "s/a.csv").write_text("id\n" + ids)
+        firn.run("add", "s")
+        if ids == "1\n":
+            info = firn.json("info", "s")
+            assert info["duckdb"] in firn.run("info", "s").stdout
+    firn.run("version", "rollback", "s", "1.1.0")
+
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    for name in ("avro", "iceberg"):
+        db.load_extension(str(next(Path(str(resources.files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension"))))
+    assert sorted(row[0] for row in db.execute(info["duckdb"]).fetchall()) == [1, 2]
+    names = {}
+    exec(info["pyiceberg"], names)
+    assert sorted(names["table"].scan().to_arrow()["id"].to_pylist()) == [1, 2]
