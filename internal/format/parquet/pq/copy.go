@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"math/bits"
 	"sort"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/firn/firn/internal/format/parquet/buffers"
 	"github.com/firn/firn/internal/format/parquet/pqread"
 )
 
@@ -84,9 +83,6 @@ type Column struct {
 	pages  []*[]byte // of each leaf
 }
 
-// chunks holds spare buffers by the bit length of their size.
-var chunks [64]sync.Pool
-
 // ReadColumn reads a column of a file without decoding it.
 func ReadColumn(file io.ReaderAt, footer *metadata.FileMetaData, group, column int) (*Column, error) {
 	c := &Column{footer: footer, group: group, leaves: Leaves(footer.Schema, column)}
@@ -95,11 +91,7 @@ func ReadColumn(file io.ReaderAt, footer *metadata.FileMetaData, group, column i
 		if size <= 0 || start < 0 || start > footer.GetSourceFileSize()-size && footer.GetSourceFileSize() > 0 {
 			return nil, errors.New("a column lies outside the file")
 		}
-		pages, ok := chunks[bits.Len64(uint64(size))].Get().(*[]byte)
-		if !ok || int64(cap(*pages)) < size {
-			pages = new(make([]byte, size+size/8))
-		}
-		*pages = (*pages)[:size]
+		pages := buffers.Take(int(size))
 		if _, err := file.ReadAt(*pages, start); err != nil {
 			return nil, err
 		}
@@ -137,7 +129,7 @@ func (c *Column) Equal(o *Column) bool {
 // Discard frees a column's memory for the next. It may be nil.
 func (c *Column) Discard() {
 	for i := 0; c != nil && i < len(c.pages); i++ {
-		chunks[bits.Len(uint(len(*c.pages[i])))].Put(c.pages[i])
+		buffers.Return(c.pages[i])
 	}
 }
 

@@ -3,7 +3,6 @@ package pqread
 import (
 	"encoding/binary"
 	"errors"
-	"math/bits"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -54,18 +53,3 @@ func decompressHadoop(dst, src []byte) bool {
 	}
 	return len(dst) == 0
 }
-
-// bufferPools holds spare page buffers by the bit length of their size.
-var bufferPools [32]sync.Pool
-
-// takeBuffer leaves a word of spare capacity, so that the last bits of a page can be read as the others are.
-func takeBuffer(size int) *[]byte {
-	buffer, ok := bufferPools[bits.Len(uint(size))].Get().(*[]byte)
-	if !ok || cap(*buffer) < size+8 {
-		buffer = new(make([]byte, size+size/8+64))
-	}
-	*buffer = (*buffer)[:size]
-	return buffer
-}
-
-func returnBuffer(buffer *[]byte) { bufferPools[bits.Len(uint(len(*buffer)))].Put(buffer) }

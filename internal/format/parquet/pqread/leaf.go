@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/firn/firn/internal/format/parquet/buffers"
 	"github.com/firn/firn/internal/format/parquet/leaf"
 )
 
@@ -82,8 +83,8 @@ func (l *leafReader) readDictionary(into *dictionary) error {
 	if h == nil {
 		return errors.New("its dictionary is missing")
 	}
-	page := takeBuffer(l.pages.loadedSize(h))
-	defer returnBuffer(page)
+	page := buffers.Take(l.pages.loadedSize(h))
+	defer buffers.Return(page)
 	if err := l.pages.load(h, *page); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/thrift/lib/go/thrift"
 
+	"github.com/firn/firn/internal/format/parquet/buffers"
 	"github.com/firn/firn/internal/format/parquet/leaf"
 )
 
@@ -242,13 +243,13 @@ func (p *pager) ended() bool { return p.next == len(p.chunk.pages) }
 func (p *pager) nextPage() (*pageHeader, []byte, error) {
 	p.close()
 	h := &p.chunk.pages[p.next]
-	p.next, p.page = p.next+1, takeBuffer(p.loadedSize(h))
+	p.next, p.page = p.next+1, buffers.Take(p.loadedSize(h))
 	return h, *p.page, p.load(h, *p.page)
 }
 
 func (p *pager) close() {
 	if p.page != nil {
-		returnBuffer(p.page)
+		buffers.Return(p.page)
 		p.page = nil
 	}
 }
@@ -269,8 +270,8 @@ func (p *pager) load(h *pageHeader, body []byte) error {
 	if !p.isCompressed(h) {
 		return p.readStored(h, body)
 	}
-	buffer := takeBuffer(h.storedSize)
-	defer returnBuffer(buffer)
+	buffer := buffers.Take(h.storedSize)
+	defer buffers.Return(buffer)
 	stored := *buffer
 	if err := p.readStored(h, stored); err != nil {
 		return err
