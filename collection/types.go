@@ -3,6 +3,7 @@ package collection
 import (
 	"context"
 
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/ingest"
@@ -68,12 +69,14 @@ type (
 type (
 	// Query picks rows and columns, by BBox, Where, Columns, Limit and Asset. The zero value picks everything.
 	Query = query.Query
-	// Selection is a checked [Query], with the methods Count, Read, Write and Close.
+	// Selection is a checked [Query], with the methods Count, Read, Write, WriteFile and Close.
 	Selection = query.Selection
 	// Format is a kind of file that rows can be written as.
 	Format = query.Format
 	// WriteOptions say how to write rows. The zero value writes GeoParquet.
 	WriteOptions = query.WriteOptions
+	// RestoreOptions adjust [View.RestoreAsset], with Memory, Progress and BeforeReplace.
+	RestoreOptions = query.RestoreOptions
 	// Written has the number of Rows in a file that was written, and Notices about it.
 	Written = query.Written
 	// DiffOptions adjust a comparison, with Key, NoKey and KeepRows.
@@ -108,9 +111,14 @@ type (
 
 // The formats that rows can be written as.
 const (
-	GeoParquet = query.GeoParquet
-	GeoJSON    = query.GeoJSON
-	CSV        = query.CSV
+	GeoParquet      = format.GeoParquet
+	GeoPackage      = format.GeoPackage
+	FlatGeobuf      = format.FlatGeobuf
+	Shapefile       = format.Shapefile
+	ZippedShapefile = format.ZippedShapefile
+	GeoJSON         = format.GeoJSON
+	GeoJSONLines    = format.GeoJSONLines
+	CSV             = format.CSV
 )
 
 // The kinds of change to a row.
@@ -131,7 +139,7 @@ const (
 const WorkingFiles = diff.WorkingFiles
 
 // FormatOf returns the format that a file's extension stands for.
-func FormatOf(name string) (Format, bool) { return query.FormatOf(name) }
+func FormatOf(name string) (Format, bool) { return format.OutputOf(name) }
 
 // WithAuthor names the author of every version and rollback that is made under a context. Without
 // one, the author is FIRN_AUTHOR, Git's user, or the system's.

@@ -65,6 +65,12 @@ func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error 
 	return v.stored.CopyAsset(ctx, out, name)
 }
 
+// RestoreAsset writes an asset of the version to a local path, in the asset's own format, whole or
+// not at all. Adding the file again finds no change. In a GeoPackage that is there, only the asset's layer changes.
+func (v *View) RestoreAsset(ctx context.Context, key, path string, opts RestoreOptions) (*Written, error) {
+	return query.Restore(ctx, v.stored, key, path, opts)
+}
+
 // Fingerprint returns a text that is the same in two versions only if an export of the asset, or
 // for "" of all rows, holds the same. It reads no rows.
 func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {

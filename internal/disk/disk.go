@@ -21,9 +21,9 @@ func IsTemp(name string) bool { return strings.HasPrefix(filepath.Base(name), te
 
 // File is content on its way to a path. Nothing appears there until Close.
 type File struct {
-	temp *os.File
-	path string
-	done bool
+	temp         *os.File
+	path         string
+	synced, done bool
 }
 
 // Create starts a file that will replace path, making its folders. Defer Abort, and Close on success.
@@ -31,15 +31,13 @@ func Create(path string) (*File, error) {
 	if err := fault.At("create", path); err != nil {
 		return nil, err
 	}
-	// The temporary name ends like the real one, which tells whose it is if it is left behind.
-	dir, name := filepath.Split(filepath.Clean(path))
-	name = tempPrefix + rand.Text()[:12] + "-" + strings.ToValidUTF8(name[max(len(name)-128, 0):], "") + ".tmp"
+	name := tempName(path)
 	var temp *os.File
 	err := fs.ErrNotExist
 	// A peer that cleans up may remove an empty folder just after it is made.
 	for tries := 0; tries < 3 && errors.Is(err, fs.ErrNotExist); tries++ {
-		if err = MkdirAll(filepath.Clean(dir)); err == nil {
-			temp, err = os.OpenFile(dir+name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if err = MkdirAll(filepath.Dir(name)); err == nil {
+			temp, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		}
 	}
 	if err != nil {
@@ -51,11 +49,33 @@ func Create(path string) (*File, error) {
 	return &File{temp: temp, path: path}, nil
 }
 
+// tempName is beside path and ends like it, which tells whose the file is if it is left behind.
+func tempName(path string) string {
+	dir, name := filepath.Split(filepath.Clean(path))
+	return dir + tempPrefix + rand.Text()[:12] + "-" + strings.ToValidUTF8(name[max(len(name)-128, 0):], "") + ".tmp"
+}
+
+// TempPath is where the content is until Close, for a library that must open it by name.
+func (f *File) TempPath() string { return f.temp.Name() }
+
 func (f *File) Write(p []byte) (int, error) {
 	if err := fault.At("write", f.path); err != nil {
 		return 0, err
 	}
 	return f.temp.Write(p)
+}
+
+// Sync ends the writing, and makes the content durable.
+func (f *File) Sync() error {
+	if f.synced {
+		return nil
+	}
+	if err := fault.At("sync", f.path); err != nil {
+		return err
+	}
+	err := errors.Join(f.temp.Sync(), f.temp.Close())
+	f.synced = err == nil
+	return err
 }
 
 // Close syncs the content, moves it into place and syncs the folder.
@@ -64,10 +84,7 @@ func (f *File) Close() error {
 		return nil
 	}
 	defer f.Abort()
-	if err := fault.At("sync", f.path); err != nil {
-		return err
-	}
-	if err := errors.Join(f.temp.Sync(), f.temp.Close()); err != nil {
+	if err := f.Sync(); err != nil {
 		return err
 	}
 	return Rename(f.temp.Name(), f.path)

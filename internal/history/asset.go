@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/internal/format/shapefile"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/storage"
 )
@@ -42,10 +43,12 @@ type Asset struct {
 	CRSOverride string `json:"crs_override,omitempty"`
 	// Origin is that of the [File].
 	Origin string `json:"origin,omitempty"`
-	// Stored is where the bytes of an asset without rows are kept, from the table's location.
+	// Stored is where the bytes of a file that Firn cannot write are kept, from the table's location.
 	Stored string `json:"stored,omitempty"`
 	// InAssetStore means that Stored is from the catalog's asset store instead.
 	InAssetStore bool `json:"in_asset_store,omitempty"`
+	// Dialect is how the file spelled its rows. It is nil for Parquet, and where the bytes are kept.
+	Dialect *source.Dialect `json:"dialect,omitempty"`
 	// Raster is the CRS and extent of a georeferenced image.
 	Raster *geo.Column `json:"raster,omitempty"`
 	// Fields holds the ids of the table's fields that the file has, nested ones too, and Untyped

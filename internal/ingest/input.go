@@ -199,9 +199,15 @@ func (in *Input) Asset(id string) (history.Asset, error) {
 	asset := history.Asset{ID: in.ID, Checksum: sum, Href: path.Join(id, in.Key), Raster: in.raster, Origin: in.Origin}
 	if in.Source != nil {
 		asset.Format, asset.Layer, asset.CRSOverride = in.Source.Format, in.Layer, in.CRS
+		if !in.needsCopy() && asset.Format != "Parquet" {
+			asset.Dialect = in.Source.Dialect
+		}
 	}
 	return asset, nil
 }
+
+// needsCopy reports whether the file's bytes must be kept, because its rows cannot give it back.
+func (in *Input) needsCopy() bool { return in.Source == nil || !format.CanRestore(in.Source) }
 
 // DescribeRows adds what the file put in the table to its asset.
 func (b *Binding) DescribeRows(asset *history.Asset, rows RowSummary) {

@@ -171,7 +171,7 @@ func (p *publishing) store(ctx context.Context, txn *lake.Txn, sorter *layout.So
 		}
 	}
 	return carried, EachInput(inputs, func(_ int, in *Input) (err error) {
-		if in.Source != nil || !fresh {
+		if !in.needsCopy() || !fresh {
 			return nil
 		}
 		w.assets[in.ID].stored, err = p.keepCopy(ctx, txn, in)

@@ -18,6 +18,9 @@ import (
 // minHexWKB is the length of the shortest geometry in hexadecimal: byte order, type and a count.
 const minHexWKB = 18
 
+// hasSRID is the flag of extended WKB that says that an SRID follows the type.
+const hasSRID = 0x20000000
+
 var (
 	shapeNames     = []string{"geometry", "geom", "wkt", "thegeom", "wktgeom", "geomwkt", "geometrywkt", "wktgeometry", "wkbgeometry", "wkb", "shape"}
 	longitudeWords = []string{"longitude", "lon", "lng", "long", "longitud", "decimallongitude"}
@@ -80,7 +83,6 @@ func sridOf(cell []byte) int {
 	if head[0] == 1 {
 		order = binary.LittleEndian
 	}
-	const hasSRID = 0x20000000
 	if order.Uint32(head[1:])&hasSRID == 0 {
 		return 0
 	}

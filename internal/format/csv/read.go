@@ -1,4 +1,4 @@
-// Package csv reads CSV and other delimited text.
+// Package csv reads and writes CSV and other delimited text.
 package csv
 
 import (
@@ -221,7 +221,7 @@ func (t *csvTable) describe(s *source.Source, in *source.Input) (err error) {
 	if len(fields) == 0 {
 		return source.ErrEmptyFile
 	}
-	s.Schema = arrow.NewSchema(fields, nil)
+	s.Schema, s.Dialect = arrow.NewSchema(fields, nil), t.dialect(in, fields)
 	return err
 }
 

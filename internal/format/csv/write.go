@@ -2,15 +2,24 @@ package csv
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/format/sink"
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
@@ -21,37 +30,141 @@ var formula = sync.OnceValue(func() *regexp.Regexp {
 
 type writer struct {
 	sink.Text
-	isGeometry []bool
-	verbatim   bool
-	defused    atomic.Int64
+	dialect *source.Dialect
+	// exact means that Firn must read the same rows back.
+	exact, verbatim bool
+	lineEnd         string
+	quoted          [256]bool // the bytes that put a cell in quotes
+
+	cells []cellFormat
+	srid  int
+	// point, x and y are the fields of a geometry that is not written, because its coordinates are.
+	point, x, y int
+	defused     atomic.Int64
 }
 
-// NewWriter starts a CSV file, with geometry as WKT.
-func NewWriter(out io.Writer, shape sink.Shape, verbatim bool) (sink.Writer, error) {
-	w := &writer{isGeometry: shape.GeometryMarks(), verbatim: verbatim}
+type cellFormat struct {
+	source.Column
+	field      int
+	isGeometry bool
+}
+
+// NewWriter starts a CSV file, with geometry as WKT unless the shape's dialect says otherwise.
+// Verbatim leaves text that a spreadsheet would run as it is.
+func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, verbatim bool) (sink.Writer, error) {
+	w := &writer{dialect: cmp.Or(shape.Dialect, &source.Dialect{}), exact: shape.Dialect != nil, lineEnd: "\n", point: -1}
+	w.verbatim = verbatim || w.exact
+	separator := cmp.Or(w.dialect.Separator, ",")
+	special := "\"\r\n" + separator
+	if !w.exact || len(shape.Fields) == 1 { // a reader that guesses the separator has nothing else to go by
+		special += ",;\t|"
+	}
+	for _, c := range []byte(special) {
+		w.quoted[c] = true
+	}
+	if w.dialect.CRLF {
+		w.lineEnd = "\r\n"
+	}
+	w.dialect = new(*w.dialect)
+	w.dialect.Separator = separator
+	w.chooseCells(shape)
 	var head []byte
-	for _, field := range shape.Fields {
-		head = append(w.escape(append(head, field.Name...), len(head), true), ',')
+	if w.dialect.SeparatorLine {
+		head = fmt.Append(head, "sep=", separator, w.lineEnd)
 	}
-	head[len(head)-1] = '\n'
-	w.AppendRow = w.appendLine
-	return w, w.Start(out, shape, head)
+	for _, c := range w.cells {
+		head = append(w.escape(append(head, cmp.Or(c.Title, c.Name)...), len(head), true), separator...)
+	}
+	return w, w.Start(ctx, out, shape, append(head[:len(head)-1], w.lineEnd...), w.encoder)
 }
 
-func (w *writer) appendLine(dst []byte, batch arrow.RecordBatch, row int) (_ []byte, err error) {
-	for i, values := range batch.Columns() {
-		start := len(dst)
-		if dst, err = sink.AppendCell(dst, values, row, w.isGeometry[i]); err != nil {
-			return nil, fmt.Errorf("column %s: %w", batch.ColumnName(i), err)
-		}
-		// Empty text is quoted to tell it from null. So is a lone null, since readers skip blank lines.
-		if !columns.IsNull(values, row) || batch.NumCols() == 1 {
-			dst = w.escape(dst, start, values.DataType().ID() == arrow.STRING)
-		}
-		dst = append(dst, ',')
+func (w *writer) chooseCells(shape sink.Shape) {
+	primary, at := shape.Primary()
+	if w.x, w.y = shape.Index(w.dialect.ColumnWith(source.RoleX).Name), shape.Index(w.dialect.ColumnWith(source.RoleY).Name); w.x >= 0 && w.y >= 0 {
+		w.point = at
 	}
-	dst[len(dst)-1] = '\n'
-	return dst, nil
+	for i, field := range shape.Fields {
+		c := cellFormat{w.dialect.Column(field.Name), i, shape.Geo.Column(field.Name) != nil}
+		if c.Name = field.Name; i != w.point {
+			w.cells = append(w.cells, c)
+		}
+	}
+	if w.exact && primary != nil && (w.dialect.CRS != "" || w.dialect.Columns == nil && !primary.CRS.Equal(geo.CRS{})) {
+		w.srid, _ = strconv.Atoi(strings.TrimPrefix(cmp.Or(primary.CRS.Code(), w.dialect.CRS), "EPSG:")) // 0 is none
+	}
+}
+
+func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
+	var points pointCheck
+	return sink.Encoder{Append: func(dst []byte, row int) (_ []byte, err error) {
+		if w.point >= 0 {
+			if err := points.check(batch.Column(w.point), batch.Column(w.x), batch.Column(w.y), row); err != nil {
+				return nil, err
+			}
+		}
+		line := len(dst)
+		for i := range w.cells {
+			c := &w.cells[i]
+			if dst, err = w.appendCell(dst, c, batch.Column(c.field), row); err != nil {
+				return nil, fmt.Errorf("column %s: %w", c.Name, err)
+			}
+			dst = append(dst, w.dialect.Separator...)
+		}
+		if w.exact && len(dst)-line == len(w.cells) {
+			return nil, sink.Refuse("a row has no value at all, so it would be read as a blank line; use 'firn export'")
+		}
+		return append(dst[:len(dst)-1], w.lineEnd...), nil
+	}}
+}
+
+func (w *writer) appendCell(dst []byte, c *cellFormat, values arrow.Array, row int) (_ []byte, err error) {
+	start := len(dst)
+	switch {
+	case columns.IsNull(values, row) && (w.exact || len(w.cells) > 1):
+		// Empty text is quoted to tell it from null. So is a lone null, since readers skip blank lines.
+		return append(dst, c.Null...), nil
+	case c.isGeometry && values.IsValid(row):
+		dst, err = w.appendShape(dst, values.(*array.Binary).Value(row), c.Type == typeHex)
+	default:
+		dst = columns.AppendText(dst, values, row)
+	}
+	if w.dialect.DecimalComma && columns.IsNumber(values.DataType()) {
+		dst = respell(dst, start, c.Type != typePoint)
+	}
+	return w.escape(dst, start, values.DataType().ID() == arrow.STRING), err
+}
+
+func (w *writer) appendShape(dst, wkb []byte, asHex bool) ([]byte, error) {
+	if !asHex {
+		if w.srid != 0 {
+			dst = fmt.Appendf(dst, "SRID=%d;", w.srid)
+		}
+		return geo.AppendWKT(dst, wkb)
+	}
+	wkb, err := geo.ToISO(nil, wkb)
+	if err == nil && w.srid != 0 {
+		t := geo.Type(source.LE.Uint32(wkb[1:]))
+		code := uint32(t.Kind()) | hasSRID | uint32(t/1000&1)<<31 | uint32(t/2000)<<30
+		wkb = slices.Concat(source.LE.AppendUint32(source.LE.AppendUint32([]byte{1}, code), uint32(w.srid)), wkb[5:])
+	}
+	return append(dst, bytes.ToUpper(hex.AppendEncode(nil, wkb))...), err
+}
+
+// respell gives the number at the end of dst its decimal mark. Three decimals get a fourth, since
+// in a file with decimal commas 1,234 and 1.234 could be thousands.
+func respell(dst []byte, start int, comma bool) []byte {
+	at := bytes.IndexByte(dst[start:], '.')
+	if at < 0 {
+		return dst
+	}
+	whole := bytes.TrimLeft(dst[start:start+at], "-0")
+	if at += start; comma {
+		dst[at] = ','
+	}
+	if len(dst)-at == 4 && len(whole) > 0 && len(whole) <= 3 {
+		dst = append(dst, '0')
+	}
+	return dst
 }
 
 // escape makes a cell of the end of dst.
@@ -61,7 +174,7 @@ func (w *writer) escape(dst []byte, start int, isText bool) []byte {
 		w.defused.Add(1)
 		cell = append([]byte{'\''}, cell...)
 	}
-	if len(cell) > 0 && !bytes.ContainsAny(cell, ",\"\r\n;\t") {
+	if len(cell) > 0 && cell[0] != ' ' && cell[len(cell)-1] != ' ' && !slices.ContainsFunc(cell, func(c byte) bool { return w.quoted[c] }) {
 		return append(dst[:start], cell...)
 	}
 	cell = bytes.ReplaceAll(cell, []byte(`"`), []byte(`""`))
@@ -72,5 +185,23 @@ func (w *writer) Finish() (notices []string, err error) {
 	if count := w.defused.Load(); count > 0 {
 		notices = []string{fmt.Sprintf("text that a spreadsheet would run as a formula got a leading apostrophe (cells: %d); --verbatim leaves it as it is", count)}
 	}
-	return notices, nil
+	_, err = w.Text.Finish()
+	return notices, err
 }
+
+// pointCheck makes sure that leaving out a geometry loses nothing.
+type pointCheck struct {
+	shapes csvShapes
+	cells  [2][]byte
+}
+
+func (p *pointCheck) check(point, x, y arrow.Array, row int) error {
+	p.cells[0], p.cells[1] = columns.AppendText(p.cells[0][:0], x, row), columns.AppendText(p.cells[1][:0], y, row)
+	made, err := p.shapes.point(p.cells[:], coordinatePair{x: 0, y: 1}, unnamedPair[:])
+	if err == nil && !bytes.Equal(made, point.(*array.Binary).Value(row)) {
+		return sink.Refuse("a row's geometry is not the point in its coordinate columns (%s, %s), so the file cannot hold it; use 'firn export'", p.cells[0], p.cells[1])
+	}
+	return err
+}
+
+var unnamedPair = [2]csvColumn{{name: "x"}, {name: "y"}}

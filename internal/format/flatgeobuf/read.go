@@ -1,4 +1,4 @@
-// Package flatgeobuf reads FlatGeobuf.
+// Package flatgeobuf reads and writes FlatGeobuf.
 package flatgeobuf
 
 import (
@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
 	"github.com/firn/firn/internal/format/flatbuffer"
+	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 )
@@ -85,17 +87,17 @@ func (f *flatGeobuf) readHeader(in *source.Input, header flatbuffer.Table) (err 
 		return errors.New("its vertices have times, which GeoParquet cannot hold; move them to M or to an attribute")
 	}
 	f.kind, f.dimensions = geo.Type(header.Scalar(FgbGeometryType, 1, 0)), flag(FgbHasZ)*geo.Z+flag(FgbHasM)*geo.M
-	const envelope = 1
-	if box := header.Bytes(envelope, 8); len(box) >= 32 {
+	if box := header.Bytes(fgbEnvelope, 8); len(box) >= 32 {
 		f.offOrigin = source.ExcludesZero(box, box[16:]) || source.ExcludesZero(box[8:], box[24:])
 	}
 	f.count = header.Scalar(FgbFeatureCount, 8, 0)
-	nodeSize := header.Scalar(fgbIndexNodeSize, 2, 16)
+	nodeSize := header.Scalar(fgbIndexNodeSize, 2, nodeWidth)
 	if f.count > uint64(f.data.Size()) || nodeSize == 1 {
 		return source.Damaged("its header promises %d features in an index of width %d", f.count, nodeSize)
 	}
 	f.start += fgbIndexBytes(int64(f.count), int64(nodeSize))
 
+	f.Dialect = &source.Dialect{Layer: strings.ToValidUTF8(string(header.Bytes(fgbName, 1)), "")}
 	names := 0
 	for i := range header.Len(FgbColumns) {
 		column := header.Element(FgbColumns, i)
@@ -105,6 +107,11 @@ func (f *flatGeobuf) readHeader(in *source.Input, header flatbuffer.Table) (err 
 		}
 		f.types = append(f.types, fgbTypes[code])
 		f.Attributes = append(f.Attributes, source.Attribute{Name: string(name), Types: fgbTypes[code].types})
+		if byte(code) == columnTypes[sink.JSON] {
+			f.Dialect.Columns = append(f.Dialect.Columns, source.Column{Name: string(name), Type: typeJSON})
+		} else {
+			f.Dialect.Columns = append(f.Dialect.Columns, source.Column{Name: string(name)})
+		}
 	}
 
 	crs := header.Table(FgbCRS)
@@ -124,7 +131,6 @@ func fgbIndexBytes(features, nodeSize int64) int64 {
 	if features == 0 || nodeSize == 0 {
 		return 0
 	}
-	const nodeBytes = 40
 	for nodes, level := features, features; ; {
 		level = (level + nodeSize - 1) / nodeSize
 		if nodes += level; level == 1 {

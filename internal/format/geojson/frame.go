@@ -17,6 +17,7 @@ type geoJSONFrame struct {
 	inArray  bool
 	inObject bool
 	kind     string // the type of the outer object, or of the first of a sequence
+	name     string // the collection's, which GDAL calls its layer by
 	crs      []byte // the collection's member, as written
 	// What other members were seen, to tell GeoJSON from other JSON.
 	isSTAC, hasGeometry, hasProperties bool
@@ -69,6 +70,8 @@ func (f *geoJSONFrame) member(c *jsonCursor, key string) {
 	switch {
 	case key == "type" && c.peek() == '"':
 		f.kind = string(c.str())
+	case key == "name" && c.peek() == '"':
+		f.name = string(c.str())
 	case key == "crs":
 		f.crs = bytes.Clone(c.skip())
 	case key == "features" && f.inObject:

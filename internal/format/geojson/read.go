@@ -1,4 +1,4 @@
-// Package geojson reads GeoJSON, whole or with a feature on each line.
+// Package geojson reads and writes GeoJSON, whole or with a feature on each line.
 package geojson
 
 import (
@@ -71,7 +71,7 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 		return nil, err
 	}
 	s := all.describe(crs)
-	s.Rows = rows
+	s.Rows, s.Dialect = rows, all.dialect(in, frame, s.Schema.Fields())
 	s.ReadRows = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		return source.RereadText(ctx, in, chunks, func(chunk source.LoadedChunk) error { return all.convert(chunk, s.Schema, emit) })
 	}

@@ -19,9 +19,10 @@ var errNeedsSQL = errors.New("a row takes a value from its column's default")
 type geoPackageLayer struct {
 	*geoPackage
 	source.FeatureLayer
-	name    string
-	epoch   *float64
-	columns []string
+	name         string
+	epoch        *float64
+	geometryType string
+	columns      []string
 	// Positions among the columns, or -1.
 	rowid, geometryIndex int
 	// leastColumns is how many a record must have, because the last of them has a default.
@@ -84,6 +85,11 @@ func (l *geoPackageLayer) readColumns(ctx context.Context) (*sqliteTable, error)
 	}
 	if tables[0]["indexes"] != "0" {
 		l.rowid = -1
+	}
+	l.Dialect = &source.Dialect{Layer: l.name, GeometryType: l.geometryType}
+	for i, column := range columns {
+		role := map[int]source.Role{l.rowid: source.RoleID, l.geometryIndex: source.RoleGeometry}[i]
+		l.Dialect.Columns = append(l.Dialect.Columns, source.Column{Name: column["name"], Role: role, Type: column["type"]})
 	}
 	root, err := strconv.ParseUint(tables[0]["rootpage"], 10, 32)
 	return newSQLiteTable(l.in.Data, l.header, uint32(root)), source.AsDamage(err)
@@ -159,7 +165,7 @@ func addGeoPackageShape(shapes *source.Cells, v *source.Datum) (err error) {
 	if blob[3]&extendedType != 0 {
 		return &source.Refusal{Reason: "it has geometries of a vendor's own type; convert them to points, lines or polygons"}
 	}
-	start := 8 + [8]int{0, 32, 48, 48, 64, len(blob), len(blob), len(blob)}[blob[3]>>1&7]
+	start := 8 + envelopeBytes(blob)
 	if start >= len(blob) {
 		return errors.New("a geometry ends within its envelope")
 	}
@@ -177,12 +183,16 @@ func addGeoPackageShape(shapes *source.Cells, v *source.Datum) (err error) {
 	return err
 }
 
+// envelopeBytes is past the end of a geometry whose flags name no envelope that exists.
+func envelopeBytes(blob []byte) int {
+	return [8]int{0, 32, 48, 48, 64, len(blob), len(blob), len(blob)}[blob[3]>>1&7]
+}
+
 func (l *geoPackageLayer) splitWithSQL(ctx context.Context, send func(source.FeatureRun) error) error {
-	quote := func(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 	var selected []string
 	for _, name := range l.columns {
 		// The plus hides the declared type from the driver, which would parse dates.
-		selected = append(selected, "+"+quote(name))
+		selected = append(selected, "+"+identifier(name))
 	}
 	var values []source.Datum
 	size := 0
@@ -198,7 +208,7 @@ func (l *geoPackageLayer) splitWithSQL(ctx context.Context, send func(source.Fea
 			return nil
 		})
 	}
-	err := l.scan(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+quote(l.name), nil, func(_ []string, row []any) error {
+	err := l.scan(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+identifier(l.name), nil, func(_ []string, row []any) error {
 		for _, v := range row {
 			values = append(values, sqlDatum(v))
 			size += 48 + len(values[len(values)-1].Bytes)

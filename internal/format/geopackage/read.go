@@ -1,4 +1,4 @@
-// Package geopackage reads the layers of a GeoPackage.
+// Package geopackage reads and writes the layers of a GeoPackage.
 package geopackage
 
 import (
@@ -55,7 +55,7 @@ func connectGeoPackage(in *source.Input) (*geoPackage, error) {
 
 // hasPendingChanges looks for a write-ahead log with pages in it, or the journal of an unfinished write.
 func hasPendingChanges(path string) bool {
-	if log, err := os.Stat(path + "-wal"); err == nil && log.Size() > 32 {
+	if hasLog(path) {
 		return true
 	}
 	journal, err := os.Open(path + "-journal")
@@ -65,6 +65,11 @@ func hasPendingChanges(path string) bool {
 	defer journal.Close()
 	var first [1]byte
 	return source.ReadAt(journal, first[:], 0) == nil && first[0] != 0
+}
+
+func hasLog(path string) bool {
+	log, err := os.Stat(path + "-wal")
+	return err == nil && log.Size() > 32
 }
 
 // query returns rows by column name, with null as the empty string.
@@ -157,7 +162,7 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 }
 
 func (l *geoPackageLayer) readGeometryColumn(ctx context.Context) error {
-	rows, err := l.query(ctx, `SELECT g.column_name, g.srs_id AS used_id, s.* FROM gpkg_geometry_columns g
+	rows, err := l.query(ctx, `SELECT g.*, g.srs_id AS used_id, s.* FROM gpkg_geometry_columns g
 		LEFT JOIN gpkg_spatial_ref_sys s ON s.srs_id = g.srs_id WHERE lower(g.table_name) = lower(?)`, l.name)
 	if err != nil {
 		return err
@@ -166,7 +171,7 @@ func (l *geoPackageLayer) readGeometryColumn(ctx context.Context) error {
 		return source.Damaged("gpkg_geometry_columns does not list the layer %q", l.name)
 	}
 	srs := rows[0]
-	l.Geometry = srs["column_name"]
+	l.Geometry, l.geometryType = srs["column_name"], srs["geometry_type_name"]
 	// The standard reserves -1 for an undefined plane, and GDAL writes the other for no CRS at all.
 	if srs["used_id"] == "-1" || srs["srs_name"] == "Undefined SRS" {
 		l.Crs = geo.UnknownCRS

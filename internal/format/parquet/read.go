@@ -1,4 +1,4 @@
-// Package parquet reads Parquet and GeoParquet.
+// Package parquet reads and writes Parquet and GeoParquet.
 package parquet
 
 import (
@@ -45,7 +45,7 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 		return nil, err
 	}
 	p.schema = arrow.NewSchema(fields, nil)
-	return &source.Source{Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, ReadRows: p.reader(false), LendRows: p.reader(true)}, nil
+	return &source.Source{Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, Dialect: &source.Dialect{}, ReadRows: p.reader(false), LendRows: p.reader(true)}, nil
 }
 
 // untypedNotices names the columns whose Parquet type neither Iceberg 2 nor an export can declare.

@@ -295,6 +295,9 @@ func boxColumn(field arrow.Field, boxes []geo.Box, geometries arrow.Array) arrow
 	return builder.NewArray()
 }
 
+// Close does nothing, since the writer holds only memory.
+func (w *Writer) Close() {}
+
 // Finish writes the footer.
 func (w *Writer) Finish() ([]string, error) {
 	if err := w.flush(); err != nil {

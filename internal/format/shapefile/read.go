@@ -1,4 +1,4 @@
-// Package shapefile reads Shapefiles, loose or zipped.
+// Package shapefile reads and writes Shapefiles, loose or zipped.
 package shapefile
 
 import (
@@ -84,7 +84,9 @@ func readShapefile(ctx context.Context, in *source.Input, part shapefileParts) (
 	if s.table, err = openDBF(part); err != nil {
 		return nil, fmt.Errorf("its .dbf: %w", err)
 	}
-	s.Split = s.splitRecords
+	var code [4]byte
+	_ = source.ReadAt(s.shp, code[:], 32) // the header has been read
+	s.Split, s.Dialect = s.splitRecords, &source.Dialect{CRS: projection, GeometryType: fmt.Sprint(source.LE.Uint32(code[:]))}
 	if s.table == nil {
 		s.Notices = append(s.Notices, "there is no .dbf beside it, so its features have no attributes")
 		s.AddGeometryColumn()
@@ -103,6 +105,7 @@ func (s *shapefile) withAttributes(ctx context.Context) (_ *source.Source, err e
 	if s.Attributes, err = s.table.attributes(); err != nil {
 		return nil, err
 	}
+	s.describe()
 	s.AddGeometryColumn()
 	return s.Source(ctx)
 }

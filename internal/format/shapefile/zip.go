@@ -51,7 +51,7 @@ func OpenZipped(ctx context.Context, in *source.Input) (*source.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readShapefile(ctx, in, func(extension string) (*io.SectionReader, error) {
+	s, err := readShapefile(ctx, in, func(extension string) (*io.SectionReader, error) {
 		for _, f := range archive.File {
 			if strings.EqualFold(f.Name, stem(shapes[chosen])+extension) {
 				return inflate(ctx, in, f)
@@ -59,6 +59,13 @@ func OpenZipped(ctx context.Context, in *source.Input) (*source.Source, error) {
 		}
 		return nil, nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	if s.Dialect.Layer = stem(shapes[chosen]); slices.ContainsFunc(archive.File, func(f *zip.File) bool { return !isOwnPart(f.Name, s.Dialect.Layer) }) {
+		s.Dialect = nil
+	}
+	return s, nil
 }
 
 // zipLayerNames leaves out folders, unless they are what tells the layers apart.

@@ -3,10 +3,13 @@
 package sink
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 )
 
@@ -18,10 +21,11 @@ type Sink interface {
 	Prepare(batch arrow.RecordBatch) (Step, error)
 }
 
-// A Writer is a sink that makes a file.
+// A Writer is a sink that makes a file. Close frees what it holds, whether or not it was finished.
 type Writer interface {
 	Sink
 	Finish() (notices []string, err error)
+	Close()
 }
 
 // Shape describes the rows that a writer gets.
@@ -32,7 +36,39 @@ type Shape struct {
 	Measured bool
 	// StandIn names a geometry column for the features whose primary geometry is null.
 	StandIn string
+
+	// Layer is the name of the rows, in a format that has one.
+	Layer string
+	// Key names the columns that identify a row. Formats with no order of their own follow it.
+	Key []string
+	// RowID names a column of whole numbers to use as a GeoPackage's primary key.
+	RowID string
+	// Dialect, if set, asks for a file that reads as exactly these rows, spelled as it says.
+	Dialect *source.Dialect
+	// Memory is how many bytes of rows may wait in memory. Zero is a default.
+	Memory int64
 }
+
+// Index returns the position of the field of a name, or -1.
+func (s Shape) Index(name string) int {
+	return slices.IndexFunc(s.Fields, func(field arrow.Field) bool { return field.Name == name })
+}
+
+// Primary returns the primary geometry column and its position, or nil and -1.
+func (s Shape) Primary() (*geo.Column, int) {
+	if column := s.Geo.PrimaryColumn(); column != nil {
+		return column, s.Index(column.Name)
+	}
+	return nil, -1
+}
+
+// refusal is an [errors.ErrUnsupported] that has its own words.
+type refusal struct{ error }
+
+func (refusal) Is(target error) bool { return target == errors.ErrUnsupported }
+
+// Refuse returns the error for rows that a format cannot hold. It should name the way out.
+func Refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
 // HasField reports whether a field has exactly this name.
 func HasField(fields []arrow.Field, name string) bool {

@@ -1,64 +1,91 @@
 package sink
 
 import (
+	"bufio"
+	"cmp"
+	"context"
 	"io"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/ianaindex"
+	"golang.org/x/text/transform"
 
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// Text writes a head, the rows with a separator between them, and a tail.
+// BufferBytes is how much a writer collects before it writes.
+const BufferBytes = 1 << 20
+
+// Text is a [Writer] of a head, the rows with a separator between them, and a tail.
 type Text struct {
-	out             io.Writer
-	restore         func(arrow.RecordBatch) (arrow.RecordBatch, error)
-	AppendRow       func(dst []byte, batch arrow.RecordBatch, row int) ([]byte, error)
+	*Rows
 	Separator, Tail string
-	started         bool
-	buffers         sync.Pool
+
+	out     *bufio.Writer
+	encoder io.Closer
+	started bool
 }
 
-// Start writes the head.
-func (w *Text) Start(out io.Writer, shape Shape, head []byte) (err error) {
-	w.out, w.buffers.New = out, func() any { return new([]byte) }
-	if _, w.restore, err = source.Restore(arrow.NewSchema(shape.Fields, nil)); err == nil {
-		_, err = out.Write(head)
+// Start writes the head. All text is encoded as the shape's dialect says.
+func (w *Text) Start(ctx context.Context, out io.Writer, shape Shape, head []byte, encoder func(arrow.RecordBatch) Encoder) error {
+	dialect := cmp.Or(shape.Dialect, &source.Dialect{})
+	charset, err := Charset(dialect.Encoding)
+	if err != nil {
+		return err
+	}
+	if charset != nil {
+		encoded := transform.NewWriter(out, charset.NewEncoder())
+		out, w.encoder = encoded, encoded
+	}
+	w.out = bufio.NewWriterSize(out, BufferBytes)
+	if dialect.BOM {
+		head = append([]byte("\ufeff"), head...)
+	}
+	if w.Rows, err = NewRows(ctx, shape, encoder, w.put); err == nil {
+		_, err = w.out.Write(head)
 	}
 	return err
 }
 
-// Prepare spells the rows.
-func (w *Text) Prepare(batch arrow.RecordBatch) (Step, error) {
-	batch, err := w.restore(batch)
+// Charset returns the encoding of an IANA name, which is nil for UTF-8.
+func Charset(name string) (encoding.Encoding, error) {
+	if name == "" {
+		return nil, nil
+	}
+	charset, err := ianaindex.IANA.Encoding(name)
+	if charset == nil {
+		charset, err = htmlindex.Get(name)
+	}
 	if err != nil {
-		return nil, err
+		return nil, Refuse("text cannot be written as %s; use 'firn export', which writes UTF-8", name)
 	}
-	buffer := w.buffers.Get().(*[]byte)
-	text := (*buffer)[:0]
-	for row := range int(batch.NumRows()) {
-		if text, err = w.AppendRow(append(text, w.Separator...), batch, row); err != nil {
-			return nil, err
-		}
-	}
-	*buffer = text
-	return func() error {
-		defer w.buffers.Put(buffer)
-		if !w.started {
-			text, w.started = text[len(w.Separator):], true
-		}
-		_, err := w.out.Write(text)
-		return err
-	}, nil
+	return charset, nil
 }
 
-// Finish writes the tail.
+func (w *Text) put(record []byte) error {
+	if w.started {
+		_, _ = w.out.WriteString(w.Separator) // the next write reports it
+	}
+	w.started = true
+	_, err := w.out.Write(record)
+	return err
+}
+
+// Finish writes the rows that were held, and the tail.
 func (w *Text) Finish() ([]string, error) {
-	_, err := io.WriteString(w.out, w.Tail)
-	return nil, err
+	if err := w.Flush(w.put); err != nil {
+		return nil, err
+	}
+	_, _ = w.out.WriteString(w.Tail) // Flush reports it
+	if err := w.out.Flush(); err != nil || w.encoder == nil {
+		return nil, err
+	}
+	return nil, w.encoder.Close()
 }
 
 // GeometryMarks tells, for each field, whether it holds geometry.

@@ -24,6 +24,7 @@ type FeatureLayer struct {
 	GeometryAt int    // its position
 	Crs        geo.CRS
 	Notices    []string
+	Dialect    *Dialect
 	// Split sends the features as runs that can be decoded at the same time.
 	Split func(ctx context.Context, send func(FeatureRun) error) error
 }
@@ -111,11 +112,14 @@ func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{Rows: rows, Notices: l.Notices}
+	s := &Source{Rows: rows, Notices: l.Notices, Dialect: l.Dialect}
 	var fields []arrow.Field
 	for i, a := range l.Attributes {
 		types[i] = types[i].narrowest()
 		fields = append(fields, types[i].field(a.Name))
+		if types[i] != a.Types.narrowest() {
+			l.Dialect.noteWidened(a.Name)
+		}
 		if types[i] != a.Types.narrowest() && types[i] != inLocalTime && (!a.Loose || types[i] >= inString) {
 			s.Notices = append(s.Notices, fmt.Sprintf("column %q has values that are not %s, so it is stored as %s",
 				a.Name, a.Types.field("").Type.Name(), fields[i].Type.Name()))

@@ -52,6 +52,7 @@ type Source struct {
 	Geo     *geo.Metadata // nil without geometry
 	Rows    int64         // -1 when only reading can tell
 	Notices []string      // what the user should know about how the file is read
+	Dialect *Dialect      // nil if the file cannot be made again from its rows
 
 	Input    *Input
 	Guesses  map[string]*Guess // of a text file, by path

@@ -58,6 +58,15 @@ func AppendText(dst []byte, values arrow.Array, i int) []byte {
 
 // AppendJSON appends a value as JSON. NaN and the infinities, which JSON lacks, become null.
 func AppendJSON(dst []byte, values arrow.Array, i int) []byte {
+	return appendJSON(dst, values, i, false)
+}
+
+// AppendJSON5 is [AppendJSON] with JSON5's words NaN, Infinity and -Infinity.
+func AppendJSON5(dst []byte, values arrow.Array, i int) []byte {
+	return appendJSON(dst, values, i, true)
+}
+
+func appendJSON(dst []byte, values arrow.Array, i int, nonFinite bool) []byte {
 	if IsNull(values, i) {
 		return append(dst, "null"...)
 	}
@@ -65,25 +74,25 @@ func AppendJSON(dst []byte, values arrow.Array, i int) []byte {
 	case *array.String:
 		return AppendJSONString(dst, values.Value(i))
 	case *array.Dictionary:
-		return AppendJSON(dst, values.Dictionary(), values.GetValueIndex(i))
+		return appendJSON(dst, values.Dictionary(), values.GetValueIndex(i), nonFinite)
 	case *array.Struct:
 		dst = append(dst, '{')
 		for f := range values.NumField() {
 			dst = AppendJSONString(AppendComma(dst), values.DataType().(*arrow.StructType).Field(f).Name)
-			dst = AppendJSON(append(dst, ':'), values.Field(f), i)
+			dst = appendJSON(append(dst, ':'), values.Field(f), i, nonFinite)
 		}
 		return append(dst, '}')
 	case *array.Map:
 		dst = append(dst, '{')
 		for at, end := values.ValueOffsets(i); at < end; at++ {
 			dst = AppendJSONString(AppendComma(dst), string(AppendText(nil, values.Keys(), int(at))))
-			dst = AppendJSON(append(dst, ':'), values.Items(), int(at))
+			dst = appendJSON(append(dst, ':'), values.Items(), int(at), nonFinite)
 		}
 		return append(dst, '}')
 	case array.ListLike:
 		dst = append(dst, '[')
 		for at, end := values.ValueOffsets(i); at < end; at++ {
-			dst = AppendJSON(AppendComma(dst), values.ListValues(), int(at))
+			dst = appendJSON(AppendComma(dst), values.ListValues(), int(at), nonFinite)
 		}
 		return append(dst, ']')
 	}
@@ -91,7 +100,10 @@ func AppendJSON(dst []byte, values arrow.Array, i int) []byte {
 	dst = AppendText(dst, values, i)
 	switch id := values.DataType().ID(); {
 	case arrow.IsFloating(id) && bytes.ContainsAny(dst[start:], "NI"):
-		return append(dst[:start], "null"...)
+		if !nonFinite {
+			return append(dst[:start], "null"...)
+		}
+		return append(dst[:start], strings.NewReplacer("+", "", "Inf", "Infinity").Replace(string(dst[start:]))...)
 	case IsNumber(values.DataType()) || id == arrow.BOOL:
 		return dst
 	default:

@@ -174,10 +174,11 @@ func (d *Diff) Write(ctx context.Context, out io.Writer, opts query.WriteOptions
 		label := arrow.Field{Name: sink.FreeFieldName(shape.Fields, name, "_"), Type: arrow.BinaryTypes.String, Nullable: true}
 		shape.Fields = slices.Insert(shape.Fields, i, label)
 	}
-	w, err := query.NewRowWriter(out, shape, opts)
+	w, err := query.NewRowWriter(ctx, out, shape, opts)
 	if err != nil {
 		return nil, err
 	}
+	defer w.Close()
 	schema := arrow.NewSchema(shape.Fields, nil)
 	for side, fields := range read {
 		err := d.readMarked(ctx, rowdiff.Side(side), fields, rowdiff.Side(side) == rowdiff.After, func(batch arrow.RecordBatch, changes []RowChange) (query.Step, error) {

@@ -1,17 +1,16 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
+	"path"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/firn/firn/internal/format/csv"
-	"github.com/firn/firn/internal/format/geojson"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/parquet"
 	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/geo"
@@ -20,24 +19,7 @@ import (
 )
 
 // Format is a kind of file that rows can be written as.
-type Format string
-
-const (
-	// GeoParquet is GeoParquet 1.1 in the collection's CRS, or plain Parquet without geometry.
-	GeoParquet Format = "parquet"
-	// GeoJSON is a feature collection in longitude and latitude. It always has the primary geometry.
-	GeoJSON Format = "geojson"
-	// CSV has geometry as WKT in the collection's CRS, and nested values as JSON.
-	CSV Format = "csv"
-)
-
-// FormatOf returns the format that a file's extension stands for.
-func FormatOf(name string) (Format, bool) {
-	format, ok := map[string]Format{
-		".parquet": GeoParquet, ".geoparquet": GeoParquet, ".geojson": GeoJSON, ".json": GeoJSON, ".csv": CSV,
-	}[strings.ToLower(filepath.Ext(name))]
-	return format, ok
-}
+type Format = format.Output
 
 // WriteOptions say how to write rows. The zero value writes GeoParquet.
 type WriteOptions struct {
@@ -45,10 +27,10 @@ type WriteOptions struct {
 	// Covering adds a column with each geometry's box to GeoParquet that has none, so that other
 	// readers can skip row groups.
 	Covering bool
-	// Ordered sorts the whole of a GeoParquet file along a space-filling curve. Past Memory bytes,
-	// or 1 GB if that is zero, it goes through temporary files.
+	// Ordered sorts the whole of a GeoParquet file along a space-filling curve.
 	Ordered bool
-	Memory  int64
+	// Past Memory bytes, or 1 GB if that is zero, rows that must wait go through temporary files.
+	Memory int64
 	// Verbatim leaves CSV text that a spreadsheet would run as a formula as it is. By default
 	// such a cell gets a leading apostrophe.
 	Verbatim bool
@@ -63,18 +45,12 @@ type Written struct {
 // RowShape describes the rows that a writer gets.
 type RowShape = sink.Shape
 
-// NewRowWriter starts a file of rows.
-func NewRowWriter(out io.Writer, shape RowShape, opts WriteOptions) (sink.Writer, error) {
-	switch opts.Format {
-	case GeoParquet, "":
-		return parquet.NewWriter(out, shape, opts.Covering)
-	case GeoJSON:
-		return geojson.NewWriter(out, shape)
-	case CSV:
-		return csv.NewWriter(out, shape, opts.Verbatim)
-	default:
-		return nil, fmt.Errorf("%w: the format is parquet, geojson or csv, not %q", ErrBadQuery, opts.Format)
+// NewRowWriter starts a file of rows. The caller must Close the result.
+func NewRowWriter(ctx context.Context, out io.Writer, shape RowShape, opts WriteOptions) (sink.Writer, error) {
+	if opts.Format != "" && !slices.Contains(format.Outputs(), opts.Format) {
+		return nil, fmt.Errorf("%w: the format is one of %s, not %q", ErrBadQuery, format.Outputs(), opts.Format)
 	}
+	return format.NewWriter(ctx, out, opts.Format, shape, format.WriteOptions{Covering: opts.Covering, Verbatim: opts.Verbatim})
 }
 
 // Export writes the rows that a query picks. On failure, out may hold part of a file.
@@ -97,19 +73,22 @@ func (s *Selection) Write(ctx context.Context, out io.Writer, opts WriteOptions)
 	v, fields := s.rows.View, s.fields
 	var notices []string
 	if primary := v.Geo.PrimaryColumn(); primary != nil && !sink.HasField(fields, primary.Name) {
-		if opts.Format == GeoJSON {
+		if opts.Format.HasFeatures() {
 			geometry, _ := v.ArrowSchema().FieldsByName(primary.Name)
 			fields = slices.Concat(fields, geometry)
-		} else if opts.Format != CSV && s.Geo() == nil && s.query.Columns != nil {
+		} else if opts.Format != format.CSV && s.Geo() == nil && s.query.Columns != nil {
 			notices = append(notices, fmt.Sprintf("the file is plain Parquet, because %s is not among the columns", primary.Name))
 		}
 	}
-	whole := s.query.BBox == nil && s.query.Where == "" && s.query.Limit == 0
-	measured := whole && v.Table != nil && !v.Foreign && !v.FromPortolan
-	w, err := NewRowWriter(out, RowShape{Fields: fields, Geo: GeoOf(v.Geo, fields), Measured: measured}, opts)
+	shape := s.shape(fields, opts.Memory)
+	if _, isFile := out.(*sink.File); !isFile {
+		shape.Layer = path.Base(cmp.Or(v.Collection, "layer"))
+	}
+	w, err := NewRowWriter(ctx, out, shape, opts)
 	if err != nil {
 		return nil, err
 	}
+	defer w.Close()
 	var rows int64
 	if file, ok := w.(*parquet.Writer); ok && opts.Ordered && file.Geo != nil {
 		rows, err = s.runOrdered(ctx, file, ingest.Options{Memory: opts.Memory}.Budget())
@@ -121,6 +100,34 @@ func (s *Selection) Write(ctx context.Context, out io.Writer, opts WriteOptions)
 	}
 	more, err := w.Finish()
 	return &Written{rows, append(notices, more...)}, err
+}
+
+// WriteFile is Write to a local path, whole or not at all. A Shapefile's other parts go beside it.
+func (s *Selection) WriteFile(ctx context.Context, path string, opts WriteOptions) (written *Written, err error) {
+	err = sink.WriteFile(path, nil, func(file *sink.File) error {
+		written, err = s.Write(ctx, file, opts)
+		return err
+	})
+	return written, err
+}
+
+// shape describes the selected rows, in some fields, to a writer that may use so much memory in all.
+func (s *Selection) shape(fields []arrow.Field, memory int64) sink.Shape {
+	v := s.rows.View
+	whole := s.query.BBox == nil && s.query.Where == "" && s.query.Limit == 0
+	// A writer may fill three sorters, and the garbage collector doubles what they hold.
+	shape := sink.Shape{
+		Fields: fields, Geo: GeoOf(v.Geo, fields), Memory: ingest.Options{Memory: memory}.Budget() / 8,
+		Measured: whole && v.Table != nil && !v.Foreign && !v.FromPortolan,
+	}
+	keys := v.RowAssets()
+	if key, err := v.FindAsset(s.query.Asset); s.query.Asset != "" && err == nil {
+		keys = []string{key}
+	}
+	if len(keys) == 1 && !v.Foreign && v.Assets[keys[0]].Format == "GeoPackage" {
+		shape.RowID = rowID(v.Assets[keys[0]].Dialect)
+	}
+	return shape
 }
 
 // GeoOf returns a copy of the metadata that describes only the given columns, or nil for none.

@@ -68,7 +68,7 @@ they are only added or removed. Rows are compared in the columns that both sides
 	cmd.Flags().StringSliceVarP(&opts.Key, "key", "k", nil, "the `column` that identifies a row, or several")
 	cmd.Flags().BoolVar(&opts.NoKey, "no-key", false, "compare whole rows, even if the table has identifier fields")
 	exclusive(cmd, "key", "no-key")
-	to.addFlags(cmd.Flags(), "parquet, geojson, csv or html")
+	to.addFlags(cmd.Flags(), formatNames(formatHTML))
 	return cmd
 }
 

@@ -39,7 +39,7 @@ func newQueryCommand(a *app) *cobra.Command {
 		Use:   "query COLLECTION",
 		Short: "Find rows by place and by value",
 		Long: `Find rows by place and by value, reading only the files and row groups that can hold them.
-It prints a table on a terminal and CSV into a pipe; -o writes GeoParquet, GeoJSON or CSV.
+It prints a table on a terminal and CSV into a pipe; -o writes any format of 'firn export'.
 
 --where takes =, !=, <, <=, >, >=, IN (...), BETWEEN, LIKE, ILIKE and IS NULL, joined by AND, OR
 and NOT. Text and dates go in single quotes, and odd column names in double quotes.`,
@@ -53,13 +53,21 @@ and NOT. Text and dates go in single quotes, and odd column names in double quot
 func newExportCommand(a *app) *cobra.Command {
 	return newReadingCommand(a, true, &cobra.Command{
 		Use:   "export COLLECTION -o FILE",
-		Short: "Write a version as GeoParquet, GeoJSON or CSV",
-		Long: `Write a version as one file, whose name tells the format: GeoParquet 1.1 in the original CRS,
-GeoJSON in longitude and latitude, or CSV with WKT. It takes the filters of 'firn query'.
+		Short: "Write a version as GeoParquet, GeoPackage or another format",
+		Long: `Write a version as a file, whose name tells the format. It takes the filters of 'firn query'.
+
+  .parquet             GeoParquet 1.1
+  .gpkg                GeoPackage, with a spatial index
+  .fgb                 FlatGeobuf, with a spatial index
+  .shp, .shp.zip       Shapefile, loose or zipped
+  .geojson, .geojsonl  GeoJSON, whole or with a feature on each line
+  .csv                 CSV with WKT
+
+GeoJSON is in longitude and latitude, and the others are in the stored CRS.
 
 --asset gets one asset back: its rows or, if it has none, its bytes.`,
 		Example: `  firn export roads -o roads.parquet
-  firn export roads -o old.parquet --version 1.0.0
+  firn export roads -o old.gpkg --version 1.0.0
   firn export roads -o centre.geojson --bbox 2.1,41.3,2.3,41.5
   firn export roads --asset survey.pdf -o survey.pdf`,
 	})
@@ -97,7 +105,7 @@ func newReadingCommand(a *app, needsOutput bool, cmd *cobra.Command) *cobra.Comm
 	flags.StringVar(&r.Asset, "asset", "", "only the asset of this `name`")
 	flags.BoolVar(&r.count, "count", false, "print only the number of rows")
 	flags.BoolVar(&r.Covering, "covering", false, "in GeoParquet, add a bbox column that lets other readers skip rows")
-	r.addFlags(flags, "parquet, geojson, csv or table")
+	r.addFlags(flags, formatNames(formatTable))
 	return cmd
 }
 

@@ -4,14 +4,14 @@ import (
 	"context"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/sink"
 )
 
 // Formats that only the command line has.
@@ -48,7 +48,7 @@ func (o *output) resolve(a *app, extra collection.Format) error {
 	if extra != "" && strings.HasSuffix(strings.ToLower(name), "."+string(extra)) {
 		format, known = extra, true
 	}
-	names := strings.Join(slices.DeleteFunc([]string{"parquet", "geojson", "csv", string(extra)}, func(n string) bool { return n == "" }), ", ")
+	names := formatNames(extra)
 	switch o.Format = format; {
 	case o.path == "" && o.format == "":
 	case !known && o.format != "":
@@ -56,11 +56,22 @@ func (o *output) resolve(a *app, extra collection.Format) error {
 	case !known:
 		return usagef("the name %q does not tell the format; give --format, one of %s", o.path, names)
 	case format == formatTable && !o.toStdout():
-		return usagef("a table is only printed; write a file as parquet, geojson or csv")
-	case format == collection.GeoParquet && o.toStdout() && render.IsTerminal(a.stdout):
-		return usagef("Parquet is not for a terminal; name a file with -o")
+		return usagef("a table is only printed; write a file as one of %s", formatNames(""))
+	case format == collection.Shapefile && o.toStdout():
+		return usagef("a Shapefile is several files; name a .shp file with -o, or give --format shz to zip it")
+	case format != extra && !format.IsText() && o.toStdout() && render.IsTerminal(a.stdout):
+		return usagef("%s is not for a terminal; name a file with -o", format)
 	}
 	return nil
+}
+
+// formatNames lists the formats of files, and one more that a command has.
+func formatNames(extra collection.Format) string {
+	var names []string
+	for _, name := range append(format.Outputs(), extra) {
+		names = append(names, string(name))
+	}
+	return strings.TrimSuffix(strings.Join(names, ", "), ", ")
 }
 
 func (o *output) toStdout() bool { return o.path == "" || o.path == "-" }
@@ -86,15 +97,7 @@ func (o *output) write(ctx context.Context, a *app, content func(io.Writer) erro
 			return err
 		}
 	}
-	file, err := disk.Create(o.path)
-	if err != nil {
-		return err
-	}
-	defer file.Abort()
-	if err := content(file); err != nil {
-		return err
-	}
-	if err := file.Close(); err != nil {
+	if err := sink.WriteFile(o.path, nil, func(file *sink.File) error { return content(file) }); err != nil {
 		return err
 	}
 	return a.opened.NoteOutput(ctx, o.path)
@@ -103,6 +106,9 @@ func (o *output) write(ctx context.Context, a *app, content func(io.Writer) erro
 // writeExport writes rows of a collection, which remembers them if they go to a file, also through the shell's >.
 func (o *output) writeExport(ctx context.Context, a *app, id string, content func(io.Writer) error) error {
 	return o.write(ctx, a, func(w io.Writer) error {
+		if o.Format != collection.GeoParquet && !o.Format.IsText() { // their writers need the file itself
+			return content(w)
+		}
 		if stream, ok := w.(*os.File); ok {
 			if info, err := stream.Stat(); err != nil || !info.Mode().IsRegular() {
 				return content(w)

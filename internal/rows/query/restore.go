@@ -1,0 +1,145 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/sink"
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+)
+
+// RestoreOptions adjust the restoring of an asset.
+type RestoreOptions struct {
+	// Memory is about how many bytes to use. Zero is 1 GB.
+	Memory int64
+	// Progress, if set, is told of the rows read.
+	Progress func(stage string, done, total int64)
+	// BeforeReplace, if set, runs just before the file at the path changes, and may refuse.
+	BeforeReplace func() error
+}
+
+// Restore writes an asset to a local path, in the asset's own format, whole or not at all.
+func Restore(ctx context.Context, v *history.View, name, path string, opts RestoreOptions) (*Written, error) {
+	key, err := v.FindAsset(name)
+	if err != nil {
+		return nil, err
+	}
+	asset := v.Assets[key]
+	if asset.Format == "" || asset.Stored != "" {
+		return restoreBytes(ctx, v, key, path, opts)
+	}
+	if v.Table == nil {
+		return nil, fmt.Errorf("%w: the file backend keeps no copy of %s", history.ErrUnsupported, key)
+	}
+	as, writable := format.OwnOutput(asset.Format)
+	dialect := asset.Dialect
+	if writable && dialect == nil && as != format.GeoParquet {
+		dialect, writable = dialectAt(ctx, path, asset)
+	}
+	if !writable {
+		return nil, fmt.Errorf("%w: Firn cannot write %s, and version %s did not keep its bytes; get its rows with 'firn export %s --version %[3]s --asset %[2]s -o FILE'",
+			history.ErrUnsupported, key, v.Version.Number, v.Collection)
+	}
+	s, err := Select(ctx, v, Query{Asset: key, Progress: opts.Progress})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	shape := s.shape(s.fields, opts.Memory)
+	spell(&shape, s.rows.View, asset, cmp.Or(dialect, &source.Dialect{}))
+	shape.Layer = cmp.Or(shape.Dialect.Layer, asset.Layer, format.LayerName(key))
+	written := &Written{}
+	notices, err := format.Restore(ctx, path, as, shape, func(to sink.Sink) (err error) {
+		written.Rows, err = s.run(ctx, shape.Fields, to)
+		return err
+	}, opts.BeforeReplace)
+	if err != nil {
+		return nil, err
+	}
+	written.Notices = slices.Concat(s.Notices(), notices)
+	return written, nil
+}
+
+func restoreBytes(ctx context.Context, v *history.View, key, path string, opts RestoreOptions) (*Written, error) {
+	err := sink.WriteFile(path, opts.BeforeReplace, func(file *sink.File) error { return v.CopyAsset(ctx, file, key) })
+	if err != nil {
+		return nil, err
+	}
+	return &Written{Rows: v.Assets[key].Rows}, nil
+}
+
+// dialectAt stands in for a version that recorded no dialect. It returns nil if there is no sound
+// file at path, and false if there is one that Firn cannot write.
+func dialectAt(ctx context.Context, path string, asset history.Asset) (*source.Dialect, bool) {
+	file, err := format.Open(ctx, path, source.Options{Layer: asset.Layer, CRS: asset.CRSOverride})
+	if err != nil || file.Format != asset.Format {
+		return nil, true
+	}
+	defer file.Close()
+	return file.Dialect, format.CanRestore(file)
+}
+
+// spell gives the fields the order and the names that the asset's file had, but for the names that
+// have changed since, and says which of them identify a row.
+func spell(shape *sink.Shape, v *history.View, asset history.Asset, dialect *source.Dialect) {
+	rest, primary := slices.Clone(shape.Fields), shape.Geo.PrimaryColumn()
+	shape.Fields, shape.Dialect = nil, new(*dialect)
+	shape.Dialect.Columns = slices.Clone(dialect.Columns)
+	placed := make([]*arrow.Field, len(dialect.Columns))
+	for _, way := range []struct {
+		matches   func(arrow.Field, source.Column) bool
+		isRenamed bool
+	}{
+		{matches: func(f arrow.Field, c source.Column) bool { return f.Name == c.Name }},
+		{func(f arrow.Field, c source.Column) bool { return slices.Contains(v.FormerNames[f.Name], c.Name) }, true},
+		{matches: func(f arrow.Field, c source.Column) bool { return strings.EqualFold(f.Name, c.Name) }},
+		{matches: func(f arrow.Field, c source.Column) bool {
+			return c.Role == source.RoleGeometry && primary != nil && f.Name == primary.Name
+		}},
+	} {
+		for i := range placed {
+			column := &shape.Dialect.Columns[i]
+			at := slices.IndexFunc(rest, func(f arrow.Field) bool { return placed[i] == nil && way.matches(f, *column) })
+			if at < 0 {
+				continue
+			}
+			field := rest[at]
+			if rest = slices.Delete(rest, at, at+1); way.isRenamed {
+				column.Name, column.Was = field.Name, column.Name
+			} else if geometry := shape.Geo.Column(field.Name); geometry != nil {
+				if geometry.Name = column.Name; geometry == primary {
+					shape.Geo.Primary = column.Name
+				}
+			}
+			field.Name, placed[i] = column.Name, &field
+		}
+	}
+	for i, field := range placed {
+		// A file's own numbering of its rows is not stored beside a key, though the table may have the column.
+		if field != nil && (dialect.Columns[i].Role != source.RoleID || slices.Contains(asset.Fields, columns.FieldID(*field))) {
+			shape.Fields = append(shape.Fields, *field)
+		}
+	}
+	shape.Fields, shape.RowID = append(shape.Fields, rest...), rowID(shape.Dialect)
+	for _, id := range v.StoredSchema.IdentifierFieldIDs {
+		if path := columns.PathTo(shape.Fields, id); path != nil {
+			shape.Key = append(shape.Key, path[0].Name)
+		}
+	}
+}
+
+// rowID names the primary key of a GeoPackage, which may have no dialect.
+func rowID(dialect *source.Dialect) string {
+	if dialect == nil || dialect.Columns == nil {
+		return "fid"
+	}
+	return dialect.ColumnWith(source.RoleID).Name
+}
