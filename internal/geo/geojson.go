@@ -10,10 +10,6 @@ import (
 	"github.com/firn/firn/internal/geo/registry"
 )
 
-// AppendGeoJSON appends a WKB geometry to dst as a GeoJSON geometry, with its coordinates and rings
-// as they are stored. GeoJSON has no room for measures.
-func AppendGeoJSON(dst, wkb []byte) ([]byte, error) { return (*RFC7946)(nil).Append(dst, wkb) }
-
 // RFC7946 writes geometries as the GeoJSON standard asks: in WGS 84, with outer rings running
 // anticlockwise and holes clockwise. It is safe for concurrent use.
 type RFC7946 struct {
@@ -54,7 +50,7 @@ func notWGS84(cause string, args ...any) error {
 		errors.ErrUnsupported, fmt.Sprintf(cause, args...))
 }
 
-// Append appends a WKB geometry to dst as a GeoJSON geometry. A nil RFC7946 is [AppendGeoJSON].
+// Append appends a WKB geometry to dst as a GeoJSON geometry, which has no room for measures.
 func (r *RFC7946) Append(dst, wkb []byte) ([]byte, error) {
 	w := geoJSONWriter{textWriter{cursor: cursor{rest: wkb}, out: dst}, r}
 	w.geometry(0, 0)
@@ -102,7 +98,7 @@ func (r *RFC7946) isBackwards(ring run, isShell bool) bool {
 
 type geoJSONWriter struct {
 	textWriter
-	standard *RFC7946 // nil to write what is stored
+	standard *RFC7946
 }
 
 func (w *geoJSONWriter) geometry(parent Type, depth int) {
@@ -131,7 +127,7 @@ func (w *geoJSONWriter) coordinates(t Type, depth int) {
 	case Polygon:
 		w.list("[", ",", "]", w.parts(), func(i int) {
 			ring := w.positions(t)
-			w.line(t, ring, w.standard != nil && w.standard.isBackwards(ring, i == 0))
+			w.line(t, ring, w.standard.isBackwards(ring, i == 0))
 		})
 	default:
 		w.list("[", ",", "]", w.parts(), func(int) { w.coordinates(w.header(t, depth+1), depth+1) })
@@ -157,7 +153,7 @@ func (w *geoJSONWriter) position(t Type, r run, offset int) {
 	}
 	if !isFinite(x) || !isFinite(y) {
 		w.fail(errNotFinite)
-	} else if w.standard != nil && w.standard.placement != nil {
+	} else if w.standard.placement != nil {
 		var err error
 		if x, y, err = w.standard.convert(x, y, height); err != nil {
 			w.fail(err)

@@ -19,12 +19,11 @@ func standardGeoJSON(t *testing.T, crs, wkt string) (string, error) {
 	return string(text), err
 }
 
-func TestGeoJSONAsStored(t *testing.T) {
-	wkb := wkbOf(t, "GEOMETRYCOLLECTION (POINT EMPTY, MULTIPOLYGON ZM (((1 2 3 4, 5 6 NaN 8, 5 2 0 0, 1 2 3 4))), POINT M (1 2 3))")
-	got, err := AppendGeoJSON(nil, wkb)
+func TestRFC7946WritesEveryKindAndLeavesOutMeasures(t *testing.T) {
+	got, err := standardGeoJSON(t, "OGC:CRS84", "GEOMETRYCOLLECTION (POINT EMPTY, MULTIPOLYGON ZM (((1 2 3 4, 5 2 0 0, 5 6 NaN 8, 1 2 3 4))), POINT M (1 2 3))")
 	want := `{"type":"GeometryCollection","geometries":[{"type":"Point","coordinates":[]},` +
-		`{"type":"MultiPolygon","coordinates":[[[[1,2,3],[5,6],[5,2,0],[1,2,3]]]]},{"type":"Point","coordinates":[1,2]}]}`
-	if string(got) != want || err != nil {
+		`{"type":"MultiPolygon","coordinates":[[[[1,2,3],[5,2,0],[5,6],[1,2,3]]]]},{"type":"Point","coordinates":[1,2]}]}`
+	if got != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -117,5 +116,13 @@ func TestRFC7946WarnsOfATransformationFarFromTheOthers(t *testing.T) {
 		if _, err := standard.Append(nil, wkbOf(t, belgradeThenSkopje)); err != nil || len(standard.Notices()) != notices {
 			t.Errorf("%s: got %q, %v", belgradeThenSkopje, standard.Notices(), err)
 		}
+	}
+}
+
+func TestAShiftHoldsBesideThePole(t *testing.T) {
+	// The datum moves 1 km towards 90° east, so the pole itself ends up on that meridian.
+	transform, _ := crsOf(t, boundWKT1).ToLonLat()
+	if lon, lat := transform(0, 90); math.Abs(lon-90) > 1e-6 || math.Abs(lat-89.99105) > 1e-5 {
+		t.Errorf("got %v %v", lon, lat)
 	}
 }

@@ -133,7 +133,10 @@ func (p *placement) shiftAt(x, y float64) (best *shift) {
 			best = s
 		}
 	}
-	return cmp.Or(best, &p.shifts[0])
+	if best == nil {
+		return &p.shifts[0]
+	}
+	return best
 }
 
 // beats reports whether a transformation takes the place of an earlier one.
@@ -152,11 +155,16 @@ func (s *shift) apply(lon, lat, height float64) (float64, float64) {
 		return lon, lat
 	}
 	x, y, z := s.from.Geocentric(lon*degree, lat*degree, height)
-	lon, lat = s.to.Geodetic(
-		x+m[0][0]*x+m[0][1]*y+m[0][2]*z+m[0][3],
-		y+m[1][0]*x+m[1][1]*y+m[1][2]*z+m[1][3],
-		z+m[2][0]*x+m[2][1]*y+m[2][2]*z+m[2][3])
-	return lon / degree, lat / degree
+	toX := x + m[0][0]*x + m[0][1]*y + m[0][2]*z + m[0][3]
+	toY := y + m[1][0]*x + m[1][1]*y + m[1][2]*z + m[1][3]
+	toZ := z + m[2][0]*x + m[2][1]*y + m[2][2]*z + m[2][3]
+	lat = s.to.Latitude(toX, toY, toZ) * (1 / degree)
+	// Away from the poles the longitude turns so little that two terms give the arctangent.
+	if sin, cos := x*toY-y*toX, x*toX+y*toY; math.Abs(sin) < cos/100 {
+		tan := sin / cos
+		return lon + tan*(1-tan*tan*(1.0/3))*(1/degree), lat
+	}
+	return math.Atan2(toY, toX) / degree, lat
 }
 
 // reach is the furthest that a transformation moves any position, in metres.

@@ -61,14 +61,16 @@ func (c CRS) placement() (*placement, bool) {
 	if !ok {
 		return nil, false
 	}
+	if crs, bound := d.horizontal(); bound == nil && strings.HasPrefix(cmp.Or(crs.Base, crs).frame().key(), "World Geodetic System 1984") {
+		p.isWGS84 = true
+		return p, true
+	}
 	all, ok := d.transformations()
 	// Outside its area, a transformation is still nearer the truth than none.
 	all = slices.DeleteFunc(all, func(t registry.Transformation) bool { return t.IsBallpark })
 	if slices.ContainsFunc(all, func(t registry.Transformation) bool { return reach(t) > datumMargin }) {
 		p.shifts = p.newShifts(all)
 	}
-	crs, _ := d.horizontal()
-	p.isWGS84 = len(p.shifts) == 0 && strings.HasPrefix(cmp.Or(crs.Base, crs).frame().key(), "World Geodetic System 1984")
 	return p, ok
 }
 

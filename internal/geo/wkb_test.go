@@ -205,7 +205,7 @@ func checkPrintsBack(t *testing.T, wkb []byte) {
 		}
 		return
 	}
-	if document, err := AppendGeoJSON(nil, wkb); err != nil || !json.Valid(document) {
+	if document, err := new(RFC7946).Append(nil, wkb); err != nil || !json.Valid(document) {
 		t.Fatalf("%s: %s, %v", text, document, err)
 	}
 	shape, _ := Measure(wkb, false)
@@ -222,7 +222,7 @@ func FuzzWKB(f *testing.F) {
 	filter, _ := column.Filter(world)
 	f.Fuzz(func(t *testing.T, wkb []byte) {
 		_, _ = AppendWKT(nil, wkb)
-		_, _ = AppendGeoJSON(nil, wkb)
+		_, _ = new(RFC7946).Append(nil, wkb)
 		_, _ = filter.Matches(wkb)
 		shape, measureErr := Measure(wkb, false)
 		iso, err := ToISO(nil, wkb)

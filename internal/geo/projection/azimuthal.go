@@ -66,7 +66,8 @@ func orthographic(e Ellipsoid, p Parameters) Projection {
 			a := centre.cos*centre.cos + polar*centre.sin*centre.sin
 			b := x*centre.cos + polar*z*centre.sin
 			height := (math.Sqrt(b*b-a*(x*x+east*east+polar*z*z-1)) - b) / a
-			return e.Geodetic(x+height*centre.cos, east, z+height*centre.sin)
+			x, z = x+height*centre.cos, z+height*centre.sin
+			return math.Atan2(east, x), e.Latitude(x, east, z)
 		},
 	}
 }

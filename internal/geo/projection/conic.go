@@ -83,7 +83,7 @@ func modifiedKrovak(e Ellipsoid, p Parameters) Projection {
 	plain, metres := krovak(e, p), e.A*p[Scale]
 	correction := func(x, y float64) (east, north float64) {
 		z := complex(-y*metres-1089000, -x*metres-654000) // southing and westing from the evaluation point
-		if cmplx.Abs(z) > 1e6 { // far abroad the polynomial runs wild
+		if cmplx.Abs(z) > 1e6 {                           // far abroad the polynomial runs wild
 			return 0, 0
 		}
 		d := 2.946529277e-2 + 2.515965696e-2i +

@@ -79,13 +79,13 @@ func (e *Ellipsoid) Geocentric(lon, lat, height float64) (x, y, z float64) {
 	return fromAxis * cosLon, fromAxis * sinLon, (normal*(1-e.e2) + height) * sinLat
 }
 
-// Geodetic is the inverse of Geocentric, by Bowring's formula.
-func (e *Ellipsoid) Geodetic(x, y, z float64) (lon, lat float64) {
+// Latitude returns that of a geocentric position, by Bowring's formula.
+func (e *Ellipsoid) Latitude(x, y, z float64) float64 {
 	squash, fromAxis := 1-e.F, math.Sqrt(x*x+y*y)
 	sin, cos := z, fromAxis*squash // of the reduced latitude, times their length
 	length2 := sin*sin + cos*cos
 	k := e.e2 * e.A / (length2 * math.Sqrt(length2))
-	return math.Atan2(y, x), math.Atan2(z*squash+k*sin*sin*sin, (fromAxis-k*cos*cos*cos)*squash)
+	return math.Atan((z*squash + k*sin*sin*sin) / ((fromAxis - k*cos*cos*cos) * squash))
 }
 
 // horizon is the local frame on a unit sphere at some latitude on the central meridian.

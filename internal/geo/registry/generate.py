@@ -16,7 +16,7 @@ from pathlib import Path
 import transformations
 from pyproj import CRS, datadir
 
-BLOCK_BYTES = 256 << 10
+BLOCK_BYTES = 128 << 10
 AUTHORITIES = "('EPSG', 'ESRI', 'OGC')"
 PROSE = {"scope", "area", "bbox", "usages", "remarks"}
 
