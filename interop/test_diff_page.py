@@ -56,7 +56,9 @@ def page_of(firn, browser, request):
 
 
 def click_at(page, lon, lat):
-    x, y = page.evaluate("([lon, lat]) => { map.draw(); return [map.px(lon + map.turnTo(lon)), map.py(lat)]; }", [lon, lat])
+    x, y = page.evaluate(
+        "([lon, lat]) => { map.draw(); return [map.px(lon + map.turnTo(lon)), map.py(lat)]; }", [lon, lat]
+    )
     page.locator("canvas").click(position={"x": x, "y": y})
 
 
@@ -126,7 +128,7 @@ def test_a_table_without_geometry_gets_a_list(page_of):
 
 
 def choose(page, name):
-    """Opens a row from the list. Returns the width of the view, and the box of the row's shapes in shares of the map."""
+    """Opens a row from the list. Returns the view's width, and the row's box in shares of the map."""
     if page.locator("#detail").is_visible():
         page.get_by_role("button", name="Back to the list").click()
     page.locator("#list button", has_text=name).click()
@@ -201,7 +203,8 @@ def test_every_change_shows(page_of):
     }
     wide = {f"c{i}": i for i in range(80)}
     before, after = (
-        pd.DataFrame([{"id": name, **wide, "text": values[side]} for name, values in changes.items()]) for side in (0, 1)
+        pd.DataFrame([{"id": name, **wide, "text": values[side]} for name, values in changes.items()])
+        for side in (0, 1)
     )
     page = page_of(before, after, "--key", "id")
     expect(page.locator("#list li", has_text="id far").locator("mark")).to_have_text(["red", "blue"])
@@ -293,7 +296,11 @@ FAULTS = """(least) => {
 def test_contrast_and_targets_meet_wcag_aa(page_of):
     page = page_of_towns(page_of)
     least = 44 if page.viewport_size == PHONE["viewport"] else 24
-    for step in (page.locator("#list button").first, page.get_by_role("button", name="Back"), page.locator(".counts .added")):
+    for step in (
+        page.locator("#list button").first,
+        page.get_by_role("button", name="Back"),
+        page.locator(".counts .added"),
+    ):
         step.click()
         for scheme in ("dark", "light"):
             page.emulate_media(color_scheme=scheme)

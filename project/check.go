@@ -218,6 +218,8 @@ func (f *folder) checkSTAC() (findings []Finding) {
 			continue
 		case !isFile(f.p.path(d.file)):
 			finding.Code, finding.Message = "stac-missing", "the file is missing"
+		case len(differing) == 1 && stac.IsRougherExtent(d.old, d.new):
+			finding.Severity, finding.Message = Warning, "its extent is less exact than Firn can now give"
 		default:
 			finding.Message = fmt.Sprintf("it disagrees with version %s about %s", f.view.Version.Number, strings.Join(differing, ", "))
 		}

@@ -63,7 +63,7 @@ def names(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
 
 
 def is_unplaced(base: CRS, meridians: set[str]) -> bool:
-    """Whether a system has Greenwich as its meridian and another in its name, as in "NTF (Paris)" and "GCS_NTF_Paris"."""
+    """Whether its meridian is Greenwich and its name gives another, as in "NTF (Paris)" and "GCS_NTF_Paris"."""
     qualifiers = {fold(word) for word in re.split("[_(]", base.name.removeprefix("GCS_"))[1:]}
     return not transformations.meridian_of(base) and bool(qualifiers & meridians)
 
