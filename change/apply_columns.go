@@ -60,10 +60,7 @@ func (c DropColumn) apply(d *draft) (Change, error) {
 	if len(n.Parent.Visible(d.retired)) == 1 && !slices.ContainsFunc(d.following, refills) {
 		return nil, errors.New("it is the last column there, and neither a table nor a struct can be empty")
 	}
-	c.Field, c.Position, c.Retired = n.Field(nil), n.Position(), false
-	for field := range d.everyPartitionField() {
-		c.Retired = c.Retired || n.HoldsAny(field.SourceIDs)
-	}
+	c.Field, c.Position, c.Retired = n.Field(nil), n.Position(), d.everPartitionedBy(n)
 	if c.Retired {
 		d.retired[n.ID], n.Required = true, false
 	} else {

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // A Change is one step in a table's shape. The types in this package are its only implementations.
@@ -246,7 +248,7 @@ func (c SetSortOrder) String() string {
 }
 
 func (c SetProperty) String() string {
-	if isCredential(c.Key) {
+	if properties.IsCredential(c.Key) {
 		return fmt.Sprintf("set property %s to ****", c.Key)
 	}
 	return fmt.Sprintf("set property %s to %s", c.Key, strconv.Quote(c.Value))
@@ -274,7 +276,7 @@ func Obstacle(c Change) string {
 	case ChangeType:
 		if c.From != nil && !Promotes(c.From, c.To) {
 			return "Iceberg only widens int to long, float to double, and a decimal's precision; " +
-				"add a column of the new type under another name instead"
+				"to rewrite its values as the new type, use convert_column, or convert in the contract"
 		}
 	}
 	return ""
@@ -296,6 +298,14 @@ func Reverse(c Change) (Change, error) {
 		return RenameColumn{Path: c.Path.Sibling(c.NewName), NewName: c.Path.Leaf()}, nil
 	case ChangeType:
 		return nil, errors.New("a type cannot be narrowed again once files hold the new one")
+	case ConvertColumn:
+		return ConvertColumn{Path: c.Path, From: c.To, To: c.From, Conversion: Conversion{Format: c.Format}}, nil
+	case MoveColumn:
+		return MoveColumn{Path: c.Path, After: c.OldAfter, OldAfter: c.After}, nil
+	case SetDefault:
+		return SetDefault{Path: c.Path, Value: c.Old, Old: c.Value}, nil
+	case UpgradeFormat:
+		return nil, errors.New("Iceberg has no way back to an earlier format")
 	case SetNullable:
 		return SetNullable{Path: c.Path, Nullable: !c.Nullable}, nil
 	case SetDoc:
@@ -326,7 +336,7 @@ func Reverse(c Change) (Change, error) {
 }
 
 func putBack(c SetProperty) (Change, error) {
-	if isCredential(c.Key) {
+	if properties.IsCredential(c.Key) {
 		return nil, errors.New("its earlier value is a credential, which does not belong in a migration")
 	}
 	return c, nil

@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/firn/firn/internal/iceberg/properties"
+
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
@@ -14,7 +16,11 @@ import (
 type Contract struct {
 	// Strict makes columns that are not listed a difference. It governs nothing else.
 	Strict bool
-	// FormatVersion is that of a table created from the contract; 0 is the default. A difference is only noted.
+	// Ordered makes the order of the listed columns count.
+	Ordered bool
+	// RenamedFrom is the table's earlier name.
+	RenamedFrom string
+	// FormatVersion is that of a table created from the contract, and an earlier one is upgraded to it; 0 leaves it alone.
 	FormatVersion    int
 	Columns          []Column
 	IdentifierFields []Path
@@ -22,6 +28,8 @@ type Contract struct {
 	SortOrder        []SortField
 	// Properties merge into the table's. A nil value removes the key.
 	Properties map[string]*string
+	// NamespaceProperties holds, by key and then by namespace, those that differ. They count only after [Contract.In].
+	NamespaceProperties map[string]map[string]*string
 }
 
 // A Column is a contract's demand on one column.
@@ -32,6 +40,13 @@ type Column struct {
 	Required bool
 	Nullable *bool   // nil leaves an existing column as it is, and makes a new one optional
 	Doc      *string // nil leaves it as it is
+	// Default is the write default, as text. Nil leaves it as it is, unless NoDefault is set.
+	Default   *string
+	NoDefault bool
+	// RenamedFrom is the column's earlier name. It counts only while the table has that name and lacks this one.
+	RenamedFrom string
+	// Convert, if set, lets a column of any other primitive type be rewritten as this one.
+	Convert *Conversion
 	// Members describes the fields of a struct, the element of a list, or the key and value of a map; Type then
 	// only tells which. If it is nil, Type's own members count, demanding the required flags and docs that are set.
 	Members []Column
@@ -48,12 +63,17 @@ func columnsOf(fields []iceberg.NestedField, exact bool) []Column {
 		if field.Doc != "" {
 			column.Doc = &field.Doc
 		}
+		if text := DefaultOf(field); text != nil {
+			if _, err := parseDefault(*text, field.Type); err == nil {
+				column.Default = text
+			}
+		}
 		columns = append(columns, column)
 	}
 	return columns
 }
 
-// ContractOf describes a table as a strict contract from which it does not differ. It leaves out retired columns,
+// ContractOf describes a table as a strict, ordered contract from which it does not differ. It leaves out retired columns,
 // credentials and Firn's own properties. The hidden field ids are those of a collection's derived columns: they are left out with
 // their metrics settings, and so are the partitioning and sort order, which the collection manages. So is a section
 // with a transform that Firn does not know.
@@ -63,6 +83,7 @@ func ContractOf(s Shape, hidden ...int) (*Contract, error) {
 	maps.Copy(d.retired, setOf(hidden))
 	c := &Contract{
 		Strict:           true,
+		Ordered:          true,
 		FormatVersion:    s.FormatVersion,
 		Columns:          columnsOf(d.root.Fields(d.retired), true),
 		IdentifierFields: append([]Path{}, d.identifierPaths()...),
@@ -83,7 +104,7 @@ func ContractOf(s Shape, hidden ...int) (*Contract, error) {
 		c.SortOrder = append([]SortField{}, order...)
 	}
 	for key, value := range s.Properties {
-		if !managed(key) && !isCredential(key) && checkKey(key) == nil && checkValue(key, value) == nil {
+		if !managed(key) && !properties.IsCredential(key) && checkKey(key) == nil && checkValue(key, value) == nil {
 			c.Properties[key] = &value
 		}
 	}

@@ -95,10 +95,16 @@ func (r *contractReader) fail(at *yaml.Node, format string, args ...any) {
 }
 
 func (r *contractReader) contract(top *yaml.Node) *Contract {
-	keys := r.mapping(top, "a contract", "strict", "format_version", "columns", "identifier_fields", "partitioning", "sort_order", "properties")
+	keys := r.mapping(top, "a contract", "strict", "ordered", "renamed_from", "format_version", "columns", "identifier_fields", "partitioning", "sort_order", "properties")
 	c := &Contract{Columns: r.columns(keys["columns"], "columns", 0)}
 	if strict := r.boolean(keys["strict"], "strict"); strict != nil {
 		c.Strict = *strict
+	}
+	if ordered := r.boolean(keys["ordered"], "ordered"); ordered != nil {
+		c.Ordered = *ordered
+	}
+	if at := keys["renamed_from"]; at != nil {
+		c.RenamedFrom = r.text(at, "renamed_from")
 	}
 	if at := keys["format_version"]; at != nil {
 		if c.FormatVersion = slices.Index([]string{"1", "2", "3"}, at.Value) + 1; c.FormatVersion == 0 {
@@ -130,7 +136,7 @@ func (r *contractReader) contract(top *yaml.Node) *Contract {
 		return r.partitionField(n, path)
 	})
 	c.SortOrder = listOf(r, keys["sort_order"], "sort_order", func(n *yaml.Node) SortField { return r.sortField(n, path) })
-	c.Properties = r.properties(keys["properties"])
+	r.properties(c, keys["properties"])
 	if _, err := c.targetTree(); err != nil {
 		r.fail(keys["identifier_fields"], "%v", err)
 	}
@@ -161,7 +167,7 @@ func (r *contractReader) column(n *yaml.Node, member string, depth int) Column {
 	column := Column{Name: member}
 	keys := map[string]*yaml.Node{"type": n}
 	if member == "" {
-		keys = r.mapping(n, "a column", "name", "type", "required", "nullable", "doc", "fields", "element", "key", "value")
+		keys = r.mapping(n, "a column", "name", "type", "required", "nullable", "doc", "default", "renamed_from", "convert", "fields", "element", "key", "value")
 		column.Name = r.text(r.needed(n, keys, "name", "a column"), "a column's name")
 	} else if n.Kind != yaml.ScalarNode {
 		keys = r.mapping(n, member, "type", "nullable", "fields", "element", "key", "value")
@@ -199,10 +205,40 @@ func (r *contractReader) column(n *yaml.Node, member string, depth int) Column {
 			column.Members = append(column.Members, r.column(r.needed(n, keys, key, what), key, depth+1))
 		}
 	}
+	r.evolution(&column, keys)
 	if member == "key" && column.Nullable != nil && *column.Nullable {
 		r.fail(n, "the key of a map cannot be null")
 	}
 	return column
+}
+
+// evolution reads a column's default, and the keys that say how an existing column becomes this one.
+func (r *contractReader) evolution(column *Column, keys map[string]*yaml.Node) {
+	if at := keys["default"]; at != nil && r.err == nil {
+		if column.NoDefault = isNull(at); !column.NoDefault {
+			column.Default = new(r.scalar(at, "default"))
+			parsed(r, at, at.Value, func(text string) (any, error) { return parseDefault(text, column.Type) })
+		}
+	}
+	if at := keys["renamed_from"]; at != nil {
+		column.RenamedFrom = r.text(at, "renamed_from")
+	}
+	switch at := keys["convert"]; {
+	case at == nil:
+	case at.Kind == yaml.ScalarNode:
+		if *r.boolean(at, "convert") {
+			column.Convert = &Conversion{}
+		}
+	default:
+		column.Convert = &Conversion{}
+		options := r.mapping(at, "convert", "format", "on_error")
+		if format := options["format"]; format != nil {
+			column.Convert.Format = r.text(format, "format")
+		}
+		if choice := options["on_error"]; choice != nil {
+			column.Convert.NullOnError = parsed(r, choice, choice.Value, ParseOnError)
+		}
+	}
 }
 
 type pathReader func(at *yaml.Node, name string) Path
@@ -272,22 +308,36 @@ func (r *contractReader) term(n *yaml.Node, text string, path pathReader) (Path,
 	return path(n, strings.TrimSpace(column)), parsed(r, n, transform, ParseTransform)
 }
 
-func (r *contractReader) properties(n *yaml.Node) map[string]*string {
+func (r *contractReader) properties(c *Contract, n *yaml.Node) {
 	if n == nil {
-		return nil
+		return
 	}
-	properties := map[string]*string{}
-	r.entries(n, "properties", func(key string) string { return key }, func(key, value *yaml.Node) {
-		err := checkKey(key.Value)
-		if properties[key.Value] = nil; !isNull(value) {
-			properties[key.Value] = new(r.scalar(value, "property "+key.Value))
-			err = errors.Join(err, checkValue(key.Value, value.Value))
+	asTyped := func(key string) string { return key }
+	c.Properties = map[string]*string{}
+	r.entries(n, "properties", asTyped, func(key, value *yaml.Node) {
+		if value.Kind != yaml.MappingNode {
+			c.Properties[key.Value] = r.property(key, value)
+			return
 		}
-		if key.Value == table.PropertyFormatVersion {
-			r.fail(key, "the format is no property; put format_version at the top of the contract")
-		} else if err != nil {
-			r.fail(key, "property %s: %v", key.Value, err)
+		if c.NamespaceProperties == nil {
+			c.NamespaceProperties = map[string]map[string]*string{}
 		}
+		values := map[string]*string{}
+		r.entries(value, "property "+key.Value, asTyped, func(namespace, value *yaml.Node) { values[namespace.Value] = r.property(key, value) })
+		c.NamespaceProperties[key.Value] = values
 	})
-	return properties
+}
+
+func (r *contractReader) property(key, value *yaml.Node) (text *string) {
+	err := checkKey(key.Value)
+	if !isNull(value) {
+		text = new(r.scalar(value, "property "+key.Value))
+		err = errors.Join(err, checkValue(key.Value, value.Value))
+	}
+	if key.Value == table.PropertyFormatVersion {
+		r.fail(key, "the format is no property; put format_version at the top of the contract")
+	} else if err != nil {
+		r.fail(key, "property %s: %v", key.Value, err)
+	}
+	return text
 }

@@ -129,7 +129,7 @@ sort_order: [id]`)
 func TestContractOfLeavesOutWhatIsFirnsOwn(t *testing.T) {
 	table := shapeOf("id: long, geohash_3: string", partitionBy("geohash_3", "identity", ""))
 	table.Properties = map[string]string{"firn.mark": "1", "portolake.version": "1.0.0", "write.metadata.metrics.column.geohash_3": "full", "owner": "me"}
-	const want = "strict: true\nformat_version: 2\ncolumns:\n  - name: id\n    type: long\n    nullable: true\n" +
+	const want = "strict: true\nordered: true\nformat_version: 2\ncolumns:\n  - name: id\n    type: long\n    nullable: true\n" +
 		"identifier_fields: []\nproperties:\n  owner: me\n"
 	if got := string(must(must(change.ContractOf(table, 2)).YAML())); got != want {
 		t.Error(got)

@@ -41,25 +41,35 @@ func (c *Contract) YAML() ([]byte, error) {
 func (c *Contract) MarshalJSON() ([]byte, error) { return json.Marshal(c.document()) }
 
 type contractDocument struct {
-	Strict           bool                 `yaml:"strict,omitempty" json:"strict,omitempty"`
-	FormatVersion    int                  `yaml:"format_version,omitempty" json:"format_version,omitempty"`
-	Columns          []*columnDocument    `yaml:"columns,omitempty" json:"columns,omitempty"`
-	IdentifierFields *[]literal           `yaml:"identifier_fields,omitempty" json:"identifier_fields,omitempty"`
-	Partitioning     *[]termDocument      `yaml:"partitioning,omitempty" json:"partitioning,omitempty"`
-	SortOrder        *[]termDocument      `yaml:"sort_order,omitempty" json:"sort_order,omitempty"`
-	Properties       map[literal]*literal `yaml:"properties,omitempty" json:"properties,omitempty"`
+	RenamedFrom      literal           `yaml:"renamed_from,omitempty" json:"renamed_from,omitempty"`
+	Strict           bool              `yaml:"strict,omitempty" json:"strict,omitempty"`
+	Ordered          bool              `yaml:"ordered,omitempty" json:"ordered,omitempty"`
+	FormatVersion    int               `yaml:"format_version,omitempty" json:"format_version,omitempty"`
+	Columns          []*columnDocument `yaml:"columns,omitempty" json:"columns,omitempty"`
+	IdentifierFields *[]literal        `yaml:"identifier_fields,omitempty" json:"identifier_fields,omitempty"`
+	Partitioning     *[]termDocument   `yaml:"partitioning,omitempty" json:"partitioning,omitempty"`
+	SortOrder        *[]termDocument   `yaml:"sort_order,omitempty" json:"sort_order,omitempty"`
+	Properties       map[literal]any   `yaml:"properties,omitempty" json:"properties,omitempty"`
 }
 
 type columnDocument struct {
-	Name     literal           `yaml:"name,omitempty" json:"name,omitempty"`
-	Type     literal           `yaml:"type" json:"type"`
-	Required bool              `yaml:"required,omitempty" json:"required,omitempty"`
-	Nullable *bool             `yaml:"nullable,omitempty" json:"nullable,omitempty"`
-	Doc      *literal          `yaml:"doc,omitempty" json:"doc,omitempty"`
-	Fields   []*columnDocument `yaml:"fields,omitempty" json:"fields,omitempty"`
-	Element  *columnDocument   `yaml:"element,omitempty" json:"element,omitempty"`
-	Key      *columnDocument   `yaml:"key,omitempty" json:"key,omitempty"`
-	Value    *columnDocument   `yaml:"value,omitempty" json:"value,omitempty"`
+	Name        literal             `yaml:"name,omitempty" json:"name,omitempty"`
+	Type        literal             `yaml:"type" json:"type"`
+	Required    bool                `yaml:"required,omitempty" json:"required,omitempty"`
+	Nullable    *bool               `yaml:"nullable,omitempty" json:"nullable,omitempty"`
+	Doc         *literal            `yaml:"doc,omitempty" json:"doc,omitempty"`
+	Default     **literal           `yaml:"default,omitempty" json:"default,omitempty"`
+	RenamedFrom literal             `yaml:"renamed_from,omitempty" json:"renamed_from,omitempty"`
+	Convert     *conversionDocument `yaml:"convert,omitempty" json:"convert,omitempty"`
+	Fields      []*columnDocument   `yaml:"fields,omitempty" json:"fields,omitempty"`
+	Element     *columnDocument     `yaml:"element,omitempty" json:"element,omitempty"`
+	Key         *columnDocument     `yaml:"key,omitempty" json:"key,omitempty"`
+	Value       *columnDocument     `yaml:"value,omitempty" json:"value,omitempty"`
+}
+
+type conversionDocument struct {
+	Format  literal `yaml:"format,omitempty" json:"format,omitempty"`
+	OnError string  `yaml:"on_error,omitempty" json:"on_error,omitempty"`
 }
 
 type termDocument struct {
@@ -83,7 +93,9 @@ func (l literal) MarshalYAML() (any, error) {
 
 func (c *Contract) document() contractDocument {
 	document := contractDocument{
+		RenamedFrom:      literal(c.RenamedFrom),
 		Strict:           c.Strict,
+		Ordered:          c.Ordered,
 		FormatVersion:    c.FormatVersion,
 		Columns:          columnDocuments(c.Columns),
 		IdentifierFields: section(c.IdentifierFields, func(p Path) literal { return literal(p.String()) }),
@@ -94,10 +106,17 @@ func (c *Contract) document() contractDocument {
 			f = f.Complete()
 			return termDocument{Column: literal(f.Source.String()), Transform: f.Transform.String(), Direction: f.Direction, NullOrder: f.NullOrder}
 		}),
-		Properties: map[literal]*literal{},
+		Properties: map[literal]any{},
 	}
 	for key, value := range c.Properties {
 		document.Properties[literal(key)] = (*literal)(value)
+	}
+	for key, values := range c.NamespaceProperties {
+		byNamespace := map[literal]*literal{}
+		for namespace, value := range values {
+			byNamespace[literal(namespace)] = (*literal)(value)
+		}
+		document.Properties[literal(key)] = byNamespace
 	}
 	return document
 }
@@ -118,7 +137,16 @@ func columnDocuments(columns []Column) []*columnDocument {
 	var documents []*columnDocument
 	for _, column := range columns {
 		document := &columnDocument{Name: literal(column.Name), Required: column.Required, Nullable: column.Nullable, Doc: (*literal)(column.Doc)}
-		documents = append(documents, document)
+		documents, document.RenamedFrom = append(documents, document), literal(column.RenamedFrom)
+		if column.Default != nil || column.NoDefault {
+			document.Default = new((*literal)(column.Default))
+		}
+		if convert := column.Convert; convert != nil {
+			document.Convert = &conversionDocument{Format: literal(convert.Format), OnError: "fail"}
+			if convert.NullOnError {
+				document.Convert.OnError = "null"
+			}
+		}
 		if column.Members == nil {
 			document.Type = literal(FormatType(column.Type))
 			continue

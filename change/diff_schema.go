@@ -28,6 +28,9 @@ type Options struct {
 	Exact bool
 	// AllowDots permits changes to columns with a dot in their name, which a migration file cannot address.
 	AllowDots bool
+	// Restore, if set, is asked about each new column that has the name and type of a dropped one, by that one's
+	// field id. If it says yes, the dropped column comes back with its values.
+	Restore func(fieldID int) bool
 }
 
 // A Diff is the way from a table to a target.
@@ -121,10 +124,16 @@ func (m *matching) pairUp(have, want *node) error {
 	for _, n := range want.Members {
 		unmatched[key(n)] = n
 	}
+	renamed, err := m.declaredRenames(have, want)
+	if err != nil {
+		return err
+	}
+	for _, partner := range renamed {
+		delete(unmatched, key(partner))
+	}
 	for _, n := range have.Visible(m.hidden) {
-		partner := unmatched[key(n)]
+		partner := cmp.Or(renamed[n], unmatched[key(n)])
 		if _, hinted := m.hints[n]; hinted {
-			var err error
 			if partner, err = m.useHint(n, want); err != nil {
 				return err
 			}
@@ -161,13 +170,28 @@ func (m *matching) diff(opts Options) (*Diff, error) {
 		m.suggestRenames()
 	}
 
+	restored := m.restorable(opts)
 	postponed := m.dropUnlisted()
 	m.rename()
 	for _, p := range m.mismatched {
-		m.add(ChangeType{Path: pathOf(p.have), From: p.have.Field(m.hidden).Type, To: p.want.Field(nil).Type})
+		path, from, to := pathOf(p.have), p.have.Field(m.hidden).Type, p.want.Field(nil).Type
+		if conversion := m.target.columns[p.want].Convert; conversion != nil {
+			m.add(ConvertColumn{Path: path, From: from, To: to, Conversion: *conversion})
+		} else {
+			m.add(ChangeType{Path: path, From: from, To: to})
+		}
 	}
 	for _, p := range m.missing {
-		m.add(AddColumn{Path: pathOf(p.have).child(p.want.Name), Type: p.want.Field(nil).Type, Doc: p.want.Doc})
+		path := pathOf(p.have).child(p.want.Name)
+		restore, ok := restored[p.want]
+		if !ok {
+			m.add(AddColumn{Path: path, Type: p.want.Field(nil).Type, Doc: p.want.Doc})
+			continue
+		}
+		restore.Path = path
+		if m.add(restore); p.want.Doc != "" && p.want.Doc != restore.Field.Doc {
+			m.add(SetDoc{Path: path, Doc: p.want.Doc})
+		}
 	}
 	relaxed := m.annotate()
 	m.release = len(m.Changes)
@@ -182,6 +206,26 @@ func (m *matching) diff(opts Options) (*Diff, error) {
 		}
 	}
 	return &m.Diff, nil
+}
+
+// restorable picks, by target column, the dropped columns that come back in place of new ones.
+func (m *matching) restorable(opts Options) map[*node]RestoreColumn {
+	restored := map[*node]RestoreColumn{}
+	if opts.Restore == nil {
+		return restored
+	}
+	for _, p := range m.missing {
+		path := pathOf(p.have).child(p.want.Name)
+		switch former, ok := m.table.base.Former(path); {
+		case !ok || m.table.retired[former.Field.ID]:
+		case Equivalent(former.Field.Type, p.want.Field(nil).Type) && opts.Restore(former.Field.ID):
+			restored[p.want] = former
+		default:
+			m.Notes = append(m.Notes, fmt.Sprintf("column %s starts empty; restore_column would bring back the dropped %s column of that name, with its values",
+				path, FormatType(former.Field.Type)))
+		}
+	}
+	return restored
 }
 
 func (m *matching) add(c Change) { m.Changes = append(m.Changes, c) }
@@ -276,6 +320,8 @@ func (m *matching) checkExpressible(c Change, opts Options) error {
 	case AddColumn:
 		path, t = c.Path, c.Type
 	case ChangeType:
+		path, t = c.Path, c.To
+	case ConvertColumn:
 		path, t = c.Path, c.To
 	case RenameColumn:
 		path = c.Path.child(c.NewName)

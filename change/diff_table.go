@@ -103,7 +103,7 @@ func DiffProperties(current, target map[string]string) []Change {
 }
 
 // DiffTable compares a table with every section that a contract has. The changes are in an order that works, and
-// have been through [Shape.Vet]. For a table that does not exist, they are one [CreateTable].
+// have been through [Shape.Vet]. For a table that does not exist, they are a [CreateTable] and its defaults.
 func DiffTable(current Shape, target *Contract, opts Options) (*Diff, error) {
 	w, err := target.targetTree()
 	if err != nil {
@@ -111,8 +111,16 @@ func DiffTable(current Shape, target *Contract, opts Options) (*Diff, error) {
 	}
 	if current.Schema == nil {
 		current.FormatVersion = cmp.Or(target.FormatVersion, current.FormatVersion, table.DefaultFormatVersion)
-		_, changes, err := current.Apply(target.creation(w))
-		return &Diff{Changes: changes}, err
+		created, changes, err := current.Apply(target.creation(w))
+		if err != nil {
+			return nil, err
+		}
+		d := created.draft()
+		return &Diff{Changes: append(changes, d.defaultsAndOrder(w, d.root, w.root, false)...)}, nil
+	}
+	var upgrade []Change
+	if current.FormatVersion != 0 && target.FormatVersion > current.FormatVersion {
+		upgrade, current.FormatVersion = []Change{UpgradeFormat{target.FormatVersion}}, target.FormatVersion
 	}
 	if target.Columns == nil {
 		w.strict = false
@@ -139,14 +147,16 @@ func DiffTable(current Shape, target *Contract, opts Options) (*Diff, error) {
 		return nil, err
 	}
 	properties := properties.FollowColumns(current.Properties, l.before.visibleSchema(), m.table.visibleSchema())
-	diff.Changes = current.Vet(slices.Concat(
+	d := current.draft()
+	diff.Changes = d.vet(slices.Concat(
 		removed, diff.Changes[:m.release], l.identifiers(), l.sortOrder(), diff.Changes[m.release:], added,
 		DiffProperties(properties, target.merged(properties))))
+	diff.Changes = slices.Concat(upgrade, diff.Changes, d.defaultsAndOrder(w, d.root, w.root, target.Ordered))
 	if target.Columns == nil {
 		diff.Kept = nil
 	}
-	if target.FormatVersion != 0 && target.FormatVersion != current.FormatVersion {
-		diff.Notes = append(diff.Notes, fmt.Sprintf("the table has format %d and the contract says %d; Firn does not change a table's format",
+	if target.FormatVersion != 0 && target.FormatVersion < current.FormatVersion {
+		diff.Notes = append(diff.Notes, fmt.Sprintf("the table has format %d and the contract says %d; Iceberg has no way back to an earlier format",
 			current.FormatVersion, target.FormatVersion))
 	}
 	return diff, nil
@@ -240,8 +250,8 @@ func (c *Contract) creation(w *targetTree) CreateTable {
 
 // Check lists the ways in which a table breaks the contract: a required column that is absent, a type that differs
 // (even one that could be promoted), with Strict a column that is not listed, and any difference in the nullability,
-// identifier fields, partitioning, sort order or properties that the contract states. Docs are not checked, nor
-// are columns with the hidden field ids.
+// identifier fields, partitioning, sort order or properties that the contract states. Docs, defaults, order and the
+// format are not checked, nor are columns with the hidden field ids.
 func (c *Contract) Check(s Shape, hidden ...int) ([]string, error) {
 	diff, err := DiffTable(s, c, Options{Hidden: hidden, AllowDots: true})
 	if err != nil {
@@ -258,13 +268,15 @@ func (c *Contract) Check(s Shape, hidden ...int) ([]string, error) {
 			step = blocked.Change
 		}
 		switch step := step.(type) {
-		case SetDoc:
+		case SetDoc, SetDefault, MoveColumn, UpgradeFormat:
 		case AddColumn:
 			if w.columns[w.root.Find(step.Path, nil)].Required {
 				report("required column %s is missing", step.Path)
 			}
 		case DropColumn:
 			report("column %s is not in the strict contract", step.Path)
+		case ConvertColumn:
+			report("column %s is %s, not %s", step.Path, FormatType(step.From), FormatType(step.To))
 		case ChangeType:
 			report("column %s is %s, not %s", step.Path, FormatType(step.From), FormatType(step.To))
 		case SetNullable:

@@ -316,3 +316,11 @@ func ParseNullOrder(text string) (table.NullOrder, error) {
 	}
 	return "", fmt.Errorf("null order %.80q: write nulls-first or nulls-last", text)
 }
+
+// ParseOnError reads "fail" or "null", and reports whether a value that does not convert becomes null.
+func ParseOnError(text string) (null bool, err error) {
+	if text != "fail" && text != "null" {
+		return false, fmt.Errorf("on_error %.80q: write fail or null", text)
+	}
+	return text == "null", nil
+}

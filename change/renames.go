@@ -59,6 +59,41 @@ func (m *matching) readHints(hints map[string]string) error {
 	return nil
 }
 
+// declaredRenames maps members of have to the members of want that say that they were renamed from them. A rename
+// is still to be made if its new name is free, or will be once another is made.
+func (m *matching) declaredRenames(have, want *node) (map[*node]*node, error) {
+	var pending []pair
+	for _, n := range want.Members {
+		if from := m.target.columns[n].RenamedFrom; from != "" && from != n.Name && have.Named(from, m.hidden) != nil {
+			pending = append(pending, pair{have.Named(from, m.hidden), n})
+		}
+	}
+	renamed := map[*node]*node{}
+	for {
+		at := slices.IndexFunc(pending, func(p pair) bool {
+			holder := have.Named(p.want.Name, m.hidden)
+			return holder == nil || renamed[holder] != nil
+		})
+		if at < 0 {
+			break
+		}
+		p := pending[at]
+		if other := renamed[p.have]; other != nil {
+			return nil, fmt.Errorf("columns %s and %s are both renamed_from %s", pathOf(other), pathOf(p.want), p.have.Name)
+		}
+		renamed[p.have], pending = p.want, slices.Delete(pending, at, at+1)
+	}
+	for _, p := range pending {
+		switch reused := want.Named(p.have.Name, nil); {
+		case reused == nil:
+			return nil, fmt.Errorf("column %s is renamed_from %s, but the table has both; drop one of them, or remove renamed_from", pathOf(p.want), p.have.Name)
+		case m.target.columns[reused].RenamedFrom == p.want.Name:
+			return nil, fmt.Errorf("columns %s and %s swap names, and nothing shows whether they have; go by way of a third name", pathOf(p.want), p.have.Name)
+		}
+	}
+	return renamed, nil
+}
+
 // useHint finds, among the children of want, the column that n is renamed to.
 func (m *matching) useHint(n, want *node) (*node, error) {
 	h := m.hints[n]

@@ -130,8 +130,9 @@ func (s Shape) Apply(changes ...Change) (Shape, []Change, error) {
 
 // Vet tries the changes in order, and returns them with their found fields filled in and each that [Shape.Apply]
 // would refuse wrapped in [Blocked].
-func (s Shape) Vet(changes []Change) []Change {
-	d := s.draft()
+func (s Shape) Vet(changes []Change) []Change { return s.draft().vet(changes) }
+
+func (d *draft) vet(changes []Change) []Change {
 	vetted := slices.Clone(changes)
 	for i, c := range changes {
 		if done, err := d.apply(c); err != nil {

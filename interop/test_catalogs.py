@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import geopandas as gpd
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import servers
@@ -176,6 +177,19 @@ def test_a_migration_fills_a_collection(project):
     assert project.table().scan().to_arrow()["n"].to_pylist() == [7, 7]
     project.migrate("rollback")
     assert "n" not in project.table().schema().column_names and project.ids() == [1, 2]
+
+
+def test_a_table_is_renamed_dropped_and_brought_back(project):
+    create = 'ctx.create_table_if_not_exists("{}", [column("id", "long")])'
+    project.migration(1, create.format("a"), "pass")
+    project.migrate()
+    project.table(f"{project.name}.a").append(pa.table({"id": [1, 2]}))
+    project.migration(2, 'ctx.rename_table("a", "b")', 'ctx.rename_table("b", "a")')
+    project.migration(3, 'ctx.drop_table_if_exists("b")', create.format("b"))
+    project.migrate()
+    project.migrate("rollback", "--target", 1)
+    assert project.table(f"{project.name}.a").scan().to_arrow()["id"].to_pylist() == [1, 2]
+    assert project.firn.json("plan", "--namespace", project.name)["drift"] == []
 
 
 def test_staging_from_a_bucket_and_reading_it_back(firn, catalogs):

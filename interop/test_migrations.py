@@ -1,5 +1,6 @@
 """PyIceberg makes the tables, and must read and append to them after every migration and rollback."""
 
+import contextlib
 import datetime
 import decimal
 import subprocess
@@ -10,6 +11,7 @@ import uuid
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.expressions import And, EqualTo
 from pyiceberg.transforms import DayTransform
 
@@ -41,6 +43,7 @@ STEPS = [
         'ctx.update_partition_spec(T, remove_fields = ["region"])\nctx.delete_column(T, "region")',
         'ctx.restore_column(T, "region")\nctx.update_partition_spec(T, [("region", "identity", "region")])',
     ),
+    ('ctx.move_column(T, "total", first = True)', 'ctx.move_column(T, "total", after = "id")'),
     ('ctx.set_identifier_fields(T, ["id"])', "ctx.set_identifier_fields(T, [])"),
 ]
 
@@ -228,3 +231,60 @@ def test_two_partition_fields_of_fixed_size_are_read_and_never_miswritten(firn, 
     folder.write(1, 'ctx.set_nullable(T, "a", False)')
     firn.run("migrate")
     assert folder.rows() == [row]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_pyiceberg_follows_a_conversion_a_rename_and_a_drop(folder, firn, version):
+    schema = pa.schema([("id", pa.int64()), ("day", pa.string()), ("note", pa.string())])
+    folder.catalog.create_table("sales.orders", schema, properties={"format-version": version})
+    folder.append({"id": 1, "day": "31/01/2024"}, {"id": 2, "day": "soon"})
+    convert = 'ctx.convert_column(T, "day", "{}", format = "%d/%m/%Y", on_error = "null")'
+    folder.write(1, convert.format("date"), convert.format("string"))
+    firn.run("migrate")
+    folder.append({"id": 3, "day": datetime.date(2025, 6, 7)})
+    assert folder.table().schema().column_names == ["id", "day", "note"]
+    assert [row["day"] for row in folder.rows()] == [datetime.date(2024, 1, 31), None, datetime.date(2025, 6, 7)]
+
+    folder.write(2, 'ctx.rename_table(T, "purchases")', 'ctx.rename_table("purchases", T)')
+    firn.run("migrate")
+    assert folder.catalog.load_table("sales.purchases").scan().count() == 3
+    create = 'ctx.create_table_if_not_exists("purchases", [column("id", "long")])'
+    folder.write(3, 'ctx.drop_table_if_exists("purchases")', create)
+    firn.run("migrate")
+    assert folder.catalog.list_tables("sales") == []
+    firn.run("rollback", "--target", 0)
+    folder.append({"id": 4, "day": "x"})
+    assert [row["day"] for row in folder.rows()] == ["31/01/2024", "soon", "07/06/2025", "x"]
+
+
+def test_pyiceberg_reads_an_upgraded_table_and_its_defaults(folder, firn):
+    folder.catalog.create_table("sales.orders", ORDERS, properties={"format-version": 1})
+    folder.append(FIRST)
+    folder.write(1, "ctx.upgrade_format(T, 2)")
+    firn.run("migrate")
+    folder.append({"id": 1})
+    defaults = {"id": 7, "amount": 2.5, "region": "eu", "at": NOON}
+    steps = [f'ctx.set_default(T, "{name}", "{value}")' for name, value in defaults.items()]
+    folder.write(2, "\n".join(["ctx.upgrade_format(T, 3)", *steps]))
+    firn.run("migrate")
+    assert folder.table().format_version == 3
+    assert {name: folder.table().schema().find_field(name).write_default for name in defaults} == defaults
+    assert folder.rows()[0] == FIRST
+
+
+def test_a_fill_finishes_under_a_steady_writer(folder, firn):
+    table = folder.catalog.create_table("sales.orders", pa.schema([("id", pa.int64())]))
+    for start in range(0, 4_000_000, 500_000):
+        table.append(pa.table({"id": pa.array(range(start, start + 500_000))}))
+    folder.write(1, 'ctx.add_column(T, "n", "int")\nctx.fill_column(T, "n", value = 7)')
+    run, appended, deadline = folder.start("migrate"), 0, time.monotonic() + 60
+    while run.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(CommitFailedException):
+            folder.table().append(pa.table({"id": [-1]}))
+            appended += 1
+        time.sleep(0.1)
+    run.kill()
+    assert run.wait() == 0
+    rows = folder.table().scan().to_arrow()
+    assert rows.num_rows == 4_000_000 + appended
+    assert rows["n"].null_count <= 1  # an append that began after the commit

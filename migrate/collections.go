@@ -10,23 +10,19 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
-	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/properties"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// hiddenFields returns the field ids that contracts and migrations do not see: retired columns, and those
+// hidden returns the field ids that contracts and migrations do not see: retired columns, and those
 // that Firn derives for a collection.
-func hiddenFields(ctx context.Context, tbl *table.Table) ([]int, error) {
-	hidden := properties.Retired(tbl.Properties())
-	versioned, err := history.MigratingOf(ctx, tbl)
-	if versioned == nil {
-		return hidden, err
-	}
-	return append(hidden, versioned.Derived()...), nil
+func (t *stagedTable) hidden() []int {
+	return append(properties.Retired(t.shape.Properties), t.derived()...)
 }
 
 // migrationName is how a collection's versions refer to a migration.
@@ -55,6 +51,12 @@ func (t *stagedTable) protectCollection(c change.Change) error {
 	case change.ChangeType:
 		paths = append(paths, c.Path)
 	case change.SetNullable:
+		paths = append(paths, c.Path)
+	case change.ConvertColumn:
+		paths = append(paths, c.Path)
+	case change.SetDefault:
+		paths = append(paths, c.Path)
+	case change.MoveColumn:
 		paths = append(paths, c.Path)
 	case change.SetDoc:
 		paths = append(paths, c.Path)
@@ -89,18 +91,14 @@ func (t *stagedTable) footer() (map[string]string, error) {
 	return t.collection.Footer(t.shape.Schema)
 }
 
-// replacement starts the data file that takes another's place.
-func (t *stagedTable) replacement(old iceberg.DataFile) (*lake.DataWriter, error) {
-	if t.collection == nil {
-		return t.txn.NewDataWriter(t.ctx)
+// replacement starts the data file that takes another's place. It outlives the transaction: see [rewrites].
+func (t *stagedTable) replacement(store storage.Store, old iceberg.DataFile) (*lake.DataWriter, error) {
+	meta := t.txn.Metadata()
+	location := lake.DataLocation(meta, uuid.NewString()+".parquet")
+	if t.collection != nil {
+		location = t.collection.RewriteLocation(meta, old)
 	}
-	store, err := t.txn.Store(t.ctx)
-	if err != nil {
-		return nil, err
-	}
-	location := t.collection.RewriteLocation(t.txn.Metadata(), old)
-	t.txn.Own(location)
-	return lake.NewDataWriter(t.ctx, store, t.txn.Metadata(), location)
+	return lake.NewDataWriter(t.ctx, store, meta, location)
 }
 
 // stageVersion makes the migration a version, if the table holds a collection.

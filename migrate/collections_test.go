@@ -134,8 +134,8 @@ func TestARenamedFileKeepsWhatMigrationsDidToItsRows(t *testing.T) {
 ctx.fill_column("roads", "kind", value = "paved")
 ctx.set_nullable("roads", "kind", False)`, "pass")
 	c.migrate()
-	renamed := collection.File{Key: "b.parquet", Path: filepath.Join(c.folder, "roads.parquet")}
-	published, err := c.backend.Publish(t.Context(), "roads", collection.Publication{Files: []collection.File{renamed}, Remove: []string{"a.parquet"}})
+	renamed := collection.File{Key: "b.parquet", Path: filepath.Join(c.folder, "roads.parquet"), Replaces: "a.parquet"}
+	published, err := c.backend.Publish(t.Context(), "roads", collection.Publication{Files: []collection.File{renamed}})
 	c.ok(err)
 	var out strings.Builder
 	_, err = published.View.Export(t.Context(), &out, collection.Query{Asset: "b.parquet", Columns: []string{"kind"}}, collection.WriteOptions{Format: collection.CSV})

@@ -12,7 +12,6 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/lake"
-	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // step is a ctx method whose first argument, a table that exists, has been taken off.
@@ -28,6 +27,10 @@ func steps() map[string]step {
 		"set_nullable":               (*stagedTable).setNullable,
 		"set_column_doc":             (*stagedTable).setColumnDoc,
 		"set_identifier_fields":      (*stagedTable).setIdentifierFields,
+		"move_column":                (*stagedTable).moveColumn,
+		"set_default":                (*stagedTable).setDefault,
+		"convert_column":             (*stagedTable).convertColumn,
+		"upgrade_format":             (*stagedTable).upgradeFormat,
 		"fill_column":                (*stagedTable).fillColumn,
 		"update_partition_spec":      (*stagedTable).updatePartitionSpec,
 		"replace_sort_order":         (*stagedTable).replaceSortOrder,
@@ -53,8 +56,9 @@ func (s *session) value() starlark.Value {
 		}),
 		"load_table":                 loadTable,
 		"get_helper":                 s.method("get_helper", s.helper),
-		"create_table_if_not_exists": s.method("create_table_if_not_exists", s.createTable),
-		"drop_table_if_exists":       s.method("drop_table_if_exists", s.dropTable),
+		"create_table_if_not_exists": s.onTable("create_table_if_not_exists", s.createTable),
+		"drop_table_if_exists":       s.onTable("drop_table_if_exists", s.dropTable),
+		"rename_table":               s.onTable("rename_table", s.renameTable),
 		"catalog": object("catalog", starlark.StringDict{
 			"type":         starlark.String(s.cat.CatalogType()),
 			"load_table":   loadTable,
@@ -63,13 +67,7 @@ func (s *session) value() starlark.Value {
 		}),
 	}
 	for name, step := range steps() {
-		members[name] = s.method(name, func(c call) (starlark.Value, error) {
-			table, rest, err := c.takeTable()
-			if err != nil {
-				return nil, err
-			}
-			return s.take(step, table, rest)
-		})
+		members[name] = s.onTable(name, func(table string, c call) (starlark.Value, error) { return s.take(step, table, c) })
 	}
 	return object("ctx", members)
 }
@@ -84,6 +82,20 @@ func (s *session) method(name string, f func(call) (starlark.Value, error)) star
 			return nil, err
 		}
 		return f(c)
+	})
+}
+
+// onTable makes a method that changes the table which is its first argument.
+func (s *session) onTable(name string, f func(table string, c call) (starlark.Value, error)) starlark.Value {
+	if s.stamping {
+		f = s.noteNames
+	}
+	return s.method(name, func(c call) (starlark.Value, error) {
+		table, rest, err := c.takeTable()
+		if err != nil {
+			return nil, err
+		}
+		return f(table, rest)
 	})
 }
 
@@ -160,7 +172,12 @@ func (s *session) helper(c call) (starlark.Value, error) {
 		"get_arrow_schema":   t.getter("get_arrow_schema", t.columnsValue),
 	}
 	for _, method := range []string{"enforce_column", "enforce_rename"} {
-		members[method] = s.method(method, func(c call) (starlark.Value, error) { return s.take(steps()[method], t.name, c) })
+		members[method] = s.method(method, func(c call) (starlark.Value, error) {
+			if s.stamping {
+				return s.noteNames(t.name, c)
+			}
+			return s.take(steps()[method], t.name, c)
+		})
 	}
 	return object("helper", members), nil
 }
@@ -219,7 +236,7 @@ func listValue[T any](items []T, convert func(T) starlark.Value) starlark.Value 
 }
 
 func (t *stagedTable) columnsValue() (starlark.Value, error) {
-	hidden := append(properties.Retired(t.shape.Properties), t.derived()...)
+	hidden := t.hidden()
 	fields := slices.DeleteFunc(t.shape.Schema.Fields(), func(f iceberg.NestedField) bool { return slices.Contains(hidden, f.ID) })
 	return listValue(fields, func(f iceberg.NestedField) starlark.Value {
 		return starlarkstruct.FromStringDict(starlark.String("column"), starlark.StringDict{

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,7 +29,7 @@ func (t *stagedTable) addColumn(c call) error {
 	if _, ok := t.shape.Find(path); ok {
 		return fmt.Errorf("column %s exists already; enforce_column accepts that", path)
 	}
-	return t.applyAll(change.AddColumn{Path: path, Type: typ.Type, Doc: doc})
+	return t.add(change.AddColumn{Path: path, Type: typ.Type, Doc: doc})
 }
 
 // enforcement holds the keywords that both enforce methods take.
@@ -55,7 +56,7 @@ func (t *stagedTable) enforceColumn(c call) error {
 	var err error
 	switch {
 	case !exists:
-		err = t.applyAll(add)
+		err = t.add(add)
 	case change.Equivalent(field.Type, typ.Type):
 		t.adoptColumn(field)
 		err = t.applyAll(add)
@@ -64,10 +65,10 @@ func (t *stagedTable) enforceColumn(c call) error {
 		err = t.applyAll(change.ChangeType{Path: path, To: typ.Type})
 	case e.archive:
 		if err = t.archive(path, field); err == nil {
-			err = t.applyAll(add)
+			err = t.add(add)
 		}
 	default:
-		err = fmt.Errorf("column %s is %s, which cannot become %s in place; add a new column and fill_column it, or pass legacy_archival = True to set this one aside",
+		err = fmt.Errorf("column %s is %s, which cannot become %s in place; use convert_column, or pass legacy_archival = True to set this one aside",
 			path, change.FormatType(field.Type), change.FormatType(typ.Type))
 	}
 	if err != nil {
@@ -183,7 +184,7 @@ func (t *stagedTable) deleteColumn(c call) error {
 	if err != nil && !ifNeeded {
 		return err
 	}
-	if slices.Contains(t.undone().AdoptedColumns, field.ID) {
+	if slices.Contains(t.undoing.AdoptedColumns, field.ID) {
 		t.skip(drop, onlyAdopted)
 		return nil
 	}
@@ -198,7 +199,8 @@ func (t *stagedTable) deleteColumn(c call) error {
 		return nil
 	}
 	if !drop.Retired {
-		if err := t.checkNoDeletesBy(drop.Field); err != nil {
+		check := func() error { return t.checkNoDeletesBy(drop.Field) }
+		if err := cmp.Or(check(), t.onBranches(check)); err != nil {
 			return fmt.Errorf("cannot drop column %s: %w", drop.Path, err)
 		}
 	}
@@ -220,7 +222,7 @@ func (t *stagedTable) restoreColumn(c call) error {
 	if err := t.untrim(); err != nil {
 		return err
 	}
-	path, undone := name.in(t.shape), t.undone()
+	path, undone := name.in(t.shape), t.undoing
 	description := "restore column " + path.String()
 	var dropped droppedColumn
 	if at := slices.IndexFunc(undone.Dropped, func(d droppedColumn) bool { return slices.Equal(d.Path, path) }); at >= 0 {
@@ -228,7 +230,8 @@ func (t *stagedTable) restoreColumn(c call) error {
 	} else if slices.ContainsFunc(undone.AbsentColumns, func(p change.Path) bool { return slices.Equal(p, path) }) {
 		t.skip(description, goneBefore)
 		return nil
-	} else if _, ok := t.shape.Find(path); ok {
+	} else if field, ok := t.shape.Find(path); ok {
+		t.adoptColumn(field)
 		t.skip(description, "already so")
 		return nil
 	} else if former, ok := t.shape.Former(path); ok {
@@ -239,8 +242,23 @@ func (t *stagedTable) restoreColumn(c call) error {
 	} else {
 		return fmt.Errorf("cannot %s: the table remembers no such column; enforce_column adds an empty one", description)
 	}
+	return t.restore(dropped)
+}
 
+// restore brings a column back, and says what it has lost.
+func (t *stagedTable) restore(dropped droppedColumn) error {
+	if err := t.untrim(); err != nil {
+		return err
+	}
+	path := dropped.Path
 	lost, newer, err := t.sinceDrop(dropped)
+	if err == nil && dropped.Field.Required {
+		err = t.onBranches(func() error {
+			_, onBranch, err := t.sinceDrop(dropped)
+			newer = newer || onBranch
+			return err
+		})
+	}
 	if err != nil {
 		return err
 	}
@@ -270,21 +288,38 @@ func (t *stagedTable) setNullable(c call) error {
 	if err := c.unpack("name", as(&name, toColumnName), "nullable", &nullable); err != nil {
 		return err
 	}
-	path := name.in(t.shape)
-	if field, ok := t.shape.Find(path); ok && !field.Required && !nullable {
+	if !nullable {
+		return t.require(name.in(t.shape))
+	}
+	return t.applyAll(change.SetNullable{Path: name.in(t.shape), Nullable: true})
+}
+
+// require makes a column required, if every row on every branch has a value.
+func (t *stagedTable) require(path change.Path) error {
+	field, ok := t.shape.Find(path)
+	check := func(nullsAdvice, fileAdvice string) error {
 		if nulls, err := t.hasNulls(path, field); err != nil {
 			return err
 		} else if nulls {
-			return fmt.Errorf("cannot make column %s required: it holds nulls; give them a value with fill_column first", path)
+			return errors.New("it holds nulls" + nullsAdvice)
 		}
-		if file, err := t.fileWithout(path, field); err != nil {
-			return err
-		} else if file != "" {
-			return fmt.Errorf("cannot make column %s required: engines could no longer read %s, which was written without it; "+
-				"add the column in one migration, rewrite the table's files with an engine, and require it in the next", path, file)
+		file, err := t.fileWithout(path, field)
+		if file != "" {
+			return fmt.Errorf("engines could no longer read %s, which was written without it%s", file, fileAdvice)
+		}
+		return err
+	}
+	if ok && !field.Required {
+		err := check("; give them a value with fill_column first",
+			"; add the column in one migration, rewrite the table's files with an engine, and require it in the next")
+		if err == nil {
+			err = t.onBranches(func() error { return check("", "") })
+		}
+		if err != nil {
+			return fmt.Errorf("cannot make column %s required: %w", path, err)
 		}
 	}
-	return t.applyAll(change.SetNullable{Path: path, Nullable: nullable})
+	return t.applyAll(change.SetNullable{Path: path})
 }
 
 func (t *stagedTable) setColumnDoc(c call) error {

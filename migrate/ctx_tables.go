@@ -19,23 +19,72 @@ import (
 
 const onlyAdopted = "it was there before the upgrade"
 
-func (s *session) createTable(c call) (starlark.Value, error) {
-	var (
-		name, location string
-		columns        []column
-		partitions     []partitionField
-		order          []sortField
-		properties     map[string]string
-		identifiers    []columnName
-	)
-	if err := c.unpack("identifier", &name, "schema", as(&columns, toColumns), "partition_spec??", as(&partitions, toPartitionFields),
-		"sort_order??", as(&order, toSortFields), "properties??", as(&properties, toProperties), "location??", &location,
-		"identifier_fields??", as(&identifiers, listOf(toColumnName))); err != nil {
+const (
+	formatVersionKey  = table.PropertyFormatVersion
+	targetSizeKey     = table.WriteTargetFileSizeBytesKey
+	minSnapshotsKey   = "history.expire.min-snapshots-to-keep"
+	maxSnapshotAgeKey = "history.expire.max-snapshot-age-ms"
+)
+
+// tableDefinition holds the arguments of create_table_if_not_exists.
+type tableDefinition struct {
+	columns     []column
+	partitions  []partitionField
+	order       []sortField
+	properties  propertyValues
+	identifiers []columnName
+}
+
+// creation returns the change that makes the table, and the shape to apply it to.
+func (d tableDefinition) creation() (create change.CreateTable, empty change.Shape, err error) {
+	create.Properties = map[string]string{}
+	for key, value := range d.properties.values {
+		if value != nil {
+			create.Properties[key] = *value
+		}
+	}
+	empty.FormatVersion, err = strconv.Atoi(cmp.Or(create.Properties[formatVersionKey], "2"))
+	if err != nil || empty.FormatVersion < 1 || empty.FormatVersion > 3 {
+		return create, empty, errors.New("format-version is 1, 2 or 3")
+	}
+	if len(d.columns) == 0 {
+		return create, empty, errors.New("it needs a column")
+	}
+	// Parsing gives the fields the distinct ids that a schema must have.
+	numbered, err := change.ParseType(change.FormatType(&iceberg.StructType{FieldList: fieldsOf(d.columns)}))
+	if err != nil {
+		return create, empty, err
+	}
+	// The columns alone give the shape against which the other arguments' names are resolved.
+	bare, _, err := empty.Apply(change.CreateTable{Schema: iceberg.NewSchema(0, numbered.(*iceberg.StructType).FieldList...)})
+	if err == nil {
+		bare, _, err = bare.Apply(change.SetIdentifierFields{Columns: pathsIn(bare, d.identifiers)})
+	}
+	if err != nil {
+		return create, empty, err
+	}
+	create.Schema, create.SortOrder = bare.Schema, sortFieldsIn(bare, d.order)
+	for _, field := range d.partitions {
+		create.Partitioning = append(create.Partitioning, field.in(bare))
+	}
+	return create, empty, nil
+}
+
+func (s *session) createTable(name string, c call) (starlark.Value, error) {
+	var d tableDefinition
+	var location string
+	var verify bool
+	if err := c.unpack("schema", as(&d.columns, toColumns), "partition_spec??", as(&d.partitions, toPartitionFields),
+		"sort_order??", as(&d.order, toSortFields), "properties??", as(&d.properties, s.toProperties), "location??", &location,
+		"identifier_fields??", as(&d.identifiers, listOf(toColumnName)), "verify?", &verify); err != nil {
 		return nil, err
 	}
 	t, err := s.lookup(name)
 	if err != nil {
 		return nil, err
+	}
+	if t.vacated {
+		return nil, fmt.Errorf("this migration has renamed table %s; create another of that name in the next one", t.name)
 	}
 	if t.txn != nil && !t.exists() { // dropped a moment ago: this is another table
 		t = &stagedTable{session: s, name: t.name}
@@ -44,85 +93,37 @@ func (s *session) createTable(c call) (starlark.Value, error) {
 	if proceed, err := t.edit(); !proceed {
 		return t.view(), err
 	}
-	if t.exists() {
-		t.record.Adopted = t.found.Schema != nil
-		t.skip("create table", "it exists, and is adopted as it is")
-		return t.view(), nil
+	if s.upgrade != nil && !t.exists() {
+		switch undone := cmp.Or(s.upgrade.Tables[t.name], t.undoing); {
+		case undone.DroppedAt != "":
+			if restored, err := t.restoreTable(undone.DroppedAt); restored || err != nil {
+				return t.view(), err
+			}
+		case undone.Left == nil && slices.Contains(undone.Unchanged, tableAbsence):
+			t.skip("create table", goneBefore)
+			t.committed = true // so its other steps are skipped too
+			return t.view(), nil
+		}
 	}
-
-	format, err := strconv.Atoi(cmp.Or(properties[table.PropertyFormatVersion], "2"))
-	if err != nil || format < 1 || format > 3 {
-		return nil, fmt.Errorf("table %s: format-version is 1, 2 or 3", t.name)
-	}
-	if len(columns) == 0 {
-		return nil, fmt.Errorf("table %s: it needs a column", t.name)
-	}
-	// Parsing gives the fields the distinct ids that a schema must have.
-	numbered, err := change.ParseType(change.FormatType(&iceberg.StructType{FieldList: fieldsOf(columns)}))
+	create, empty, err := d.creation()
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", t.name, err)
 	}
-	// The columns alone give the shape against which the other arguments' names are resolved.
-	create := change.CreateTable{Schema: iceberg.NewSchema(0, numbered.(*iceberg.StructType).FieldList...)}
-	bare, _, err := change.Shape{FormatVersion: format}.Apply(create)
-	if err == nil {
-		bare, _, err = bare.Apply(change.SetIdentifierFields{Columns: pathsIn(bare, identifiers)})
-	}
-	if err == nil {
-		create.Schema, create.SortOrder, create.Properties = bare.Schema, sortFieldsIn(bare, order), properties
-		for _, field := range partitions {
-			create.Partitioning = append(create.Partitioning, field.in(bare))
+	if t.exists() {
+		described, _, err := empty.Apply(create)
+		if err != nil {
+			return nil, fmt.Errorf("table %s: %w", t.name, err)
 		}
-		t.shape, t.location = change.Shape{FormatVersion: format}, location
-		_, err = t.apply(create)
+		return t.view(), t.adopt(create, described, verify)
 	}
-	if err != nil {
+	t.shape, t.location = empty, location
+	if _, err = t.apply(create); err != nil {
 		return nil, fmt.Errorf("table %s: %w", t.name, err)
 	}
 	for key := range t.shape.Properties {
-		t.record.noteProperty(key, digest(t.shape.Properties, key))
+		t.record.noteProperty(t.shape.Properties, key)
 	}
 	return t.view(), nil
-}
-
-func (s *session) dropTable(c call) (starlark.Value, error) {
-	var name string
-	if err := c.unpack("identifier", &name); err != nil {
-		return nil, err
-	}
-	t, err := s.lookup(name)
-	if err != nil {
-		return nil, err
-	}
-	if proceed, err := t.edit(); !proceed {
-		return starlark.None, err
-	}
-	const description = "drop table"
-	switch {
-	case !t.exists():
-		t.skip(description, "it does not exist")
-	case t.undone().Adopted:
-		t.skip(description, onlyAdopted)
-	case s.grouped:
-		return nil, errOwnCommit
-	case t.collection != nil:
-		return nil, fmt.Errorf("table %s holds a collection and all its versions, which a migration cannot drop", t.name)
-	default:
-		rows, err := t.rowCount()
-		if err != nil {
-			return nil, err
-		}
-		if rows == 0 {
-			t.did(description, change.Destructive)
-		} else {
-			t.did(description, change.Irreversible)
-			s.losses = append(s.losses, fmt.Sprintf("table %s is dropped with the %d rows in it", t.name, rows))
-		}
-		if t.shape = (change.Shape{}); t.txn != nil {
-			t.txn.Drop()
-		}
-	}
-	return starlark.None, nil
 }
 
 func (t *stagedTable) updatePartitionSpec(c call) error {
@@ -137,7 +138,7 @@ func (t *stagedTable) updatePartitionSpec(c call) error {
 		if slices.ContainsFunc(add, func(f partitionField) bool { return f.Name == name }) {
 			return fmt.Errorf("partition field %s is both added and removed; give the new field another name", name)
 		}
-		if slices.Contains(t.undone().AdoptedPartitions, name) {
+		if slices.Contains(t.undoing.AdoptedPartitions, name) {
 			t.skip(removal, onlyAdopted)
 			continue
 		}
@@ -152,7 +153,7 @@ func (t *stagedTable) updatePartitionSpec(c call) error {
 	}
 	for _, field := range add {
 		addition := change.AddPartitionField{PartitionField: field.in(t.shape)}
-		if slices.Contains(t.undone().AbsentPartitions, field.Name) {
+		if slices.Contains(t.undoing.AbsentPartitions, field.Name) {
 			t.skip(addition, goneBefore)
 			continue
 		}
@@ -202,12 +203,20 @@ func (t *stagedTable) setClusteringKeys(c call) error {
 }
 
 func (t *stagedTable) setProperties(c call) error {
-	var properties map[string]string
-	if err := c.unpack("properties", as(&properties, toProperties)); err != nil {
+	var properties propertyValues
+	if err := c.unpack("properties", as(&properties, t.toProperties)); err != nil {
 		return err
 	}
-	for _, key := range slices.Sorted(maps.Keys(properties)) {
-		if err := t.setProperty(key, properties[key]); err != nil {
+	for _, key := range properties.elsewhere {
+		t.record.Unchanged = append(t.record.Unchanged, subject(change.SetProperty{Key: key}, t.direction))
+		t.skip("set property "+key, "it has no value for "+t.namespace)
+	}
+	for _, key := range slices.Sorted(maps.Keys(properties.values)) {
+		var c change.Change = change.RemoveProperty{Key: key}
+		if value := properties.values[key]; value != nil {
+			c = change.SetProperty{Key: key, Value: *value}
+		}
+		if err := t.applyAll(c); err != nil {
 			return err
 		}
 	}
@@ -247,7 +256,7 @@ func (t *stagedTable) setTargetSize(c call) error {
 	if err := c.unpack("target_mb", as(&bytes, times(1<<20))); err != nil {
 		return err
 	}
-	return t.setProperty(table.WriteTargetFileSizeBytesKey, bytes)
+	return t.setProperty(targetSizeKey, bytes)
 }
 
 func (t *stagedTable) setRetention(c call) error {
@@ -255,7 +264,7 @@ func (t *stagedTable) setRetention(c call) error {
 	if err := c.unpack("min_snapshots??", as(&snapshots, times(1)), "max_age_hours??", as(&millis, times(3_600_000))); err != nil {
 		return err
 	}
-	for _, pair := range [][2]string{{"history.expire.min-snapshots-to-keep", snapshots}, {"history.expire.max-snapshot-age-ms", millis}} {
+	for _, pair := range [][2]string{{minSnapshotsKey, snapshots}, {maxSnapshotAgeKey, millis}} {
 		if pair[1] == "" {
 			continue
 		}

@@ -73,7 +73,7 @@ ctx.set_snapshot_retention(T, max_age_hours = 1.5)` + properties, `["b=true", "h
 		{`ctx.set_table_properties(T, {"firn.lease": "x"})`, "error: Firn's own"},
 		{`ctx.create_table_if_not_exists("t", [column("a", "int"), column("a", "int")])`, "error: table sales.t: "},
 		{`ctx.create_table_if_not_exists("t", [column("a.b", "int"), column("a", "struct<b: int>")])`, "error: table sales.t: "},
-		{`ctx.create_table_if_not_exists(T, [column("other", "int")])`, "id: long not null, amount: double"},
+		{`ctx.create_table_if_not_exists(T, [column("other", "int")], verify = True)`, "error: column other (int) is missing"},
 		{`ctx.drop_table_if_exists(T)
 ctx.drop_table_if_exists(T)
 ctx.create_table_if_not_exists(T, [column("other", "int")])`, "other: int"},

@@ -27,6 +27,8 @@ var (
 	ErrDataLoss = errors.New("this would lose data")
 	// ErrUnfinished means that a migration reached only some of its tables, and must be completed first.
 	ErrUnfinished = errors.New("a migration is partly committed")
+	// ErrDrift means that a migration changes something that has also been changed outside the migrations.
+	ErrDrift = errors.New("this would cover up drift")
 	// ErrConcurrentRun means that another runner took the lease, or wrote history without it.
 	ErrConcurrentRun = errors.New("another runner got in")
 )

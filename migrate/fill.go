@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -17,12 +18,17 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // fill gives a column's nulls a value: the constant if there is one, or else the source's.
 type fill struct {
 	target, source member
 	constant       arrow.Array // of one value
+
+	change.Conversion
+	converts bool          // it is part of convert_column
+	rejected *atomic.Int64 // counts the values that became null
 }
 
 // member is a top-level column, or a field that only structs lead to.
@@ -43,7 +49,7 @@ func (t *stagedTable) fillColumn(c call) error {
 	if (value == nil) == (from == nil) {
 		return errors.New("fill_column takes either value or from_column")
 	}
-	var f fill
+	f := fill{rejected: new(atomic.Int64)}
 	var err error
 	if f.target, err = t.member(name); err != nil {
 		return err
@@ -63,22 +69,38 @@ func (t *stagedTable) fillColumn(c call) error {
 	if err == nil {
 		rewritten, err = t.fill(f)
 	}
-	erased := t.droppedValuesIn(rewritten)
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot %s: %w", description, err)
 	case len(rewritten) == 0:
 		t.skip(description, "no row needs it")
-	case len(erased) > 0:
-		t.did(description, change.Irreversible)
-		t.warn("filling %s rewrites files of %s without the values that they still hold for what was dropped (%s), so a rollback cannot bring those back",
-			f.target.path, t.name, strings.Join(erased, ", "))
-	case f.target.ID > t.found.LastColumnID:
+		return nil
+	case f.target.ID > t.found.LastColumnID || slices.Contains(t.revived, f.target.ID):
 		t.did(description, change.Safe)
 	default: // nothing remembers which values were null
 		t.did(description, change.Irreversible)
 	}
+	t.touches = append(t.touches, touch{aspect: AspectColumn, name: f.target.path.String(), changed: true})
+	t.noteRewrite(len(t.result.Steps)-1, f.target.path, rewritten, t.droppedValuesIn(rewritten))
 	return nil
+}
+
+// noteRewrite adds to a step the size of the files that it replaces, and the dropped columns whose values go with them.
+func (t *stagedTable) noteRewrite(at int, path change.Path, rewritten []iceberg.ManifestEntry, erased []string) {
+	step := &t.result.Steps[at]
+	step.RewrittenFiles, step.RewrittenBytes = len(rewritten), bytesIn(rewritten)
+	if len(erased) > 0 {
+		step.Risk, t.result.Risk = change.Irreversible, change.Irreversible
+		t.warn("filling %s rewrites files of %s without the values that they still hold for what was dropped (%s), so a rollback cannot bring those back",
+			path, t.name, strings.Join(erased, ", "))
+	}
+}
+
+func bytesIn(files []iceberg.ManifestEntry) (size int64) {
+	for _, entry := range files {
+		size += entry.DataFile().FileSizeBytes()
+	}
+	return size
 }
 
 func (t *stagedTable) member(name columnName) (m member, err error) {
@@ -175,21 +197,42 @@ func (t *stagedTable) rewrite(f fill, data, deletes []iceberg.ManifestEntry) err
 	if err != nil {
 		return err
 	}
-	written := make([]iceberg.DataFile, len(data))
+	store, err := t.txn.Store(t.ctx)
+	if err != nil {
+		return err
+	}
+	written := make([]*rewrittenFile, len(data))
+	work := digestOf(fmt.Sprint(t.uuid(), t.shape.Schema, f.target.ID, f.source.ID, f.constant, f.Conversion))
+	stage, total, done := "Rewriting "+t.name, bytesIn(data), new(atomic.Int64)
 	group, stopped := errgroup.WithContext(t.ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
 	for i, entry := range data {
 		group.Go(func() (err error) {
-			if err = stopped.Err(); err == nil {
-				written[i], err = t.rewriteFile(f, entry, deletes, footer)
+			key := rewriteKey(work, entry, deletes)
+			if written[i] = t.rewrites.get(key); written[i] == nil {
+				own, file := f, &rewrittenFile{store: store}
+				if own.rejected, err = new(atomic.Int64), stopped.Err(); err == nil {
+					file.file, err = t.rewriteFile(store, own, entry, deletes, footer)
+				}
+				if err != nil {
+					return err
+				}
+				file.rejected, written[i] = own.rejected.Load(), file
+				t.rewrites.put(key, file)
 			}
-			return err
+			t.onProgress(stage, done.Add(entry.DataFile().FileSizeBytes()), total)
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	replacement := lake.SnapshotChange{Add: slices.DeleteFunc(written, func(file iceberg.DataFile) bool { return file == nil })}
+	var replacement lake.SnapshotChange
+	for _, file := range written {
+		if f.rejected.Add(file.rejected); file.file != nil {
+			replacement.Add, t.rewritten = append(replacement.Add, file.file), append(t.rewritten, file)
+		}
+	}
 	for _, entry := range data {
 		replacement.Remove = append(replacement.Remove, entry.DataFile().FilePath())
 	}
@@ -198,14 +241,14 @@ func (t *stagedTable) rewrite(f fill, data, deletes []iceberg.ManifestEntry) err
 }
 
 // rewriteFile returns nil for a file whose rows are all deleted.
-func (t *stagedTable) rewriteFile(f fill, entry iceberg.ManifestEntry, deletes []iceberg.ManifestEntry, footer map[string]string) (iceberg.DataFile, error) {
-	w, err := t.replacement(entry.DataFile())
+func (t *stagedTable) rewriteFile(store storage.Store, f fill, entry iceberg.ManifestEntry, deletes []iceberg.ManifestEntry, footer map[string]string) (iceberg.DataFile, error) {
+	w, err := t.replacement(store, entry.DataFile())
 	if err != nil {
 		return nil, err
 	}
 	defer w.Abort()
 	empty := true
-	err = t.read([]iceberg.ManifestEntry{entry}, deletes, t.shape.Schema, func(batch arrow.RecordBatch) error {
+	err = t.readRows([]iceberg.ManifestEntry{entry}, deletes, t.shape.Schema, func(batch arrow.RecordBatch) error {
 		at := slices.IndexFunc(t.shape.Schema.Fields(), func(other iceberg.NestedField) bool { return other.ID == f.target.top.ID })
 		values, err := f.column(batch)
 		if err == nil {

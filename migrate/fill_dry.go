@@ -24,7 +24,7 @@ func (t *stagedTable) fillDry(f fill, data, deletes []iceberg.ManifestEntry) err
 	if f.constant != nil {
 		return nil
 	}
-	return t.read(data, deletes, iceberg.NewSchema(0, f.target.top), func(arrow.RecordBatch) error { return nil })
+	return t.readRows(data, deletes, iceberg.NewSchema(0, f.target.top), func(arrow.RecordBatch) error { return nil })
 }
 
 // afterDryFills says whether a dry run would have replaced a file, and if so, whether the

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -32,7 +33,7 @@ ctx.delete_column("orders", "total")`)
 	planned, err := f.Plan(t.Context(), "")
 	f.ok(err)
 	f.equal(stepsOf(planned), "[safe safe safe no-op breaking destructive]")
-	f.equal(jsonOf(f.migrate()), jsonOf(planned))
+	f.equal(withoutSizes(f.migrate()), withoutSizes(planned))
 	f.equal(f.columns("orders"), "id: long not null, total: decimal(6,2) not null")
 	f.equal(f.values("orders", "total"), "0.00 1.00 2.50 4.00")
 	f.undoOne()
@@ -104,7 +105,7 @@ ctx.set_nullable("t", "a.unit", False)
 ctx.fill_column("t", "copy", from_column = "a.n")`, "pass")
 	planned, err := f.Plan(t.Context(), "")
 	f.ok(err)
-	f.equal(jsonOf(f.migrate()), jsonOf(planned))
+	f.equal(withoutSizes(f.migrate()), withoutSizes(planned))
 	f.equal(f.values("t", "a"), `null {"n":1,"b":null,"unit":"m"} {"n":2,"b":{"x":7,"y":"kept"},"unit":"m"} `+
 		`{"n":3,"b":{"x":8,"y":null},"unit":"m"} {"n":4,"b":{"x":4,"y":null},"unit":"m"}`)
 	f.equal(f.values("t", "copy"), "1 2 3 4 null")
@@ -163,7 +164,7 @@ ctx.fill_column("orders", "n", value = 1)`, "pass")
 	f.ok(err)
 	f.equal(stepsOf(planned), "[destructive safe irreversible]")
 	f.equal(strings.Contains(planned[0].Warnings[0], "dropped (amount)"), true)
-	f.equal(jsonOf(f.migrate()), jsonOf(planned))
+	f.equal(withoutSizes(f.migrate()), withoutSizes(planned))
 }
 
 func TestARollbackForeseesWhatItsOwnFillWouldErase(t *testing.T) {
@@ -251,4 +252,9 @@ func TestAColumnThatDeletesCompareCannotBeDropped(t *testing.T) {
 	f.ok(f.tryPlan())
 	f.migrate()
 	f.equal(f.values("orders", "amount"), "2.0")
+}
+
+// withoutSizes is for a second fill of one table, whose files a plan can only take to be like those of the first.
+func withoutSizes(results []migrate.Result) string {
+	return regexp.MustCompile(`"rewritten_\w+":\d+`).ReplaceAllString(jsonOf(results), "")
 }

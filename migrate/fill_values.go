@@ -77,7 +77,7 @@ func (f fill) values(target, source arrow.Array, inStruct []bool) (arrow.Array, 
 			source, err = array.Concatenate([]arrow.Array{source, source}, memory.DefaultAllocator)
 		}
 	} else {
-		source, err = convert(source, f.source.Type, f.target.Type, func(row int) bool { return inStruct[row] && target.IsNull(row) })
+		source, err = f.convert(source, func(row int) bool { return inStruct[row] && target.IsNull(row) })
 	}
 	if err != nil {
 		return nil, err
@@ -96,11 +96,12 @@ func (f fill) values(target, source arrow.Array, inStruct []bool) (arrow.Array, 
 	return array.Concatenate(runs, memory.DefaultAllocator)
 }
 
-// convert gives values another type, where wanted says that they are needed.
-func convert(values arrow.Array, from, to iceberg.Type, wanted func(row int) bool) (arrow.Array, error) {
+// convert gives the source's values the target's type, where wanted says that they are needed.
+func (f fill) convert(values arrow.Array, wanted func(row int) bool) (arrow.Array, error) {
+	from, to := f.source.Type, f.target.Type
 	_, nested := from.(iceberg.NestedType)
 	if _, toNested := to.(iceberg.NestedType); !nested && !toNested && !from.Equals(to) && !change.Promotes(from, to) {
-		return reparse(values, to, wanted)
+		return f.reparse(values, wanted)
 	}
 	if nested && !holdsAll(to, from) || !nested && !change.Equivalent(from, to) && !change.Promotes(from, to) {
 		return nil, fmt.Errorf("%s cannot hold the values of %s", change.FormatType(to), change.FormatType(from))

@@ -46,7 +46,7 @@ type Entry struct {
 	AppliedAt string `json:"applied_at"`
 	Status    State  `json:"status"`
 	Error     string `json:"error,omitempty"`
-	// Action is "upgrade", "downgrade", "stamp" or "accept".
+	// Action is "upgrade", "downgrade", "stamp", "accept" or "accept-drift".
 	Action     string `json:"action,omitempty"`
 	Checksum   string `json:"checksum,omitempty"`
 	AppliedBy  string `json:"applied_by,omitempty"`
@@ -67,8 +67,10 @@ type migrationLog struct {
 
 	table  *table.Table // nil until someone writes
 	rows   []row
+	others []row // of the other namespaces, as last read
 	latest map[string]row
-	tail   *tail // nil until needed
+	runs   map[stateKey]row // see lastRun
+	tail   *tail            // nil until needed
 }
 
 // loadTable reads the table's metadata, and no rows.
@@ -96,26 +98,45 @@ func (h *migrationLog) load(ctx context.Context) error {
 }
 
 func (h *migrationLog) loadRows(ctx context.Context) error {
-	h.rows, h.latest = nil, map[string]row{}
+	h.rows, h.others, h.latest, h.runs = nil, nil, map[string]row{}, map[stateKey]row{}
 	if h.table == nil {
 		return nil
 	}
-	rows, err := readRows(ctx, h.table, nil, func(namespace string) bool { return namespace == h.namespace })
+	rows, err := readRows(ctx, h.table, nil)
 	if err != nil {
 		return fmt.Errorf("read migration history: %w", err)
 	}
-	h.note(rows...)
+	for _, r := range rows {
+		if r.Namespace == h.namespace {
+			h.note(r)
+		} else {
+			h.others = append(h.others, r)
+		}
+	}
 	return nil
 }
 
 // note adds rows to what is known.
 func (h *migrationLog) note(rows ...row) {
-	h.rows = append(h.rows, rows...)
 	for _, r := range rows {
+		h.rows = append(h.rows, r)
 		if r.AppliedAt >= h.latest[r.Version].AppliedAt {
 			h.latest[r.Version] = r
 		}
+		if key := (stateKey{r.Version, r.Status}); r.Action != actionAccept && r.Action != actionAcceptDrift && r.AppliedAt >= h.runs[key].AppliedAt {
+			h.runs[key] = r
+		}
 	}
+}
+
+type stateKey struct {
+	version string
+	state   State
+}
+
+// lastRun returns the row of the last run or stamp that left a version in a state. It is zero if none did.
+func (h *migrationLog) lastRun(version string, state State) row {
+	return h.runs[stateKey{version, state}]
 }
 
 func (h *migrationLog) property(key string) string {

@@ -70,8 +70,8 @@ func (h *migrationLog) tableProperties() map[string]string {
 	return props
 }
 
-// readRows returns the rows of the wanted namespaces, from the files that pass (nil: all).
-func readRows(ctx context.Context, tbl *table.Table, pass func(iceberg.DataFile) bool, wanted func(namespace string) bool) ([]row, error) {
+// readRows returns the rows of the files that pass (nil: all).
+func readRows(ctx context.Context, tbl *table.Table, pass func(iceberg.DataFile) bool) ([]row, error) {
 	scan, err := scan.New(ctx, tbl, tbl.CurrentSnapshot())
 	if err != nil {
 		return nil, err
@@ -98,9 +98,7 @@ func readRows(ctx context.Context, tbl *table.Table, pass func(iceberg.DataFile)
 					*field = batch.Column(j).(*array.Int64).Value(i)
 				}
 			}
-			if wanted(r.Namespace) {
-				rows = append(rows, r)
-			}
+			rows = append(rows, r)
 		}
 		return nil
 	})
@@ -175,7 +173,7 @@ func (h *migrationLog) readTail(ctx context.Context, txn *lake.Txn) (*tail, erro
 		}
 	}
 	if len(t.files) > 0 {
-		t.rows, err = readRows(ctx, txn.Table(), small, func(string) bool { return true })
+		t.rows, err = readRows(ctx, txn.Table(), small)
 	}
 	return t, err
 }

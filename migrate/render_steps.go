@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/firn/firn/change"
@@ -33,6 +34,29 @@ func renderStep(c change.Change) (renderedStep, error) {
 		call = tableCall("set_nullable", renderPath(c.Path), star.Bool(c.Nullable))
 	case change.SetDoc:
 		call = tableCall("set_column_doc", renderPath(c.Path), star.Quote(c.Doc))
+	case change.SetDefault:
+		call = tableCall("set_default", renderPath(c.Path), renderOptional(c.Value))
+	case change.MoveColumn:
+		if call = tableCall("move_column", renderPath(c.Path), "first = True"); c.After != "" {
+			call = tableCall("move_column", renderPath(c.Path), "after = "+star.Quote(c.After))
+		}
+	case change.ConvertColumn:
+		args := []string{renderPath(c.Path), star.Type(c.To)}
+		if c.Format != "" {
+			args = append(args, "format = "+star.Quote(c.Format))
+		}
+		if c.NullOnError {
+			args = append(args, `on_error = "null"`)
+		}
+		call = tableCall("convert_column", args...)
+	case change.UpgradeFormat:
+		call = tableCall("upgrade_format", strconv.Itoa(c.Version))
+	case namespaceProperty:
+		var entries []string
+		for _, namespace := range slices.Sorted(maps.Keys(c.values)) {
+			entries = append(entries, star.Quote(namespace)+": "+renderOptional(c.values[namespace]))
+		}
+		call = tableCall("set_table_properties", star.Dict(star.Quote(c.Key)+": "+star.Dict(entries...)))
 	case change.SetIdentifierFields:
 		call = tableCall("set_identifier_fields", star.ListOf(c.Columns, renderPath))
 	case change.AddPartitionField:
@@ -55,7 +79,14 @@ func tableCall(method string, args ...string) string {
 	return star.Call("ctx."+method, append([]string{"target_table"}, args...)...)
 }
 
-func renderCreate(c change.CreateTable) string {
+func renderOptional(text *string) string {
+	if text == nil {
+		return "None"
+	}
+	return star.Quote(*text)
+}
+
+func renderCreate(c change.CreateTable, more ...string) string {
 	args := []string{star.ListOf(c.Schema.Fields(), star.Column)}
 	if len(c.Schema.IdentifierFieldIDs) > 0 {
 		args = append(args, "identifier_fields = "+star.ListOf(c.Schema.IdentifierFieldIDs, func(id int) string {
@@ -72,7 +103,7 @@ func renderCreate(c change.CreateTable) string {
 	if len(c.Properties) > 0 {
 		args = append(args, "properties = "+renderProperties(c.Properties))
 	}
-	return tableCall("create_table_if_not_exists", args...)
+	return tableCall("create_table_if_not_exists", append(args, more...)...)
 }
 
 func renderPath(path change.Path) string {

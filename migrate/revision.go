@@ -26,9 +26,9 @@ type Revision struct {
 	DowngradeBlocked []string `json:"downgrade_blocked,omitempty"`
 }
 
-// NewRevision writes a namespace's next migration into the migrations folder dir (see [New]). With a comparison,
-// the file makes its changes. With nil it is a skeleton, which fails until it has been filled in.
-func NewRevision(dir, namespace, message string, comparison *Comparison) (*Revision, error) {
+// NewRevision writes a namespace's next migration into the migrations folder dir (see [New]). With comparisons,
+// the file makes their changes. With none, or nil, it is a skeleton, which fails until it has been filled in.
+func NewRevision(dir, namespace, message string, comparisons ...*Comparison) (*Revision, error) {
 	files, err := discover(os.DirFS(dir), namespace)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func NewRevision(dir, namespace, message string, comparison *Comparison) (*Revis
 	}
 	revision := &Revision{Version: fmt.Sprintf("%04d", highest+1)}
 	path := filepath.Join(dir, namespaceFolder(os.DirFS(dir), namespace), revision.Version+"_"+slugOf(message)+star.Extension)
-	if comparison == nil {
+	if len(comparisons) == 0 || comparisons[0] == nil {
 		content, err := renderSkeleton(revision.Version, message)
 		if err != nil {
 			return nil, err
@@ -50,12 +50,19 @@ func NewRevision(dir, namespace, message string, comparison *Comparison) (*Revis
 		revision.Path, err = writeMigration(path, content, false)
 		return revision, err
 	}
-	upgrade, downgrade, err := RenderBodies(comparison.Changes, comparison.Table)
+	upgrade, downgrade, err := renderBodies(comparisons)
 	if err != nil {
 		return nil, err
 	}
 	revision.UpgradeBlocked, revision.DowngradeBlocked = upgrade.Blocked, downgrade.Blocked
-	revision.Path, err = WriteRevision(path, revision.Version, message, comparison.Changes, comparison.Table, false)
+	content, err := renderMigration(revision.Version, message, generatedNote, upgrade.Text, downgrade.Text)
+	if err != nil {
+		return nil, err
+	}
+	if len(content) > star.MaxFileSize {
+		return nil, fmt.Errorf("the migration would be larger than %d MB; move some of the contracts away, and generate it in parts", star.MaxFileSize>>20)
+	}
+	revision.Path, err = writeMigration(path, content, false)
 	return revision, err
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/suggest"
 )
 
@@ -31,6 +30,33 @@ type Target struct {
 type Comparison struct {
 	Table string // as in the target
 	change.Diff
+	// RenamedFrom is set if the table must be renamed before the changes.
+	RenamedFrom string
+	// Baseline creates the table as it is now, or verifies it, before the rename and the changes.
+	Baseline []change.Change
+	// Dropped is set if the table is to be dropped, and holds what would create it again.
+	Dropped []change.Change
+}
+
+// Steps describes what the comparison's migration does in a namespace.
+func (c *Comparison) Steps(namespace string) []Step {
+	steps := []Step{}
+	add := func(description string, risk change.Risk) {
+		steps = append(steps, Step{Table: qualified(namespace, c.Table), Description: description, Risk: risk})
+	}
+	if c.Baseline != nil {
+		add("create the table as it is now, or verify it", change.Safe)
+	}
+	if c.RenamedFrom != "" {
+		add("rename the table from "+c.RenamedFrom, change.Breaking)
+	}
+	for _, step := range c.Changes {
+		add(step.String(), step.Risk())
+	}
+	if c.Dropped != nil {
+		add("drop table", change.Destructive)
+	}
+	return steps
 }
 
 // A TargetError is a fault in what a table is compared with, or a table that is not there, rather than a failure
@@ -40,26 +66,64 @@ type TargetError struct{ Err error }
 func (e *TargetError) Error() string { return e.Err.Error() }
 func (e *TargetError) Unwrap() error { return e.Err }
 
-// Compare loads a table of a namespace and lists the changes that take it to a target. Those that cannot be applied
-// are [change.Blocked]. It writes nothing.
+// Compare is [Runner.Compare] for a catalog whose history, if it has any, is in the default namespace.
 func Compare(ctx context.Context, cat catalog.Catalog, namespace string, target Target) (*Comparison, error) {
+	r, err := New(cat, nil, namespace)
+	if err != nil {
+		return nil, &TargetError{err}
+	}
+	return r.Compare(ctx, target)
+}
+
+// Compare loads a table and lists the changes that take it to a target. Those that cannot be applied
+// are [change.Blocked]. A column that another engine dropped is restored, not added. It reads no migration file, and writes nothing.
+func (r *Runner) Compare(ctx context.Context, target Target) (comparison *Comparison, err error) {
 	if (target.Contract == nil) == (target.Arrow == nil) {
 		return nil, &TargetError{errors.New("a target needs either a contract or an Arrow schema")}
 	}
-	shape, hidden, err := liveShape(ctx, cat, namespace, target.Table)
-	if errors.Is(err, catalog.ErrNoSuchTable) && target.Create {
-		if shape, err = (change.Shape{FormatVersion: table.DefaultFormatVersion}), nil; len(target.RenameHints) > 0 {
-			err = &TargetError{errors.New("a table that does not exist yet has nothing to rename; leave out the hints")}
-		}
-	}
-	if err != nil {
+	s := &selection{history: r.history(), states: &versionStates{}}
+	if err := s.history.load(ctx); err != nil {
 		return nil, err
 	}
-	diff, err := target.diff(shape, change.Options{RenameHints: target.RenameHints, Hidden: hidden})
-	if err != nil {
-		return nil, &TargetError{fmt.Errorf("table %s: %w", qualified(namespace, target.Table), err)}
+	t := &stagedTable{session: &session{run: &run{Runner: r, expected: s.expectations()}, ctx: ctx}, name: qualified(r.namespace, target.Table)}
+	switch err = t.read(); {
+	case err != nil:
+		return nil, err
+	case target.Contract != nil && len(target.RenameHints) == 0:
+		comparison, err = t.compareContract(target.Table, target.Contract, nil, false)
+	case len(target.RenameHints) > 0 && !t.exists() && target.Create:
+		err = &TargetError{errors.New("a table that does not exist yet has nothing to rename; leave out the hints")}
+	case t.exists() || target.Create:
+		var diff *change.Diff
+		if diff, err = t.diff(target); err == nil {
+			comparison = &Comparison{Table: target.Table, Diff: *diff}
+		}
 	}
-	return &Comparison{Table: target.Table, Diff: *diff}, nil
+	if !t.exists() && !target.Create && (comparison == nil || comparison.RenamedFrom == "") {
+		return nil, t.missing()
+	}
+	return comparison, err
+}
+
+// diff compares the table, which need not exist, with a target.
+func (t *stagedTable) diff(target Target) (*change.Diff, error) {
+	shape, contract := t.shape, target.Contract
+	if !t.exists() {
+		shape.FormatVersion = table.DefaultFormatVersion
+	} else if contract != nil { // a new table gets its namespace's properties from steps of their own
+		target.Contract = contract.In(t.namespace)
+	}
+	diff, err := target.diff(shape, change.Options{
+		RenameHints: target.RenameHints, Hidden: t.hidden(),
+		Restore: func(fieldID int) bool { return !t.expected.dropped(t.name, fieldID) },
+	})
+	if err != nil {
+		return nil, &TargetError{fmt.Errorf("table %s: %w", t.name, err)}
+	}
+	if contract != nil {
+		diff.Changes = withNamespaceProperties(diff.Changes, contract, !t.exists())
+	}
+	return diff, nil
 }
 
 func (t Target) diff(shape change.Shape, opts change.Options) (*change.Diff, error) {
@@ -84,26 +148,40 @@ func (t Target) diff(shape change.Shape, opts change.Options) (*change.Diff, err
 
 // Inspect describes a live table of a namespace as a contract from which it does not differ.
 func Inspect(ctx context.Context, cat catalog.Catalog, namespace, name string) (*change.Contract, error) {
-	shape, hidden, err := liveShape(ctx, cat, namespace, name)
+	contracts, err := (&Runner{cat: cat, namespace: namespace}).Inspect(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return change.ContractOf(shape, hidden...)
+	return contracts[0], nil
 }
 
-func liveShape(ctx context.Context, cat catalog.Catalog, namespace, name string) (shape change.Shape, hidden []int, err error) {
-	ident := Qualify(namespace, name)
-	if slices.Contains(ident, "") {
-		return shape, nil, &TargetError{fmt.Errorf("%q is not a table's name; write one like orders or sales.orders", name)}
-	}
-	tbl, err := lake.Load(ctx, cat, ident)
-	if errors.Is(err, catalog.ErrNoSuchTable) || errors.Is(err, catalog.ErrNoSuchNamespace) {
-		return shape, nil, &TargetError{fmt.Errorf("%w: %s%s", catalog.ErrNoSuchTable, qualified(namespace, name), nearestTable(ctx, cat, ident))}
-	} else if err != nil {
-		return shape, nil, err
-	}
-	hidden, err = hiddenFields(ctx, tbl)
-	return change.ShapeOf(tbl.Metadata()), hidden, err
+// Inspect is [Inspect] for several tables, which it loads concurrently.
+func (r *Runner) Inspect(ctx context.Context, names ...string) ([]*change.Contract, error) {
+	contracts := make([]*change.Contract, len(names))
+	err := (&run{Runner: r, expected: &expectations{}}).visitTables(ctx, r.qualify(names), func(i int, t *stagedTable) (err error) {
+		if !t.exists() {
+			return t.missing()
+		}
+		if contracts[i], err = change.ContractOf(t.shape, t.hidden()...); err != nil {
+			return fmt.Errorf("table %s: %w", t.name, err)
+		}
+		return nil
+	})
+	return contracts, err
+}
+
+// Tables lists the tables of the runner's namespace, by their bare names, without the history table.
+func (r *Runner) Tables(ctx context.Context) ([]string, error) {
+	return (&session{run: &run{Runner: r}, ctx: ctx}).ownNamespaceTables()
+}
+
+func (s *session) ownNamespaceTables() ([]string, error) {
+	names, err := s.listTables(s.namespace)
+	return slices.DeleteFunc(names, func(name string) bool { return name == historyTable && s.namespace == s.historyNamespace }), err
+}
+
+func (t *stagedTable) missing() error {
+	return &TargetError{fmt.Errorf("%w: %s%s", catalog.ErrNoSuchTable, t.name, nearestTable(t.ctx, t.cat, t.identifier()))}
 }
 
 // nearestTable ends the message about a table that is not there.

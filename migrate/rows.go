@@ -15,8 +15,8 @@ import (
 
 // snapshot is the staged table's current one, or nil.
 func (t *stagedTable) snapshot() *table.Snapshot {
-	if t.txn == nil {
-		return nil
+	if t.txn == nil || t.head != nil {
+		return t.head
 	}
 	return t.txn.Metadata().CurrentSnapshot()
 }
@@ -47,8 +47,8 @@ func (t *stagedTable) scan(data, deletes []iceberg.ManifestEntry, use func(*scan
 	return use(scan)
 }
 
-// read passes emit the rows of some of the table's files.
-func (t *stagedTable) read(data, deletes []iceberg.ManifestEntry, schema *iceberg.Schema, emit func(arrow.RecordBatch) error) error {
+// readRows passes emit the rows of some of the table's files.
+func (t *stagedTable) readRows(data, deletes []iceberg.ManifestEntry, schema *iceberg.Schema, emit func(arrow.RecordBatch) error) error {
 	if len(t.dryFills) > 0 {
 		schema, emit = replaying(t.dryFills, schema, emit)
 	}
@@ -100,7 +100,7 @@ func (t *stagedTable) hasNulls(path change.Path, field iceberg.NestedField) (boo
 	}
 	top, _ := t.shape.Find(path[:1])
 	found := errors.New("a null")
-	err = t.read(data, deletes, iceberg.NewSchema(0, top), func(batch arrow.RecordBatch) error {
+	err = t.readRows(data, deletes, iceberg.NewSchema(0, top), func(batch arrow.RecordBatch) error {
 		if nullAt(batch.Column(0), 0, int(batch.NumRows()), path[1:]) {
 			return found
 		}

@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -67,14 +66,40 @@ type run struct {
 	tables map[string]*stagedTable
 	// firstSchemas holds the id of the schema that the run found in each table. Another engine may be in the middle of a write under it.
 	firstSchemas map[string]int
+	expected     *expectations
+	rewrites     rewrites
 }
 
-func (r *run) all(ctx context.Context, pick selector) (results []Result, err error) {
-	if r.selection, err = r.begin(ctx, !r.dry, pick); err != nil {
+// start selects the run's files. If it may write, the caller must call end.
+func (r *run) start(ctx context.Context, write bool, pick selector) (err error) {
+	if r.selection, err = r.begin(ctx, write, pick); err == nil {
+		r.firstSchemas, r.expected = map[string]int{}, r.expectations()
+	}
+	return err
+}
+
+// all runs the selected files, and then reports drift.
+func (r *run) all(ctx context.Context, pick selector) ([]Result, error) {
+	if err := r.start(ctx, !r.dry, pick); err != nil {
 		return nil, err
 	}
-	defer r.end(ctx)
-	r.firstSchemas = map[string]int{}
+	results, err := r.inOrder(ctx)
+	r.end(ctx)
+	if r.onDrift == nil || results == nil || ctx.Err() != nil {
+		return results, err
+	}
+	if !r.dry && err != nil {
+		r.tables = nil
+	}
+	if drift, err := r.drift(ctx); err != nil { // the migrations stand all the same
+		r.onNotice("could not look for drift: " + err.Error())
+	} else {
+		r.onDrift(drift)
+	}
+	return results, err
+}
+
+func (r *run) inOrder(ctx context.Context) (results []Result, err error) {
 	scripts := make([]*script, len(r.files))
 	for i, f := range r.files {
 		if scripts[i], err = f.load(ctx); err != nil {
@@ -110,7 +135,7 @@ func (r *run) checkDataLoss(ctx context.Context, scripts []*script) error {
 	if r.direction != Downgrade || r.dry || r.allowDataLoss || len(scripts) < 2 {
 		return nil
 	}
-	preview := &run{Runner: r.Runner, selection: r.selection, direction: Downgrade, dry: true, firstSchemas: r.firstSchemas}
+	preview := &run{Runner: r.Runner, selection: r.selection, direction: Downgrade, dry: true, firstSchemas: r.firstSchemas, expected: r.expectations()}
 	for _, s := range scripts {
 		if _, err := preview.one(ctx, s); errors.Is(err, ErrDataLoss) {
 			return err
@@ -125,7 +150,7 @@ func (r *run) checkDataLoss(ctx context.Context, scripts []*script) error {
 func (r *run) one(ctx context.Context, s *script) (Result, error) {
 	started := time.Now()
 	var session *session
-	err := lake.Retry(ctx, func() (err error) {
+	attempt := func() (err error) {
 		if session != nil {
 			r.tables = nil
 			if r.states.intent, err = r.lease.intent(ctx); err != nil {
@@ -137,6 +162,17 @@ func (r *run) one(ctx context.Context, s *script) (Result, error) {
 			return err
 		}
 		return r.commit(ctx, session, started)
+	}
+	defer r.rewrites.discard(ctx)
+	err := lake.Retry(ctx, func() error {
+		// After a fill, a pause would only let the other writer add more files to rewrite.
+		const atOnce = 20
+		for n := 1; ; n++ {
+			known := len(r.rewrites.files)
+			if err := attempt(); !errors.Is(err, lake.ErrConflict) || len(r.rewrites.files) == known || n == atOnce {
+				return err
+			}
+		}
 	})
 	result := session.result
 	if err != nil {
@@ -173,7 +209,7 @@ func (r *run) postHook(ctx context.Context, s *script, main *session) error {
 	hook.isHook = true
 	err := hook.stage(s, r.direction.post())
 	if err == nil && !r.dry {
-		err = lake.Commit(ctx, hook.txns()...)
+		err = hook.commitTables()
 		if err != nil && (!lake.Atomic(r.cat) || errors.Is(err, lake.ErrUnknownOutcome)) {
 			err = fmt.Errorf("%w: %w", errHookCommit, err)
 		}
@@ -211,8 +247,11 @@ func (r *run) keep(session *session) {
 	if !session.uncommitted() || r.tables == nil {
 		r.tables = map[string]*stagedTable{}
 	}
+	if !session.grouped {
+		r.expected.note(session.undo.Tables, true)
+	}
 	for _, t := range session.tables {
-		if session.uncommitted() || t.changed {
+		if session.uncommitted() || t.changed && !t.renamed() && !t.restored {
 			r.tables[t.name] = t
 		}
 	}
@@ -228,40 +267,13 @@ func (r *run) row(session *session, started time.Time) row {
 	return row
 }
 
-func (r *run) commit(ctx context.Context, session *session, started time.Time) error {
-	defer session.abort()
-	done, key := r.row(session, started), intentProperty(r.namespace)
-	commits := session.plannedCommits()
-	if lake.Atomic(r.cat) || len(commits) == 0 {
-		r.states.intent = nil
-		return r.lease.commit(ctx, historyChange{rows: []row{done}, remove: []string{key}}, session.txns()...)
-	}
-	// Announcing the commits also proves that the lease is still held.
-	announced, err := json.Marshal(intent{Mark: session.mark, Direction: r.direction, Row: done, Commits: commits})
-	if err != nil {
-		return err
-	}
-	if err := r.lease.record(ctx, historyChange{set: map[string]string{key: string(announced)}}); err != nil {
-		return err
-	}
-	if err := lake.Commit(ctx, session.txns()...); err != nil {
-		return err
-	}
-	if err := r.finish(context.WithoutCancel(ctx), done); err != nil {
-		return fmt.Errorf("%w: the tables are changed, and the next run will record that: %w", errUnrecorded, err)
-	}
-	return nil
-}
-
-var errUnrecorded = errors.New("history was not written")
-
-// failed records a failed upgrade, unless it may have been committed or is another runner's to finish.
+// failed records a failed upgrade, unless it may have been committed, is another runner's to finish, or only waits on drift.
 func (r *run) failed(ctx context.Context, f *migrationFile, err error, started time.Time) error {
 	if !errors.As(err, new(*FileError)) {
 		err = &FileError{Path: f.Path, Err: err}
 	}
 	if r.dry || r.direction == Downgrade || ctx.Err() != nil || len(r.states.reverted[f.Version]) > 0 ||
-		errors.Is(err, ErrConcurrentRun) || errors.Is(err, lake.ErrUnknownOutcome) || errors.Is(err, errUnrecorded) {
+		errors.Is(err, ErrConcurrentRun) || errors.Is(err, ErrDrift) || errors.Is(err, lake.ErrUnknownOutcome) || errors.Is(err, errUnrecorded) {
 		return err
 	}
 	failure := r.selection.history.newRow(f, Failed, string(Upgrade))

@@ -42,6 +42,7 @@ func (r *run) inOneCommit(ctx context.Context, scripts []*script) (results []Res
 		r.tables = nil
 	}
 	var rows []row
+	var records []*undoRecord
 	for i, s := range scripts {
 		started, session := time.Now(), r.newSession(ctx, s.migrationFile)
 		session.grouped = true
@@ -56,11 +57,15 @@ func (r *run) inOneCommit(ctx context.Context, scripts []*script) (results []Res
 			}
 		}
 		session.result.Duration = time.Since(started)
+		records = append(records, session.undo)
 		rows, results = append(rows, r.row(session, started)), append(results, *session.result)
 	}
 	defer discard()
 	if r.lease.commit(ctx, historyChange{rows: rows}, txns...) != nil {
 		return nil
+	}
+	for _, record := range records {
+		r.expected.note(record.Tables, true)
 	}
 	return results
 }

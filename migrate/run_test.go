@@ -244,7 +244,7 @@ func TestCheckFindsDrift(t *testing.T) {
 		t.Fatal(findings)
 	}
 	f.write(3, `ctx.enforce_column("orders", "stray", "int")
-ctx.unset_table_properties("orders", ["owner"])`, "pass")
+ctx.set_table_properties("orders", {"owner": "sales"})`, "pass")
 	f.migrate()
 	f.equal(f.findings(), "[]")
 

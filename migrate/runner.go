@@ -23,6 +23,8 @@ type Runner struct {
 	historyNamespace string
 	onResult         func(Result)
 	onNotice         func(string)
+	onDrift          func([]Drift)
+	onProgress       func(stage string, done, total int64)
 }
 
 // Option adjusts a [Runner].
@@ -39,13 +41,21 @@ func WithResults(report func(Result)) Option { return func(r *Runner) { r.onResu
 // WithNotices calls notice when a run waits for another runner, or repairs what a crash left.
 func WithNotices(notice func(string)) Option { return func(r *Runner) { r.onNotice = notice } }
 
+// WithDrift calls report at the end of each plan, migration run or rollback, with the drift that it leaves.
+func WithDrift(report func([]Drift)) Option { return func(r *Runner) { r.onDrift = report } }
+
+// WithProgress calls report, perhaps concurrently, with the bytes that a step has rewritten.
+func WithProgress(report func(stage string, done, total int64)) Option {
+	return func(r *Runner) { r.onProgress = report }
+}
+
 // New returns a runner for the migrations in fsys, which is the migrations folder. If that has a subfolder
 // named after the namespace, only the subfolder is read.
 // A nested namespace is written with dots. Nothing is read until a method is called.
 func New(cat catalog.Catalog, fsys fs.FS, namespace string, options ...Option) (*Runner, error) {
 	r := &Runner{
 		cat: cat, fsys: fsys, namespace: namespace, historyNamespace: DefaultHistoryNamespace,
-		onResult: func(Result) {}, onNotice: func(string) {},
+		onResult: func(Result) {}, onNotice: func(string) {}, onProgress: func(string, int64, int64) {},
 	}
 	for _, option := range options {
 		option(r)
@@ -105,4 +115,7 @@ type Step struct {
 	Risk        change.Risk `json:"risk"`
 	// Skipped says why the step changed nothing. It is empty if it did change something.
 	Skipped string `json:"skipped,omitempty"`
+	// RewrittenFiles and RewrittenBytes measure the data files that the step replaces.
+	RewrittenFiles int   `json:"rewritten_files,omitempty"`
+	RewrittenBytes int64 `json:"rewritten_bytes,omitempty"`
 }

@@ -25,13 +25,17 @@ type session struct {
 	isHook bool
 	// grouped is set if the migration will be committed together with others.
 	grouped bool
-	mark    string // goes into each table that the session commits to
+	// stamping is set if steps only note what they name.
+	stamping bool
+	mark     string // goes into each table that the session commits to
 
-	tables  []*stagedTable // in order of first use; a name comes twice if it was dropped and made again
-	result  *Result
-	undo    *undoRecord
-	upgrade *undoRecord // in a downgrade, the record of what is being undone
-	losses  []string
+	tables     []*stagedTable // in order of first use; a name comes twice if it was dropped and made again
+	result     *Result
+	undo       *undoRecord
+	upgrade    *undoRecord // in a downgrade, the record of what is being undone
+	rolledBack *undoRecord // in an upgrade, the record of its last rollback, once it is needed
+	losses     []string
+	rewritten  []*rewrittenFile // those that its commit names
 
 	committed []string // tables that have this migration's changes already
 	resumed   *intent
@@ -94,28 +98,6 @@ func (s *session) txns() []*lake.Txn {
 	return txns
 }
 
-// plannedCommits includes those of an attempt that this one resumes.
-func (s *session) plannedCommits() []plannedCommit {
-	var commits []plannedCommit
-	for _, t := range s.tables {
-		if t.txn == nil || !t.txn.Changed() {
-			continue
-		}
-		commit := plannedCommit{Table: t.name}
-		if !t.exists() {
-			commit.Drops = t.txn.Base().TableUUID().String()
-		}
-		commits = append(commits, commit)
-	}
-	if s.resumed != nil && len(commits) > 0 {
-		made := slices.DeleteFunc(slices.Clone(s.resumed.Commits), func(c plannedCommit) bool {
-			return !slices.Contains(s.resumed.made, c.Table) || slices.Contains(commits, c)
-		})
-		commits = append(made, commits...)
-	}
-	return commits
-}
-
 // lookup returns a table as staged so far. It need not exist.
 func (s *session) lookup(name string) (*stagedTable, error) {
 	name = qualified(s.namespace, name)
@@ -123,9 +105,6 @@ func (s *session) lookup(name string) (*stagedTable, error) {
 		if t.name == name {
 			return t, nil
 		}
-	}
-	if slices.Contains(strings.Split(name, "."), "") {
-		return nil, fmt.Errorf("%q is not the name of a table", name)
 	}
 	t := &stagedTable{session: s, name: name}
 	if err := t.load(); err != nil {

@@ -28,9 +28,17 @@ type stagedTable struct {
 	shape     change.Shape
 	location  string // asked for, for a new table
 	committed bool   // an earlier attempt committed this migration to it
+	vacated   bool   // a rename has taken the table from this name
+	restored  bool   // it is being put back in the catalog
 	changed   bool
 	changes   []change.Change
 	record    *tableRecord // nil while the table has only been read
+	undoing   *tableRecord // in a downgrade, what the upgrade found in this table
+
+	drift   []Difference
+	touches []touch
+	head    *table.Snapshot // read in place of the current one, by onBranches
+	revived []int           // ids of the fields that this migration added once before
 
 	collection   *history.Migrating // nil for a plain table
 	filled       []int              // field ids
@@ -41,40 +49,80 @@ type stagedTable struct {
 func (t *stagedTable) identifier() table.Identifier { return strings.Split(t.name, ".") }
 func (t *stagedTable) exists() bool                 { return t.shape.Schema != nil }
 
-func (t *stagedTable) load() (err error) {
+func (t *stagedTable) renamed() bool { return t.record != nil && t.record.RenamedFrom != "" }
+
+// uuid is empty for a table that is not made yet.
+func (t *stagedTable) uuid() string {
+	if t.txn == nil {
+		return ""
+	}
+	return t.txn.Metadata().TableUUID().String()
+}
+
+func (t *stagedTable) ids() *shapeIDs {
+	ids := idsOf(t.txn.Metadata())
+	if t.txn.IsNew() && !lake.Atomic(t.cat) { // a server chooses its own
+		ids.UUID = ""
+	}
+	if t.collection != nil && !t.changed {
+		ids.Version, _ = t.collection.Version()
+	}
+	return ids
+}
+
+// read finds the table as the run has left it so far, and changes nothing of the run's.
+func (t *stagedTable) read() (err error) {
+	if slices.Contains(t.identifier(), "") {
+		return &TargetError{fmt.Errorf("%q is not a table's name; write one like orders or sales.orders", t.name)}
+	}
+	earlier := t.run.tables[t.name]
+	if earlier == nil {
+		if t.txn, err = lake.Begin(t.ctx, t.cat, t.identifier()); err != nil && !errors.Is(err, catalog.ErrNoSuchTable) {
+			return err
+		}
+	} else if earlier.exists() {
+		t.txn = earlier.txn
+	}
+	if t.txn != nil {
+		t.found = change.ShapeOf(t.txn.Metadata())
+		t.shape = t.found
+	}
+	if earlier != nil && earlier.uncommitted() {
+		t.dryFills, t.drift, t.stagedBefore = slices.Clone(earlier.dryFills), slices.Clone(earlier.drift), earlier.stagedBefore+1
+		t.collection = earlier.collection
+		return nil
+	}
+	if t.txn != nil {
+		if t.collection, err = history.MigratingOf(t.ctx, t.txn.Table()); err != nil {
+			return err
+		}
+	}
+	t.drift = t.findDrift()
+	return nil
+}
+
+// load reads the table for a migration to work on.
+func (t *stagedTable) load() error {
 	defer t.budget.pause()()
+	if err := t.read(); err != nil {
+		return err
+	}
 	t.committed = slices.Contains(t.session.committed, t.name)
-	if earlier, ok := t.run.tables[t.name]; ok {
-		if !earlier.exists() {
-			return nil
-		}
-		if t.txn = earlier.txn; earlier.uncommitted() {
-			t.dryFills, t.collection = slices.Clone(earlier.dryFills), earlier.collection
-			if t.stagedBefore = earlier.stagedBefore + 1; t.collection != nil && t.direction == Upgrade && t.stagedBefore%trimEvery == 1 {
-				if err := t.txn.Trim(); err != nil {
-					return err
-				}
-			}
-		}
-	} else if t.txn, err = lake.Begin(t.ctx, t.cat, t.identifier()); errors.Is(err, catalog.ErrNoSuchTable) {
+	if t.txn == nil {
 		t.committed = t.committed && t.undo.Tables[t.name] != nil && t.undo.Tables[t.name].Left == nil
 		return nil
-	} else if err != nil {
-		return err
-	} else if _, seen := t.firstSchemas[t.name]; !seen {
-		t.firstSchemas[t.name] = t.txn.Metadata().CurrentSchema().ID
 	}
-	t.found = change.ShapeOf(t.txn.Metadata())
-	t.shape = t.found
+	if _, seen := t.firstSchemas[t.name]; !seen {
+		t.firstSchemas[t.name] = t.found.Schema.ID
+	}
 	if !t.isHook && !t.committed && t.resumed != nil && t.found.Properties[markProperty(t.namespace)] == t.mark {
 		t.resume(t.resumed.Row, []string{t.name}) // a runner that had lost its lease got its commit in
 		t.committed = true
 	}
-	if t.collection != nil {
-		return nil
+	if t.collection != nil && t.direction == Upgrade && t.stagedBefore%trimEvery == 1 {
+		return t.txn.Trim()
 	}
-	t.collection, err = history.MigratingOf(t.ctx, t.txn.Table())
-	return err
+	return nil
 }
 
 // untrim is called before a step that looks at the table's past.
@@ -95,24 +143,16 @@ func (t *stagedTable) edit() (bool, error) {
 	if t.record != nil {
 		return !t.committed, nil
 	}
-	t.record = &tableRecord{}
-	if t.txn != nil {
-		t.record.UUID = t.txn.Metadata().TableUUID().String()
+	t.record, t.undoing = &tableRecord{UUID: t.uuid()}, &tableRecord{}
+	if t.upgrade != nil {
+		if record := t.upgrade.Tables[t.name]; record != nil && (record.UUID == "" || record.UUID == t.record.UUID) {
+			t.undoing = record
+		}
 	}
 	if t.committed {
 		t.skip("all steps", "an earlier run committed them")
 	}
 	return !t.committed, nil
-}
-
-// undone returns what the upgrade that is being undone found in this table.
-func (t *stagedTable) undone() *tableRecord {
-	if t.upgrade != nil {
-		if record := t.upgrade.Tables[t.name]; record != nil && (record.UUID == "" || record.UUID == t.record.UUID) {
-			return record
-		}
-	}
-	return &tableRecord{}
 }
 
 func (t *stagedTable) skip(description any, reason string) {
@@ -127,10 +167,11 @@ func (t *stagedTable) did(description any, risk change.Risk) {
 // apply stages a change, and returns it with what it found, or nil if it held already.
 func (t *stagedTable) apply(c change.Change) (change.Change, error) {
 	about := subject(c, t.direction)
-	if slices.Contains(t.undone().Unchanged, about) {
+	if slices.Contains(t.undoing.Unchanged, about) {
 		t.skip(c, "the upgrade did not change that")
 		return nil, nil
 	}
+	c = t.asEarlier(c)
 	shape, applied, err := t.shape.Apply(c)
 	if _, adds := c.(change.AddColumn); err != nil || len(applied) > 0 || adds {
 		err = cmp.Or(t.protectCollection(c), err)
@@ -138,6 +179,7 @@ func (t *stagedTable) apply(c change.Change) (change.Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.touches = append(t.touches, touchesOf(c, len(applied) > 0)...)
 	if len(applied) == 0 {
 		if about != "" && !slices.ContainsFunc(t.changes, func(c change.Change) bool { return subject(c, t.direction) == about }) {
 			t.record.Unchanged = append(t.record.Unchanged, about)
@@ -146,11 +188,14 @@ func (t *stagedTable) apply(c change.Change) (change.Change, error) {
 		return nil, nil
 	}
 	t.record.Unchanged = slices.DeleteFunc(t.record.Unchanged, func(other string) bool { return other == about })
+	if t.direction == Upgrade {
+		t.record.noteEarlier(applied[0])
+	}
 	switch c := c.(type) {
 	case change.SetProperty:
-		t.record.noteProperty(c.Key, digest(shape.Properties, c.Key))
+		t.record.noteProperty(shape.Properties, c.Key)
 	case change.RemoveProperty:
-		t.record.noteProperty(c.Key, "")
+		t.record.noteProperty(shape.Properties, c.Key)
 	case change.RenameColumn, change.DropColumn:
 		t.record.noteMoved(t.shape.Properties, shape.Properties)
 	}
@@ -181,6 +226,11 @@ func (t *stagedTable) flush() error {
 
 func (t *stagedTable) stageShape() error {
 	meta := t.txn.Metadata()
+	if t.shape.FormatVersion > meta.Version() {
+		if err := t.txn.Apply(table.NewUpgradeFormatVersionUpdate(t.shape.FormatVersion)); err != nil {
+			return err
+		}
+	}
 	if err := t.txn.SetSchema(t.shape.Schema); err != nil {
 		return err
 	}
@@ -225,6 +275,9 @@ func (t *stagedTable) prepareCommit() error {
 	if t.record == nil || t.committed {
 		return nil
 	}
+	if err := t.carryDrift(); err != nil {
+		return err
+	}
 	if t.changed && t.exists() {
 		marked := iceberg.Properties{}
 		maps.Copy(marked, t.shape.Properties)
@@ -240,7 +293,7 @@ func (t *stagedTable) prepareCommit() error {
 		}
 	}
 	if t.exists() {
-		t.record.Left = idsOf(t.txn.Metadata())
+		t.record.Left, t.record.Drift = t.ids(), t.drift
 	}
 	t.undo.follow(&undoRecord{Tables: map[string]*tableRecord{t.name: t.record}})
 	return nil

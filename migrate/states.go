@@ -26,8 +26,9 @@ type intent struct {
 }
 
 type plannedCommit struct {
-	Table string `json:"table"`
-	Drops string `json:"drops,omitempty"` // the UUID of the table, if the commit drops it
+	Table   string `json:"table"`
+	Drops   string `json:"drops,omitempty"`    // the UUID of the table, if the commit drops it
+	MovesTo string `json:"moves_to,omitempty"` // the name that the table gets after its commit
 }
 
 func intentProperty(namespace string) string { return "firn.unfinished." + namespace }
@@ -92,6 +93,9 @@ func (h *migrationLog) readIntent(ctx context.Context) (*intent, error) {
 	}
 	for _, commit := range in.Commits {
 		tbl, err := lake.Load(ctx, h.cat, strings.Split(commit.Table, "."))
+		if errors.Is(err, catalog.ErrNoSuchTable) && commit.MovesTo != "" {
+			tbl, err = lake.Load(ctx, h.cat, strings.Split(commit.MovesTo, "."))
+		}
 		made := commit.Drops != ""
 		switch {
 		case errors.Is(err, catalog.ErrNoSuchTable):

@@ -18,6 +18,8 @@ import (
 // A downgrade reads the first, and the check for drift the second.
 type undoRecord struct {
 	Tables map[string]*tableRecord `json:"tables,omitempty"`
+	// Accepted is what a row that accepts drift adds to the record that it repeats.
+	Accepted map[string]*tableRecord `json:"accepted,omitempty"`
 }
 
 type tableRecord struct {
@@ -33,17 +35,25 @@ type tableRecord struct {
 	Dropped           []droppedColumn `json:"dropped,omitempty"`
 	// Unchanged names, as [subject] does, what the migration found to be as it wanted already.
 	Unchanged []string `json:"unchanged,omitempty"`
+	// Earlier holds, by subject too, what it replaced.
+	Earlier     map[string]earlierValue `json:"earlier,omitempty"`
+	RenamedFrom string                  `json:"renamed_from,omitempty"`
+	DroppedAt   string                  `json:"dropped_at,omitempty"` // the last metadata file of a table that it dropped
 
 	Left       *shapeIDs         `json:"left,omitempty"`       // nil if the table is gone
 	Properties map[string]string `json:"properties,omitempty"` // the [digest] of each that it set, and "" if removed
+	Values     map[string]string `json:"values,omitempty"`     // their [propertyText]
+	// Drift is what had been changed outside the migrations, and is still so in what this one left.
+	Drift []Difference `json:"drift,omitempty"`
 }
 
 type droppedColumn struct {
-	Path     change.Path         `json:"path"`
-	Field    iceberg.NestedField `json:"field"`
-	Position int                 `json:"position"`
-	Snapshot int64               `json:"snapshot,omitempty"` // the last that could hold values
-	Rows     int64               `json:"rows,omitempty"`     // in its data files
+	Path       change.Path         `json:"path"`
+	Field      iceberg.NestedField `json:"field"`
+	Position   int                 `json:"position"`
+	Snapshot   int64               `json:"snapshot,omitempty"`    // the last that could hold values
+	Rows       int64               `json:"rows,omitempty"`        // in its data files
+	ReplacedBy int                 `json:"replaced_by,omitempty"` // the field id of what it was converted to
 	// Properties are those of the table that named it or a member of it.
 	Properties map[string]string `json:"properties,omitempty"`
 }
@@ -52,10 +62,18 @@ type shapeIDs struct {
 	Schema int `json:"schema"`
 	Spec   int `json:"spec"`
 	Order  int `json:"order"`
+	// Firn 0.1.0 wrote none of these.
+	Format   int    `json:"format,omitempty"`
+	UUID     string `json:"uuid,omitempty"`
+	Snapshot int64  `json:"snapshot,omitempty"`
+	Version  string `json:"version,omitempty"` // of a collection that was given no new one
 }
 
 func idsOf(meta table.Metadata) *shapeIDs {
-	return &shapeIDs{meta.CurrentSchema().ID, meta.DefaultPartitionSpec(), meta.DefaultSortOrder()}
+	return &shapeIDs{
+		Schema: meta.CurrentSchema().ID, Spec: meta.DefaultPartitionSpec(), Order: meta.DefaultSortOrder(),
+		Format: meta.Version(), UUID: meta.TableUUID().String(), Snapshot: meta.Ref().SnapshotID,
+	}
 }
 
 // undo returns the row's record, which is empty if it has none that can be read.
@@ -64,7 +82,9 @@ func (r row) undo() *undoRecord {
 	if json.Unmarshal([]byte(r.Undo), record) != nil {
 		return new(undoRecord)
 	}
-	maps.DeleteFunc(record.Tables, func(_ string, t *tableRecord) bool { return t == nil })
+	for _, records := range []map[string]*tableRecord{record.Tables, record.Accepted} {
+		maps.DeleteFunc(records, func(_ string, t *tableRecord) bool { return t == nil })
+	}
 	return record
 }
 
@@ -73,12 +93,7 @@ func (u *undoRecord) String() string {
 	return string(text)
 }
 
-func (u *undoRecord) put(name string, record *tableRecord) {
-	if u.Tables == nil {
-		u.Tables = map[string]*tableRecord{}
-	}
-	u.Tables[name] = record
-}
+func (u *undoRecord) put(name string, record *tableRecord) { u.Tables = with(u.Tables, name, record) }
 
 func (u *undoRecord) tablesExcept(names []string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(u.Tables)), func(name string) bool { return slices.Contains(names, name) })
@@ -87,24 +102,33 @@ func (u *undoRecord) tablesExcept(names []string) []string {
 // follow notes what a later commit of the same migration left.
 func (u *undoRecord) follow(later *undoRecord) {
 	for name, next := range later.Tables {
-		record, ok := u.Tables[name]
-		if !ok {
+		if record, ok := u.Tables[name]; ok {
+			record.follow(next)
+		} else {
 			u.put(name, next)
-			continue
-		}
-		record.Left, record.Dropped = next.Left, append(record.Dropped, next.Dropped...)
-		record.Collection = record.Collection || next.Collection
-		for key, value := range next.Properties {
-			record.noteProperty(key, value)
 		}
 	}
 }
 
-func (t *tableRecord) noteProperty(key, digest string) {
-	if t.Properties == nil {
-		t.Properties = map[string]string{}
+func (t *tableRecord) follow(next *tableRecord) {
+	t.Left, t.Drift, t.Dropped = next.Left, next.Drift, append(t.Dropped, next.Dropped...)
+	t.Collection = t.Collection || next.Collection
+	for key, value := range next.Properties {
+		t.Properties, t.Values = with(t.Properties, key, value), with(t.Values, key, next.Values[key])
 	}
-	t.Properties[key] = digest
+}
+
+// noteProperty notes that the table is to have a property as it is in props.
+func (t *tableRecord) noteProperty(props map[string]string, key string) {
+	t.Properties, t.Values = with(t.Properties, key, digest(props, key)), with(t.Values, key, propertyText(props, key))
+}
+
+// propertyText is the value that the record expects. Of one that Firn 0.1.0 set, only the digest is known.
+func (t *tableRecord) propertyText(key string) string {
+	if t.Values[key] == "" && t.Properties[key] != "" {
+		return digestPrefix + t.Properties[key]
+	}
+	return t.Values[key]
 }
 
 // noteMoved notes the properties that went with a renamed or dropped column.
@@ -112,7 +136,7 @@ func (t *tableRecord) noteMoved(before, after map[string]string) {
 	for _, props := range []map[string]string{before, after} {
 		for key := range props {
 			if _, ok := properties.ColumnOf(key); ok && before[key] != after[key] {
-				t.noteProperty(key, digest(after, key))
+				t.noteProperty(after, key)
 			}
 		}
 	}
@@ -124,8 +148,12 @@ func digest(props map[string]string, key string) string {
 	if !ok {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(value))
-	return hex.EncodeToString(sum[:4])
+	return digestOf(value)[:8]
+}
+
+func digestOf(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
 }
 
 // subject names what a change is about, alike for the change and its reverse. It is empty for
@@ -141,6 +169,14 @@ func subject(c change.Change, direction Direction) string {
 		return "nullability of " + c.Path.String()
 	case change.SetDoc:
 		return "doc of " + c.Path.String()
+	case change.SetDefault:
+		return "default of " + c.Path.String()
+	case change.MoveColumn:
+		return "place of " + c.Path.String()
+	case change.ConvertColumn:
+		return "type of " + c.Path.String()
+	case namespaceProperty:
+		return "property " + c.Key
 	case change.SetProperty:
 		return "property " + c.Key
 	case change.RemoveProperty:

@@ -149,27 +149,73 @@ func toDoc(v starlark.Value) (*string, error) {
 	return &text, err
 }
 
-func toProperties(v starlark.Value) (map[string]string, error) {
+// propertyValues are table properties as they apply to one namespace.
+type propertyValues struct {
+	values    map[string]*string // nil removes the key
+	elsewhere []string           // keys that have values only for other namespaces
+}
+
+// toProperties reads a dict in which a value may be a dict by namespace.
+func (s *session) toProperties(v starlark.Value) (propertyValues, error) {
+	properties := propertyValues{values: map[string]*string{}}
+	err := eachEntry(v, func(key string, v starlark.Value) (err error) {
+		byNamespace := map[string]*string{}
+		if _, differs := v.(*starlark.Dict); differs {
+			err = eachEntry(v, func(namespace string, v starlark.Value) (err error) {
+				if byNamespace[namespace] = nil; v != starlark.None {
+					byNamespace[namespace], err = toPropertyValue(key, v)
+				}
+				return err
+			})
+		} else {
+			byNamespace[change.OtherNamespaces], err = toPropertyValue(key, v)
+		}
+		if value, ok := change.ValueIn(byNamespace, s.namespace); ok {
+			properties.values[key] = value
+		} else {
+			properties.elsewhere = append(properties.elsewhere, key)
+		}
+		return err
+	})
+	return properties, err
+}
+
+func toPropertyValue(key string, v starlark.Value) (*string, error) {
+	switch v.(type) {
+	case starlark.String, starlark.Int, starlark.Bool:
+		text, err := scalarText(v)
+		return &text, err
+	}
+	return nil, fmt.Errorf("property %s: got %s, want string", key, v.Type())
+}
+
+func eachEntry(v starlark.Value, visit func(key string, value starlark.Value) error) error {
 	dict, ok := v.(*starlark.Dict)
 	if !ok {
-		return nil, fmt.Errorf("got %s, want dict", v.Type())
+		return fmt.Errorf("got %s, want dict", v.Type())
 	}
-	properties := map[string]string{}
 	for k, v := range dict.Entries() {
 		key, err := toText(k)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			err = visit(key, v)
 		}
-		switch v := v.(type) {
-		case starlark.String:
-			properties[key] = string(v)
-		case starlark.Int, starlark.Bool:
-			properties[key] = strings.ToLower(v.String())
-		default:
-			return nil, fmt.Errorf("property %s: got %s, want string", key, v.Type())
+		if err != nil {
+			return err
 		}
 	}
-	return properties, nil
+	return nil
+}
+
+func scalarText(value starlark.Value) (string, error) {
+	switch value := value.(type) {
+	case starlark.String:
+		return string(value), nil
+	case starlark.Bytes:
+		return string(value), nil
+	case starlark.Int, starlark.Float, starlark.Bool:
+		return strings.ToLower(value.String()), nil
+	}
+	return "", errors.New("the value must be a string, bytes, a number or a boolean")
 }
 
 // columnName is a column as a file names it. It becomes a path once the table is known.

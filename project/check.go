@@ -34,6 +34,8 @@ type Finding struct {
 	Path    string `json:"path"`
 	Message string `json:"message"`
 	Fixable bool   `json:"auto_fixable"`
+	// Details holds what a program may want besides the message.
+	Details any `json:"details,omitempty"`
 }
 
 func (f Finding) sameFile(other Finding) bool { return f.Path == other.Path }

@@ -19,6 +19,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "diff": reading.diff,
     "migrate": migrating.migrate,
     "history": migrating.history,
+    "contracts": migrating.contracts,
     "scale-migrations": migrating.pending,
     "remote": remote.add,
     "requests": remote.requests,

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+import yaml
+
 from bench.process import Run, expect
 from bench.project import Project
 from bench.report import Row
@@ -86,3 +88,26 @@ def pending(s: Session) -> Iterator[Row]:
         return {"plan": s.median(partial(prepare().run, "plan")), "migrate": s.median(apply_all)}
 
     return tenfold(s, 1_000, "pending migrations on a collection", measure)
+
+
+COLUMN_TYPES = ("long", "string", "double", "timestamptz", "decimal(10,2)", "boolean")
+
+
+def contracts(s: Session) -> Iterator[Row]:
+    count, project = s.inputs.scaled(1_000), s.project()
+    folder = project.root / ".contracts"
+    folder.mkdir()
+    for number in range(count):
+        columns = [{"name": f"column_{n}", "type": COLUMN_TYPES[n % 6], "nullable": n > 0} for n in range(12)]
+        contract = {"strict": True, "columns": columns, "properties": {"owner": f"team {number % 7}"}}
+        (folder / f"table_{number}.yaml").write_text(yaml.safe_dump(contract, sort_keys=False))
+    project.run("revision", "-m", "baseline", "--autogenerate", "--contracts", folder, *NAMESPACE)
+    project.run("migrate", *NAMESPACE)
+
+    def pyiceberg() -> Run:
+        run = s.script("pyiceberg_contracts", folder, folder=project.root)
+        expect("tables that PyIceberg finds to match", int(run.stdout), count)
+        return run
+
+    firn = s.median(partial(project.run, "check", "--contracts", folder, *NAMESPACE))
+    yield Row(f"check {count:,} contracts", firn, "PyIceberg script", s.peer(pyiceberg), 10)

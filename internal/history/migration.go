@@ -17,6 +17,7 @@ import (
 // Migrating is a collection as a migration of its table must know it.
 type Migrating struct {
 	id      string
+	version *table.Snapshot // the current one, as it was read
 	outside []Difference
 	record  *Record
 	schema  *iceberg.Schema
@@ -31,17 +32,17 @@ func MigratingOf(ctx context.Context, tbl *table.Table) (*Migrating, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Migrating{idOf(tbl), OutsideDifferences(tbl.Metadata(), h), h.Record, tbl.Schema()}, nil
+	return &Migrating{idOf(tbl), h.Version, OutsideDifferences(tbl.Metadata(), h), h.Record, tbl.Schema()}, nil
 }
 
 func (t *Migrating) ID() string { return t.id }
 
-// Outside lists what other engines have done to the columns since the current version.
-func (t *Migrating) Outside() (texts []string) {
-	for _, difference := range t.outside {
-		texts = append(texts, difference.Text)
+// Version returns the number of the version that was read, and the id of its schema.
+func (t *Migrating) Version() (number string, schemaID int) {
+	if t.version.SchemaID == nil {
+		return NumberOf(t.version), t.schema.ID
 	}
-	return texts
+	return NumberOf(t.version), *t.version.SchemaID
 }
 
 // Derived returns the field ids of the columns that Firn derives.

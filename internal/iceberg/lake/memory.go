@@ -9,7 +9,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// NewMemoryCatalog returns an empty catalog whose tables and files live in memory, for examples and tests.
+// NewMemoryCatalog returns an empty catalog whose tables and files live in memory, whatever locations they name, for examples and tests.
 func NewMemoryCatalog() catalog.Catalog {
 	db, _ := sql.Open("sqlite", ":memory:") // fails only for an unknown driver
 	db.SetMaxOpenConns(1)                   // each connection would be a database of its own
@@ -17,7 +17,7 @@ func NewMemoryCatalog() catalog.Catalog {
 		kind:     catalog.SQL,
 		pointers: uncancelled{NewSQLPointers("memory", SQLDatabase{DB: db, Embedded: true})},
 		props:    map[string]string{"warehouse": "mem://warehouse"},
-		stores:   map[string]storage.Store{"mem://warehouse": storage.NewMemoryStore()},
+		memory:   storage.NewMemoryStore(),
 	}
 }
 

@@ -55,7 +55,8 @@ type pointerCatalog struct {
 	kind     catalog.Type
 	pointers Pointers
 	props    map[string]string
-	home     *home // nil unless the catalog can be moved
+	home     *home         // nil unless the catalog can be moved
+	memory   storage.Store // if set, it holds the files of every location
 
 	mu     sync.Mutex
 	stores map[string]storage.Store // by scheme and bucket
@@ -81,6 +82,9 @@ func (c *pointerCatalog) store(ctx context.Context, location string) (storage.St
 	scheme, rest, _ := strings.Cut(storage.Canonical(location), "://")
 	bucket, _, _ := strings.Cut(rest, "/")
 	key := scheme + "://" + bucket
+	if c.memory != nil {
+		return c.memory, nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if store, ok := c.stores[key]; ok {

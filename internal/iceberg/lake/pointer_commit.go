@@ -34,6 +34,7 @@ func (c *pointerCatalog) commit(ctx context.Context, txns []*Txn) error {
 			swap.To, swap.Metadata = t.next.MetadataLocation(), t.next.Metadata()
 		}
 		if t.isNew {
+			swap.From = "" // a table that is registered or renamed has a metadata file already
 			if err := ensureNamespace(ctx, c, t.ident); err != nil {
 				return err
 			}

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
@@ -78,21 +80,27 @@ func stateStyle(state migrate.State) render.Style {
 
 func newStampCommand(a *app) *cobra.Command {
 	var target string
-	var accept []string
+	var accept, drift []string
 	cmd := &cobra.Command{
 		Use:     "stamp",
 		GroupID: groupSchema,
 		Short:   "Record migrations as applied without running them",
-		Long: `Record migrations as applied, for tables that have their changes already. It runs nothing and
-checks no table.
+		Long: `Record migrations as applied, for tables that have their changes already. It changes no table.
 
-With --accept, take an applied migration's edited file as what was applied.`,
-		Example: "  firn stamp --target 4\n  firn stamp --accept 2",
+With --accept, take an applied migration's edited file as what was applied. With --accept-drift, keep
+what was changed outside the migrations.`,
+		Example: "  firn stamp --target 4\n  firn stamp --accept 2\n  firn stamp --accept-drift orders,customers:nickname",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if flags := cmd.Flags(); flags.Changed("accept-drift") && (len(drift) == 0 || flags.Changed("target") || flags.Changed("accept")) {
+				return usagef("--accept-drift takes tables, and goes with neither --target nor --accept")
+			}
 			runner, err := a.soleRunner(cmd.Context(), true, false)
 			if err != nil {
 				return err
+			}
+			if cmd.Flags().Changed("accept-drift") {
+				return a.acceptDrift(cmd.Context(), runner, drift)
 			}
 			var entries []migrate.Entry
 			verb, nothing := "Stamped", "Nothing to stamp"
@@ -117,6 +125,22 @@ With --accept, take an applied migration's edited file as what was applied.`,
 	}
 	versionFlag(cmd, &target, "stop after this `version` (default: stamp all)")
 	cmd.Flags().StringSliceVar(&accept, "accept", nil, "accept the edits to this applied `version`")
+	cmd.Flags().StringSliceVar(&drift, "accept-drift", nil, "accept the drift of this `table`, or with table:name that of one column or property")
 	exclusive(cmd, "target", "accept")
 	return a.migrationFlags(cmd)
+}
+
+func (a *app) acceptDrift(ctx context.Context, runner *migrate.Runner, names []string) error {
+	accepted, err := runner.AcceptDrift(ctx, names...)
+	if err != nil {
+		return err
+	}
+	return a.show(object{"namespace": runner.Namespace(), "accepted": accepted}, func(out *render.Printer) {
+		for _, drift := range accepted {
+			out.Printf("Accepted in %s:\n", drift.Table)
+			for _, difference := range drift.Differences {
+				out.Printf("  %s\n", difference.String())
+			}
+		}
+	})
 }

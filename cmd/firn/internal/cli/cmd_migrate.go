@@ -3,19 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
-	"maps"
-	"os"
-	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/cmd/firn/internal/render"
 	"github.com/firn/firn/migrate"
 )
 
 func newMigrateCommand(a *app) *cobra.Command {
+	m := migrationRun{direction: migrate.Upgrade}
 	var target string
 	cmd := &cobra.Command{
 		Use:     "migrate",
@@ -24,37 +21,42 @@ func newMigrateCommand(a *app) *cobra.Command {
 		Long: `Apply the migrations that are not applied yet, in order.
 
 A migration is all or nothing. The run stops at the first that fails, and can always be
-repeated. If another run is at work, this one waits for it.`,
+repeated. If another run is at work, this one waits for it. With several namespaces,
+all are planned before any is changed.`,
 		Example: `  firn migrate
   firn --catalog sqlite --namespace sales migrate --target 3`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.runMigrations(cmd.Context(), migrate.Upgrade, false, func(r *migrate.Runner) ([]migrate.Result, error) {
-				return r.Migrate(cmd.Context(), target)
-			})
+			return a.upgrade(cmd.Context(), m, target)
 		},
 	}
 	versionFlag(cmd, &target, "stop after this `version` (default: apply all)")
+	failOnFlag(cmd, &m, "change nothing if a step is of this `risk` or worse")
 	return a.migrationFlags(cmd)
 }
 
 func newPlanCommand(a *app) *cobra.Command {
-	var target string
+	m := migrationRun{direction: migrate.Upgrade, dry: true}
+	var target, format string
 	cmd := &cobra.Command{
 		Use:     "plan",
 		GroupID: groupSchema,
 		Short:   "Show what migrate would change",
 		Long: `Run the pending migrations against staged copies of their tables, and show each change,
 marked safe, breaking, destructive or irreversible. It fails where migrate would, and writes nothing.`,
-		Example: "  firn plan\n  firn plan --target 3 --json",
+		Example: "  firn plan\n  firn plan --target 3 --json\n  firn --namespace dev,staging,prod plan --format markdown --fail-on destructive",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.runMigrations(cmd.Context(), migrate.Upgrade, true, func(r *migrate.Runner) ([]migrate.Result, error) {
-				return r.Plan(cmd.Context(), target)
-			})
+			a.json, m.markdown = a.json || format == "json", format == "markdown"
+			if !slices.Contains([]string{"text", "markdown", "json"}, format) || a.json && m.markdown {
+				return usagef("--format is one of text, markdown and json, and --json is the last of them")
+			}
+			return a.upgrade(cmd.Context(), m, target)
 		},
 	}
 	versionFlag(cmd, &target, "stop after this `version` (default: plan all)")
+	failOnFlag(cmd, &m, "exit 1 if a step is of this `risk` or worse")
+	cmd.Flags().StringVar(&format, "format", "text", "`kind` of output: text, markdown for a pull request, or json")
 	return a.migrationFlags(cmd)
 }
 
@@ -83,8 +85,16 @@ To move a collection to another version, use 'firn version rollback'.`,
 			if opts.Target != "" {
 				opts.Steps = 0
 			}
-			return a.runMigrations(cmd.Context(), migrate.Downgrade, opts.DryRun, func(r *migrate.Runner) ([]migrate.Result, error) {
-				return r.Rollback(cmd.Context(), opts)
+			// Namespaces are seldom at the same version, so one step back is a different migration in each.
+			if w, err := a.migrations(); err == nil && len(w.Namespaces) > 1 && (opts.Target == "" || a.migrationOptions.Namespace == "") {
+				return usagef("to roll back several namespaces, name them with --namespace and give a --target; or name just one")
+			}
+			return a.runMigrations(cmd.Context(), migrationRun{
+				direction: migrate.Downgrade, dry: opts.DryRun,
+				run: func(r *migrate.Runner, dry bool) ([]migrate.Result, error) {
+					opts.DryRun = dry
+					return r.Rollback(cmd.Context(), opts)
+				},
 			})
 		},
 	}
@@ -106,89 +116,24 @@ func versionFlag(cmd *cobra.Command, target *string, usage string) {
 	})
 }
 
-// runMigrations shows each migration as it ends, and then sums up.
-func (a *app) runMigrations(ctx context.Context, direction migrate.Direction, dry bool, run func(*migrate.Runner) ([]migrate.Result, error)) error {
-	if os.Getenv("GOGC") == "" { // many commits on a small heap would spend a fifth of their time collecting
-		debug.SetGCPercent(400)
-	}
-	verb, past := "apply", "Applied"
-	if direction == migrate.Downgrade {
-		verb, past = "roll back", "Rolled back"
-	}
-	if dry {
-		past = "Would " + verb
-	}
-	runners, err := a.runners(ctx, true, migrate.WithResults(func(result migrate.Result) {
-		if !a.json {
-			printResult(a.out, result, past, dry)
+func failOnFlag(cmd *cobra.Command, m *migrationRun, usage string) {
+	cmd.Flags().Func("fail-on", usage+": breaking, destructive or irreversible", func(name string) error {
+		for risk := change.Breaking; risk <= change.Irreversible; risk++ {
+			if risk.String() == name {
+				m.failOn = &risk
+				return nil
+			}
 		}
-		a.warn(result.Warnings...)
-	}))
-	if err != nil {
-		return err
-	}
-	if len(runners) > 1 {
-		return usagef("give --namespace one name")
-	}
-	runner := runners[0]
-	results, err := run(runner)
-	if results == nil {
-		return err
-	}
-	if !dry {
-		err = errors.Join(err, a.workspace.UpdateSTAC(context.WithoutCancel(ctx), results))
-	}
-	data := map[string]any{"namespace": runner.Namespace(), "dry_run": dry, "migrations": results}
-	return errors.Join(err, a.show(data, func(out *render.Printer) {
-		switch {
-		case err != nil:
-		case len(results) == 0:
-			out.Printf("Nothing to %s in %s.\n", verb, runner.Namespace())
-		default:
-			out.Printf("%s %s in %s.\n", past, render.Count(len(results), "migration"), runner.Namespace())
-		}
-	}))
+		return errors.New("give breaking, destructive or irreversible")
+	})
 }
 
-func printResult(out *render.Printer, result migrate.Result, past string, dry bool) {
-	if !result.Failed {
-		out.Printf("%s %s  %s\n", past, render.Bold.On(result.Version), result.Description)
-	} else if dry {
-		out.Printf("%s %s  %s\n", render.Red.On("Would fail"), render.Bold.On(result.Version), result.Description)
-	} else {
-		out.Printf("%s %s  %s\n", render.Red.On("Failed"), render.Bold.On(result.Version), result.Description)
-		result.Steps = nil
-	}
-	var tables []string
-	steps := map[string]*render.Table{}
-	for _, step := range result.Steps {
-		if steps[step.Table] == nil {
-			tables, steps[step.Table] = append(tables, step.Table), &render.Table{Indent: "    "}
+func (a *app) upgrade(ctx context.Context, m migrationRun, target string) error {
+	m.run = func(r *migrate.Runner, dry bool) ([]migrate.Result, error) {
+		if dry {
+			return r.Plan(ctx, target)
 		}
-		if step.Skipped != "" {
-			steps[step.Table].Row(render.Dim.On("no-op"), step.Description+" ("+step.Skipped+")")
-		} else {
-			steps[step.Table].Row(riskStyle(step.Risk).On(step.Risk.String()), step.Description)
-		}
+		return r.Migrate(ctx, target)
 	}
-	for _, name := range tables {
-		out.Printf("  %s\n", name)
-		out.Table(steps[name])
-	}
-	for _, id := range slices.Sorted(maps.Keys(result.Versions)) {
-		out.Printf("  collection %s: version %s\n", id, result.Versions[id])
-	}
-	for _, line := range result.Output {
-		out.Printf("  > %s\n", line)
-	}
-}
-
-func riskStyle(risk change.Risk) render.Style {
-	switch risk {
-	case change.Safe:
-		return render.Green
-	case change.Breaking:
-		return render.Yellow
-	}
-	return render.Red
+	return a.runMigrations(ctx, m)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/cmd/firn/internal/arrowschema"
 	"github.com/firn/firn/cmd/firn/internal/render"
-	"github.com/firn/firn/internal/migrations"
 	"github.com/firn/firn/migrate"
 )
 
@@ -22,7 +21,7 @@ type revisionOptions struct {
 	message              string
 	autogenerate, create bool
 	table, yaml, arrow   string
-	hints                []string
+	hints, drop          []string
 }
 
 func newRevisionCommand(a *app) *cobra.Command {
@@ -33,9 +32,11 @@ func newRevisionCommand(a *app) *cobra.Command {
 		Short:   "Write the next migration, by hand or from a contract",
 		Long: `Write the next numbered file in the migrations folder.
 
-With --autogenerate, it holds the steps from a live table to a contract or an Arrow schema, and
-their reverse. Without it, it is a skeleton to fill in. No table changes until you run 'firn migrate'.`,
+With --autogenerate, it holds the steps from the live tables to a folder of contracts, or from one table to a
+contract or an Arrow schema, and their reverse. Without it, it is a skeleton to fill in.
+No table changes until you run 'firn migrate'.`,
 		Example: `  firn revision -m "add currency"
+  firn revision -m baseline --autogenerate --contracts contracts/
   firn revision -m "align orders" --autogenerate --target-table orders \
     --target-schema-yaml contracts/orders.yaml --rename-hint amount:order_amount
   firn revision -m "create trips" --autogenerate --create --target-table trips \
@@ -56,6 +57,8 @@ their reverse. Without it, it is a skeleton to fill in. No table changes until y
 		o.autogenerate = o.autogenerate && !off
 		return err
 	})
+	a.contractsFlag(cmd, "compare every table that has a contract in this `folder`")
+	flags.StringSliceVar(&o.drop, "drop", nil, "with a folder of contracts, drop this `table`, which has none")
 	flags.StringVar(&o.table, "target-table", "", "the `table` to compare")
 	flags.StringVar(&o.yaml, "target-schema-yaml", "", "the contract `file` to compare it with")
 	flags.StringVar(&o.arrow, "target-schema-arrow", "", "or an Arrow `schema`: a Parquet or Arrow IPC file, or module:attribute")
@@ -68,7 +71,7 @@ their reverse. Without it, it is a skeleton to fill in. No table changes until y
 func (o revisionOptions) target(ctx context.Context) (target migrate.Target, err error) {
 	switch {
 	case o.table == "":
-		return target, errors.New("--autogenerate needs --target-table")
+		return target, errors.New("--autogenerate needs --target-table, or --contracts")
 	case (o.yaml == "") == (o.arrow == ""):
 		return target, errors.New("--autogenerate needs exactly one of --target-schema-yaml and --target-schema-arrow")
 	}
@@ -85,8 +88,12 @@ func (o revisionOptions) target(ctx context.Context) (target migrate.Target, err
 }
 
 func (a *app) runRevision(ctx context.Context, o revisionOptions) error {
-	if !o.autogenerate && (o.table+o.yaml+o.arrow != "" || o.hints != nil || o.create) {
-		return usagef("--target-table, --target-schema-yaml, --target-schema-arrow, --rename-hint and --create go only with --autogenerate")
+	single, folder := o.table+o.yaml+o.arrow != "" || o.hints != nil || o.create, a.migrationOptions.Contracts != "" || o.drop != nil
+	switch {
+	case !o.autogenerate && (single || folder):
+		return usagef("--contracts, --drop, --target-table, --target-schema-yaml, --target-schema-arrow, --rename-hint and --create go only with --autogenerate")
+	case single && folder:
+		return usagef("--contracts and --drop are for a folder of contracts, and go with none of the flags for one table; declare a rename there with renamed_from")
 	}
 	m, err := a.migrations()
 	if err != nil {
@@ -95,21 +102,28 @@ func (a *app) runRevision(ctx context.Context, o revisionOptions) error {
 	if err := m.RequireDir(); err != nil {
 		return err
 	}
+	if o.autogenerate && !single && m.Contracts != "" {
+		return a.reviseFromContracts(ctx, o)
+	}
+	var namespace string // a skeleton needs none
+	if len(m.Namespaces) > 0 {
+		namespace = m.Namespaces[0]
+	}
 	var comparison *migrate.Comparison
 	if o.autogenerate {
-		if comparison, err = a.compare(ctx, m, o); err != nil {
+		if comparison, err = a.compare(ctx, o); err != nil {
 			return err
 		}
 	}
-	revision, err := migrate.NewRevision(m.Dir, append(m.Namespaces, "")[0], o.message, comparison)
+	revision, err := migrate.NewRevision(m.Dir, namespace, o.message, comparison)
 	if err != nil {
 		return err
 	}
-	report := newRevisionReport(revision, comparison, append(m.Namespaces, "")[0])
+	report := newRevisionReport(revision, comparison, namespace)
 	return a.show(report, report.print)
 }
 
-func (a *app) compare(ctx context.Context, m *migrations.Workspace, o revisionOptions) (*migrate.Comparison, error) {
+func (a *app) compare(ctx context.Context, o revisionOptions) (*migrate.Comparison, error) {
 	target, err := o.target(ctx)
 	if err != nil {
 		return nil, usageError{err}
@@ -128,11 +142,7 @@ func (a *app) compare(ctx context.Context, m *migrations.Workspace, o revisionOp
 	if strings.Contains(o.table, ".") {
 		a.warn("the name " + o.table + " has its own namespace, so the migration will change that table whatever --namespace says")
 	}
-	cat, err := m.Catalog(ctx)
-	if err != nil {
-		return nil, err
-	}
-	comparison, err := migrate.Compare(ctx, cat, append(m.Namespaces, "")[0], target)
+	comparison, err := runner.Compare(ctx, target)
 	if errors.Is(err, catalog.ErrNoSuchTable) {
 		err = fmt.Errorf("%w; to write the step that creates it, add --create", err)
 	}
@@ -154,10 +164,7 @@ func newRevisionReport(revision *migrate.Revision, comparison *migrate.Compariso
 	if comparison == nil {
 		return r
 	}
-	r.Table, r.Steps, r.Notes = strings.Join(migrate.Qualify(namespace, comparison.Table), "."), []migrate.Step{}, comparison.Notes
-	for _, c := range comparison.Changes {
-		r.Steps = append(r.Steps, migrate.Step{Table: r.Table, Description: c.String(), Risk: c.Risk()})
-	}
+	r.Table, r.Steps, r.Notes = strings.Join(migrate.Qualify(namespace, comparison.Table), "."), comparison.Steps(namespace), comparison.Notes
 	for _, path := range comparison.Kept {
 		r.Kept = append(r.Kept, path.String())
 	}
@@ -177,33 +184,34 @@ func (r *revisionReport) print(out *render.Printer) {
 		out.Printf("Compared %s. Wrote %s, with %s:\n", r.Table, path, render.Count(len(r.Steps), "step"))
 		steps := &render.Table{Indent: "  "}
 		for _, step := range r.Steps {
-			steps.Row(riskStyle(step.Risk).On(step.Risk.String()), step.Description)
+			steps.Row(stepStyle(step).On(step.Risk.String()), step.Description)
 		}
 		out.Table(steps)
 	}
 	if r.Kept != nil {
 		out.Printf("Kept, because the contract is not strict: %s\n", strings.Join(r.Kept, ", "))
 	}
-	for _, section := range []struct {
-		heading string
-		lines   []string
-	}{
-		{"Left alone:", r.Notes},
-		{"The upgrade is blocked until you edit it:", r.UpgradeBlocked},
-		{"The downgrade is blocked:", r.DowngradeBlocked},
-	} {
-		if section.lines != nil {
-			out.Printf("%s\n", render.Yellow.On(section.heading))
-		}
-		for _, line := range section.lines {
-			out.Printf("  %s\n", line)
-		}
-	}
+	printRevisionNotes(out, r.Revision, r.Notes)
 	if r.Suggestions != nil {
 		out.Printf("%s To keep the values, delete the file and run this again with:\n", render.Yellow.On("This looks like a rename."))
 	}
 	for _, hint := range r.Suggestions {
 		out.Printf("  --rename-hint %s\n", shellWord(hint))
+	}
+}
+
+func printRevisionNotes(out *render.Printer, revision *migrate.Revision, notes []string) {
+	printSection(out, "Left alone:", notes)
+	printSection(out, "The upgrade is blocked until you edit it:", revision.UpgradeBlocked)
+	printSection(out, "The downgrade is blocked:", revision.DowngradeBlocked)
+}
+
+func printSection(out *render.Printer, heading string, lines []string) {
+	if len(lines) > 0 {
+		out.Printf("%s\n", render.Yellow.On(heading))
+	}
+	for _, line := range lines {
+		out.Printf("  %s\n", line)
 	}
 }
 
@@ -213,35 +221,4 @@ func shellWord(text string) string {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-func newInspectCommand(a *app) *cobra.Command {
-	return a.migrationFlags(&cobra.Command{
-		Use:     "inspect TABLE",
-		GroupID: groupSchema,
-		Short:   "Print a live table as a contract",
-		Long: `Print a table's columns, identifier fields, partitioning, sort order and properties as a
-contract. Edit it, and 'firn revision --autogenerate' writes the migration.`,
-		Example: "  firn inspect orders > contracts/orders.yaml",
-		Args:    arguments,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			m, err := a.migrations()
-			if err != nil {
-				return err
-			}
-			cat, err := m.Catalog(cmd.Context())
-			if err != nil {
-				return err
-			}
-			contract, err := migrate.Inspect(cmd.Context(), cat, append(m.Namespaces, "")[0], args[0])
-			if err != nil {
-				return err
-			}
-			text, err := contract.YAML()
-			if err != nil {
-				return err
-			}
-			return a.show(contract, func(out *render.Printer) { out.Lines(strings.TrimSuffix(string(text), "\n")) })
-		},
-	})
 }

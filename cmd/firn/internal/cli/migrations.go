@@ -60,6 +60,10 @@ func (a *app) migrations() (*migrations.Workspace, error) {
 
 // halves returns the project and the migrations, for the commands that cover both. One may be nil.
 func (a *app) halves() (*project.Project, *migrations.Workspace, error) {
+	if a.replay { // it needs no credentials, so the project's catalog stays shut
+		w, err := a.migrations()
+		return nil, w, err
+	}
 	p, projectErr := a.project()
 	if projectErr != nil && !errors.Is(projectErr, project.ErrNoProject) {
 		return nil, nil, projectErr
@@ -68,7 +72,7 @@ func (a *app) halves() (*project.Project, *migrations.Workspace, error) {
 		return nil, nil, projectErr
 	}
 	w, err := a.migrations()
-	if err != nil || w.InUse() || a.replay {
+	if err != nil || w.InUse() {
 		return p, w, err
 	}
 	return p, nil, projectErr

@@ -83,6 +83,8 @@ that you can compare, roll back and export, and their shape, as migrations that 
 	}
 	root.SetVersionTemplate("firn {{.Version}}\n")
 	root.Flags().Bool("version", false, "print Firn's version")
+	root.Flags().Bool("create-namespace", false, "") // so that, ahead of a command, it is known to take no value
+	root.Flags().Lookup("create-namespace").Hidden = true
 	cobra.AddTemplateFunc("flagUsages", flagUsages)
 	root.SetUsageTemplate(usageTemplate)
 	root.SetFlagErrorFunc(explainFlagError)

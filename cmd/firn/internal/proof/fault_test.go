@@ -97,6 +97,17 @@ func scenarios() []scenario {
 			f.must("migrate")
 			return []string{"rollback", "--target", "0"}
 		}},
+		{name: "migrate plain tables", state: plainTablesState, prepare: func(f *folder) []string { reshapingMigration(f); return []string{"migrate"} }},
+		{name: "roll back plain tables", state: plainTablesState, prepare: func(f *folder) []string {
+			reshapingMigration(f)
+			f.must("migrate")
+			return []string{"rollback", "--target", "1"}
+		}},
+		{name: "convert a column", prepare: func(f *folder) []string {
+			twoTableMigration(f)
+			f.write("migrations/0001_column.star", "def upgrade(ctx):\n    ctx.convert_column('places', 'id', 'string')\n")
+			return []string{"migrate"}
+		}},
 		{name: "push", state: siteState, finished: checkSiteIsFinished, prepare: preparePush},
 		{name: "repair", state: repairState, prepare: func(f *folder) []string {
 			threeVersions(f)

@@ -1,0 +1,56 @@
+package migrate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// onBranches runs a check on each branch but main, and on each staged write that is yet to be published. They share
+// the table's schema, so a change to it must suit their rows too. The commit conflicts if one of the branches moves.
+func (t *stagedTable) onBranches(check func() error) error {
+	if t.txn == nil {
+		return nil
+	}
+	meta, heads := t.txn.Metadata(), map[string]*table.Snapshot{}
+	for name, ref := range meta.Refs() {
+		if ref.SnapshotRefType == table.BranchRef && name != table.MainBranch {
+			heads["branch "+name] = meta.SnapshotByID(ref.SnapshotID)
+			t.txn.Require(name)
+		}
+	}
+	if t.found.Properties.GetBool("write.wap.enabled", false) {
+		maps.Copy(heads, unpublished(meta))
+	}
+	fills := t.dryFills // which reach only main
+	defer func() { t.head, t.dryFills = nil, fills }()
+	for _, name := range slices.Sorted(maps.Keys(heads)) {
+		t.head, t.dryFills = heads[name], nil
+		if err := check(); err != nil {
+			return fmt.Errorf("on %s, %w; a migration changes only the rows of main, so publish or remove that first", name, err)
+		}
+	}
+	return nil
+}
+
+// unpublished finds the snapshots of Spark's write-audit-publish that main has not taken.
+func unpublished(meta table.Metadata) map[string]*table.Snapshot {
+	const name = "staged write "
+	staged := map[string]*table.Snapshot{}
+	for _, s := range meta.Snapshots() {
+		if s.Summary != nil && s.Summary.Properties["wap.id"] != "" {
+			staged[name+s.Summary.Properties["wap.id"]] = &s
+		}
+	}
+	if current := meta.CurrentSnapshot(); current != nil {
+		for _, s := range table.AncestorsOf(current.SnapshotID, meta.SnapshotByID) {
+			if s.Summary != nil {
+				delete(staged, name+s.Summary.Properties["wap.id"])
+				delete(staged, name+s.Summary.Properties["published-wap-id"])
+			}
+		}
+	}
+	return staged
+}

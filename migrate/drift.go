@@ -1,0 +1,320 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/change"
+)
+
+// Drift is how one table differs from what its migrations left. It lasts until it is repaired, a migration
+// asks for just what is there, or [Runner.AcceptDrift] names it.
+type Drift struct {
+	Table       string       `json:"table"`
+	Differences []Difference `json:"differences"`
+}
+
+func (d Drift) String() string {
+	return fmt.Sprintf("table %s differs from what its migrations left: %s", d.Table, joinDifferences(d.Differences))
+}
+
+func (d Drift) advice() string {
+	return "undo that, or keep it with 'firn stamp --accept-drift " + d.Table + "'"
+}
+
+// expectations is what history says that each table should be like. Any namespace's migrations may have had
+// the last word on a table.
+type expectations struct {
+	undoRecord
+	// own holds the tables that this namespace's migrations have worked on.
+	own map[string]bool
+	// incomplete is set if some of this namespace's migrations left no record, as those of iceberg-ops do.
+	incomplete bool
+}
+
+func (s *selection) expectations() *expectations {
+	e, rows := &expectations{own: map[string]bool{}}, slices.Concat(s.history.rows, s.history.others)
+	if s.states.unrecorded() {
+		rows = append(rows, s.states.intent.Row)
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return strings.Compare(a.AppliedAt, b.AppliedAt) })
+	for _, row := range rows {
+		switch own := row.Namespace == s.history.namespace; {
+		case row.Status == Failed, row.Action == actionAccept:
+		case row.Action == actionAcceptDrift:
+			e.note(row.undo().Accepted, own)
+		case row.Undo != "":
+			e.note(row.undo().Tables, own)
+		case own: // nobody knows what it changed, so nothing is known from before it
+			maps.DeleteFunc(e.Tables, func(name string, _ *tableRecord) bool { return e.own[name] })
+			e.incomplete = true
+		}
+	}
+	if in := s.states.intent; s.states.partial() {
+		reached := in.Row.undo().Tables
+		maps.DeleteFunc(reached, func(name string, _ *tableRecord) bool { return !slices.Contains(in.made, name) })
+		e.note(reached, true)
+	}
+	return e
+}
+
+// note takes in what one migration left.
+func (e *expectations) note(records map[string]*tableRecord, own bool) {
+	for name, record := range records {
+		if earlier := e.Tables[record.RenamedFrom]; earlier != nil {
+			e.put(name, &tableRecord{Properties: maps.Clone(earlier.Properties), Values: maps.Clone(earlier.Values)})
+		}
+	}
+	for name, record := range records {
+		expected := e.Tables[name]
+		if expected == nil || record.Left == nil || record.UUID == "" || record.DroppedAt != "" { // dropped or made anew
+			expected = &tableRecord{}
+			e.put(name, expected)
+		}
+		expected.UUID, e.own[name] = record.UUID, e.own[name] || own
+		expected.follow(record)
+	}
+}
+
+// dropped reports whether a migration dropped a table's field.
+func (e *expectations) dropped(name string, fieldID int) bool {
+	record := e.Tables[name]
+	return record != nil && slices.ContainsFunc(record.Dropped, func(d droppedColumn) bool { return d.Field.ID == fieldID })
+}
+
+// findDrift compares the table as it was found with what history expects.
+func (t *stagedTable) findDrift() []Difference {
+	expected := t.expected.Tables[t.name]
+	if expected == nil || expected.Left == nil {
+		return nil
+	}
+	identity := Difference{Aspect: AspectTable, Expected: expected.Left.UUID, Actual: t.uuid()}
+	if identity.Expected == "" && !isMarked(t.found.Properties) { // Firn 0.1.0 noted only the UUID of a table that it found
+		identity.Expected = cmp.Or(expected.UUID, "the one that it had")
+	}
+	if identity.Expected != "" && identity.Expected != identity.Actual {
+		return []Difference{identity}
+	}
+
+	left, now := *expected.Left, *idsOf(t.txn.Metadata())
+	if t.collection != nil { // adds change a collection too, so its current version has the last word
+		number, schema := t.collection.Version()
+		if number == left.Version {
+			schema = left.Schema
+		}
+		left = now
+		left.Schema = schema
+	}
+	var found []Difference
+	for _, key := range slices.Sorted(maps.Keys(expected.Properties)) {
+		if digest(t.found.Properties, key) != expected.Properties[key] {
+			found = append(found, Difference{Aspect: AspectProperty, Name: key, Expected: expected.propertyText(key)})
+		}
+	}
+	if left.Format != 0 && left.Format != now.Format {
+		found = append(found, Difference{Aspect: AspectFormat, Expected: fmt.Sprint(left.Format)})
+	}
+	if len(found)+len(expected.Drift) == 0 && left.Schema == now.Schema && left.Spec == now.Spec && left.Order == now.Order {
+		return nil
+	}
+	state := stateOf(t.found, t.uuid(), t.derived())
+	found = append(t.shapeDrift(state, left, now), found...)
+	// What earlier migrations passed over is older, and so says what was really expected.
+	found = slices.DeleteFunc(found, func(d Difference) bool { return slices.ContainsFunc(expected.Drift, d.about) })
+	return state.remaining(slices.Concat(expected.Drift, found))
+}
+
+// isMarked reports whether a migration has ever been committed to a table.
+func isMarked(props map[string]string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(props)), func(key string) bool { return strings.HasPrefix(key, markProperty("")) })
+}
+
+func (t *stagedTable) shapeDrift(state *tableState, left, now shapeIDs) (found []Difference) {
+	meta, was := t.txn.Metadata(), t.found
+	if at := slices.IndexFunc(was.Schemas, func(s *iceberg.Schema) bool { return s.ID == left.Schema }); at >= 0 {
+		was.Schema = was.Schemas[at]
+	} else {
+		found = append(found, Difference{Aspect: AspectSchema, Actual: "changed"})
+	}
+	var layout []Difference
+	if spec := meta.PartitionSpecByID(left.Spec); spec != nil && left.Spec != now.Spec {
+		was.Spec, layout = *spec, append(layout, Difference{Aspect: AspectPartitioning})
+	}
+	if left.Order != now.Order {
+		was.SortOrder, layout = table.UnsortedSortOrder, append(layout, Difference{Aspect: AspectSortOrder})
+		if at := slices.IndexFunc(meta.SortOrders(), func(o table.SortOrder) bool { return o.OrderID() == left.Order }); at >= 0 {
+			was.SortOrder = meta.SortOrders()[at]
+		}
+	}
+	if !slices.Equal(was.Schema.IdentifierFieldIDs, t.found.Schema.IdentifierFieldIDs) {
+		layout = append(layout, Difference{Aspect: AspectIdentifiers})
+	}
+	expected := stateOf(was, "", t.derived())
+	return slices.Concat(found, state.columnDifferences(expected, true), state.differencesIn(expected, layout...))
+}
+
+// visitTables loads tables, several at a time, as the run has left them so far. visit may be called concurrently.
+func (r *run) visitTables(ctx context.Context, names []string, visit func(i int, t *stagedTable) error) error {
+	const atOnce = 16 // a catalog on a network needs more than there are cores
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i, name := range names {
+		group.Go(func() error {
+			t := &stagedTable{session: &session{run: r, ctx: ctx}, name: name}
+			if err := t.read(); err != nil {
+				return err
+			}
+			return visit(i, t)
+		})
+	}
+	return group.Wait()
+}
+
+// ownTables lists the tables that this namespace's migrations have left in place.
+func (r *run) ownTables() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.expected.Tables)), func(name string) bool {
+		return !r.expected.own[name] || r.expected.Tables[name].Left == nil
+	})
+}
+
+func (r *run) drift(ctx context.Context) ([]Drift, error) {
+	names := r.ownTables()
+	all := make([]Drift, len(names))
+	err := r.visitTables(ctx, names, func(i int, t *stagedTable) error {
+		all[i] = Drift{t.name, t.drift}
+		return nil
+	})
+	return slices.DeleteFunc(all, func(d Drift) bool { return len(d.Differences) == 0 }), err
+}
+
+// A touch is something that a step changed, or found to be as it wanted.
+type touch struct {
+	aspect  Aspect
+	name    string
+	changed bool
+	// absent means that the step wants the column gone.
+	absent bool
+	// implied marks a rename's wish that one name be there and the other not, which says nothing about field ids.
+	implied bool
+}
+
+// touchesOf lists what a change is about.
+func touchesOf(c change.Change, changed bool) []touch {
+	one := func(aspect Aspect, path change.Path) []touch {
+		return []touch{{aspect: aspect, name: path.String(), changed: changed}}
+	}
+	switch c := c.(type) {
+	case change.CreateTable:
+		return one(AspectTable, nil)
+	case change.AddColumn:
+		return append(one(AspectColumn, c.Path), one(AspectType, c.Path)...)
+	case change.RestoreColumn:
+		return one(AspectColumn, c.Path)
+	case change.DropColumn:
+		return []touch{{aspect: AspectColumn, name: c.Path.String(), changed: changed, absent: true}}
+	case change.RenameColumn:
+		to := c.Path.Sibling(c.NewName)
+		return append(one(AspectName, to),
+			touch{aspect: AspectColumn, name: c.Path.String(), changed: changed, absent: true, implied: true},
+			touch{aspect: AspectColumn, name: to.String(), changed: changed, implied: true})
+	case change.ChangeType:
+		return one(AspectType, c.Path)
+	case change.ConvertColumn:
+		return one(AspectType, c.Path)
+	case change.SetNullable:
+		return one(AspectNullable, c.Path)
+	case change.SetDoc:
+		return one(AspectDoc, c.Path)
+	case change.SetDefault:
+		return one(AspectDefault, c.Path)
+	case change.MoveColumn:
+		return one(AspectOrder, nil)
+	case change.SetIdentifierFields:
+		return one(AspectIdentifiers, nil)
+	case change.AddPartitionField, change.RemovePartitionField:
+		return one(AspectPartitioning, nil)
+	case change.SetSortOrder:
+		return one(AspectSortOrder, nil)
+	case change.UpgradeFormat:
+		return one(AspectFormat, nil)
+	case change.SetProperty:
+		return one(AspectProperty, change.Path{c.Key})
+	case change.RemoveProperty:
+		return one(AspectProperty, change.Path{c.Key})
+	}
+	return nil
+}
+
+// adopts reports whether the step asked for just what a difference made. current is the name that its column has.
+func (t touch) adopts(d Difference, current string) bool {
+	return !t.changed && t.aspect == d.Aspect && t.name == current && (!t.implied || d.FieldID == 0) &&
+		(d.Aspect != AspectColumn && d.Aspect != AspectTable || t.absent == (d.Actual == ""))
+}
+
+// collides reports whether the step changes what a difference is about, or is misled by it.
+func (t touch) collides(d Difference, current string) bool {
+	within := func(a, b string) bool { return a == b || strings.HasPrefix(a, b+".") }
+	overlaps := func(name string) bool { return within(t.name, name) || within(name, t.name) }
+	switch {
+	case t.aspect == AspectTable || d.Aspect == AspectTable:
+		return t.changed
+	case d.Aspect == AspectSchema:
+		return t.changed && t.aspect.ofColumn()
+	case t.aspect.ofColumn() && d.Aspect.ofColumn() && t.changed:
+		return overlaps(d.Name) || overlaps(current)
+	case t.aspect.ofColumn() && d.Aspect == AspectName:
+		return t.name == d.Name
+	}
+	return t.changed && t.aspect == d.Aspect && t.name == d.Name
+}
+
+// carryDrift leaves the drift that the steps neither repaired nor adopted. An upgrade stops if it collides with any.
+func (t *stagedTable) carryDrift() error {
+	if len(t.drift) == 0 {
+		return nil
+	}
+	before, after := stateOf(t.found, t.uuid(), t.derived()), stateOf(t.shape, t.uuid(), t.derived())
+	var kept, collided []Difference
+	for _, d := range t.drift {
+		current := d.Name
+		if f := before.column(d); f != nil && d.Aspect.ofColumn() {
+			current = f.Path()
+		}
+		left := after.remaining([]Difference{d})
+		_, stillThere := after.valueOf(d)
+		collides := slices.ContainsFunc(t.touches, func(touch touch) bool { return touch.collides(d, current) })
+		switch {
+		case len(left) == 0 && stillThere:
+		case slices.ContainsFunc(t.touches, func(touch touch) bool { return touch.adopts(d, current) }):
+			t.accept(d)
+		case collides && t.direction == Upgrade:
+			collided = append(collided, d)
+		case !collides || slices.Equal(left, []Difference{d}):
+			kept = append(kept, left...)
+		}
+	}
+	if len(collided) > 0 {
+		drift := Drift{t.name, collided}
+		return fmt.Errorf("%w: %s; %s", ErrDrift, drift, drift.advice())
+	}
+	t.drift = kept
+	return nil
+}
+
+// accept makes what a difference found the thing to expect. For all but a property, the ids that the record gets do that.
+func (t *stagedTable) accept(d Difference) {
+	switch d.Aspect {
+	case AspectProperty:
+		t.record.noteProperty(t.shape.Properties, d.Name)
+	case AspectTable:
+		t.record.UUID = ""
+	}
+}
