@@ -5,7 +5,7 @@ from functools import partial
 
 from bench.inputs.gdal import FORMATS
 from bench.report import Row
-from bench.scenarios import adding, commands, migrating, reading, remote, scaling
+from bench.scenarios import adding, commands, migrating, reading, remote, scaling, writing
 from bench.session import Session
 
 SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
@@ -14,6 +14,8 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "small": adding.small,
     "versions": reading.versions,
     "export": reading.export,
+    **{f"export-{name}": partial(writing.export, name) for name in writing.TIMES_FASTER},
+    "restore-geopackage": writing.restore_geopackage,
     "window": reading.window,
     "like": reading.like,
     "diff": reading.diff,

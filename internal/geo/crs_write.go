@@ -245,34 +245,29 @@ var wkt1Parameters = map[projection.Role]string{
 }
 
 // wkt1 returns the method and its parameters, and the clause by which GDAL tells web Mercator.
+// A method that WKT 1 does not know keeps EPSG's names, which PROJ also reads.
 func (o operation) wkt1(angle, length unit) (text, hint string) {
 	method, _ := o.resolve()
-	if method == nil || wkt1Methods[method.Code].name == "" {
-		return "", ""
-	}
-	spelled := wkt1Methods[method.Code]
-	parts := []string{clause("PROJECTION", quoted(spelled.name))}
-	for _, wanted := range method.Parameters {
-		at := slices.IndexFunc(o.Parameters, func(p parameter) bool { return p.is(wanted.Code, wanted.Name) })
-		if at < 0 {
-			continue
+	method = cmp.Or(method, &projection.Method{})
+	spelled, known := wkt1Methods[method.Code]
+	parts := []string{clause("PROJECTION", quoted(cmp.Or(spelled.name, strings.ReplaceAll(o.Method.Name, " ", "_"))))}
+	for _, p := range o.Parameters {
+		name := p.Name
+		if at := slices.IndexFunc(method.Parameters, func(own projection.Parameter) bool { return p.is(own.Code, own.Name) }); at >= 0 && (known || method.Code == 0) {
+			switch role := method.Parameters[at].Role; {
+			case spelled.centred && role == projection.Lat0:
+				name = "latitude_of_center"
+			case spelled.centred && role == projection.Lon0:
+				name = "longitude_of_center"
+			case method.Code == projection.PolarStereographicB && role == projection.Lat1:
+				name = "latitude_of_origin"
+			default:
+				name = wkt1Parameters[role]
+			}
 		}
-		name, in := wkt1Parameters[wanted.Role], length
-		switch {
-		case spelled.centred && wanted.Role == projection.Lat0:
-			name = "latitude_of_center"
-		case spelled.centred && wanted.Role == projection.Lon0:
-			name = "longitude_of_center"
-		case method.Code == projection.PolarStereographicB && wanted.Role == projection.Lat1:
-			name = "latitude_of_origin"
-		}
-		if wanted.Role.IsAngle() {
-			in = angle
-		} else if wanted.Role == projection.Scale {
-			in = unityUnit
-		}
-		value, _ := o.Parameters[at].Value.(float64)
-		parts = append(parts, clause("PARAMETER", quoted(name), decimal(quantity{value, o.Parameters[at].Unit}.as(in, in))))
+		value, _ := p.Value.(float64)
+		in := cmp.Or(map[string]unit{angle.Type: angle, length.Type: length}[p.Unit.Type], unityUnit)
+		parts = append(parts, clause("PARAMETER", quoted(name), decimal(quantity{value, p.Unit}.as(in, in))))
 	}
 	if method.Code == projection.WebMercator {
 		hint = `EXTENSION["PROJ4","+proj=merc +a=6378137 +b=6378137 +lat_ts=0 +lon_0=0 +x_0=0 +y_0=0 +k=1 +units=m +nadgrids=@null +wktext +no_defs"]`

@@ -157,7 +157,7 @@ func (w *writer) projection() string {
 	if text, fits := column.CRS.WKT1(); fits {
 		return text
 	}
-	w.notices = append(w.notices, fmt.Sprintf("WKT 1 cannot describe this CRS (%s), so the .prj has WKT 2, which older programs do not read", column.CRS))
+	w.notices = append(w.notices, fmt.Sprintf("WKT 1 cannot describe this CRS (%s), so the .prj has WKT 2, which many programs do not read; GeoPackage and FlatGeobuf hold it", column.CRS))
 	return column.CRS.WKT2()
 }
 

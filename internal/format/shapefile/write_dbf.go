@@ -62,6 +62,10 @@ func (e *cellEncoder) append(dst []byte, row []source.Datum) (_ []byte, err erro
 	for i := range row {
 		v, f, start := &row[i], &e.fields[i], len(dst)+1
 		switch dst = append(dst, 0); {
+		case v.Kind == source.NullDatum && f.kind == 'L':
+			dst = append(dst, '?')
+		case v.Kind == source.NullDatum && f.kind == 'D':
+			dst = append(dst, "00000000"...)
 		case v.Kind == source.NullDatum:
 		case f.kind == 'C':
 			dst, err = e.appendText(dst, v.Bytes, f)
