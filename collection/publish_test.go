@@ -230,9 +230,8 @@ func TestAnEditDoesNotSilentlyLoseAGivenCRS(t *testing.T) {
 	s.ok(err)
 	defer diff.Close()
 	s.equal("schema changes", diff.Schema, "[]")
-	_, err = s.try(edited)
-	s.fails(err, "a.csv", "EPSG:4269", "--crs")
-	s.outcome(s.add(file), "1.1.0")
+	s.outcome(s.add(edited), "1.1.0")
+	s.equal("CRS", s.open("").Geo.PrimaryColumn().CRS.Code(), "EPSG:4269")
 }
 
 func TestAFailedFirstAddLeavesAFileInTheTablesPlace(t *testing.T) {

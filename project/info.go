@@ -178,7 +178,7 @@ func (p *Project) fileInfo(ctx context.Context, rel string) (*FileInfo, error) {
 		if err != nil {
 			return nil, err
 		}
-		file.Layer, file.CRS = f.view.Assets[at.key].Layer, f.view.Assets[at.key].CRSOverride
+		file = file.ReadLike(f.view.Assets[at.key])
 		if state, number = w.State, w.Version; state == Tracked {
 			number = f.view.Version.Number
 		}

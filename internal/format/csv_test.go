@@ -90,7 +90,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		{name: "cut short", content: clean + "Lima,-12", failure: `line 4: the header has 3 columns, but "Lima,-12" has 2`},
 		{name: "open quote", content: clean + `"Lima,-12,-77` + "\n", failure: "line 4: a quoted value starts here"},
 		{name: "stray quote", content: clean + `"Lima" city,-12,-77`, failure: "line 4: text follows a closing quote"},
-		{name: "Windows-1252", content: replaced("ã", "\xe3"), failure: "line 2: the byte 0xE3 is not UTF-8, so the file has another encoding, such as Windows-1252"},
+		{name: "Windows-1252", content: replaced("ã", "\xe3"), failure: "line 2: the byte 0xE3 is not UTF-8, so the file has another encoding"},
 		{name: "a name twice", content: "a,a\n1,2\n", failure: `two columns are named "a"`},
 		{name: "too wide", content: strings.Repeat("a,", source.MaxTextColumns+5) + "a\n", failure: "more than 10000 columns"},
 		{name: "empty", content: "\n", failure: "the file is empty"},
@@ -111,7 +111,7 @@ func TestCSVGeometry(t *testing.T) {
 		{name: "x and y as text", content: "x,y\na,b\n", want: "x:utf8|y:utf8\na|b"},
 		{name: "bad coordinate", content: "lat,lon\n1,2\n1,2°E\n", failure: `line 3: "2°E" in column "lon" is not a coordinate`},
 		{name: "bad WKT", content: "wkt,n\nPOINT (1 2),1\nPIONT (1 2),2\n", failure: `line 3: cannot read "PIONT (1 2)"`},
-		{name: "curve", content: "wkt,n\n\"CIRCULARSTRING (0 0, 1 1, 2 0)\",1\n", failure: "CircularString"},
+		{name: "curve", content: "wkt,n\n\"CIRCULARSTRING (0 0, 1 1, 2 0)\",1\n", failure: "--linearize"},
 		{name: "two SRIDs", content: "wkt,n\nSRID=3857;POINT (1 2),1\nSRID=4326;POINT (1 2),2\n", failure: "line 3: its SRID is 4326"},
 	})
 	for _, cell := range []string{ewkb, "SRID=3857;POINT (1 2)"} {
@@ -175,4 +175,20 @@ func FuzzCSV(f *testing.F) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestANamedEncoding(t *testing.T) {
+	windows := source.Options{Encoding: "windows-1252"}
+	path := saveFile(t, "a.csv", []byte("town\nB\xe9zier\n"))
+	expectRefusal(t, path, source.Options{}, "--encoding")
+	expectRefusal(t, path, source.Options{Encoding: "utf-8"}, "line 2")
+	expectRefusal(t, path, source.Options{Encoding: "klingon"}, `no encoding is named "klingon"`)
+	expectTable(t, path, windows, "town utf8", `"Bézier"`)
+	expectTable(t, saveFile(t, "a.csv", []byte("\ufefftown\nBézier\n")), windows, "town utf8", `"Bézier"`)
+	expectTable(t, saveFile(t, "a.geojson", []byte(withProperties(`{"town":"Bézier"}`))), windows, "town utf8|geometry binary", `"Bézier"|null`)
+
+	files := tableFiles([]string{"name C 5 0"}, "\xc6")
+	expectTable(t, saveShapefile(t, files), source.Options{Encoding: "cp1251"}, "name utf8|geometry binary", `"Ж"|null`)
+	files["a.cpg"] = []byte("1250")
+	expectTable(t, saveShapefile(t, files), source.Options{Encoding: "cp1251"}, "name utf8|geometry binary", `"Ć"|null`)
 }

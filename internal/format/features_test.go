@@ -106,3 +106,10 @@ func expectSoundOrRefused(t *testing.T, path string) {
 		t.Fatalf("read %d rows of %d", rows, s.Rows)
 	}
 }
+
+func expectNotice(t *testing.T, s *source.Source, words string) {
+	t.Helper()
+	if !strings.Contains(strings.Join(s.Notices, "\n"), words) {
+		t.Errorf("notices = %q, want one that says %q", s.Notices, words)
+	}
+}

@@ -114,7 +114,7 @@ func TestFlatGeobufRefusals(t *testing.T) {
 	for range geo.MaxDepth + 1 {
 		deep = flatFields{flatgeobuf.FgbOwnGeometryType: 7, flatgeobuf.FgbMemberList: []flatFields{deep}}
 	}
-	for words, shape := range map[string]flatFields{"CurvePolygon": {flatgeobuf.FgbOwnGeometryType: 10}, "nest more than 32": deep} {
+	for words, shape := range map[string]flatFields{"Surface": {flatgeobuf.FgbOwnGeometryType: 14}, "nest more than 32": deep} {
 		expectRefusal(t, saveFile(t, "a.fgb", flatGeobufFile(flatFields{}, 0, flatFields{flatgeobuf.FgbGeometry: shape})), source.Options{}, words)
 	}
 }

@@ -1,8 +1,10 @@
 package format
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -23,30 +25,45 @@ func Open(ctx context.Context, path string, opts source.Options) (*source.Source
 }
 
 func openSource(ctx context.Context, in *source.Input) (*source.Source, error) {
+	s, err := openFormat(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	s.Input = in
+	if err := checkFields(s.Schema.Fields(), "", 0); err != nil || s.Geo == nil {
+		return s, err
+	}
+	linearizeCurves(s)
+	if in.CRS == "" {
+		return s, nil
+	}
+	if s.DeclaredCRS = source.NoCRS; in.DeclaresCRS() {
+		declared := s.Geo.PrimaryColumn().CRS
+		definition, _ := declared.MarshalJSON() // which cannot fail
+		s.DeclaredCRS = cmp.Or(declared.Code(), string(definition))
+	}
+	return s, overrideCRS(s.Geo, in.CRS)
+}
+
+// openFormat gives the file to the reader of its format.
+func openFormat(ctx context.Context, in *source.Input) (*source.Source, error) {
 	f := formatOf(in.Path)
 	if f == nil {
 		return nil, fmt.Errorf("not a format with rows; convert it to one of %s", formatNames())
 	}
-	if in.Layer != "" && !f.layered {
+	if in.Layer != "" && f.layers == nil {
 		return nil, fmt.Errorf("a %s file has no layers; leave out --layer", f.name)
 	}
 	if f.local && strings.Contains(in.Path, "://") {
-		return nil, fmt.Errorf("a %s is read only from a local folder; download it first", f.name)
+		return nil, fmt.Errorf("a %s is read only from a local folder; zip it, or download it first", f.name)
 	}
 	var err error
 	if in.Data, err = in.OpenPart(in.Path); err != nil {
 		return nil, err
 	}
 	s, err := f.open(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	s.Format, s.Input = f.name, in
-	if err := checkFields(s.Schema.Fields(), "", 0); err != nil {
-		return nil, err
-	}
-	if in.CRS != "" && s.Geo != nil {
-		err = overrideCRS(s.Geo, in.CRS)
+	if err == nil && !f.isArchive {
+		s.Format = f.name
 	}
 	return s, err
 }
@@ -100,20 +117,52 @@ func Count(ctx context.Context, path string, opts source.Options) (int64, error)
 }
 
 // HasRows tells a local file that Open reads from an asset without rows, such as a raster or a document.
+// It does not depend on whether GDAL is installed. A workbook has rows only once a sheet is chosen.
 func HasRows(path string) (bool, error) {
 	f := formatOf(path)
 	if f == nil || f.hasRows == nil {
 		return f != nil, nil
 	}
+	return inspect(path, f.hasRows)
+}
+
+// Layers lists the layers of a local file that have rows, by the names that [source.Options] takes. It is
+// nil for a format without layers. A lone layer is listed too, and need not be named to be read.
+func Layers(ctx context.Context, path string) ([]string, error) {
+	f := formatOf(path)
+	if f == nil || f.layers == nil {
+		return nil, nil
+	}
+	return inspect(path, func(in *source.Input) ([]string, error) { return f.layers(ctx, in) })
+}
+
+// IsWorkbook reports whether a local file is a spreadsheet, or an archive whose only rows are in
+// spreadsheets. Those are as often documents as data.
+func IsWorkbook(path string) bool {
+	f := formatOf(path)
+	if f == nil || !f.isArchive {
+		return f != nil && f.isWorkbook
+	}
+	is, _ := inspect(path, func(in *source.Input) (bool, error) {
+		datasets, err := listArchived(in)
+		if !slices.ContainsFunc(datasets, func(d *archived) bool { return d.format.isWorkbook }) {
+			return false, err
+		}
+		has, err := archiveHasRows(in)
+		return !has && err == nil, err
+	})
+	return is
+}
+
+// inspect opens a local file for the time of one question.
+func inspect[T any](path string, ask func(*source.Input) (T, error)) (answer T, err error) {
 	in := &source.Input{Path: path}
 	defer in.Close()
-	var err error
-	if in.Data, err = in.OpenPart(path); err != nil {
-		return false, &source.Error{Path: path, Err: err}
+	if in.Data, err = in.OpenPart(path); err == nil {
+		answer, err = ask(in)
 	}
-	has, err := f.hasRows(in)
 	if err != nil {
-		return false, &source.Error{Path: path, Err: err}
+		return answer, &source.Error{Path: path, Err: err}
 	}
-	return has, nil
+	return answer, nil
 }

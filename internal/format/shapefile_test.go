@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/firn/firn/internal/format/shapefile"
 	"github.com/firn/firn/internal/format/source"
 )
 
@@ -104,7 +103,6 @@ func TestShapesBecomeWKB(t *testing.T) {
 		delete(files, "a.shx")
 		expectTable(t, saveShapefile(t, files), source.Options{}, "geometry binary", want)
 	}
-	expectRefusal(t, saveShapefile(t, shapeFiles(littleEndian(31))), source.Options{}, "MultiPatch")
 }
 
 func TestShapefileFollowsItsIndex(t *testing.T) {
@@ -140,7 +138,8 @@ func TestShapefileAttributes(t *testing.T) {
 		`"00501"|-12|9007199254740993|1.5|2.5|"18446744073709551615"|true|"1969-12-31"|null`, `null|null|null|null|7|"1"|null|null|null`)
 	expectTable(t, saveShapefile(t, tableFiles([]string{"x N 24 15", "day D 8 0"}, "-10000000000000000000000|   10101", "0.5|20240229")), source.Options{},
 		"x float64|day date32|geometry binary", `-1e+22|"0001-01-01"|null`, `0.5|"2024-02-29"|null`)
-	expectRefusal(t, saveShapefile(t, tableFiles([]string{"a C 1 0", "a C 1 0"})), source.Options{}, `two columns are named "a"`)
+	s := expectTable(t, saveShapefile(t, tableFiles([]string{"a N 1 0", "a N 1 0", "a_2 N 1 0"}, "1|2|3")), source.Options{}, "a int32|a_3 int32|a_2 int32|geometry binary", "1|2|3|null")
+	expectNotice(t, s, `field 2 repeats the name "a"`)
 }
 
 func TestShapefileCodePages(t *testing.T) {
@@ -180,12 +179,12 @@ func TestShapefilePartsMustBeWholeAndAgree(t *testing.T) {
 func TestSidecarsInAnyLetterCase(t *testing.T) {
 	dir := saveFiles(t, map[string][]byte{"a.SHP": nil, "A.DBF": nil, "a.shx": nil, "a.shp.xml": nil, "a.csv": nil, "b.dbf": nil})
 	in := func(name string) string { return filepath.Join(dir, name) }
-	if got := shapefile.Sidecars(in("a.SHP")); !slices.Equal(got, []string{in("a.shx"), in("A.DBF"), in("a.shp.xml")}) {
-		t.Errorf("Sidecars = %q", got)
+	if got := Parts(in("a.SHP")); !slices.Equal(got, []string{in("a.shx"), in("A.DBF"), in("a.shp.xml")}) {
+		t.Errorf("Parts = %q", got)
 	}
 	for name, want := range map[string]bool{"A.DBF": true, "a.shp.xml": true, "a.SHP": false, "a.csv": false, "b.dbf": false} {
-		if shapefile.IsSidecar(in(name)) != want {
-			t.Errorf("IsSidecar(%s) = %v", name, !want)
+		if (MainFile(in(name)) == in("a.SHP") && name != "a.SHP") != want {
+			t.Errorf("MainFile(%s) = %s", name, MainFile(in(name)))
 		}
 	}
 }

@@ -88,6 +88,7 @@ const (
 type cursor struct {
 	rest      []byte
 	bigEndian bool
+	curves    bool // are read, and not refused
 	err       error
 }
 
@@ -155,7 +156,7 @@ func (c *cursor) uncommonType(code uint32) Type {
 	switch t := Type(iso); {
 	case iso > math.MaxUint16 || !t.isNamed() || t.Kind() == 0:
 		c.fail(fmt.Errorf("invalid WKB: unknown geometry type %d", code))
-	case t.Kind() > GeometryCollection:
+	case t.Kind() > GeometryCollection && (!c.curves || linearKind(t.Kind()) == t.Kind()):
 		c.fail(&UnsupportedError{t})
 	default:
 		return t

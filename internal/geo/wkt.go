@@ -10,8 +10,10 @@ import (
 
 // ParseWKT appends a geometry in well-known text to dst as little-endian ISO WKB.
 // It takes any letter case, PostGIS's SRID prefix (which it drops), and heights without a Z tag.
-func ParseWKT(dst, text []byte) ([]byte, error) {
-	p := wktParser{text: text, out: dst}
+func ParseWKT(dst, text []byte) ([]byte, error) { return parseWKT(dst, text, false) }
+
+func parseWKT(dst, text []byte, curves bool) ([]byte, error) {
+	p := wktParser{text: text, out: dst, curves: curves}
 	if prefix, _, found := bytes.Cut(text, []byte(";")); found && hasPrefixFold(p.peek(), "SRID=") {
 		p.at = len(prefix) + 1
 	}
@@ -31,6 +33,8 @@ type wktParser struct {
 	at   int
 	out  []byte
 	err  error
+
+	curves bool // are read, and not refused
 }
 
 func (p *wktParser) fail(err error) {
@@ -142,7 +146,7 @@ func (p *wktParser) geometry(parent Type, depth int) {
 	switch t := p.tag(parent); {
 	case depth > MaxDepth:
 		p.fail(errTooDeep)
-	case t.Kind() > GeometryCollection:
+	case t.Kind() > GeometryCollection && !p.curves:
 		p.fail(&UnsupportedError{t})
 	default:
 		p.body(t, depth)
@@ -168,8 +172,10 @@ func (p *wktParser) body(t Type, depth int) {
 			p.out = AppendHeader(p.out, t-3)
 			p.point(t, true)
 		})
-	default:
+	case MultiLineString, MultiPolygon:
 		p.list(func() { p.body(t-3, depth+1) })
+	default:
+		p.curvedBody(t, depth)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/firn/firn/internal/format/shapefile"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/storage"
@@ -24,7 +24,7 @@ import (
 type Checksum struct {
 	SHA256 string `json:"sha256"`
 	Size   int64  `json:"size_bytes"`
-	// Sidecars holds the SHA-256 of each other file of a Shapefile, by lower-case extension.
+	// Sidecars holds the SHA-256 of each other file of a dataset, such as a Shapefile, by lower-case extension.
 	Sidecars map[string]string `json:"sidecars,omitempty"`
 }
 
@@ -38,9 +38,9 @@ type Asset struct {
 	// Format names the reader of the file's rows. It is empty for an asset without rows.
 	Format string `json:"format,omitempty"`
 	Rows   int64  `json:"rows,omitempty"`
-	// Layer and CRSOverride are the options that the file was read with.
-	Layer       string `json:"layer,omitempty"`
-	CRSOverride string `json:"crs_override,omitempty"`
+	ReadOptions
+	// DeclaredCRS is what the file itself said when CRSOverride was applied: a code, PROJJSON or "none".
+	DeclaredCRS string `json:"declared_crs,omitempty"`
 	// Origin is that of the [File].
 	Origin string `json:"origin,omitempty"`
 	// Stored is where the bytes of a file that Firn cannot write are kept, from the table's location.
@@ -57,6 +57,30 @@ type Asset struct {
 	Untyped []int `json:"untyped,omitempty"`
 	// Extents describes the file's geometries, by the field id of their column.
 	Extents map[int]Extent `json:"extents,omitempty"`
+}
+
+// ReadOptions are those that an asset's file was read with, and is read with again after an edit.
+type ReadOptions struct {
+	Layer       string `json:"layer,omitempty"`
+	CRSOverride string `json:"crs_override,omitempty"`
+	Encoding    string `json:"encoding,omitempty"`
+	Linearize   bool   `json:"linearize,omitempty"`
+	// NoRows means that the user chose to keep the file as bytes.
+	NoRows bool `json:"no_rows,omitempty"`
+}
+
+// SourceOptions returns the options as a reader takes them.
+func (o ReadOptions) SourceOptions() source.Options {
+	return source.Options{Layer: o.Layer, CRS: o.CRSOverride, Encoding: o.Encoding, Linearize: o.Linearize}
+}
+
+// HasContent reports whether the asset is the file that has this checksum. An asset without rows is
+// one file alone, so the other files of its dataset do not count.
+func (a Asset) HasContent(sum Checksum) bool {
+	if a.Format == "" {
+		return a.SHA256 == sum.SHA256
+	}
+	return a.Digest() == sum.Digest()
 }
 
 // Extent sums up the geometries of one column of an asset, in its own coordinates.
@@ -80,18 +104,21 @@ func (c Checksum) Digest() string {
 	return hex.EncodeToString(sum[:])
 }
 
-// ChecksumOf reads a file, and its sidecars if it is a Shapefile.
+// ChecksumOf reads a file and the other files of its dataset, or all the files of a geodatabase.
 func ChecksumOf(ctx context.Context, path string) (Checksum, error) {
 	return ChecksumWith(ctx, OpenLocal, path)
 }
 
 // ChecksumWith is [ChecksumOf] for a file that open reaches.
 func ChecksumWith(ctx context.Context, open Opener, path string) (Checksum, error) {
+	if format.IsFolder(path) {
+		return checksumOfFolder(ctx, open, path)
+	}
 	sum, err := CopyFile(ctx, io.Discard, open, path)
 	if err != nil {
 		return sum, err
 	}
-	for _, sidecar := range shapefile.Sidecars(path) {
+	for _, sidecar := range format.Parts(path) {
 		part, err := CopyFile(ctx, io.Discard, open, sidecar)
 		if err != nil {
 			return sum, err
@@ -101,6 +128,21 @@ func ChecksumWith(ctx context.Context, open Opener, path string) (Checksum, erro
 		}
 		sum.Sidecars[strings.ToLower(filepath.Ext(sidecar))] = part.SHA256
 	}
+	return sum, nil
+}
+
+// checksumOfFolder hashes the listing that sha256sum would print for the folder's files.
+func checksumOfFolder(ctx context.Context, open Opener, path string) (sum Checksum, err error) {
+	listing := sha256.New()
+	for _, file := range format.Parts(path) {
+		part, err := CopyFile(ctx, io.Discard, open, file)
+		if err != nil {
+			return sum, err
+		}
+		fmt.Fprintf(listing, "%s  %s\n", part.SHA256, filepath.Base(file))
+		sum.Size += part.Size
+	}
+	sum.SHA256 = hex.EncodeToString(listing.Sum(nil))
 	return sum, nil
 }
 

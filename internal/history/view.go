@@ -135,6 +135,9 @@ func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error 
 func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
 	hash, asset := sha256.New(), v.Assets[key]
 	fmt.Fprintln(hash, asset.Digest(), asset.Layer, asset.CRSOverride)
+	if asset.Encoding != "" {
+		fmt.Fprintln(hash, asset.Encoding)
+	}
 	if v.Table != nil {
 		rows := v
 		if key != "" {

@@ -1,11 +1,9 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"runtime"
 	"slices"
@@ -17,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/format"
-	"github.com/firn/firn/internal/format/raster"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
@@ -40,8 +37,6 @@ type Input struct {
 	Info     fs.FileInfo
 	openFile history.Opener
 	checksum func() (history.Checksum, error)
-	// verbatim keeps the file as bytes even if rows could be read from it.
-	verbatim bool
 
 	opened bool
 	Source *source.Source // nil for an asset without rows
@@ -65,7 +60,7 @@ func NewInput(ctx context.Context, file File, storeProperties map[string]string)
 	if in.Info, err = in.stat(); err != nil {
 		return nil, err
 	}
-	if !in.Info.Mode().IsRegular() {
+	if !in.Info.Mode().IsRegular() && !format.IsFolder(file.Path) {
 		return nil, fmt.Errorf("%s is not a regular file", file.Path)
 	}
 	in.size = in.Info.Size()
@@ -75,7 +70,7 @@ func NewInput(ctx context.Context, file File, storeProperties map[string]string)
 
 func (in *Input) stat() (fs.FileInfo, error) {
 	if !isRemote(in.Path) {
-		return os.Stat(in.Path)
+		return format.Stat(in.Path)
 	}
 	f, err := in.openFile(in.Path)
 	if err != nil {
@@ -83,43 +78,6 @@ func (in *Input) stat() (fs.FileInfo, error) {
 	}
 	defer f.Close()
 	return f.Stat()
-}
-
-// Matches reports whether publishing the file would give the asset again. It hashes the file
-// only when its size leaves that open.
-func (in *Input) Matches(asset history.Asset) (bool, error) {
-	if in.size != asset.Size || cmp.Or(in.Layer, asset.Layer) != asset.Layer || cmp.Or(in.CRS, asset.CRSOverride) != asset.CRSOverride {
-		return false, nil
-	}
-	sum, err := in.checksum()
-	return sum.Digest() == asset.Digest(), err
-}
-
-func (in *Input) Open(ctx context.Context, earlier history.Asset) (err error) {
-	if in.opened {
-		return nil
-	}
-	hasRows := true
-	if !isRemote(in.Path) {
-		if hasRows, err = format.HasRows(in.Path); err != nil {
-			return err
-		}
-	}
-	if in.opened = true; !hasRows || in.verbatim {
-		raster, err := raster.Read(in.Path)
-		if raster != nil {
-			in.raster = &geo.Column{CRS: raster.CRS, Box: &raster.Box}
-		}
-		return err
-	}
-	// An override spoke of the bytes that it came with, so it outlives only them.
-	if same, _ := in.Matches(earlier); same {
-		in.CRS = earlier.CRSOverride
-	}
-	in.Layer = cmp.Or(in.Layer, earlier.Layer)
-	open := func(path string) (source.File, error) { return in.openFile(path) }
-	in.Source, err = format.Open(ctx, in.Path, source.Options{Layer: in.Layer, CRS: in.CRS, OpenFile: open})
-	return err
 }
 
 func (in *Input) Close() {
@@ -198,10 +156,12 @@ func (in *Input) Asset(id string) (history.Asset, error) {
 	}
 	asset := history.Asset{ID: in.ID, Checksum: sum, Href: path.Join(id, in.Key), Raster: in.raster, Origin: in.Origin}
 	if in.Source != nil {
-		asset.Format, asset.Layer, asset.CRSOverride = in.Source.Format, in.Layer, in.CRS
+		asset.Format, asset.ReadOptions, asset.DeclaredCRS = in.Source.Format, in.ReadOptions(), in.Source.DeclaredCRS
 		if !in.needsCopy() && asset.Format != "Parquet" {
 			asset.Dialect = in.Source.Dialect
 		}
+	} else {
+		asset.NoRows, asset.Sidecars = in.NoRows, nil // only the file itself is stored
 	}
 	return asset, nil
 }

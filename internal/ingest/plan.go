@@ -61,6 +61,8 @@ type fileShape struct {
 	Format string        `json:"format"`
 	Schema []byte        `json:"arrow_schema"`
 	Geo    *geo.Metadata `json:"geo,omitempty"`
+	// DeclaredCRS is that of the [source.Source].
+	DeclaredCRS string `json:"declared_crs,omitempty"`
 }
 
 type plannedTable struct {
@@ -77,7 +79,7 @@ type plannedTable struct {
 func shapeOf(in *Input) (fileShape, error) {
 	var schema bytes.Buffer
 	err := ipc.NewWriter(&schema, ipc.WithSchema(arrow.NewSchema(in.Source.Schema.Fields(), nil))).Close()
-	return fileShape{in.Source.Format, schema.Bytes(), in.Source.Geo}, err
+	return fileShape{in.Source.Format, schema.Bytes(), in.Source.Geo, in.Source.DeclaredCRS}, err
 }
 
 // Plan looks at the files of a publication, which may be on an object store, and at its renames
@@ -89,10 +91,14 @@ func (b *Writer) Plan(ctx context.Context, id string, p Publication) (plan *Plan
 	if err := CheckKeys(p.Files); err != nil {
 		return nil, err
 	}
+	current, err := b.currentAssets(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	inputs := make([]*Input, len(p.Files))
 	defer func() { closeInputs(inputs) }()
 	if err := EachInput(p.Files, func(i int, file File) (err error) {
-		inputs[i], err = b.openInput(ctx, file)
+		inputs[i], err = b.openInput(ctx, file, current[file.Predecessor()])
 		return err
 	}); err != nil {
 		return nil, err
@@ -117,12 +123,26 @@ func (b *Writer) Plan(ctx context.Context, id string, p Publication) (plan *Plan
 	return plan, nil
 }
 
-func (b *Writer) openInput(ctx context.Context, file File) (*Input, error) {
+// currentAssets is empty for a collection that has no table yet.
+func (b *Writer) currentAssets(ctx context.Context, id string) (map[string]history.Asset, error) {
+	txn, err := b.Begin(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer txn.Abort(ctx)
+	h, err := history.ReadHead(ctx, txn)
+	if err != nil {
+		return nil, err
+	}
+	return h.Record.Assets, nil
+}
+
+func (b *Writer) openInput(ctx context.Context, file File, earlier history.Asset) (*Input, error) {
 	in, err := NewInput(ctx, file, b.opts.StoreProperties)
 	if err != nil {
 		return nil, err
 	}
-	if err := in.Open(ctx, history.Asset{}); err != nil {
+	if err := in.Open(ctx, earlier); err != nil {
 		return nil, err
 	}
 	if in.Source == nil {

@@ -76,10 +76,20 @@ type File struct {
 	Replaces string `json:"replaces,omitempty"`
 	// New says that the file really is more rows, even if it repeats most of another asset's.
 	New bool `json:"new,omitempty"`
-	// Layer chooses among the layers of a GeoPackage. Empty keeps the asset's earlier choice.
+	// Layer chooses among the layers of a GeoPackage, an archive or the like, or the sheets of a workbook.
+	// The asset remembers it, and CRS, Encoding, Linearize and NoRows, so they need be given only once.
 	Layer string `json:"layer,omitempty"`
 	// CRS overrides what the file declares: a code, WKT or PROJJSON.
 	CRS string `json:"crs,omitempty"`
+	// Encoding names that of a CSV file, or of a Shapefile that has no .cpg, such as windows-1252.
+	Encoding string `json:"encoding,omitempty"`
+	// Linearize allows circular arcs to be stored as short straight lines.
+	Linearize bool `json:"linearize,omitempty"`
+	// NoRows keeps the file as bytes, whatever its format. Any other files of its dataset are not kept with it.
+	NoRows bool `json:"no_rows,omitempty"`
+	// Rows reads the rows of a workbook with one sheet, or of an asset that is stored as bytes so far.
+	// It changes nothing for a file that has none.
+	Rows bool `json:"rows,omitempty"`
 	// Origin, if set, is recorded in the asset, so that a publisher can recognise its own work.
 	Origin string `json:"origin,omitempty"`
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/layout"
@@ -203,17 +202,14 @@ func (p *publishing) input(ctx context.Context, file File) (*Input, error) {
 	return in, err
 }
 
-// open refuses an edited file that would silently lose the CRS that it was given. Nor can that be
-// kept unasked: the edit may have been to reproject it.
+// open gives a copy no override of its earlier state's CRS, since it has its own CRS.
 func (p *publishing) open(ctx context.Context, in *Input, earlier history.Asset) error {
-	if err := in.Open(ctx, earlier); err != nil || in.CRS != "" || earlier.CRSOverride == "" || p.IsCopy() || in.Source == nil || in.Source.Geo == nil {
-		return err
+	if p.IsCopy() {
+		if same, _ := in.Matches(earlier); !same {
+			earlier.CRSOverride = ""
+		}
 	}
-	given, err := geo.ParseCRS(earlier.CRSOverride)
-	if declared := in.Source.Geo.PrimaryColumn().CRS; err == nil && !declared.Equal(given) {
-		return fmt.Errorf("%w: %s was added as %s, but by itself reads as %s. Say which is right with 'firn add --crs'", history.ErrIncompatible, in.Key, given, declared)
-	}
-	return err
+	return in.Open(ctx, earlier)
 }
 
 func (p *publishing) notices(e *evolution) (notices []string) {

@@ -32,7 +32,7 @@ func (p *publishing) addRebuild(ctx context.Context, next *history.Record, input
 				return nil, err
 			}
 			if same {
-				in.ID, in.verbatim, inputs = asset.ID, asset.Format == "", append(inputs, in)
+				in.ID, in.NoRows, inputs = asset.ID, asset.Format == "", append(inputs, in)
 				delete(next.Assets, key)
 			}
 		}

@@ -113,7 +113,7 @@ func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress 
 }
 
 func (b *Writer) readPlanned(ctx context.Context, file PlannedFile, sorter *layout.Sorter, progress func(int64)) (StagedAsset, error) {
-	in, err := b.openInput(ctx, file.File)
+	in, err := b.openInput(ctx, file.File, history.Asset{})
 	if err != nil {
 		return StagedAsset{}, err
 	}
@@ -207,7 +207,7 @@ func stagedInput(file PlannedFile, asset StagedAsset) (*Input, error) {
 	}
 	return &Input{
 		File: file.File, size: asset.Size, opened: true, checksum: func() (history.Checksum, error) { return asset.Checksum, nil },
-		Source: &source.Source{Format: file.Shape.Format, Schema: schema.Schema(), Geo: file.Shape.Geo, Rows: asset.Rows},
+		Source: &source.Source{Format: file.Shape.Format, Schema: schema.Schema(), Geo: file.Shape.Geo, DeclaredCRS: file.Shape.DeclaredCRS, Rows: asset.Rows},
 	}, nil
 }
 

@@ -27,8 +27,7 @@ var (
 	latitudeWords  = []string{"latitude", "lat", "latitud", "decimallatitude"}
 	eastingNames   = []string{"x", "easting", "pointx", "xcoord", "coordx", "xcoordinate"}
 	northingNames  = []string{"y", "northing", "pointy", "ycoord", "coordy", "ycoordinate"}
-	// Curves and surfaces are here so that they are refused by name, not taken for text.
-	wktWords = []string{
+	wktWords       = []string{
 		"POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON", "GEOMETRYCOLLECTION",
 		"CIRCULARSTRING", "COMPOUNDCURVE", "CURVEPOLYGON", "MULTICURVE", "MULTISURFACE", "POLYHEDRALSURFACE", "TRIANGLE", "TIN",
 	}
@@ -167,9 +166,9 @@ func (s *csvShapes) parse(cell []byte, srid int) (_ []byte, err error) {
 		return nil, fmt.Errorf("its SRID is %d, which differs from the first geometry's; reproject the rows to one CRS", own)
 	}
 	if shapeReading(cell) != source.AsHexWKB {
-		s.wkb, err = geo.ParseWKT(s.wkb[:0], cell)
+		s.wkb, err = geo.ParseCurvedWKT(s.wkb[:0], cell)
 	} else if s.decoded, err = hex.AppendDecode(s.decoded[:0], cell); err == nil {
-		s.wkb, err = geo.ToISO(s.wkb[:0], s.decoded)
+		s.wkb, err = source.AppendISO(s.wkb[:0], s.decoded)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", source.Excerpt(cell), err)

@@ -151,7 +151,7 @@ func (h *csvHeader) check() error {
 	fractions, shapes := 0, 0
 	for _, name := range h.names {
 		if strings.ContainsRune(name, 0) {
-			return errors.New("the file is not UTF-8 text; save it as CSV UTF-8")
+			return errors.New("the file is not UTF-8 text; save it as CSV UTF-8, or name its encoding, as in --encoding utf-16le")
 		}
 		if fits := readingsOf(name); fits&(source.AsWKT|source.AsHexWKB) != 0 {
 			shapes++

@@ -261,20 +261,28 @@ func (f *flatGeobuf) appendShape(dst []byte, shape flatbuffer.Table, kind geo.Ty
 		return p.AppendPoint(dst, 0), nil
 	case geo.LineString:
 		return p.AppendLine(dst, source.Span{End: p.Len()}), nil
-	case geo.Polygon:
+	case geo.CircularString:
+		return p.AppendCurve(dst, kind, source.Span{End: p.Len()}), nil
+	case geo.TIN:
+		dst = p.AppendHeader(dst, geo.MultiPolygon, len(spans))
+		for i := range spans {
+			dst = p.AppendPolygon(dst, spans[i:i+1])
+		}
+		return dst, nil
+	case geo.Polygon, geo.Triangle:
 		return p.AppendPolygon(dst, spans), nil
 	case geo.MultiPoint:
 		return p.AppendMultiPoint(dst), nil
 	case geo.MultiLineString:
 		return p.AppendMultiLine(dst, spans), nil
-	case geo.MultiPolygon, geo.GeometryCollection:
+	case geo.MultiPolygon, geo.GeometryCollection, geo.CompoundCurve, geo.CurvePolygon, geo.MultiCurve, geo.MultiSurface, geo.PolyhedralSurface:
 		count := shape.Len(FgbMemberList)
 		if p.Len() > 0 {
 			return nil, source.ErrShape
 		}
 		dst = p.AppendHeader(dst, kind, count)
 		var memberKind geo.Type
-		if kind == geo.MultiPolygon {
+		if kind == geo.MultiPolygon || kind == geo.PolyhedralSurface {
 			memberKind = geo.Polygon
 		}
 		for i := 0; i < count && err == nil; i++ {

@@ -35,6 +35,7 @@ func newFeatureSurvey() *featureSurvey {
 }
 
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
+	in.Encoding = "" // JSON has its own, and the option may be meant for the files beside it
 	window, err := source.NewTextWindow(in)
 	if err != nil {
 		return nil, err

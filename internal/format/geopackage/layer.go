@@ -175,7 +175,7 @@ func addGeoPackageShape(shapes *source.Cells, v *source.Datum) (err error) {
 		return source.ErrZeroed
 	}
 	if wkb := blob[start:]; geo.IsExtended(wkb) {
-		shapes.Data, err = geo.ToISO(shapes.Data, wkb)
+		shapes.Data, err = source.AppendISO(shapes.Data, wkb)
 	} else {
 		shapes.Data = append(shapes.Data, wkb...)
 	}

@@ -116,6 +116,9 @@ func (g *geoPackage) layers(ctx context.Context) (features, plain []string, err 
 	}
 	rows, err := g.query(ctx, `SELECT table_name, lower(data_type) AS kind FROM gpkg_contents ORDER BY table_name`)
 	for _, row := range rows {
+		if row["table_name"] == "ogr_empty_table" { // GDAL's placeholder in a file that had no layer
+			continue
+		}
 		switch row["kind"] {
 		case "features":
 			features = append(features, row["table_name"])
@@ -128,16 +131,23 @@ func (g *geoPackage) layers(ctx context.Context) (features, plain []string, err 
 	return features, plain, err
 }
 
-// HasRows is false for a file of nothing but raster tiles.
-func HasRows(in *source.Input) (bool, error) {
+// Layers lists the tables with geometry, and then those without.
+func Layers(ctx context.Context, in *source.Input) ([]string, error) {
 	g, err := connectGeoPackage(in)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	features, plain, err := g.layers(context.Background())
-	return len(features)+len(plain) > 0, err
+	features, plain, err := g.layers(ctx)
+	return slices.Concat(features, plain), err
 }
 
+// HasRows is false for a file of nothing but raster tiles.
+func HasRows(in *source.Input) (bool, error) {
+	layers, err := Layers(context.Background(), in)
+	return len(layers) > 0, err
+}
+
+// Open reads the catalog, and surveys the layer's values.
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	g, err := connectGeoPackage(in)
 	if err != nil {

@@ -25,7 +25,7 @@ func wkbConverter(encoding, leafName string, t arrow.DataType) (func(arrow.Array
 	case t.ID() == arrow.STRING && encoding == "wkt":
 		return func(a arrow.Array) (arrow.Array, error) {
 			return mapToWKB(a, func(dst []byte, i int) ([]byte, error) {
-				return geo.ParseWKT(dst, []byte(a.(*array.String).Value(i)))
+				return geo.ParseCurvedWKT(dst, []byte(a.(*array.String).Value(i)))
 			})
 		}, nil
 	}
@@ -45,7 +45,7 @@ func withoutEWKB(a arrow.Array) (arrow.Array, error) {
 	values := a.(*array.Binary)
 	for i := range values.Len() {
 		if geo.IsExtended(values.Value(i)) {
-			return mapToWKB(a, func(dst []byte, i int) ([]byte, error) { return geo.ToISO(dst, values.Value(i)) })
+			return mapToWKB(a, func(dst []byte, i int) ([]byte, error) { return source.AppendISO(dst, values.Value(i)) })
 		}
 	}
 	return a, nil

@@ -2,6 +2,7 @@ package shapefile
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,8 +10,6 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -18,7 +17,7 @@ import (
 )
 
 var errCodePage = &source.Refusal{Reason: "the text in its .dbf is not in the code page that it is taken to have; " +
-	"put the right one, such as UTF-8, 1252 or 932, in a .cpg file beside it"}
+	"name the right one, such as UTF-8, 1252 or 932, in a .cpg file beside it or, if there is none, with --encoding"}
 
 // codePage is the encoding of a dBASE table's text.
 type codePage struct {
@@ -46,32 +45,35 @@ var languageDrivers = [...]struct{ page, drivers string }{
 	{"1255", "\x7d"}, {"1256", "\x7e"}, {"1257", "\xcc"}, {"10000", "\x04"}, {"10007", "\x96"},
 }
 
-// findCodePage goes by the text of the .cpg, or else by the table's language byte.
-func findCodePage(declared string, driver byte) (codePage, error) {
-	name := strings.ToLower(declared)
-	if name == "" || name == "system" || name == "ansi" || name == "oem" {
-		name = ""
-		for _, d := range languageDrivers {
-			if strings.IndexByte(d.drivers, driver) >= 0 {
-				name, declared = d.page, d.page
-			}
+// findCodePage goes by the text of the .cpg, or else by the encoding that the user named, or else by the table's language byte.
+func findCodePage(declared, named string, driver byte) (codePage, error) {
+	if name := strings.ToLower(declared); name != "" && name != "system" && name != "ansi" && name != "oem" {
+		return codePageNamed(declared, unknownCodePage)
+	}
+	if named != "" {
+		return codePageNamed(named, source.UnknownEncoding)
+	}
+	for _, d := range languageDrivers {
+		if strings.IndexByte(d.drivers, driver) >= 0 {
+			return codePageNamed(d.page, unknownCodePage)
 		}
 	}
-	if name == "" {
-		return codePage{guessed: true}, nil
+	return codePage{guessed: true}, nil
+}
+
+func codePageNamed(name string, unknown func(name string) error) (codePage, error) {
+	found := cmp.Or(source.EncodingNamed(standardLabel(strings.ToLower(name))), source.EncodingNamed(name))
+	switch found {
+	case nil:
+		return codePage{}, unknown(name)
+	case unicode.UTF8:
+		return codePage{}, nil
 	}
-	for _, label := range []string{standardLabel(name), name} {
-		found, err := htmlindex.Get(label)
-		if err != nil {
-			found, _ = ianaindex.IANA.Encoding(label)
-		}
-		if found == unicode.UTF8 {
-			return codePage{}, nil
-		} else if found != nil {
-			return codePage{encoding: found}, nil
-		}
-	}
-	return codePage{}, fmt.Errorf("the code page %s is not one that Firn knows; correct the .cpg file, or export the layer as UTF-8", source.Excerpt([]byte(declared)))
+	return codePage{encoding: found}, nil
+}
+
+func unknownCodePage(name string) error {
+	return fmt.Errorf("the code page %s is not one that Firn knows; correct the .cpg file, or export the layer as UTF-8", source.Excerpt([]byte(name)))
 }
 
 // standardLabel respells Esri's names, such as "ANSI 1250", "OEM 866", "88591" and "SJIS".

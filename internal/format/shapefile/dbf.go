@@ -29,7 +29,7 @@ type dbfField struct {
 }
 
 // openDBF returns nil if the Shapefile has no table.
-func openDBF(part shapefileParts) (*dbfTable, error) {
+func openDBF(part shapefileParts, encoding string) (*dbfTable, error) {
 	data, err := part(".dbf")
 	if data == nil {
 		return nil, err
@@ -62,7 +62,7 @@ func openDBF(part shapefileParts) (*dbfTable, error) {
 	}
 	declared, err := partText(part, ".cpg")
 	if err == nil {
-		t.text, err = findCodePage(declared, header[29])
+		t.text, err = findCodePage(declared, encoding, header[29])
 	}
 	return t, err
 }

@@ -1,4 +1,4 @@
-// Package shapefile reads and writes Shapefiles, loose or zipped.
+// Package shapefile reads and writes Shapefiles.
 package shapefile
 
 import (
@@ -51,26 +51,26 @@ func (r shpRecord) content(data []byte) ([]byte, error) {
 	return data[8:size], nil
 }
 
-func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
-	return readShapefile(ctx, in, func(extension string) (*io.SectionReader, error) {
+// Open finds the parts beside the .shp, and surveys their values.
+func Open(ctx context.Context, in *source.Input) (_ *source.Source, err error) {
+	part := func(extension string) (*io.SectionReader, error) {
 		if extension == ".shp" {
 			return in.Data, nil
 		}
-		if found := siblings(stem(in.Path), extension); len(found) > 0 {
+		if found := source.Siblings(source.Stem(in.Path), extension); len(found) > 0 {
 			return in.OpenPart(found[0])
 		}
 		return nil, nil
-	})
-}
-
-func readShapefile(ctx context.Context, in *source.Input, part shapefileParts) (_ *source.Source, err error) {
+	}
 	s := &shapefile{}
 	if s.shp, err = openShapes(part, ".shp"); err != nil {
 		return nil, err
 	}
-	if err := source.ReadAt(s.shp, s.box[:], 36); err != nil {
+	var header [shpHeaderBytes]byte
+	if err := source.ReadAt(s.shp, header[:], 0); err != nil {
 		return nil, err
 	}
+	copy(s.box[:], header[36:])
 	if s.shx, err = openShapes(part, ".shx"); err != nil {
 		return nil, fmt.Errorf("its .shx: %w", err)
 	}
@@ -81,12 +81,14 @@ func readShapefile(ctx context.Context, in *source.Input, part shapefileParts) (
 	if s.Crs, s.Notices, err = in.FirstCRS(projection); err != nil {
 		return nil, err
 	}
-	if s.table, err = openDBF(part); err != nil {
+	if s.table, err = openDBF(part, in.Encoding); err != nil {
 		return nil, fmt.Errorf("its .dbf: %w", err)
 	}
-	var code [4]byte
-	_ = source.ReadAt(s.shp, code[:], 32) // the header has been read
-	s.Split, s.Dialect = s.splitRecords, &source.Dialect{CRS: projection, GeometryType: fmt.Sprint(source.LE.Uint32(code[:]))}
+	shapeType := source.LE.Uint32(header[32:])
+	s.Split, s.Dialect = s.splitRecords, &source.Dialect{CRS: projection, GeometryType: fmt.Sprint(shapeType)}
+	if shapeType == shpMultiPatch {
+		s.Notices = append(s.Notices, "its MultiPatch shapes are stored as MultiPolygon Z, with a polygon for each face")
+	}
 	if s.table == nil {
 		s.Notices = append(s.Notices, "there is no .dbf beside it, so its features have no attributes")
 		s.AddGeometryColumn()
@@ -95,7 +97,7 @@ func readShapefile(ctx context.Context, in *source.Input, part shapefileParts) (
 	source, err := s.withAttributes(ctx)
 	if errors.Is(err, errCodePage) && s.table.text.guessAgain() {
 		s.Notices = append(s.Notices, "no code page is declared and its text is not UTF-8, so it is read as Windows-1252; "+
-			"if accents look wrong, name the right one in a .cpg file")
+			"if accents look wrong, name the right one with --encoding")
 		return s.withAttributes(ctx)
 	}
 	return source, err
@@ -105,9 +107,31 @@ func (s *shapefile) withAttributes(ctx context.Context) (_ *source.Source, err e
 	if s.Attributes, err = s.table.attributes(); err != nil {
 		return nil, err
 	}
+	renamed := renameRepeats(s.Attributes)
 	s.describe()
 	s.AddGeometryColumn()
-	return s.Source(ctx)
+	opened, err := s.Source(ctx)
+	if err == nil {
+		opened.Notices = append(opened.Notices, renamed...)
+	}
+	return opened, err
+}
+
+// renameRepeats numbers the fields that share a name, as those that were cut to ten letters may.
+func renameRepeats(attributes []source.Attribute) (notices []string) {
+	names, seen := map[string]bool{}, map[string]bool{}
+	for _, a := range attributes {
+		names[a.Name] = true
+	}
+	for i, a := range attributes {
+		if seen[a.Name] && a.Name != "" {
+			free := source.FreeName(a.Name, func(name string) bool { return names[name] })
+			attributes[i].Name, names[free] = free, true
+			notices = append(notices, fmt.Sprintf("field %d repeats the name %q, so its column is named %q", i+1, a.Name, free))
+		}
+		seen[a.Name] = true
+	}
+	return notices
 }
 
 // openShapes opens a .shp or .shx, cut to the length that its header gives.

@@ -30,8 +30,9 @@ const maxPointBytes = 36
 // shpDecoder turns shapes into WKB, reusing its memory.
 type shpDecoder struct {
 	source.Positions
-	parts   []source.Span
-	fileBox [32]byte
+	parts     []source.Span
+	partKinds []byte // of a MultiPatch
+	fileBox   [32]byte
 }
 
 // add takes the record that data starts with.
@@ -55,6 +56,8 @@ func (d *shpDecoder) add(shapes *source.Cells, r shpRecord, data []byte) error {
 	case d.Len() == 0:
 		shapes.Null()
 		return nil
+	case kind == shpMultiPatch:
+		shapes.Data, err = d.appendPatches(shapes.Data)
 	case kind == shpPoint:
 		shapes.Data = d.AppendPoint(shapes.Data, 0)
 	case kind == shpMultiPoint:
@@ -74,11 +77,10 @@ func (d *shpDecoder) add(shapes *source.Cells, r shpRecord, data []byte) error {
 
 // parse finds the coordinates and parts of a shape, and returns its type without Z and M.
 func (d *shpDecoder) parse(code uint32, body []byte) (kind uint32, err error) {
-	if code == shpMultiPatch {
-		return 0, &source.Refusal{Reason: "GeoParquet cannot hold MultiPatch geometries; convert them first, as ogr2ogr -nlt MULTIPOLYGONZ does"}
-	}
 	kind = code % 10
-	if code > 28 || kind != shpPoint && kind != shpLine && kind != shpPolygon && kind != shpMultiPoint {
+	if code == shpMultiPatch {
+		kind, code = shpMultiPatch, shpPolygon+10 // whose layout it shares, but for the kinds of its parts
+	} else if code > 28 || kind != shpPoint && kind != shpLine && kind != shpPolygon && kind != shpMultiPoint {
 		return 0, fmt.Errorf("there is no shape type %d", code)
 	}
 	complete := true
@@ -99,6 +101,9 @@ func (d *shpDecoder) parse(code uint32, body []byte) (kind uint32, err error) {
 		points, rangeBytes = int(source.LE.Uint32(take(4))), 16
 	}
 	starts := take(4 * parts)
+	if kind == shpMultiPatch {
+		d.partKinds = take(4 * parts)
+	}
 	d.Positions = source.Positions{Xy: take(16 * points)}
 	if code/10 == 1 && points > 0 {
 		take(rangeBytes)

@@ -1,87 +1,28 @@
 package shapefile
 
 import (
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
-	"sync/atomic"
 
-	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format/source"
 )
 
-// sidecarSuffixes follow the stem of a Shapefile: its other parts, then the indexes and notes that GIS programs add.
-var sidecarSuffixes = []string{".shx", ".dbf", ".prj", ".cpg", ".shp.xml", ".qpj", ".qmd", ".qix", ".sbn", ".sbx", ".fbn", ".fbx", ".ain", ".aih", ".ixs", ".mxs"}
+// SidecarSuffixes follow the stem of a Shapefile: its other parts, then the indexes and notes that GIS programs add.
+var SidecarSuffixes = []string{".shx", ".dbf", ".prj", ".cpg", ".shp.xml", ".qpj", ".qmd", ".qix", ".sbn", ".sbx", ".fbn", ".fbx", ".ain", ".aih", ".ixs", ".mxs"}
 
 // Sidecars lists the other files of the Shapefile at path, in whatever letter case they exist.
 func Sidecars(path string) []string {
 	if source.Extension(path) != ".shp" {
 		return nil
 	}
-	return siblings(stem(path), sidecarSuffixes...)
+	return source.Siblings(source.Stem(path), SidecarSuffixes...)
 }
 
 // IsSidecar reports whether path is part of a Shapefile beside it.
 func IsSidecar(path string) bool {
-	for _, suffix := range sidecarSuffixes {
+	for _, suffix := range SidecarSuffixes {
 		if cut := len(path) - len(suffix); cut > 0 && strings.EqualFold(path[cut:], suffix) {
-			_, err := os.Stat(path[:cut] + ".shp")
-			return err == nil || len(siblings(path[:cut], ".shp")) > 0
+			return len(source.Siblings(path[:cut], ".shp")) > 0
 		}
 	}
 	return false
-}
-
-func stem(path string) string { return strings.TrimSuffix(path, filepath.Ext(path)) }
-
-// siblings finds the local file named stem plus each suffix. Letter case matters only where several match.
-func siblings(stem string, suffixes ...string) []string {
-	dir, base := filepath.Split(stem)
-	found := make([]string, len(suffixes))
-	for _, name := range namesLike(filepath.Clean(dir), base) {
-		if len(name) <= len(base) || !strings.EqualFold(name[:len(base)], base) {
-			continue
-		}
-		if i := slices.Index(suffixes, strings.ToLower(name[len(base):])); i >= 0 && (found[i] == "" || name[:len(base)] == base) {
-			found[i] = dir + name
-		}
-	}
-	return slices.DeleteFunc(found, func(path string) bool { return path == "" })
-}
-
-// listing is a folder's files by their stems, in lower case.
-type listing struct {
-	folder os.FileInfo
-	byStem map[string][]string
-}
-
-// lastListing spares a folder of thousands of Shapefiles from being listed once for each.
-var lastListing atomic.Pointer[listing]
-
-// namesLike lists the files of a folder that have a stem, in any letter case.
-func namesLike(dir, base string) []string {
-	info, err := os.Stat(dir)
-	if err != nil {
-		return nil
-	}
-	l := lastListing.Load()
-	if l == nil || !os.SameFile(l.folder, info) || !l.folder.ModTime().Equal(info.ModTime()) {
-		settled := disk.Settled(info.ModTime())
-		entries, _ := os.ReadDir(dir)
-		l = &listing{info, map[string][]string{}}
-		for _, entry := range entries {
-			key := strings.ToLower(entry.Name())
-			if strings.HasSuffix(key, ".shp.xml") {
-				key = stem(key)
-			}
-			if !entry.IsDir() {
-				l.byStem[stem(key)] = append(l.byStem[stem(key)], entry.Name())
-			}
-		}
-		if settled {
-			lastListing.Store(l)
-		}
-	}
-	return l.byStem[strings.ToLower(base)]
 }

@@ -162,13 +162,13 @@ func (w *writer) projection() string {
 }
 
 func (w *writer) writeFiles(file *sink.File, notes map[string]string) (err error) {
-	file.Obsolete = slices.DeleteFunc(siblings(stem(file.Path), sidecarSuffixes...), func(path string) bool {
-		return slices.Contains(noteSuffixes, strings.ToLower(path[len(stem(file.Path)):]))
+	file.Obsolete = slices.DeleteFunc(source.Siblings(source.Stem(file.Path), SidecarSuffixes...), func(path string) bool {
+		return slices.Contains(noteSuffixes, strings.ToLower(path[len(source.Stem(file.Path)):]))
 	})
 	parts := map[string]io.Writer{}
 	for _, extension := range append([]string{".shx", ".dbf"}, slices.Sorted(maps.Keys(notes))...) {
 		// A part keeps the letter case of the one that it replaces.
-		if parts[extension], err = file.Sidecar(append(siblings(stem(file.Path), extension), stem(file.Path)+extension)[0]); err != nil {
+		if parts[extension], err = file.Sidecar(append(source.Siblings(source.Stem(file.Path), extension), source.Stem(file.Path)+extension)[0]); err != nil {
 			return err
 		}
 		if _, err := io.WriteString(parts[extension], notes[extension]); err != nil {
@@ -264,9 +264,9 @@ func (s *shapefile) describe() {
 	}
 }
 
-// isOwnPart reports whether a member of an archive is made again, or is rightly lost, when a Shapefile is written.
-func isOwnPart(member, stem string) bool {
+// IsOwnPart reports whether a member of an archive is made again, or is rightly lost, when a Shapefile is written.
+func IsOwnPart(member, stem string) bool {
 	suffix, found := strings.CutPrefix(strings.ToLower(member), strings.ToLower(stem))
 	return strings.HasSuffix(member, "/") || strings.HasPrefix(member, "__MACOSX/") ||
-		found && (suffix == ".shp" || slices.Contains(sidecarSuffixes, suffix) && !slices.Contains(noteSuffixes, suffix))
+		found && (suffix == ".shp" || slices.Contains(SidecarSuffixes, suffix) && !slices.Contains(noteSuffixes, suffix))
 }

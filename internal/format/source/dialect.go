@@ -8,6 +8,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // Dialect is how a file spells its rows. A reader reports it and the version records it, so that a
@@ -92,6 +93,9 @@ func (d *Dialect) find(match func(Column) bool) Column {
 // TextDialect returns how the text of the file is encoded and how its lines end, and the start of that text.
 func (in *Input) TextDialect() (d *Dialect, start []byte) {
 	d = &Dialect{}
+	if named := EncodingNamed(in.Encoding); named != unicode.UTF8 {
+		d.Encoding = EncodingName(named)
+	}
 	var mark [3]byte
 	_, _ = in.Data.ReadAt(mark[:], 0) // the file has been read, and may be shorter
 	for name, bom := range map[string]string{"": "\xef\xbb\xbf", "UTF-16LE": "\xff\xfe", "UTF-16BE": "\xfe\xff"} {

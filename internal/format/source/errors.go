@@ -19,6 +19,9 @@ type Error struct {
 func (e *Error) Error() string { return e.Path + ": " + e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
+// OrKeepAsBytes ends the message about a file whose rows the user may not want.
+const OrKeepAsBytes = "or pass --no-rows to keep the file as bytes"
+
 // ErrDamaged marks a file that breaks the rules of its format.
 var ErrDamaged = errors.New("the file is damaged or incomplete")
 

@@ -180,6 +180,7 @@ func (in *Input) FirstCRS(descriptions ...string) (crs geo.CRS, notices []string
 	if len(descriptions) == 0 {
 		return crs, in.UndeclaredCRS(), nil
 	}
+	in.noteCRS()
 	last := len(descriptions) - 1
 	for _, text := range descriptions[:last] {
 		if crs, err := geo.ParseCRS(text); err == nil {

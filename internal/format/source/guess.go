@@ -36,7 +36,10 @@ func (s *Source) Leaves() (leaves []*Leaf) {
 }
 
 // GuessesTypes reports whether a format declares no types, so that they are guessed from the values.
-func GuessesTypes(format string) bool { return format == "CSV" || format == "GeoJSON" }
+func GuessesTypes(format string) bool {
+	inner := format[strings.LastIndexByte(format, ' ')+1:] // of "zipped CSV"
+	return inner == "CSV" || inner == "GeoJSON" || inner == "XLSX"
+}
 
 // Allows reports whether the leaf can be read as a type without changing any value.
 func (l *Leaf) Allows(t arrow.DataType) bool {

@@ -66,7 +66,12 @@ func (p *Positions) AppendMultiPoint(dst []byte) []byte {
 }
 
 func (p *Positions) AppendLine(dst []byte, s Span) []byte {
-	return p.appendCoordinates(p.AppendHeader(dst, geo.LineString, s.End-s.Start), s)
+	return p.AppendCurve(dst, geo.LineString, s)
+}
+
+// AppendCurve appends a LineString or a CircularString.
+func (p *Positions) AppendCurve(dst []byte, kind geo.Type, s Span) []byte {
+	return p.appendCoordinates(p.AppendHeader(dst, kind, s.End-s.Start), s)
 }
 
 func (p *Positions) AppendMultiLine(dst []byte, lines []Span) []byte {
@@ -81,6 +86,15 @@ func (p *Positions) AppendPolygon(dst []byte, rings []Span) []byte {
 	dst = p.AppendHeader(dst, geo.Polygon, len(rings))
 	for _, ring := range rings {
 		dst = p.appendCoordinates(LE.AppendUint32(dst, uint32(ring.End-ring.Start)), ring)
+	}
+	return dst
+}
+
+// AppendTriangle appends a polygon through three of the positions.
+func (p *Positions) AppendTriangle(dst []byte, a, b, c int) []byte {
+	dst = LE.AppendUint32(p.AppendHeader(dst, geo.Polygon, 1), 4)
+	for _, i := range [...]int{a, b, c, a} {
+		dst = p.appendCoordinates(dst, Span{i, i + 1})
 	}
 	return dst
 }

@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -40,9 +41,11 @@ type File interface {
 
 // Options say how to read a file. The zero value reads a local file as it describes itself.
 type Options struct {
-	Layer    string                          // which layer of a file that has several
-	CRS      string                          // overrides the CRS that the file declares
-	OpenFile func(path string) (File, error) // nil opens local files
+	Layer     string                          // which layer of a file that has several
+	CRS       string                          // overrides the CRS that the file declares
+	Encoding  string                          // of a CSV file, or of a Shapefile that has no .cpg
+	Linearize bool                            // allows circular arcs to become short straight lines
+	OpenFile  func(path string) (File, error) // nil opens local files
 }
 
 // Source is an open file of rows.
@@ -51,14 +54,19 @@ type Source struct {
 	Schema  *arrow.Schema
 	Geo     *geo.Metadata // nil without geometry
 	Rows    int64         // -1 when only reading can tell
-	Notices []string      // what the user should know about how the file is read
+	Notices []string      // what the user should know about how the file is read; reading may add to them
 	Dialect *Dialect      // nil if the file cannot be made again from its rows
+	// DeclaredCRS is what the file says where [Options.CRS] overrides it: a code, PROJJSON or [NoCRS].
+	DeclaredCRS string
 
 	Input    *Input
 	Guesses  map[string]*Guess // of a text file, by path
 	ReadRows Reader
 	LendRows Reader // nil if the format has no faster way
 }
+
+// NoCRS is the DeclaredCRS of a file that declares none.
+const NoCRS = "none"
 
 // Reader is [Source.Read] or [Source.Lend].
 type Reader func(ctx context.Context, emit func(arrow.RecordBatch) error) error
@@ -94,6 +102,25 @@ func (s *Source) readWith(ctx context.Context, read Reader, emit func(arrow.Reco
 	return &Error{Path: s.Input.Path, Err: err}
 }
 
+// MapBatches has every batch go through convert, which is called from several goroutines at once.
+func (s *Source) MapBatches(convert func(arrow.RecordBatch) (arrow.RecordBatch, error)) {
+	for _, reader := range []*Reader{&s.ReadRows, &s.LendRows} {
+		read := *reader
+		if read == nil {
+			continue
+		}
+		*reader = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+			return read(ctx, func(batch arrow.RecordBatch) error {
+				converted, err := convert(batch)
+				if err != nil {
+					return &Refusal{Reason: err.Error()}
+				}
+				return emit(converted)
+			})
+		}
+	}
+}
+
 type emitError struct{ error }
 
 // Close releases the files behind s.
@@ -105,6 +132,38 @@ type Input struct {
 	Path    string
 	Data    *io.SectionReader // the whole file
 	Closers []io.Closer
+
+	outer       *Input // whose content this one is
+	declaresCRS bool
+}
+
+// Inner returns the input for a local file that was made from this one, and is closed with it.
+func (in *Input) Inner(path, layer string) *Input {
+	inner := &Input{Options: in.Options, Path: path, outer: in}
+	inner.Layer, inner.OpenFile, in.Closers = layer, nil, append(in.Closers, inner)
+	return inner
+}
+
+// TempFolder makes a temporary folder, named for its purpose, that is removed with the source.
+func (in *Input) TempFolder(purpose string) (string, error) {
+	folder, err := os.MkdirTemp("", "firn-"+purpose+"-")
+	if err == nil {
+		in.Closers = append(in.Closers, tempFolder(folder))
+	}
+	return folder, err
+}
+
+type tempFolder string
+
+func (f tempFolder) Close() error { return os.RemoveAll(string(f)) }
+
+// DeclaresCRS reports whether the reader found any description of a CRS.
+func (in *Input) DeclaresCRS() bool { return in.declaresCRS }
+
+func (in *Input) noteCRS() {
+	for ; in != nil; in = in.outer {
+		in.declaresCRS = true
+	}
 }
 
 // OpenPart opens a file that is closed with the source.
@@ -127,8 +186,9 @@ func (in *Input) OpenPart(path string) (*io.SectionReader, error) {
 	return io.NewSectionReader(file, 0, info.Size()), nil
 }
 
+// Close releases what was opened, the latest first.
 func (in *Input) Close() (err error) {
-	for _, c := range in.Closers {
+	for _, c := range slices.Backward(in.Closers) {
 		err = errors.Join(err, c.Close())
 	}
 	in.Closers = nil
@@ -137,6 +197,7 @@ func (in *Input) Close() (err error) {
 
 // ParseCRS reads a CRS that the file declares. One that cannot be read is no obstacle if the user overrides it.
 func (in *Input) ParseCRS(text string) (geo.CRS, error) {
+	in.noteCRS()
 	crs, err := geo.ParseCRS(text)
 	switch {
 	case err == nil:
@@ -160,4 +221,13 @@ func SingleGeometry(name string, crs geo.CRS) *geo.Metadata {
 	return &geo.Metadata{Primary: name, Columns: []geo.Column{{Name: name, CRS: crs}}}
 }
 
+// AppendISO is [geo.ToISO], but leaves curves as they are, for [geo.Linearize].
+func AppendISO(dst, wkb []byte) ([]byte, error) {
+	if geo.IsCurved(wkb) {
+		return append(dst, wkb...), nil
+	}
+	return geo.ToISO(dst, wkb)
+}
+
+// Extension returns that of a path, in lower case and with its dot.
 func Extension(path string) string { return strings.ToLower(filepath.Ext(path)) }

@@ -14,6 +14,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -65,11 +68,29 @@ func FreeName(name string, taken func(string) bool) string {
 	return free
 }
 
-// decodeText reads the file as UTF-8, unless it starts with the byte order mark of UTF-16.
+// EncodingNamed finds an encoding by its name on the web or at IANA. It is nil if there is none.
+func EncodingNamed(name string) encoding.Encoding {
+	found, err := htmlindex.Get(name)
+	if err != nil {
+		found, _ = ianaindex.IANA.Encoding(name)
+	}
+	return found
+}
+
+// UnknownEncoding is the error for a value of --encoding that names none.
+func UnknownEncoding(name string) error {
+	return fmt.Errorf("--encoding: no encoding is named %q; try one such as windows-1252, iso-8859-2 or shift_jis", name)
+}
+
+// decodeText reads the file as its byte order mark says, or else in the encoding that the user named, or else as UTF-8.
 func decodeText(in *Input) io.Reader {
+	var decoder transform.Transformer = transform.Nop // UTF-8 is checked later, where an error can name its line
+	if named := EncodingNamed(in.Encoding); named != nil && named != unicode.UTF8 {
+		decoder = named.NewDecoder()
+	}
 	size := in.Data.Size()
 	file := bufio.NewReaderSize(io.NewSectionReader(in.Data, 0, size), int(min(size, BatchBytes)))
-	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	return transform.NewReader(file, unicode.BOMOverride(decoder))
 }
 
 // textChunk is a run of whole rows.
@@ -102,8 +123,8 @@ func (c *textChunk) CheckEncoding(text []byte) error {
 	for {
 		r, size := utf8.DecodeRune(text[at:])
 		if r == utf8.RuneError && size == 1 {
-			return c.ErrorAt(text, at, fmt.Errorf("the byte 0x%02X is not UTF-8, so the file has another encoding, such as Windows-1252; "+
-				"save it as UTF-8 (\"CSV UTF-8\" in Excel)", text[at]))
+			return c.ErrorAt(text, at, fmt.Errorf("the byte 0x%02X is not UTF-8, so the file has another encoding; "+
+				"save it as UTF-8 (\"CSV UTF-8\" in Excel), or name that of a CSV file, as in --encoding windows-1252", text[at]))
 		}
 		at += size
 	}
@@ -121,6 +142,9 @@ type TextWindow struct {
 }
 
 func NewTextWindow(in *Input) (*TextWindow, error) {
+	if in.Encoding != "" && EncodingNamed(in.Encoding) == nil {
+		return nil, UnknownEncoding(in.Encoding)
+	}
 	w := &TextWindow{textChunk: textChunk{Line: 1}, file: decodeText(in), initial: int(min(in.Data.Size()+1, ChunkBytes))}
 	if err := w.Grow(); err != nil {
 		return nil, err

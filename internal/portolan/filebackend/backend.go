@@ -246,7 +246,7 @@ func (b *Backend) commit(ctx context.Context, id string, p ingest.Publication, r
 	}
 	for _, file := range p.Files {
 		old, now := result.View.Assets[file.Key], read[file.Key]
-		if old.Digest() == now.Digest() && old.Layer == now.Layer && old.CRSOverride == now.CRSOverride && !p.Force {
+		if old.Digest() == now.Digest() && old.ReadOptions == now.ReadOptions && (old.Format == "") == (now.Format == "") && !p.Force {
 			result.Skipped = append(result.Skipped, file.Key)
 		} else {
 			next.Assets[file.Key], next.Changes = now.logged(), append(next.Changes, file.Key)

@@ -79,7 +79,7 @@ func restoreBytes(ctx context.Context, v *history.View, key, path string, opts R
 // dialectAt stands in for a version that recorded no dialect. It returns nil if there is no sound
 // file at path, and false if there is one that Firn cannot write.
 func dialectAt(ctx context.Context, path string, asset history.Asset) (*source.Dialect, bool) {
-	file, err := format.Open(ctx, path, source.Options{Layer: asset.Layer, CRS: asset.CRSOverride})
+	file, err := format.Open(ctx, path, asset.SourceOptions())
 	if err != nil || file.Format != asset.Format {
 		return nil, true
 	}

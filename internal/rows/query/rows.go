@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -117,7 +116,7 @@ func (f assetFilter) narrow(ctx context.Context, p Part, keep []bool) ([]bool, e
 func openWorkingFiles(ctx context.Context, v *history.View, keys []string) (*RowSet, error) {
 	var files []ingest.File
 	for _, key := range keys {
-		files = append(files, ingest.File{Key: key, Path: v.WorkingPath(key), Layer: v.Assets[key].Layer, CRS: v.Assets[key].CRSOverride})
+		files = append(files, ingest.File{Key: key, Path: v.WorkingPath(key)})
 	}
 	rows, err := OpenFiles(ctx, v, change.Shape{Schema: iceberg.NewSchema(0)}, new(history.Record).Clone(), files, nil)
 	if err != nil {
@@ -148,7 +147,6 @@ func OpenFiles(ctx context.Context, v *history.View, shape change.Shape, next *h
 		}
 	}()
 	for _, file := range files {
-		file.CRS = cmp.Or(file.CRS, v.Assets[file.Predecessor()].CRSOverride)
 		in, err := ingest.NewInput(ctx, file, nil)
 		if err != nil {
 			return nil, err
