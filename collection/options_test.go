@@ -2,6 +2,9 @@ package collection_test
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/firn/firn/collection"
@@ -19,6 +22,11 @@ func TestReadOptionsAreRememberedAfterAnEdit(t *testing.T) {
 	view := s.add(town("Ch\xe2teau")).View
 	s.equal("CRS", view.Geo.PrimaryColumn().CRS.Code(), "EPSG:25831")
 	s.equal("rows", s.exported(view, collection.Query{Columns: []string{"town"}}, collection.WriteOptions{Format: collection.CSV}), "town\nChâteau\n")
+	_, err := view.RestoreAsset(t.Context(), "a.csv", s.path("back.csv"), collection.RestoreOptions{})
+	s.ok(err)
+	back, err := os.ReadFile(s.path("back.csv"))
+	s.ok(err)
+	s.equal("restored in its encoding", strings.Contains(string(back), "Ch\xe2teau"), true)
 
 	plan, err := s.Plan(t.Context(), "roads", collection.Publication{Files: []collection.File{town("S\xe8te")}})
 	s.ok(err)
@@ -52,4 +60,41 @@ func TestAnAssetKeptAsBytesStaysSoUntilItsRowsAreAskedFor(t *testing.T) {
 	s.equal("rows on request", rowsOf(edited), 2)
 	s.equal("rows after another edit", rowsOf(s.text("a.csv", "n\n1\n2\n3\n")), 3)
 	s.equal("rows once more as bytes", rowsOf(file), 0)
+}
+
+func TestADatasetOfSeveralFilesIsOneAssetAndComesBackWhole(t *testing.T) {
+	if _, err := exec.LookPath("ogr2ogr"); err != nil {
+		t.Skip("GDAL is not installed")
+	}
+	for key, driver := range map[string]string{"a.gdb": "OpenFileGDB", "a.tab": "MapInfo File"} {
+		t.Run(key, func(t *testing.T) {
+			t.Parallel()
+			s := newShelf(t)
+			file := collection.File{Key: key, Path: s.path(key)}
+			save := func(rows string) collection.Checksum {
+				s.ok(os.RemoveAll(file.Path))
+				from := s.text("wells.csv", "WKT,n\n"+rows).Path
+				if out, err := exec.CommandContext(t.Context(), "ogr2ogr", "-f", driver, "-a_srs", "EPSG:4326", "-nlt", "POINT", file.Path, from).CombinedOutput(); err != nil {
+					t.Skipf("this GDAL does not write %s: %s", key, out)
+				}
+				sum, err := collection.ChecksumOf(t.Context(), file.Path)
+				s.ok(err)
+				return sum
+			}
+			first := save("POINT (2 41),1\n")
+			s.equal("digest", s.add(file).View.Assets[key].Digest(), first.Digest())
+			s.equal("a version for the same files", s.add(file).Created, false)
+			save("POINT (2 41),1\nPOINT (3 42),2\n")
+			s.equal("rows", s.add(file).View.Rows, 2)
+
+			_, err := s.open("1.0.0").RestoreAsset(t.Context(), key, file.Path, collection.RestoreOptions{})
+			s.ok(err)
+			restored, err := collection.ChecksumOf(t.Context(), file.Path)
+			s.ok(err)
+			s.equal("restored digest", restored.Digest(), first.Digest())
+			problems, err := s.Verify(t.Context(), "roads", true)
+			s.ok(err)
+			s.equal("problems", len(problems), 0)
+		})
+	}
 }

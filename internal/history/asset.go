@@ -45,6 +45,8 @@ type Asset struct {
 	Origin string `json:"origin,omitempty"`
 	// Stored is where the bytes of a file that Firn cannot write are kept, from the table's location.
 	Stored string `json:"stored,omitempty"`
+	// Bundle, if set, is the checksum of the stored copy, which then holds all the files of the dataset.
+	Bundle *Checksum `json:"bundle,omitempty"`
 	// InAssetStore means that Stored is from the catalog's asset store instead.
 	InAssetStore bool `json:"in_asset_store,omitempty"`
 	// Dialect is how the file spelled its rows. It is nil for Parquet, and where the bytes are kept.
@@ -184,7 +186,7 @@ func (a Asset) CopyFrom(ctx context.Context, out io.Writer, store storage.Store,
 		return fmt.Errorf("the stored copy of %s is gone; 'firn repair' puts it back from a working file with the same content: %w", a.Href, err)
 	case err != nil:
 		return fmt.Errorf("asset %s: %w", a.Href, err)
-	case sum.SHA256 != a.SHA256:
+	case sum.SHA256 != a.stored().SHA256:
 		return fmt.Errorf("asset %s: %s is not the file that the version recorded; its checksum differs", a.Href, location)
 	}
 	return nil

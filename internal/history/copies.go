@@ -73,14 +73,14 @@ func (c Copies) locate(ctx context.Context, tbl *table.Table, asset Asset) (stor
 func (c Copies) IsLost(ctx context.Context, tbl *table.Table, asset Asset, deep bool) (bool, error) {
 	var read func(storage.File) error
 	if deep {
-		read = asset.checkBytes
+		read = asset.stored().checkBytes
 	}
 	if asset.Stored == "" {
 		return false, nil
 	}
 	store, location, err := c.locate(ctx, tbl, asset)
 	if err == nil {
-		err = checkFile(ctx, store, location, asset.Size, read)
+		err = checkFile(ctx, store, location, asset.stored().Size, read)
 	}
 	if _, wrongSize := errors.AsType[sizeError](err); wrongSize || errors.Is(err, fs.ErrNotExist) || errors.Is(err, errOtherContent) {
 		return true, nil
@@ -105,11 +105,16 @@ func (c Copies) Put(ctx context.Context, tbl *table.Table, asset Asset, open Ope
 		return err
 	}
 	defer w.Abort()
-	sum, err := CopyFile(ctx, w, open, from)
+	var sum Checksum
+	if asset.Bundle != nil {
+		sum, err = WriteBundle(ctx, w, from)
+	} else {
+		sum, err = CopyFile(ctx, w, open, from)
+	}
 	if err != nil {
 		return err
 	}
-	if sum.SHA256 != asset.SHA256 {
+	if sum.SHA256 != asset.stored().SHA256 {
 		return fmt.Errorf("%s changed while it was being read: %w", from, errOtherContent)
 	}
 	return w.Close()

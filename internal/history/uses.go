@@ -128,7 +128,7 @@ func (u *fileUses) readOwn(ctx context.Context, meta table.Metadata, snapshot *t
 	}
 	for _, asset := range r.Assets {
 		if asset.Stored != "" && !asset.InAssetStore {
-			own = append(own, usedFile{storage.Join(meta.Location(), asset.Stored), asset.Size})
+			own = append(own, usedFile{storage.Join(meta.Location(), asset.Stored), asset.stored().Size})
 		}
 	}
 	return own, nil

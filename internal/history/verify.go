@@ -138,7 +138,7 @@ func (v *verifier) checkSnapshot(ctx context.Context, snapshot *table.Snapshot) 
 			}
 			store, location, err := v.copies.locate(ctx, v.table, asset)
 			if v.report(snapshot, asset.Stored, err, ""); err == nil {
-				check(store, location, asset.Size, asset.checkBytes, fmt.Sprintf("; it is the copy of %s, which 'firn repair' puts back from a working file with the same content", asset.Href))
+				check(store, location, asset.stored().Size, asset.stored().checkBytes, fmt.Sprintf("; it is the copy of %s, which 'firn repair' puts back from a working file with the same content", asset.Href))
 			}
 		}
 	}

@@ -2,8 +2,10 @@ package ingest
 
 import (
 	"context"
+	"io"
 	"path"
 
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/storage"
@@ -13,6 +15,7 @@ import (
 type storedCopy struct {
 	name         string
 	inAssetStore bool
+	bundle       *history.Checksum
 }
 
 // checkCopies refuses the open files without rows if there is no safe place for them.
@@ -35,13 +38,20 @@ func (p *publishing) keepCopy(ctx context.Context, txn *lake.Txn, in *Input) (st
 		return storedCopy{}, err
 	}
 	asset := history.Asset{Checksum: sum, Href: path.Join(p.id, in.Key), InAssetStore: p.backend.Copies.HasStore()}
+	extension := history.CopyExtension(in.Key)
+	if in.Source != nil && len(format.Parts(in.Path)) > 0 {
+		if sum, err = history.WriteBundle(ctx, io.Discard, in.Path); err != nil {
+			return storedCopy{}, err
+		}
+		asset.Bundle, extension = &sum, ".tar"
+	}
 	if asset.InAssetStore {
-		asset.Stored = path.Join(p.id, sum.SHA256+history.CopyExtension(in.Key))
+		asset.Stored = path.Join(p.id, sum.SHA256+extension)
 	} else {
-		asset.Stored = history.OwnName(p.run.Tag, "assets", history.CopyExtension(in.Key))
+		asset.Stored = history.OwnName(p.run.Tag, "assets", extension)
 		p.run.Note(storage.Join(txn.Metadata().Location(), asset.Stored))
 	}
-	return storedCopy{asset.Stored, asset.InAssetStore}, p.backend.Copies.Put(ctx, txn.Table(), asset, in.openFile, in.Path)
+	return storedCopy{asset.Stored, asset.InAssetStore, asset.Bundle}, p.backend.Copies.Put(ctx, txn.Table(), asset, in.openFile, in.Path)
 }
 
 // putBackCopies stores again the unchanged files whose copies are lost.

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -61,8 +62,9 @@ type fileShape struct {
 	Format string        `json:"format"`
 	Schema []byte        `json:"arrow_schema"`
 	Geo    *geo.Metadata `json:"geo,omitempty"`
-	// DeclaredCRS is that of the [source.Source].
-	DeclaredCRS string `json:"declared_crs,omitempty"`
+	// Dialect and DeclaredCRS are those of the [source.Source].
+	Dialect     *source.Dialect `json:"dialect,omitempty"`
+	DeclaredCRS string          `json:"declared_crs,omitempty"`
 }
 
 type plannedTable struct {
@@ -79,7 +81,7 @@ type plannedTable struct {
 func shapeOf(in *Input) (fileShape, error) {
 	var schema bytes.Buffer
 	err := ipc.NewWriter(&schema, ipc.WithSchema(arrow.NewSchema(in.Source.Schema.Fields(), nil))).Close()
-	return fileShape{in.Source.Format, schema.Bytes(), in.Source.Geo, in.Source.DeclaredCRS}, err
+	return fileShape{in.Source.Format, schema.Bytes(), in.Source.Geo, in.Source.Dialect, in.Source.DeclaredCRS}, err
 }
 
 // Plan looks at the files of a publication, which may be on an object store, and at its renames

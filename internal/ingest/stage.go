@@ -207,7 +207,10 @@ func stagedInput(file PlannedFile, asset StagedAsset) (*Input, error) {
 	}
 	return &Input{
 		File: file.File, size: asset.Size, opened: true, checksum: func() (history.Checksum, error) { return asset.Checksum, nil },
-		Source: &source.Source{Format: file.Shape.Format, Schema: schema.Schema(), Geo: file.Shape.Geo, DeclaredCRS: file.Shape.DeclaredCRS, Rows: asset.Rows},
+		Source: &source.Source{
+			Format: file.Shape.Format, Schema: schema.Schema(), Geo: file.Shape.Geo, Rows: asset.Rows,
+			Dialect: file.Shape.Dialect, DeclaredCRS: file.Shape.DeclaredCRS,
+		},
 	}, nil
 }
 

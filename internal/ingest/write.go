@@ -195,7 +195,8 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		if err != nil {
 			return err
 		}
-		asset.Stored, asset.InAssetStore = w.assets[in.ID].stored.name, w.assets[in.ID].stored.inAssetStore
+		stored := w.assets[in.ID].stored
+		asset.Stored, asset.InAssetStore, asset.Bundle = stored.name, stored.inAssetStore, stored.bundle
 		e.record.Assets[in.Key] = asset
 	}
 	for _, b := range e.Bindings {

@@ -69,7 +69,17 @@ func Restore(ctx context.Context, v *history.View, name, path string, opts Resto
 }
 
 func restoreBytes(ctx context.Context, v *history.View, key, path string, opts RestoreOptions) (*Written, error) {
-	err := sink.WriteFile(path, opts.BeforeReplace, func(file *sink.File) error { return v.CopyAsset(ctx, file, key) })
+	var err error
+	if v.Assets[key].Bundle != nil {
+		err = format.RestoreDataset(path, opts.BeforeReplace, func(write format.PartWriter) error { return v.Unbundle(ctx, key, write) })
+	} else {
+		err = sink.WriteFile(path, opts.BeforeReplace, func(file *sink.File) error {
+			if v.Assets[key].Format != "" {
+				file.Obsolete = format.Parts(path) // it had none then
+			}
+			return v.CopyAsset(ctx, file, key)
+		})
+	}
 	if err != nil {
 		return nil, err
 	}
