@@ -101,7 +101,7 @@ func TestDiffReadsNoSharedFileAndSpillsPastItsBudget(t *testing.T) {
 	counts, lines := s.changes(d, err)
 	s.equal("counts", counts, collection.RowCounts{Added: 5, Removed: 5, Changed: 199, Columns: map[string]int64{"name": 199}})
 	s.equal("lines", len(lines), 1+209)
-	s.equal("files", []int64{d.Stats.FilesRead, d.Stats.Files}, []int{2, 4})
+	s.equal("files", []int64{d.Stats.FilesRead, d.Stats.Files}, []int{3, 5})
 	s.equal("assets", d.Assets, collection.AssetChanges{Changed: []string{"a.parquet"}})
 }
 

@@ -108,7 +108,7 @@ func TestValuesSurviveAnyRunOfNestedChanges(t *testing.T) {
 						value := d.value(kind)
 						rows, _ := json.Marshal([]any{map[string]any{"v": value}})
 						t.Log(keys[i], kind)
-						p.Files, next[keys[i]] = append(p.Files, s.table(keys[i], string(rows), field("v", kind))), canonical(value)
+						p.Files, next[keys[i]] = append(p.Files, anew(s.table(keys[i], string(rows), field("v", kind)))), canonical(value)
 					}
 				}
 				published, err := s.Publish(t.Context(), "roads", p)

@@ -66,9 +66,9 @@ func TestAColumnOfNullsTakesItsTypeLater(t *testing.T) {
 		return s.text(key, `{"type":"FeatureCollection","features":[{"type":"Feature","geometry":null,"properties":{"n":`+value+`}}]}`)
 	}
 	s.add(feature("a.geojson", "null"))
-	s.add(feature("b.geojson", "5"), feature("c.geojson", "null"))
+	s.outcome(s.add(feature("b.geojson", "5"), anew(feature("c.geojson", "null"))), "1.1.0", "column n, which was empty, now holds long")
 	s.equal("typed", s.values("", "n"), "[5 null null]")
-	s.outcome(s.publish(collection.Publication{Remove: []string{"b.geojson", "c.geojson"}}), "2.1.0")
+	s.outcome(s.publish(collection.Publication{Remove: []string{"b.geojson", "c.geojson"}}), "1.2.0")
 }
 
 func TestTheOnlyMemberOfAStructCanBeRetyped(t *testing.T) {

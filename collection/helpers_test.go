@@ -89,6 +89,12 @@ func (s *shelf) parquet(key, rows string, schema *arrow.Schema) collection.File 
 	return collection.File{Key: key, Path: s.path(key)}
 }
 
+// anew says that a file is more rows, whatever it repeats.
+func anew(file collection.File) collection.File {
+	file.New = true
+	return file
+}
+
 func field(name string, t arrow.DataType) arrow.Field {
 	return arrow.Field{Name: name, Type: t, Nullable: true}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -57,7 +58,7 @@ func TestPruneKeepsTheNewestTheCurrentLineAndUsersTags(t *testing.T) {
 	preview := s.prune(2, true)
 	s.equal("files after a dry run", s.stored(), before)
 	pruned := s.prune(2, false)
-	s.equal("preview", preview, pruned)
+	s.equal("preview", reflect.DeepEqual(preview, pruned), true)
 	s.equal("kept", s.numbers(), "[1.0.0 1.2.0 1.3.0 1.6.0 1.7.0]")
 	after, freed := s.stored(), int64(0)
 	for path, size := range before {

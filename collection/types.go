@@ -133,6 +133,7 @@ const (
 	Missing   = history.Missing
 	WrongSize = history.WrongSize
 	Damaged   = history.Damaged
+	BadKey    = history.BadKey
 )
 
 // WorkingFiles stands, in a [Diff], for files that no version has yet.

@@ -64,7 +64,6 @@ def test_duckdb_reads_every_version_by_snapshot_id(firn):
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
     for name in ("avro", "iceberg"):
         db.load_extension(str(next(Path(str(resources.files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension"))))
-    db.execute("SET enable_geoparquet_conversion = false")  # as docs/guide.md says
 
     for count, version in enumerate(firn.json("version", "list", "roads")["versions"], 1):
         rows = f"iceberg_scan(?, snapshot_from_id = {version['snapshot_id']})"

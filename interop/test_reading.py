@@ -41,7 +41,6 @@ def export(project, *args, name="out.parquet"):
 
 def sql(query, *paths):
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        connection.execute("SET enable_geoparquet_conversion = false")
         return connection.execute(query, [str(path) for path in paths]).fetchall()
 
 

@@ -80,15 +80,10 @@ func (t *stagedTable) protectValues(field iceberg.NestedField) error {
 	if t.collection != nil && slices.Contains(append(t.derived(), t.collection.Geometry()...), field.ID) {
 		return fmt.Errorf("cannot fill column %s: a collection's geometry, and what is derived from it, come from its files", field.Name)
 	}
-	return nil
-}
-
-// footer returns the pairs that the table's data files carry.
-func (t *stagedTable) footer() (map[string]string, error) {
-	if t.collection == nil {
-		return nil, nil
+	if t.collection != nil && slices.Contains(t.shape.Schema.IdentifierFieldIDs, field.ID) {
+		return fmt.Errorf("cannot fill column %s: it is the collection's key, which comes from its files", field.Name)
 	}
-	return t.collection.Footer(t.shape.Schema)
+	return nil
 }
 
 // replacement starts the data file that takes another's place. It outlives the transaction: see [rewrites].

@@ -56,13 +56,13 @@ ctx.add_column("roads", "lanes", "int")`, "pass")
 	planned, err := c.Plan(t.Context(), "")
 	c.ok(err)
 	c.equal(jsonOf(c.migrate()), jsonOf(planned))
-	c.add("roads", 3, "id:int32", "name:string")
+	c.add("roads", 1, "id:int32", "name:string") // the file is small, so it is written again
 	c.equal(c.current("roads"), "3.1.0 struct<id: long, geometry: binary, lanes: int>")
 	c.equal(c.findings(), "[]")
 
 	c.refused(c.rollback(migrate.RollbackOptions{}), migrate.ErrDataLoss, "title")
 	c.ok(c.rollback(migrate.RollbackOptions{AllowDataLoss: true}))
-	c.add("roads", 1, "id:int32", "name:string")
+	c.add("roads", 2, "id:int32", "name:string")
 	c.equal(c.current("roads")[6:], "struct<id: long, title: string, geometry: binary, lanes: int>")
 	if c.values("roads", "title") == "null" {
 		t.Error("the old name did not land in the restored column")

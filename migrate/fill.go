@@ -193,10 +193,6 @@ func (t *stagedTable) rewrite(f fill, data, deletes []iceberg.ManifestEntry) err
 	if err := t.flush(); err != nil {
 		return err
 	}
-	footer, err := t.footer()
-	if err != nil {
-		return err
-	}
 	store, err := t.txn.Store(t.ctx)
 	if err != nil {
 		return err
@@ -212,7 +208,7 @@ func (t *stagedTable) rewrite(f fill, data, deletes []iceberg.ManifestEntry) err
 			if written[i] = t.rewrites.get(key); written[i] == nil {
 				own, file := f, &rewrittenFile{store: store}
 				if own.rejected, err = new(atomic.Int64), stopped.Err(); err == nil {
-					file.file, err = t.rewriteFile(store, own, entry, deletes, footer)
+					file.file, err = t.rewriteFile(store, own, entry, deletes)
 				}
 				if err != nil {
 					return err
@@ -241,7 +237,7 @@ func (t *stagedTable) rewrite(f fill, data, deletes []iceberg.ManifestEntry) err
 }
 
 // rewriteFile returns nil for a file whose rows are all deleted.
-func (t *stagedTable) rewriteFile(store storage.Store, f fill, entry iceberg.ManifestEntry, deletes []iceberg.ManifestEntry, footer map[string]string) (iceberg.DataFile, error) {
+func (t *stagedTable) rewriteFile(store storage.Store, f fill, entry iceberg.ManifestEntry, deletes []iceberg.ManifestEntry) (iceberg.DataFile, error) {
 	w, err := t.replacement(store, entry.DataFile())
 	if err != nil {
 		return nil, err
@@ -264,5 +260,5 @@ func (t *stagedTable) rewriteFile(store storage.Store, f fill, entry iceberg.Man
 		return nil, err
 	}
 	old := entry.DataFile()
-	return w.Close(*t.txn.Metadata().PartitionSpecByID(int(old.SpecID())), old.Partition(), footer)
+	return w.Close(*t.txn.Metadata().PartitionSpecByID(int(old.SpecID())), old.Partition(), nil)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/storage"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // Checksum identifies the content of a file.
@@ -57,6 +58,11 @@ type Asset struct {
 	// those among them for which it has no value and so no type.
 	Fields  []int `json:"fields,omitempty"`
 	Untyped []int `json:"untyped,omitempty"`
+	// Numbering is the id of the field that only numbers the file's rows, as a GeoPackage's fid does.
+	Numbering int `json:"numbering,omitempty"`
+	// Sketch samples the hashes of the rows, in Sketched of the fields, to find a file that repeats them.
+	Sketch   delta.Sketch `json:"sketch,omitempty"`
+	Sketched int          `json:"sketched,omitempty"`
 	// Extents describes the file's geometries, by the field id of their column.
 	Extents map[int]Extent `json:"extents,omitempty"`
 }

@@ -3,7 +3,9 @@ package history
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -56,19 +58,6 @@ func (t *Migrating) Geometry() (ids []int) {
 	return ids
 }
 
-// Footer returns the key-value pairs for a data file that is rewritten under a schema.
-func (t *Migrating) Footer(schema *iceberg.Schema) (map[string]string, error) {
-	meta := t.record.GeoMetadata(schema)
-	if meta == nil {
-		return nil, nil
-	}
-	for i := range meta.Columns {
-		meta.Columns[i].Box = nil // it is the whole collection's
-	}
-	text, err := meta.GeoParquet()
-	return map[string]string{"geo": string(text)}, err
-}
-
 // RewriteLocation names the file that replaces one whose derived columns stay as they are, so
 // that readers trust those just as far as before.
 func (t *Migrating) RewriteLocation(meta table.Metadata, old iceberg.DataFile) string {
@@ -96,6 +85,10 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 		next.Migrations = append(next.Migrations, m.Name)
 	}
 
+	if err := t.checkKey(ctx, txn, next, m); err != nil {
+		return "", err
+	}
+
 	version := Version{Message: m.Message}
 	version.Breaking = slices.ContainsFunc(m.Changes, Breaks) || slices.ContainsFunc(t.outside, func(d Difference) bool { return d.Breaking })
 	version.Number = NextNumber(HighestUsed(meta), version.Breaking)
@@ -105,6 +98,19 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	}
 	_, err := StageVersion(ctx, txn, next, version, lake.SnapshotChange{})
 	return version.Number, err
+}
+
+// checkKey refuses a migration that makes a key of columns whose values repeat.
+func (t *Migrating) checkKey(ctx context.Context, txn *lake.Txn, next *Record, m Migration) error {
+	schema := txn.Metadata().CurrentSchema()
+	if m.DryRun || len(schema.IdentifierFieldIDs) == 0 || slices.Equal(schema.IdentifierFieldIDs, t.schema.IdentifierFieldIDs) && len(m.Filled) == 0 {
+		return nil
+	}
+	faults, err := checkKey(ctx, txn.Table(), next)
+	if len(faults) > 0 {
+		return fmt.Errorf("each row of %s needs a key of its own, but %s", t.id, strings.Join(faults, "; "))
+	}
+	return err
 }
 
 // follow notes renames and drops, and takes the columns that were touched, and the structs that

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -41,6 +42,9 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 	if version.Author != "" {
 		files.Summary[authorKey] = version.Author
 	}
+	if rows := version.Rows; rows != nil {
+		files.Summary[addedKey], files.Summary[removedKey], files.Summary[changedKey] = fmt.Sprint(rows.Added), fmt.Sprint(rows.Removed), fmt.Sprint(rows.Changed)
+	}
 	files.Complete = func(snapshot *table.Snapshot) (err error) {
 		if next.Rows, err = countRows(ctx, txn.Table(), snapshot); err == nil {
 			err = next.store(ctx, txn, snapshot.Summary.Properties)
@@ -76,7 +80,7 @@ func JSONText(value any) string {
 	return string(text)
 }
 
-// countRows is exact, so it reads the table where there are delete files.
+// countRows is exact, so it reads the delete files of other engines.
 func countRows(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot) (rows int64, err error) {
 	total, known := lake.SummaryCount(snapshot, "total-records")
 	if deletes, _ := lake.SummaryCount(snapshot, "total-delete-files"); known && deletes == 0 {

@@ -41,7 +41,7 @@ type Problem struct {
 }
 
 // Verify checks that every file of every kept version is there and has its recorded size. With
-// deep it also reads them all.
+// deep it also reads them all, and looks for null and repeated keys.
 func (b *Tables) Verify(ctx context.Context, id string, deep bool) (problems []Problem, err error) {
 	err = b.withTable(ctx, id, func(tbl *table.Table) error {
 		store, err := storage.OfTable(ctx, tbl)
@@ -63,9 +63,12 @@ func (b *Tables) Verify(ctx context.Context, id string, deep bool) (problems []P
 				return err
 			}
 		}
-		return nil
+		if deep && len(problems) == 0 {
+			problems, err = b.verifyKey(ctx, tbl)
+		}
+		return err
 	})
-	slices.SortFunc(problems, func(a, b Problem) int { return strings.Compare(a.Location, b.Location) })
+	slices.SortStableFunc(problems, func(a, b Problem) int { return strings.Compare(a.Location, b.Location) })
 	return problems, err
 }
 

@@ -38,7 +38,9 @@ type Version struct {
 	AssetCount int `json:"assets"`
 	// Changes names the assets that were new or changed.
 	Changes []string `json:"changes"`
-	Current bool     `json:"current"`
+	// Rows is nil where the version does not say, as a migration's does not.
+	Rows    *RowCounts `json:"rows,omitempty"`
+	Current bool       `json:"current"`
 	// SnapshotID is zero for a version that has only checksums, and no data to go back to.
 	SnapshotID int64 `json:"snapshot_id,string,omitempty"`
 	// Checksums, by asset key, is only for [Publication.Earlier]. The file backend keeps them.

@@ -29,6 +29,9 @@ const (
 	assetCountKey = "firn.asset-count"
 	authorKey     = "firn.author"
 	parentsKey    = "firn.parents"
+	addedKey      = "firn.rows-added"
+	removedKey    = "firn.rows-removed"
+	changedKey    = "firn.rows-changed"
 	CreatedKey    = "firn.created" // only on a copy of a version made elsewhere
 )
 
@@ -112,6 +115,11 @@ func versionOf(snapshot, current *table.Snapshot) Version {
 	}
 	if created, err := time.Parse(time.RFC3339Nano, summary[CreatedKey]); err == nil {
 		v.Created = created
+	}
+	if added, counted := lake.SummaryCount(snapshot, addedKey); counted {
+		v.Rows = &RowCounts{Added: added}
+		v.Rows.Removed, _ = lake.SummaryCount(snapshot, removedKey)
+		v.Rows.Changed, _ = lake.SummaryCount(snapshot, changedKey)
 	}
 	// A listing must survive a damaged summary; opening that version reports it.
 	_ = json.Unmarshal([]byte(summary[changesKey]), &v.Changes)

@@ -89,6 +89,7 @@ func (e *evolution) typeToKeep(c *column) arrow.DataType {
 	return t
 }
 
+// NoteDemands enters the types that a contract gives its columns, by dotted path.
 func NoteDemands(types map[string]arrow.DataType, prefix string, demands []change.Column) {
 	for _, demand := range demands {
 		types[prefix+demand.Name] = columns.ArrowType(demand.Type)

@@ -59,6 +59,7 @@ func (e *evolution) conform(whole *change.Contract, preview bool) error {
 	return nil
 }
 
+// ContractError says how the files with these keys break the contract.
 func ContractError(keys, problems []string) error {
 	return fmt.Errorf("%w: %s does not fit the collection's contract:\n  %s\nChange the file or the contract",
 		history.ErrIncompatible, strings.Join(keys, ", "), strings.Join(problems, "\n  "))

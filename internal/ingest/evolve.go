@@ -30,27 +30,48 @@ type evolution struct {
 	lastID   int
 	Bindings []*Binding
 
-	differences []history.Difference
+	// nanoseconds holds the paths of the columns that some file needs those for. Refined holds the new
+	// columns that count them, with the id of the column whose microseconds the staying rows bring.
+	nanoseconds map[string]bool
+	refined     map[*column]int
+
+	differences []SchemaChange
 	Notices     []string
 }
 
-// Evolve takes a record from which the assets that go have been removed, and its [record.outsideFields].
+// Evolve takes a record from which the assets that go have been removed, and its [history.Record.OutsideFields].
 func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
-		record: next, Shape: shape, root: schematree.Root[fitting](shape.Schema.Fields()...).Without(next.Hidden()),
-		byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
+		record: next, Shape: shape, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
+		nanoseconds: map[string]bool{}, refined: map[*column]int{},
 	}
+	rekeyed := p.changesKey(shape.Schema)
+	if rekeyed {
+		if err := e.releaseKey(p.Contract); err != nil {
+			return nil, err
+		}
+	}
+	e.root = schematree.Root[fitting](e.Shape.Schema.Fields()...).Without(next.Hidden())
+	e.forgetNumbering(p)
 	e.noteStayingRows(outside)
 	if err := e.rename(p.Renames, inputs); err != nil {
 		return nil, err
 	}
 	e.agreeOnTypes(inputs, p.Contract)
 	for _, in := range inputs {
+		if in.Source != nil {
+			e.noteNanoseconds("", in.Source.Schema.Fields())
+		}
+	}
+	for _, in := range inputs {
 		if in.Source == nil {
 			continue
 		}
 		b := &Binding{Input: in, names: map[*column]string{}}
+		if name := in.Source.Numbering; name != "" && e.isSpare(name, p) {
+			b.spare = name
+		}
 		if err := e.fitMembers(b, e.root, in.Source.Schema.Fields()); err != nil {
 			return nil, err
 		}
@@ -62,6 +83,11 @@ func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*I
 	}
 	if err := e.apply(); err != nil {
 		return nil, err
+	}
+	if rekeyed {
+		if err := e.declareKey(p); err != nil {
+			return nil, err
+		}
 	}
 	if p.Contract != nil && len(e.Bindings) > 0 {
 		if err := e.conform(p.Contract, p.Preview); err != nil {
@@ -197,8 +223,42 @@ func (e *evolution) describe(applied []change.Change) {
 		if c.Kind == "removed" {
 			c.Text += ": no asset has it any more"
 		}
-		e.differences = append(e.differences, c.Difference)
+		e.differences = append(e.differences, c)
 	}
+}
+
+// differencesFrom says how the columns differ from those of the version with this record.
+func (e *evolution) differencesFrom(before *history.Record) (differences []history.Difference) {
+	retyped := map[string]*column{}
+	for _, old := range e.byID {
+		if old.State.successor != nil {
+			retyped[latest(old).Path()] = old
+		}
+	}
+	for _, c := range e.differences {
+		switch old := retyped[c.Column]; {
+		case old == nil || c.Kind != "retyped":
+		case hadNoValues(old, before):
+			c.Text, c.Breaking = fmt.Sprintf("column %s, which was empty, now holds %s", c.Column, describeType(latest(old), latest(old).State.sourceType)), false
+		case old.State.sourceType != "" || latest(old).State.sourceType != "":
+			c.Text = fmt.Sprintf("column %s retyped from %s to %s", c.Column, describeType(old, old.State.sourceType), describeType(latest(old), latest(old).State.sourceType))
+		}
+		differences = append(differences, c.Difference)
+	}
+	return differences
+}
+
+// hadNoValues reports whether a column held only nulls or empty lists, so that its type was a stand-in.
+func hadNoValues(c *column, before *history.Record) bool {
+	for !c.IsStruct() && len(c.Members) > 0 {
+		c = c.Members[len(c.Members)-1]
+	}
+	for _, asset := range before.Assets {
+		if slices.Contains(asset.Fields, c.ID) && !slices.Contains(asset.Untyped, c.ID) {
+			return false
+		}
+	}
+	return !before.Foreign && !before.FromPortolan
 }
 
 // DescribeChanges words changes to columns. A drop and an add of one name is a retype.
@@ -222,6 +282,9 @@ func DescribeChanges(changes []change.Change) []SchemaChange {
 			if to := added[c.Path.String()]; to != nil {
 				difference.Kind = "retyped"
 				difference.Text = fmt.Sprintf("column %s retyped from %s to %s", c.Path, change.FormatType(c.Field.Type), change.FormatType(to))
+				if change.FormatType(to) == change.FormatType(c.Field.Type) {
+					difference.Text = fmt.Sprintf("column %s retyped: it is still stored as %s, but stands for another type", c.Path, change.FormatType(to))
+				}
 			}
 		case change.AddColumn:
 			if dropped[c.Path.String()] != nil {
@@ -279,7 +342,10 @@ func (e *evolution) updateRecord() {
 		return ids
 	}
 	for key, asset := range r.Assets {
-		if len(asset.Untyped) > 0 {
+		if len(e.refined) > 0 {
+			asset.Sketch, asset.Sketched = nil, 0
+		}
+		if len(asset.Untyped) > 0 || len(e.refined) > 0 {
 			asset.Fields, asset.Untyped = follow(asset.Fields), follow(asset.Untyped)
 			r.Assets[key] = asset
 		}

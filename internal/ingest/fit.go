@@ -21,6 +21,10 @@ type Binding struct {
 	// names holds the file's name for each column that it has values in, and untyped the rest.
 	names   map[*column]string
 	untyped []*column
+	// numbering only numbers the file's rows. Beside a key it is not stored: then spare is the file's
+	// name for it, and leftOut the column that it would have gone into, if the table has one.
+	numbering, leftOut *column
+	spare              string
 }
 
 func (b *Binding) refuse(format string, args ...any) error {
@@ -32,6 +36,10 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 	byName := e.namesakes(into, fields)
 	for _, field := range fields {
 		c := byName[field.Name]
+		if into == e.root && field.Name == b.spare {
+			b.leftOut = c
+			continue
+		}
 		if c == nil {
 			if slices.Contains(e.record.Dropped, history.DroppedColumn{Parent: into.ID, Name: field.Name}) {
 				e.notice("%s: column %s was left out, because a migration dropped it", b.Key, into.MemberPath(field.Name))
@@ -52,6 +60,9 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 	}
 	for _, member := range into.Members {
 		if _, has := b.names[member]; member.Required && !has {
+			if member.HoldsAny(e.Shape.Schema.IdentifierFieldIDs) {
+				return b.refuse("it has no values in column %s, which is the collection's key. Add them, or choose another key with --key", member.Path())
+			}
 			return b.refuse("it has no values in column %s, which the table requires", member.Path())
 		}
 	}
@@ -153,6 +164,7 @@ func (e *evolution) newColumn(parent *column, name string, t arrow.DataType) (*c
 	return c, nil
 }
 
+// PrimitiveOf returns the Iceberg type that stores a column of a primitive Arrow type.
 func PrimitiveOf(name string, t arrow.DataType) (iceberg.Type, error) {
 	schema, err := change.SchemaFromArrow(arrow.NewSchema([]arrow.Field{{Name: name, Type: t}}, nil))
 	if err != nil {
@@ -187,6 +199,7 @@ func takes(c *column, field arrow.Field) bool {
 	return err == nil && (t.Equals(c.Type) || change.Promotes(t, c.Type) || change.Promotes(c.Type, t))
 }
 
+// SourceTypeOf names the type that a field had in its file, if Iceberg lacks that.
 func SourceTypeOf(field arrow.Field) string {
 	original, _ := field.Metadata.GetValue(source.TypeKey)
 	return original
@@ -194,6 +207,7 @@ func SourceTypeOf(field arrow.Field) string {
 
 // fitColumn puts a file's field into a named column, which it retypes if no other asset objects.
 func (e *evolution) fitColumn(b *Binding, c *column, field arrow.Field) error {
+	c, field = e.fitPrecision(c, field)
 	heldHere := func(earlier *Binding) bool { return earlier.Key == c.State.holder }
 	if !takes(c, field) && holdsNoElements(c) && e.mayChange(c) && slices.ContainsFunc(e.Bindings, heldHere) {
 		e.forgetElementType(c)
@@ -205,6 +219,8 @@ func (e *evolution) fitColumn(b *Binding, c *column, field arrow.Field) error {
 		}
 		is, was := describeType(next, SourceTypeOf(field)), describeType(c, c.State.sourceType)
 		switch {
+		case c.HoldsAny(e.Shape.Schema.IdentifierFieldIDs):
+			return b.refuse("column %s is %s here, but %s in the collection, whose key it is. Convert the column, or clear the key with --no-key", c.Path(), is, was)
 		case c.State.holder == history.OutsideRows:
 			return b.refuse("column %s is %s here, but %s in %s. Convert the column, or give it another name", c.Path(), is, was, c.State.holder)
 		case c.State.holder != "" && holdsNoElements(c) && next.Type.Type() == c.Type.Type():
@@ -222,6 +238,9 @@ func (e *evolution) fitColumn(b *Binding, c *column, field arrow.Field) error {
 		if err := e.fitGeometry(b, c, b.Source.Geo.Column(field.Name)); err != nil {
 			return err
 		}
+	}
+	if c.Parent == e.root && field.Name == b.Source.Numbering && c.Type.Equals(iceberg.PrimitiveTypes.Int64) {
+		b.numbering = c
 	}
 	return e.fill(b, c, field)
 }

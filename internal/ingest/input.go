@@ -45,6 +45,7 @@ type Input struct {
 
 func isRemote(path string) bool { return strings.Contains(path, "://") }
 
+// NewInput finds a file. The store properties reach one on an object store.
 func NewInput(ctx context.Context, file File, storeProperties map[string]string) (in *Input, err error) {
 	in = &Input{File: file, openFile: history.OpenLocal}
 	if isRemote(file.Path) {
@@ -80,6 +81,7 @@ func (in *Input) stat() (fs.FileInfo, error) {
 	return f.Stat()
 }
 
+// Close releases the file.
 func (in *Input) Close() {
 	if in.Source != nil {
 		_ = in.Source.Close() // it was only read
@@ -131,17 +133,18 @@ func (in *Input) EachBatch(ctx context.Context, read source.Reader, schema *arro
 	})
 }
 
-// readInto hands the file's rows to the sorter.
-func (in *Input) readInto(ctx context.Context, sorter *layout.Sorter, names map[int]string, progress func(rows int64)) (RowSummary, error) {
-	err := in.EachBatch(ctx, in.Source.Lend, sorter.Schema(), names, func(batch arrow.RecordBatch) error {
-		if err := columns.CheckRequired(batch); err != nil {
-			return err
-		}
-		progress(batch.NumRows())
-		return sorter.Add(ctx, in.ID, batch)
-	})
-	return summarize(sorter.Summary(in.ID), sorter.Schema()), err
+func (in *Input) checkUntouched() error {
+	if in.Info == nil {
+		return nil
+	}
+	if now, err := in.stat(); err != nil || now.Size() != in.size || !now.ModTime().Equal(in.Info.ModTime()) {
+		return fmt.Errorf("%s changed while it was being read; add it again once it is saved", in.Path)
+	}
+	return nil
 }
+
+// isNew reports whether the file is the first state of its asset.
+func (in *Input) isNew() bool { return in.earlierKey == "" }
 
 // Asset describes the file, once it has been read. It fails if the checksum may not be that of what was read.
 func (in *Input) Asset(id string) (history.Asset, error) {
@@ -149,10 +152,8 @@ func (in *Input) Asset(id string) (history.Asset, error) {
 	if err != nil {
 		return history.Asset{}, err
 	}
-	if in.Info != nil {
-		if now, err := in.stat(); err != nil || now.Size() != in.size || !now.ModTime().Equal(in.Info.ModTime()) {
-			return history.Asset{}, fmt.Errorf("%s changed while it was being read; add it again once it is saved", in.Path)
-		}
+	if err := in.checkUntouched(); err != nil {
+		return history.Asset{}, err
 	}
 	asset := history.Asset{ID: in.ID, Checksum: sum, Href: path.Join(id, in.Key), Raster: in.raster, Origin: in.Origin}
 	if in.Source != nil {
@@ -171,7 +172,9 @@ func (in *Input) needsCopy() bool { return in.Source == nil || !format.CanRestor
 
 // DescribeRows adds what the file put in the table to its asset.
 func (b *Binding) DescribeRows(asset *history.Asset, rows RowSummary) {
-	asset.Rows = rows.count
+	if asset.Rows = rows.count; b.numbering != nil {
+		asset.Numbering = b.numbering.ID
+	}
 	byName := map[string]int{}
 	for c, name := range b.names {
 		if asset.Fields = append(asset.Fields, c.ID); c.Parent.Parent == nil {
@@ -214,6 +217,7 @@ func summarize(found layout.Summary, schema *arrow.Schema) RowSummary {
 	return summary
 }
 
+// CheckKeys refuses files whose asset keys are malformed, or clash.
 func CheckKeys(files []File) error {
 	seen, replaced := make(map[string]bool, len(files)), map[string]bool{}
 	for _, file := range files {

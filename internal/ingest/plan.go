@@ -38,6 +38,10 @@ type Plan struct {
 // planDetail travels in a plan's JSON, and is no part of the API.
 type planDetail struct {
 	Table plannedTable `json:"table"`
+	// Key, NoKey and Force are those of the publication that was planned.
+	Key   []string `json:"key,omitempty"`
+	NoKey bool     `json:"no_key,omitempty"`
+	Force bool     `json:"force,omitempty"`
 }
 
 // PlannedFile is one input of a [Plan].
@@ -54,15 +58,17 @@ type PlannedFile struct {
 type fileDetail struct {
 	// Shape is all that the file declares about its rows.
 	Shape fileShape `json:"shape"`
-	// Fields holds the file's name for each field id.
-	Fields map[int]string `json:"fields"`
+	mapping
+	// HasRows means that the table has rows of the asset, to compare the file's with.
+	HasRows bool `json:"has_rows,omitempty"`
 }
 
 type fileShape struct {
 	Format string        `json:"format"`
 	Schema []byte        `json:"arrow_schema"`
 	Geo    *geo.Metadata `json:"geo,omitempty"`
-	// Dialect and DeclaredCRS are those of the [source.Source].
+	// Numbering, Dialect and DeclaredCRS are those of the [source.Source].
+	Numbering   string          `json:"numbering,omitempty"`
 	Dialect     *source.Dialect `json:"dialect,omitempty"`
 	DeclaredCRS string          `json:"declared_crs,omitempty"`
 }
@@ -81,7 +87,7 @@ type plannedTable struct {
 func shapeOf(in *Input) (fileShape, error) {
 	var schema bytes.Buffer
 	err := ipc.NewWriter(&schema, ipc.WithSchema(arrow.NewSchema(in.Source.Schema.Fields(), nil))).Close()
-	return fileShape{in.Source.Format, schema.Bytes(), in.Source.Geo, in.Source.Dialect, in.Source.DeclaredCRS}, err
+	return fileShape{in.Source.Format, schema.Bytes(), in.Source.Geo, in.Source.Numbering, in.Source.Dialect, in.Source.DeclaredCRS}, err
 }
 
 // Plan looks at the files of a publication, which may be on an object store, and at its renames
@@ -163,7 +169,12 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 		return nil, fmt.Errorf("%w: Portolan wrote %s; run 'firn add' on it once, which rebuilds its rows", history.ErrIncompatible, id)
 	}
 	next := h.Record.Clone()
-	rows, _ := lake.SummaryCount(txn.Base().CurrentSnapshot(), "total-records")
+	files := newExisting(txn, next.AssetField())
+	defer files.close()
+	rows, err := files.keptRows(ctx)
+	if err != nil {
+		return nil, err
+	}
 	identify(inputs, h.Record.Assets)
 	vacate(next, id, inputs, nil, nil)
 	for _, in := range inputs {
@@ -195,6 +206,7 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 		return nil, err
 	}
 	plan := &Plan{ID: rand.Text(), Collection: id, Renames: p.Renames}
+	plan.Key, plan.NoKey, plan.Force = p.Key, p.NoKey, p.Force
 	plan.Table = plannedTable{
 		UUID: txn.Base().TableUUID().String(), Schema: target.Meta.CurrentSchema(), Retired: next.Retired, Geo: next.GeoMetadata(user),
 		Derived: target.Derived, Grid: next.Grid, Cells: target.Cells, Plain: target.Plain,
@@ -206,7 +218,7 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 		}
 		plan.Files = append(plan.Files, PlannedFile{
 			File: b.File, Size: b.Info.Size(), ID: b.ID, Base: b.earlier.Digest(),
-			fileDetail: fileDetail{Shape: shape, Fields: b.FieldNames()},
+			fileDetail: fileDetail{Shape: shape, mapping: e.mappingOf(b), HasRows: b.earlier.Rows > 0},
 		})
 	}
 	return plan, nil

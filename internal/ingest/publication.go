@@ -12,7 +12,8 @@ import (
 
 // Publication is the difference between the current version and the next.
 type Publication struct {
-	// Files are added, or replace the assets with their keys. Unchanged ones are skipped.
+	// Files are added, or replace the assets with their keys. Those whose rows and columns are
+	// unchanged are skipped.
 	Files []File
 	// Remove holds the keys of assets to take out.
 	Remove  []string
@@ -30,7 +31,7 @@ type Publication struct {
 	// Version, if set, is the number to use. With it, commits that other engines made since the
 	// current version are enough to make a new one.
 	Version string
-	// Force publishes files even when they are unchanged.
+	// Force publishes files even when they are unchanged, and writes all their rows afresh.
 	Force bool
 	// DryRun reads and checks everything, and writes nothing.
 	DryRun bool
@@ -57,8 +58,10 @@ type Publication struct {
 	Preview bool // of a diff, which shows also what the contract would refuse
 }
 
+// IsCopy reports whether the version was first made elsewhere.
 func (p Publication) IsCopy() bool { return !p.Created.IsZero() }
 
+// Time is when the version counts as made.
 func (p Publication) Time() time.Time {
 	if p.IsCopy() {
 		return p.Created.UTC()

@@ -121,74 +121,108 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		return nil, err
 	}
 	carriesHistory := h.Version == nil && len(p.Earlier) > 0 // also that of a collection with no assets left
-	if len(changed)+len(renamed)+len(result.Removed) == 0 && !p.IsCopy() && (p.Version == "" || !h.Drifted() && !carriesHistory) {
-		if h.Version != nil {
-			result.View, err = history.CurrentView(ctx, p.id, txn.Table(), h.Version, h.Record)
-		}
-		return result, err
+	// wanted is whether there is a version to make even if no file's content has changed.
+	wanted := len(renamed)+len(result.Removed) > 0 || p.IsCopy() || p.Version != "" && (h.Drifted() || carriesHistory) || p.changesKey(txn.Base().CurrentSchema())
+	if len(changed) == 0 && !wanted {
+		return p.nothingNew(ctx, h, result)
 	}
 
-	next, files := h.Record.Clone(), &existing{txn: txn, assetField: h.Record.AssetField()}
-	var keys []string
-	for _, in := range slices.Concat(changed, renamed) {
-		keys = append(keys, in.Key)
-	}
-	files.leaving = vacate(next, p.id, changed, renamed, result.Removed)
-	if h.Record.FromPortolan {
-		if changed, err = p.addRebuild(ctx, next, changed, result); err == nil {
-			err = files.dropAll(ctx)
-		}
-	} else {
-		err = files.findLeaving(ctx)
-	}
+	files := newExisting(txn, h.Record.AssetField())
+	defer files.close()
+	e, changed, err := p.evolve(ctx, h, files, changed, renamed, result)
 	if err != nil {
 		return nil, err
 	}
-	for _, in := range changed {
-		if next.Foreign && !p.Force && !h.Record.FromPortolan && in.earlier.Rows > 0 {
-			if err := files.checkReplaceable(in.ID); err != nil {
-				return nil, err
-			}
+	rows, err := p.newWriting(e, files)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.close()
+	if err := rows.read(ctx, changed); err != nil {
+		return nil, err
+	}
+	if !p.Force && !p.IsCopy() && !h.Record.FromPortolan {
+		for _, in := range rows.w.onlyResaved(e, h.Record, txn.Base().CurrentSchema()) {
+			e.record.Assets[in.Key], result.Skipped = in.earlier, append(result.Skipped, in.Key)
+			changed = slices.DeleteFunc(changed, func(other *Input) bool { return other == in })
 		}
 	}
-	outside, err := next.OutsideFields(ctx, txn.Table())
-	if err != nil {
+	if len(changed) == 0 && !wanted {
+		return p.nothingNew(ctx, h, result)
+	}
+	if err := rows.check(ctx); err != nil {
 		return nil, err
 	}
-	if err := EachInput(changed, func(_ int, in *Input) error { return p.open(ctx, in, in.earlier) }); err != nil {
-		return nil, err
-	}
-	if err := p.checkCopies(changed); err != nil {
-		return nil, err
-	}
-	e, err := Evolve(change.ShapeOf(txn.Base()), next, outside, changed, p.Publication)
-	if err != nil {
-		return nil, err
-	}
-	added, err := p.write(ctx, txn, e, changed, files)
+	snapshot, err := rows.write(ctx, changed)
 	if err != nil {
 		return nil, err
 	}
 
 	if h.Version != nil {
-		result.Differences = slices.Concat(history.OutsideDifferences(txn.Base(), h), e.differences, history.GeometryDifferences(h.Record, next, e.userSchema()))
+		result.Differences = slices.Concat(history.OutsideDifferences(txn.Base(), h), e.differencesFrom(h.Record), history.GeometryDifferences(h.Record, e.record, e.userSchema()))
 	}
-	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices, lake.SchemaNotices(p.backend.Catalog, e.userSchema()))
-	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(next.Assets), Changes: keys}
+	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices, rows.w.notices, lake.SchemaNotices(p.backend.Catalog, e.userSchema()))
+	result.Rows = rows.w.counts(e, h.Record, changed)
+	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(e.record.Assets), Rows: new(result.Rows)}
+	for _, in := range slices.Concat(changed, renamed) {
+		version.Changes = append(version.Changes, in.Key)
+	}
 	version.Breaking = p.Breaking || !p.IsCopy() && slices.ContainsFunc(result.Differences, func(d history.Difference) bool { return d.Breaking })
 	if version.Number == "" {
 		version.Number = history.NextNumber(highest, version.Breaking)
 	}
 	if !p.DryRun {
-		if version, err = p.commit(ctx, h, next, version, lake.SnapshotChange{Add: added, Remove: files.removed()}); err != nil {
+		if version, err = p.commit(ctx, h, e.record, version, snapshot); err != nil {
 			return nil, err
 		}
 	}
-	result.Created, result.View = true, next.ToView(p.id, txn.Metadata().CurrentSchema())
+	result.Created, result.View = true, e.record.ToView(p.id, txn.Metadata().CurrentSchema())
 	if result.View.Version = version; !p.DryRun {
 		result.View.Table, result.View.Snapshot = txn.Table(), txn.Metadata().SnapshotByID(version.SnapshotID)
 	}
 	return result, nil
+}
+
+// nothingNew completes the result of a publication that makes no version.
+func (p *publishing) nothingNew(ctx context.Context, h *history.Head, result *Published) (_ *Published, err error) {
+	if h.Version != nil {
+		result.View, err = history.CurrentView(ctx, p.id, h.Txn.Table(), h.Version, h.Record)
+	}
+	return result, err
+}
+
+// evolve starts the next record, opens the changed files, and fits the table's columns to them. It
+// returns all the files that must be read.
+func (p *publishing) evolve(ctx context.Context, h *history.Head, files *existing, changed, renamed []*Input, result *Published) (_ *evolution, _ []*Input, err error) {
+	next := h.Record.Clone()
+	for _, id := range vacate(next, p.id, changed, renamed, result.Removed) {
+		files.leaving[id] = true
+	}
+	if h.Record.FromPortolan {
+		if changed, err = p.addRebuild(ctx, next, changed, result); err == nil {
+			err = files.setAll(ctx, dropped)
+		}
+	}
+	for _, in := range changed {
+		if err == nil && next.Foreign && !p.Force && in.earlier.Rows > 0 {
+			err = files.checkReplaceable(ctx, in)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	outside, err := next.OutsideFields(ctx, h.Txn.Table())
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := EachInput(changed, func(_ int, in *Input) error { return p.open(ctx, in, in.earlier) }); err != nil {
+		return nil, nil, err
+	}
+	if err := p.checkCopies(changed); err != nil {
+		return nil, nil, err
+	}
+	e, err := Evolve(change.ShapeOf(h.Txn.Base()), next, outside, changed, p.Publication)
+	return e, changed, err
 }
 
 func (p *publishing) input(ctx context.Context, file File) (*Input, error) {

@@ -17,6 +17,9 @@ import (
 // apart. It fails, naming them, if files with rows are missing or differ from what was recorded.
 func (p *publishing) addRebuild(ctx context.Context, next *history.Record, inputs []*Input, result *Published) ([]*Input, error) {
 	var needed []string
+	for _, in := range inputs {
+		in.earlier.Rows = 0 // none can be found to compare with
+	}
 	for _, key := range slices.Sorted(maps.Keys(next.Assets)) {
 		asset, same := next.Assets[key], false
 		name, inside := strings.CutPrefix(asset.Href, p.id+"/")
@@ -32,7 +35,7 @@ func (p *publishing) addRebuild(ctx context.Context, next *history.Record, input
 				return nil, err
 			}
 			if same {
-				in.ID, in.NoRows, inputs = asset.ID, asset.Format == "", append(inputs, in)
+				in.ID, in.earlierKey, in.NoRows, inputs = asset.ID, key, asset.Format == "", append(inputs, in)
 				delete(next.Assets, key)
 			}
 		}

@@ -13,13 +13,16 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table/dv"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // Stage says what one call of [Iceberg.Stage] wrote. It travels as JSON.
@@ -35,6 +38,49 @@ type StagedAsset struct {
 	Rows    int64                  `json:"rows"`
 	Extents map[int]history.Extent `json:"extents,omitempty"`
 	Files   []StagedFile           `json:"files"`
+	stagedDetail
+}
+
+// stagedDetail travels in a stage's JSON, and is no part of the API.
+type stagedDetail struct {
+	Sketch delta.Sketch `json:"sketch,omitempty"`
+	// NewRows is how many of the rows the files hold. The table has the others already.
+	NewRows int64              `json:"new_rows"`
+	Counts  *history.RowCounts `json:"counts,omitempty"`
+	// Basis and Gone are those of an [edit], if there is one. The positions are Roaring bitmaps.
+	Basis string            `json:"basis,omitempty"`
+	Gone  map[string][]byte `json:"gone,omitempty"`
+}
+
+func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAsset, error) {
+	asset := StagedAsset{Checksum: sum, Rows: found.summary.count, Extents: found.summary.Extents}
+	if asset.Sketch, asset.NewRows, asset.Counts = found.sketch, newRows, found.counts; found.edit == nil {
+		return asset, nil
+	}
+	asset.Basis, asset.Gone = found.edit.basis, map[string][]byte{}
+	for location, positions := range found.edit.gone {
+		var encoded bytes.Buffer
+		if err := positions.Serialize(&encoded); err != nil {
+			return asset, err
+		}
+		asset.Gone[location] = encoded.Bytes()
+	}
+	return asset, nil
+}
+
+// written is the inverse of [stagedAsset]. Its files are still to be described.
+func (asset StagedAsset) written(file PlannedFile) (w *writtenAsset, err error) {
+	w = &writtenAsset{key: file.Key, mapping: file.mapping, newRows: asset.NewRows, files: make([]iceberg.DataFile, len(asset.Files))}
+	if w.summary, w.sketch, w.counts = (RowSummary{asset.Rows, asset.Extents}), asset.Sketch, asset.Counts; asset.Basis == "" {
+		return w, nil
+	}
+	w.edit = &edit{basis: asset.Basis, gone: map[string]*scan.Positions{}}
+	for location, encoded := range asset.Gone {
+		if w.edit.gone[location], err = dv.DeserializeRoaringPositionBitmap(encoded); err != nil {
+			return nil, fmt.Errorf("the stage of %s is damaged; stage it again", file.Key)
+		}
+	}
+	return w, nil
 }
 
 // StagedFile is a data file in the table's location.
@@ -47,21 +93,22 @@ type StagedFile struct {
 }
 
 // target is how the plan's files are written into the table, which must still be the planned one.
-func (b *Writer) target(ctx context.Context, plan *Plan) (to layout.Target, err error) {
+func (b *Writer) target(ctx context.Context, plan *Plan) (to layout.Target, txn *lake.Txn, err error) {
 	tbl, err := b.Load(ctx, plan.Collection)
 	if err != nil {
-		return to, err
+		return to, nil, err
 	}
-	t, txn := plan.Table, lake.On(b.Catalog, tbl)
+	t := plan.Table
+	txn = lake.On(b.Catalog, tbl)
 	if tbl.Metadata().TableUUID().String() != t.UUID || t.Schema == nil {
-		return to, fmt.Errorf("%w: it was made for another table than the one that holds %s; plan again", ErrStalePlan, plan.Collection)
+		return to, nil, fmt.Errorf("%w: it was made for another table than the one that holds %s; plan again", ErrStalePlan, plan.Collection)
 	}
 	if err := errors.Join(txn.SetSortOrder(), txn.SetSchema(t.Schema), history.SetProperties(txn, tbl.Properties(), t.Derived)); err != nil {
-		return to, fmt.Errorf("%w: %w; plan again", ErrStalePlan, err)
+		return to, nil, fmt.Errorf("%w: %w; plan again", ErrStalePlan, err)
 	}
 	to = layout.Target{Meta: txn.Metadata(), Derived: t.Derived, Cells: t.Cells, Plain: t.Plain, Width: t.Grid.Width}
 	to.Store, err = txn.Store(ctx)
-	return to, err
+	return to, txn, err
 }
 
 // Stage turns the plan's files with these keys, or all of them, into data files. It commits
@@ -73,7 +120,7 @@ func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress 
 			return nil, fmt.Errorf("the plan has no file with the key %q", key)
 		}
 	}
-	to, err := b.target(ctx, plan)
+	to, txn, err := b.target(ctx, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -83,9 +130,13 @@ func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress 
 	}
 	defer sorter.Close()
 	stage = &Stage{Plan: plan.ID, Started: time.Now().UTC(), Assets: map[string]StagedAsset{}}
-	reading := counter(progress, "reading", 0)
+	rows := &reader{
+		sorter: sorter, files: newExisting(txn, to.Derived.Asset), budget: b.opts.Budget(), key: plan.Table.Schema.IdentifierFieldIDs,
+		progress: counter(progress, "reading", 0), force: plan.Force,
+	}
+	defer rows.files.close()
 	for _, file := range files {
-		if stage.Assets[file.Key], err = b.readPlanned(ctx, file, sorter, reading); err != nil {
+		if stage.Assets[file.Key], err = b.readPlanned(ctx, file, rows); err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +163,7 @@ func (b *Writer) Stage(ctx context.Context, plan *Plan, keys []string, progress 
 	return stage, nil
 }
 
-func (b *Writer) readPlanned(ctx context.Context, file PlannedFile, sorter *layout.Sorter, progress func(int64)) (StagedAsset, error) {
+func (b *Writer) readPlanned(ctx context.Context, file PlannedFile, rows *reader) (StagedAsset, error) {
 	in, err := b.openInput(ctx, file.File, history.Asset{})
 	if err != nil {
 		return StagedAsset{}, err
@@ -132,12 +183,15 @@ func (b *Writer) readPlanned(ctx context.Context, file PlannedFile, sorter *layo
 		return StagedAsset{}, errors.Join(err, fmt.Errorf("%w: %s has changed; plan again", ErrStalePlan, file.Path))
 	}
 	go func() { _, _ = in.checksum() }() // kept for later, errors too
-	rows, err := in.readInto(ctx, sorter, file.Fields, progress)
+	found, err := rows.read(ctx, in, file.mapping, file.HasRows)
 	if err != nil {
 		return StagedAsset{}, err
 	}
 	asset, err := in.Asset("")
-	return StagedAsset{Checksum: asset.Checksum, Rows: rows.count, Extents: rows.Extents}, err
+	if err != nil {
+		return StagedAsset{}, err
+	}
+	return stagedAsset(asset.Checksum, found, rows.sorter.Summary(in.ID).Rows)
 }
 
 // Commit makes one version of a plan's stages, or none if a file is not staged or the plan no
@@ -148,6 +202,10 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 	staged := map[string]StagedAsset{}
 	pub := b.newPublishing(plan.Collection, p)
 	pub.Files, pub.Renames, pub.staged = nil, plan.Renames, true
+	if len(p.Key) == 0 && !p.NoKey {
+		pub.Key, pub.NoKey = plan.Key, plan.NoKey
+	}
+	pub.Force = p.Force || plan.Force
 	for _, stage := range slices.Backward(stages) {
 		if stage.Plan != plan.ID {
 			return nil, fmt.Errorf("the stage of %s belongs to another plan", strings.Join(slices.Sorted(maps.Keys(stage.Assets)), ", "))
@@ -173,7 +231,7 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 			pub.Base[file.Predecessor()] = file.Base
 		}
 	}
-	to, err := b.target(ctx, plan)
+	to, _, err := b.target(ctx, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +243,10 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 		if pub.inputs[file.Key], err = stagedInput(file, asset); err != nil {
 			break
 		}
-		w := &writtenAsset{key: file.Key, names: file.Fields, rows: RowSummary{asset.Rows, asset.Extents}, files: make([]iceberg.DataFile, len(asset.Files))}
+		var w *writtenAsset
+		if w, err = asset.written(file); err != nil {
+			break
+		}
 		pub.Files, pub.written.assets[file.ID] = append(pub.Files, file.File), w
 		footers.Go(func() error { return w.describeFiles(ctx, to, file.Key, asset) })
 	}
@@ -209,7 +270,7 @@ func stagedInput(file PlannedFile, asset StagedAsset) (*Input, error) {
 		File: file.File, size: asset.Size, opened: true, checksum: func() (history.Checksum, error) { return asset.Checksum, nil },
 		Source: &source.Source{
 			Format: file.Shape.Format, Schema: schema.Schema(), Geo: file.Shape.Geo, Rows: asset.Rows,
-			Dialect: file.Shape.Dialect, DeclaredCRS: file.Shape.DeclaredCRS,
+			Numbering: file.Shape.Numbering, Dialect: file.Shape.Dialect, DeclaredCRS: file.Shape.DeclaredCRS,
 		},
 	}, nil
 }
@@ -224,8 +285,8 @@ func (w *writtenAsset) describeFiles(ctx context.Context, to layout.Target, key 
 		}
 		rows += w.files[i].Count()
 	}
-	if rows != asset.Rows {
-		return fmt.Errorf("nothing was committed, because the staged files of %s hold %d rows, not %d; stage it again", key, rows, asset.Rows)
+	if rows != asset.NewRows {
+		return fmt.Errorf("nothing was committed, because the staged files of %s hold %d rows, not %d; stage it again", key, rows, asset.NewRows)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -9,173 +10,257 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
-// written holds the files made from a publication's inputs, and what they mean. A later attempt
-// uses them if it agrees with all of that.
-type written struct {
-	assets map[string]*writtenAsset // by id
-	grid   history.Grid
-	target layout.Target
+// writing takes the rows of one attempt from the inputs to the table's files.
+type writing struct {
+	*publishing
+	e      *evolution
+	files  *existing
+	sorter *layout.Sorter
+	keys   *delta.Keys // nil without a key
+	// w is what the inputs hold. Fresh means that this attempt read them, and so has their rows to write.
+	w     *written
+	fresh bool
 }
 
-type writtenAsset struct {
-	key string
-	// names holds the input's name for each field id that it has values in.
-	names map[int]string
-	rows  RowSummary
-	files []iceberg.DataFile
-	// stored names the copy of an asset without rows.
-	stored storedCopy
-}
-
-// errMisfit means that the table has changed in a way that the files written for it do not allow for.
-var errMisfit = errors.New("the table's columns or layout have changed")
-
-// write stages the schema and layout, enters the inputs in the record, and returns the data files to add.
-func (p *publishing) write(ctx context.Context, txn *lake.Txn, e *evolution, inputs []*Input, files *existing) ([]iceberg.DataFile, error) {
+func (p *publishing) newWriting(e *evolution, files *existing) (*writing, error) {
 	user := e.userSchema()
 	sorter, err := p.backend.newSorter(user, e.record.GeoMetadata(user))
 	if err != nil {
 		return nil, err
 	}
-	defer sorter.Close()
-	w, fresh := p.written, p.written == nil
-	var reusedRows int64
-	if fresh {
-		go func() { _ = EachInput(inputs, func(_ int, in *Input) error { _, err := in.checksum(); return err }) }() // kept for later, errors too
-		w = &written{assets: map[string]*writtenAsset{}}
-		for _, in := range inputs {
-			w.assets[in.ID] = &writtenAsset{key: in.Key}
-		}
-		if err := p.read(ctx, sorter, e, w); err != nil {
-			return nil, err
-		}
-	} else {
-		// A staged file that turns out to be unchanged is left out; other files would be left behind.
-		if !w.covers(inputs, e.Bindings) || !p.staged && len(inputs) != len(w.assets) {
-			return nil, errMisfit
-		}
-		for _, b := range e.Bindings {
-			reusedRows += w.assets[b.ID].rows.count
-		}
+	t := &writing{publishing: p, e: e, files: files, sorter: sorter, w: p.written, fresh: p.written == nil}
+	if key := e.Shape.Schema.IdentifierFieldIDs; len(key) > 0 {
+		t.keys = delta.NewKeys(sorter.Schema(), key, p.backend.opts.Budget()/20)
 	}
+	return t, nil
+}
 
-	if err := files.carry(ctx, files.rewritten, sorter, user); err != nil {
-		return nil, err
+func (t *writing) close() {
+	if t.sorter.Close(); t.keys != nil {
+		t.keys.Close()
 	}
-	if e.record.DerivedIsStale() {
-		if err := files.carryAll(ctx, sorter, user); err != nil {
-			return nil, err
-		}
-	}
-	kept, err := files.keptRows(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if e.chooseGrid(kept+reusedRows+sorter.Rows(), lake.Limits(p.backend.Catalog)) {
-		if !fresh && w.grid.Length != e.record.Grid.Length {
-			return nil, errMisfit
-		}
-		if err := files.carryAll(ctx, sorter, user); err != nil {
-			return nil, err
-		}
-		if kept, e.record.Grid.Width = 0, w.grid.Width; fresh {
-			e.record.Grid.Width = sorter.Width(e.record.Grid.Length, sorter.Rows())
-		}
-	}
-	e.record.Rows = kept + reusedRows + sorter.Rows()
-
-	if !p.DryRun {
-		if err := p.run.Start(ctx, txn); err != nil {
-			return nil, err
-		}
-	}
-	target, err := e.stageLayout(txn)
-	if err != nil {
-		return nil, err
-	}
-	if fresh {
-		w.grid, w.target = e.record.Grid, target
-	} else if !w.fits(target) {
-		return nil, errMisfit
-	}
-	var added []iceberg.DataFile
-	if !p.DryRun {
-		if added, err = p.store(ctx, txn, sorter, target, inputs, w); err != nil {
-			return nil, err
-		}
-	}
-	p.written = w
-	for _, in := range inputs {
-		added = append(added, w.assets[in.ID].files...)
-	}
-	return added, w.enter(e, p.id, inputs)
 }
 
 func (b *Writer) newSorter(user *iceberg.Schema, meta *geo.Metadata) (*layout.Sorter, error) {
 	// The rest of the budget is for the readers, the encoders and the garbage collector.
-	return layout.NewSorter(columns.ArrowSchema(user), meta, b.opts.Budget()/100*55)
+	return layout.NewTableSorter(columns.ArrowSchema(user), meta, b.opts.Budget()/100*55)
 }
 
-// read hands all the inputs' rows to the sorter.
-func (p *publishing) read(ctx context.Context, sorter *layout.Sorter, e *evolution, w *written) error {
+// read reads the inputs, or checks that what an earlier attempt made of them still holds, and
+// enters them in the next record. It writes nothing.
+func (t *writing) read(ctx context.Context, inputs []*Input) error {
+	if !t.fresh {
+		// A staged file that turns out to be unchanged is left out; other files would be left behind.
+		if !t.staged && len(inputs) != len(t.w.assets) {
+			return errMisfit
+		}
+		if err := t.w.check(ctx, t.e, inputs, t.files); err != nil {
+			return err
+		}
+		return t.w.enter(t.e, t.id, inputs)
+	}
+	go func() { _ = EachInput(inputs, func(_ int, in *Input) error { _, err := in.checksum(); return err }) }() // kept for later, errors too
+	t.w = &written{assets: map[string]*writtenAsset{}}
+	for _, in := range inputs {
+		t.w.assets[in.ID] = &writtenAsset{key: in.Key}
+	}
 	var expected int64
-	for _, b := range e.Bindings {
+	for _, b := range t.e.Bindings {
 		if expected += b.Source.Rows; b.Source.Rows < 0 {
 			expected = 0
 			break
 		}
 	}
-	progress := counter(p.Progress, "reading", expected)
-	for _, b := range e.Bindings {
-		asset := w.assets[b.ID]
-		asset.names = b.FieldNames()
+	r := &reader{
+		sorter: t.sorter, files: t.files, budget: t.backend.opts.Budget(), key: t.e.Shape.Schema.IdentifierFieldIDs,
+		progress: counter(t.Progress, "reading", expected), keys: t.keys, force: t.Force,
+	}
+	for _, b := range t.e.Bindings {
+		asset := t.w.assets[b.ID]
+		asset.mapping = t.e.mappingOf(b)
 		var err error
-		if asset.rows, err = b.readInto(ctx, sorter, asset.names, progress); err != nil {
+		if asset.fileRows, err = r.read(ctx, b.Input, asset.mapping, b.earlier.Rows > 0); err != nil {
 			return err
 		}
+		asset.newRows = t.sorter.Summary(b.ID).Rows
+	}
+	t.w.notices = r.notices
+	return t.w.enter(t.e, t.id, inputs)
+}
+
+// check takes out the rows that go, and then refuses repeated files and keys.
+func (t *writing) check(ctx context.Context) error {
+	if err := t.takeOut(ctx); err != nil {
+		return err
+	}
+	if err := t.checkRepeats(ctx, t.e, t.w, t.files); err != nil {
+		if _, repeats := errors.AsType[*RepeatError](err); !repeats || t.keys == nil {
+			return err
+		}
+		return cmp.Or(t.checkKeys(ctx), err) // a repeated key says more
+	}
+	return t.checkKeys(ctx)
+}
+
+// takeOut marks the rows that the inputs replace.
+func (t *writing) takeOut(ctx context.Context) error {
+	for _, b := range t.e.Bindings {
+		if edit := t.w.assets[b.ID].edit; edit != nil {
+			delete(t.files.leaving, b.ID)
+			t.files.hide(edit.gone)
+		}
+	}
+	return t.files.dropLeaving(ctx)
+}
+
+func (t *writing) checkKeys(ctx context.Context) error {
+	if t.keys == nil {
+		return nil
+	}
+	check, newRows := &keyCheck{Keys: t.keys, e: t.e, files: t.files}, int64(0)
+	for _, b := range t.e.Bindings {
+		asset := t.w.assets[b.ID]
+		if newRows += asset.newRows; t.fresh {
+			check.inputs = append(check.inputs, b)
+		} else {
+			check.written = append(check.written, asset.files...)
+		}
+	}
+	return check.run(ctx, newRows > 0)
+}
+
+// arrange decides which files are rewritten and how the table is partitioned, and gives the sorter their rows.
+func (t *writing) arrange(ctx context.Context) error {
+	e, files := t.e, t.files
+	files.chooseDeletes()
+	var reused int64
+	for _, b := range e.Bindings {
+		asset := t.w.assets[b.ID]
+		if asset.edit != nil && (t.Force || asset.newRows > 0 || len(asset.edit.gone) > 0) {
+			files.fold(b.ID, asset.newRows, t.Force)
+		}
+		if !t.fresh {
+			reused += asset.newRows
+		}
+	}
+	if e.record.DerivedIsStale() || len(e.refined) > 0 {
+		if err := files.setAll(ctx, rewritten); err != nil {
+			return err
+		}
+	}
+	if err := files.carry(ctx, files.withFate(rewritten), t.sorter, e.storedFields()); err != nil {
+		return err
+	}
+	staying, err := files.keptRows(ctx)
+	if err != nil {
+		return err
+	}
+	if e.record.Rows = staying + reused + t.sorter.Rows(); !e.chooseGrid(e.record.Rows, lake.Limits(t.backend.Catalog)) {
+		return nil
+	}
+	if !t.fresh && t.w.grid.Length != e.record.Grid.Length {
+		return errMisfit
+	}
+	if err := files.list(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(files.carry(ctx, files.withFate(kept), t.sorter, e.storedFields()), files.setAll(ctx, rewritten)); err != nil {
+		return err
+	}
+	if e.record.Grid.Width = t.w.grid.Width; t.fresh {
+		e.record.Grid.Width = t.sorter.Width(e.record.Grid.Length, t.sorter.Rows())
 	}
 	return nil
 }
 
+// write stages the schema and layout and, unless this is a dry run, writes the version's files.
+func (t *writing) write(ctx context.Context, inputs []*Input) (change lake.SnapshotChange, err error) {
+	txn, w := t.files.txn, t.w
+	if err := t.arrange(ctx); err != nil {
+		return change, err
+	}
+	if !t.DryRun {
+		if err := t.run.Start(ctx, txn); err != nil {
+			return change, err
+		}
+	}
+	target, err := t.e.stageLayout(txn)
+	if err != nil {
+		return change, err
+	}
+	if t.fresh {
+		w.grid, w.target = t.e.record.Grid, target
+	} else if !w.fits(target) {
+		return change, errMisfit
+	}
+	if t.DryRun {
+		return change, nil
+	}
+	// Files that also hold rows from the table stand for that state of it, and serve no other attempt.
+	reusable := !t.fresh || !slices.ContainsFunc(inputs, func(in *Input) bool { return t.sorter.Summary(in.ID).Rows > w.assets[in.ID].newRows })
+	carried, err := t.store(ctx, target, inputs)
+	if err != nil {
+		return change, err
+	}
+	if reusable {
+		t.written = w
+	}
+	change, err = t.files.stageRemovals(ctx)
+	change.Add = append(change.Add, carried...)
+	for _, in := range inputs {
+		change.Add = append(change.Add, w.assets[in.ID].files...)
+		if asset := t.e.record.Assets[in.Key]; in.needsCopy() {
+			stored := w.assets[in.ID].stored
+			asset.Stored, asset.InAssetStore, asset.Bundle = stored.name, stored.inAssetStore, stored.bundle
+			t.e.record.Assets[in.Key] = asset
+		}
+	}
+	return change, err
+}
+
 // store writes what the sorter holds, and the assets without rows. The inputs' files go in w, to
 // outlive a conflict; it returns those of the rows that were carried, which do not.
-func (p *publishing) store(ctx context.Context, txn *lake.Txn, sorter *layout.Sorter, to layout.Target, inputs []*Input, w *written) (carried []iceberg.DataFile, err error) {
-	fresh := p.written == nil
-	isInput := func(key string) bool { return fresh && w.assets[key] != nil }
-	to.Store, to.Progress = p.run.Store, counter(p.Progress, "writing", sorter.Rows())
-	to.NextLocation = func(key string) string {
-		location := history.DataLocation(to.Meta, p.run.Tag)
-		if isInput(key) {
-			return p.run.Note(location)
+func (t *writing) store(ctx context.Context, to layout.Target, inputs []*Input) (carried []iceberg.DataFile, err error) {
+	w, isInput := t.w, map[string]bool{}
+	for _, in := range inputs {
+		isInput[in.ID] = t.fresh
+	}
+	to.Store, to.Progress = t.run.Store, counter(t.Progress, "writing", t.sorter.Rows())
+	to.NextLocation = func(id string) string {
+		location := history.DataLocation(to.Meta, t.run.Tag)
+		if isInput[id] {
+			return t.run.Note(location)
 		}
-		txn.Own(location)
+		t.files.txn.Own(location)
 		return location
 	}
-	byKey, err := sorter.Write(ctx, to)
+	byID, err := t.sorter.Write(ctx, to)
 	if err != nil {
 		return nil, err
 	}
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		if isInput(key) {
-			w.assets[key].files = byKey[key]
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		if isInput[id] {
+			w.assets[id].files = byID[id]
 		} else {
-			carried = append(carried, byKey[key]...)
+			carried = append(carried, byID[id]...)
 		}
 	}
 	return carried, EachInput(inputs, func(_ int, in *Input) (err error) {
-		if !in.needsCopy() || !fresh {
+		if !in.needsCopy() || !t.fresh {
 			return nil
 		}
-		w.assets[in.ID].stored, err = p.keepCopy(ctx, txn, in)
-		return err
+		if w.assets[in.ID].stored, err = t.keepCopy(ctx, t.files.txn, in); err != nil {
+			return err
+		}
+		return in.checkUntouched()
 	})
 }
 
@@ -186,47 +271,4 @@ func counter(report func(stage string, done, total int64), stage string, total i
 			report(stage, done.Add(rows), total)
 		}
 	}
-}
-
-// enter puts the inputs in the next version's record.
-func (w *written) enter(e *evolution, id string, inputs []*Input) error {
-	for _, in := range inputs {
-		asset, err := in.Asset(id)
-		if err != nil {
-			return err
-		}
-		stored := w.assets[in.ID].stored
-		asset.Stored, asset.InAssetStore, asset.Bundle = stored.name, stored.inAssetStore, stored.bundle
-		e.record.Assets[in.Key] = asset
-	}
-	for _, b := range e.Bindings {
-		asset := e.record.Assets[b.Key]
-		b.DescribeRows(&asset, w.assets[b.ID].rows)
-		e.record.Assets[b.Key] = asset
-	}
-	return nil
-}
-
-// covers reports whether each input was written, with its columns where they now belong.
-func (w *written) covers(inputs []*Input, bindings []*Binding) bool {
-	return !slices.ContainsFunc(inputs, func(in *Input) bool { return w.assets[in.ID] == nil || w.assets[in.ID].key != in.Key }) &&
-		!slices.ContainsFunc(bindings, func(b *Binding) bool { return !maps.Equal(b.FieldNames(), w.assets[b.ID].names) })
-}
-
-// fits reports whether the files are valid in a table laid out for this target.
-func (w *written) fits(now layout.Target) bool {
-	then := w.target
-	return now.Meta.Location() == then.Meta.Location() && now.Derived.Equal(then.Derived) &&
-		now.Cells.Equals(then.Cells) && now.Plain.Equals(then.Plain) &&
-		onlyGrew(then.Meta.CurrentSchema(), now.Meta.CurrentSchema())
-}
-
-// onlyGrew reports whether each field id of one schema is the same column in another, whose
-// other columns are optional.
-func onlyGrew(then, now *iceberg.Schema) bool {
-	diff, err := change.DiffSchema(change.Shape{Schema: then}, now, change.Options{AllowDots: true, Exact: true})
-	return err == nil && !slices.ContainsFunc(diff.Changes, func(c change.Change) bool {
-		retype, isRetype := c.(change.ChangeType)
-		return history.Breaks(c) || isRetype && !change.Promotes(retype.From, retype.To)
-	})
 }

@@ -24,6 +24,7 @@ type Options struct {
 	StoreProperties map[string]string
 }
 
+// Budget is Memory, or its default.
 func (o Options) Budget() int64 {
 	if o.Memory > 0 {
 		return o.Memory

@@ -7,7 +7,7 @@ import (
 	"github.com/firn/firn/internal/geo"
 )
 
-// Records have one column more than the schema, with the box of the primary geometry. It is null
+// The last column of a record has the box of the primary geometry. It is null
 // where that has no size: measuring a point again is cheaper than carrying its box.
 const boxBytes = 4 * 8
 

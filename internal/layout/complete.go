@@ -12,6 +12,7 @@ import (
 	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // completion gives groups the table's whole schema, which has derived and retired columns too, and
@@ -41,10 +42,12 @@ func (s *Sorter) newCompletion(whole *iceberg.Schema, d Derived) (*completion, e
 	for i := range shapes {
 		held[identity(s.stored.Column(i).SchemaNode())] = i
 	}
+	hashes := len(shapes)
+	held[strconv.Itoa(delta.HashField.ID)], shapes = hashes, append(shapes, newHashColumn())
 	c, at := &completion{Sorter: s, table: table}, map[int]int{}
 	// within has, for each group of the table's schema, one of the sorter's columns inside it.
-	// The root always has one: that of the boxes, which follows the others.
-	within := map[schema.Node]int{table.Root(): len(shapes)}
+	// The root always has one: that of the hashes.
+	within := map[schema.Node]int{table.Root(): hashes}
 	for i, shape := range leaf.NewColumns(table) {
 		node := table.Column(i).SchemaNode()
 		from, isHeld := held[identity(node)]

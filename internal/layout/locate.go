@@ -34,7 +34,8 @@ func (e *Extent) Types() []string {
 	return names
 }
 
-func (s *Sorter) newSummary() Summary {
+// NewSummary describes no rows.
+func (s *Sorter) NewSummary() Summary {
 	summary := Summary{Extents: map[string]*Extent{}}
 	for _, column := range s.geometries {
 		summary.Extents[column.Name] = &Extent{Box: geo.EmptyBox(), types: map[geo.Type]bool{}}
@@ -42,7 +43,15 @@ func (s *Sorter) newSummary() Summary {
 	return summary
 }
 
-func (s *Summary) merge(other Summary) {
+// Measure checks and describes rows as [Sorter.Add] does, and keeps none.
+func (s *Sorter) Measure(batch arrow.RecordBatch) (Summary, error) {
+	found := s.NewSummary()
+	err := s.locate(batch, everyRow(batch), nil, &found)
+	return found, err
+}
+
+// Merge adds other rows to the summary.
+func (s *Summary) Merge(other Summary) {
 	s.Rows += other.Rows
 	for name, extent := range other.Extents {
 		s.Extents[name].Box = s.Extents[name].Box.Union(extent.Box)
@@ -79,7 +88,7 @@ func geometryColumns(schema *arrow.Schema, meta *geo.Metadata) []geometryColumn 
 var earth = geo.Box{XMin: -360.001, YMin: -90.001, XMax: 360.001, YMax: 90.001}
 
 // locate gives each entry its position on the curve, notes its box by its row, and sums the rows up.
-// It goes on past a bad geometry, and returns the first.
+// It goes on past a bad geometry, and returns the first. Without boxes it only sums up.
 func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, boxes []geo.Box, found *Summary) (first error) {
 	found.Rows = int64(len(entries))
 	for i := range entries {
@@ -109,7 +118,7 @@ func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, boxes []geo.Bo
 			if !extent.Box.Contains(shape.Box) {
 				extent.Box = extent.Box.Union(shape.Box)
 			}
-			if c == 0 && !shape.Box.IsEmpty() {
+			if c == 0 && boxes != nil && !shape.Box.IsEmpty() {
 				entries[i].position, boxes[e.row] = column.position(shape, wkb), shape.Box
 			}
 		}

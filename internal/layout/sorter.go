@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // Sorter collects the rows of one commit. Rows may be added from many goroutines; then
@@ -25,6 +26,9 @@ type Sorter struct {
 	geo        *geo.Metadata
 	geometries []geometryColumn // the primary one first
 	budget     int64
+	// hashed means that rows are held with their hashes. Reserved is the part of the budget that is in other use.
+	hashed   bool
+	reserved int64
 	// A row group has at most so many rows, and about so many bytes of records.
 	groupRows, groupBytes int
 
@@ -78,10 +82,22 @@ func NewSorter(fields *arrow.Schema, meta *geo.Metadata, budget int64) (*Sorter,
 	s.groupRows, s.groupBytes = pq.GroupSize(fields)
 	s.groupBytes = min(s.groupBytes, max(int(budget/16), 2<<20))
 	s.packers.New = func() any {
-		return &packer{shredder: leaf.NewShredder(fields, stored, s.dictionaries), boxColumn: newBoxColumn()}
+		return &packer{shredder: leaf.NewShredder(fields, stored, s.dictionaries), hashColumn: newHashColumn(), boxColumn: newBoxColumn()}
 	}
 	return s, nil
 }
+
+// NewTableSorter is [NewSorter] for the data files of a table, which keep the hashes of wide rows.
+func NewTableSorter(fields *arrow.Schema, meta *geo.Metadata, budget int64) (*Sorter, error) {
+	s, err := NewSorter(fields, meta, budget)
+	if err == nil {
+		s.hashed = true
+	}
+	return s, err
+}
+
+// Reserve leaves so many bytes of the budget to others, until it is called again.
+func (s *Sorter) Reserve(bytes int64) { s.reserved = bytes }
 
 // workers is how many cores there is memory for, beside the rows that are held, to work on groups
 // of a size. Each has its group several times over: unpacked, as pages, and twice waiting to be written.
@@ -103,9 +119,14 @@ func (s *Sorter) newCutter(emit func(*group) error) *cutter {
 
 // Add copies rows of an input file, and refuses geometries that are malformed or off the earth.
 func (s *Sorter) Add(ctx context.Context, key string, batch arrow.RecordBatch) error {
-	p := s.newPacker(batch)
+	return s.AddHashed(ctx, key, batch, nil)
+}
+
+// AddHashed is [Sorter.Add] for rows whose hashes are known.
+func (s *Sorter) AddHashed(ctx context.Context, key string, batch arrow.RecordBatch, hashes []delta.Hash) error {
+	p := s.newPacker(batch, hashes)
 	defer s.packers.Put(p)
-	found, entries := s.newSummary(), everyRow(batch)
+	found, entries := s.NewSummary(), everyRow(batch)
 	if err := s.locate(batch, entries, p.boxes, &found); err != nil {
 		return err
 	}
@@ -122,7 +143,7 @@ func everyRow(batch arrow.RecordBatch) []entry {
 
 func (s *Sorter) asset(key string) *asset {
 	if s.assets[key] == nil {
-		s.assets[key] = &asset{Summary: s.newSummary(), cells: map[uint64]int64{}}
+		s.assets[key] = &asset{Summary: s.NewSummary(), cells: map[uint64]int64{}}
 	}
 	return s.assets[key]
 }
@@ -139,10 +160,10 @@ func (s *Sorter) Carry(ctx context.Context, batch arrow.RecordBatch, keyOf func(
 			byKey[key] = located{entries: append(byKey[key].entries, entry{row: uint32(row)})}
 		}
 	}
-	p := s.newPacker(batch)
+	p := s.newPacker(batch, nil)
 	defer s.packers.Put(p)
 	for key, rows := range byKey {
-		rows.found = s.newSummary()
+		rows.found = s.NewSummary()
 		_ = s.locate(batch, rows.entries, p.boxes, &rows.found) // another writer's bad geometry is kept, and sorts last
 		byKey[key] = rows
 	}
@@ -164,14 +185,14 @@ func (s *Sorter) hold(ctx context.Context, p *packer, batch arrow.RecordBatch, b
 	defer s.mu.Unlock()
 	for key, rows := range byKey {
 		a := s.asset(key)
-		a.merge(rows.found)
+		a.Merge(rows.found)
 		for i := range rows.entries {
 			rows.entries[i].batch = uint32(len(s.batches))
 		}
 		a.entries = append(a.entries, rows.entries)
 	}
 	s.batches, s.taken = append(s.batches, records), s.taken+int64(len(records.Data))
-	if s.held = append(s.held, s.heldBytes()+size); s.heldBytes()+s.dictionaries.Size() > s.budget {
+	if s.held = append(s.held, s.heldBytes()+size); s.heldBytes()+s.dictionaries.Size() > s.budget-s.reserved {
 		return s.spillLatest(ctx)
 	}
 	return ctx.Err()
@@ -182,7 +203,7 @@ func (s *Sorter) Summary(key string) Summary {
 	if a := s.assets[key]; a != nil {
 		return a.Summary
 	}
-	return s.newSummary()
+	return s.NewSummary()
 }
 
 // Rows counts all the rows.

@@ -53,7 +53,7 @@ func (f *spillFile) close() {
 // spillLatest moves the rows of the last batches to disk, as one more run for each asset. Runs start
 // short, so that an input just over the budget spills little, and grow to two fifths of it.
 func (s *Sorter) spillLatest(ctx context.Context) error {
-	staying, _ := slices.BinarySearch(s.held, s.budget/10*int64(max(9-s.spills, 6))-s.dictionaries.Size())
+	staying, _ := slices.BinarySearch(s.held, (s.budget-s.reserved)/10*int64(max(9-s.spills, 6))-s.dictionaries.Size())
 	s.spills++
 	s.sortHeld(staying)
 	for _, a := range s.assets {

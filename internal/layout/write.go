@@ -3,7 +3,6 @@ package layout
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -14,6 +13,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/parallel"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // Target says where and how rows are written.
@@ -65,7 +65,11 @@ const closingAtOnce = 8
 // Write sorts the rows into data files. No file holds rows of two assets, so it returns them by asset.
 func (s *Sorter) Write(ctx context.Context, to Target) (map[string][]iceberg.DataFile, error) {
 	s.sortHeld(0)
-	complete, err := s.newCompletion(to.Meta.CurrentSchema(), to.Derived)
+	extra, footer := s.extraFields(to.Meta.CurrentSchema()), map[string]string(nil)
+	if extra != nil {
+		footer = delta.Footer(s.schema.Fields())
+	}
+	complete, err := s.newCompletion(iceberg.NewSchema(0, append(to.Meta.CurrentSchema().Fields(), extra...)...), to.Derived)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +86,7 @@ func (s *Sorter) Write(ctx context.Context, to Target) (map[string][]iceberg.Dat
 	}, func(p piece) (err error) {
 		f := p.file
 		if f.writer == nil {
-			if f.writer, err = lake.NewDataWriter(ctx, to.Store, to.Meta, to.NextLocation(f.key)); err != nil {
+			if f.writer, err = lake.NewDataWriter(ctx, to.Store, to.Meta, to.NextLocation(f.key), extra...); err != nil {
 				return err
 			}
 			files = append(files, f)
@@ -92,7 +96,7 @@ func (s *Sorter) Write(ctx context.Context, to Target) (map[string][]iceberg.Dat
 		}
 		to.Progress(int64(p.rows))
 		if p.last {
-			closing.Go(func() error { return s.finish(f, to) })
+			closing.Go(func() error { return f.finish(to, footer) })
 		}
 		return nil
 	})
@@ -153,22 +157,9 @@ func (s *Sorter) route(ctx context.Context, key string, complete *completion, to
 	})
 }
 
-func (s *Sorter) finish(f *file, to Target) (err error) {
+func (f *file) finish(to Target, footer map[string]string) (err error) {
 	spec, partition := to.Partition(f.width > 0, f.cell)
-	pairs := map[string]string{}
-	if s.geo != nil {
-		meta := geo.Metadata{Primary: s.geo.Primary, Columns: slices.Clone(s.geo.Columns)}
-		for i := range meta.Columns {
-			column := &meta.Columns[i]
-			column.Types, column.Box, column.Covering = s.assets[f.key].Extents[column.Name].Types(), nil, ""
-		}
-		text, err := meta.GeoParquet()
-		if err != nil {
-			return err
-		}
-		pairs["geo"] = string(text)
-	}
-	if f.result, err = f.writer.Close(spec, partition, pairs); err == nil {
+	if f.result, err = f.writer.Close(spec, partition, footer); err == nil {
 		f.writer = nil // its footer is large
 	}
 	return err

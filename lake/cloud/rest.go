@@ -102,6 +102,7 @@ func (c *restCatalog) configure(ctx context.Context) error {
 	c.limits = lake.CatalogLimits{
 		NoHistory:           nessie,
 		NoDelete:            nessie || unity || s3Tables,
+		NoPositionDeletes:   unity,
 		NoTransforms:        unity,
 		NoTransactions:      s3Tables || glue || !c.serves("POST /v1/{prefix}/transactions/commit"),
 		PlainNames:          s3Tables || glue,

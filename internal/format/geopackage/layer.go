@@ -43,6 +43,9 @@ func (l *geoPackageLayer) open(ctx context.Context) (*source.Source, error) {
 		l.Split = l.splitWithSQL
 		s, err = l.Source(ctx)
 	}
+	if err == nil && l.rowid >= 0 && source.IsNumberingName(l.columns[l.rowid]) {
+		s.Numbering = l.columns[l.rowid]
+	}
 	if err == nil && s.Geo != nil {
 		s.Geo.Columns[0].Epoch = l.epoch
 	}

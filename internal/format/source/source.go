@@ -58,6 +58,8 @@ type Source struct {
 	Dialect *Dialect      // nil if the file cannot be made again from its rows
 	// DeclaredCRS is what the file says where [Options.CRS] overrides it: a code, PROJJSON or [NoCRS].
 	DeclaredCRS string
+	// Numbering names the column, if any, that only numbers the rows, and that saving the file may renumber.
+	Numbering string
 
 	Input    *Input
 	Guesses  map[string]*Guess // of a text file, by path
@@ -67,6 +69,11 @@ type Source struct {
 
 // NoCRS is the DeclaredCRS of a file that declares none.
 const NoCRS = "none"
+
+// IsNumberingName reports whether programs give this name to the row numbers that they make up.
+func IsNumberingName(name string) bool {
+	return slices.Contains([]string{"fid", "ogc_fid", "objectid"}, strings.ToLower(name))
+}
 
 // Reader is [Source.Read] or [Source.Lend].
 type Reader func(ctx context.Context, emit func(arrow.RecordBatch) error) error

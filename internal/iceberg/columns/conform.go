@@ -136,9 +136,24 @@ func (s shaper) convert(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayDat
 		return retype(data, to), nil
 	case from.ID() == arrow.NULL || data.NullN() == data.Len():
 		return Nulls(to, data.Len()).Data(), nil
+	case to.ID() == arrow.INT64 && (from.ID() == arrow.TIMESTAMP || from.ID() == arrow.TIME64):
+		return countNanoseconds(data)
 	default:
 		return cast(array.MakeFromData(data), to)
 	}
+}
+
+// countNanoseconds gives times as a table holds those that are finer than its microseconds.
+func countNanoseconds(data arrow.ArrayData) (arrow.ArrayData, error) {
+	fine := arrow.FixedWidthTypes.Time64ns
+	if moments, ok := data.DataType().(*arrow.TimestampType); ok {
+		fine = &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: moments.TimeZone}
+	}
+	counts, err := cast(array.MakeFromData(data), fine)
+	if err != nil {
+		return nil, err
+	}
+	return retype(counts, arrow.PrimitiveTypes.Int64), nil
 }
 
 func retype(data arrow.ArrayData, to arrow.DataType, children ...arrow.ArrayData) arrow.ArrayData {

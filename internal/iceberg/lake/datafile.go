@@ -34,12 +34,13 @@ func DataLocation(meta table.Metadata, name string) string {
 }
 
 // NewDataWriter starts a data file in the current schema of meta. Defer Abort, and Close on success.
-func NewDataWriter(ctx context.Context, store storage.Store, meta table.Metadata, location string) (*DataWriter, error) {
+// Extra columns follow the table's, and are no part of it.
+func NewDataWriter(ctx context.Context, store storage.Store, meta table.Metadata, location string, extra ...iceberg.NestedField) (*DataWriter, error) {
 	out, err := store.Create(ctx, location)
 	if err != nil {
 		return nil, err
 	}
-	file, err := pq.NewWriter(out, columns.ArrowSchema(meta.CurrentSchema()))
+	file, err := pq.NewWriter(out, columns.ArrowSchema(iceberg.NewSchema(0, append(meta.CurrentSchema().Fields(), extra...)...)))
 	if err != nil {
 		out.Abort()
 		return nil, err

@@ -22,6 +22,8 @@ type CatalogLimits struct {
 	NoTransactions bool
 	// NoTransforms means that a table can be partitioned only by whole columns.
 	NoTransforms bool
+	// NoPositionDeletes means that the catalog refuses delete files.
+	NoPositionDeletes bool
 	// PlainNames means that a table's name may hold only lower-case letters, digits and "_".
 	PlainNames bool
 	// NoLeadingUnderscore means that no name may start with "_".

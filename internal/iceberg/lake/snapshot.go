@@ -96,7 +96,11 @@ func planManifests(ctx context.Context, store storage.Store, meta table.Metadata
 		return drafts[i]
 	}
 	for _, file := range change.Add {
-		d := draftFor(file.SpecID(), iceberg.ManifestContentData)
+		content := iceberg.ManifestContentDeletes
+		if file.ContentType() == iceberg.EntryContentData {
+			content = iceberg.ManifestContentData
+		}
+		d := draftFor(file.SpecID(), content)
 		d.added = append(d.added, file)
 	}
 
@@ -141,14 +145,15 @@ func planManifests(ctx context.Context, store storage.Store, meta table.Metadata
 func crowdedManifests(files []iceberg.ManifestFile) map[string]bool {
 	const crowd, fullSize = 8, 4 << 20
 	type class struct {
-		specID int32
-		size   int
+		specID  int32
+		content iceberg.ManifestContent
+		size    int
 	}
 	classes := map[class][]string{}
 	for _, file := range files {
-		if file.ManifestContent() == iceberg.ManifestContentData && file.Length() < fullSize {
+		if file.Length() < fullSize {
 			entries := uint32(file.AddedDataFiles() + file.ExistingDataFiles())
-			key := class{file.PartitionSpecID(), (bits.Len32(entries) + 2) / 3}
+			key := class{file.PartitionSpecID(), file.ManifestContent(), (bits.Len32(entries) + 2) / 3}
 			classes[key] = append(classes[key], file.FilePath())
 		}
 	}
@@ -278,10 +283,16 @@ func summarize(parent *table.Snapshot, manifests []iceberg.ManifestFile, change 
 		}
 	}
 	for _, file := range change.Add {
-		counts["added-data-files"]++
-		counts["added-records"] += file.Count()
 		counts["added-files-size"] += file.FileSizeBytes()
 		counts["total-files-size"] += file.FileSizeBytes()
+		if file.ContentType() == iceberg.EntryContentData {
+			counts["added-data-files"]++
+			counts["added-records"] += file.Count()
+		} else {
+			counts["added-delete-files"]++
+			counts["added-position-deletes"] += file.Count()
+			counts["total-position-deletes"] += file.Count()
+		}
 	}
 	for _, file := range removed {
 		counts["removed-files-size"] += file.FileSizeBytes()
@@ -308,9 +319,9 @@ func summarize(parent *table.Snapshot, manifests []iceberg.ManifestFile, change 
 		}
 	}
 	summary := &table.Summary{Operation: table.OpOverwrite, Properties: iceberg.Properties{}}
-	if len(removed) == 0 {
+	if len(removed) == 0 && counts["added-delete-files"] == 0 {
 		summary.Operation = table.OpAppend
-	} else if len(change.Add) == 0 {
+	} else if counts["added-data-files"] == 0 {
 		summary.Operation = table.OpDelete
 	}
 	for key, count := range counts {

@@ -34,7 +34,10 @@ func Measure(footer *metadata.FileMetaData, meta table.Metadata) File {
 	schema, props := meta.CurrentSchema(), meta.Properties()
 	for i, column := range footer.Schema.Columns() {
 		id := int(column.SchemaNode().FieldID())
-		name, _ := schema.FindColumnName(id)
+		name, inTable := schema.FindColumnName(id)
+		if !inTable {
+			continue
+		}
 		mode := cmp.Or(props[table.MetricsModeColumnConfPrefix+"."+name], props[table.DefaultWriteMetricsModeKey], "truncate(16)")
 		fieldType, _ := schema.FindTypeByID(id)
 		sum := sumChunks(footer, i, boundOrder(fieldType))

@@ -2,9 +2,11 @@ package scan
 
 import (
 	"context"
+	"path"
 	"slices"
+	"strings"
+	"sync/atomic"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 )
 
@@ -16,15 +18,35 @@ func StoredRows(files []iceberg.ManifestEntry) (rows int64) {
 	return rows
 }
 
-// Count returns how many rows the files have. It opens only those that may have deletes.
+// LiveRows counts the rows of a data file that are not deleted, from the manifests. If those do not
+// tell exactly, the count may be too high.
+func (s *Scan) LiveRows(entry iceberg.ManifestEntry) (rows int64, exact bool) {
+	file := entry.DataFile()
+	rows = file.Count()
+	if hidden := s.Hidden[file.FilePath()]; hidden != nil {
+		rows -= hidden.Cardinality()
+	}
+	own, only := s.OwnDeletes(entry)
+	if len(own) == 1 && (own[0].FileFormat() == iceberg.PuffinFile || strings.HasPrefix(path.Base(own[0].FilePath()), OwnDeletesPrefix)) {
+		return rows - own[0].Count(), only
+	}
+	return rows, only && len(own) == 0
+}
+
+// Count counts the rows of all the files exactly. It reads delete files only where it must.
 func (s *Scan) Count(ctx context.Context) (int64, error) {
-	all := s.Files
-	defer func() { s.Files = all }()
-	s.Files = slices.DeleteFunc(slices.Clone(all), func(entry iceberg.ManifestEntry) bool { return !s.HasDeletes(entry) })
-	rows := StoredRows(all) - StoredRows(s.Files)
-	err := s.Read(ctx, iceberg.NewSchema(0), func(batch arrow.RecordBatch) error {
-		rows += batch.NumRows()
-		return nil
+	var total atomic.Int64
+	unknown := slices.DeleteFunc(slices.Clone(s.Files), func(entry iceberg.ManifestEntry) bool {
+		rows, exact := s.LiveRows(entry)
+		if exact {
+			total.Add(rows)
+		}
+		return exact
 	})
-	return rows, err
+	err := s.Of(unknown).EachGroup(ctx, func(ctx context.Context, g *RowGroup) error {
+		live, err := g.Live(ctx)
+		total.Add(int64(len(slices.DeleteFunc(live, func(is bool) bool { return !is }))))
+		return err
+	})
+	return total.Load(), err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table/dv"
 
@@ -115,22 +116,24 @@ func (s *Scan) Identity(entry iceberg.ManifestEntry) string {
 	return strings.Join(append(names, entry.DataFile().FilePath()), "\n")
 }
 
-// live marks the rows of the group that no delete file names.
-func (g *RowGroup) live(ctx context.Context) ([]bool, error) {
-	live := slices.Repeat([]bool{true}, int(g.Rows()))
+// Live marks the stored rows of the group that are neither deleted nor hidden.
+func (g *RowGroup) Live(ctx context.Context) ([]bool, error) {
+	mask, err := g.file.liveMask(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live := make([]bool, g.Rows())
+	for i := range live {
+		live[i] = bitutil.BitIsSet(mask, int(g.firstRow)+i)
+	}
 	keys := map[string][]rowKey{} // of the group's rows, by the columns compared
 	for _, d := range g.file.deletes {
+		if !d.byEquality() {
+			continue
+		}
 		gone, err := g.file.scan.cache.get(d, func() (*deleted, error) { return d.load(ctx, g.file.scan) })
 		if err != nil {
 			return nil, err
-		}
-		if positions := gone.positions[g.file.FilePath()]; positions != nil {
-			for i := range live {
-				live[i] = live[i] && !positions.Contains(uint64(g.firstRow)+uint64(i))
-			}
-		}
-		if !d.byEquality() {
-			continue
 		}
 		ids := fmt.Sprint(d.EqualityFieldIDs())
 		if keys[ids] == nil {
@@ -145,6 +148,17 @@ func (g *RowGroup) live(ctx context.Context) ([]bool, error) {
 		}
 	}
 	return live, nil
+}
+
+// liveMask has a bit for each row of the file, which is set unless it is deleted by position or hidden.
+func (f *dataFile) liveMask(ctx context.Context) ([]byte, error) {
+	f.maskOnce.Do(func() {
+		var gone *Positions
+		if gone, f.maskErr = f.scan.Deleted(ctx, f.entry); f.maskErr == nil {
+			f.mask = gone.KeepMaskBytes(f.Count())
+		}
+	})
+	return f.mask, f.maskErr
 }
 
 func (d *deleteFile) load(ctx context.Context, s *Scan) (*deleted, error) {
@@ -164,7 +178,7 @@ func (d *deleteFile) load(ctx context.Context, s *Scan) (*deleted, error) {
 		if d.byEquality() {
 			gone.keys, err = group.appendKeys(ctx, gone.keys, d.EqualityFieldIDs())
 		} else {
-			err = group.readStored(ctx, columns.ArrowSchema(iceberg.PositionalDeleteSchema), gone.addPositions)
+			err = group.ReadStored(ctx, columns.ArrowSchema(iceberg.PositionalDeleteSchema), gone.addPositions)
 		}
 		if err != nil {
 			return nil, err
@@ -176,8 +190,11 @@ func (d *deleteFile) load(ctx context.Context, s *Scan) (*deleted, error) {
 
 func (d *deleted) addPositions(batch arrow.RecordBatch) error {
 	paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
+	var bitmap *Positions
 	for i := range paths.Len() {
-		bitmap := d.positions[paths.Value(i)]
+		if i == 0 || paths.Value(i) != paths.Value(i-1) {
+			bitmap = d.positions[paths.Value(i)]
+		}
 		if bitmap == nil {
 			bitmap = dv.NewRoaringPositionBitmap()
 			d.positions[strings.Clone(paths.Value(i))] = bitmap
@@ -202,7 +219,7 @@ func (g *RowGroup) appendKeys(ctx context.Context, all []rowKey, ids []int) ([]r
 		path[0].Name = fmt.Sprint(i) // they may come from different schemas, and so share a name
 		paths, fields = append(paths, path), append(fields, path[0])
 	}
-	err := g.readStored(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
+	err := g.ReadStored(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
 		keys, hashes := make([]rowKey, batch.NumRows()), make([]uint64, batch.NumRows())
 		for _, path := range paths {
 			values, present := path.Values(batch)

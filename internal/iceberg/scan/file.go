@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -28,12 +29,17 @@ type dataFile struct {
 	leaves  map[int]int   // Parquet's column number, by field id
 	deletes []*deleteFile
 	whole   io.ReaderAt // a small file, which came with its footer
+
+	entry    iceberg.ManifestEntry // of a file of rows
+	maskOnce sync.Once
+	mask     []byte
+	maskErr  error
 }
 
 func (s *Scan) openData(ctx context.Context, entry iceberg.ManifestEntry) (*dataFile, error) {
 	file, err := s.open(ctx, entry.DataFile(), s.meta.CurrentSchema())
 	if err == nil {
-		file.deletes = s.deletes.of(entry)
+		file.entry, file.deletes = entry, s.deletes.of(entry)
 	}
 	return file, err
 }
@@ -117,7 +123,25 @@ func (g *RowGroup) File() iceberg.DataFile { return g.file.DataFile }
 func (g *RowGroup) Rows() int64 { return g.stored().NumRows() }
 
 // HasDeletes reports whether a delete file may take rows out of the group.
-func (g *RowGroup) HasDeletes() bool { return len(g.file.deletes) > 0 }
+func (g *RowGroup) HasDeletes() bool {
+	return len(g.file.deletes) > 0 || g.file.scan.Hidden[g.file.FilePath()] != nil
+}
+
+// FirstRow is the position in the file of the group's first row.
+func (g *RowGroup) FirstRow() int64 { return g.firstRow }
+
+// StoredFields returns the file's own top-level columns, with their ids.
+func (g *RowGroup) StoredFields() []arrow.Field { return g.file.fields }
+
+// Footer returns the value of a key in the footer of a file that Firn wrote, or "".
+func (g *RowGroup) Footer(key string) string {
+	if value := g.file.parquet.Meta.KeyValueMetadata().FindValue(key); value != nil && g.file.isOwn() {
+		return *value
+	}
+	return ""
+}
+
+func (f *dataFile) isOwn() bool { return strings.HasPrefix(f.parquet.Meta.GetCreatedBy(), "firn") }
 
 // HasField reports whether the file stores a field, at any depth.
 func (g *RowGroup) HasField(id int) bool { return hasField(g.file.fields, id) }
@@ -141,16 +165,17 @@ func (g *RowGroup) stored() *metadata.RowGroupMetaData { return g.file.parquet.M
 // Read passes emit the rows that are not deleted, in order. The schema's fields carry their ids.
 func (g *RowGroup) Read(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
 	if !g.HasDeletes() {
-		return g.readStored(ctx, schema, emit)
+		return g.ReadStored(ctx, schema, emit)
 	}
-	live, err := g.live(ctx)
+	live, err := g.Live(ctx)
 	if err != nil {
 		return err
 	}
-	return g.readStored(ctx, schema, columns.Keeping(live, emit))
+	return g.ReadStored(ctx, schema, columns.Keeping(live, emit))
 }
 
-func (g *RowGroup) readStored(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
+// ReadStored is [RowGroup.Read] with the deleted rows left in.
+func (g *RowGroup) ReadStored(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
 	f := g.file
 	var wanted []int
 	var fields []arrow.Field
@@ -211,7 +236,7 @@ func (g *RowGroup) fetch(wanted []int, read func(io.ReaderAt) error) error {
 func (g *RowGroup) Encoded(layout *pq.Layout) ([]*pq.Column, error) {
 	footer := g.file.parquet.Meta
 	encoded := make([]*pq.Column, len(layout.Fields))
-	if g.HasDeletes() || !strings.HasPrefix(footer.GetCreatedBy(), "firn") {
+	if g.HasDeletes() || !g.file.isOwn() {
 		return encoded, nil
 	}
 	var wanted, positions []int

@@ -27,6 +27,8 @@ type Scan struct {
 	// Possible, if set, skips each file and row group for whose statistics it is false. The
 	// rows that are read are not filtered.
 	Possible func(file iceberg.DataFile, ranges columns.Ranges) bool
+	// Hidden holds, by data file, live rows to read as if they were deleted.
+	Hidden map[string]*Positions
 
 	meta    table.Metadata
 	store   storage.Store
@@ -70,7 +72,7 @@ func New(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot) (*Scan
 	return OfFiles(ctx, store, tbl.Metadata(), data, deletes), nil
 }
 
-// OfFiles is [NewScan] for files that are already listed. The context governs the open files.
+// OfFiles is [New] for files that are already listed. The context governs the open files.
 func OfFiles(ctx context.Context, store storage.Store, meta table.Metadata, data, deletes []iceberg.ManifestEntry) *Scan {
 	_, local := storage.LocalPath(meta.Location())
 	s := &Scan{Files: data, meta: meta, store: store, remote: !local, handles: newHandles(ctx, store)}

@@ -141,6 +141,9 @@ func (b *Backend) Publish(ctx context.Context, id string, p ingest.Publication) 
 	if len(p.Renames) > 0 {
 		return nil, needsIceberg("a rename hint")
 	}
+	if len(p.Key) > 0 {
+		return nil, needsIceberg("a key")
+	}
 	read, notices, err := b.read(ctx, id, p)
 	if err != nil {
 		return nil, err

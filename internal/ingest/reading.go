@@ -1,0 +1,212 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+// mapping says, in field ids, where a file's columns go and how its rows are matched with its
+// asset's. It travels in a plan.
+type mapping struct {
+	// Fields holds the file's name for each field that it has values in.
+	Fields map[int]string `json:"fields"`
+	// Kept, Identity and Numbering are those of [delta.Rules].
+	Kept      []int `json:"kept,omitempty"`
+	Identity  []int `json:"identity,omitempty"`
+	Numbering int   `json:"numbering,omitempty"`
+}
+
+func (e *evolution) mappingOf(b *Binding) mapping {
+	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs}
+	had := delta.Set(b.earlier.Fields...)
+	var common []int
+	var visit func(within *column)
+	visit = func(within *column) {
+		for _, c := range within.Members {
+			_, has := b.names[c]
+			switch {
+			case has && c.IsStruct():
+				visit(c)
+			case has && c == b.numbering:
+			case has && had[c.ID] && !slices.Contains(b.earlier.Untyped, c.ID):
+				common = append(common, c.ID)
+			case has, c.State.isNew, slices.Contains(b.untyped, c):
+			// Only migrations and other engines give a row values that its file never had.
+			case c == b.leftOut, !had[c.ID] && (!e.owned[c.ID] || e.record.Foreign):
+				m.Kept = append(m.Kept, c.ID)
+			}
+		}
+	}
+	visit(e.root)
+	switch {
+	case len(m.Identity) > 0:
+	case b.numbering != nil && had[b.numbering.ID]:
+		m.Numbering = b.numbering.ID
+	case slices.ContainsFunc(slices.Collect(maps.Keys(m.Fields)), func(id int) bool { return !had[id] || slices.Contains(b.earlier.Untyped, id) }):
+		m.Identity = common // rows that only gain a column are the same rows
+	}
+	return m
+}
+
+// fileRows is what reading a file found.
+type fileRows struct {
+	summary RowSummary
+	sketch  delta.Sketch
+	// edit is nil if the file's rows were all taken, in place of any that its asset had.
+	edit *edit
+	// counts is nil if they were not compared with those.
+	counts *history.RowCounts
+}
+
+// edit says which of an asset's stored rows go. The others stay where they are.
+type edit struct {
+	// basis is that of the files that it was worked out from.
+	basis string
+	gone  map[string]*scan.Positions
+}
+
+// reader hands the rows of files that must be written to a sorter.
+type reader struct {
+	sorter   *layout.Sorter
+	files    *existing
+	budget   int64
+	key      []int
+	progress func(rows int64)
+	// keys, if set, is given the keys of those rows.
+	keys *delta.Keys
+	// force takes all of a file's rows again, unless the table has values for them that it lacks.
+	force   bool
+	notices []string
+}
+
+// matchShare is the part of the memory budget, in hundredths, that matching one asset's rows may take.
+const matchShare = 40
+
+// read compares a file with the rows that its asset has, if it has any, and takes those that differ.
+func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (found fileRows, err error) {
+	rules := delta.Rules{Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Identity: delta.Set(m.Identity...), Numbering: m.Numbering}
+	takeAll := !hasRows || r.force && len(m.Kept) == 0
+	var matcher *delta.Matcher
+	if hasRows {
+		if matcher, err = r.matcher(ctx, in, rules, takeAll); err != nil {
+			return found, err
+		}
+	}
+	takeAll = takeAll || matcher == nil
+	var sketcher delta.Sketcher
+	var mu sync.Mutex
+	unsketched, summary, source := numberingColumns(rules.Schema), r.sorter.NewSummary(), in.Source.Lend
+	if delete(unsketched, m.Numbering); matcher != nil {
+		source = in.Source.Read // the matcher keeps batches
+	}
+	read := func(compare func(arrow.RecordBatch, []delta.Hash) error) error {
+		return in.EachBatch(ctx, source, rules.Schema, m.Fields, func(batch arrow.RecordBatch) error {
+			if err := r.checkRequired(batch); err != nil {
+				return err
+			}
+			r.progress(batch.NumRows())
+			hashes := rules.Hashes(batch)
+			sketcher.Add(delta.Less(hashes, batch, unsketched))
+			if err := compare(batch, hashes); err != nil {
+				return err
+			}
+			if takeAll {
+				return r.take(ctx, in, batch, rules.Whole(batch, hashes))
+			}
+			some, err := r.sorter.Measure(batch)
+			mu.Lock()
+			defer mu.Unlock()
+			summary.Merge(some)
+			return err
+		})
+	}
+	if matcher == nil {
+		err = read(func(arrow.RecordBatch, []delta.Hash) error { return nil })
+	} else {
+		err = r.match(ctx, in, matcher, read, takeAll, &found)
+	}
+	if takeAll {
+		summary = r.sorter.Summary(in.ID)
+	}
+	found.summary, found.sketch = summarize(summary, rules.Schema), sketcher.Sketch()
+	return found, err
+}
+
+// matcher returns nil where the asset's rows need not, or cannot, be compared with the file's.
+func (r *reader) matcher(ctx context.Context, in *Input, rules delta.Rules, onlyCounts bool) (*delta.Matcher, error) {
+	if onlyCounts {
+		if same, err := in.Matches(in.earlier); same || err != nil {
+			return nil, err
+		}
+	}
+	stored, err := r.files.rowsOf(ctx, in.ID)
+	var matcher *delta.Matcher
+	most := min(r.budget/100*matchShare/delta.BytesPerRow, delta.MaxRows)
+	switch {
+	case err != nil:
+	case stored.Rows() <= most:
+		r.sorter.Reserve(stored.Rows() * delta.BytesPerRow)
+		matcher, err = delta.NewMatcher(ctx, stored, rules)
+	case len(rules.Kept) > 0:
+		return nil, fmt.Errorf("%s: the table has values for its rows that it lacks, and this memory budget can match only %d of its %d rows; raise --memory", in.Key, most, stored.Rows())
+	default:
+		r.notices = append(r.notices, fmt.Sprintf("%s was stored whole, because this memory budget can match only %d of its %d rows; raise --memory to store only what changed", in.Key, most, stored.Rows()))
+	}
+	if err != nil && onlyCounts { // which is how a file mends its damaged data files
+		return nil, ctx.Err()
+	}
+	return matcher, err
+}
+
+func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, read delta.Reader, onlyCounts bool, found *fileRows) error {
+	defer r.sorter.Reserve(0)
+	d, err := matcher.Match(ctx, read, func(batch arrow.RecordBatch) error {
+		if onlyCounts {
+			return nil
+		}
+		if err := r.take(ctx, in, batch, delta.Rows(batch)); err != nil {
+			return fmt.Errorf("%s: %w", in.Path, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	found.counts = &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
+	if !onlyCounts {
+		found.edit = &edit{gone: d.Gone}
+		found.edit.basis, err = r.files.basis(ctx, in.ID)
+	}
+	return err
+}
+
+func (r *reader) take(ctx context.Context, in *Input, batch arrow.RecordBatch, hashes []delta.Hash) error {
+	if r.keys != nil {
+		if err := r.keys.Add(batch, func(int) delta.Owner { return delta.Owner{Asset: in.ID} }); err != nil {
+			return err
+		}
+	}
+	return r.sorter.AddHashed(ctx, in.ID, batch, hashes)
+}
+
+func (r *reader) checkRequired(batch arrow.RecordBatch) error {
+	err := columns.CheckRequired(batch)
+	for i := 0; err != nil && i < len(r.key); i++ {
+		path := columns.PathTo(batch.Schema().Fields(), r.key[i])
+		if _, present := path.Values(batch); slices.Contains(present, false) {
+			return fmt.Errorf("%w: some rows have no %s, which is the collection's key. Give each a value, or choose another key with --key", history.ErrIncompatible, path.Leaf().Name)
+		}
+	}
+	return err
+}

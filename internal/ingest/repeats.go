@@ -1,0 +1,88 @@
+package ingest
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/schematree"
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+// sketching knows which columns the sketches of a version's assets cover.
+type sketching struct {
+	fields []arrow.Field
+	// eligible holds the ids of all the fields, but those that may only number rows.
+	eligible map[int]bool
+}
+
+func (e *evolution) sketching() sketching {
+	schema := columns.ArrowSchema(e.userSchema())
+	s := sketching{schema.Fields(), delta.Set(schematree.Of(e.userSchema()).IDs()...)}
+	for id := range numberingColumns(schema) {
+		delete(s.eligible, id)
+	}
+	return s
+}
+
+// covered lists the fields that an asset's sketch must cover. One that covers another number of
+// them is from before a column was dropped.
+func (s sketching) covered(asset history.Asset) []int {
+	return slices.DeleteFunc(slices.Clone(asset.Fields), func(id int) bool { return !s.eligible[id] || slices.Contains(asset.Untyped, id) })
+}
+
+// refresh gives an asset that stays a sketch, if it has none or a stale one.
+func (s sketching) refresh(ctx context.Context, asset history.Asset, files *existing) (history.Asset, error) {
+	covered := s.covered(asset)
+	if asset.Rows == 0 || asset.Sketched == len(covered) {
+		return asset, nil
+	}
+	others := numberingColumns(arrow.NewSchema(s.fields, nil))
+	for id := range s.eligible {
+		others[id] = !slices.Contains(covered, id)
+	}
+	stored, err := files.rowsOf(ctx, asset.ID)
+	if err != nil {
+		return asset, err
+	}
+	sketch, err := stored.Sketch(ctx, delta.Without(s.fields, others))
+	asset.Sketch, asset.Sketched = sketch.Small(), len(covered)
+	return asset, err
+}
+
+// checkRepeats fails if a new file seems to repeat most of the rows of another asset of the next version.
+func (p *publishing) checkRepeats(ctx context.Context, e *evolution, w *written, files *existing) error {
+	suspects := slices.DeleteFunc(slices.Clone(e.Bindings), func(b *Binding) bool { return !b.isNew() || b.New })
+	if len(suspects) == 0 || p.IsCopy() || len(p.Earlier) > 0 { // those files were accepted elsewhere
+		return nil
+	}
+	s, assets, holders := e.sketching(), e.record.Assets, map[uint32][]string{}
+	for _, key := range slices.Sorted(maps.Keys(assets)) {
+		asset, err := s.refresh(ctx, assets[key], files)
+		if err != nil {
+			return err
+		}
+		if assets[key] = asset; asset.Sketched == 0 || p.inputs[key] != nil && p.inputs[key].New && p.inputs[key].isNew() {
+			continue
+		}
+		for _, sample := range asset.Sketch {
+			holders[sample] = append(holders[sample], key)
+		}
+	}
+	for _, b := range slices.Backward(suspects) {
+		sketch, tried := w.assets[b.ID].sketch, map[string]bool{b.Key: true}
+		for _, sample := range sketch {
+			for _, key := range holders[sample] {
+				if !tried[key] && sketch.Repeats(assets[key].Sketch) {
+					return &RepeatError{File: b.Key, Of: key}
+				}
+				tried[key] = true
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/layout"
+)
+
+// written holds the files made from a publication's inputs, and what they mean. A later attempt
+// uses them if it agrees with all of that.
+type written struct {
+	assets  map[string]*writtenAsset // by id
+	grid    history.Grid
+	target  layout.Target
+	notices []string
+}
+
+type writtenAsset struct {
+	key string
+	mapping
+	fileRows
+	// files hold newRows rows of the input: all of them, or those that the table lacked.
+	files   []iceberg.DataFile
+	newRows int64
+	// stored names the copy of an asset without rows.
+	stored storedCopy
+}
+
+// errMisfit means that the table has changed in a way that the files written for it do not allow for.
+var errMisfit = errors.New("the table's columns, layout or rows have changed")
+
+// check fails with errMisfit unless each input was written, with its columns where they now belong,
+// and against the rows that its asset now has.
+func (w *written) check(ctx context.Context, e *evolution, inputs []*Input, files *existing) error {
+	if slices.ContainsFunc(inputs, func(in *Input) bool { return w.assets[in.ID] == nil || w.assets[in.ID].key != in.Key }) {
+		return errMisfit
+	}
+	for _, b := range e.Bindings {
+		asset, now := w.assets[b.ID], e.mappingOf(b)
+		if !maps.Equal(now.Fields, asset.Fields) {
+			return errMisfit
+		}
+		if asset.edit == nil {
+			if b.earlier.Rows > 0 && len(now.Kept) > 0 {
+				return errMisfit
+			}
+			continue
+		}
+		basis, err := files.basis(ctx, b.ID)
+		switch {
+		case err != nil:
+			return err
+		case basis == asset.edit.basis && history.JSONText(now) == history.JSONText(asset.mapping):
+		case asset.newRows == asset.summary.count && len(asset.Kept)+len(now.Kept) == 0: // it leans on no stored row
+			asset.edit, asset.counts = nil, nil
+		default:
+			return errMisfit
+		}
+	}
+	return nil
+}
+
+// enter puts the inputs in the next version's record.
+func (w *written) enter(e *evolution, id string, inputs []*Input) error {
+	for _, in := range inputs {
+		asset, err := in.Asset(id)
+		if err != nil {
+			return err
+		}
+		e.record.Assets[in.Key] = asset
+	}
+	sketching := e.sketching()
+	for _, b := range e.Bindings {
+		asset, found := e.record.Assets[b.Key], w.assets[b.ID]
+		b.DescribeRows(&asset, found.summary)
+		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
+		e.record.Assets[b.Key] = asset
+	}
+	return nil
+}
+
+// onlyResaved returns the inputs whose bytes differ from their assets', though their rows and columns do not.
+func (w *written) onlyResaved(e *evolution, before *history.Record, schema *iceberg.Schema) (resaved []*Input) {
+	sameGeometry := func(a, b history.GeometryField) bool { return a.ID == b.ID && a.Agrees(b) }
+	if !e.Shape.Schema.Equals(schema) || !slices.EqualFunc(before.Geometry, e.record.Geometry, sameGeometry) || !maps.Equal(before.SourceTypes, e.record.SourceTypes) {
+		return nil
+	}
+	// The table's other columns are the asset's whether its file has them or not.
+	owned := func(asset history.Asset) []int {
+		return slices.DeleteFunc(slices.Sorted(slices.Values(asset.Fields)), func(id int) bool { return !e.owned[id] || e.byID[id] == nil })
+	}
+	for _, b := range e.Bindings {
+		found, was := w.assets[b.ID], b.earlier
+		sameRows := found.edit != nil && found.counts != nil && *found.counts == history.RowCounts{} || was.Format != "" && was.Rows == 0 && found.summary.count == 0 && !before.Foreign
+		if sameRows && b.earlierKey == b.Key && b.Layer == was.Layer && (b.CRS == "" || b.CRS == was.CRSOverride) && slices.Equal(owned(was), owned(e.record.Assets[b.Key])) {
+			resaved = append(resaved, b.Input)
+		}
+	}
+	return resaved
+}
+
+// counts sums up what the next version does to the rows of the one before.
+func (w *written) counts(e *evolution, before *history.Record, inputs []*Input) (total history.RowCounts) {
+	next, was := history.KeysByID(e.record.Assets), history.KeysByID(before.Assets)
+	for id, key := range was {
+		if next[id] == "" {
+			total.Removed += before.Assets[key].Rows
+		}
+	}
+	for _, in := range inputs {
+		asset, old, now := w.assets[in.ID], in.earlier, e.record.Assets[in.Key]
+		switch {
+		case old.Digest() == now.Digest() && asset.edit == nil && old.Layer == now.Layer:
+		case asset.counts != nil:
+			total.Added, total.Removed, total.Changed = total.Added+asset.counts.Added, total.Removed+asset.counts.Removed, total.Changed+asset.counts.Changed
+		default:
+			total.Added, total.Removed = total.Added+now.Rows, total.Removed+old.Rows
+		}
+	}
+	return total
+}
+
+// fits reports whether the files are valid in a table laid out for this target.
+func (w *written) fits(now layout.Target) bool {
+	then := w.target
+	return now.Meta.Location() == then.Meta.Location() && now.Derived.Equal(then.Derived) &&
+		now.Cells.Equals(then.Cells) && now.Plain.Equals(then.Plain) &&
+		onlyGrew(then.Meta.CurrentSchema(), now.Meta.CurrentSchema())
+}
+
+// onlyGrew reports whether each field id of one schema is the same column in another, whose
+// other columns are optional.
+func onlyGrew(then, now *iceberg.Schema) bool {
+	diff, err := change.DiffSchema(change.Shape{Schema: then}, now, change.Options{AllowDots: true, Exact: true})
+	return err == nil && !slices.ContainsFunc(diff.Changes, func(c change.Change) bool {
+		retype, isRetype := c.(change.ChangeType)
+		return history.Breaks(c) || isRetype && !change.Promotes(retype.From, retype.To)
+	})
+}

@@ -1,0 +1,102 @@
+package delta
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/firn/firn/internal/iceberg/columns"
+)
+
+// keptValues holds what the unmatched stored rows have in the kept fields. Nil has nothing.
+type keptValues struct {
+	ids    map[int]bool
+	rows   []uint32 // their numbers, in order
+	values arrow.RecordBatch
+}
+
+func (m *Matcher) readKept(ctx context.Context) (*keptValues, error) {
+	fields := Only(m.Schema.Fields(), m.Kept)
+	if fields == nil || !slices.Contains(m.fates, unmatched) {
+		return nil, nil
+	}
+	byPart := make([][]arrow.RecordBatch, len(m.stored.parts))
+	err := m.stored.eachPart(ctx, func(ctx context.Context, i int, p part) error {
+		wanted := make([]bool, p.Rows())
+		for row, place := range p.each {
+			wanted[place] = m.fates[row] == unmatched
+		}
+		if !slices.Contains(wanted, true) {
+			return nil
+		}
+		return p.ReadStored(ctx, arrow.NewSchema(fields, nil), columns.Keeping(wanted, func(batch arrow.RecordBatch) error {
+			byPart[i] = append(byPart[i], batch)
+			return nil
+		}))
+	})
+	if err != nil {
+		return nil, err
+	}
+	kept := &keptValues{ids: m.Kept}
+	for row, fate := range m.fates {
+		if fate == unmatched {
+			kept.rows = append(kept.rows, uint32(row))
+		}
+	}
+	kept.values, err = columns.Concatenate(slices.Concat(byPart...))
+	return kept, err
+}
+
+// graft gives each row of a batch the kept values of a stored row, or none for -1.
+func (k *keptValues) graft(ctx context.Context, batch arrow.RecordBatch, from []int) (arrow.RecordBatch, error) {
+	if k == nil {
+		return batch, nil
+	}
+	places := array.NewInt64Builder(memory.DefaultAllocator)
+	for _, row := range from {
+		if place, found := slices.BinarySearch(k.rows, uint32(row)); found {
+			places.Append(int64(place))
+		} else {
+			places.AppendNull()
+		}
+	}
+	indexes, taken := places.NewArray(), make([]arrow.Array, k.values.NumCols())
+	for i, values := range k.values.Columns() {
+		var err error
+		if taken[i], err = compute.TakeArray(ctx, values, indexes); err != nil {
+			return nil, err
+		}
+	}
+	grafted := k.graftFields(batch.Schema().Fields(), batch.Columns(), k.values.Schema().Fields(), taken)
+	return columns.NewBatch(batch.Schema(), grafted, int(batch.NumRows())), nil
+}
+
+// graftFields takes arrays that start at the start of their buffers.
+func (k *keptValues) graftFields(fields []arrow.Field, own []arrow.Array, keptFields []arrow.Field, kept []arrow.Array) []arrow.ArrayData {
+	grafted := make([]arrow.ArrayData, len(fields))
+	for i, field := range fields {
+		data, id := own[i].Data(), columns.FieldID(field)
+		switch at := slices.IndexFunc(keptFields, func(f arrow.Field) bool { return columns.FieldID(f) == id }); {
+		case at < 0:
+			grafted[i] = data
+		case k.ids[id]:
+			grafted[i] = kept[at].Data()
+		default:
+			members := k.graftFields(columns.Children(field.Type), membersOf(own[i]), columns.Children(keptFields[at].Type), membersOf(kept[at]))
+			grafted[i] = array.NewData(field.Type, data.Len(), data.Buffers(), members, data.NullN(), 0)
+		}
+	}
+	return grafted
+}
+
+func membersOf(values arrow.Array) []arrow.Array {
+	members := make([]arrow.Array, values.(*array.Struct).NumField())
+	for i := range members {
+		members[i] = values.(*array.Struct).Field(i)
+	}
+	return members
+}

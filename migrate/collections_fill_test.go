@@ -1,0 +1,55 @@
+package migrate_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/firn/firn/collection"
+)
+
+// sheet publishes a CSV file as the collection "sites", and returns its rows.
+func (c collections) sheet(p collection.Publication, text string) string {
+	c.Helper()
+	p.Files = []collection.File{{Key: "a.csv", Path: filepath.Join(c.folder, "a.csv")}}
+	c.ok(os.WriteFile(p.Files[0].Path, []byte(strings.ReplaceAll(text, " ", "\n")), 0o666))
+	published, err := c.backend.Publish(c.Context(), "sites", p)
+	c.ok(err)
+	var out strings.Builder
+	_, err = published.View.Export(c.Context(), &out, collection.Query{}, collection.WriteOptions{Format: collection.CSV})
+	c.ok(err)
+	return strings.Join(slices.Sorted(slices.Values(strings.Fields(out.String())[1:])), " ")
+}
+
+func TestAnAddKeepsFilledValues(t *testing.T) {
+	c, plain := newCollections(t), collection.Publication{}
+	c.sheet(plain, "id,name 1,a 2,b 3,c")
+	c.write(1, `ctx.add_column("sites", "was", "string")
+ctx.fill_column("sites", "was", from_column = "name")`, "pass")
+	c.migrate()
+	c.equal(c.sheet(plain, "id,name 1,a 2,B 3,c"), "1,a,a 2,B, 3,c,c")
+	c.equal(c.sheet(plain, "id,name,n 1,a,7 2,B,7 3,c,8"), "1,a,a,7 2,B,,7 3,c,c,8")
+	c.equal(c.sheet(collection.Publication{Key: []string{"id"}}, "id,name 1,A 3,c 4,d"), "1,A,a 3,c,c 4,d,")
+	c.equal(c.sheet(collection.Publication{Force: true}, "id,name 1,A 3,C 4,d"), "1,A,a 3,C,c 4,d,")
+	version := c.current("sites")
+	c.sheet(plain, "id,name,was 4,d, 3,C,c 1,A,a") // as restore writes it
+	c.equal(c.current("sites"), version)
+	c.equal(c.sheet(plain, "id,name,was 4,d,x 3,C, 1,A,a"), "1,A,a 3,C, 4,d,x")
+}
+
+func TestMigrationsKeepACollectionsKeyDistinct(t *testing.T) {
+	c := newCollections(t)
+	c.sheet(collection.Publication{Key: []string{"id"}}, "id,name 1,a 2,a")
+	for source, words := range map[string]string{
+		`ctx.fill_column("sites", "id", 1)`: "the collection's key",
+		`ctx.set_nullable("sites", "name", False)
+ctx.set_identifier_fields("sites", ["name"])`: `name = "a" is in a.csv more than once`,
+	} {
+		c.write(1, source, "pass")
+		if err := c.tryMigrate(); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%s: got %v", source, err)
+		}
+	}
+}
