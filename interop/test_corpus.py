@@ -29,7 +29,6 @@ LINES = [line.split("\t") for line in EXPECTED.read_text().splitlines()[1:]] if 
 # What each refusal must say.
 REFUSED = {
     "geoparquet/nwi-wetlands.parquet": "--crs",
-    "geopackage/curvepolygon.gpkg": "CurvePolygon",
     "csv/points-out-of-range.csv": "--crs",
 }
 

@@ -3,7 +3,6 @@ package format
 import (
 	"context"
 	"encoding/csv"
-	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -83,9 +82,7 @@ func checkCorpusFile(t *testing.T, path, layer string, want []string) {
 				continue
 			}
 			bounds, err := geo.Bounds(shapes.Value(i), false)
-			if _, curved := errors.AsType[*geo.UnsupportedError](err); curved && strings.Contains(path, "curve") {
-				return
-			} else if err != nil {
+			if err != nil {
 				t.Fatal(err)
 			}
 			box = box.Union(bounds)

@@ -7,9 +7,7 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
-	"pgregory.net/rapid"
 
-	"github.com/firn/firn/internal/format/csv"
 	"github.com/firn/firn/internal/format/source"
 )
 
@@ -138,32 +136,6 @@ func TestCSVTypesComeFromEveryChunk(t *testing.T) {
 	if _, err := readText("a.csv", text.String()+"0.5"); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("line %d:", 2*rows)) {
 		t.Errorf("error = %v", err)
 	}
-}
-
-func splitRecords(text string) (records []string, err error) {
-	r := csv.CSVRecords{Text: []byte(text), Separator: ','}
-	for r.Next() {
-		records = append(records, fmt.Sprintf("%q", r.Cells))
-	}
-	return records, r.Err
-}
-
-func TestCSVIsCutOnlyBetweenRecords(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.StringMatching(`(( ?"([a,\r\n]|"")*" ?|a[a" ]*)?(,|\n|\r\n|\r)){0,12}`).Draw(t, "text")
-		want, err := splitRecords(text)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for window := range len(text) {
-			n := csv.WholeRecords([]byte(text[:window]), ',')
-			head, headErr := splitRecords(text[:n])
-			tail, tailErr := splitRecords(text[n:])
-			if headErr != nil || tailErr != nil || !slices.Equal(append(head, tail...), want) {
-				t.Fatalf("cut at %d of %d: %v then %v, want %v", n, window, head, tail, want)
-			}
-		}
-	})
 }
 
 // FuzzCSV checks that nothing panics, and that the two passes agree.

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/firn/firn/internal/format/flatgeobuf"
 	"github.com/firn/firn/internal/format/source"
 )
 
@@ -24,7 +23,7 @@ func TestCurvesWithoutArcsKeepTheirShape(t *testing.T) {
 			t.Errorf("notices = %q", s.Notices)
 		}
 	}
-	surface := flatGeobufFile(flatFields{flatgeobuf.FgbGeometryType: 12}, 0, flatFields{flatgeobuf.FgbGeometry: flatFields{flatgeobuf.FgbMemberList: []flatFields{flatTriangle}}})
+	surface := flatGeobufFile(flatFields{fgbGeometryType: 12}, 0, flatFields{fgbGeometry: flatFields{fgbMemberList: []flatFields{flatTriangle}}})
 	expectTable(t, saveFile(t, "a.fgb", surface), source.Options{}, "geometry binary", "MULTIPOLYGON (((0 0, 0 1, 1 1, 0 0)))")
 	expectRefusal(t, wktFile(t, "CURVEPOLYGON (POINT (1 2))"), source.Options{}, "a Point stands where a LineString should")
 }

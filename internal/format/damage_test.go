@@ -13,7 +13,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/firn/firn/internal/format/flatgeobuf"
 	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
@@ -70,9 +69,9 @@ func damageGeoPackage(t *testing.T) []byte {
 func damageFlatGeobuf() []byte {
 	var features []flatFields
 	for row := range damageRows {
-		features = append(features, flatFields{flatgeobuf.FgbGeometry: flatFields{flatgeobuf.FgbXY: wigglyLine(row)}, flatgeobuf.FgbProperties: string(littleEndian(uint16(0), row+1))})
+		features = append(features, flatFields{fgbGeometry: flatFields{fgbXY: wigglyLine(row)}, fgbProperties: string(littleEndian(uint16(0), row+1))})
 	}
-	return flatGeobufFile(flatFields{1: []float64{10, 10, 20, 20}, flatgeobuf.FgbGeometryType: 2, flatgeobuf.FgbColumns: []flatFields{{0: "n", 1: 5}}}, 0, append(features, flatFields{})...)
+	return flatGeobufFile(flatFields{1: []float64{10, 10, 20, 20}, fgbGeometryType: 2, fgbColumns: []flatFields{{0: "n", 1: 5}}}, 0, append(features, flatFields{})...)
 }
 
 // damageParquet is written as a table's files are.

@@ -8,9 +8,15 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
-	"github.com/firn/firn/internal/format/flatgeobuf"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
+)
+
+// The field ids of header.fbs and feature.fbs.
+const (
+	fgbGeometryType, fgbHasZ, fgbHasM, fgbColumns, fgbFeatureCount, fgbCRS = 2, 3, 4, 7, 8, 10
+	fgbCode, fgbGeometry, fgbProperties                                    = 1, 0, 1
+	fgbEnds, fgbXY, fgbZ, fgbM, fgbOwnGeometryType, fgbMemberList          = 0, 1, 2, 3, 6, 7
 )
 
 // flatFields is a FlatBuffers table by field id.
@@ -70,15 +76,15 @@ func flatGeobufFile(header flatFields, indexNodes int, features ...flatFields) [
 }
 
 var (
-	flatTriangle   = flatFields{flatgeobuf.FgbOwnGeometryType: 3, flatgeobuf.FgbXY: []float64{0, 0, 0, 1, 1, 1, 0, 0}}
-	flatCollection = flatFields{flatgeobuf.FgbOwnGeometryType: 7, flatgeobuf.FgbMemberList: []flatFields{
-		{flatgeobuf.FgbOwnGeometryType: 1}, {flatgeobuf.FgbOwnGeometryType: 6, flatgeobuf.FgbMemberList: []flatFields{flatTriangle}},
-		{flatgeobuf.FgbOwnGeometryType: 5, flatgeobuf.FgbXY: []float64{1, 2, 3, 4, 5, 6, 7, 8}, flatgeobuf.FgbEnds: []uint32{2, 4}},
+	flatTriangle   = flatFields{fgbOwnGeometryType: 3, fgbXY: []float64{0, 0, 0, 1, 1, 1, 0, 0}}
+	flatCollection = flatFields{fgbOwnGeometryType: 7, fgbMemberList: []flatFields{
+		{fgbOwnGeometryType: 1}, {fgbOwnGeometryType: 6, fgbMemberList: []flatFields{flatTriangle}},
+		{fgbOwnGeometryType: 5, fgbXY: []float64{1, 2, 3, 4, 5, 6, 7, 8}, fgbEnds: []uint32{2, 4}},
 	}}
 	flatSample = flatGeobufFile(flatFields{
-		flatgeobuf.FgbFeatureCount: 2, flatgeobuf.FgbCRS: flatFields{flatgeobuf.FgbCode: 3857},
-		flatgeobuf.FgbColumns: []flatFields{{0: "i8", 1: 0}, {0: "u32", 1: 6}, {0: "u64", 1: 8}, {0: "f", 1: 9}, {0: "s", 1: 11}, {0: "at", 1: 13}},
-	}, 3, flatFields{}, flatFields{flatgeobuf.FgbGeometry: flatCollection, flatgeobuf.FgbProperties: string(littleEndian(
+		fgbFeatureCount: 2, fgbCRS: flatFields{fgbCode: 3857},
+		fgbColumns: []flatFields{{0: "i8", 1: 0}, {0: "u32", 1: 6}, {0: "u64", 1: 8}, {0: "f", 1: 9}, {0: "s", 1: 11}, {0: "at", 1: 13}},
+	}, 3, flatFields{}, flatFields{fgbGeometry: flatCollection, fgbProperties: string(littleEndian(
 		uint16(4), 2, []byte("é"), uint16(0), int8(-2), uint16(1), -1, uint16(2), int64(-1), uint16(3), float32(1.5), uint16(5), 19, []byte("2020-02-29T12:34:56")))})
 )
 
@@ -90,8 +96,8 @@ func TestFlatGeobufValues(t *testing.T) {
 	if code := s.Geo.PrimaryColumn().CRS.Code(); code != "EPSG:3857" {
 		t.Errorf("CRS = %s", code)
 	}
-	measured := flatGeobufFile(flatFields{flatgeobuf.FgbGeometryType: 4, flatgeobuf.FgbHasZ: 1, flatgeobuf.FgbHasM: 1}, 0,
-		flatFields{flatgeobuf.FgbGeometry: flatFields{flatgeobuf.FgbXY: []float64{1, 2, 5, 6}, flatgeobuf.FgbZ: []float64{3, 7}, flatgeobuf.FgbM: []float64{4, 8}}})
+	measured := flatGeobufFile(flatFields{fgbGeometryType: 4, fgbHasZ: 1, fgbHasM: 1}, 0,
+		flatFields{fgbGeometry: flatFields{fgbXY: []float64{1, 2, 5, 6}, fgbZ: []float64{3, 7}, fgbM: []float64{4, 8}}})
 	expectTable(t, saveFile(t, "a.fgb", measured), source.Options{}, "geometry binary", "MULTIPOINT ZM ((1 2 3 4), (5 6 7 8))")
 }
 
@@ -100,9 +106,9 @@ func TestFlatGeobufFeaturesLargerThanABlock(t *testing.T) {
 	var want []string
 	for _, size := range []int{10, source.BatchBytes - 200, 300, source.BatchBytes + 1, 20} {
 		text := strings.Repeat("x", size)
-		features, want = append(features, flatFields{flatgeobuf.FgbProperties: string(littleEndian(uint16(0), size)) + text}), append(want, `"`+text+`"|null`)
+		features, want = append(features, flatFields{fgbProperties: string(littleEndian(uint16(0), size)) + text}), append(want, `"`+text+`"|null`)
 	}
-	data := flatGeobufFile(flatFields{flatgeobuf.FgbColumns: []flatFields{{0: "s", 1: 11}}}, 0, features...)
+	data := flatGeobufFile(flatFields{fgbColumns: []flatFields{{0: "s", 1: 11}}}, 0, features...)
 	expectTable(t, saveFile(t, "a.fgb", data), source.Options{}, "s utf8|geometry binary", want...)
 }
 
@@ -112,10 +118,10 @@ func TestFlatGeobufRefusals(t *testing.T) {
 	}
 	deep := flatTriangle
 	for range geo.MaxDepth + 1 {
-		deep = flatFields{flatgeobuf.FgbOwnGeometryType: 7, flatgeobuf.FgbMemberList: []flatFields{deep}}
+		deep = flatFields{fgbOwnGeometryType: 7, fgbMemberList: []flatFields{deep}}
 	}
-	for words, shape := range map[string]flatFields{"Surface": {flatgeobuf.FgbOwnGeometryType: 14}, "nest more than 32": deep} {
-		expectRefusal(t, saveFile(t, "a.fgb", flatGeobufFile(flatFields{}, 0, flatFields{flatgeobuf.FgbGeometry: shape})), source.Options{}, words)
+	for words, shape := range map[string]flatFields{"Surface": {fgbOwnGeometryType: 14}, "nest more than 32": deep} {
+		expectRefusal(t, saveFile(t, "a.fgb", flatGeobufFile(flatFields{}, 0, flatFields{fgbGeometry: shape})), source.Options{}, words)
 	}
 }
 

@@ -116,10 +116,10 @@ func TestADataFileCannotLeadGDALElsewhere(t *testing.T) {
 	virtual := `<OGRVRTDataSource><OGRVRTLayer name="other"><SrcDataSource>` + filepath.Join(elsewhere, "other.csv") + `</SrcDataSource></OGRVRTLayer></OGRVRTDataSource>`
 	expectRefusal(t, saveFile(t, "a.gml", []byte(virtual)), source.Options{}, "not of the format that its name says")
 
-	members := `<f:at>` + gmlPoint + `</f:at><f:n>7</f:n><f:owner xlink:href="` + server.URL + `/owners.gml#a"/>`
+	members := `<f:at>` + gmlPoint + `</f:at><f:n>007</f:n><f:owner xlink:href="` + server.URL + `/owners.gml#a"/>`
 	remote := gmlFile(server.URL+"/wfs?SERVICE=WFS&amp;VERSION=1.0.0&amp;REQUEST=DescribeFeatureType&amp;TYPENAME=f:wells", members)
 	including := []byte(`<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema"><xs:include schemaLocation="` + filepath.Join(elsewhere, "other.xsd") + `"/></xs:schema>`)
 	for _, files := range []map[string][]byte{{"a.gml": remote}, {"a.gml": remote, "a.xsd": including}} {
-		expectTable(t, filepath.Join(saveFiles(t, files), "a.gml"), source.Options{}, "geometry binary|n int32", "POINT (2 41)|7")
+		expectTable(t, filepath.Join(saveFiles(t, files), "a.gml"), source.Options{}, "geometry binary|n utf8", `POINT (2 41)|"007"`)
 	}
 }

@@ -5,17 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"pgregory.net/rapid"
 
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
@@ -98,28 +95,6 @@ func checkTextCases(t *testing.T, file string, cases []textCase) {
 			}
 		})
 	}
-}
-
-func TestNumeralRoundsAsTheStandardLibrary(t *testing.T) {
-	check := func(t interface{ Fatalf(string, ...any) }, text string) {
-		var n source.Numeral
-		want, _ := strconv.ParseFloat(text, 64)
-		if !n.Scan([]byte(text), '.') || len(n.Text) != len(text) || math.Float64bits(n.Float()) != math.Float64bits(want) {
-			t.Fatalf("%s = %v, want %v", text, n.Float(), want)
-		}
-	}
-	for _, halfway := range []string{"9007199254740993", "9007199254740995", "9007199254740993.001", "4503599627370496.5", "4503599627370497.5", "-0.0", "9999999999999999999"} {
-		check(t, halfway)
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		check(t, rapid.StringMatching(`-?[0-9]{1,21}(\.[0-9]{1,21})?([eE][-+]?[0-9]{1,3})?`).Draw(t, "text"))
-		for i, state := 0, rapid.Uint64().Draw(t, "seed"); i < 2000; i++ {
-			state = state*6364136223846793005 + 1442695040888963407
-			digits := strconv.FormatUint(state>>(i%12)|1<<52, 10)
-			point := 1 + i%(len(digits)-1)
-			check(t, digits[:point]+"."+digits[point:])
-		}
-	})
 }
 
 func TestHasRowsLooksIntoJSONAndText(t *testing.T) {

@@ -65,13 +65,13 @@ func readCSVHeader(w *source.TextWindow, path string) (*csvHeader, error) {
 }
 
 func (h *csvHeader) takeSample(w *source.TextWindow) {
-	r := CSVRecords{Text: w.Text, Separator: h.separator}
+	r := csvRecords{text: w.Text, separator: h.separator}
 	if !w.AtEnd {
-		r.Text = r.Text[:WholeRecords(r.Text, h.separator)]
+		r.text = r.text[:wholeRecords(r.text, h.separator)]
 	}
-	for len(h.sample) < sampleRecords && r.Next() {
+	for len(h.sample) < sampleRecords && r.next() {
 		record := sampleRecord{start: r.start, end: r.at}
-		for i, cell := range r.Cells {
+		for i, cell := range r.cells {
 			record.cells = append(record.cells, strings.TrimSpace(string(cell)))
 			if len(cell) > 0 {
 				record.filled, record.used = record.filled+1, i+1

@@ -32,6 +32,7 @@ type csvTable struct {
 	totals  bool  // the last row is called a total
 }
 
+// Open finds the header, and surveys every row for the types of the columns.
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	w, err := source.NewTextWindow(in)
 	if err != nil {
@@ -67,7 +68,7 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 		if w.AtEnd {
 			return len(w.Text), true
 		}
-		return WholeRecords(w.Text, t.separator), false
+		return wholeRecords(w.Text, t.separator), false
 	}, t.survey)
 	if err != nil {
 		return nil, err
@@ -84,11 +85,11 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 }
 
 // eachRow passes the records of a chunk to row, with one cell for each column.
-func (t *csvTable) eachRow(chunk source.LoadedChunk, row func(r *CSVRecords) error) error {
-	r := &CSVRecords{Text: chunk.Text, Separator: t.separator}
-	for r.Next() {
-		if len(r.Cells) != len(t.columns) {
-			if r.Err = t.fitRow(r); r.Err != nil {
+func (t *csvTable) eachRow(chunk source.LoadedChunk, row func(r *csvRecords) error) error {
+	r := &csvRecords{text: chunk.Text, separator: t.separator}
+	for r.next() {
+		if len(r.cells) != len(t.columns) {
+			if r.err = t.fitRow(r); r.err != nil {
 				break
 			}
 		}
@@ -96,24 +97,24 @@ func (t *csvTable) eachRow(chunk source.LoadedChunk, row func(r *CSVRecords) err
 			return err
 		}
 	}
-	if r.Err != nil {
-		return chunk.ErrorAt(chunk.Text, r.start, r.Err)
+	if r.err != nil {
+		return chunk.ErrorAt(chunk.Text, r.start, r.err)
 	}
 	return nil
 }
 
 // fitRow evens out separators at the end of a line.
-func (t *csvTable) fitRow(r *CSVRecords) error {
-	extra := r.Cells[min(len(r.Cells), len(t.columns)):]
-	if len(r.Cells) < t.required || slices.ContainsFunc(extra, func(cell []byte) bool { return len(cell) > 0 }) {
-		line := bytes.TrimRight(r.Text[r.start:r.at], "\r\n")
+func (t *csvTable) fitRow(r *csvRecords) error {
+	extra := r.cells[min(len(r.cells), len(t.columns)):]
+	if len(r.cells) < t.required || slices.ContainsFunc(extra, func(cell []byte) bool { return len(cell) > 0 }) {
+		line := bytes.TrimRight(r.text[r.start:r.at], "\r\n")
 		return fmt.Errorf("the header has %d columns, but %s has %d; complete or remove the row, and quote values that hold %q",
-			len(t.columns), source.Excerpt(line), len(r.Cells), t.separator)
+			len(t.columns), source.Excerpt(line), len(r.cells), t.separator)
 	}
-	for len(r.Cells) < len(t.columns) {
-		r.Cells = append(r.Cells, nil)
+	for len(r.cells) < len(t.columns) {
+		r.cells = append(r.cells, nil)
 	}
-	r.Cells = r.Cells[:len(t.columns)]
+	r.cells = r.cells[:len(t.columns)]
 	return nil
 }
 
@@ -121,8 +122,8 @@ func (t *csvTable) survey(chunk source.LoadedChunk) (rows int, err error) {
 	columns := make([]csvColumn, len(t.columns))
 	var trimmed bool
 	var lastRow int
-	err = t.eachRow(chunk, func(r *CSVRecords) error {
-		for i, cell := range r.Cells {
+	err = t.eachRow(chunk, func(r *csvRecords) error {
+		for i, cell := range r.cells {
 			columns[i].observe(cell, chunk.Offset+int64(r.start))
 		}
 		rows, trimmed, lastRow = rows+1, r.trimmed, r.start
@@ -229,21 +230,21 @@ func (t *csvTable) convert(chunk source.LoadedChunk, schema *arrow.Schema, emit 
 	batches := source.NewTextBatches(schema, chunk.Rows, emit)
 	builders := batches.Fields()
 	var shapes csvShapes
-	err := t.eachRow(chunk, func(r *CSVRecords) error {
+	err := t.eachRow(chunk, func(r *csvRecords) error {
 		var wkb []byte
 		var err error
 		geometry := -1
 		for field, i := range t.kept {
 			if i == t.shapes {
 				geometry = field
-				wkb, err = shapes.parse(r.Cells[i], t.srid)
-			} else if !t.columns[i].appendCell(builders[field], r.Cells[i]) {
+				wkb, err = shapes.parse(r.cells[i], t.srid)
+			} else if !t.columns[i].appendCell(builders[field], r.cells[i]) {
 				return source.ErrChanged
 			}
 		}
 		if t.position != nil {
 			geometry = len(t.kept)
-			wkb, err = shapes.point(r.Cells, *t.position, t.columns)
+			wkb, err = shapes.point(r.cells, *t.position, t.columns)
 		}
 		switch {
 		case err != nil:

@@ -12,49 +12,49 @@ var (
 	errAfterQuote = errors.New(`text follows a closing quote; quote the whole value, and write each quote inside it as ""`)
 )
 
-// CSVRecords reads the records of RFC 4180 in place, with any line ends. Spaces round a value are
+// csvRecords reads the records of RFC 4180 in place, with any line ends. Spaces round a value are
 // not part of it unless they are quoted, and a quote is special only at the start of a value.
-type CSVRecords struct {
-	Text      []byte
-	Separator byte
+type csvRecords struct {
+	text      []byte
+	separator byte
 	at        int
 	start     int      // of the current record
-	Cells     [][]byte // valid until the next record
+	cells     [][]byte // valid until the next record
 	trimmed   bool     // some value had spaces round it
-	Err       error    // at start
+	err       error    // at start
 
 	unquoted []byte
 }
 
-// Next moves to the next record that has a value.
-func (r *CSVRecords) Next() bool {
-	for r.at < len(r.Text) && r.Err == nil {
-		r.start, r.Cells, r.unquoted = r.at, r.Cells[:0], r.unquoted[:0]
+// next moves to the next record that has a value.
+func (r *csvRecords) next() bool {
+	for r.at < len(r.text) && r.err == nil {
+		r.start, r.cells, r.unquoted = r.at, r.cells[:0], r.unquoted[:0]
 		size := 0
 		for more := true; more; r.at++ {
 			cell := r.cell()
 			size += len(cell)
-			if len(cell) > 0 || len(r.Cells) <= source.MaxTextColumns {
-				r.Cells = append(r.Cells, cell)
+			if len(cell) > 0 || len(r.cells) <= source.MaxTextColumns {
+				r.cells = append(r.cells, cell)
 			}
-			more = r.at < len(r.Text) && r.Text[r.at] == r.Separator && len(r.Cells) <= source.MaxTextColumns+1
+			more = r.at < len(r.text) && r.text[r.at] == r.separator && len(r.cells) <= source.MaxTextColumns+1
 		}
-		if r.at < len(r.Text) && r.Text[r.at-1] == '\r' && r.Text[r.at] == '\n' {
+		if r.at < len(r.text) && r.text[r.at-1] == '\r' && r.text[r.at] == '\n' {
 			r.at++
 		}
-		r.at = min(r.at, len(r.Text))
+		r.at = min(r.at, len(r.text))
 		if size > 0 {
-			return r.Err == nil
+			return r.err == nil
 		}
 	}
 	return false
 }
 
-func (r *CSVRecords) endsCell(c byte) bool { return c == r.Separator || c == '\n' || c == '\r' }
+func (r *csvRecords) endsCell(c byte) bool { return c == r.separator || c == '\n' || c == '\r' }
 
 // cell reads up to the next separator or line end.
-func (r *CSVRecords) cell() []byte {
-	text, from := r.Text, r.at
+func (r *csvRecords) cell() []byte {
+	text, from := r.text, r.at
 	start := from
 	for start < len(text) && text[start] == ' ' {
 		start++
@@ -62,7 +62,7 @@ func (r *CSVRecords) cell() []byte {
 	if start < len(text) && text[start] == '"' {
 		return r.quoted(start + 1)
 	}
-	end, separator := start, r.Separator
+	end, separator := start, r.separator
 	for end < len(text) && text[end] != separator && (text[end] > '\r' || !r.endsCell(text[end])) {
 		end++
 	}
@@ -76,19 +76,19 @@ func (r *CSVRecords) cell() []byte {
 	return text[start:end]
 }
 
-func (r *CSVRecords) quoted(start int) []byte {
-	end := closingQuote(r.Text, start)
+func (r *csvRecords) quoted(start int) []byte {
+	end := closingQuote(r.text, start)
 	if end < 0 {
-		r.at, r.Err = len(r.Text), errOpenQuote
+		r.at, r.err = len(r.text), errOpenQuote
 		return nil
 	}
-	for r.at = end + 1; r.at < len(r.Text) && r.Text[r.at] == ' '; {
+	for r.at = end + 1; r.at < len(r.text) && r.text[r.at] == ' '; {
 		r.at++
 	}
-	if r.at < len(r.Text) && !r.endsCell(r.Text[r.at]) {
-		r.Err = errAfterQuote
+	if r.at < len(r.text) && !r.endsCell(r.text[r.at]) {
+		r.err = errAfterQuote
 	}
-	value, from := r.Text[start:end], len(r.unquoted)
+	value, from := r.text[start:end], len(r.unquoted)
 	for {
 		quote := bytes.IndexByte(value, '"')
 		if quote < 0 && len(r.unquoted) == from {
@@ -115,8 +115,8 @@ func closingQuote(text []byte, i int) int {
 	}
 }
 
-// WholeRecords returns the length of the complete records at the start of text. It looks only at quotes.
-func WholeRecords(text []byte, separator byte) (n int) {
+// wholeRecords returns the length of the complete records at the start of text. It looks only at quotes.
+func wholeRecords(text []byte, separator byte) (n int) {
 	// A last carriage return may be half of a line end.
 	text = bytes.TrimSuffix(text, []byte{'\r'})
 	for i := 0; ; {

@@ -20,12 +20,12 @@ import (
 
 // The field ids of FlatGeobuf's tables, from its header.fbs and feature.fbs.
 const (
-	FgbGeometryType, FgbHasZ, FgbHasM, fgbHasT, fgbHasTM          = 2, 3, 4, 5, 6
-	FgbColumns, FgbFeatureCount, fgbIndexNodeSize, FgbCRS         = 7, 8, 9, 10
+	fgbGeometryType, fgbHasZ, fgbHasM, fgbHasT, fgbHasTM          = 2, 3, 4, 5, 6
+	fgbColumns, fgbFeatureCount, fgbIndexNodeSize, fgbCRS         = 7, 8, 9, 10
 	fgbColumnName, fgbColumnType                                  = 0, 1
-	fgbAuthority, FgbCode, fgbWKT, fgbCodeText                    = 0, 1, 4, 5
-	FgbGeometry, FgbProperties, fgbOwnColumns                     = 0, 1, 2
-	FgbEnds, FgbXY, FgbZ, FgbM, FgbOwnGeometryType, FgbMemberList = 0, 1, 2, 3, 6, 7
+	fgbAuthority, fgbCode, fgbWKT, fgbCodeText                    = 0, 1, 4, 5
+	fgbGeometry, fgbProperties, fgbOwnColumns                     = 0, 1, 2
+	fgbEnds, fgbXY, fgbZ, fgbM, fgbOwnGeometryType, fgbMemberList = 0, 1, 2, 3, 6, 7
 )
 
 // fgbType is how a property is encoded.
@@ -56,6 +56,7 @@ type flatGeobuf struct {
 	offOrigin        bool // the header's envelope leaves out 0, 0
 }
 
+// Open reads the header, and surveys the values.
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	start, err := source.ReadHeader(in.Data, 12, "FlatGeobuf", "fgb")
 	if err != nil {
@@ -86,11 +87,11 @@ func (f *flatGeobuf) readHeader(in *source.Input, header flatbuffer.Table) (err 
 	if flag(fgbHasT)+flag(fgbHasTM) > 0 {
 		return errors.New("its vertices have times, which GeoParquet cannot hold; move them to M or to an attribute")
 	}
-	f.kind, f.dimensions = geo.Type(header.Scalar(FgbGeometryType, 1, 0)), flag(FgbHasZ)*geo.Z+flag(FgbHasM)*geo.M
+	f.kind, f.dimensions = geo.Type(header.Scalar(fgbGeometryType, 1, 0)), flag(fgbHasZ)*geo.Z+flag(fgbHasM)*geo.M
 	if box := header.Bytes(fgbEnvelope, 8); len(box) >= 32 {
 		f.offOrigin = source.ExcludesZero(box, box[16:]) || source.ExcludesZero(box[8:], box[24:])
 	}
-	f.count = header.Scalar(FgbFeatureCount, 8, 0)
+	f.count = header.Scalar(fgbFeatureCount, 8, 0)
 	nodeSize := header.Scalar(fgbIndexNodeSize, 2, nodeWidth)
 	if f.count > uint64(f.data.Size()) || nodeSize == 1 {
 		return source.Damaged("its header promises %d features in an index of width %d", f.count, nodeSize)
@@ -99,8 +100,8 @@ func (f *flatGeobuf) readHeader(in *source.Input, header flatbuffer.Table) (err 
 
 	f.Dialect = &source.Dialect{Layer: strings.ToValidUTF8(string(header.Bytes(fgbName, 1)), "")}
 	names := 0
-	for i := range header.Len(FgbColumns) {
-		column := header.Element(FgbColumns, i)
+	for i := range header.Len(fgbColumns) {
+		column := header.Element(fgbColumns, i)
 		name, code := column.Bytes(fgbColumnName, 1), column.Scalar(fgbColumnType, 1, 0)
 		if names += len(name); code >= uint64(len(fgbTypes)) || i > math.MaxUint16 || names > int(f.start) || !utf8.Valid(name) {
 			return source.Damaged("column %d cannot be read", i+1)
@@ -114,9 +115,9 @@ func (f *flatGeobuf) readHeader(in *source.Input, header flatbuffer.Table) (err 
 		}
 	}
 
-	crs := header.Table(FgbCRS)
+	crs := header.Table(fgbCRS)
 	code := string(crs.Bytes(fgbCodeText, 1))
-	if number := crs.Scalar(FgbCode, 4, 0); number != 0 {
+	if number := crs.Scalar(fgbCode, 4, 0); number != 0 {
 		code = fmt.Sprint(number)
 	}
 	if code != "" {
@@ -185,8 +186,8 @@ func (f *flatGeobuf) decode(w *source.FeatureSink, features []byte) error {
 		if feature.Len(fgbOwnColumns) > 0 {
 			return &source.Refusal{Reason: "its features each have their own columns; convert it with ogr2ogr, which gives them one schema"}
 		}
-		err := f.decodeProperties(w.Row, feature.Bytes(FgbProperties, 1))
-		if shape := feature.Table(FgbGeometry); w.Shapes != nil && shape.IsAbsent() {
+		err := f.decodeProperties(w.Row, feature.Bytes(fgbProperties, 1))
+		if shape := feature.Table(fgbGeometry); w.Shapes != nil && shape.IsAbsent() {
 			w.Shapes.Null()
 		} else if w.Shapes != nil && err == nil {
 			// WKB is at most a few times larger, unless members are shared so as to multiply.
@@ -242,16 +243,16 @@ func (f *flatGeobuf) appendShape(dst []byte, shape flatbuffer.Table, kind geo.Ty
 		return nil, &source.Refusal{Reason: fmt.Sprintf("its geometry collections nest more than %d deep; flatten them", geo.MaxDepth)}
 	}
 	if kind == 0 {
-		kind = geo.Type(shape.Scalar(FgbOwnGeometryType, 1, 0))
+		kind = geo.Type(shape.Scalar(fgbOwnGeometryType, 1, 0))
 	}
-	p := source.Positions{Xy: shape.Bytes(FgbXY, 8), Dimensions: f.dimensions}
+	p := source.Positions{Xy: shape.Bytes(fgbXY, 8), Dimensions: f.dimensions}
 	if f.offOrigin && source.HasZeroedBlock(p.Xy) {
 		return nil, source.ErrZeroed
 	}
 	if f.dimensions != 0 {
-		p.Z, p.M = shape.Bytes(FgbZ, 8), shape.Bytes(FgbM, 8)
+		p.Z, p.M = shape.Bytes(fgbZ, 8), shape.Bytes(fgbM, 8)
 	}
-	spans, ordered := p.Cut(make([]source.Span, 0, 8), shape.Bytes(FgbEnds, 4))
+	spans, ordered := p.Cut(make([]source.Span, 0, 8), shape.Bytes(fgbEnds, 4))
 	if !ordered || len(p.Xy)%16 != 0 || f.dimensions.HasZ() && len(p.Z) != 8*p.Len() || f.dimensions.HasM() && len(p.M) != 8*p.Len() ||
 		kind == 0 || len(dst) > limit {
 		return nil, source.ErrShape
@@ -276,7 +277,7 @@ func (f *flatGeobuf) appendShape(dst []byte, shape flatbuffer.Table, kind geo.Ty
 	case geo.MultiLineString:
 		return p.AppendMultiLine(dst, spans), nil
 	case geo.MultiPolygon, geo.GeometryCollection, geo.CompoundCurve, geo.CurvePolygon, geo.MultiCurve, geo.MultiSurface, geo.PolyhedralSurface:
-		count := shape.Len(FgbMemberList)
+		count := shape.Len(fgbMemberList)
 		if p.Len() > 0 {
 			return nil, source.ErrShape
 		}
@@ -286,7 +287,7 @@ func (f *flatGeobuf) appendShape(dst []byte, shape flatbuffer.Table, kind geo.Ty
 			memberKind = geo.Polygon
 		}
 		for i := 0; i < count && err == nil; i++ {
-			dst, err = f.appendShape(dst, shape.Element(FgbMemberList, i), memberKind, depth+1, limit)
+			dst, err = f.appendShape(dst, shape.Element(fgbMemberList, i), memberKind, depth+1, limit)
 		}
 		return dst, err
 	}

@@ -149,9 +149,9 @@ func (e *featureEncoder) feature(geometry flatbuffers.UOffsetT, attributes []sin
 	if e.properties = p; len(p) > 0 {
 		properties = e.CreateByteVector(p)
 	}
-	e.StartObject(FgbProperties + 1)
-	e.PrependUOffsetTSlot(FgbGeometry, geometry, 0)
-	e.PrependUOffsetTSlot(FgbProperties, properties, 0)
+	e.StartObject(fgbProperties + 1)
+	e.PrependUOffsetTSlot(fgbGeometry, geometry, 0)
+	e.PrependUOffsetTSlot(fgbProperties, properties, 0)
 	e.FinishSizePrefixed(e.EndObject())
 	return e.FinishedBytes()
 }
@@ -165,7 +165,7 @@ func vector(b *flatbuffers.Builder, numbers []byte, size int) flatbuffers.UOffse
 }
 
 func (e *featureEncoder) geometry(g *sink.Geometry) (_ flatbuffers.UOffsetT, err error) {
-	var fields [FgbMemberList + 1]flatbuffers.UOffsetT
+	var fields [fgbMemberList + 1]flatbuffers.UOffsetT
 	if g.Type.Kind() >= geo.MultiPolygon {
 		members := make([]flatbuffers.UOffsetT, len(g.Members))
 		for i := range members {
@@ -176,27 +176,27 @@ func (e *featureEncoder) geometry(g *sink.Geometry) (_ flatbuffers.UOffsetT, err
 				return 0, err
 			}
 		}
-		fields[FgbMemberList] = e.CreateVectorOfTables(members)
+		fields[fgbMemberList] = e.CreateVectorOfTables(members)
 	} else {
-		fields[FgbXY] = vector(e.Builder, g.Xy, 8)
+		fields[fgbXY] = vector(e.Builder, g.Xy, 8)
 		if g.Type.HasZ() {
-			fields[FgbZ] = vector(e.Builder, g.Z, 8)
+			fields[fgbZ] = vector(e.Builder, g.Z, 8)
 		}
 		if g.Type.HasM() {
-			fields[FgbM] = vector(e.Builder, g.M, 8)
+			fields[fgbM] = vector(e.Builder, g.M, 8)
 		}
 	}
 	if e.ends = e.ends[:0]; len(g.Parts) > 1 {
 		for _, part := range g.Parts {
 			e.ends = source.LE.AppendUint32(e.ends, uint32(part.End))
 		}
-		fields[FgbEnds] = vector(e.Builder, e.ends, 4)
+		fields[fgbEnds] = vector(e.Builder, e.ends, 4)
 	}
 	e.StartObject(len(fields))
 	for id, field := range fields {
 		e.PrependUOffsetTSlot(id, field, 0)
 	}
-	e.PrependByteSlot(FgbOwnGeometryType, byte(g.Type.Kind()), 0)
+	e.PrependByteSlot(fgbOwnGeometryType, byte(g.Type.Kind()), 0)
 	return e.EndObject(), nil
 }
 
@@ -227,7 +227,7 @@ func (w *writer) Finish() ([]string, error) {
 
 func (w *writer) header(hasZ, hasM, indexed bool) []byte {
 	b := flatbuffers.NewBuilder(4096)
-	var fields [FgbCRS + 1]flatbuffers.UOffsetT
+	var fields [fgbCRS + 1]flatbuffers.UOffsetT
 	columns := make([]flatbuffers.UOffsetT, len(w.attributes))
 	for i, a := range w.attributes {
 		name := b.CreateString(a.Name)
@@ -236,9 +236,9 @@ func (w *writer) header(hasZ, hasM, indexed bool) []byte {
 		b.PrependByteSlot(fgbColumnType, columnTypes[a.Kind], 0)
 		columns[i] = b.EndObject()
 	}
-	fields[fgbName], fields[FgbColumns] = b.CreateString(w.shape.Layer), b.CreateVectorOfTables(columns)
+	fields[fgbName], fields[fgbColumns] = b.CreateString(w.shape.Layer), b.CreateVectorOfTables(columns)
 	if w.geometry != nil && !w.geometry.CRS.IsUnknown() {
-		fields[FgbCRS] = crsTable(b, w.geometry.CRS)
+		fields[fgbCRS] = crsTable(b, w.geometry.CRS)
 	}
 	var width uint16
 	if indexed {
@@ -248,11 +248,11 @@ func (w *writer) header(hasZ, hasM, indexed bool) []byte {
 	for id, field := range fields {
 		b.PrependUOffsetTSlot(id, field, 0)
 	}
-	b.PrependUint64Slot(FgbFeatureCount, uint64(w.features.Len()), 0)
+	b.PrependUint64Slot(fgbFeatureCount, uint64(w.features.Len()), 0)
 	b.PrependUint16Slot(fgbIndexNodeSize, width, nodeWidth)
-	b.PrependByteSlot(FgbGeometryType, byte(w.extent.Kind()), 0)
-	b.PrependBoolSlot(FgbHasZ, hasZ, false)
-	b.PrependBoolSlot(FgbHasM, hasM, false)
+	b.PrependByteSlot(fgbGeometryType, byte(w.extent.Kind()), 0)
+	b.PrependBoolSlot(fgbHasZ, hasZ, false)
+	b.PrependBoolSlot(fgbHasM, hasM, false)
 	b.FinishSizePrefixed(b.EndObject())
 	return b.FinishedBytes()
 }
@@ -271,7 +271,7 @@ func crsTable(b *flatbuffers.Builder, crs geo.CRS) flatbuffers.UOffsetT {
 	b.StartObject(fgbWKT + 1)
 	b.PrependUOffsetTSlot(fgbAuthority, authority, 0)
 	b.PrependUOffsetTSlot(fgbWKT, wkt, 0)
-	b.PrependInt32Slot(FgbCode, int32(number), 0)
+	b.PrependInt32Slot(fgbCode, int32(number), 0)
 	return b.EndObject()
 }
 

@@ -34,6 +34,7 @@ func newFeatureSurvey() *featureSurvey {
 	return &featureSurvey{crs: map[string]bool{}, foreign: map[string]bool{}}
 }
 
+// Open surveys every feature for the properties and their types.
 func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	in.Encoding = "" // JSON has its own, and the option may be meant for the files beside it
 	window, err := source.NewTextWindow(in)

@@ -99,7 +99,7 @@ func (r Reader) isolate(in *source.Input) (string, error) {
 			return "", err
 		}
 		if source.Extension(path) == ".xsd" && refersToOtherSchemas(data) {
-			continue // GDAL then takes the types from the values
+			continue // GDAL then finds the columns in the rows
 		}
 		if err := copyTo(stem+source.Extension(path), data); err != nil {
 			return "", err
@@ -205,7 +205,7 @@ func noticesOf(warnings []string) (notices []string) {
 
 // withoutFirstColumn leaves out the row numbers that a GeoPackage must have.
 func withoutFirstColumn(s source.Source) *source.Source {
-	s.Schema = arrow.NewSchema(s.Schema.Fields()[1:], nil)
+	s.Schema, s.Dialect = arrow.NewSchema(s.Schema.Fields()[1:], nil), nil
 	s.MapBatches(func(batch arrow.RecordBatch) (arrow.RecordBatch, error) {
 		return array.NewRecordBatch(s.Schema, batch.Columns()[1:], batch.NumRows()), nil
 	})

@@ -25,8 +25,11 @@ var confinement = []string{
 	"GDAL_HTTP_PROXY=none://firn", "GDAL_HTTPS_PROXY=none://firn", "CPL_VSIL_CURL_ALLOWED_FILENAME=none", "PROJ_NETWORK=OFF",
 	"GML_SKIP_RESOLVE_ELEMS=ALL", "GML_DOWNLOAD_WFS_SCHEMA=NO", "GML_DOWNLOAD_SCHEMA=NO", "GML_USE_SCHEMA_IMPORT=NO",
 	"LIBKML_RESOLVE_STYLE=NO", "LIBKML_EXTERNAL_STYLE=NO",
-	"GDAL_PAM_ENABLED=NO", "OGR_SQLITE_SYNCHRONOUS=OFF", "GDAL_CONFIG_FILE=" + os.DevNull,
+	"GDAL_PAM_ENABLED=NO", "GDAL_CONFIG_FILE=" + os.DevNull,
 }
+
+// conversion holds the settings for the rows. Without a schema, GDAL would read the code 00501 in GML as the number 501.
+var conversion = []string{"GML_FIELDTYPES=ALWAYS_STRING", "OGR_SQLITE_SYNCHRONOUS=OFF"}
 
 // inherited names all that GDAL gets of the user's environment: what it takes to find its own files.
 // So it sees no credentials, and no setting that would change what it reads.
@@ -63,7 +66,7 @@ func runWith(ctx context.Context, drivers []string, program string, args ...stri
 // run fails if the program reports any error, since GDAL may go on after one and leave rows out.
 func run(ctx context.Context, settings []string, program string, args ...string) (output string, warnings []string, err error) {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = slices.Concat(confinement, settings)
+	cmd.Env = slices.Concat(confinement, conversion, settings)
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)

@@ -23,7 +23,7 @@ const (
 	keySemiMinor         = 2058
 	keyInverseFlattening = 2059
 	keyPrimeMeridian     = 2061
-	KeyProjectedCRS      = 3072
+	keyProjectedCRS      = 3072
 	keyProjectedCitation = 3073
 	keyProjection        = 3074
 	keyMethod            = 3075
@@ -33,7 +33,7 @@ const (
 
 	modelGeographic = 2
 	pixelIsPoint    = 2
-	UserDefined     = 32767
+	userDefined     = 32767
 )
 
 // geoTIFFMethods names the values of keyMethod as WKT 1 does.
@@ -60,13 +60,13 @@ type geoKeys struct {
 	texts   map[int]string
 }
 
-func ReadGeoKeys(tags tiffTags) geoKeys {
+func readGeoKeys(tags tiffTags) geoKeys {
 	keys := geoKeys{map[int]float64{}, map[int]string{}}
 	var text []byte
 	for _, c := range tags[tagGeoText] {
 		text = append(text, byte(c))
 	}
-	all, doubles, directory := string(text), tags[tagGeoDoubles], tags[TagGeoKeys]
+	all, doubles, directory := string(text), tags[tagGeoDoubles], tags[tagGeoKeys]
 	for entry := range slices.Chunk(directory[min(4, len(directory)):], 4) {
 		if len(entry) < 4 {
 			break
@@ -86,7 +86,7 @@ func ReadGeoKeys(tags tiffTags) geoKeys {
 
 // code returns the EPSG code under a key, or 0.
 func (k geoKeys) code(key int) int {
-	if v := k.numbers[key]; v > 0 && v != UserDefined && v <= math.MaxUint16 {
+	if v := k.numbers[key]; v > 0 && v != userDefined && v <= math.MaxUint16 {
 		return int(v)
 	}
 	return 0
@@ -95,7 +95,7 @@ func (k geoKeys) code(key int) int {
 func epsgCRS(code int) (geo.CRS, error) { return geo.ParseCRS(fmt.Sprint("EPSG:", code)) }
 
 // Crs returns the horizontal CRS. An image is versioned whether or not that can be read.
-func (k geoKeys) Crs() geo.CRS {
+func (k geoKeys) crs() geo.CRS {
 	crs, err := k.describedCRS()
 	if err != nil {
 		return geo.UnknownCRS
@@ -105,7 +105,7 @@ func (k geoKeys) Crs() geo.CRS {
 
 func (k geoKeys) describedCRS() (geo.CRS, error) {
 	isGeographic := k.numbers[keyModelType] == modelGeographic
-	if code := k.code(KeyProjectedCRS); code != 0 && !isGeographic {
+	if code := k.code(keyProjectedCRS); code != 0 && !isGeographic {
 		return epsgCRS(code)
 	}
 	// What the keys cannot say, ArcGIS and GDAL write as WKT in a citation.

@@ -17,12 +17,12 @@ type Info struct {
 
 // The TIFF tags that place an image.
 const (
-	TagImageWidth     = 256
-	TagImageLength    = 257
-	TagPixelScale     = 33550
-	TagTiepoints      = 33922
+	tagImageWidth     = 256
+	tagImageLength    = 257
+	tagPixelScale     = 33550
+	tagTiepoints      = 33922
 	tagTransformation = 34264
-	TagGeoKeys        = 34735
+	tagGeoKeys        = 34735
 	tagGeoDoubles     = 34736
 	tagGeoText        = 34737
 )
@@ -46,21 +46,21 @@ func readRaster(in *source.Input) (*Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	tags, err := ReadTIFFTags(data)
+	tags, err := readTIFFTags(data)
 	if err != nil {
 		return nil, err
 	}
-	keys := ReadGeoKeys(tags)
-	box, placed := RasterBox(tags, keys.numbers[keyRasterType] == pixelIsPoint)
+	keys := readGeoKeys(tags)
+	box, placed := rasterBox(tags, keys.numbers[keyRasterType] == pixelIsPoint)
 	if !placed {
 		return nil, nil
 	}
-	return &Info{CRS: keys.Crs(), Box: box}, nil
+	return &Info{CRS: keys.crs(), Box: box}, nil
 }
 
-func RasterBox(tags tiffTags, pixelsArePoints bool) (geo.Box, bool) {
-	width, height := tags[TagImageWidth], tags[TagImageLength]
-	scale, ties, matrix := tags[TagPixelScale], tags[TagTiepoints], tags[tagTransformation]
+func rasterBox(tags tiffTags, pixelsArePoints bool) (geo.Box, bool) {
+	width, height := tags[tagImageWidth], tags[tagImageLength]
+	scale, ties, matrix := tags[tagPixelScale], tags[tagTiepoints], tags[tagTransformation]
 	var toModel func(column, row float64) (x, y float64)
 	switch {
 	case len(width) == 0 || len(height) == 0:

@@ -19,13 +19,13 @@ const (
 type tiffTags map[int][]float64
 
 var placingTags = []int{
-	TagImageWidth, TagImageLength, TagPixelScale, TagTiepoints, tagTransformation, TagGeoKeys, tagGeoDoubles, tagGeoText,
+	tagImageWidth, tagImageLength, tagPixelScale, tagTiepoints, tagTransformation, tagGeoKeys, tagGeoDoubles, tagGeoText,
 }
 
-const TiffDouble = 12
+const tiffDouble = 12
 
 // tiffTypeSizes has the bytes in a value of type BYTE, ASCII, SHORT, LONG, DOUBLE and LONG8.
-var tiffTypeSizes = [...]uint64{1: 1, 2: 1, 3: 2, 4: 4, TiffDouble: 8, 16: 8}
+var tiffTypeSizes = [...]uint64{1: 1, 2: 1, 3: 2, 4: 4, tiffDouble: 8, 16: 8}
 
 type tiffFile struct {
 	data  *io.SectionReader
@@ -34,8 +34,8 @@ type tiffFile struct {
 	word uint64
 }
 
-// ReadTIFFTags reads the first image's directory. A file that is not a TIFF has no tags.
-func ReadTIFFTags(data *io.SectionReader) (tiffTags, error) {
+// readTIFFTags reads the first image's directory. A file that is not a TIFF has no tags.
+func readTIFFTags(data *io.SectionReader) (tiffTags, error) {
 	var magic [4]byte
 	if _, err := data.ReadAt(magic[:], 0); err != nil && err != io.EOF {
 		return nil, err
@@ -112,7 +112,7 @@ func (f tiffFile) values(entry []byte) (values []float64, err error) {
 		}
 	}
 	for value := range slices.Chunk(raw[:length], int(size)) {
-		if bits := f.unsigned(value); kind == TiffDouble {
+		if bits := f.unsigned(value); kind == tiffDouble {
 			values = append(values, math.Float64frombits(bits))
 		} else {
 			values = append(values, float64(bits))

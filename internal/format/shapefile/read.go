@@ -23,6 +23,8 @@ type shapefile struct {
 	shp, shx *io.SectionReader // shx may be nil
 	table    *dbfTable         // may be nil
 	box      [32]byte
+
+	isMultiPatch bool
 }
 
 // shpRecord is where a shape lies, with its record header. Its size is 0 if it was never written.
@@ -86,12 +88,14 @@ func Open(ctx context.Context, in *source.Input) (_ *source.Source, err error) {
 	}
 	shapeType := source.LE.Uint32(header[32:])
 	s.Split, s.Dialect = s.splitRecords, &source.Dialect{CRS: projection, GeometryType: fmt.Sprint(shapeType)}
-	if shapeType == shpMultiPatch {
+	if s.isMultiPatch = shapeType == shpMultiPatch; s.isMultiPatch {
 		s.Notices = append(s.Notices, "its MultiPatch shapes are stored as MultiPolygon Z, with a polygon for each face")
 	}
 	if s.table == nil {
 		s.Notices = append(s.Notices, "there is no .dbf beside it, so its features have no attributes")
-		s.AddGeometryColumn()
+		if s.AddGeometryColumn(); s.isMultiPatch {
+			s.Dialect = nil
+		}
 		return s.Source(ctx)
 	}
 	source, err := s.withAttributes(ctx)
@@ -113,6 +117,9 @@ func (s *shapefile) withAttributes(ctx context.Context) (_ *source.Source, err e
 	opened, err := s.Source(ctx)
 	if err == nil {
 		opened.Notices = append(opened.Notices, renamed...)
+		if len(renamed) > 0 || s.isMultiPatch {
+			opened.Dialect = nil // neither can be written as it was
+		}
 	}
 	return opened, err
 }

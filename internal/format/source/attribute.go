@@ -17,6 +17,7 @@ type Datum struct {
 	Bytes   []byte
 }
 
+// DatumKind says which field of a [Datum] holds its value.
 type DatumKind uint8
 
 const (

@@ -8,6 +8,7 @@ import (
 	"slices"
 )
 
+// LE and BE are the two byte orders.
 var LE, BE = binary.LittleEndian, binary.BigEndian
 
 // ReadAt fills buf from offset. A file that is too short gives io.ErrUnexpectedEOF.
@@ -49,6 +50,8 @@ func Resized[T any](buf []T, n int) []T {
 	return buf[:n]
 }
 
+// AppendFloat64 appends a little-endian double.
 func AppendFloat64(dst []byte, v float64) []byte { return LE.AppendUint64(dst, math.Float64bits(v)) }
 
+// ReadFloat64 reads a little-endian double.
 func ReadFloat64(b []byte) float64 { return math.Float64frombits(LE.Uint64(b)) }

@@ -20,6 +20,7 @@ type Cells struct {
 	Data    []byte
 }
 
+// NewCells starts an empty column of a type.
 func NewCells(t arrow.DataType) *Cells {
 	c := &Cells{kind: t, offsets: []int32{0}}
 	if fixed, ok := t.(arrow.FixedWidthDataType); ok {
@@ -36,6 +37,7 @@ func (c *Cells) End() {
 	}
 }
 
+// Null adds a null.
 func (c *Cells) Null() {
 	c.Data = append(c.Data, make([]byte, c.width)...)
 	c.End()

@@ -25,10 +25,12 @@ const OrKeepAsBytes = "or pass --no-rows to keep the file as bytes"
 // ErrDamaged marks a file that breaks the rules of its format.
 var ErrDamaged = errors.New("the file is damaged or incomplete")
 
+// Damaged returns an [ErrDamaged] that says what is wrong.
 func Damaged(format string, args ...any) error {
 	return fmt.Errorf("%w (%w); copy or export it again", ErrDamaged, fmt.Errorf(format, args...))
 }
 
+// NotA is the error for a file that is not of the format that its extension names.
 func NotA(format string) error {
 	return fmt.Errorf("it is not a %s file, whatever its name says; check how it was downloaded, or give it the right extension", format)
 }

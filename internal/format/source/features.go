@@ -14,6 +14,7 @@ import (
 	"github.com/firn/firn/internal/geo"
 )
 
+// ErrHugeFeature refuses a feature beyond [MaxFeatureBytes].
 var ErrHugeFeature = &Refusal{Reason: fmt.Sprintf("a feature is larger than %d MB; split or simplify it", MaxFeatureBytes>>20)}
 
 // FeatureLayer is a table that is stored row by row: a GeoPackage layer, a Shapefile or a FlatGeobuf file.
@@ -29,13 +30,14 @@ type FeatureLayer struct {
 	Split func(ctx context.Context, send func(FeatureRun) error) error
 }
 
+// Attribute is a column other than the geometry, with the types that it may have.
 type Attribute struct {
 	Name  string
 	Types Storage
 	Loose bool // its format declares no exact type, so a wider one is no surprise
 }
 
-// FeatureRun decodes some features. For each it sets w.row, adds to w.shapes unless that is nil, and calls w.next.
+// FeatureRun decodes some features. For each it sets w.Row, adds to w.Shapes unless that is nil, and calls w.Next.
 type FeatureRun func(w *FeatureSink) error
 
 // FeatureSink is where one worker's features go.
@@ -107,6 +109,7 @@ func (l *FeatureLayer) survey(ctx context.Context) (total int64, types []Storage
 	return total, types, err
 }
 
+// Source surveys the features, and returns them ready to be read.
 func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
 	rows, types, err := l.survey(ctx)
 	if err != nil {

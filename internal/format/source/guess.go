@@ -56,6 +56,7 @@ func (s *Source) ReadAs(leaves []*Leaf) {
 	}), nil)
 }
 
+// GuessKey is the key of a leaf in [Source.Guesses].
 func GuessKey(path []string) string { return strings.Join(path, "\x00") }
 
 // Guess is what the survey of a text file found out about a leaf. Its values alone do not settle
@@ -66,7 +67,7 @@ type Guess struct {
 	Numbers  NumberRange
 	Spelling Spelling
 	Moments  Moments
-	// Unseen is a leaf with only nulls, and unquoted one whose numbers and text are written alike.
+	// Unseen is a leaf with only nulls, and Unquoted one whose numbers and text are written alike.
 	Unseen, Unquoted bool
 }
 
@@ -110,13 +111,16 @@ type NumberRange struct {
 	largest         uint64
 }
 
+// Note widens the range to hold a number.
 func (r *NumberRange) Note(n *Numeral) {
 	mantissa, digits, scale := n.reduced()
 	r.Merge(NumberRange{digits + scale, -scale, mantissa})
 }
 
+// NoteNonFinite widens the range to hold NaN and infinity.
 func (r *NumberRange) NoteNonFinite() { r.whole = math.MaxInt }
 
+// Merge widens the range to hold another.
 func (r *NumberRange) Merge(other NumberRange) {
 	*r = NumberRange{max(r.whole, other.whole), max(r.fraction, other.fraction), max(r.largest, other.largest)}
 }

@@ -13,8 +13,10 @@ type Positions struct {
 	Dimensions geo.Type // geo.Z, geo.M, both or neither
 }
 
+// Len counts the positions.
 func (p *Positions) Len() int { return len(p.Xy) / 16 }
 
+// At returns one position in the plane.
 func (p *Positions) At(i int) (x, y float64) {
 	return ReadFloat64(p.Xy[16*i:]), ReadFloat64(p.Xy[16*i+8:])
 }
@@ -57,6 +59,7 @@ func (p *Positions) AppendPoint(dst []byte, i int) []byte {
 	return dst
 }
 
+// AppendMultiPoint appends all the positions as points.
 func (p *Positions) AppendMultiPoint(dst []byte) []byte {
 	dst = p.AppendHeader(dst, geo.MultiPoint, p.Len())
 	for i := range p.Len() {
@@ -65,6 +68,7 @@ func (p *Positions) AppendMultiPoint(dst []byte) []byte {
 	return dst
 }
 
+// AppendLine appends a span as a LineString.
 func (p *Positions) AppendLine(dst []byte, s Span) []byte {
 	return p.AppendCurve(dst, geo.LineString, s)
 }
@@ -74,6 +78,7 @@ func (p *Positions) AppendCurve(dst []byte, kind geo.Type, s Span) []byte {
 	return p.appendCoordinates(p.AppendHeader(dst, kind, s.End-s.Start), s)
 }
 
+// AppendMultiLine appends a MultiLineString of the spans.
 func (p *Positions) AppendMultiLine(dst []byte, lines []Span) []byte {
 	dst = p.AppendHeader(dst, geo.MultiLineString, len(lines))
 	for _, line := range lines {
@@ -82,6 +87,7 @@ func (p *Positions) AppendMultiLine(dst []byte, lines []Span) []byte {
 	return dst
 }
 
+// AppendPolygon appends a polygon, whose first ring is the outer one.
 func (p *Positions) AppendPolygon(dst []byte, rings []Span) []byte {
 	dst = p.AppendHeader(dst, geo.Polygon, len(rings))
 	for _, ring := range rings {
@@ -118,4 +124,5 @@ func (p *Positions) Cut(spans []Span, boundaries []byte) ([]Span, bool) {
 	return spans, true
 }
 
+// ErrShape marks a geometry whose counts and indexes contradict each other.
 var ErrShape = errors.New("a geometry's parts do not match its coordinates")

@@ -141,6 +141,7 @@ type TextWindow struct {
 	initial int       // how much to read at a time
 }
 
+// NewTextWindow reads the start of a text file.
 func NewTextWindow(in *Input) (*TextWindow, error) {
 	if in.Encoding != "" && EncodingNamed(in.Encoding) == nil {
 		return nil, UnknownEncoding(in.Encoding)
@@ -273,6 +274,7 @@ type textBatches struct {
 	held, left int
 }
 
+// NewTextBatches takes a chunk of so many rows.
 func NewTextBatches(schema *arrow.Schema, rows int, emit func(arrow.RecordBatch) error) *textBatches {
 	b := &textBatches{RecordBuilder: array.NewRecordBuilder(memory.DefaultAllocator, schema), emit: emit, left: rows}
 	b.most = max(1, BatchBytes/(8*CountFields(schema.Fields())))
@@ -280,6 +282,7 @@ func NewTextBatches(schema *arrow.Schema, rows int, emit func(arrow.RecordBatch)
 	return b
 }
 
+// CountFields counts fields at every depth.
 func CountFields(fields []arrow.Field) int {
 	n := len(fields)
 	for _, field := range fields {

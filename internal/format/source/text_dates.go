@@ -57,7 +57,7 @@ func (t *dateText) monthName() int {
 	return 0
 }
 
-// ParseMoment reads a whole cell. Order is asDayFirst or asMonthFirst. Years have four digits.
+// ParseMoment reads a whole cell. Order is AsDayFirst or AsMonthFirst. Years have four digits.
 func ParseMoment(cell []byte, order Readings) (m Moment, ok bool) {
 	t := dateText(cell)
 	var year, month, day, digits int

@@ -34,6 +34,7 @@ const (
 // First returns the reading to prefer, or 0 if r is empty.
 func (r Readings) First() Readings { return r & -r }
 
+// ScalarType is the type of a column that is read in this one way.
 func (r Readings) ScalarType() arrow.DataType {
 	switch r {
 	case AsBool:
@@ -116,6 +117,7 @@ func (n *Numeral) scanExponent(text []byte) (length int) {
 	return length
 }
 
+// IsDigit reports whether c is 0 to 9.
 func IsDigit(c byte) bool { return c-'0' < 10 }
 
 func (n *Numeral) isInteger() bool { return n.Decimals == 0 && !n.Exponent }

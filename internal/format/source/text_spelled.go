@@ -11,8 +11,10 @@ import (
 // contract or the table asks for that type.
 type Spelling struct{ notUUID, notTime bool }
 
+// IsOpen reports whether either type is still possible.
 func (s *Spelling) IsOpen() bool { return !s.notUUID || !s.notTime }
 
+// Note narrows the types by one more text.
 func (s *Spelling) Note(text []byte) {
 	if !s.notUUID {
 		_, err := uuid.ParseBytes(text)
@@ -24,6 +26,7 @@ func (s *Spelling) Note(text []byte) {
 	}
 }
 
+// Merge adds what other texts showed.
 func (s *Spelling) Merge(other Spelling) {
 	*s = Spelling{s.notUUID || other.notUUID, s.notTime || other.notTime}
 }

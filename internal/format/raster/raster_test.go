@@ -1,4 +1,4 @@
-package format
+package raster
 
 import (
 	"bytes"
@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/firn/firn/internal/format/raster"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 )
@@ -24,29 +23,29 @@ func tinyGeoTIFF(epsg uint16) []byte {
 	file := []byte("II*\x00\x08\x00\x00\x00\x05\x00")
 	for _, part := range []any{
 		[]entry{
-			{raster.TagImageWidth, 3, 1, 4}, {raster.TagImageLength, 4, 1, 2},
-			{raster.TagPixelScale, raster.TiffDouble, 3, values}, {raster.TagTiepoints, raster.TiffDouble, 6, values + 24}, {raster.TagGeoKeys, 3, 8, values + 72},
+			{tagImageWidth, 3, 1, 4}, {tagImageLength, 4, 1, 2},
+			{tagPixelScale, tiffDouble, 3, values}, {tagTiepoints, tiffDouble, 6, values + 24}, {tagGeoKeys, 3, 8, values + 72},
 		},
 		uint32(0),
 		[]float64{10, 10, 0, 0, 0, 0, 500, 900, 0},
-		[]uint16{1, 1, 0, 1, raster.KeyProjectedCRS, 0, 1, epsg},
+		[]uint16{1, 1, 0, 1, keyProjectedCRS, 0, 1, epsg},
 	} {
 		file, _ = binary.Append(file, binary.LittleEndian, part)
 	}
 	return file
 }
 
-func rasterOf(t *testing.T, content []byte) (*raster.Info, error) {
+func rasterOf(t *testing.T, content []byte) (*Info, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "image.tif")
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return raster.Read(path)
+	return Read(path)
 }
 
 func TestRasterHeader(t *testing.T) {
-	for code, want := range map[uint16]string{32633: "EPSG:32633", 1: "unknown", raster.UserDefined: "unknown"} {
+	for code, want := range map[uint16]string{32633: "EPSG:32633", 1: "unknown", userDefined: "unknown"} {
 		info, err := rasterOf(t, tinyGeoTIFF(code))
 		if err != nil || info.CRS.String() != want || info.Box != (geo.Box{XMin: 500, YMin: 880, XMax: 540, YMax: 900}) {
 			t.Errorf("code %d: got %+v, %v", code, info, err)
@@ -64,14 +63,14 @@ func TestRasterHeader(t *testing.T) {
 
 func FuzzRaster(f *testing.F) {
 	f.Add(tinyGeoTIFF(32633))
-	f.Add(tinyGeoTIFF(raster.UserDefined))
+	f.Add(tinyGeoTIFF(userDefined))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		tags, err := raster.ReadTIFFTags(io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))
+		tags, err := readTIFFTags(io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))
 		if err != nil {
 			return
 		}
-		crs := raster.ReadGeoKeys(tags).Crs()
-		if box, placed := raster.RasterBox(tags, false); placed && !box.Intersects(box) {
+		crs := readGeoKeys(tags).crs()
+		if box, placed := rasterBox(tags, false); placed && !box.Intersects(box) {
 			t.Errorf("box %v in %s", box, crs)
 		}
 	})
