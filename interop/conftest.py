@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib import resources
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,13 @@ def portolan_in(folder):
 @pytest.fixture
 def portolan(tmp_path):
     return portolan_in(tmp_path)
+
+
+def duck():
+    """DuckDB with its Iceberg extension, which it is not to download."""
+    import duckdb
+
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    for name in ("avro", "iceberg"):
+        db.load_extension(str(next(Path(str(resources.files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension"))))
+    return db

@@ -144,6 +144,25 @@ def test_a_collection_through_its_life(project):
     assert not any(table.io.new_input(path).exists() for path in first_files)
 
 
+def test_a_plain_table_is_maintained(project):
+    catalog, name = load_catalog("portolake", **project.properties), f"{project.name}.events"
+    catalog.create_namespace(project.name)
+    properties = {"history.expire.max-snapshot-age-ms": "1"}
+    table = catalog.create_table(name, pa.schema({"id": pa.int64()}), properties=properties)
+    with table.transaction() as transaction:
+        for i in range(5):
+            transaction.append(pa.table({"id": [i]}))
+    first_files = data_files(table)
+    for _ in range(2):  # the second run expires what the first replaced
+        project.firn.run("maintain", "--all", "--namespace", project.name, "--apply")
+    table = project.table(name)
+    assert (
+        table.scan().to_arrow()["id"].to_pylist() == list(range(5))
+        and len(data_files(table)) == len(table.snapshots()) == 1
+    )
+    assert not any(table.io.new_input(path).exists() for path in first_files)
+
+
 def test_eight_writers_make_eight_versions(firn, project):
     folders = [Project(firn, project.properties, f"writer{i}", project.name) for i in range(8)]
     paths = [folder.write(f"{i}.parquet", [i]) for i, folder in enumerate(folders)]
@@ -466,7 +485,9 @@ def test_a_server_like_s3_tables(behind_proxy):
     assert "rename Name" in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("signed", [True, False])  # unsigned, as behind a signing proxy, Firn cannot tell that it is Glue
+@pytest.mark.parametrize(
+    "signed", [True, False]
+)  # unsigned, as behind a signing proxy, Firn cannot tell that it is Glue
 def test_a_server_like_glue(behind_proxy, signed):
     project, catalog, _ = behind_proxy("rest")
 

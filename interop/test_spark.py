@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import REPO
+from conftest import REPO, duck
+from pyiceberg.catalog import load_catalog
 from pyspark.sql import SparkSession
 from servers import HOME
 
@@ -216,3 +217,49 @@ def test_spark_reads_and_appends_as_a_generated_migration_goes_up_and_down(spark
         assert sql("SELECT max(id), count(*) FROM events") == [(number, number + 1)]
         assert sql("SELECT sum(record_count) FROM portolake.portolake.events.partitions") == [(number + 1,)]
     assert sql("SELECT kind FROM events WHERE id = 0") == [("first",)]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_every_engine_reads_the_same_rows_after_maintenance(spark, firn, version):
+    firn = project(firn, "maintained")
+    firn.run("add", write_points(firn.cwd / "places/a.parquet", range(1)))
+    sql = sql_on(spark, firn)
+    sql(
+        "CREATE TABLE events (id int, day date, zone int, price decimal(9, 2), at timestamp,"
+        " tags map<string, array<double>>)"
+        f" USING iceberg PARTITIONED BY (days(day), zone) TBLPROPERTIES ('format-version' = '{version}',"
+        " 'write.delete.mode' = 'merge-on-read', 'write.update.mode' = 'merge-on-read')"
+    )
+    for n in range(4):
+        if n == 2:
+            sql("ALTER TABLE events ALTER COLUMN zone TYPE bigint")
+            sql("ALTER TABLE events ADD COLUMN note string")
+        sql(
+            "INSERT INTO events (id, day, zone, price, at, tags) SELECT id, date_add('2024-01-01', int(id % 2)),"
+            " nullif(id % 2, 0), id / 4, timestamp_seconds(id), map('k', array(id / 3))"
+            f" FROM range({n * 50}, {n * 50 + 50}, 1, 1)"
+        )
+    sql("DELETE FROM events WHERE id % 5 = 0")
+    sql("UPDATE events SET note = 'changed' WHERE id % 7 = 0")
+    sql("ALTER TABLE events SET TBLPROPERTIES ('history.expire.max-snapshot-age-ms' = '1')")
+
+    def read():
+        catalog = load_catalog("portolake", uri=f"sqlite:///{firn.cwd}/.portolan/iceberg.db")
+        table = catalog.load_table("portolake.events")
+        return (
+            sql(f"SELECT *{', _row_id, _last_updated_sequence_number' * (version == 3)} FROM events ORDER BY id"),
+            table.scan().to_arrow().sort_by("id").to_pylist(),
+            duck()
+            .execute("SELECT id, zone, price, tags, note FROM iceberg_scan(?) ORDER BY id", [table.metadata_location])
+            .fetchall(),
+        )
+
+    before = read()
+    [report] = firn.json("maintain", "events", "--apply")["tables"]
+    assert report["compaction"]["written"]["count"] == 2 and report["expiry"]["snapshots"] == 5
+    assert read() == before and [len(rows) for rows in before] == [160] * 3
+    assert sql("SELECT content, count(*) FROM portolake.portolake.events.files GROUP BY content") == [(0, 2)]
+    [report] = firn.json("maintain", "events", "--apply")["tables"]
+    assert report["expiry"]["files"]["count"] > 10 and read() == before
+    sql("DELETE FROM events WHERE id = 1")
+    assert sql("SELECT count(*) FROM events WHERE zone = 1") == [(79,)]

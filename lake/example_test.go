@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/collection"
@@ -43,4 +44,18 @@ func Example() {
 		log.Fatal(err)
 	}
 	// Output: name ["Sants"]
+}
+
+func ExampleMaintain() {
+	ctx, cat, orders := context.Background(), lake.NewMemoryCatalog(), table.Identifier{"sales", "orders"}
+	defer lake.Close(cat)
+	if _, err := cat.CreateTable(ctx, orders, iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "id", Type: iceberg.PrimitiveTypes.Int64})); err != nil {
+		log.Fatal(err)
+	}
+	reports, err := lake.Maintain(ctx, cat, []table.Identifier{orders}, lake.MaintainOptions{Apply: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(reports[0].Table, "had", reports[0].Health.SmallFiles.Count, "small files")
+	// Output: sales.orders had 0 small files
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/maintain"
 	"github.com/firn/firn/internal/iceberg/scan"
 )
 
@@ -243,9 +244,7 @@ func (h *migrationLog) commit(ctx context.Context, c historyChange, with []*lake
 	}
 	h.table, h.tail = txn.Table(), nextTail
 	h.note(c.rows...)
-	if len(expired) > 0 && !lake.Limits(h.cat).NoDelete {
-		_ = deleteExpired(ctx, txn, expired, neighbours) // the commit stands; what is left only takes room
-	}
+	_ = maintain.DeleteExpired(ctx, txn, expired, neighbours) // the commit stands; what is left only takes room
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // intent announces, in a property of the history table, commits that the catalog cannot make in
@@ -34,7 +35,7 @@ type plannedCommit struct {
 func intentProperty(namespace string) string { return "firn.unfinished." + namespace }
 
 // markProperty is where a table notes the last migration that was committed to it.
-func markProperty(namespace string) string { return "firn.migration." + namespace }
+func markProperty(namespace string) string { return properties.MigrationPrefix + namespace }
 
 // versionStates holds the state of each version: what history says, corrected by what the tables say.
 type versionStates struct {

@@ -5,7 +5,7 @@ from functools import partial
 
 from bench.inputs.gdal import FORMATS
 from bench.report import Row
-from bench.scenarios import adding, commands, migrating, reading, remote, scaling, writing
+from bench.scenarios import adding, commands, maintaining, migrating, reading, remote, scaling, writing
 from bench.session import Session
 
 SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
@@ -23,6 +23,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "history": migrating.history,
     "contracts": migrating.contracts,
     "scale-migrations": migrating.pending,
+    "compact": maintaining.compact,
     "remote": remote.add,
     "requests": remote.requests,
     **{f"format-{name}": partial(adding.in_format, name) for name in FORMATS},

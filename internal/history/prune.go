@@ -10,6 +10,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/maintain"
+	"github.com/firn/firn/internal/iceberg/storage"
 )
 
 // Prune also clears the files of runs that died before their commit. An unknown collection has
@@ -18,34 +20,31 @@ func (b *Tables) Prune(ctx context.Context, id string, opts PruneOptions) (*Prun
 	if opts.Keep < 1 {
 		return nil, fmt.Errorf("cannot keep %d versions: keep at least 1", opts.Keep)
 	}
-	tbl, err := b.Load(ctx, id)
-	if errors.Is(err, ErrNoCollection) {
-		return &Pruned{}, nil
-	}
-	if err := errors.Join(err, b.needHistory("prune")); err != nil {
-		return nil, err
-	}
-	// The listing comes before the table is read again, so that whatever was committed by then counts as used.
-	sweep, err := newSweep(ctx, tbl, lake.Limits(b.Catalog))
-	if err != nil {
-		return nil, err
-	}
 	var result *Pruned
-	err = b.withTable(ctx, id, func(tbl *table.Table) (err error) {
-		result, err = b.prune(ctx, tbl, sweep, opts)
+	var sweep *maintain.Sweep
+	err := b.withTable(ctx, id, func(tbl *table.Table) (err error) {
+		if err = b.needHistory("prune"); err == nil {
+			result, sweep, err = b.prune(ctx, tbl, opts)
+		}
 		return err
 	})
-	if err != nil {
+	if errors.Is(err, ErrNoCollection) {
+		return &Pruned{}, nil
+	} else if err != nil {
 		return nil, err
 	}
 	if !opts.DryRun {
-		err = sweep.delete(ctx)
+		if err = sweep.Delete(ctx, b.Catalog); err != nil {
+			err = fmt.Errorf("the versions were pruned, but not all their files were deleted; prune again: %w", err)
+		}
 	}
+	expired, orphans := sweep.Expired(), sweep.Orphans()
+	result.Files, result.Bytes, result.Notices = expired.Count+orphans.Count, expired.Bytes+orphans.Bytes, sweep.Notices
 	return result, err
 }
 
-// prune expires snapshots, and leaves the sweep knowing what to delete.
-func (b *Tables) prune(ctx context.Context, tbl *table.Table, sweep *sweep, opts PruneOptions) (*Pruned, error) {
+// prune expires snapshots, and returns the files to delete.
+func (b *Tables) prune(ctx context.Context, tbl *table.Table, opts PruneOptions) (*Pruned, *maintain.Sweep, error) {
 	meta, txn := tbl.Metadata(), lake.On(b.Catalog, tbl)
 	defer txn.Abort(ctx)
 	kept, result := keptSnapshots(meta, opts.Keep), &Pruned{}
@@ -64,41 +63,42 @@ func (b *Tables) prune(ctx context.Context, tbl *table.Table, sweep *sweep, opts
 	}
 	if len(expired) > 0 {
 		txn.Require(slices.Collect(maps.Keys(maps.Collect(meta.Refs())))...)
-		if err := txn.RemoveSnapshots(expired); err != nil {
-			return nil, err
-		}
-		if err := keepWhatOutlives(txn, kept); err != nil {
-			return nil, err
+		if err := errors.Join(txn.RemoveSnapshots(expired), keepWhatOutlives(txn, kept)); err != nil {
+			return nil, nil, err
 		}
 	}
-	switch {
-	case !meta.Properties().GetBool("gc.enabled", true):
-		result.Notices = append(result.Notices, "no file is deleted, because the table has gc.enabled=false")
-	case lake.Limits(b.Catalog).NoDelete:
-		result.Notices = append(result.Notices, "no file is deleted, because this catalog cleans up by itself")
-	default:
-		if err := sweep.plan(ctx, tbl, txn.Metadata()); err != nil {
-			return nil, err
-		}
+	sweep, err := maintain.PlanSweep(ctx, b.Catalog, tbl, txn.Metadata(), maintain.SweepOptions{OrphanAge: maintain.LeastOrphanAge, Own: ownFiles(meta)})
+	if err != nil || opts.DryRun || len(expired) == 0 {
+		return result, sweep, err
 	}
-	if !opts.DryRun && len(expired) > 0 {
-		if err := errors.Join(sweep.announce(ctx, txn), ctx.Err()); err != nil {
-			return nil, err
-		}
-		if err := lake.Commit(ctx, txn); err != nil {
-			return nil, err
-		}
-		// A catalog that checks only requirements may have let other commits in.
-		if err := sweep.spare(ctx, txn.Table().Metadata(), txn.Table().MetadataLocation()); err != nil {
-			return nil, err
-		}
+	if err := errors.Join(sweep.Announce(ctx, txn), ctx.Err()); err != nil {
+		return nil, nil, err
 	}
-	for _, size := range sweep.doomed {
-		result.Files++
-		result.Bytes += size
+	return result, sweep, lake.Commit(ctx, txn)
+}
+
+// ownFiles lists a version's record and its assets without rows.
+func ownFiles(meta table.Metadata) maintain.OwnFiles {
+	return func(ctx context.Context, store storage.Store, snapshot *table.Snapshot) []maintain.File {
+		name := summaryOf(snapshot)[recordKey]
+		if name == "" {
+			return nil
+		}
+		r, err := readRecord(ctx, store, meta, snapshot)
+		own := []maintain.File{{Location: locationOf(meta, name), Err: err}}
+		if err != nil {
+			return own
+		}
+		if r.Base != "" {
+			own = append(own, maintain.File{Location: storage.Join(meta.Location(), r.Base)})
+		}
+		for _, asset := range r.Assets {
+			if asset.Stored != "" && !asset.InAssetStore {
+				own = append(own, maintain.File{Location: storage.Join(meta.Location(), asset.Stored), Size: asset.stored().Size})
+			}
+		}
+		return own
 	}
-	result.Notices = append(result.Notices, sweep.notices...)
-	return result, nil
 }
 
 // keepWhatOutlives puts in table properties what would go with the snapshots that are not kept.

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/firn/firn/internal/iceberg/maintain"
 	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/layout"
@@ -17,9 +18,7 @@ import (
 
 const (
 	recordFormat = 2
-	// ownFolder, under the table's location, holds what Iceberg does not know of. Spark's orphan
-	// removal skips folders that start with an underscore.
-	ownFolder    = "_firn"
+	ownFolder    = maintain.OwnFolder
 	assetsFolder = ownFolder + "/assets"
 )
 

@@ -16,17 +16,8 @@ import (
 
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/maintain"
 	"github.com/firn/firn/internal/iceberg/storage"
-)
-
-const (
-	// orphanAge is how old a file that no commit names must be before prune takes it for litter,
-	// unless its run is known to be dead. longestRun keeps a live run's files younger than that.
-	orphanAge  = 24 * time.Hour
-	LongestRun = 20 * time.Hour
-
-	runsFolder = ownFolder + "/runs"
-	tagLength  = 8
 )
 
 // Run keeps track of the files that one call writes before its commit. Their names hold its tag.
@@ -43,7 +34,7 @@ type Run struct {
 	Files []string
 }
 
-func NewRun() *Run { return &Run{Tag: uuid.NewString()[:tagLength]} }
+func NewRun() *Run { return &Run{Tag: uuid.NewString()[:maintain.TagLength]} }
 
 // uniqueName starts with the tag, which may be empty.
 func uniqueName(tag string) string { return tag + uuid.NewString()[len(tag):] }
@@ -71,10 +62,10 @@ func (r *Run) Start(ctx context.Context, txn *lake.Txn) (err error) {
 		}
 		r.parents = append(r.parents, dir)
 	}
-	if err := disk.MkdirAll(filepath.Join(folder, runsFolder)); err != nil {
+	if err := disk.MkdirAll(filepath.Join(folder, maintain.RunsFolder)); err != nil {
 		return err
 	}
-	r.lock = flock.New(filepath.Join(folder, runsFolder, r.Tag))
+	r.lock = flock.New(filepath.Join(folder, maintain.RunsFolder, r.Tag))
 	if locked, _ := r.lock.TryLock(); !locked { // without locks, only age tells
 		_ = os.Remove(r.lock.Path())
 	}
@@ -91,8 +82,8 @@ func (r *Run) Note(location string) string {
 
 // CheckAge refuses to commit files that a prune may have taken for litter.
 func (r *Run) CheckAge() error {
-	if time.Since(r.started) > LongestRun && (r.lock == nil || !r.lock.Locked()) {
-		return fmt.Errorf("writing took over %v, after which prune may delete uncommitted files; add fewer files at a time", LongestRun)
+	if time.Since(r.started) > maintain.LongestRun && (r.lock == nil || !r.lock.Locked()) {
+		return fmt.Errorf("writing took over %v, after which prune may delete uncommitted files; add fewer files at a time", maintain.LongestRun)
 	}
 	return nil
 }
@@ -117,24 +108,12 @@ func (r *Run) RemoveEmptyFolders() {
 	if r.folder == "" {
 		return
 	}
-	for _, name := range []string{runsFolder, ownFolder + "/records", assetsFolder, ownFolder, "data", "metadata", "."} {
+	for _, name := range []string{maintain.RunsFolder, ownFolder + "/records", assetsFolder, ownFolder, "data", "metadata", "."} {
 		_ = syscall.Rmdir(filepath.Join(r.folder, name)) // fails, as it should, if a peer is using it
 	}
 	for _, dir := range r.parents {
 		_ = syscall.Rmdir(dir)
 	}
-}
-
-// isDead reports whether the run that left a lock file has ended without removing it.
-func isDead(lockLocation string) bool {
-	name, local := storage.LocalPath(lockLocation)
-	if !local {
-		return false
-	}
-	lock := flock.New(name, flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, _ := lock.TryRLock()
-	return free
 }
 
 // dataFilePrefix marks the data files whose derived columns Firn filled, and so can trust.

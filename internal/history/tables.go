@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"sync"
@@ -193,17 +192,6 @@ func CurrentView(ctx context.Context, id string, tbl *table.Table, version *tabl
 	return view, err
 }
 
-// Overtaken turns a missing file into a conflict if the table has moved on since it was read:
-// a prune may then have deleted the file.
-func (b *Tables) Overtaken(ctx context.Context, read *table.Table, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		if now, loadErr := lake.Load(ctx, b.Catalog, read.Identifier()); loadErr == nil && now.MetadataLocation() != read.MetadataLocation() {
-			return fmt.Errorf("%w: %w", lake.ErrConflict, err)
-		}
-	}
-	return err
-}
-
 // withTable runs work on a collection's table, and again on a fresh one after each conflict.
 func (b *Tables) withTable(ctx context.Context, id string, work func(*table.Table) error) error {
 	return lake.Retry(ctx, func() error {
@@ -211,6 +199,6 @@ func (b *Tables) withTable(ctx context.Context, id string, work func(*table.Tabl
 		if err != nil {
 			return err
 		}
-		return b.Overtaken(ctx, tbl, work(tbl))
+		return lake.Overtaken(ctx, b.Catalog, tbl, work(tbl))
 	})
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/maintain"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/storage"
 )
@@ -50,16 +51,23 @@ func (b *Tables) Verify(ctx context.Context, id string, deep bool) (problems []P
 		}
 		v := &verifier{store: store, table: tbl, copies: b.Copies, meta: tbl.Metadata(), deep: deep, seen: map[string]bool{}}
 		v.checks.SetLimit(4)
-		snapshots := v.meta.Snapshots()
-		for i := range slices.Backward(snapshots) {
-			v.checkSnapshot(ctx, &snapshots[i])
+		snapshots := slices.Clone(v.meta.Snapshots())
+		slices.Reverse(snapshots) // a problem is named for the newest version that has it
+		for i := range snapshots {
+			v.checkRecord(ctx, &snapshots[i])
 		}
-		if err := errors.Join(v.checks.Wait(), ctx.Err()); err != nil {
+		err = (&maintain.Walker{Store: store}).Walk(ctx, snapshots, func(snapshot *table.Snapshot, file maintain.File) error {
+			if v.report(snapshot, file.Location, file.Err, ""); file.Entry != nil {
+				v.check(ctx, snapshot, store, file.Location, file.Size, func(storage.File) error { return v.readRows(ctx, snapshot, file.Entry) }, "")
+			}
+			return nil
+		})
+		if err := errors.Join(err, v.checks.Wait(), ctx.Err()); err != nil {
 			return err
 		}
 		problems = v.problems
 		if slices.ContainsFunc(problems, func(p Problem) bool { return p.Kind == Missing }) {
-			if err := b.Overtaken(ctx, tbl, fs.ErrNotExist); errors.Is(err, lake.ErrConflict) {
+			if err := lake.Overtaken(ctx, b.Catalog, tbl, fs.ErrNotExist); errors.Is(err, lake.ErrConflict) {
 				return err
 			}
 		}
@@ -115,18 +123,19 @@ func (v *verifier) isNew(location string) bool {
 	return !seen
 }
 
-func (v *verifier) checkSnapshot(ctx context.Context, snapshot *table.Snapshot) {
-	check := func(store storage.Store, location string, size int64, read func(storage.File) error, advice string) {
-		if !v.deep {
-			read = nil
-		}
-		if v.isNew(location) {
-			v.checks.Go(func() error {
-				v.report(snapshot, location, checkFile(ctx, store, location, size, read), advice)
-				return nil
-			})
-		}
+func (v *verifier) check(ctx context.Context, snapshot *table.Snapshot, store storage.Store, location string, size int64, read func(storage.File) error, advice string) {
+	if !v.deep {
+		read = nil
 	}
+	if v.isNew(location) {
+		v.checks.Go(func() error {
+			v.report(snapshot, location, checkFile(ctx, store, location, size, read), advice)
+			return nil
+		})
+	}
+}
+
+func (v *verifier) checkRecord(ctx context.Context, snapshot *table.Snapshot) {
 	if name := summaryOf(snapshot)[recordKey]; name != "" {
 		r, err := readRecordFile(ctx, v.store, v.meta, snapshot)
 		if isLost(err) {
@@ -141,22 +150,8 @@ func (v *verifier) checkSnapshot(ctx context.Context, snapshot *table.Snapshot) 
 			}
 			store, location, err := v.copies.locate(ctx, v.table, asset)
 			if v.report(snapshot, asset.Stored, err, ""); err == nil {
-				check(store, location, asset.stored().Size, asset.stored().checkBytes, fmt.Sprintf("; it is the copy of %s, which 'firn repair' puts back from a working file with the same content", asset.Href))
+				v.check(ctx, snapshot, store, location, asset.stored().Size, asset.stored().checkBytes, fmt.Sprintf("; it is the copy of %s, which 'firn repair' puts back from a working file with the same content", asset.Href))
 			}
-		}
-	}
-	files, err := scan.ManifestFiles(ctx, v.store, snapshot)
-	v.report(snapshot, snapshot.ManifestList, err, "")
-	for _, file := range files {
-		if !v.isNew(file.FilePath()) {
-			continue
-		}
-		manifests, err := scan.ReadManifests(ctx, v.store, []iceberg.ManifestFile{file})
-		if v.report(snapshot, file.FilePath(), err, ""); err != nil {
-			continue
-		}
-		for _, entry := range manifests[0].Entries {
-			check(v.store, entry.DataFile().FilePath(), entry.DataFile().FileSizeBytes(), func(storage.File) error { return v.readRows(ctx, snapshot, entry) }, "")
 		}
 	}
 }

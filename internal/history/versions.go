@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,11 +14,12 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // The summary of a version's snapshot has Portolan's six keys and our own.
 const (
-	versionKey    = "portolake.version"
+	versionKey    = properties.VersionKey
 	breakingKey   = "portolake.breaking"
 	messageKey    = "portolake.message"
 	assetsKey     = "portolake.assets"
@@ -61,13 +61,7 @@ func versionSnapshots(meta table.Metadata) []*table.Snapshot {
 }
 
 // lineage yields a snapshot and those of its ancestors that can still be reached.
-func lineage(meta table.Metadata, from *table.Snapshot) iter.Seq[*table.Snapshot] {
-	return func(yield func(*table.Snapshot) bool) {
-		for at := from; at != nil && yield(at); {
-			at = parentSnapshot(meta, at)
-		}
-	}
-}
+var lineage = lake.Ancestry
 
 func parentSnapshot(meta table.Metadata, snapshot *table.Snapshot) *table.Snapshot {
 	if snapshot.ParentSnapshotID == nil {

@@ -62,7 +62,7 @@ func (p *publishing) publish(ctx context.Context) (published *Published, err err
 		}
 		switch {
 		case !errors.Is(err, errMisfit):
-			return p.backend.Overtaken(ctx, read, err)
+			return lake.Overtaken(ctx, p.backend.Catalog, read, err)
 		case p.staged:
 			return fmt.Errorf("%w: %w since it was made; plan and stage again", ErrStalePlan, err)
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/maintain"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/layout"
@@ -210,8 +211,8 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 		if stage.Plan != plan.ID {
 			return nil, fmt.Errorf("the stage of %s belongs to another plan", strings.Join(slices.Sorted(maps.Keys(stage.Assets)), ", "))
 		}
-		if time.Since(stage.Started) > history.LongestRun {
-			return nil, fmt.Errorf("%w: a stage is over %v old, after which prune may delete its files; stage again", ErrStalePlan, history.LongestRun)
+		if time.Since(stage.Started) > maintain.LongestRun {
+			return nil, fmt.Errorf("%w: a stage is over %v old, after which prune may delete its files; stage again", ErrStalePlan, maintain.LongestRun)
 		}
 		maps.Copy(staged, stage.Assets)
 	}

@@ -58,6 +58,8 @@ type Workspace struct {
 	// Contracts is the folder of contracts, if one is chosen.
 	Contracts  string
 	Namespaces []string
+	// NamespacesChosen is false if they are only a project's default, or none.
+	NamespacesChosen bool
 	// Project is set if the catalog is a project's own.
 	Project *project.Project
 	// Configured is false if nothing but a project's defaults chose the folder and the catalog.
@@ -100,6 +102,7 @@ func Find(opts Options) (*Workspace, error) {
 		return nil, err
 	}
 
+	w.NamespacesChosen = opts.Namespace != ""
 	base := "."
 	if p != nil && opts.Catalog == "" && cmp.Or(opts.CatalogName, collection.Namespace) == collection.Namespace {
 		w.Project, base, opts.Namespace = p, p.Root, cmp.Or(opts.Namespace, collection.Namespace)
@@ -214,15 +217,21 @@ func (w *Workspace) RequireDir() error {
 }
 
 // Catalog opens the catalog, which lasts until Close. It fails if no catalog or namespace is chosen.
-func (w *Workspace) Catalog(ctx context.Context) (cat catalog.Catalog, err error) {
+func (w *Workspace) Catalog(ctx context.Context) (catalog.Catalog, error) {
+	if len(w.Namespaces) == 0 && w.options.Catalog+w.options.CatalogName != "" {
+		return nil, setupError("no namespace is chosen; pass --namespace, or set it in %s", configFile)
+	}
+	return w.Connect(ctx)
+}
+
+// Connect is [Workspace.Catalog] for work that needs no namespace.
+func (w *Workspace) Connect(ctx context.Context) (cat catalog.Catalog, err error) {
 	o := w.options
 	switch {
 	case w.catalog != nil:
 		return w.catalog, nil
 	case w.Project == nil && o.Catalog+o.CatalogName == "":
 		return nil, setupError("no catalog is chosen; pass --catalog or --catalog-name, or run 'firn init'")
-	case len(w.Namespaces) == 0:
-		return nil, setupError("no namespace is chosen; pass --namespace, or set it in %s", configFile)
 	case o.Catalog == "sqlite":
 		cat, err = lake.OpenSQLite(ctx, "local", o.DBPath, o.Warehouse)
 	default:

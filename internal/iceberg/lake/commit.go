@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -153,6 +154,17 @@ func (t *Txn) requirements() []table.Requirement {
 		requirements = append(requirements, table.AssertRefSnapshotID(name, at))
 	}
 	return requirements
+}
+
+// Overtaken turns a missing file into a conflict if the table has moved on since it was read:
+// an expiry may then have deleted the file.
+func Overtaken(ctx context.Context, cat catalog.Catalog, read *table.Table, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		if now, loadErr := Load(ctx, cat, read.Identifier()); loadErr == nil && now.MetadataLocation() != read.MetadataLocation() {
+			return fmt.Errorf("%w: %w", ErrConflict, err)
+		}
+	}
+	return err
 }
 
 // Retry runs attempt again, after a short random wait, for as long as it fails with

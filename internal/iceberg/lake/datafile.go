@@ -71,6 +71,9 @@ func (w *DataWriter) Write(batch arrow.RecordBatch) error {
 // Append adds a row group that is already encoded.
 func (w *DataWriter) Append(group *pq.Group) error { return w.file.Append(group) }
 
+// Size is how many bytes have been written.
+func (w *DataWriter) Size() int64 { return w.file.Size() }
+
 // Abort discards the file. It does nothing after Close.
 func (w *DataWriter) Abort() { w.out.Abort() }
 

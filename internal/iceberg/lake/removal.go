@@ -16,7 +16,7 @@ func isVector(file iceberg.DataFile) bool { return file.FileFormat() == iceberg.
 
 // removes reports whether a change may take entries out of the parent's manifests.
 func (c SnapshotChange) removes() bool {
-	return len(c.Remove) > 0 || slices.ContainsFunc(c.Add, isVector)
+	return c.Replace || len(c.Remove) > 0 || slices.ContainsFunc(c.Add, isVector)
 }
 
 // removedEntries picks, from all the manifests of the parent, the entries that a change takes out:
@@ -36,6 +36,11 @@ func removedEntries(meta table.Metadata, manifests []scan.Manifest, change Snaps
 	}
 	removed := map[iceberg.ManifestEntry]bool{}
 	var data, deletes []iceberg.ManifestEntry
+	for _, file := range change.Add {
+		if change.Sequence != nil && file.ContentType() == iceberg.EntryContentData { // old enough for deletes to apply
+			data = append(data, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, nil, change.Sequence, nil, file))
+		}
+	}
 	for _, manifest := range manifests {
 		for _, entry := range manifest.Entries {
 			file := entry.DataFile()

@@ -28,6 +28,13 @@ type SnapshotChange struct {
 	Summary map[string]string
 	// Complete, if set, may add to the summary once the snapshot's manifests can be read.
 	Complete func(*table.Snapshot) error
+
+	// Replace says that no row changes. Such a snapshot also merges [SmallManifests], and drops deletes that apply to nothing.
+	Replace bool
+	// Sequence, if set, is the data sequence number of the added files, in place of the new snapshot's.
+	Sequence *int64
+	// Manifests may hold some of the current snapshot's.
+	Manifests ManifestCache
 }
 
 // AddSnapshot writes the manifests of a new snapshot under the staged schema, and makes it current.
@@ -53,17 +60,21 @@ func (t *Txn) AddSnapshot(ctx context.Context, change SnapshotChange) (*table.Sn
 	}
 	var files []iceberg.ManifestFile
 	for _, draft := range drafts {
-		file, err := t.writeManifest(ctx, snapshot.SnapshotID, draft)
-		if err != nil {
-			return nil, err
+		for len(draft.added)+len(draft.existing)+len(draft.deleted) > 0 {
+			file, err := t.writeManifest(ctx, snapshot.SnapshotID, change.Sequence, draft)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, file)
 		}
-		files = append(files, file)
 	}
 	files = append(files, kept...)
 	if err := t.writeManifestList(ctx, snapshot, files); err != nil {
 		return nil, err
 	}
-	snapshot.Summary = summarize(parent, files, change, removed)
+	if snapshot.Summary = summarize(parent, files, change, removed); change.Replace {
+		snapshot.Summary.Operation = table.OpReplace
+	}
 	if change.Complete != nil {
 		if err := change.Complete(snapshot); err != nil {
 			return nil, err
@@ -105,6 +116,11 @@ func planManifests(ctx context.Context, store storage.Store, meta table.Metadata
 	}
 
 	merge := crowdedManifests(files)
+	if change.Replace {
+		for _, file := range SmallManifests(meta, files) {
+			merge[file.FilePath()] = true
+		}
+	}
 	var toRead []iceberg.ManifestFile
 	removes := change.removes()
 	for _, file := range files {
@@ -114,7 +130,7 @@ func planManifests(ctx context.Context, store storage.Store, meta table.Metadata
 			kept = append(kept, file)
 		}
 	}
-	manifests, err := scan.ReadManifests(ctx, store, toRead)
+	manifests, err := change.Manifests.Read(ctx, store, toRead)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -168,7 +184,8 @@ func crowdedManifests(files []iceberg.ManifestFile) map[string]bool {
 	return merge
 }
 
-func (t *Txn) writeManifest(ctx context.Context, snapshotID int64, d *draft) (iceberg.ManifestFile, error) {
+// writeManifest takes entries from a draft until the manifest has the table's target size.
+func (t *Txn) writeManifest(ctx context.Context, snapshotID int64, sequence *int64, d *draft) (iceberg.ManifestFile, error) {
 	spec := t.staged.PartitionSpecByID(int(d.specID))
 	if spec == nil {
 		return nil, fmt.Errorf("table %s has no partition spec %d", dotted(t.ident), d.specID)
@@ -181,18 +198,18 @@ func (t *Txn) writeManifest(ctx context.Context, snapshotID int64, d *draft) (ic
 	if err != nil {
 		return nil, err
 	}
-	for _, file := range d.added {
-		if err := w.Add(iceberg.NewManifestEntryBuilder(iceberg.EntryStatusADDED, &snapshotID, file).Build()); err != nil {
-			return nil, err
+	target, header := manifestTargetSize(t.staged), out.Len()
+	for full := false; !full; full = out.Len() > max(target, header) {
+		if len(d.added) > 0 {
+			err, d.added = w.Add(iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &snapshotID, sequence, nil, d.added[0])), d.added[1:]
+		} else if len(d.existing) > 0 {
+			err, d.existing = w.Existing(d.existing[0]), d.existing[1:]
+		} else if len(d.deleted) > 0 {
+			err, d.deleted = w.Delete(d.deleted[0]), d.deleted[1:]
+		} else {
+			break
 		}
-	}
-	for _, entry := range d.existing {
-		if err := w.Existing(entry); err != nil {
-			return nil, err
-		}
-	}
-	for _, entry := range d.deleted {
-		if err := w.Delete(entry); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}

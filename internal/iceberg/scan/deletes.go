@@ -29,12 +29,14 @@ type deleteIndex struct {
 	byPartition map[string][]*deleteFile
 	global      []*deleteFile // equality deletes under an unpartitioned spec
 	bytes       int64         // that all of them take once read
+	merger      keyMerger
 }
 
 // deleteFile is read when a row group needs it, through the scan's [deleteCache].
 type deleteFile struct {
 	iceberg.DataFile
 	sequence int64
+	listed   iceberg.ManifestEntry
 }
 
 // deleted is what a delete file says.
@@ -56,7 +58,7 @@ func compareKeys(a, b rowKey) int {
 func indexDeletes(s *Scan, entries []iceberg.ManifestEntry) *deleteIndex {
 	index := &deleteIndex{byPath: map[string][]*deleteFile{}, byPartition: map[string][]*deleteFile{}}
 	for _, entry := range entries {
-		d := &deleteFile{DataFile: entry.DataFile(), sequence: entry.SequenceNum()}
+		d := &deleteFile{DataFile: entry.DataFile(), sequence: entry.SequenceNum(), listed: entry}
 		index.bytes += d.bytes()
 		spec := s.meta.PartitionSpecByID(int(d.SpecID()))
 		if path := d.onlyTarget(); path != "" {
@@ -71,7 +73,13 @@ func indexDeletes(s *Scan, entries []iceberg.ManifestEntry) *deleteIndex {
 }
 
 func partitionKey(file iceberg.DataFile) string {
-	return fmt.Sprintf("%d %#v", file.SpecID(), file.Partition())
+	values := file.Partition()
+	for id, value := range values {
+		if narrow, ok := value.(float32); ok { // the column may have been widened since
+			values[id] = float64(narrow)
+		}
+	}
+	return fmt.Sprintf("%d %#v", file.SpecID(), values)
 }
 
 func (d *deleteFile) byEquality() bool { return d.ContentType() == iceberg.EntryContentEqDeletes }
@@ -125,6 +133,9 @@ func (g *RowGroup) Live(ctx context.Context) ([]bool, error) {
 	live := make([]bool, g.Rows())
 	for i := range live {
 		live[i] = bitutil.BitIsSet(mask, int(g.firstRow)+i)
+	}
+	if merged, err := g.dropByMergedKeys(ctx, live); merged || err != nil {
+		return live, err
 	}
 	keys := map[string][]rowKey{} // of the group's rows, by the columns compared
 	for _, d := range g.file.deletes {

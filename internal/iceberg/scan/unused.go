@@ -38,3 +38,14 @@ func UnusedDeletes(meta table.Metadata, data, deletes []iceberg.ManifestEntry) (
 	}
 	return unused
 }
+
+// PartitionKey is the same for two files just if they are in one partition of one spec.
+func PartitionKey(file iceberg.DataFile) string { return partitionKey(file) }
+
+// Deletes returns the delete files and vectors that may take rows out of a data file.
+func (s *Scan) Deletes(entry iceberg.ManifestEntry) (deletes []iceberg.ManifestEntry) {
+	for _, d := range s.deletes.of(entry) {
+		deletes = append(deletes, d.listed)
+	}
+	return deletes
+}

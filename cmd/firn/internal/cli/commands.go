@@ -13,6 +13,7 @@ func commands(a *app) []*cobra.Command {
 		newCheckCommand(a),
 		newConfigCommand(a),
 		newRepairCommand(a),
+		newMaintainCommand(a),
 
 		// Version data.
 		newAddCommand(a),

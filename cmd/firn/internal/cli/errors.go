@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/apache/iceberg-go/catalog"
+
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -90,6 +92,7 @@ func describe(err error) failure {
 
 		// Catalogs and stores.
 		{errors.Is(err, lake.ErrMoved), "MovedCatalogError", "", exitFailed},
+		{errors.Is(err, catalog.ErrNoSuchTable), "NoSuchTableError", "", exitFailed},
 
 		// Files.
 		{errors.Is(err, fs.ErrNotExist), "FileNotFoundError", "", exitFailed},

@@ -91,6 +91,7 @@ func scenarios() []scenario {
 			threeVersions(f)
 			return []string{"version", "rollback", "places", "1.0.0"}
 		}},
+		{name: "maintain", state: maintainedState, finished: checkMaintenanceIsFinished, prepare: prepareMaintenance},
 		{name: "migrate", prepare: func(f *folder) []string { twoTableMigration(f); return []string{"migrate"} }},
 		{name: "rollback", prepare: func(f *folder) []string {
 			twoTableMigration(f)
