@@ -36,6 +36,10 @@ type Backend interface {
 	Rollback(ctx context.Context, id, version string, opts RollbackOptions) (*Version, error)
 	// Prune forgets old versions and deletes the files that only they used.
 	Prune(ctx context.Context, id string, opts PruneOptions) (*Pruned, error)
+	// Verify checks that every stored file of every kept version is there. With deep it also reads them all.
+	Verify(ctx context.Context, id string, deep bool) ([]Problem, error)
+	// CheckDistinct refuses collections of which two would be stored under one name.
+	CheckDistinct(ids []string) error
 	Close() error
 }
 

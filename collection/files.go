@@ -49,3 +49,9 @@ func (b *Files) Rollback(ctx context.Context, id, version string, opts RollbackO
 func (b *Files) Prune(ctx context.Context, id string, opts PruneOptions) (*Pruned, error) {
 	return b.logs.Prune(ctx, id, opts)
 }
+
+// Verify finds nothing, because the backend stores no data.
+func (b *Files) Verify(context.Context, string, bool) ([]Problem, error) { return nil, nil }
+
+// CheckDistinct refuses nothing, because each collection has its own folder.
+func (b *Files) CheckDistinct([]string) error { return nil }

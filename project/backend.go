@@ -10,6 +10,8 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/settings"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // The names of the backends.
@@ -20,14 +22,7 @@ const (
 
 // Backend returns the backend that the project's settings choose. It lasts until the project is closed.
 func (p *Project) Backend(ctx context.Context) (collection.Backend, error) {
-	if p.backend == nil {
-		backend, err := p.backendNamed(ctx, p.Setting(backendSetting, "").Value)
-		if err != nil {
-			return nil, err
-		}
-		p.backend = backend
-	}
-	return p.backend, nil
+	return p.backendNamed(ctx, p.Setting(settings.Backend, "").Value)
 }
 
 func (p *Project) backendNamed(ctx context.Context, name string) (backend collection.Backend, err error) {
@@ -41,14 +36,6 @@ func (p *Project) backendNamed(ctx context.Context, name string) (backend collec
 		p.opened[name] = backend
 	}
 	return p.opened[name], nil
-}
-
-// checkDistinct finds the collisions that rehearsing each collection by itself cannot.
-func (p *Project) checkDistinct(ids []string) error {
-	if iceberg, ok := p.backend.(*collection.Iceberg); ok {
-		return iceberg.CheckDistinct(ids)
-	}
-	return nil
 }
 
 func backendName(name string) (string, error) {
@@ -70,8 +57,8 @@ func (p *Project) Catalog(ctx context.Context) (catalog.Catalog, error) {
 // CatalogSettings returns the settings of [Project.Catalog], and where each came from.
 func (p *Project) CatalogSettings() (lake.Settings, error) { return collection.CatalogSettings(p.Root) }
 
-// sharesCatalog reports whether the catalog is outside the project, where others are expected to write.
+// sharesCatalog reports whether the Iceberg catalog is outside the project, and so outlives it.
 func (p *Project) sharesCatalog() bool {
-	settings, err := p.CatalogSettings()
-	return p.backend.Name() == Iceberg && (err != nil || settings["uri"].Value != "sqlite:///"+filepath.ToSlash(p.path(databaseFile)))
+	catalog, err := p.CatalogSettings()
+	return err != nil || catalog["uri"].Value != "sqlite:///"+filepath.ToSlash(filepath.Join(p.Root, worktree.PrivateDir, "iceberg.db"))
 }

@@ -9,9 +9,11 @@ import (
 	"strings"
 
 	"github.com/firn/firn/change"
-	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/publish/stac"
+	"github.com/firn/firn/internal/settings"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // Severity says whether a finding fails the check.
@@ -57,24 +59,22 @@ type Checked struct {
 	Findings, Fixed []Finding
 }
 
-// Check compares each collection with its stored files, its contract and its STAC.
+// Check compares each collection with its stored files, its working files, its contract and its STAC.
 func (p *Project) Check(ctx context.Context, opts CheckOptions) (*Checked, error) {
-	backend, err := p.Backend(ctx)
+	tree, err := p.tree(ctx)
 	if err != nil {
 		return nil, err
 	}
 	ids := []string{opts.Collection}
 	if opts.Collection == "" {
-		ids, err = backend.Collections(ctx)
+		ids, err = tree.Backend.Collections(ctx)
 	} else {
 		_, err = p.Current(ctx, opts.Collection)
 	}
 	if err != nil {
 		return nil, err
 	}
-	found, err := forEach(ctx, ids, func(ctx context.Context, id string) ([]Finding, error) {
-		return p.checkCollection(ctx, id, opts)
-	})
+	found, err := worktree.ForEach(ctx, ids, func(ctx context.Context, id string) ([]Finding, error) { return checkCollection(ctx, tree, id, opts) })
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (p *Project) Check(ctx context.Context, opts CheckOptions) (*Checked, error
 	for i, findings := range found {
 		fix := opts.Fix && slices.ContainsFunc(findings, func(f Finding) bool { return f.Fixable })
 		if fix {
-			if err := p.UpdateSTAC(ctx, ids[i]); err != nil {
+			if err := tree.Update(ctx, ids[i], worktree.STACOptions{}, nil); err != nil {
 				return nil, err
 			}
 		}
@@ -94,58 +94,60 @@ func (p *Project) Check(ctx context.Context, opts CheckOptions) (*Checked, error
 			}
 		}
 	}
-	if opts.Collection == "" {
-		orphans, err := p.checkOrphans(".", ids)
-		if err != nil {
-			return nil, err
-		}
-		checked.Findings = append(checked.Findings, orphans...)
+	if opts.Collection != "" {
+		return checked, nil
 	}
-	return checked, nil
+	orphans, err := checkOrphans(tree, ".", ids)
+	if err != nil {
+		return nil, err
+	}
+	untracked, err := checkUnadded(ctx, tree, ids)
+	checked.Findings = slices.Concat(checked.Findings, orphans, untracked, checkGit(ctx, tree))
+	return checked, err
 }
 
-func (p *Project) checkCollection(ctx context.Context, id string, opts CheckOptions) ([]Finding, error) {
-	f, err := p.openFolder(ctx, id)
+func checkCollection(ctx context.Context, tree *worktree.Tree, id string, opts CheckOptions) ([]Finding, error) {
+	f, err := tree.Open(ctx, id)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	if err != nil {
 		return []Finding{{Code: "collection-unreadable", Severity: Error, Object: id, Message: err.Error()}}, nil
 	}
-	findings, err := f.checkData(ctx, opts.Deep)
+	stored, err := checkStoredFiles(ctx, f, opts.Deep)
+	if err != nil {
+		return nil, err
+	}
+	working, err := checkWorkingFiles(ctx, f, opts.Deep)
 	if err != nil {
 		return nil, err
 	}
 	var stale []Finding
 	// Others add to a shared catalog, and a folder need not describe the collections that it never held.
-	if opts.Fix || !f.shared || p.isCollection(id) || len(f.notes.STAC) > 0 {
-		stale = f.checkSTAC()
+	if f.Elsewhere() == nil && (opts.Fix || tree.IsCollection(f.Dir) || len(f.Index.STAC)+len(f.Index.Entries) > 0) {
+		stale = checkSTAC(f)
 	}
 	if len(stale) > 0 { // a writer may be between its commit and its STAC, so look again once it is done
-		_ = p.locked(ctx, func() error {
-			again, err := p.openFolder(ctx, id)
+		_ = tree.Locked(ctx, func() error {
+			again, err := tree.Open(ctx, id)
 			if err == nil {
-				stale = again.checkSTAC()
+				stale = checkSTAC(again)
 			}
 			return err
 		})
 	}
-	findings = slices.Concat(findings, f.checkOrigin(), f.checkContract(), stale)
+	findings := slices.Concat(stored, working, checkOrigin(f), checkContract(f), stale)
 	for i := range findings {
 		findings[i].Object = id
 	}
 	return findings, nil
 }
 
-func (f *folder) checkData(ctx context.Context, deep bool) (findings []Finding, err error) {
-	tables, ok := f.p.backend.(*collection.Iceberg)
-	if !ok {
-		return f.checkWorkingFiles(ctx, deep)
-	}
-	problems, err := tables.Verify(ctx, f.id, deep)
+func checkStoredFiles(ctx context.Context, f *worktree.Folder, deep bool) (findings []Finding, err error) {
+	problems, err := f.Tree.Backend.Verify(ctx, f.ID, deep)
 	for _, problem := range problems {
 		location := storage.MaskURI(problem.Location)
-		if rel, inside := storage.Within(storage.LocalLocation(f.p.Root), problem.Location); inside {
+		if rel, inside := storage.Within(storage.LocalLocation(f.Tree.Root), problem.Location); inside {
 			location = rel
 		}
 		findings = append(findings, Finding{Code: "data-" + string(problem.Kind), Severity: Error, Path: location, Message: problem.Text})
@@ -153,49 +155,29 @@ func (f *folder) checkData(ctx context.Context, deep bool) (findings []Finding, 
 	return findings, err
 }
 
-// checkWorkingFiles is for the file backend, whose working files are its only data.
-func (f *folder) checkWorkingFiles(ctx context.Context, deep bool) (findings []Finding, err error) {
-	if deep {
-		clear(f.notes.Files)
-	}
-	files, err := f.judgeAll(ctx, f.known())
-	for _, w := range files {
-		finding := Finding{Severity: Error, Path: path.Join(f.id, w.Path)}
-		switch {
-		case isGenerated(f.path(w.Path)):
-			continue
-		case w.State == Deleted:
-			finding.Code, finding.Message = "data-missing", "the file is missing; put it back, or run 'firn rm --force'"
-		case w.State == Modified:
-			finding.Code, finding.Message = "data-changed", "the file is not what version "+f.view.Version.Number+" recorded; put it back, or run 'firn add'"
-		default:
-			continue
-		}
-		findings = append(findings, finding)
-	}
-	return findings, err
-}
-
 // checkOrigin reports rows that Firn did not write.
-func (f *folder) checkOrigin() (findings []Finding) {
-	number := f.view.Version.Number
-	if f.view.FromPortolan {
-		findings = append(findings, Finding{Code: "portolan-rows", Severity: Warning, Message: fmt.Sprintf(
-			"Portolan wrote version %s, so its rows do not name their files and may be repeated; 'firn add %s' rebuilds them", number, f.id)})
+func checkOrigin(f *worktree.Folder) (findings []Finding) {
+	number := f.View.Version.Number
+	if err := f.Elsewhere(); err != nil {
+		findings = append(findings, Finding{Code: "history-elsewhere", Severity: Warning, Path: f.Dir, Message: err.Error()})
 	}
-	if f.view.Drifted {
+	if f.View.FromPortolan {
+		findings = append(findings, Finding{Code: "portolan-rows", Severity: Warning, Message: fmt.Sprintf(
+			"Portolan wrote version %s, so its rows do not name their files and may be repeated; 'firn add %s' rebuilds them", number, f.ID)})
+	}
+	if f.View.Drifted {
 		findings = append(findings, Finding{Code: "outside-commit", Severity: Warning, Message: fmt.Sprintf(
-			"another engine has changed the table since %s; record that with 'firn version bump', or undo it with 'firn version rollback %s %s --force'", number, f.id, number)})
+			"another engine has changed the table since %s; record that with 'firn version bump', or undo it with 'firn version rollback %s %s --force'", number, f.ID, number)})
 	}
 	return findings
 }
 
-func (f *folder) checkContract() (findings []Finding) {
-	file := f.p.Setting(contractSetting, f.id).Value
-	contract, err := f.p.contract(f.id)
+func checkContract(f *worktree.Folder) (findings []Finding) {
+	file := f.Tree.Settings.Get(settings.Contract, f.ID).Value
+	contract, err := f.Tree.Settings.Contract(f.ID)
 	var problems []string
-	if contract != nil && f.view.Schema != nil && f.view.Schema.NumFields() > 0 {
-		problems, err = (&change.Contract{Strict: contract.Strict, Columns: contract.Columns}).Check(change.Shape{Schema: f.view.Schema})
+	if contract != nil && f.View.Schema != nil && f.View.Schema.NumFields() > 0 {
+		problems, err = (&change.Contract{Strict: contract.Strict, Columns: contract.Columns}).Check(change.Shape{Schema: f.View.Schema})
 	}
 	if err != nil {
 		return []Finding{{Code: "contract-invalid", Severity: Error, Path: file, Message: err.Error()}}
@@ -206,24 +188,24 @@ func (f *folder) checkContract() (findings []Finding) {
 	return findings
 }
 
-func (f *folder) checkSTAC() (findings []Finding) {
-	documents, err := f.p.documents(f.view, f.notes.STAC, stacOptions{})
+func checkSTAC(f *worktree.Folder) (findings []Finding) {
+	documents, err := f.Tree.Documents(f.View, f.Index.STAC, worktree.STACOptions{})
 	if invalid, ok := errors.AsType[*STACError](err); ok {
 		return []Finding{{Code: "stac-invalid", Severity: Error, Path: invalid.File, Message: err.Error()}}
 	} else if err != nil {
 		return []Finding{{Code: "metadata-invalid", Severity: Error, Message: err.Error()}}
 	}
 	for _, d := range documents {
-		finding := Finding{Code: "stac-stale", Severity: Error, Path: d.file, Fixable: true}
-		switch differing := d.differences(); {
+		finding := Finding{Code: "stac-stale", Severity: Error, Path: d.File, Fixable: true}
+		switch differing := d.Differences(); {
 		case len(differing) == 0:
 			continue
-		case !isFile(f.p.path(d.file)):
+		case !disk.IsFile(f.Tree.Path(d.File)):
 			finding.Code, finding.Message = "stac-missing", "the file is missing"
-		case len(differing) == 1 && stac.IsRougherExtent(d.old, d.new):
+		case len(differing) == 1 && stac.IsRougherExtent(d.Old, d.New):
 			finding.Severity, finding.Message = Warning, "its extent is less exact than Firn can now give"
 		default:
-			finding.Message = fmt.Sprintf("it disagrees with version %s about %s", f.view.Version.Number, strings.Join(differing, ", "))
+			finding.Message = fmt.Sprintf("it disagrees with version %s about %s", f.View.Version.Number, strings.Join(differing, ", "))
 		}
 		findings = append(findings, finding)
 	}
@@ -231,8 +213,8 @@ func (f *folder) checkSTAC() (findings []Finding) {
 }
 
 // checkOrphans finds the collections that STAC lists under a folder and that have no version.
-func (p *Project) checkOrphans(dir string, ids []string) (findings []Finding, err error) {
-	doc, err := p.readSTAC(path.Join(dir, catalogFile))
+func checkOrphans(tree *worktree.Tree, dir string, ids []string) (findings []Finding, err error) {
+	doc, err := tree.ReadSTAC(path.Join(dir, stac.CatalogFile))
 	if invalid, ok := errors.AsType[*STACError](err); ok && len(ids) == 0 { // else a collection has reported it
 		return []Finding{{Code: "stac-invalid", Severity: Error, Path: invalid.File, Message: err.Error()}}, nil
 	} else if ok {
@@ -244,16 +226,16 @@ func (p *Project) checkOrphans(dir string, ids []string) (findings []Finding, er
 		file := path.Join(dir, child)
 		id := path.Dir(file)
 		switch {
-		case id == dir || !within(id, dir) || strings.HasPrefix(id, "..") || slices.Contains(ids, id) && path.Base(file) != catalogFile:
-		case path.Base(file) == catalogFile:
-			more, err := p.checkOrphans(id, ids)
+		case id == dir || !worktree.Within(id, dir) || strings.HasPrefix(id, "..") || slices.Contains(ids, worktree.ID(id)) && path.Base(file) != stac.CatalogFile:
+		case path.Base(file) == stac.CatalogFile:
+			more, err := checkOrphans(tree, id, ids)
 			if err != nil {
 				return nil, err
 			}
 			findings = append(findings, more...)
 		case path.Base(file) == stac.CollectionFile:
-			findings = append(findings, Finding{Code: "stac-orphan", Severity: Warning, Object: id, Path: file,
-				Message: "STAC lists this collection, but it has no version; add its files, or remove the link from " + path.Join(dir, catalogFile)})
+			findings = append(findings, Finding{Code: "stac-orphan", Severity: Warning, Object: worktree.ID(id), Path: file,
+				Message: "STAC lists this collection, but it has no version; add its files, or remove the link from " + path.Join(dir, stac.CatalogFile)})
 		}
 	}
 	return findings, nil

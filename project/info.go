@@ -11,9 +11,12 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/storage"
+	"github.com/firn/firn/internal/publish/describe"
 	"github.com/firn/firn/internal/publish/stac"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // Info describes one of three things: the project, a collection or a file. One field is set.
@@ -80,16 +83,16 @@ type Column struct {
 
 // Info describes what a path or a collection's id names, or with "" the project.
 func (p *Project) Info(ctx context.Context, target string) (*Info, error) {
-	backend, err := p.Backend(ctx)
+	tree, err := p.tree(ctx)
 	if err != nil {
 		return nil, err
 	}
-	rel, outside := p.relative(cmp.Or(target, p.Root))
-	if isFile(target) {
+	rel, outside := tree.Relative(cmp.Or(target, p.Root))
+	if disk.IsFile(target) {
 		if outside != nil {
 			return nil, outside
 		}
-		file, err := p.fileInfo(ctx, p.shapefileOf(rel))
+		file, err := fileInfo(ctx, tree, tree.MainFile(rel))
 		return &Info{File: file}, err
 	}
 	if outside != nil || rel != "." {
@@ -100,23 +103,23 @@ func (p *Project) Info(ctx context.Context, target string) (*Info, error) {
 			return nil, err
 		}
 	}
-	if !p.isCollection(rel) && isFile(p.path(rel, catalogFile)) {
-		catalog, err := p.catalogInfo(ctx, backend, rel)
+	if dir := tree.Dir(rel); !tree.IsCollection(dir) && disk.IsFile(tree.Path(dir, stac.CatalogFile)) {
+		catalog, err := catalogInfo(ctx, tree, rel)
 		return &Info{Catalog: catalog}, err
 	}
 	collection, err := p.collectionInfo(ctx, rel)
 	return &Info{Collection: collection}, err
 }
 
-func (p *Project) catalogInfo(ctx context.Context, backend collection.Backend, dir string) (*CatalogInfo, error) {
-	doc, err := p.readSTAC(path.Join(dir, catalogFile))
+func catalogInfo(ctx context.Context, tree *worktree.Tree, dir string) (*CatalogInfo, error) {
+	doc, err := tree.ReadSTAC(path.Join(tree.Dir(dir), stac.CatalogFile))
 	if err != nil {
 		return nil, err
 	}
-	info := &CatalogInfo{ID: doc.Text("id"), Title: doc.Text("title"), Description: doc.Text("description"), Backend: backend.Name()}
-	ids, err := backend.Collections(ctx)
+	info := &CatalogInfo{ID: doc.Text("id"), Title: doc.Text("title"), Description: doc.Text("description"), Backend: tree.Backend.Name()}
+	ids, err := tree.Backend.Collections(ctx)
 	for _, id := range ids {
-		if within(id, dir) {
+		if worktree.Within(id, dir) {
 			info.Collections++
 		}
 	}
@@ -128,7 +131,7 @@ func (p *Project) collectionInfo(ctx context.Context, id string) (*CollectionInf
 	if err != nil {
 		return nil, err
 	}
-	doc, err := p.readSTAC(path.Join(id, stac.CollectionFile))
+	doc, err := p.paths().ReadSTAC(path.Join(p.paths().Dir(id), stac.CollectionFile))
 	if err != nil {
 		return nil, err
 	}
@@ -166,21 +169,24 @@ func (info *CollectionInfo) describeTable(tbl *table.Table) {
 	info.PyIceberg = "from pyiceberg.table import StaticTable; table = StaticTable.from_metadata(" + strconv.Quote(start) + ")"
 }
 
-func (p *Project) fileInfo(ctx context.Context, rel string) (*FileInfo, error) {
-	at := p.locate(rel, mayHaveRows(p.path(rel)), nil)
-	file, state, number := collection.File{Key: at.key, Path: p.path(rel)}, Untracked, ""
-	if collection.CheckID(at.id) == nil {
-		f, err := p.openFolder(ctx, at.id)
+func fileInfo(ctx context.Context, tree *worktree.Tree, rel string) (*FileInfo, error) {
+	at := tree.Locate(rel, nil)
+	file, state, number := collection.File{Key: at.Path, Path: tree.Path(rel)}, Untracked, ""
+	if at.Dir != "." {
+		f, err := tree.Open(ctx, worktree.ID(at.Dir))
 		if err != nil {
 			return nil, err
 		}
-		w, err := f.judge(ctx, at.key)
+		item, err := f.Item(ctx, at)
 		if err != nil {
 			return nil, err
 		}
-		file = file.ReadLike(f.view.Assets[at.key])
-		if state, number = w.State, w.Version; state == Tracked {
-			number = f.view.Version.Number
+		file = file.ReadLike(f.View.Assets[item.Key])
+		switch state = item.State; state {
+		case Tracked, Renamed:
+			number = f.View.Version.Number
+		case OtherVersion:
+			number = item.Base.Version
 		}
 	}
 	view, err := collection.Describe(ctx, file)
@@ -188,7 +194,7 @@ func (p *Project) fileInfo(ctx context.Context, rel string) (*FileInfo, error) {
 		return nil, err
 	}
 	view.Version.Number = number
-	asset := view.Assets[at.key]
+	asset := view.Assets[at.Path]
 	info := &FileInfo{Path: rel, Format: cmp.Or(asset.Format, stac.FormatOf(rel).Name), Size: asset.Size, State: state, Contents: contentsOf(view)}
 	if info.Format == "Parquet" && view.Geo != nil {
 		info.Format = "GeoParquet"
@@ -198,7 +204,7 @@ func (p *Project) fileInfo(ctx context.Context, rel string) (*FileInfo, error) {
 
 func contentsOf(view *collection.View) Contents {
 	c := Contents{Version: optional(view.Version.Number), Box: Extent(view)}
-	if table := describeTable(view); table != nil && len(table.Columns) > 0 {
+	if table := describe.Table(view); table != nil && len(table.Columns) > 0 {
 		c.Rows, c.Geometry = &table.Rows, optional(strings.Join(table.GeometryTypes, ", "))
 		for _, column := range table.Columns {
 			c.Columns = append(c.Columns, Column{column.Name, column.Type})
@@ -211,7 +217,7 @@ func contentsOf(view *collection.View) Contents {
 		}
 	}
 	if column != nil {
-		c.CRS = optional(cmp.Or(crsCode(column.CRS), column.CRS.String()))
+		c.CRS = optional(cmp.Or(describe.CRSCode(column.CRS), column.CRS.String()))
 	}
 	return c
 }

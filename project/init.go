@@ -10,7 +10,10 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/publish/describe"
 	"github.com/firn/firn/internal/publish/stac"
+	"github.com/firn/firn/internal/settings"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // ErrExists means that a folder is a project already.
@@ -39,32 +42,36 @@ func Init(ctx context.Context, dir string, opts InitOptions) (*Project, error) {
 			return nil, fmt.Errorf("%w: %w\nGive an id such as CC-BY-4.0, or --license other with --license-url", ErrLicense, err)
 		}
 	}
-	root, err := realPath(dir)
+	root, err := disk.RealPath(dir)
 	if err != nil {
 		return nil, err
 	}
-	if isRoot(root) {
+	if worktree.IsProject(root) {
 		return nil, fmt.Errorf("%s is %w; 'firn status' shows what it holds", root, ErrExists)
 	}
 	p := &Project{Root: root}
+	tree := p.paths()
 	doc := &stac.Object{}
 	stac.Catalog{ID: p.ID(), Title: opts.Title, Description: opts.Description}.Apply(doc)
-	if err := disk.MkdirAll(p.path(migrationsDir)); err != nil {
+	if err := disk.MkdirAll(tree.Path(worktree.MigrationsDir)); err != nil {
 		return nil, err
 	}
-	err = p.locked(ctx, func() error {
+	err = tree.Locked(ctx, func() error {
+		if err := tree.KeepOutOfGit(); err != nil {
+			return err
+		}
 		if backend == File {
 			if err := collection.NewFiles(root).Init(ctx); err != nil {
 				return err
 			}
 		}
 		for _, file := range []struct{ name, text string }{ // the folder is a project only once the last is there
-			{metadataFile, fmt.Sprintf(metadataTemplate, strconv.Quote(opts.License), strconv.Quote(opts.LicenseURL))},
-			{catalogFile, string(doc.Bytes())},
-			{configFile, "# Settings of this project. Change them with 'firn config set'.\nbackend: " + backend + "\n"},
+			{describe.MetadataFile, fmt.Sprintf(metadataTemplate, strconv.Quote(opts.License), strconv.Quote(opts.LicenseURL))},
+			{stac.CatalogFile, string(doc.Bytes())},
+			{settings.File, "# Settings of this project. Change them with 'firn config set'.\nbackend: " + backend + "\n"},
 		} {
-			if !isFile(p.path(file.name)) {
-				if err := disk.WriteFile(p.path(file.name), []byte(file.text)); err != nil {
+			if !disk.IsFile(tree.Path(file.name)) {
+				if err := disk.WriteFile(tree.Path(file.name), []byte(file.text)); err != nil {
 					return err
 				}
 			}

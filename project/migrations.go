@@ -4,22 +4,22 @@ import (
 	"context"
 	"errors"
 
-	"github.com/firn/firn/internal/publish/stac"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // UpdateSTACAfterMigrations describes the project's collections anew. changed maps those that migrations gave a new
 // version to its number. It looks at all that the folder describes, because the last run may have been killed before it could.
 func (p *Project) UpdateSTACAfterMigrations(ctx context.Context, changed map[string]string) error {
-	backend, err := p.Backend(ctx)
-	if err != nil || backend.Name() != Iceberg {
+	tree, err := p.tree(ctx)
+	if err != nil {
 		return err
 	}
-	ids, err := backend.Collections(ctx)
+	ids, err := tree.Backend.Collections(ctx)
 	errs := []error{err}
 	for _, id := range ids {
-		if number, isChanged := changed[id]; isChanged || isFile(p.path(id, stac.CollectionFile)) {
-			if err := p.UpdateSTAC(ctx, id); err != nil && isChanged { // check reports on the others
-				errs = append(errs, behind(id, number, err))
+		if number, isChanged := changed[id]; isChanged || tree.IsCollection(tree.Dir(id)) {
+			if err := tree.Update(ctx, id, worktree.STACOptions{}, nil); err != nil && isChanged { // check reports on the others
+				errs = append(errs, worktree.Behind(id, number, err))
 			}
 		}
 	}

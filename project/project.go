@@ -10,29 +10,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"sync"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/publish/describe"
 	"github.com/firn/firn/internal/publish/stac"
+	"github.com/firn/firn/internal/settings"
+	"github.com/firn/firn/internal/worktree"
 )
 
-// Paths inside a project. All but the lock and the notes are Portolan's too.
-const (
-	privateDir    = ".portolan"
-	configFile    = ".portolan/config.yaml"
-	metadataFile  = ".portolan/metadata.yaml"
-	databaseFile  = ".portolan/iceberg.db"
-	notesDir      = ".portolan/notes"
-	lockFile      = ".portolan/notes/.lock"
-	catalogFile   = stac.CatalogFile
-	migrationsDir = "migrations"
+var (
+	// ErrNoProject means that a folder is not a project, nor inside one.
+	ErrNoProject = errors.New("not a Firn project")
+	// ErrUnrecorded means that deleting or overwriting a file would lose content that no version has.
+	ErrUnrecorded = worktree.ErrUnrecorded
+	// ErrChangedElsewhere means that the collection has changed an asset since the version that its working file is from.
+	ErrChangedElsewhere = collection.ErrChangedElsewhere
+	// ErrAmbiguous means that a new file may be more rows, or may take the place of an asset. See [AddOptions].
+	ErrAmbiguous = worktree.ErrAmbiguous
+	// ErrHistoryElsewhere means that a folder describes a table which the project's catalog does not hold.
+	ErrHistoryElsewhere = worktree.ErrHistoryElsewhere
 )
 
-// ErrNoProject means that a folder is not a project, nor inside one.
-var ErrNoProject = errors.New("not a Firn project")
+type (
+	// Outcome is what a command did to one Collection, or after a dry run would do. It embeds
+	// [collection.Published], and lists the files that were Unchanged and those that Replaced an asset.
+	Outcome = worktree.Outcome
+	// PartialError is a failure of work on several collections. It names those that were Made, the
+	// one that Failed and those left Untried.
+	PartialError = worktree.PartialError
+	// STACError is a STAC File that cannot be read. Firn will not overwrite it, because people write in it.
+	STACError = worktree.STACError
+)
 
 // Project is an open project folder.
 type Project struct {
@@ -43,36 +53,35 @@ type Project struct {
 	// Progress, if set, hears how far long work has come. It may be called concurrently.
 	Progress func(stage string, done, total int64)
 
-	config   *config
-	backend  collection.Backend // the one in use
+	settings *settings.Settings
 	opened   map[string]collection.Backend
-	catalogs sync.Map // catalog.json files as they were last parsed, by path
 }
 
 // Open opens the project whose root is dir. It connects to nothing until it has to.
 func Open(dir string) (*Project, error) {
-	root, err := realPath(dir)
+	root, err := disk.RealPath(dir)
 	if err != nil {
 		return nil, err
 	}
-	if !isRoot(root) {
-		return nil, fmt.Errorf("%w: %s needs %s and %s; make them with 'firn init'", ErrNoProject, dir, configFile, catalogFile)
+	if !worktree.IsProject(root) {
+		return nil, fmt.Errorf("%w: %s needs %s and %s; make them with 'firn init'", ErrNoProject, dir, settings.File, stac.CatalogFile)
 	}
 	p := &Project{Root: root, opened: map[string]collection.Backend{}}
-	if p.config, err = readConfig(p.path(configFile)); err != nil {
+	if p.settings, err = settings.Read(root); err != nil {
 		return nil, err
 	}
+	_ = p.paths().KeepOutOfGit() // a read-only project can be opened
 	return p, nil
 }
 
 // Find opens the nearest project at or above dir.
 func Find(dir string) (*Project, error) {
-	start, err := realPath(dir)
+	start, err := disk.RealPath(dir)
 	if err != nil {
 		return nil, err
 	}
 	for root := start; ; root = filepath.Dir(root) {
-		if isRoot(root) {
+		if worktree.IsProject(root) {
 			return Open(root)
 		}
 		if root == filepath.Dir(root) {
@@ -89,46 +98,40 @@ func (p *Project) Close() (err error) {
 	return err
 }
 
-// path joins slash-separated names to the root.
-func (p *Project) path(names ...string) string {
-	return filepath.Join(append([]string{p.Root}, names...)...)
-}
+// Collection returns the id that a user means by an id or by the path of a collection's folder.
+func (p *Project) Collection(idOrPath string) (string, error) { return p.paths().Collection(idOrPath) }
 
-// locked runs work while no other process changes the folder's settings, notes or STAC.
-// Nothing slow is done under it: rows are read and committed outside.
-func (p *Project) locked(ctx context.Context, work func() error) error {
-	if err := p.makeNotesDir(); err != nil {
+// UpdateSTAC makes a collection's STAC files describe it as it now is. The methods of Project do
+// that themselves; call it after changing the collection through its backend.
+func (p *Project) UpdateSTAC(ctx context.Context, id string) error {
+	tree, err := p.tree(ctx)
+	if err != nil {
 		return err
 	}
-	return disk.Locked(ctx, p.path(lockFile), work)
+	return tree.Update(ctx, id, worktree.STACOptions{}, nil)
 }
 
-func isRoot(dir string) bool {
-	return isFile(filepath.Join(dir, configFile)) && isFile(filepath.Join(dir, catalogFile))
+// Extent returns the west, south, east and north of a version's rows and rasters in WGS 84, or
+// nil if that is not known. West is above east where it crosses the antimeridian.
+func Extent(view *collection.View) []float64 { return describe.Extent(view) }
+
+// paths is the folder without its backend.
+func (p *Project) paths() *worktree.Tree {
+	return &worktree.Tree{Root: p.Root, Settings: p.settings, Memory: p.Memory, Progress: p.Progress}
 }
 
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
+// tree is the folder for one command.
+func (p *Project) tree(ctx context.Context) (tree *worktree.Tree, err error) {
+	tree = p.paths()
+	tree.Backend, err = p.Backend(ctx)
+	return tree, err
 }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-// realPath makes a path absolute, and resolves links in as much of it as exists.
-func realPath(path string) (string, error) {
-	abs, err := filepath.Abs(path)
+// folder opens a collection that must have a version.
+func (p *Project) folder(ctx context.Context, id string) (*worktree.Folder, error) {
+	tree, err := p.tree(ctx)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if real, err := filepath.EvalSymlinks(abs); err == nil {
-		return real, nil
-	}
-	if filepath.Dir(abs) == abs {
-		return abs, nil
-	}
-	dir, err := realPath(filepath.Dir(abs))
-	return filepath.Join(dir, filepath.Base(abs)), err
+	return tree.OpenExisting(ctx, id)
 }

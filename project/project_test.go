@@ -17,8 +17,11 @@ import (
 	"time"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/fault"
+	"github.com/firn/firn/internal/publish/describe"
 	"github.com/firn/firn/internal/testkit/geotest"
+	"github.com/firn/firn/internal/worktree"
 )
 
 func must[T any](value T, err error) T {
@@ -45,6 +48,8 @@ func onBothBackends(t *testing.T, test func(t *testing.T, backend string)) {
 		t.Run(backend, func(t *testing.T) { test(t, backend) })
 	}
 }
+
+func (p *Project) path(names ...string) string { return p.paths().Path(names...) }
 
 func (p *Project) writePoints(file string, rows, first int) []string {
 	check(geotest.Points{Rows: rows, FirstID: first}.Write(p.path(file)))
@@ -87,7 +92,7 @@ func contentsOfTree(root string) map[string]string {
 	return tree
 }
 
-func TestEightWritersLeaveNotesAndSTACInStep(t *testing.T) {
+func TestEightWritersLeaveTheIndexAndSTACInStep(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, backend string) {
 		p := newProject(t, backend)
 		var writers sync.WaitGroup
@@ -103,8 +108,8 @@ func TestEightWritersLeaveNotesAndSTACInStep(t *testing.T) {
 		}
 		writers.Wait()
 		p.expectSound(t, "roads", 24)
-		if versions, noted := must(p.backend.Versions(t.Context(), "roads")), must(p.readNotes("roads")).Files; len(versions) != 8 || len(noted) != 8 {
-			t.Errorf("%d versions and %d notes, want 8 of each", len(versions), len(noted))
+		if versions, noted := must(must(p.Backend(t.Context())).Versions(t.Context(), "roads")), must(p.paths().ReadIndex("roads")).Entries; len(versions) != 8 || len(noted) != 8 {
+			t.Errorf("%d versions and %d entries, want 8 of each", len(versions), len(noted))
 		}
 	})
 }
@@ -198,58 +203,19 @@ func TestEveryFailedStepCanBeRunAgain(t *testing.T) {
 func TestStatusReadsAFileOnlyWhenItsStampChanges(t *testing.T) {
 	p := newProject(t, Iceberg)
 	file := p.writePoints("roads/a.parquet", 3, 0)[0]
-	for stampOf(file) == "" {
+	for worktree.Stamp(file) == "" {
 		time.Sleep(5 * time.Millisecond)
 	}
 	must(p.Add(t.Context(), []string{file}, AddOptions{}))
 
 	// A false digest under the true stamp shows which of the two is believed.
-	check(p.editNotes("roads", func(n *notes) {
-		noted := n.Files["a.parquet"]
-		noted.Digest = "false"
-		n.Files["a.parquet"] = noted
+	check(p.paths().EditIndex("roads", func(x *worktree.Index) error {
+		x.Hashes["a.parquet"] = worktree.Hash{Stamp: x.Hashes["a.parquet"].Stamp, Digest: "false"}
+		return nil
 	}))
 	p.expectStates(t, "roads", map[string]State{"a.parquet": Modified})
 	check(os.Chtimes(file, time.Now(), time.Now()))
 	p.expectStates(t, "roads", map[string]State{"a.parquet": Tracked})
-}
-
-func TestAFileWrittenForAnotherAssetStandsForIt(t *testing.T) {
-	p := newProject(t, Iceberg)
-	must(p.Add(t.Context(), p.writePoints("roads/a.pq", 3, 0), AddOptions{}))
-	check(os.Rename(p.path("roads/a.pq"), p.path("roads/a.parquet")))
-	check(p.noteWritten(t.Context(), must(p.Current(t.Context(), "roads")), map[string]string{"a.pq": "a.parquet"}))
-	p.expectStates(t, "roads", map[string]State{"a.parquet": Tracked})
-
-	p.writePoints("roads/a.parquet", 4, 0)
-	check(p.NoteOutput(t.Context(), p.writePoints("roads/export.parquet", 3, 0)[0]))
-	p.expectStates(t, "roads", map[string]State{"a.parquet": Modified, "export.parquet": Ignored})
-	p.writePoints("roads/a.pq", 5, 0)
-	if _, err := p.Add(t.Context(), []string{p.path("roads")}, AddOptions{}); err == nil {
-		t.Fatal("an asset and its restored copy were both added")
-	}
-	must(p.Add(t.Context(), []string{p.path("roads/a.parquet")}, AddOptions{}))
-	must(p.Add(t.Context(), []string{p.path("roads")}, AddOptions{}))
-	p.expectSound(t, "roads", 4)
-}
-
-func TestASourceSavedAfterItsConversionIsNotLeftOutSilently(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, backend string) {
-		p := newProject(t, backend)
-		p.writePoints("roads/a.parquet", 2, 0)
-		check(os.WriteFile(p.path("roads/a.csv"), []byte("id,wkt\n0,POINT (1 2)\n1,POINT (3 4)\n"), 0o666))
-		converted := func(ago time.Duration) error {
-			check(os.Chtimes(p.path("roads/a.parquet"), time.Time{}, time.Now().Add(-ago)))
-			_, err := p.Add(t.Context(), []string{p.path("roads")}, AddOptions{})
-			return err
-		}
-		if err := converted(time.Hour); err == nil || !strings.Contains(err.Error(), "saved after it") {
-			t.Fatalf("got %v", err)
-		}
-		check(converted(time.Second))
-		p.expectStates(t, "roads", map[string]State{"a.parquet": Tracked, "a.csv": Untracked})
-		p.expectSound(t, "roads", 2)
-	})
 }
 
 func TestAShapefileIsOneAsset(t *testing.T) {
@@ -302,19 +268,19 @@ func TestSTACNamesARemoteCatalogWithoutItsSecrets(t *testing.T) {
 		"sqlite:////srv/lake.db":                              "",
 	} {
 		t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", uri) // only described, never connected to
-		if got := must(p.describeIceberg(view)).CatalogURI; got != want {
+		if got := must(describe.Iceberg(p.Root, view)).CatalogURI; got != want {
 			t.Errorf("%s is given as %q, want %q", uri, got, want)
 		}
 	}
 }
 
-func TestAnAddThatDiedAfterItsCommitIsNotSomeoneElses(t *testing.T) {
+func TestAnAddThatDiedAfterItsCommitIsFoundByItsDigest(t *testing.T) {
 	p := newProject(t, Iceberg)
 	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 3, 0), AddOptions{}))
-	notes := must(os.ReadFile(p.notesPath("roads")))
+	index := must(os.ReadFile(p.path(worktree.IndexDir, "roads.json")))
 	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 4, 0), AddOptions{}))
-	check(os.WriteFile(p.notesPath("roads"), notes, 0o666))
-
+	check(os.WriteFile(p.path(worktree.IndexDir, "roads.json"), index, 0o666))
+	p.expectStates(t, "roads", map[string]State{"a.parquet": Tracked})
 	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 5, 0), AddOptions{}))
 	p.expectSound(t, "roads", 5)
 }
@@ -327,7 +293,7 @@ func TestARenamedFileDoesNotRepeatItsRows(t *testing.T) {
 	p.expectStates(t, "roads", map[string]State{"b.parquet": Tracked})
 	p.expectSound(t, "roads", 5)
 
-	must(p.Add(t.Context(), p.writePoints("roads/copy.parquet", 5, 0), AddOptions{}))
+	must(p.Add(t.Context(), p.writePoints("roads/copy.parquet", 5, 0), AddOptions{New: true}))
 	p.expectSound(t, "roads", 10)
 }
 
@@ -352,8 +318,13 @@ func TestWhatMatchedInOneCatalogCountsForNothingInAnother(t *testing.T) {
 	p = must(Open(p.Root))
 	defer p.Close()
 	p.expectStates(t, "roads", map[string]State{"a.parquet": Untracked})
-	must(p.Add(t.Context(), p.writePoints("roads/b.parquet", 2, 5), AddOptions{}))
-	must(p.Remove(t.Context(), old, RemoveOptions{Delete: true})) // this catalog's 1.0.0 does not hold it
+	if _, err := p.Add(t.Context(), old, AddOptions{}); !errors.Is(err, ErrHistoryElsewhere) {
+		t.Errorf("got %v, want to be told of the other history", err)
+	}
+	if got := must(p.Add(t.Context(), p.writePoints("roads/b.parquet", 2, 5), AddOptions{NewHistory: true})).Collections[0].View.Version.Number; got != "2.0.0" {
+		t.Errorf("the new history starts at %s, want 2.0.0", got)
+	}
+	must(p.Remove(t.Context(), old, RemoveOptions{Delete: true})) // this catalog does not hold it
 	must(p.Add(t.Context(), []string{p.path("roads")}, AddOptions{}))
 	p.expectSound(t, "roads", 7)
 }
@@ -361,7 +332,7 @@ func TestWhatMatchedInOneCatalogCountsForNothingInAnother(t *testing.T) {
 func TestALostWarehouseIsNamed(t *testing.T) {
 	p := newProject(t, Iceberg)
 	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 1, 0), AddOptions{}))
-	check(os.RemoveAll(p.path(privateDir, "warehouse")))
+	check(os.RemoveAll(p.path(worktree.PrivateDir, "warehouse")))
 	if _, err := p.Status(t.Context(), ""); !strings.Contains(fmt.Sprint(err), "put the warehouse back") {
 		t.Errorf("got %v", err)
 	}
@@ -372,12 +343,13 @@ func TestOutputSparesFilesThatNoVersionHolds(t *testing.T) {
 	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 1, 0), AddOptions{}))
 	p.writePoints("roads/new.parquet", 2, 0)
 	p.writePoints("out.parquet", 2, 0)
-	check(p.NoteOutput(t.Context(), p.writePoints("roads/out.parquet", 2, 0)[0]))
+	tree, out := must(p.tree(t.Context())), p.writePoints("roads/out.parquet", 3, 0)[0]
+	tree.NoteOutput(t.Context(), must(worktree.OutputOf(out)), "", out)
 	for file, spared := range map[string]bool{
-		"roads/new.parquet": true, "roads/collection.json": true, catalogFile: true, databaseFile: true,
-		"roads/a.parquet": false, "roads/out.parquet": false, "out.parquet": false,
+		"roads/new.parquet": true, "roads/collection.json": true, "catalog.json": true, ".portolan/iceberg.db": true,
+		"roads/a.parquet": true, "roads/out.parquet": false, "out.parquet": false,
 	} {
-		if err := p.CheckOutput(t.Context(), p.path(file)); errors.Is(err, ErrUnrecorded) != spared {
+		if err := tree.CheckOutput(t.Context(), p.path(file)); (err != nil) != spared {
 			t.Errorf("%s: got %v", file, err)
 		}
 	}
@@ -392,7 +364,7 @@ func TestRemoveKeepsAFileOfWhichOneLayerWasAdded(t *testing.T) {
 		INSERT INTO gpkg_contents VALUES ('a', 'attributes'), ('b', 'attributes')`))
 	check(db.Close())
 	must(p.Add(t.Context(), []string{file}, AddOptions{Layer: "a"}))
-	if _, err := p.Remove(t.Context(), []string{file}, RemoveOptions{Delete: true}); !errors.Is(err, ErrUnrecorded) || !isFile(file) {
+	if _, err := p.Remove(t.Context(), []string{file}, RemoveOptions{Delete: true}); !errors.Is(err, ErrUnrecorded) || !disk.IsFile(file) {
 		t.Errorf("got %v, want a refusal", err)
 	}
 }
@@ -403,8 +375,8 @@ func TestRollbackTellsAnEditFromAnotherVersion(t *testing.T) {
 	must(p.Add(t.Context(), p.writePoints("roads/a.parquet", 2, 0), AddOptions{}))
 	p.writePoints("roads/a.parquet", 3, 0)
 	left := must(p.Rollback(t.Context(), "roads", "1.0.0", collection.RollbackOptions{})).OutOfStep
-	if len(left) != 1 || left[0].State != Modified {
-		t.Errorf("got %v, want one modified file", left)
+	if len(left) != 1 || left[0].State != Conflict {
+		t.Errorf("got %v, want one file in conflict", left)
 	}
 }
 
@@ -415,7 +387,7 @@ func TestAnEmptiedCollectionKeepsItsHistoryOnIceberg(t *testing.T) {
 	must(p.Remove(t.Context(), files, RemoveOptions{}))
 	must(p.Set(t.Context(), "backend", Iceberg, ""))
 	p.expectSound(t, "roads", 0)
-	if got := must(p.Add(t.Context(), files, AddOptions{})).Collections[0].View.Version.Number; got != "1.2.0" {
+	if got := must(p.Add(t.Context(), files, AddOptions{Force: true})).Collections[0].View.Version.Number; got != "1.2.0" {
 		t.Errorf("got version %s, want 1.2.0", got)
 	}
 }
@@ -426,7 +398,7 @@ func TestCollectionsThatWouldShareATableAreRefusedBeforeEitherIsAdded(t *testing
 	if _, err := p.Add(t.Context(), paths, AddOptions{}); err == nil || !strings.Contains(err.Error(), "would share the table") {
 		t.Errorf("got %v, want a collision", err)
 	}
-	if ids := must(p.backend.Collections(t.Context())); len(ids) > 0 {
+	if ids := must(must(p.Backend(t.Context())).Collections(t.Context())); len(ids) > 0 {
 		t.Errorf("added %v", ids)
 	}
 }
@@ -438,7 +410,7 @@ func TestAFolderThatIsACollectionAndAParentHasTwoSTACIDs(t *testing.T) {
 			must(p.Add(t.Context(), p.writePoints(id+"/a.parquet", 1, 0), AddOptions{}))
 		}
 		for file, want := range map[string]string{"env/collection.json": "env", "env/catalog.json": "env/"} {
-			if got := must(p.readSTAC(file)).Text("id"); got != want {
+			if got := must(p.paths().ReadSTAC(file)).Text("id"); got != want {
 				t.Errorf("%v: %s has the id %q, want %q", order, file, got, want)
 			}
 		}

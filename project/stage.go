@@ -1,15 +1,18 @@
 package project
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // Stager returns the backend that plans, stages and commits an add in separate processes.
@@ -25,49 +28,71 @@ func (p *Project) Stager(ctx context.Context) (*collection.Iceberg, error) {
 	return iceberg, nil
 }
 
-// Plan fixes the columns and layout for files, local or on an object store, that are to go into
-// a collection. Of the options it takes Layer, CRS and Renames.
-func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddOptions) (*collection.Plan, error) {
+func (p *Project) openToStage(ctx context.Context, id string) (*collection.Iceberg, *worktree.Folder, error) {
 	stager, err := p.Stager(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	d, err := p.newDraft(ctx, id, collection.Publication{Renames: opts.Renames})
+	tree := p.paths()
+	tree.Backend = stager
+	f, err := tree.Open(ctx, id)
+	return stager, f, err
+}
+
+// Plan fixes the columns and layout for files, local or on an object store, that are to go into
+// a collection. It stops where an add would. Of the options it takes those that say what the files are.
+func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddOptions) (*collection.Plan, error) {
+	stager, f, err := p.openToStage(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if d.publication.Contract, err = p.contract(id); err != nil {
+	locations, err := locationsByKey(filepath.ToSlash(f.Path(".")), paths)
+	if err != nil {
 		return nil, err
 	}
+	s, outside := f.SelectAnywhere(locations)
+	items, err := f.Reconcile(ctx, f.View, s.Places, false)
+	if err != nil {
+		return nil, err
+	}
+	replaced := map[string]bool{}
+	for _, item := range outside {
+		replaced[item.Path] = true
+	}
+	answers := opts.answers()
+	answers.Reread = true
+	d, leftOut, err := fillDraft(f, append(slices.DeleteFunc(items, func(item worktree.Item) bool { return replaced[item.Path] }), outside...), s, opts, answers)
+	if err == nil && len(leftOut) > 0 {
+		err = errors.New(strings.Join(leftOut, "\n"))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := d.Prepare(); err != nil {
+		return nil, err
+	}
+	return stager.Plan(ctx, id, d.Publication)
+}
+
+// locationsByKey names each file by its path in the collection's folder. Files from elsewhere are
+// named from the deepest folder that holds them all.
+func locationsByKey(folder string, paths []string) (map[string]string, error) {
 	paths = slices.Clone(paths)
 	for i, name := range paths {
 		if strings.HasSuffix(name, "/") {
 			return nil, fmt.Errorf("%s is a folder; name each of its files", name)
 		}
 		if !strings.Contains(name, "://") { // other machines have other working directories
-			if name, err = realPath(name); err != nil {
+			real, err := disk.RealPath(name)
+			if err == nil {
+				_, err = os.Stat(real)
+			}
+			if err != nil {
 				return nil, err
 			}
-			paths[i] = filepath.ToSlash(name)
+			paths[i] = filepath.ToSlash(real)
 		}
 	}
-	folder := filepath.ToSlash(p.path(id))
-	for i, key := range assetKeys(folder, paths) {
-		file := collection.File{Key: key, Path: paths[i], Layer: opts.Layer, CRS: opts.CRS}
-		if within(file.Path, folder) { // a later add of this working file replaces no one else's work
-			file.Origin = p.origin()
-		}
-		d.publication.Files = append(d.publication.Files, file)
-	}
-	if err := d.refuseForms(d.publication.Files); err != nil {
-		return nil, err
-	}
-	return stager.Plan(ctx, id, d.publication)
-}
-
-// assetKeys names each file by its path in the collection's folder. Files from elsewhere are
-// named from the deepest folder that holds them all.
-func assetKeys(folder string, paths []string) []string {
 	outside := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return strings.HasPrefix(name, folder+"/") })
 	var common string
 	if len(outside) > 0 {
@@ -76,42 +101,35 @@ func assetKeys(folder string, paths []string) []string {
 			common, _ = path.Split(strings.TrimSuffix(common, "/"))
 		}
 	}
-	keys := make([]string, len(paths))
-	for i, name := range paths {
+	locations := make(map[string]string, len(paths))
+	for _, name := range paths {
 		key, inside := strings.CutPrefix(name, folder+"/")
 		if !inside {
 			key = path.Clean(strings.TrimLeft(strings.TrimPrefix(name, common), "/"))
 		}
-		keys[i] = key
+		if locations[key] != "" {
+			return nil, fmt.Errorf("two files have the asset key %q", key)
+		}
+		locations[key] = name
 	}
-	return keys
+	return locations, nil
 }
 
 // Commit makes one version of a plan's stages, and STAC follows. Of the options it takes
 // Message, Breaking, DryRun and Force.
 func (p *Project) Commit(ctx context.Context, plan *collection.Plan, stages []*collection.Stage, opts AddOptions) (*Outcome, error) {
-	stager, err := p.Stager(ctx)
+	stager, f, err := p.openToStage(ctx, plan.Collection)
 	if err != nil {
 		return nil, err
 	}
-	d, err := p.newDraft(ctx, plan.Collection, collection.Publication{Message: opts.Message, Breaking: opts.Breaking, DryRun: opts.DryRun, Force: opts.Force})
+	d := f.NewDraft(opts.publication())
+	if err := d.PutPlanned(ctx, plan); err != nil {
+		return nil, err
+	}
+	published, err := stager.Commit(ctx, plan, stages, d.Publication)
 	if err != nil {
-		return nil, err
+		return nil, d.Explain(err)
 	}
-	files := make([]collection.File, len(plan.Files))
-	for i, planned := range plan.Files {
-		files[i] = planned.File
-	}
-	if err := cmp.Or(d.refuseForms(files), d.prepare()); err != nil { // another form may have come since the plan
-		return nil, err
-	}
-	if d.publication.Contract, err = p.contract(d.id); err != nil {
-		return nil, err
-	}
-	published, err := stager.Commit(ctx, plan, stages, d.publication)
-	if err != nil {
-		return nil, err
-	}
-	d.report(published)
-	return &d.outcome, d.settle(ctx)
+	d.Report(published)
+	return &d.Outcome, d.Finish(ctx)
 }

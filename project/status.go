@@ -1,34 +1,79 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/worktree"
 )
 
-// catalogRequests is how many collections are asked about at once.
-const catalogRequests = 8
+// State says how a working file stands to the collection's current version.
+type State = worktree.State
+
+// The states of a working file.
+const (
+	// Tracked is a file that holds what the current version does.
+	Tracked = worktree.Tracked
+	// Modified is a file with edits on top of the current version.
+	Modified = worktree.Modified
+	// Renamed is an unedited file at a new path.
+	Renamed = worktree.Renamed
+	// Deleted is an asset whose file this folder held, and no longer does.
+	Deleted = worktree.Deleted
+	// Untracked is a file that is not an asset.
+	Untracked = worktree.Untracked
+	// OtherVersion is an unedited file from a version that is not current: one left by a
+	// rollback, or overtaken by another folder's work.
+	OtherVersion = worktree.OtherVersion
+	// Conflict is a file whose edits were not made on top of the current version.
+	Conflict = worktree.Conflict
+	// Absent is an asset that this folder does not hold, and has not deleted.
+	Absent = worktree.Absent
+	// Ignored is a file that is no asset, and that adds leave out.
+	Ignored = worktree.Ignored
+)
+
+// WorkingFile is a file of a collection's folder, or an asset that has none.
+type WorkingFile struct {
+	// Path is the file's path from the collection's folder. It ends in a slash for an ignored folder.
+	Path string `json:"path"`
+	// Key is the asset of the current version that it stands for, if any.
+	Key   string `json:"-"`
+	State State  `json:"status"`
+	// Version is the version that a file in [OtherVersion] or [Conflict] is from.
+	Version string `json:"version,omitempty"`
+	// From is where a [Renamed] file was, and Reason why one is [Ignored].
+	From   string `json:"from,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// IsData marks a file of rows, a raster or the like.
+	IsData bool `json:"-"`
+}
 
 // CollectionStatus is a collection's folder beside its current version.
 type CollectionStatus struct {
+	// ID is empty for the files that are in no collection.
 	ID string
+	// Dir is the collection's folder, from the root.
+	Dir string
 	// View is the current version. It is nil for a folder of data that has not been added.
 	View *collection.View
 	// Files are sorted by path. A Shapefile's other parts are not listed.
 	Files []WorkingFile
+	// HistoryElsewhere means that the files come from a table which this project's catalog does not hold.
+	HistoryElsewhere bool
 	// RemoteVersion and Sync are empty until [Project.AskRemote] fills them in.
 	RemoteVersion string
 	Sync          Sync
 }
 
-// Paths lists the files in one state.
-func (s CollectionStatus) Paths(state State) []string {
+// Paths lists the files in some states.
+func (s CollectionStatus) Paths(states ...State) []string {
 	paths := []string{}
 	for _, file := range s.Files {
-		if file.State == state {
+		if slices.Contains(states, file.State) {
 			paths = append(paths, file.Path)
 		}
 	}
@@ -36,71 +81,101 @@ func (s CollectionStatus) Paths(state State) []string {
 }
 
 // Status compares the working files of one collection, or with "" of all, with the current versions.
+// In the second case a last entry has the files that are in no collection, if there are any.
 // A file is read only if it has been written since Firn last looked.
 func (p *Project) Status(ctx context.Context, id string) ([]CollectionStatus, error) {
-	backend, err := p.Backend(ctx)
+	tree, err := p.tree(ctx)
 	if err != nil {
 		return nil, err
 	}
-	dir, ids := id, []string{id}
-	if id == "" {
-		dir = "."
-		if ids, err = backend.Collections(ctx); err != nil {
-			return nil, err
-		}
+	return statusOf(ctx, tree, id)
+}
+
+func statusOf(ctx context.Context, tree *worktree.Tree, id string) (statuses []CollectionStatus, err error) {
+	dir, ids := ".", []string{id}
+	if id != "" {
+		dir = tree.Dir(id)
+	} else if ids, err = tree.Backend.Collections(ctx); err != nil {
+		return nil, err
 	}
-	places, err := p.walk(dir)
+	places, err := tree.Walk(dir)
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]string{}
-	for _, f := range places {
-		files[f.id] = append(files[f.id], f.key)
-		if id == "" && f.id != "" && f.isData() {
-			ids = append(ids, f.id)
+	byDir, owned := map[string][]worktree.Place{}, map[string]bool{}
+	for _, place := range places {
+		byDir[place.Dir] = append(byDir[place.Dir], place)
+	}
+	for dir, found := range byDir {
+		hasData := slices.ContainsFunc(found, func(place worktree.Place) bool { return place.IsData() && !tree.IsIgnored(place) })
+		if id == "" && dir != "." && (hasData || tree.IsCollection(dir)) {
+			ids = append(ids, worktree.ID(dir))
 		}
 	}
-	statuses, err := forEach(ctx, sortedSet(ids), func(ctx context.Context, id string) (CollectionStatus, error) {
-		return p.collectionStatus(ctx, id, files[id])
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	statuses, err = worktree.ForEach(ctx, ids, func(ctx context.Context, id string) (CollectionStatus, error) {
+		return collectionStatus(ctx, tree, id, byDir[tree.Dir(id)])
 	})
 	if err != nil {
 		return nil, err
 	}
-	statuses = slices.DeleteFunc(statuses, func(s CollectionStatus) bool { return s.View == nil && len(s.Paths(Untracked)) == 0 })
-	if id != "" && len(statuses) == 0 {
-		return nil, p.noCollection(ctx, id)
+	if id != "" && statuses[0].View == nil && len(statuses[0].Paths(Untracked)) == 0 {
+		return nil, tree.NoCollection(ctx, id)
 	}
-	return statuses, nil
+	for _, status := range statuses {
+		owned[status.Dir] = true
+	}
+	loose, err := looseStatus(tree, slices.DeleteFunc(places, func(place worktree.Place) bool { return id != "" || owned[place.Dir] }))
+	if len(loose.Files) > 0 {
+		statuses = append(statuses, loose)
+	}
+	return statuses, err
 }
 
-func (p *Project) collectionStatus(ctx context.Context, id string, found []string) (status CollectionStatus, err error) {
-	status.ID = id
-	f := &folder{p: p, id: id, view: &collection.View{}}
-	if collection.CheckID(id) == nil {
-		f, err = p.openFolder(ctx, id)
-	} else {
-		f.notes, err = p.readNotes(id)
-	}
+// looseStatus is that of files which are in no collection.
+func looseStatus(tree *worktree.Tree, places []worktree.Place) (CollectionStatus, error) {
+	loose := CollectionStatus{Dir: "."}
+	outputs, err := tree.ReadIndex(worktree.RootOutputs)
 	if err != nil {
-		return status, err
+		return loose, err
 	}
-	if f.exists() {
-		status.View = f.view
+	for _, place := range places {
+		file := WorkingFile{Path: strings.TrimPrefix(place.Dir+"/"+place.Path, "./"), State: Untracked, IsData: place.IsData()}
+		if file.Reason = cmp.Or(tree.WhyIgnored(place), outputs.WhyIgnored(tree.Path(file.Path))); file.Reason != "" {
+			file.State = Ignored
+		}
+		loose.Files = append(loose.Files, file)
 	}
-	status.Files, err = f.survey(ctx, found...)
-	return status, err
+	return loose, nil
 }
 
-// forEach works on several collections at once. The backend must be open already.
-func forEach[T any](ctx context.Context, ids []string, work func(context.Context, string) (T, error)) ([]T, error) {
-	results := make([]T, len(ids))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(catalogRequests)
-	for i, id := range ids {
-		group.Go(func() (err error) {
-			results[i], err = work(ctx, id)
-			return err
-		})
+func collectionStatus(ctx context.Context, tree *worktree.Tree, id string, places []worktree.Place) (CollectionStatus, error) {
+	f, err := tree.Open(ctx, id)
+	if err != nil {
+		return CollectionStatus{}, err
 	}
-	return results, group.Wait()
+	items, err := f.Reconcile(ctx, f.View, places, true)
+	if err != nil {
+		return CollectionStatus{}, err
+	}
+	f.Remember(ctx)
+	status := CollectionStatus{ID: id, Dir: f.Dir, HistoryElsewhere: f.Elsewhere() != nil}
+	if f.Exists() {
+		status.View = f.View
+	}
+	isData := map[string]bool{}
+	for _, place := range places {
+		isData[place.Path] = place.IsData()
+	}
+	for _, item := range items {
+		file := WorkingFile{Path: item.Path, Key: item.Key, State: item.State, From: item.From, IsData: isData[item.Path] || f.View.Assets[item.Key].Format != ""}
+		switch item.State {
+		case OtherVersion, Conflict:
+			file.Version = item.Base.Version
+		case Ignored:
+			file.Reason = item.Ignored
+		}
+		status.Files = append(status.Files, file)
+	}
+	return status, nil
 }

@@ -1,13 +1,14 @@
 package project
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/suggest"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // BumpOptions adjust [Project.Bump].
@@ -21,49 +22,69 @@ type BumpOptions struct {
 // Bumped is the outcome of [Project.Bump].
 type Bumped struct {
 	Outcome
+	// Modified includes the files that were renamed.
 	Modified, Deleted []string
 }
 
-// Bump records a collection's [Modified] and [Deleted] files, and whatever other engines have
-// committed to its table, as a version with the given number.
+// Bump records a collection's [Modified], [Renamed] and [Deleted] files, and whatever other engines have
+// committed to its table, as a version with the given number. It fails with [ErrAmbiguous] if an
+// untracked file may be a deleted one under a new name.
 func (p *Project) Bump(ctx context.Context, id, number string, opts BumpOptions) (*Bumped, error) {
 	if number == "" {
 		return nil, fmt.Errorf("%q is %w", number, collection.ErrBadVersion)
 	}
-	d, err := p.newDraft(ctx, id, collection.Publication{Version: number, Message: opts.Message, Breaking: opts.Breaking})
+	f, err := p.folder(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if !d.exists() {
-		return nil, p.noCollection(ctx, id)
-	}
-	files, err := d.judgeAll(ctx, d.known())
-	if err != nil {
+	items, err := f.Status(ctx)
+	if err := cmp.Or(err, f.Elsewhere()); err != nil {
 		return nil, err
 	}
-	bumped := &Bumped{}
-	for _, w := range files {
-		switch w.State {
-		case Modified:
-			bumped.Modified = append(bumped.Modified, w.Path)
-			d.replace(collection.File{Key: w.Path, Path: d.path(w.Path)})
-		case Deleted:
-			bumped.Deleted = append(bumped.Deleted, w.Path)
-			d.publication.Remove = append(d.publication.Remove, w.Key)
+	d := f.NewDraft(collection.Publication{Version: number, Message: opts.Message, Breaking: opts.Breaking})
+	bumped, problems := &Bumped{}, []error{checkDeletions(f, items)}
+	for _, item := range items {
+		switch {
+		case item.State == Modified, item.State == Renamed:
+			bumped.Modified = append(bumped.Modified, item.Path)
+			d.Put(item, collection.File{})
+		case item.State == Deleted:
+			bumped.Deleted = append(bumped.Deleted, item.Path)
+			d.Remove(item)
+		case item.State == Conflict && item.Key != "":
+			problems = append(problems, f.ConflictError(item))
 		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
 	}
 	if opts.Confirm != nil && len(bumped.Modified)+len(bumped.Deleted) > 0 {
 		if err := opts.Confirm(bumped.Modified, bumped.Deleted); err != nil {
 			return nil, err
 		}
 	}
-	d.guardReplacements(ctx)
-	outcomes, err := p.publishAll(ctx, []*draft{d})
+	outcomes, err := f.Tree.Commit(ctx, []*worktree.Draft{d})
 	if len(outcomes) == 0 {
 		return nil, err
 	}
 	bumped.Outcome = outcomes[0]
 	return bumped, err
+}
+
+// checkDeletions refuses to drop the rows of a file that may only have been renamed and edited.
+func checkDeletions(f *worktree.Folder, items []worktree.Item) error {
+	deleted := slices.IndexFunc(items, func(item worktree.Item) bool { return item.State == Deleted && f.View.Assets[item.Key].Format != "" })
+	if deleted < 0 {
+		return nil
+	}
+	for _, item := range items {
+		if item.Key == "" && (item.State == Untracked || item.State == Conflict) && worktree.MayHaveRows(f.Path(item.Path)) {
+			name, old := worktree.Quote(f.Name(item.Path)), worktree.Quote(f.Name(items[deleted].Path))
+			return fmt.Errorf("%s %w: it is untracked, and %s is gone from the folder. If it takes that file's place, run 'firn add %[1]s --replace %[3]s'; if not, run 'firn rm --force %[3]s'",
+				name, ErrAmbiguous, old)
+		}
+	}
+	return nil
 }
 
 // RolledBack is the outcome of [Project.Rollback].
@@ -78,88 +99,50 @@ type RolledBack struct {
 // Rollback makes any kept version, older or newer, the current one, and STAC follows.
 // It copies no data and leaves the working files alone.
 func (p *Project) Rollback(ctx context.Context, id, version string, opts collection.RollbackOptions) (*RolledBack, error) {
-	f, err := p.openFolder(ctx, id)
+	before, err := p.folder(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if !f.exists() && !f.solo {
-		return nil, p.noCollection(ctx, id)
-	}
-	if err := p.checkDescribable(id); err != nil {
+	tree := before.Tree
+	if err := tree.CheckDescribable(id); err != nil {
 		return nil, err
 	}
-	// Files that nothing is noted about can be told from edits only while their version is current.
-	unnoted, err := f.judgeAll(ctx, slices.DeleteFunc(f.known(), func(file string) bool {
-		return f.solo || f.notes.Files[file].Asset == f.view.Assets[f.keyOf(file)].Digest()
-	}))
+	// A file that the index lacks can be told from an edited one only while its version is current.
+	if _, err := before.Reconcile(ctx, before.View, nil, false); err != nil {
+		return nil, err
+	}
+	before.Remember(ctx)
+	restored, err := tree.Backend.Rollback(ctx, id, version, opts)
 	if err != nil {
 		return nil, err
 	}
-	restored, err := p.backend.Rollback(ctx, id, version, opts)
-	if err != nil {
-		return nil, err
-	}
-	result := &RolledBack{Version: *restored, Previous: f.view.Version.Number}
+	result := &RolledBack{Version: *restored, Previous: before.View.Version.Number}
 	ctx = context.WithoutCancel(ctx)
-	var left []string
-	after := *f
-	err = p.settle(ctx, id, func(n *notes, current *collection.View) {
-		after.view, after.notes = current, n
-		f.remember(n, unnoted)
-		for key, asset := range current.Assets {
-			if current.Version.Number == restored.Number && n.Seen[key] != nil {
-				n.see(key, asset)
-			}
-		}
-		for file, noted := range n.Files {
-			if asset, ok := current.Assets[noted.Key]; noted.Matched != "" && (!ok && !noted.Kept || ok && asset.Digest() != noted.Asset) && isFile(f.path(file)) {
-				left = append(left, file)
-			}
-		}
-		for key := range current.Assets {
-			if _, before := f.view.Assets[key]; !before && !isFile(f.path(key)) {
-				result.OutOfStep = append(result.OutOfStep, WorkingFile{Path: key, Key: key, State: Absent})
-			}
-		}
-	})
-	if err == nil {
-		var judged []WorkingFile
-		judged, err = after.judgeAll(ctx, left) // they may have been edited since they were noted
-		result.OutOfStep = append(result.OutOfStep, slices.DeleteFunc(judged, func(w WorkingFile) bool { return w.State == Tracked })...)
+	if err := tree.Update(ctx, id, worktree.STACOptions{}, nil); err != nil {
+		return result, worktree.Behind(id, restored.Number, err)
 	}
-	slices.SortFunc(result.OutOfStep, byPath)
-	if err != nil {
-		return result, behind(id, restored.Number, err)
-	}
-	return result, nil
+	status, err := collectionStatus(ctx, tree, id, nil)
+	result.OutOfStep = slices.DeleteFunc(status.Files, func(w WorkingFile) bool { return w.State == Tracked || w.State == Ignored || w.State == Untracked })
+	return result, worktree.Behind(id, restored.Number, err)
 }
 
 // Current returns a collection as it is now.
 func (p *Project) Current(ctx context.Context, id string) (*collection.View, error) {
-	f, err := p.openFolder(ctx, id)
+	return p.View(ctx, id, "")
+}
+
+// View returns a version of a collection, or with "" the collection as it is now.
+func (p *Project) View(ctx context.Context, id, version string) (*collection.View, error) {
+	tree, err := p.tree(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if !f.exists() {
-		return nil, p.noCollection(ctx, id)
+	view, err := tree.Backend.Open(ctx, id, version)
+	if errors.Is(err, collection.ErrNoCollection) {
+		err = tree.NoCollection(ctx, id)
 	}
-	return f.view, nil
-}
-
-func (p *Project) noCollection(ctx context.Context, id string) error {
-	ids, _ := p.backend.Collections(ctx) // only for the hint
-	hint := suggest.Hint(id, ids)
-	if isDir(p.path(id)) && !slices.ContainsFunc(ids, func(other string) bool { return within(other, id) }) {
-		hint = "; 'firn add' has not been run on its folder"
-	} else if hint == "" {
-		hint = "; 'firn list' shows those that there are"
+	if err := cmp.Or(err, worktree.CheckKeys(view)); err != nil {
+		return nil, err
 	}
-	return fmt.Errorf("%w: %s%s", collection.ErrNoCollection, id, hint)
+	return view, nil
 }
-
-// behind explains a failure that came after the commit.
-func behind(id, number string, err error) error {
-	return fmt.Errorf("%s is at %s, but its folder is behind: %w; mend that and run the command again", id, number, err)
-}
-
-func byPath(a, b WorkingFile) int { return strings.Compare(a.Path, b.Path) }

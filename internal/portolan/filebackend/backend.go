@@ -138,6 +138,9 @@ func (b *Backend) Publish(ctx context.Context, id string, p ingest.Publication) 
 	if err := cmp.Or(history.CheckID(id), ingest.CheckKeys(p.Files)); err != nil {
 		return nil, err
 	}
+	if p.Folder != "" && p.Folder != b.path(id) {
+		return nil, fmt.Errorf("%s: Portolan's file backend needs a folder to be named as its collection; rename it to %q (%w)", p.Folder, id, history.ErrBadID)
+	}
 	if len(p.Renames) > 0 {
 		return nil, needsIceberg("a rename hint")
 	}

@@ -30,6 +30,8 @@ type Entry struct {
 	Changes  []string         `json:"changes"`
 	Schema   json.RawMessage  `json:"schema,omitempty"`
 	Message  string           `json:"message,omitempty"`
+	// Author is Firn's, and is published only if a setting asks.
+	Author string `json:"firn_author,omitempty"`
 }
 
 // Asset is a file of a version. Its Href is a path from the root of the catalog.

@@ -85,6 +85,10 @@ type Collection struct {
 	// Files holds the current version's assets, by their paths in the collection's folder. All are safe to write there.
 	Files map[string]versions.Asset
 
+	// FromSTAC means that there is no versions.json, and that Log has one version, made from collection.json.
+	// A file's checksum is then empty, and its size -1, where that does not give them.
+	FromSTAC bool
+
 	logText []byte
 }
 
@@ -93,10 +97,15 @@ func (c *Catalog) Collection(ctx context.Context, id string) (*Collection, error
 	file := path.Join(id, versions.File)
 	text, err := c.Read(ctx, file)
 	there := &Collection{ID: id, Log: versions.NewLog(), Files: map[string]versions.Asset{}, logText: text}
-	if err != nil || text == nil {
-		return there, err
+	if err != nil {
+		return nil, err
 	}
-	if err := json.Unmarshal(text, &there.Log); err != nil {
+	if there.FromSTAC = text == nil; there.FromSTAC {
+		file = path.Join(id, stac.CollectionFile)
+		if there.Log, err = c.logFromSTAC(ctx, id); err != nil {
+			return nil, err
+		}
+	} else if err := json.Unmarshal(text, &there.Log); err != nil {
 		return nil, c.invalid(file, "it is not a history of versions (%v)", err)
 	}
 	for _, entry := range there.Log.Versions {
@@ -112,7 +121,7 @@ func (c *Catalog) Collection(ctx context.Context, id string) (*Collection, error
 		switch {
 		case !safe:
 			return nil, c.invalid(file, "the asset at %.200q is not an ordinary file inside the collection", asset.Href)
-		case err != nil || len(sum) != 32 || asset.Size < 0:
+		case (err != nil || len(sum) != 32 || asset.Size < 0) && (!there.FromSTAC || asset.SHA256 != ""):
 			return nil, c.invalid(file, "the asset at %q needs a SHA-256 and a size", asset.Href)
 		case folded[strings.ToLower(name)]:
 			return nil, c.invalid(file, "two assets would be saved as %q", name)

@@ -144,24 +144,29 @@ func (c *Catalog) Document(ctx context.Context, file string) (*stac.Object, erro
 
 // Fetch copies an asset, and fails unless it has its size and checksum. By then out may hold anything.
 func (c *Catalog) Fetch(ctx context.Context, out io.Writer, asset versions.Asset) error {
-	in, _, err := c.open(ctx, asset.Href)
+	sum, size, err := c.copy(ctx, out, asset.Href, asset.Size+1)
+	if err == nil && (size != asset.Size || sum != asset.SHA256) {
+		return c.invalid(asset.Href, "it does not have the checksum that the catalog gives it; if a push is under way, try again")
+	}
+	return err
+}
+
+// copy returns the SHA-256 and the size of what it read, which is at most so many bytes.
+func (c *Catalog) copy(ctx context.Context, out io.Writer, file string, most int64) (sum string, size int64, err error) {
+	in, _, err := c.open(ctx, file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return c.invalid(asset.Href, "it is listed, but is not there")
+		return "", 0, c.invalid(file, "it is listed, but is not there")
 	}
 	if err != nil {
-		return err
+		return "", 0, err
 	}
 	defer in.Close()
 	defer context.AfterFunc(ctx, func() { _ = in.Close() })()
 	hash := sha256.New()
-	size, err := io.CopyBuffer(io.MultiWriter(hash, out), io.LimitReader(in, asset.Size+1), make([]byte, 1<<20))
-	if err != nil {
-		return fmt.Errorf("%s/%s: %w", c.Name, asset.Href, cmp.Or(ctx.Err(), err))
+	if size, err = io.CopyBuffer(io.MultiWriter(hash, out), io.LimitReader(in, most), make([]byte, min(most, 1<<20))); err != nil {
+		return "", 0, fmt.Errorf("%s/%s: %w", c.Name, file, cmp.Or(ctx.Err(), err))
 	}
-	if size != asset.Size || hex.EncodeToString(hash.Sum(nil)) != asset.SHA256 {
-		return c.invalid(asset.Href, "it does not have the checksum that %s gives it; if a push is under way, try again", versions.File)
-	}
-	return nil
+	return hex.EncodeToString(hash.Sum(nil)), size, nil
 }
 
 // Copy returns a function that writes data, for [File.Write].

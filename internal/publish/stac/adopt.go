@@ -40,7 +40,7 @@ func Hrefs(doc *Object, rel string) (hrefs []string) {
 	return hrefs
 }
 
-// The memo holds the project's words as they were when it last pushed to or pulled from each
+// The memo holds the project's annotations as they were when it last pushed to or pulled from each
 // remote. One that differs from that has been edited here.
 const (
 	sharedWith = "shared:" // and the remote's name
@@ -48,26 +48,26 @@ const (
 	adopted    = "remote:" // and the name of a member, for its value when it came from a remote
 )
 
-func (m Memo) base(remote string) (base words, known bool) {
+func (m Memo) base(remote string) (base annotations, known bool) {
 	text, known := m[sharedWith+remote]
 	if !known {
 		text, known = m[lastPulled]
 	}
-	base = words{}
+	base = annotations{}
 	_ = json.Unmarshal(text, &base) // a damaged memo remembers nothing
 	return base, known
 }
 
 // Pushed notes that a document, as it was before [KeepNewer], has been published.
-func (m Memo) Pushed(remote string, doc *Object) { m[sharedWith+remote] = encode(wordsOf(doc)) }
+func (m Memo) Pushed(remote string, doc *Object) { m[sharedWith+remote] = encode(annotationsOf(doc)) }
 
-// KeepNewer returns the project's document with the published words wherever its own have not been
+// KeepNewer returns the project's document with the published annotations wherever its own have not been
 // edited since it last pushed or pulled.
 func KeepNewer(doc, public *Object, memo Memo, remote string) *Object {
 	merged := doc.Clone()
 	if base, known := memo.base(remote); known && len(public.keys) > 0 {
-		theirs := wordsOf(public)
-		merged.take(wordsOf(doc).unedited(base, theirs), theirs)
+		theirs := annotationsOf(public)
+		merged.take(annotationsOf(doc).unedited(base, theirs), theirs)
 	}
 	return merged
 }
@@ -76,7 +76,7 @@ func KeepNewer(doc, public *Object, memo Memo, remote string) *Object {
 // more: the box that publishing added.
 func KeepColumns(doc, public *Object) {
 	if doc.Has("table:columns") && public.Has("table:columns") {
-		ours, theirs := wordsOf(doc), wordsOf(public)
+		ours, theirs := annotationsOf(doc), annotationsOf(public)
 		doc.setRaw("table:columns", public.values["table:columns"])
 		doc.take(ours.unedited(ours, theirs), ours)
 	}
@@ -100,15 +100,15 @@ func (o *Object) Unless(public *Object) *Object {
 // Adopt copies what a published document says into the project's, but for what has been edited here.
 // Files names the tracked files, whose entries a new document takes too.
 func Adopt(doc, public *Object, memo Memo, remote string, files []string) {
-	isNew, theirs := len(doc.keys) == 0, wordsOf(public)
+	isNew, theirs := len(doc.keys) == 0, annotationsOf(public)
 	base, _ := memo.base(remote)
-	unedited := wordsOf(doc).unedited(base, theirs)
+	unedited := annotationsOf(doc).unedited(base, theirs)
 	for _, key := range public.keys {
-		if slices.Contains([]string{"links", "assets", "version", "updated"}, key) || strings.HasPrefix(key, "iceberg:") {
+		if slices.Contains([]string{"links", "assets", "version", "updated"}, key) || isPrivate(key) {
 			continue
 		}
 		last := adopted + key
-		if isWord(key) && slices.Contains(unedited, "member:"+key) || !isWord(key) && (!doc.Has(key) || sameJSON(doc.values[key], memo[last])) {
+		if isAnnotation(key) && slices.Contains(unedited, "member:"+key) || !isAnnotation(key) && (!doc.Has(key) || sameJSON(doc.values[key], memo[last])) {
 			doc.setRaw(key, public.values[key])
 			memo[last] = public.values[key]
 		}
@@ -120,7 +120,7 @@ func Adopt(doc, public *Object, memo Memo, remote string, files []string) {
 		return
 	}
 	doc.take(unedited, theirs)
-	now := wordsOf(doc)
+	now := annotationsOf(doc)
 	for _, key := range unedited {
 		if delete(base, key); now[key] != nil {
 			base[key] = now[key]

@@ -56,7 +56,7 @@ type Part struct {
 func (p Public) Describe(private *Object) (parts []Part, dropped []string, err error) {
 	doc := private.Clone()
 	for _, key := range private.keys {
-		if strings.HasPrefix(key, "iceberg:") { // the table is not part of what is published
+		if isPrivate(key) {
 			doc.Delete(key)
 		}
 	}
@@ -119,6 +119,14 @@ func (p Public) Describe(private *Object) (parts []Part, dropped []string, err e
 	parts = append(parts, p.describeTiles(doc, &assets)...)
 	doc.Set("assets", assets)
 	return append(parts, Part{CollectionFile, doc}), dropped, nil
+}
+
+// CheckoutMember of a collection says which version each working file is from.
+const CheckoutMember = "firn:checkout"
+
+// isPrivate tells the members about the table and the folder, neither of which is published.
+func isPrivate(member string) bool {
+	return member == CheckoutMember || strings.HasPrefix(member, "iceberg:")
 }
 
 // describe writes an entry for a document in a folder of the collection.

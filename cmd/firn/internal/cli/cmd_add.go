@@ -30,10 +30,14 @@ A changed file replaces its own rows, and an unchanged one makes no version. New
 give a minor version; a change that breaks readers gives a major one. Bad input changes nothing.
 
 GeoParquet, Parquet, GeoPackage, Shapefile, GeoJSON, FlatGeobuf and CSV become rows. Any other
-file is kept as it is. Adding a folder leaves out files left by a rollback, and those that
-'firn rm --keep' untracked.`,
+file is kept as it is. Files listed in .firnignore, and files left by a rollback, are left out.
+
+A new file stops the add if it may take the place of a tracked one. Say which it is: --replace
+names the old file, and --new says that it really is more rows.`,
 		Example: `  firn add boundaries/data.parquet -m "First import"
   firn add roads --dry-run
+  firn add parcels --key parcel_id
+  firn add parcels/november.gpkg --replace parcels/october.gpkg
   firn add parcels/cadastre.gpkg --layer parcels
   firn add stops/stops.csv --crs EPSG:25831
   firn add roads --rename-hint name:street_name`,
@@ -48,6 +52,10 @@ file is kept as it is. Adding a folder leaves out files left by a rollback, and 
 	flags := cmd.Flags()
 	versionFlags(flags, &opts)
 	readingFlags(flags, &opts, &hints)
+	flags.StringSliceVar(&opts.Key, "key", nil, "the `columns` that identify a row from now on, with commas between them")
+	flags.BoolVar(&opts.NoKey, "no-key", false, "leave the collection without a key")
+	exclusive(cmd, "key", "no-key")
+	exclusive(cmd, "new", "replace")
 	flags.Func("datetime", "the `time` that the data is of, for STAC", func(text string) (err error) {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
 			if opts.Time, err = time.Parse(layout, text); err == nil {
@@ -72,11 +80,14 @@ func versionFlags(flags *pflag.FlagSet, opts *project.AddOptions) {
 	flags.StringVarP(&opts.Message, "message", "m", "", "say what changed")
 	flags.BoolVar(&opts.Breaking, "breaking", false, "make a major version, whatever changed")
 	flags.BoolVarP(&opts.DryRun, "dry-run", "n", false, "read and check everything, and write nothing")
-	flags.BoolVarP(&opts.Force, "force", "f", false, "add unchanged files too, and replace what someone else changed")
+	flags.BoolVarP(&opts.Force, "force", "f", false, "add files that are unchanged, ignored or from another version too")
 }
 
-// readingFlags say how files are read.
+// readingFlags say what the files are, and how they are read.
 func readingFlags(flags *pflag.FlagSet, opts *project.AddOptions, hints *[]string) {
+	flags.StringVar(&opts.Replace, "replace", "", "the tracked `file` whose place the new file takes")
+	flags.BoolVar(&opts.New, "new", false, "new files really are more rows, whatever they resemble")
+	flags.BoolVar(&opts.NewHistory, "new-history", false, "start a history in this catalog for a folder whose own is elsewhere")
 	flags.StringVar(&opts.Layer, "layer", "", "the `layer` to read from a GeoPackage")
 	flags.StringVar(&opts.CRS, "crs", "", "the files' true `CRS`, as a code or WKT; coordinates are not changed")
 	flags.StringArrayVar(hints, "rename-hint", nil, "a column was renamed, as `old:new`; may be repeated")
@@ -158,7 +169,7 @@ func (a *app) versionsMade(outcomes []project.Outcome) []object {
 		if o.Created {
 			versions = append(versions, object{
 				"collection": o.Collection, "version": o.View.Version.Number, "previous_version": orNull(o.Previous),
-				"breaking": o.View.Version.Breaking, "rows": o.View.Rows, "differences": orEmpty(o.Differences), "notices": orEmpty(o.Notices),
+				"breaking": o.View.Version.Breaking, "rows": o.View.Rows, "row_changes": o.Rows, "renamed": orEmpty(o.Renamed), "differences": orEmpty(o.Differences), "notices": orEmpty(o.Notices),
 			})
 		}
 	}
@@ -184,23 +195,31 @@ func (a *app) printOutcome(o project.Outcome, dryRun bool) {
 		a.out.Printf(" %s", render.Red.On("[BREAKING]"))
 	}
 	a.out.Printf("  %s\n", render.Dim.On(summary(o.View)))
-	files := a.newFileList()
+	files, formerly := a.newFileList(), map[string]string{}
+	for _, rename := range o.Renamed {
+		formerly[rename.To] = rename.From + " → "
+	}
 	for _, key := range version.Changes {
 		verb, asset := render.Green.On("added"), o.View.Assets[key]
-		if _, replaced := slices.BinarySearch(o.Replaced, key); replaced {
+		if slices.Contains(o.OnlyRenamed, key) {
+			verb = render.Yellow.On("renamed")
+		} else if _, replaced := slices.BinarySearch(o.Replaced, key); replaced {
 			verb = render.Yellow.On("replaced")
 		}
 		size := render.Bytes(asset.Size) + ", as a file without rows"
 		if asset.Format != "" {
 			size = render.Count(asset.Rows, "row")
 		}
-		files.add(verb, key, size)
+		files.add(verb, formerly[key]+key, size)
 	}
 	for _, key := range o.Removed {
 		files.add(render.Red.On("removed"), key, "")
 	}
 	files.print()
 	differences := a.newFileList()
+	if changes := rowChanges(o.Rows.Added, o.Rows.Removed, o.Rows.Changed); changes != "" && o.Previous != "" {
+		differences.add(render.Dim.On("rows"), changes, "")
+	}
 	for _, breaking := range []bool{true, false} {
 		for _, difference := range o.Differences {
 			if difference.Breaking && breaking {
@@ -214,4 +233,15 @@ func (a *app) printOutcome(o project.Outcome, dryRun bool) {
 	if dryRun {
 		a.out.Printf("  Dry run: this version was not made.\n")
 	}
+}
+
+// rowChanges is "3 added, 1 changed", or "" for no change.
+func rowChanges(added, removed, changed int64) string {
+	var parts []string
+	for i, count := range []int64{added, removed, changed} {
+		if count > 0 {
+			parts = append(parts, render.Number(count)+" "+[]string{"added", "removed", "changed"}[i])
+		}
+	}
+	return strings.Join(parts, ", ")
 }

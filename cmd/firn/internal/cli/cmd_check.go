@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/internal/worktree"
 	"github.com/firn/firn/project"
 )
 
@@ -55,7 +56,7 @@ func (a *app) check(ctx context.Context, target string, opts project.CheckOption
 	if err != nil {
 		return nil, err
 	}
-	if target != "" && !p.IsRoot(target) {
+	if target != "" && !(&worktree.Tree{Root: p.Root}).IsRoot(target) {
 		if opts.Collection, err = p.Collection(target); err != nil {
 			return nil, err
 		}

@@ -32,8 +32,9 @@ func newConfigCommand(a *app) *cobra.Command {
 		Long: `Read and change the settings in .portolan/config.yaml. A variable PORTOLAN_<KEY> overrides a
 collection's setting, which overrides the project's. Firn acts on these:
 
-  backend    iceberg or file; choosing iceberg carries every collection over
-  contract   a contract file that every add must conform to`,
+  backend           iceberg or file; choosing iceberg carries every collection over
+  contract          a contract file that every add must conform to
+  publish_authors   true to have push publish who made each version`,
 		Example: `  firn config list
   firn config set contract contracts/roads.yaml -c roads
   firn config set backend iceberg`,

@@ -50,7 +50,7 @@ they are only added or removed. Rows are compared in the columns that both sides
 			defer diff.Close()
 			a.warn(diff.Notices...)
 			if opts.KeepRows {
-				if err := to.writeExport(cmd.Context(), a, diff.Collection, func(w io.Writer) error { return a.writeDiff(cmd.Context(), w, diff, to) }); err != nil || to.toStdout() {
+				if err := to.write(cmd.Context(), a, diff.Collection, func(w io.Writer) error { return a.writeDiff(cmd.Context(), w, diff, to) }); err != nil || to.toStdout() {
 					return err
 				}
 			}

@@ -40,8 +40,9 @@ func newListCommand(a *app) *cobra.Command {
 					return untracked && trackedOnly || !untracked && untrackedOnly
 				})
 			}
+			statuses = slices.DeleteFunc(statuses, func(s project.CollectionStatus) bool { return s.ID == "" && len(s.Files) == 0 })
 			return a.show(listData(p, statuses), func(out *render.Printer) {
-				if len(statuses) == 0 {
+				if len(statuses) == 0 || statuses[0].ID == "" {
 					out.Printf(noCollections)
 				}
 				for _, s := range statuses {
@@ -69,7 +70,7 @@ func newListCommand(a *app) *cobra.Command {
 func listData(p *project.Project, statuses []project.CollectionStatus) object {
 	counted := []project.State{project.Tracked, project.Untracked, project.Modified, project.Deleted}
 	collections, totals := []object{}, map[project.State]int{}
-	for _, s := range statuses {
+	for _, s := range slices.DeleteFunc(slices.Clone(statuses), isLoose) {
 		items, byID := []object{}, map[string]object{}
 		for _, file := range s.Files {
 			id, name, nested := strings.Cut(file.Path, "/")
@@ -83,8 +84,12 @@ func listData(p *project.Project, statuses []project.CollectionStatus) object {
 			}
 			item["assets"] = append(item["assets"].([]object),
 				object{"path": name, "status": file.State, "format": stac.FormatOf(name).Name, "size": sizeOf(p, s, file)})
-			if totals[file.State]++; slices.Contains(counted, file.State) {
-				item[string(file.State)] = item[string(file.State)].(int) + 1
+			state := file.State
+			if state == project.Conflict || state == project.Renamed {
+				state = project.Modified
+			}
+			if totals[state]++; slices.Contains(counted, state) {
+				item[string(state)] = item[string(state)].(int) + 1
 			}
 		}
 		collections = append(collections, object{"id": s.ID, "is_initialized": s.View != nil, "version": versionOrNull(s), "items": items})
@@ -93,12 +98,12 @@ func listData(p *project.Project, statuses []project.CollectionStatus) object {
 	for _, state := range counted {
 		summary["total_"+string(state)] = totals[state]
 	}
-	return object{"collections": collections, "summary": summary}
+	return object{"collections": collections, "summary": summary, "other_files": looseFiles(statuses)}
 }
 
 // sizeOf is the working file's size, or without one the asset's.
 func sizeOf(p *project.Project, s project.CollectionStatus, file project.WorkingFile) int64 {
-	if info, err := os.Stat(filepath.Join(p.Root, s.ID, file.Path)); err == nil {
+	if info, err := os.Stat(filepath.Join(p.Root, s.Dir, file.Path)); err == nil {
 		return info.Size()
 	}
 	if s.View == nil {

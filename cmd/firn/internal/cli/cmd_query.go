@@ -194,7 +194,7 @@ func (r *reading) run(ctx context.Context, a *app, idOrPath string) error {
 }
 
 func (r *reading) copyAsset(ctx context.Context, a *app, view *collection.View, data object) error {
-	if err := r.write(ctx, a, func(w io.Writer) error { return view.CopyAsset(ctx, w, r.Asset) }); err != nil || r.toStdout() {
+	if err := r.write(ctx, a, "", func(w io.Writer) error { return view.CopyAsset(ctx, w, r.Asset) }); err != nil || r.toStdout() {
 		return err
 	}
 	size := view.Assets[r.Asset].Size
@@ -206,7 +206,7 @@ func (r *reading) copyAsset(ctx context.Context, a *app, view *collection.View, 
 
 func (r *reading) writeRows(ctx context.Context, a *app, id string, selection *collection.Selection, data object) (func(*render.Printer), error) {
 	var written *collection.Written
-	err := r.writeExport(ctx, a, id, func(w io.Writer) (err error) {
+	err := r.write(ctx, a, id, func(w io.Writer) (err error) {
 		written, err = selection.Write(ctx, w, r.WriteOptions)
 		return err
 	})

@@ -14,8 +14,8 @@ func newRestoreCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore COLLECTION",
 		Short: "Put a collection's working files back",
-		Long: `Put a collection's working files back as a version has them. Rows come back as GeoParquet, so
-roads.geojson returns as roads.parquet; other files come back byte for byte. No version is made.
+		Long: `Put a collection's working files back as a version has them. Each comes back at its own path and in
+its own format. In a GeoPackage only the tracked layer changes. No version is made.
 
 A file with unrecorded edits is left as it is, and the command exits 1. --force discards the
 edits, and deletes the files of assets that the version does not have, if Firn can give them back.`,
@@ -50,7 +50,7 @@ edits, and deletes the files of assets that the version does not have, if Firn c
 
 func (a *app) printRestored(id string, r *project.Restored, dryRun bool) {
 	switch {
-	case len(r.Written)+len(r.Edited) == 0:
+	case len(r.Written)+len(r.Edited)+len(r.Deleted) == 0:
 		a.out.Printf("The files of %s already hold version %s.\n", render.Bold.On(id), r.Version)
 	case dryRun:
 		a.out.Printf("Would restore %s of %s from version %s.\n", render.Count(len(r.Written), "file"), render.Bold.On(id), r.Version)

@@ -18,8 +18,8 @@ func newRemoveCommand(a *app) *cobra.Command {
 		GroupID: groupData,
 		Long: `Take files and their rows out of a collection, as a new version. Earlier versions keep them.
 
-Say what becomes of the working files: --keep leaves them, and --force deletes them. A file
-with edits that no version holds is never deleted.`,
+Say what becomes of the working files: --keep leaves them and lists them in .firnignore, and
+--force deletes them. A file with edits that no version holds is never deleted.`,
 		Example: `  firn rm --keep roads/2019.parquet
   firn rm --force roads/2019.parquet -m "Superseded"
   firn rm --dry-run roads`,
@@ -55,7 +55,7 @@ with edits that no version holds is never deleted.`,
 				case opts.Delete:
 					out.Printf("Deleted %s.\n", render.Some(result.Files, 3))
 				default:
-					out.Printf("Kept %s on disk, untracked.\n", render.Some(result.Files, 3))
+					out.Printf("Kept %s on disk, ignored.\n", render.Some(result.Files, 3))
 				}
 			}))
 		},
@@ -63,6 +63,7 @@ with edits that no version holds is never deleted.`,
 	flags := cmd.Flags()
 	flags.BoolVarP(&force, "force", "f", false, "delete the working files too")
 	flags.BoolVar(&keep, "keep", false, "leave the working files on disk")
+	flags.BoolVar(&opts.Outdated, "outdated", false, "also remove files that this folder does not hold as they now are")
 	flags.BoolVarP(&opts.DryRun, "dry-run", "n", false, "show the result, and change nothing")
 	flags.StringVarP(&opts.Message, "message", "m", "", "say why (default \"Removed FILE\")")
 	return cmd

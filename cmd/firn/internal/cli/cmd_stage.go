@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 
 	"github.com/spf13/cobra"
 
@@ -46,8 +47,8 @@ settings name the catalog. It commits nothing, so it is safe to repeat.`,
 				return usagef("--plan takes a collection and its files")
 			case planning:
 				result, err = runPlan(cmd, a, args[0], args[1:], opts)
-			case opts.Layer != "" || opts.CRS != "" || len(hints) > 0:
-				return usagef("--layer, --crs and --rename-hint go with --plan")
+			case !reflect.DeepEqual(opts, project.AddOptions{Renames: opts.Renames}) || len(hints) > 0:
+				return usagef("the flags that say what the files are go with --plan")
 			default:
 				result, err = runStage(cmd, a, args[0], args[1:])
 			}

@@ -23,8 +23,9 @@ func newStatusCommand(a *app) *cobra.Command {
 		Long: `Show how the working files differ from each collection's current version, and which
 migrations are applied.
 
-A file is "modified" only if it has edits that no version holds. One left by a rollback, or
-overtaken by another folder's work, is shown with the version that it is from.`,
+Every file under the project is tracked, untracked or ignored. Tracked files that are unchanged are
+not listed, and ignored ones only if they are data; -v lists those too. A file left by a rollback,
+or overtaken by another folder's work, is shown with the version that it is from.`,
 		Example: `  firn status
   firn status -c roads --json`,
 		Args: arguments,
@@ -57,7 +58,7 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 				a.warn("the remote was not compared (--offline skips it): " + err.Error())
 			}
 		}
-		data["collections"] = statusData(statuses)
+		data["collections"], data["other_files"] = statusData(statuses), looseFiles(statuses)
 	}
 	var printMigrations func(*render.Printer)
 	if m != nil && only == "" {
@@ -78,15 +79,28 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 	})
 }
 
+func isLoose(s project.CollectionStatus) bool { return s.ID == "" }
+
+// looseFiles are those in no collection.
+func looseFiles(statuses []project.CollectionStatus) []project.WorkingFile {
+	if at := slices.IndexFunc(statuses, isLoose); at >= 0 {
+		return statuses[at].Files
+	}
+	return []project.WorkingFile{}
+}
+
 func statusData(statuses []project.CollectionStatus) []object {
 	collections := []object{}
-	for _, s := range statuses {
-		others := slices.DeleteFunc(slices.Clone(s.Files), func(f project.WorkingFile) bool { return f.State != project.OtherVersion })
+	for _, s := range slices.DeleteFunc(slices.Clone(statuses), isLoose) {
+		in := func(state project.State) []project.WorkingFile {
+			return orEmpty(slices.DeleteFunc(slices.Clone(s.Files), func(f project.WorkingFile) bool { return f.State != state }))
+		}
 		collections = append(collections, object{
-			"collection": s.ID, "local_version": versionOrNull(s), "remote_version": orNull(s.RemoteVersion), "sync_state": cmp.Or(s.Sync, "unknown"),
-			"modified_files": s.Paths(project.Modified), "untracked_files": s.Paths(project.Untracked), "deleted_files": s.Paths(project.Deleted),
-			"other_version_files": orEmpty(others), "absent_files": s.Paths(project.Absent), "ignored_files": s.Paths(project.Ignored),
-			"outside_commits": s.View != nil && s.View.Drifted,
+			"collection": s.ID, "folder": s.Dir, "local_version": versionOrNull(s), "remote_version": orNull(s.RemoteVersion), "sync_state": cmp.Or(s.Sync, "unknown"),
+			"modified_files": s.Paths(project.Modified, project.Conflict), "untracked_files": s.Paths(project.Untracked), "deleted_files": s.Paths(project.Deleted),
+			"renamed_files": in(project.Renamed), "conflict_files": in(project.Conflict), "other_version_files": in(project.OtherVersion),
+			"absent_files": s.Paths(project.Absent), "ignored_files": s.Paths(project.Ignored),
+			"outside_commits": s.View != nil && s.View.Drifted, "history_elsewhere": s.HistoryElsewhere,
 		})
 	}
 	return collections
@@ -100,55 +114,87 @@ func versionOrNull(s project.CollectionStatus) any {
 }
 
 func (a *app) printStatuses(statuses []project.CollectionStatus) {
-	if len(statuses) == 0 {
+	if len(statuses) == 0 || isLoose(statuses[0]) {
 		a.out.Printf(noCollections)
 	}
-	seen := map[project.State]bool{}
+	var advice []nextStep
 	for _, s := range statuses {
-		files := a.newFileList()
+		files, clean := a.newFileList(), s.View != nil && !s.View.Drifted && !s.HistoryElsewhere
 		for _, file := range s.Files {
-			if file.State != project.Tracked && (file.State != project.Ignored || a.verbose) {
-				files.add(stateLabel(file), file.Path, "")
-				seen[file.State] = true
+			quiet := file.State == project.Tracked || file.State == project.Ignored
+			if clean = clean && quiet; !quiet || file.State == project.Ignored && (file.IsData || a.verbose) {
+				files.add(stateLabel(file), file.Path, remarkOn(file))
+			}
+			if step, ok := adviceFor(s, file); ok && !slices.Contains(advice, step) {
+				advice = append(advice, step)
 			}
 		}
-		a.printHeading(s)
-		if files.count == 0 && !s.View.Drifted {
+		if isLoose(s) && files.count == 0 {
+			continue
+		}
+		if a.printHeading(s); clean {
 			a.out.Printf("  %s", render.Green.On("clean"))
 		}
 		if s.Sync != "" {
 			a.out.Printf("  %s", syncLabel(s))
 		}
 		a.out.Printf("\n")
+		if s.HistoryElsewhere {
+			a.out.Printf("  its history is not in this project's catalog\n")
+		}
 		if s.View != nil && s.View.Drifted {
 			a.out.Printf("  another engine has changed the table since; 'firn version bump' records that\n")
 		}
 		files.print()
 	}
 	hints := render.Table{}
-	if seen[project.Modified] || seen[project.Untracked] {
-		hints.Row("firn add PATH", render.Dim.On("records a modified or untracked file"))
+	for _, step := range advice {
+		hints.Row(step.command, render.Dim.On(step.effect))
 	}
-	if seen[project.Deleted] {
-		hints.Row("firn rm --force PATH", render.Dim.On("takes a deleted file's rows out"))
-	}
-	if seen[project.OtherVersion] || seen[project.Absent] {
-		hints.Row("firn restore COLLECTION", render.Dim.On("brings the files to the current version"))
-	}
-	if delete(seen, project.Ignored); len(seen) > 0 {
+	if len(advice) > 0 {
 		a.out.Printf("\n")
 		a.out.Table(&hints)
 	}
+}
+
+// nextStep is a command, and what it does about a file's state.
+type nextStep struct{ command, effect string }
+
+func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, bool) {
+	switch state := file.State; {
+	case state == project.Tracked || state == project.Ignored:
+		return nextStep{}, false
+	case s.HistoryElsewhere:
+		return nextStep{"firn add --new-history PATH", "starts again here, if you cannot reach the catalog that has the history"}, true
+	case isLoose(s):
+		return nextStep{"firn add FOLDER", "makes a collection of a folder; move a file into one, or list it in .firnignore"}, true
+	case state == project.Deleted:
+		return nextStep{"firn rm --force PATH", "takes a deleted file's rows out"}, true
+	case state == project.Conflict:
+		return nextStep{"firn add --force PATH", "publishes a file in conflict, over the collection's own changes to it"}, true
+	case state == project.OtherVersion && file.Key == "":
+		return nextStep{"firn rm --keep PATH", "ignores a file that only another version has"}, true
+	case state == project.OtherVersion || state == project.Absent:
+		return nextStep{"firn restore COLLECTION", "brings the files to the current version"}, true
+	}
+	return nextStep{"firn add PATH", "records a modified, renamed or untracked file"}, true
 }
 
 const noCollections = "No collections yet. Put data in a folder, and run 'firn add FOLDER'.\n"
 
 // printHeading starts a collection's line, and leaves it open.
 func (a *app) printHeading(s project.CollectionStatus) {
-	if s.View == nil {
+	switch {
+	case isLoose(s):
+		a.out.Printf("%s", render.Bold.On("In no collection"))
+		return
+	case s.View == nil:
 		a.out.Printf("%s  %s", render.Bold.On(s.ID), render.Dim.On("no version yet"))
-	} else {
+	default:
 		a.out.Printf("%s %s  %s", render.Bold.On(s.ID), s.View.Version.Number, render.Dim.On(summary(s.View)))
+	}
+	if s.Dir != s.ID {
+		a.out.Printf("  %s", render.Dim.On("in "+s.Dir+"/"))
 	}
 }
 
@@ -156,14 +202,24 @@ func stateLabel(file project.WorkingFile) render.Styled {
 	switch file.State {
 	case project.Tracked:
 		return render.Green.On("tracked")
-	case project.Modified, project.Untracked:
+	case project.Modified, project.Renamed, project.Untracked:
 		return render.Yellow.On(string(file.State))
-	case project.Deleted:
-		return render.Red.On("deleted")
+	case project.Deleted, project.Conflict:
+		return render.Red.On(string(file.State))
 	case project.OtherVersion:
 		return render.Dim.On("from version " + file.Version)
 	case project.Absent:
 		return render.Dim.On("not in this folder")
 	}
 	return render.Dim.On(string(file.State))
+}
+
+func remarkOn(file project.WorkingFile) string {
+	switch {
+	case file.From != "":
+		return "was " + file.From
+	case file.State == project.Conflict && file.Version != "":
+		return "edited from version " + file.Version
+	}
+	return file.Reason
 }

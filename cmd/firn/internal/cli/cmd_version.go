@@ -243,8 +243,8 @@ func newVersionBumpCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bump COLLECTION VERSION",
 		Short: "Record edits under a number of your choosing",
-		Long: `Record a collection's modified and deleted files, and whatever other engines have committed to
-its table, as VERSION. Untracked files, and files left by a rollback, are not included.`,
+		Long: `Record a collection's modified, renamed and deleted files, and whatever other engines have
+committed to its table, as VERSION. Untracked files, and files left by a rollback, are not included.`,
 		Example: `  firn version bump roads 2.0.0 -m "New survey" --breaking --yes`,
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {

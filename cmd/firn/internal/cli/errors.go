@@ -51,7 +51,10 @@ func describe(err error) failure {
 		{errors.Is(err, project.ErrNoProject), "NotACatalogError", "", exitFailed},
 		{errors.Is(err, project.ErrExists), "CatalogAlreadyExistsError", "PRTLN-CAT001", exitFailed},
 		{errors.Is(err, project.ErrLicense), "MissingLicenseError", "PRTLN-VAL004", exitFailed},
+		{errors.Is(err, collection.ErrStalePlan), "StalePlanError", "", exitFailed},
 		{errors.Is(err, project.ErrChangedElsewhere), "ChangedElsewhereError", "", exitFailed},
+		{errors.Is(err, project.ErrAmbiguous) || is[*collection.RepeatError](err), "AmbiguousFileError", "", exitFailed},
+		{errors.Is(err, project.ErrHistoryElsewhere), "HistoryElsewhereError", "", exitFailed},
 		{errors.Is(err, project.ErrUnrecorded), "UnrecordedChangesError", "", exitFailed},
 		{is[*project.STACError](err), "InvalidSTACError", "", exitFailed},
 		{errors.Is(err, errCheckFailed), "CheckFailedError", "", exitFailed},
@@ -65,7 +68,6 @@ func describe(err error) failure {
 		{errors.Is(err, collection.ErrIncompatible), "IncompatibleAssetError", "", exitFailed},
 		{errors.Is(err, collection.ErrCrossesMigration), "CrossesMigrationError", "", exitFailed},
 		{errors.Is(err, collection.ErrOutsideChanges), "UnrecordedChangesError", "", exitFailed},
-		{errors.Is(err, collection.ErrStalePlan), "StalePlanError", "", exitFailed},
 		{errors.Is(err, collection.ErrUnsupported), "BackendError", "", exitFailed},
 		{is[*source.Error](err), "InvalidInputError", "", exitFailed},
 

@@ -12,6 +12,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/sink"
+	"github.com/firn/firn/internal/worktree"
 )
 
 // Formats that only the command line has.
@@ -76,15 +77,13 @@ func formatNames(extra collection.Format) string {
 
 func (o *output) toStdout() bool { return o.path == "" || o.path == "-" }
 
-// write makes the file whole or not at all.
-func (o *output) write(ctx context.Context, a *app, content func(io.Writer) error) error {
-	if o.toStdout() {
-		if a.json {
-			return usagef("--json and the rows cannot both go to standard output; name a file with -o")
-		}
-		return content(a.stdout)
+// write makes the file whole or not at all. The project remembers it, so that adds leave it out. id
+// names the collection whose rows it holds, if any.
+func (o *output) write(ctx context.Context, a *app, id string, content func(io.Writer) error) error {
+	if o.toStdout() && a.json {
+		return usagef("--json and the rows cannot both go to standard output; name a file with -o")
 	}
-	if info, err := os.Stat(o.path); err == nil && !info.Mode().IsRegular() { // a pipe or a device cannot be replaced
+	if info, err := os.Stat(o.path); !o.toStdout() && err == nil && !info.Mode().IsRegular() { // a pipe or a device cannot be replaced
 		stream, err := os.OpenFile(o.path, os.O_WRONLY, 0)
 		if err != nil {
 			return err
@@ -92,28 +91,50 @@ func (o *output) write(ctx context.Context, a *app, content func(io.Writer) erro
 		defer stream.Close()
 		return content(stream)
 	}
+	backend, err := a.opened.Backend(ctx)
+	if err != nil {
+		return err
+	}
+	tree := &worktree.Tree{Root: a.opened.Root, Backend: backend}
+	if o.toStdout() {
+		return writeStream(ctx, tree, id, a.stdout, content)
+	}
 	if !o.force {
-		if err := a.opened.CheckOutput(ctx, o.path); err != nil {
+		if err := tree.CheckOutput(ctx, o.path); err != nil {
 			return err
 		}
 	}
-	if err := sink.WriteFile(o.path, nil, func(file *sink.File) error { return content(file) }); err != nil {
-		return err
+	var hasher worktree.OutputHasher
+	streams := o.Format == collection.GeoParquet || o.Format.IsText() // the other writers need the file itself
+	err = sink.WriteFile(o.path, nil, func(file *sink.File) error {
+		if streams {
+			return content(io.MultiWriter(file, &hasher))
+		}
+		return content(file)
+	})
+	written := hasher.Output()
+	if err == nil && !streams {
+		written, err = worktree.OutputOf(o.path)
 	}
-	return a.opened.NoteOutput(ctx, o.path)
+	if err == nil {
+		tree.NoteOutput(ctx, written, id, o.path)
+	}
+	return err
 }
 
-// writeExport writes rows of a collection, which remembers them if they go to a file, also through the shell's >.
-func (o *output) writeExport(ctx context.Context, a *app, id string, content func(io.Writer) error) error {
-	return o.write(ctx, a, func(w io.Writer) error {
-		if o.Format != collection.GeoParquet && !o.Format.IsText() { // their writers need the file itself
-			return content(w)
-		}
-		if stream, ok := w.(*os.File); ok {
-			if info, err := stream.Stat(); err != nil || !info.Mode().IsRegular() {
-				return content(w)
-			}
-		}
-		return a.opened.WriteExport(ctx, id, w, content)
-	})
+// writeStream remembers what goes to a file through the shell's >.
+func writeStream(ctx context.Context, tree *worktree.Tree, id string, out io.Writer, content func(io.Writer) error) error {
+	stream, isFile := out.(*os.File)
+	if !isFile {
+		return content(out)
+	}
+	if info, err := stream.Stat(); err != nil || !info.Mode().IsRegular() {
+		return content(out)
+	}
+	var hasher worktree.OutputHasher
+	err := content(io.MultiWriter(out, &hasher))
+	if err == nil {
+		tree.NoteOutput(ctx, hasher.Output(), id, "")
+	}
+	return err
 }

@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 //	exits CODE firn ARGS...
 //	json FILE|stdout PATH VALUE
 //	serve FOLDER
+//	files FOLDER COUNT
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
@@ -47,6 +48,7 @@ func TestScripts(t *testing.T) {
 			"exits":  scriptExits,
 			"json":   scriptJSON,
 			"serve":  scriptServe,
+			"files":  scriptFiles,
 		},
 	})
 }
@@ -122,5 +124,13 @@ func scriptJSON(ts *testscript.TestScript, neg bool, args []string) {
 	}
 	if (got == args[2]) == neg {
 		ts.Fatalf("%s is %s", args[1], got)
+	}
+}
+
+// scriptFiles checks how many files a folder holds.
+func scriptFiles(ts *testscript.TestScript, _ bool, args []string) {
+	entries, err := os.ReadDir(ts.MkAbs(args[0]))
+	if ts.Check(err); strconv.Itoa(len(entries)) != args[1] {
+		ts.Fatalf("%s holds %d files, not %s", args[0], len(entries), args[1])
 	}
 }

@@ -53,7 +53,7 @@ func (c *crowd) add(worker, edition int) error {
 	for i := range ids {
 		ids[i] = worker*idsPerWorker + edition*idsPerEdition + i
 	}
-	r, err := c.do(nil, "add", c.writePoints(fmt.Sprint(worker, ".csv"), ids))
+	r, err := c.do(nil, "add", c.writePoints(fmt.Sprint(worker, ".csv"), ids), "--force") // over what a rollback did to it
 	if err != nil {
 		return err
 	}

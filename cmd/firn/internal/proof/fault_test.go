@@ -83,6 +83,22 @@ func scenarios() []scenario {
 			threeVersions(f)
 			return []string{"add", f.writePoints("a.csv", []int{5, 6}, "y"), f.write("places/notes.md", "three")}
 		}},
+		{name: "add --replace", locksItsRun: true, prepare: func(f *folder) []string {
+			threeVersions(f)
+			return []string{"add", f.writePoints("c.csv", []int{4, 5}), "--replace", f.path("places/a.csv")}
+		}, finished: checkFolderIsClean},
+		{name: "restore", state: restoreState, finished: checkFolderIsClean, prepare: func(f *folder) []string {
+			threeVersions(f)
+			f.must("version", "rollback", "places", "1.1.0")
+			f.ok(os.Remove(f.path("places/b.csv")))
+			return []string{"restore", "places"}
+		}},
+		{name: "pull", finished: checkFolderIsClean, prepare: preparePull},
+		{name: "clone", state: cloneState, finished: func(f *folder) { checkFolderIsClean(f.clone()) }, prepare: func(f *folder) []string {
+			threeVersions(f)
+			f.must("push", f.site())
+			return []string{"clone", f.site(), f.clone().root, "--concurrency", "1"}
+		}},
 		{name: "prune", prepare: func(f *folder) []string {
 			threeVersions(f)
 			return []string{"version", "prune", "places", "--keep", "1"}

@@ -96,7 +96,7 @@ func (m *model) add(t *rapid.T) {
 		m.lastID++
 		asset.ids = append(asset.ids, m.lastID)
 	}
-	m.must("add", m.writePoints(key, asset.ids, asset.columns...))
+	m.must("add", m.writePoints(key, asset.ids, asset.columns...), "--force", "--new") // the folder model has the files' states
 	m.publish(func(c *content) { c.assets[key] = asset })
 }
 
@@ -207,14 +207,20 @@ func (m *model) compare(t *rapid.T) {
 	}
 }
 
-func TestRandomHistoriesMatchTheModel(t *testing.T) {
-	if !*long {
-		for name, value := range map[string]string{"rapid.checks": "10", "rapid.steps": "16", "rapid.seed": "1"} {
-			if err := flag.Set(name, value); err != nil {
-				t.Fatal(err)
-			}
+// quickly makes the next property test short and seeded, unless the long forms were asked for.
+func quickly(t *testing.T, checks, steps int) {
+	if *long {
+		return
+	}
+	for name, value := range map[string]int{"rapid.checks": checks, "rapid.steps": steps, "rapid.seed": 1} {
+		if err := flag.Set(name, strconv.Itoa(value)); err != nil {
+			t.Fatal(err)
 		}
 	}
+}
+
+func TestRandomHistoriesMatchTheModel(t *testing.T) {
+	quickly(t, 10, 16)
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{folder: newFolder(t, parent), table: content{assets: map[string]modelAsset{}}}

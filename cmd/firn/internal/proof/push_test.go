@@ -33,7 +33,7 @@ func siteState(f *folder) string {
 			f.t.Fatalf("%s is not as %s says", asset.Path, stac.CollectionFile)
 		}
 	}
-	clone := &folder{f.t, f.root + "-clone"}
+	clone := f.clone()
 	f.ok(os.RemoveAll(clone.root))
 	clone.must("clone", f.site(), clone.root, "--backend", "file")
 	columns, rows := clone.rows("")

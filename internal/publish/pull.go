@@ -1,0 +1,211 @@
+package publish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/joho/godotenv"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/publish/remote"
+	"github.com/firn/firn/internal/publish/stac"
+	"github.com/firn/firn/internal/settings"
+	"github.com/firn/firn/internal/worktree"
+)
+
+// PullOptions adjust [Pull].
+type PullOptions struct {
+	RemoteOptions
+	// Force discards edits to the files that the remote changed, and takes the remote's version
+	// even where this project has versions of its own.
+	Force bool
+	// Restore also fetches the files that were deleted from the folder.
+	Restore bool
+	// DryRun reads only the remote's JSON, and changes nothing.
+	DryRun bool
+}
+
+// Pull takes a published catalog's current versions, with their numbers. All is fetched and checked
+// before anything changes. It fails with [worktree.ErrUnrecorded] rather than overwrite an edit.
+func Pull(ctx context.Context, tree *worktree.Tree, opts PullOptions) (*Transferred, error) {
+	return pull(ctx, tree, opts, false, true)
+}
+
+// PullFirst is [Pull] into a new project, which takes the remote's catalog.json and remembers its address.
+// A project that is thrown away if this fails needs no rehearsal.
+func PullFirst(ctx context.Context, tree *worktree.Tree, opts RemoteOptions, rehearse bool) (*Transferred, error) {
+	return pull(ctx, tree, PullOptions{RemoteOptions: opts}, true, rehearse)
+}
+
+func pull(ctx context.Context, tree *worktree.Tree, opts PullOptions, clone, rehearse bool) (*Transferred, error) {
+	catalog, err := openRemote(ctx, tree, opts.RemoteOptions)
+	if err != nil {
+		return nil, err
+	}
+	if catalog.Folder != "" && tree.IsRoot(catalog.Folder) {
+		return nil, fmt.Errorf("no catalog is published at %s, which is the folder to fetch into; give an address that 'firn push' wrote to", catalog.Name)
+	}
+	found, err := findCollections(ctx, catalog, opts.Collection)
+	if err != nil {
+		return nil, err
+	}
+	if err := tree.Backend.CheckDistinct(found.Collections); err != nil {
+		return nil, err
+	}
+	result := &Transferred{Remote: catalog.Name}
+	err = transferring(ctx, tree, func() error {
+		downloads, err := worktree.ForEach(ctx, found.Collections, func(ctx context.Context, id string) (*download, error) {
+			return planDownload(ctx, tree, catalog, id, opts)
+		})
+		if err != nil {
+			return err
+		}
+		if !opts.DryRun {
+			if err := receive(ctx, catalog, downloads, opts.transfers(), rehearse); err != nil {
+				return err
+			}
+			if err := adoptCatalogs(ctx, tree, catalog.Name, found, clone); err != nil {
+				return err
+			}
+		}
+		for _, a := range downloads {
+			if !opts.DryRun {
+				if err := a.apply(ctx); err != nil {
+					return err
+				}
+			}
+			a.report(result)
+		}
+		if clone {
+			return rememberRemote(tree, catalog)
+		}
+		return nil
+	})
+	if err != nil && len(result.Collections) == 0 {
+		return nil, err
+	}
+	return result, err
+}
+
+func findCollections(ctx context.Context, catalog *remote.Catalog, only string) (*remote.Tree, error) {
+	if only == "" {
+		return catalog.Walk(ctx)
+	}
+	root, err := catalog.Root(ctx)
+	return &remote.Tree{Collections: []string{only}, Catalogs: map[string]*stac.Object{".": root}}, err
+}
+
+// receive fetches every file aside, and makes sure that each version can be made of them.
+func receive(ctx context.Context, catalog *remote.Catalog, downloads []*download, transfers int, rehearse bool) error {
+	group, fetching := errgroup.WithContext(ctx)
+	group.SetLimit(transfers)
+	for _, a := range downloads {
+		for name := range a.fetch {
+			group.Go(func() error {
+				out, err := disk.Create(a.aside(name))
+				if err != nil {
+					return cmp.Or(context.Cause(fetching), err)
+				}
+				defer out.Abort()
+				if err := catalog.Fetch(fetching, out, a.there.Files[name]); err != nil {
+					return err
+				}
+				return out.Close()
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, a := range downloads {
+		if err := a.prepare(ctx, rehearse); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// adoptCatalogs takes the titles and other annotations of the remote's catalogs, but for those edited here.
+func adoptCatalogs(ctx context.Context, tree *worktree.Tree, from string, found *remote.Tree, clone bool) error {
+	return tree.Locked(ctx, func() error {
+		for dir, public := range found.Catalogs {
+			if slices.ContainsFunc(found.Collections, func(id string) bool { return worktree.Within(id, dir) }) {
+				if err := adoptCatalog(tree, dir, from, public, clone && dir == "."); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func adoptCatalog(tree *worktree.Tree, id, from string, public *stac.Object, replace bool) error {
+	dir := tree.Dir(id)
+	file := path.Join(dir, stac.CatalogFile)
+	stated, err := statedMembers(tree, dir)
+	if err != nil {
+		return err
+	}
+	d, err := tree.Document(file, func(doc *stac.Object) error {
+		isNew := replace || !disk.IsFile(tree.Path(file))
+		switch public = public.Clone(); {
+		case isNew:
+			*doc = stac.Object{}
+		case doc.Text("id") != public.Text("id"): // another catalog, of which only collections are taken
+			return nil
+		default:
+			for key := range stated { // or the next push would take metadata.yaml for an edit
+				public.Set(key, doc.Text(key))
+			}
+		}
+		return tree.EditIndex(path.Join(id, stac.CatalogFile), func(n *worktree.Index) error {
+			if isNew {
+				clear(n.STAC)
+			}
+			stac.Adopt(doc, public, n.STAC, from, nil)
+			stac.Catalog{ID: path.Base(tree.Path(dir)), Depth: worktree.Depth(dir)}.Apply(doc)
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return tree.Save(d)
+}
+
+// rememberRemote writes the address, without credentials, where Portolan's settings expect it.
+func rememberRemote(tree *worktree.Tree, catalog *remote.Catalog) error {
+	line, err := godotenv.Marshal(map[string]string{settings.Variable(settings.Remote): catalog.Name})
+	if err != nil {
+		return err
+	}
+	return disk.WriteFile(tree.Path(".env"), []byte(line+"\n"))
+}
+
+// checkWritable refuses a path from the root that is, or leads through, a link or something of the wrong kind.
+func checkWritable(tree *worktree.Tree, file string) error {
+	at, parts := "", strings.Split(file, "/")
+	for i, part := range parts {
+		at = path.Join(at, part)
+		info, err := os.Lstat(tree.Path(at))
+		switch last := i == len(parts)-1; {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil:
+			return err
+		case info.Mode()&fs.ModeSymlink != 0:
+			return fmt.Errorf("%s is a link, and a pull writes through none; put a copy in its place", at)
+		case last && !info.Mode().IsRegular() || !last && (!info.IsDir() || worktree.IsProject(tree.Path(at))):
+			return fmt.Errorf("%s is in the way of the remote's %s; move it", at, file)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,266 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/portolan"
+)
+
+// ErrAmbiguous means that a new file may be more rows, or may take the place of an asset.
+var ErrAmbiguous = errors.New("may take the place of another file")
+
+// Answers are what the user says about the files of an add.
+type Answers struct {
+	// Read says how to read the files with rows.
+	Read collection.File
+	// Replace is the item of the asset whose place the one new file takes. It is nil if there is none.
+	Replace *Item
+	// New says that new files really are more rows.
+	New bool
+	// Reread publishes unchanged files too, for the backend to decide.
+	Reread bool
+}
+
+// adding is one call of [Draft.Add].
+type adding struct {
+	*Draft
+	Answers
+	selection *Selection
+	hasRows   map[string]bool
+	newFiles  []Item
+	leftOut   map[string][]string // by the reason
+	problems  []error
+}
+
+// Add puts the selected files into the draft. It returns why named files were left out, if none was
+// taken, and fails with every file that Firn cannot know what to do with.
+func (d *Draft) Add(items []Item, s *Selection, answers Answers) (leftOut []string, err error) {
+	a := &adding{Draft: d, Answers: answers, selection: s, hasRows: map[string]bool{}, leftOut: map[string][]string{}}
+	for _, place := range s.Places {
+		a.hasRows[place.Path] = place.HasRows
+	}
+	selected := slices.DeleteFunc(slices.Clone(items), func(item Item) bool { return !s.covers(d.Folder, item) })
+	if a.Replace != nil {
+		selected = a.replace(selected)
+	}
+	var deleted []string
+	for _, item := range selected {
+		if item.State == Deleted {
+			deleted = append(deleted, d.Name(item.Path))
+		} else if item.State != Absent {
+			a.consider(item)
+		}
+	}
+	if a.New && len(a.newFiles) > 0 {
+		d.ForgetAssumed(items)
+	} else if !a.New {
+		a.problems = append(a.problems, d.CheckNew(items, a.newFiles, a.hasRows))
+	}
+	for _, item := range a.newFiles {
+		a.put(item)
+	}
+	if len(deleted) > 0 {
+		d.Notice("gone from the folder, but still in the collection: %s; 'firn rm --force' takes a file's rows out", Some(deleted))
+	}
+	for _, reason := range slices.Sorted(maps.Keys(a.leftOut)) {
+		leftOut = append(leftOut, fmt.Sprintf("left out %s: %s", Some(a.leftOut[reason]), reason))
+	}
+	return leftOut, errors.Join(a.problems...)
+}
+
+func (a *adding) consider(item Item) {
+	name, force := a.Name(item.Path), a.Publication.Force
+	insists := force && a.selection.Named[item.Path]
+	isSource := portolan.IsSource(a.View.Assets, item.Key, a.Path("."))
+	switch {
+	case item.State == Tracked && (isSource || !a.Reread && !force && !a.View.FromPortolan): // whose rows an add mends
+		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
+	case item.State == Modified && isSource:
+		conversion := a.Name(portolan.ConversionOf(item.Key))
+		a.problems = append(a.problems, fmt.Errorf("%s %w: Portolan converted it to %s, which holds its rows. Convert it again, or add it with --replace %s",
+			name, ErrAmbiguous, conversion, Quote(conversion)))
+	case item.State == Conflict && !force:
+		a.problems = append(a.problems, a.ConflictError(item))
+	case item.State == OtherVersion && !insists:
+		a.leaveOut(name, fmt.Sprintf("from another version than %s; name a file with --force to publish it again", a.View.Version.Number))
+	case item.State == Ignored && !insists:
+		if a.selection.Named[item.Path] || a.hasRows[item.Path] {
+			a.leaveOut(name, item.Ignored+"; name a file with --force to add it")
+		}
+	case item.Key == "" && a.View.Assets[item.Path].ID == "":
+		a.newFiles = append(a.newFiles, item)
+	default:
+		a.put(item)
+	}
+}
+
+func (a *adding) leaveOut(name, reason string) { a.leftOut[reason] = append(a.leftOut[reason], name) }
+
+func (a *adding) put(item Item) {
+	var file collection.File
+	if a.hasRows[item.Path] {
+		file = a.Read
+		if !a.selection.Named[item.Path] && !slices.Contains([]string{".gpkg", ".zip"}, strings.ToLower(path.Ext(item.Path))) {
+			file.Layer = ""
+		}
+	}
+	file.New, file.Path = a.New, a.selection.sources[item.Path]
+	a.Put(item, file)
+}
+
+// ConflictError says why an edited file cannot be published as it is.
+func (f *Folder) ConflictError(item Item) error {
+	since := "since version " + item.Base.Version + ", which this file is from"
+	if item.Base.Version == "" {
+		since = "and this file is not from there"
+	}
+	other := fmt.Sprintf("discard your edits with 'firn restore %s --force --asset %s'", f.ID, Quote(item.Key))
+	if item.Key == "" {
+		other = "move it out of the folder"
+	}
+	return conflictError(fmt.Sprintf("%s has edits, but the collection has changed it too (it is at %s) %s. Publish yours over that with 'firn add --force %s', or %s",
+		f.Name(item.Path), f.View.Version.Number, since, Quote(f.Name(item.Path)), other))
+}
+
+type conflictError string
+
+func (e conflictError) Error() string { return string(e) }
+func (conflictError) Unwrap() error   { return collection.ErrChangedElsewhere }
+
+// replace hands the asset to the one new file, and returns the other items.
+func (a *adding) replace(selected []Item) []Item {
+	old := *a.Replace
+	selected = slices.DeleteFunc(selected, func(item Item) bool { return item.Path == old.Path && item.From == "" })
+	candidates := slices.DeleteFunc(slices.Clone(selected), func(item Item) bool { return item.State != Untracked })
+	if len(candidates) == 0 {
+		candidates = slices.DeleteFunc(slices.Clone(selected), func(item Item) bool { return !a.selection.Named[item.Path] })
+	}
+	var names []string
+	for _, item := range candidates {
+		names = append(names, item.Path)
+	}
+	switch {
+	case len(candidates) != 1:
+		a.problems = append(a.problems, fmt.Errorf("--replace takes one new file, and %s has %s; name just that one", a.Dir, cmp.Or(Some(names), "none")))
+		return nil
+	case old.Key == "" && candidates[0].Key == "":
+		a.problems = append(a.problems, fmt.Errorf("--replace: %w: %s is not in the collection", collection.ErrNoAsset, a.Name(old.Path)))
+		return nil
+	case old.Key != "" && old.Base.ID != "" && !a.HoldsCurrentRows(old) && !a.Publication.Force:
+		a.problems = append(a.problems, conflictError(fmt.Sprintf("the collection has changed %s since version %s, which this folder's file is from. "+
+			"See what changed with 'firn diff %s %[2]s'; --force replaces it all the same", a.Name(old.Path), old.Base.Version, a.ID)))
+		return nil
+	}
+	next := candidates[0]
+	if old.Path != next.Path {
+		a.Ignore = append(a.Ignore, old.Path)
+	}
+	if old.Key == "" { // an earlier run has made the version
+		return selected
+	}
+	if next.Key != "" && next.Key != old.Key && (next.State == OtherVersion || next.State == Conflict) && !a.Publication.Force {
+		a.problems = append(a.problems, a.ConflictError(next))
+	}
+	next.Key = old.Key
+	a.put(next)
+	return slices.DeleteFunc(selected, func(item Item) bool { return item.Path == next.Path })
+}
+
+// CheckNew stops the new files that may be a tracked file under another name, or in another format.
+// The backend stops those that repeat rows.
+func (d *Draft) CheckNew(items, newFiles []Item, hasRows map[string]bool) error {
+	missing, stems := map[bool][]string{}, map[string]string{} // missing is by whether they have rows
+	stemOf := func(file string) string { return strings.ToLower(strings.TrimSuffix(file, path.Ext(file))) }
+	for _, item := range items {
+		asset := d.View.Assets[item.Key]
+		if item.Key == "" || portolan.IsOwnAsset(item.Key) {
+			continue
+		}
+		if item.Missing {
+			missing[asset.Format != ""] = append(missing[asset.Format != ""], d.Name(item.Path))
+		}
+		if asset.Format != "" {
+			stems[stemOf(item.Path)] = item.Path
+		}
+	}
+	var problems []error
+	suspects, arriving := map[bool][]string{}, map[string]string{}
+	for _, item := range newFiles {
+		name, rows, stem := d.Name(item.Path), hasRows[item.Path], stemOf(item.Path)
+		switch {
+		case rows && stems[stem] != "":
+			other := d.Name(stems[stem])
+			problems = append(problems, fmt.Errorf("%s %w: it is named like %s. If it takes that file's place, add it with --replace %s; "+
+				"if it is more rows, pass --new; if it is only a copy, list it in %s", name, ErrAmbiguous, other, Quote(other), IgnoreFile))
+		case rows && arriving[stem] != "":
+			problems = append(problems, fmt.Errorf("%s %w: it is named like %s, which is new too. If they hold the same rows, add one by name and list the other in %s; "+
+				"if they hold different rows, pass --new", name, ErrAmbiguous, arriving[stem], IgnoreFile))
+		case len(missing[rows]) > 0:
+			suspects[rows] = append(suspects[rows], name)
+		}
+		if rows {
+			arriving[stem] = name
+		}
+	}
+	for _, rows := range []bool{true, false} {
+		if len(suspects[rows]) > 0 {
+			problems = append(problems, fmt.Errorf("%s %w: it is new, and %s is gone from the folder. If it takes that file's place, run 'firn add %s --replace %s'; if not, pass --new",
+				Some(suspects[rows]), ErrAmbiguous, Some(missing[rows]), Quote(suspects[rows][0]), Quote(missing[rows][0])))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// FindAsset returns the item that a user means by a path, or by the name of an asset. It is nil if there is none.
+func (f *Folder) FindAsset(items []Item, name string) *Item {
+	rel, _ := f.Tree.Relative(name)
+	rel = f.Tree.MainFile(rel)
+	for _, matches := range []func(Item) bool{
+		func(item Item) bool {
+			return item.Key != "" && (f.Name(item.Path) == rel || item.From != "" && f.Name(item.From) == rel)
+		},
+		func(item Item) bool {
+			return item.Key != "" && (f.Name(item.Key) == rel || item.Key == filepath.ToSlash(name) || f.Name(item.Key) == filepath.ToSlash(name))
+		},
+		func(item Item) bool { return f.Name(item.Path) == rel || item.Path == filepath.ToSlash(name) },
+	} {
+		if at := slices.IndexFunc(items, matches); at >= 0 {
+			return &items[at]
+		}
+	}
+	return nil
+}
+
+// PutPlanned readies the draft for the commit of a plan, whose new files must still be unambiguous.
+func (d *Draft) PutPlanned(ctx context.Context, plan *collection.Plan) error {
+	items, err := d.Reconcile(ctx, d.View, nil, false)
+	if err != nil {
+		return err
+	}
+	var newFiles []Item
+	hasRows := map[string]bool{}
+	for _, file := range plan.Files {
+		if _, tracked := d.View.Assets[file.Predecessor()]; !tracked && !file.New && d.View.Assets[file.Key].ID == "" {
+			newFiles, hasRows[file.Key] = append(newFiles, Item{Path: file.Key}), true
+		}
+		if d.Publication.Files = append(d.Publication.Files, file.File); filepath.FromSlash(file.Path) == d.Path(file.Key) {
+			d.files[file.Key] = draftFile{Item: Item{Path: file.Key, Key: file.Replaces}} // it was read long ago, so it has no stamp
+		}
+		if file.Replaces != "" {
+			d.Ignore = append(d.Ignore, file.Replaces)
+		}
+	}
+	if d.Elsewhere() != nil { // the plan would have been refused without --new-history
+		d.StartHistory()
+	}
+	return cmp.Or(d.CheckNew(items, newFiles, hasRows), d.Prepare())
+}

@@ -1,0 +1,160 @@
+package worktree
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/publish/stac"
+)
+
+// ErrHistoryElsewhere means that a folder describes a table which the project's catalog does not hold.
+var ErrHistoryElsewhere = errors.New("its history is not in this project's catalog")
+
+func historyElsewhere(dir string) error {
+	return fmt.Errorf("%s has versions, but %w. Give Firn the settings of the catalog that has them, fetch them with 'firn pull', "+
+		"or start again here with 'firn add --new-history'", dir, ErrHistoryElsewhere)
+}
+
+// checkoutNote is the part of the index that travels with the files, in collection.json.
+type checkoutNote struct {
+	Table   string `json:"table"`
+	Version string `json:"version"`
+	// Entries holds those that the version does not tell, such as that of a file from another version.
+	Entries map[string]Entry `json:"files,omitempty"`
+}
+
+// checkout is what a collection.json says about the files beside it.
+type checkout struct {
+	Note     checkoutNote `json:"firn:checkout"`
+	TableID  string       `json:"iceberg:table_id"`
+	Snapshot json.Number  `json:"iceberg:current_snapshot_id"`
+	dir      string
+}
+
+func (t *Tree) readCheckout(dir string) checkout {
+	c := checkout{dir: dir}
+	data, _ := os.ReadFile(t.Path(dir, stac.CollectionFile))
+	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &c) // updating STAC says what is wrong with it
+	return c
+}
+
+// namesTable is false for the document of a folder that was renamed or copied, which is another collection's.
+func (c checkout) namesTable(id string) bool {
+	plain := strings.NewReplacer("-", "_", "/", "__").Replace
+	return c.Snapshot != "" && plain(c.TableID) == plain(collection.Namespace+"."+id)
+}
+
+// isElsewhere reports whether the files come from another table than that of the view.
+func (c checkout) isElsewhere(view *collection.View) bool {
+	return c.namesTable(view.Collection) && (view.Version.Number == "" || view.Table != nil && c.Note.Table != "" && c.Note.Table != tableOf(view))
+}
+
+func tableOf(view *collection.View) string {
+	if view.Table == nil {
+		return ""
+	}
+	return view.Table.Metadata().TableUUID().String()
+}
+
+// rebuild gives an index the entries that it lacks, after a fresh Git clone or a change of catalog.
+func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collection.View) error {
+	switch {
+	case view.Table == nil: // the working files are the only copy, so they can be from no other version
+		x.Table, x.Entries = "", t.entriesOf(view)
+		return nil
+	case x.Table == tableOf(view):
+		return nil
+	}
+	x.Table, x.Entries = tableOf(view), map[string]Entry{}
+	if !c.namesTable(view.Collection) || c.isElsewhere(view) {
+		return nil
+	}
+	var err error
+	if x.Entries, err = t.entriesAt(ctx, c, view); err != nil {
+		return err
+	}
+	if len(c.Note.Entries) > 0 {
+		noted := map[string]bool{}
+		for _, entry := range c.Note.Entries {
+			noted[entry.ID] = true
+		}
+		maps.DeleteFunc(x.Entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
+		maps.Copy(x.Entries, c.Note.Entries)
+	}
+	for file, entry := range x.Entries {
+		entry.Assumed = !t.exists(c.dir, file)
+		if x.Entries[file] = entry; !isWorkingPath(file) { // whoever wrote the document chose it
+			delete(x.Entries, file)
+		}
+	}
+	return nil
+}
+
+// entriesAt returns the entries of the snapshot that a collection.json names.
+func (t *Tree) entriesAt(ctx context.Context, c checkout, current *collection.View) (map[string]Entry, error) {
+	if c.Snapshot.String() == strconv.FormatInt(current.Version.SnapshotID, 10) {
+		return t.entriesOf(current), nil
+	}
+	for _, version := range []string{c.Snapshot.String(), c.Note.Version} { // another engine's snapshot is no version
+		if version == "" {
+			continue
+		}
+		then, err := t.Backend.Open(ctx, current.Collection, version)
+		if err == nil {
+			return t.entriesOf(then), nil
+		}
+		if !errors.Is(err, collection.ErrNoVersion) && !errors.Is(err, collection.ErrUnsupported) {
+			return nil, err
+		}
+	}
+	// The version was pruned, but the document has its checksums.
+	doc, err := t.ReadSTAC(path.Join(c.dir, stac.CollectionFile))
+	if err != nil {
+		return nil, err
+	}
+	entries, keys := map[string]Entry{}, map[string]string{}
+	for key, asset := range current.Assets {
+		keys[asset.SHA256] = key
+	}
+	for _, listed := range stac.Assets(doc) {
+		if listed.SHA256 != "" {
+			id := cmp.Or(current.Assets[listed.Path].ID, current.Assets[keys[listed.SHA256]].ID, listed.Path)
+			entries[listed.Path] = Entry{ID: id, Key: listed.Path, Asset: listed.SHA256, Version: c.Note.Version, Digest: listed.SHA256, Size: listed.Size}
+		}
+	}
+	return entries, nil
+}
+
+// entriesOf is the index of a folder that holds exactly a version's files.
+func (t *Tree) entriesOf(view *collection.View) map[string]Entry {
+	entries := make(map[string]Entry, len(view.Assets))
+	for file, asset := range t.targetOf(view).Assets {
+		entries[file] = asset.entry(view.Version.Number)
+	}
+	return entries
+}
+
+// noteOf sums up an index for collection.json.
+func (t *Tree) noteOf(x *Index, dir string, view *collection.View) checkoutNote {
+	note, plain := checkoutNote{Table: x.Table, Version: view.Version.Number, Entries: map[string]Entry{}}, t.entriesOf(view)
+	for file, entry := range x.Entries {
+		usual, tracked := plain[file]
+		if tracked && usual.ID == entry.ID && usual.Asset == entry.Asset && usual.Digest == entry.Digest {
+			continue
+		}
+		if t.exists(dir, file) && (tracked || t.whyIgnored(path.Join(dir, file)) == "") {
+			note.Entries[file] = entry
+		}
+	}
+	return note
+}

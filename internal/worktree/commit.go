@@ -1,0 +1,148 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format/source"
+)
+
+// Commit makes a version of each draft, but none until all are known to be sound.
+func (t *Tree) Commit(ctx context.Context, drafts []*Draft) ([]Outcome, error) {
+	var problems []error
+	for _, d := range drafts {
+		problems = append(problems, d.Prepare())
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	if err := t.Rehearse(ctx, drafts); err != nil {
+		return nil, err
+	}
+	var outcomes []Outcome
+	for i, d := range drafts {
+		err := d.Publish(ctx)
+		if err == nil {
+			outcomes = append(outcomes, d.Outcome)
+			err = d.Finish(ctx)
+		} else {
+			err = d.allProblems(ctx, err)
+		}
+		if err != nil {
+			return outcomes, partway(outcomes, drafts[i:], err)
+		}
+	}
+	return outcomes, nil
+}
+
+// Rehearse dry-runs the drafts, and reports the problems of them all. The first to be committed
+// fails before its own commit, so it is read twice only if another has a problem.
+func (t *Tree) Rehearse(ctx context.Context, drafts []*Draft) error {
+	drafts = slices.DeleteFunc(slices.Clone(drafts), (*Draft).isEmpty)
+	ids, problems := make([]string, len(drafts)), make([]error, len(drafts))
+	for i, d := range slices.Backward(drafts) {
+		ids[i] = d.ID
+		if len(drafts) > 1 && (i > 0 && !d.Publication.DryRun || errors.Join(problems...) != nil) {
+			if _, err := d.DryRun(ctx, d.Publication); err != nil {
+				problems[i] = d.allProblems(ctx, err)
+			}
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return errors.Join(append(problems, t.Backend.CheckDistinct(ids))...)
+}
+
+// DryRun checks a publication of the draft's collection, and writes nothing.
+func (d *Draft) DryRun(ctx context.Context, p collection.Publication) (*collection.Published, error) {
+	p.DryRun = true
+	return d.Tree.Backend.Publish(ctx, d.ID, p)
+}
+
+// allProblems goes on from a failure that is one file's fault, without that file, to find the other files' too.
+func (d *Draft) allProblems(ctx context.Context, first error) error {
+	const most = 10
+	rest, problems := d.Publication, []error{}
+	for err := first; err != nil; {
+		repeat, repeats := errors.AsType[*collection.RepeatError](err)
+		unreadable, isUnreadable := errors.AsType[*source.Error](err)
+		at := slices.IndexFunc(rest.Files, func(file collection.File) bool {
+			return repeats && file.Key == repeat.File || isUnreadable && file.Path == unreadable.Path
+		})
+		if at >= 0 || len(problems) == 0 {
+			problems = append(problems, d.Explain(err))
+		}
+		if at < 0 || len(rest.Files) == 1 || len(problems) == most {
+			break
+		}
+		rest.Files, rest.Base = slices.Delete(slices.Clone(rest.Files), at, at+1), nil
+		_, err = d.DryRun(ctx, rest)
+	}
+	return errors.Join(problems...)
+}
+
+// Explain adds the way out to the backend's refusals.
+func (d *Draft) Explain(err error) error {
+	repeat, repeats := errors.AsType[*collection.RepeatError](err)
+	switch {
+	case errors.Is(err, collection.ErrChangedElsewhere) && !errors.Is(err, collection.ErrStalePlan):
+		return fmt.Errorf("%s: %w meanwhile; run the command again", d.Dir, err)
+	case !repeats:
+		return err
+	}
+	_, tracked := d.View.Assets[repeat.Of]
+	wayOut := fmt.Sprintf("If it takes that file's place, add it with --replace %s", Quote(d.Name(repeat.Of)))
+	if !tracked {
+		wayOut = "Add only one of them"
+	}
+	if repeat.Key == "" {
+		wayOut += "; if it really is more rows, pass --new"
+	}
+	return fmt.Errorf("%s: %w. %s", d.Dir, err, wayOut)
+}
+
+// PartialError is a failure of work on several collections, which are committed one at a time.
+type PartialError struct {
+	// Made names the collections that got a version.
+	Made []string
+	// Failed is the collection that Err is about. It is in Made if only its folder is behind.
+	Failed string
+	// Untried names the later collections that were to get a version.
+	Untried []string
+	Err     error
+}
+
+func (e *PartialError) Error() string {
+	text := fmt.Sprintf("stopped at %s: %v\nGot a version: %s", e.Failed, e.Err, strings.Join(e.Made, ", "))
+	if len(e.Untried) > 0 {
+		text += "\nNot tried: " + strings.Join(e.Untried, ", ")
+	}
+	return text + "\nRun the command again to finish."
+}
+
+func (e *PartialError) Unwrap() error { return e.Err }
+
+// partway says how far a run got that failed at the first of the drafts left.
+func partway(done []Outcome, left []*Draft, err error) error {
+	partial := &PartialError{Failed: left[0].ID, Err: err}
+	for _, o := range done {
+		if o.Created {
+			partial.Made = append(partial.Made, o.Collection)
+		}
+	}
+	for _, d := range left[1:] {
+		if !d.isEmpty() {
+			partial.Untried = append(partial.Untried, d.ID)
+		}
+	}
+	// With no version made elsewhere, it is a failure like any other.
+	if left[0].Publication.DryRun || len(partial.Made) == 0 || len(done) == 1 && done[0].Collection == partial.Failed && len(partial.Untried) == 0 {
+		return err
+	}
+	return partial
+}

@@ -1,0 +1,41 @@
+package worktree
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
+)
+
+// Hash is a file's digest, which holds for as long as its stamp does.
+type Hash struct {
+	Stamp  string `json:"stamp"`
+	Digest string `json:"digest"`
+}
+
+// Stamp returns a text that changes whenever the file or one of its parts does. It is empty for a
+// file that was written too recently to tell.
+func Stamp(file string) string {
+	var stamp []byte
+	for _, part := range withParts(file) {
+		size, changed, err := lastChange(part)
+		if err != nil || !disk.Settled(changed) {
+			return ""
+		}
+		stamp = fmt.Appendf(stamp, "%d@%d;", size, changed.UnixNano())
+	}
+	return string(stamp)
+}
+
+func (h Hash) holdsFor(stamp string) bool { return stamp != "" && stamp == h.Stamp }
+
+// hashFile reads a file only if what is known about it is out of date.
+func hashFile(ctx context.Context, file string, known Hash) (Hash, error) {
+	stamp := Stamp(file)
+	if known.holdsFor(stamp) {
+		return known, nil
+	}
+	sum, err := collection.ChecksumOf(ctx, file)
+	return Hash{stamp, sum.Digest()}, err
+}

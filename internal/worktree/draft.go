@@ -1,0 +1,199 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/history"
+)
+
+// Outcome is what a command did to one collection, or after a dry run would do.
+type Outcome struct {
+	Collection string
+	collection.Published
+	// Unchanged names the files that already held what the collection does.
+	Unchanged []string
+	// Replaced names, in order, those of the version's changes that took an earlier asset's place.
+	Replaced []string
+	// OnlyRenamed names those among them whose content stayed the same.
+	OnlyRenamed []string
+}
+
+// Draft is the next version of a collection on its way from the folder to the backend. Add, rm,
+// bump, commit and pull differ only in how they fill it.
+type Draft struct {
+	*Folder
+	Publication collection.Publication
+	STAC        STACOptions
+	Outcome     Outcome
+	// Ignore lists the working files to put in .firnignore once the version is made, and Discard those to delete.
+	Ignore  []string
+	Discard []Item
+
+	files   map[string]draftFile // by key
+	removed []Item
+}
+
+// draftFile is a working file as it was before it was read.
+type draftFile struct {
+	Item
+	stamp string
+}
+
+// NewDraft starts a version on top of the folder's view. A forced one states no base.
+func (f *Folder) NewDraft(p collection.Publication) *Draft {
+	p.Folder, p.Progress = f.Path("."), f.Tree.Progress
+	if !p.Force {
+		p.Base = map[string]string{}
+	}
+	return &Draft{Folder: f, Publication: p, Outcome: Outcome{Collection: f.ID}, files: map[string]draftFile{}}
+}
+
+// Notice adds to what the user is told.
+func (d *Draft) Notice(format string, args ...any) {
+	d.Outcome.Notices = append(d.Outcome.Notices, fmt.Sprintf(format, args...))
+}
+
+// Put publishes a working file as the next state of the asset that it stands for, or else as a new
+// one. Of file it takes how to read it.
+func (d *Draft) Put(item Item, file collection.File) {
+	file.Key, file.Path = item.Path, cmp.Or(file.Path, d.Path(item.Path))
+	if item.Key != file.Key {
+		file.Replaces = item.Key
+	}
+	d.Publication.Files = append(d.Publication.Files, file)
+	d.files[file.Key] = draftFile{item, Stamp(d.Path(item.Path))}
+	d.Expect(file.Key)
+	d.Expect(file.Predecessor())
+}
+
+// Remove takes the asset that an item stands for out of the collection.
+func (d *Draft) Remove(item Item) {
+	d.Publication.Remove, d.removed = append(d.Publication.Remove, item.Key), append(d.removed, item)
+	d.Expect(item.Key)
+}
+
+// Expect makes the commit fail unless the asset with a key is still as the draft saw it, or still absent.
+func (d *Draft) Expect(key string) {
+	if d.Publication.Base != nil {
+		d.Publication.Base[key] = d.View.Assets[key].Digest()
+	}
+}
+
+// ForgetAssumed stops taking the files that the folder may never have held for missing.
+func (d *Draft) ForgetAssumed(items []Item) {
+	for _, item := range items {
+		if item.Missing && item.Base.Assumed {
+			d.removed = append(d.removed, item)
+		}
+	}
+}
+
+// StartHistory lets a folder whose history is elsewhere begin a new one, numbered above the last that it knows of.
+func (d *Draft) StartHistory() {
+	if last := history.HighestNumber(d.checkout.Note.Version); last != nil && !d.Exists() && len(d.Publication.Files) > 0 {
+		d.Publication.Version = history.NextNumber(last, true)
+	}
+}
+
+func (d *Draft) isEmpty() bool {
+	p := d.Publication
+	return len(p.Files)+len(p.Remove)+len(p.Key) == 0 && p.Version == "" && !p.NoKey
+}
+
+// Prepare finds, before anything is committed, what would stop the folder from following.
+func (d *Draft) Prepare() (err error) {
+	if len(d.Publication.Files) > 0 {
+		if d.Publication.Contract, err = d.Tree.Settings.Contract(d.ID); err != nil {
+			return err
+		}
+	}
+	return d.Tree.CheckDescribable(d.ID)
+}
+
+// Publish commits the draft, unless it is empty.
+func (d *Draft) Publish(ctx context.Context) error {
+	published := &collection.Published{View: d.View}
+	if !d.isEmpty() {
+		var err error
+		if published, err = d.Tree.Backend.Publish(ctx, d.ID, d.Publication); err != nil {
+			return err
+		}
+	}
+	d.Report(published)
+	return nil
+}
+
+// Report takes the backend's answer into the outcome.
+func (d *Draft) Report(published *collection.Published) {
+	published.View = cmp.Or(published.View, d.View)
+	published.Notices = append(d.Outcome.Notices, published.Notices...)
+	d.Outcome.Published = *published
+	d.Outcome.Unchanged = slices.Compact(slices.Sorted(slices.Values(append(d.Outcome.Unchanged, published.Skipped...))))
+	for _, key := range slices.Sorted(slices.Values(published.View.Version.Changes)) {
+		if _, had := d.View.Assets[key]; published.Created && (had || d.files[key].Key != "") {
+			d.Outcome.Replaced = append(d.Outcome.Replaced, key)
+		}
+		if file := d.files[key]; published.Created && file.State == Renamed {
+			d.Outcome.OnlyRenamed = append(d.Outcome.OnlyRenamed, key)
+		}
+	}
+}
+
+// Finish brings the index, .firnignore and STAC up to date, also when no version was made: the last
+// run may have been killed before it could.
+func (d *Draft) Finish(ctx context.Context) error {
+	view := d.Outcome.View
+	if d.Publication.DryRun || view.Version.Number == "" {
+		return nil
+	}
+	ctx = context.WithoutCancel(ctx) // the commit is made, so the rest is finished
+	err := d.Tree.Update(ctx, d.ID, d.STAC, func(x *Index) error {
+		d.mergeInto(x)
+		var ignore, tracked []string
+		for key, file := range d.files {
+			if sum, read := d.Outcome.Checksums[key]; read {
+				x.Track(file.Path, Hash{file.stamp, sum.Digest()}, sum.Size, view, key)
+			}
+			if file.Ignored != "" {
+				tracked = append(tracked, d.Name(file.Path))
+			}
+		}
+		for _, item := range d.removed {
+			if !d.Tree.exists(d.Dir, item.Path) {
+				delete(x.Entries, item.Path)
+			}
+		}
+		for _, file := range d.Ignore {
+			if d.Tree.exists(d.Dir, file) {
+				ignore = append(ignore, d.Name(file))
+			}
+		}
+		for _, item := range d.Discard {
+			if err := d.Delete(ctx, item); err != nil {
+				return err
+			}
+		}
+		return d.Tree.editIgnored(ignore, tracked)
+	})
+	return Behind(d.ID, view.Version.Number, err)
+}
+
+// Behind explains a failure that came after the commit. It is nil if err is.
+func Behind(id, number string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s is at %s, but its folder is behind: %w; mend that and run the command again", id, number, err)
+}
+
+// ReadInPlace has the files read from the folder, once they have been moved there.
+func (d *Draft) ReadInPlace() {
+	for i, file := range d.Publication.Files {
+		d.Publication.Files[i].Path = d.Path(file.Key)
+		d.files[file.Key] = draftFile{d.files[file.Key].Item, Stamp(d.Path(file.Key))}
+	}
+}

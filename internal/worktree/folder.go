@@ -1,0 +1,336 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/portolan"
+)
+
+// ErrUnrecorded means that deleting or overwriting a file would lose content that no version has.
+var ErrUnrecorded = errors.New("has content that no version holds")
+
+// Folder is a collection's current version, beside what the index says of its files.
+type Folder struct {
+	Tree *Tree
+	// Dir is the folder's path from the root.
+	ID, Dir string
+	// View has no assets and no number before the first version.
+	View  *collection.View
+	Index *Index
+
+	checkout checkout
+	read     Index // the entries and hashes as they were loaded
+	versions map[string]*collection.View
+}
+
+// Open loads a collection and its index.
+func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
+	f := &Folder{Tree: t, ID: id, Dir: t.Dir(id), versions: map[string]*collection.View{}}
+	// Writers commit, then write the index, then STAC. Read in reverse, neither is newer than the version.
+	f.checkout = t.readCheckout(f.Dir)
+	if f.Index, err = t.ReadIndex(id); err != nil {
+		return nil, err
+	}
+	if f.View, err = t.Backend.Open(ctx, id, ""); errors.Is(err, collection.ErrNoCollection) {
+		f.View, err = &collection.View{Description: collection.Description{Collection: id}}, nil
+	}
+	if err := cmp.Or(err, CheckKeys(f.View)); err != nil {
+		return nil, err
+	}
+	if err := t.rebuild(ctx, f.Index, f.checkout, f.View); err != nil {
+		return nil, err
+	}
+	f.read = Index{Entries: maps.Clone(f.Index.Entries), Hashes: maps.Clone(f.Index.Hashes)}
+	return f, nil
+}
+
+// OpenExisting is [Tree.Open] for a collection that must have a version.
+func (t *Tree) OpenExisting(ctx context.Context, id string) (*Folder, error) {
+	f, err := t.Open(ctx, id)
+	if err == nil && !f.Exists() {
+		return nil, t.NoCollection(ctx, id)
+	}
+	return f, err
+}
+
+// CheckKeys refuses a version whose assets would lie outside its folder. Others write those names,
+// and Firn writes and deletes files by them. The view may be nil.
+func CheckKeys(view *collection.View) error {
+	if view == nil {
+		return nil
+	}
+	for key := range view.Assets {
+		if !filepath.IsLocal(key) {
+			return fmt.Errorf("%s %s has an asset, %q, whose name leads out of its folder", view.Collection, view.Version.Number, key)
+		}
+	}
+	return nil
+}
+
+func isWorkingPath(file string) bool { return filepath.IsLocal(file) }
+
+// Exists reports whether the collection has a version.
+func (f *Folder) Exists() bool { return f.View.Version.Number != "" }
+
+// Elsewhere fails with [ErrHistoryElsewhere] if the folder's files come from a table that this catalog lacks.
+func (f *Folder) Elsewhere() error {
+	if f.checkout.isElsewhere(f.View) {
+		return historyElsewhere(f.Dir)
+	}
+	return nil
+}
+
+// Path is the absolute path of a working file.
+func (f *Folder) Path(file string) string { return f.Tree.Path(f.Dir, file) }
+
+// Name is a working file's path from the root, for messages.
+func (f *Folder) Name(file string) string { return path.Join(f.Dir, file) }
+
+// HasCopy reports whether the backend can give back an asset of the current version.
+func (f *Folder) HasCopy(key string) bool {
+	asset := f.View.Assets[key]
+	return f.View.Table != nil && (asset.Format != "" || asset.Stored != "")
+}
+
+func (t *Tree) exists(dir, file string) bool { return disk.IsFile(t.Path(dir, file)) }
+
+// WorkingPath is where an asset's file belongs, from its collection's folder.
+func WorkingPath(view *collection.View, key string) string { return key }
+
+func (t *Tree) targetOf(view *collection.View) Target {
+	target := Target{Version: view.Version.Number, Assets: make(map[string]Asset, len(view.Assets))}
+	for key, asset := range view.Assets {
+		digest := portolan.Digest(view.Assets, key, t.Path(view.Collection))
+		target.Assets[WorkingPath(view, key)] = Asset{ID: asset.ID, Key: key, Digest: digest, Size: asset.Size}
+	}
+	return target
+}
+
+// Places finds the collection's own files, and not those of the collections below it.
+func (f *Folder) Places() ([]Place, error) {
+	places, err := f.Tree.Walk(f.Dir)
+	return slices.DeleteFunc(places, func(p Place) bool { return p.Dir != f.Dir }), err
+}
+
+// Status reconciles all the collection's files with its current version.
+func (f *Folder) Status(ctx context.Context) ([]Item, error) {
+	places, err := f.Places()
+	if err != nil {
+		return nil, err
+	}
+	return f.Reconcile(ctx, f.View, places, true)
+}
+
+// Reconcile compares a version with the files that it or the index knows, and with those at the given
+// places. Unless exact, it takes a file for edited without reading it where publishing would find out anyway.
+func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []Place, exact bool) ([]Item, error) {
+	target := f.Tree.targetOf(view)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(f.Index.Entries)), maps.Keys(target.Assets))
+	if !exact && slices.ContainsFunc(names, func(file string) bool { return !f.Tree.exists(f.Dir, file) }) { // it may have been renamed
+		all, err := f.Places()
+		if err != nil {
+			return nil, err
+		}
+		places = slices.Concat(places, all)
+	}
+	for _, place := range places {
+		names = append(names, place.Path)
+	}
+	files, err := f.look(ctx, slices.Compact(slices.Sorted(slices.Values(names))), target, exact)
+	if err != nil {
+		return nil, err
+	}
+	items := Reconcile(f.Index.Entries, target, files)
+	for _, item := range items {
+		if _, present := files[item.Path]; present && view == f.View && item.From == "" && item.Base.ID != "" {
+			f.Index.Entries[item.Path] = item.Base
+		}
+	}
+	return items, nil
+}
+
+// look finds which of the named files are there, and reads those whose content can change their state.
+func (f *Folder) look(ctx context.Context, names []string, target Target, exact bool) (map[string]File, error) {
+	files, goneSizes := make(map[string]File, len(names)), map[int64]bool{}
+	for _, name := range names {
+		info, err := os.Stat(f.Path(name))
+		if err == nil && (info.Mode().IsRegular() || strings.HasSuffix(name, "/")) {
+			files[name] = File{Size: info.Size(), Ignored: f.whyIgnored(name)}
+			continue
+		}
+		if entry, ok := f.Index.Entries[name]; ok {
+			goneSizes[entry.Size], goneSizes[target.Assets[entry.Key].Size] = true, true
+		}
+		if asset, ok := target.Assets[name]; ok {
+			goneSizes[asset.Size] = true
+		}
+	}
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	known := maps.Clone(f.Index.Hashes)
+	for name, file := range maps.Clone(files) {
+		entry, indexed := f.Index.Entries[name]
+		asset, belongs := target.Assets[name]
+		plain := indexed && belongs && entry.Asset == asset.Digest && entry.Digest == asset.Digest
+		isNew := !indexed && !belongs
+		if isNew && file.Ignored != "" {
+			continue
+		}
+		group.Go(func() (err error) {
+			if !belongs && file.Ignored == "" {
+				file.Ignored = f.Index.WhyIgnored(f.Path(name))
+			}
+			hash := known[name]
+			switch {
+			case hash.holdsFor(Stamp(f.Path(name))):
+			case isNew && !goneSizes[file.Size] && !goneSizes[unknownSize], plain && !exact:
+				hash = Hash{}
+			default:
+				hash, err = hashFile(ctx, f.Path(name), hash)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if file.Digest = hash.Digest; hash.Digest != "" {
+				f.Index.Hashes[name] = hash
+			}
+			files[name] = file
+			return err
+		})
+	}
+	return files, group.Wait()
+}
+
+func (f *Folder) whyIgnored(file string) string {
+	if _, noted := slices.BinarySearch(f.Index.leftOut, f.Name(file)); noted {
+		return listedReason
+	}
+	return f.Tree.WhyIgnored(Place{Dir: f.Dir, Path: file})
+}
+
+// Remember stores what reconciling has learned. That can be worked out again, so a read-only folder is no obstacle.
+func (f *Folder) Remember(ctx context.Context) {
+	if f.Exists() && f.Elsewhere() == nil && (!maps.Equal(f.read.Entries, f.Index.Entries) || !maps.Equal(f.read.Hashes, f.Index.Hashes)) {
+		_ = f.Tree.Locked(ctx, func() error {
+			return f.Tree.EditIndex(f.ID, func(x *Index) error {
+				err := f.Tree.rebuild(ctx, x, f.Tree.readCheckout(f.Dir), f.View)
+				f.mergeInto(x)
+				return err
+			})
+		})
+	}
+}
+
+// mergeInto puts what was learned into the stored index, unless another process has noted something newer.
+func (f *Folder) mergeInto(x *Index) {
+	for file, entry := range f.Index.Entries {
+		if entry != f.read.Entries[file] && x.Entries[file] == f.read.Entries[file] {
+			x.Entries[file] = entry
+		}
+	}
+	for file, hash := range f.Index.Hashes {
+		if hash != f.read.Hashes[file] {
+			x.Hashes[file] = hash
+		}
+	}
+}
+
+// CheckRecorded fails with [ErrUnrecorded] unless some kept version holds what a file does. It returns that version's asset.
+func (f *Folder) CheckRecorded(ctx context.Context, item Item) (collection.Asset, error) {
+	unrecorded := fmt.Errorf("%s %w", f.Name(item.Path), ErrUnrecorded)
+	if item.Base.ID == "" || item.Digest != item.Base.Digest {
+		return collection.Asset{}, unrecorded
+	}
+	holds := func(view *collection.View) (collection.Asset, bool) {
+		for _, key := range []string{item.Base.Key, item.Key} {
+			if asset, ok := view.Assets[key]; ok && portolan.Digest(view.Assets, key, f.Path(".")) == item.Base.Asset {
+				return asset, true
+			}
+		}
+		return collection.Asset{}, false
+	}
+	if asset, ok := holds(f.View); ok {
+		return asset, nil
+	}
+	kept, err := f.Tree.Backend.Versions(ctx, f.ID)
+	if err != nil && !errors.Is(err, collection.ErrUnsupported) {
+		return collection.Asset{}, err
+	}
+	if at := slices.IndexFunc(kept, func(v collection.Version) bool { return v.Number == item.Base.Version }); at >= 0 {
+		kept = kept[at : at+1]
+	}
+	for _, version := range slices.DeleteFunc(kept, func(v collection.Version) bool { return v.SnapshotID == 0 }) {
+		if f.versions[version.Number] == nil {
+			if f.versions[version.Number], err = f.Tree.Backend.Open(ctx, f.ID, version.Number); err != nil {
+				return collection.Asset{}, err
+			}
+		}
+		if asset, ok := holds(f.versions[version.Number]); ok {
+			return asset, nil
+		}
+	}
+	return collection.Asset{}, unrecorded
+}
+
+// CheckDeletable is [Folder.CheckRecorded] for a file that is to go as a whole.
+func (f *Folder) CheckDeletable(ctx context.Context, item Item) error {
+	asset, err := f.CheckRecorded(ctx, item)
+	if err == nil && asset.Layer != "" {
+		return fmt.Errorf("%s %w: only its layer %s was added", f.Name(item.Path), ErrUnrecorded, asset.Layer)
+	}
+	return err
+}
+
+// CheckUnchanged fails if a file has been saved since it was reconciled.
+func (f *Folder) CheckUnchanged(ctx context.Context, item Item) error {
+	if !f.Tree.exists(f.Dir, item.Path) {
+		return nil
+	}
+	now, err := hashFile(ctx, f.Path(item.Path), f.Index.Hashes[item.Path])
+	if err == nil && now.Digest != item.Digest {
+		return fmt.Errorf("%s was saved meanwhile and %w; run the command again", f.Name(item.Path), ErrUnrecorded)
+	}
+	return err
+}
+
+// Delete deletes a working file and its parts, unless it has been saved since it was reconciled.
+func (f *Folder) Delete(ctx context.Context, item Item) error {
+	if err := f.CheckUnchanged(ctx, item); err != nil {
+		return err
+	}
+	for _, part := range withParts(f.Path(item.Path)) {
+		if err := disk.Remove(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Compare finds what a publication would change, reading working files as an add does.
+func (f *Folder) Compare(ctx context.Context, files []collection.File, remove []string, opts collection.DiffOptions) (_ *collection.Diff, err error) {
+	if opts.Contract, err = f.Tree.Settings.Contract(f.ID); err != nil {
+		return nil, err
+	}
+	opts.Memory = f.Tree.Memory
+	return f.View.CompareFiles(ctx, files, remove, opts)
+}
+
+// HoldsCurrentRows reports whether a file was based on what its asset holds now, under whatever name.
+func (f *Folder) HoldsCurrentRows(item Item) bool {
+	return item.Base.Asset == portolan.Digest(f.View.Assets, item.Key, f.Path("."))
+}

@@ -1,0 +1,133 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/portolan"
+)
+
+// Output is a file that Firn wrote, such as an export. Adds leave it out for as long as it stays the same.
+type Output struct {
+	Size int64 `json:"size"`
+	// Hash is XXH3, because SHA-256 would take longer than the export.
+	Hash string `json:"xxh3"`
+}
+
+// RootOutputs names the index that has the outputs of all collections, for the files that are in none.
+const RootOutputs = ".outputs"
+
+// OutputHasher works out the [Output] of what is written to it.
+type OutputHasher struct {
+	hash xxh3.Hasher
+	size int64
+}
+
+func (h *OutputHasher) Write(data []byte) (int, error) {
+	h.size += int64(len(data))
+	return h.hash.Write(data)
+}
+
+// Output describes what has been written so far.
+func (h *OutputHasher) Output() Output {
+	return Output{h.size, fmt.Sprintf("%x", h.hash.Sum128().Bytes())}
+}
+
+// OutputOf reads a file, and the other files that belong to it. The size is that of the file alone.
+func OutputOf(file string) (Output, error) {
+	var h OutputHasher
+	for _, part := range withParts(file) {
+		in, err := os.Open(part)
+		if err != nil {
+			return Output{}, err
+		}
+		h.size = 0
+		if _, err := io.Copy(&h, in); errors.Join(err, in.Close()) != nil {
+			return Output{}, err
+		}
+	}
+	return h.Output(), nil
+}
+
+// NoteOutput remembers an output under any name: in the collection that its rows are from, and in the
+// folder that it was written to. Either may be "". A read-only project can be exported from, so it cannot fail.
+func (t *Tree) NoteOutput(ctx context.Context, output Output, id, file string) {
+	const remembered = 100
+	ids := []string{id, RootOutputs}
+	if rel, err := t.Relative(file); file != "" && err == nil && path.Dir(rel) != "." {
+		ids = append(ids, ID(t.Locate(rel, nil).Dir))
+	}
+	for _, id := range slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return id == "" }) {
+		_ = t.Locked(ctx, func() error {
+			return t.EditIndex(id, func(x *Index) error {
+				if !slices.Contains(x.Outputs, output) {
+					x.Outputs = append(x.Outputs[max(0, len(x.Outputs)+1-remembered):], output)
+				}
+				return nil
+			})
+		})
+	}
+}
+
+// WhyIgnored says that a file is one of the index's outputs, or is "".
+func (x *Index) WhyIgnored(file string) string {
+	if len(x.Outputs) == 0 {
+		return ""
+	}
+	if info, err := os.Stat(file); err != nil || !slices.ContainsFunc(x.Outputs, func(o Output) bool { return o.Size == info.Size() }) {
+		return ""
+	}
+	if output, err := OutputOf(file); err != nil || !slices.Contains(x.Outputs, output) {
+		return ""
+	}
+	return outputReason
+}
+
+// CheckOutput fails with [ErrUnrecorded] if writing over a file would lose the only copy of a
+// collection's data, or one of the project's own files. It refuses an asset's file too, whose next
+// add would bring in the other assets' rows.
+func (t *Tree) CheckOutput(ctx context.Context, file string) error {
+	rel, err := t.Relative(file)
+	if err != nil || !disk.IsFile(file) {
+		return nil
+	}
+	const wayOut = "write somewhere else, or replace it with --force"
+	if Within(rel, PrivateDir) || portolan.IsDescription(rel) {
+		return fmt.Errorf("%s %w; %s", rel, ErrUnrecorded, wayOut)
+	}
+	place := t.Locate(t.MainFile(rel), nil)
+	if !t.IsCollection(place.Dir) {
+		return nil
+	}
+	f, err := t.Open(ctx, ID(place.Dir))
+	if err != nil {
+		return err
+	}
+	item, err := f.Item(ctx, place)
+	switch {
+	case err != nil || item.Ignored == outputReason:
+		return err
+	case item.State == Tracked || item.State == OtherVersion || item.State == Renamed:
+		return fmt.Errorf("%s is a working file of %s; %s", rel, f.ID, wayOut)
+	}
+	return fmt.Errorf("%s %w; %s", rel, ErrUnrecorded, wayOut)
+}
+
+// Item reconciles one file, which must be there.
+func (f *Folder) Item(ctx context.Context, place Place) (Item, error) {
+	items, err := f.Reconcile(ctx, f.View, []Place{place}, true)
+	if at := slices.IndexFunc(items, func(i Item) bool { return i.Path == place.Path && i.State != Absent }); at >= 0 {
+		return items[at], err
+	}
+	return Item{}, cmp.Or(err, error(&fs.PathError{Op: "open", Path: f.Name(place.Path), Err: fs.ErrNotExist}))
+}

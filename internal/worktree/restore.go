@@ -1,0 +1,280 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
+)
+
+// RestoreOptions adjust [Folder.Restore].
+type RestoreOptions struct {
+	// Version is the one to take the files from. Empty is the current one.
+	Version string
+	// Assets names those to restore. Empty is all.
+	Assets []string
+	// Force discards unrecorded edits, and deletes the files of assets that the version does not
+	// have, if another version can give them back.
+	Force  bool
+	DryRun bool
+}
+
+// Restored is the outcome of [Folder.Restore]. Files are paths from the collection's folder.
+type Restored struct {
+	// Version is where the files came from, and Current the collection's version, which stays as it was.
+	Version, Current string
+	// Written were replaced or made, Unchanged already held their assets, and Deleted are gone.
+	Written, Unchanged, Deleted []string
+	// Edited were not restored, because no version holds what they do.
+	Edited []string
+	// Left belong to other versions, and were not touched.
+	Left    []string
+	Notices []string
+}
+
+// restoration is one call of Restore.
+type restoration struct {
+	*Folder
+	RestoreOptions
+	Restored
+	from    *collection.View
+	present map[string]Item
+	writes  []restoreWrite
+	// discard holds the files to delete once the others are written.
+	discard []Item
+}
+
+// restoreWrite puts an asset at its path, over whatever was there.
+type restoreWrite struct {
+	key, path string
+	over      Item
+	// move, if set, is a file that holds the asset already, under another name.
+	move *Item
+}
+
+// Restore brings the working files to a version.
+func (f *Folder) Restore(ctx context.Context, opts RestoreOptions) (*Restored, error) {
+	if f.View.Table == nil {
+		return nil, fmt.Errorf("%w: the file backend keeps no copy to restore from; 'firn config set backend iceberg' starts keeping them", collection.ErrUnsupported)
+	}
+	r := &restoration{Folder: f, RestoreOptions: opts, from: f.View}
+	items, err := r.reconcile(ctx)
+	if err := cmp.Or(err, f.Tree.CheckDescribable(f.ID)); err != nil {
+		return nil, err
+	}
+	if err := r.plan(ctx, items); err != nil {
+		return nil, err
+	}
+	if !opts.DryRun {
+		if err := r.apply(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if len(r.Edited) > 0 {
+		var names []string
+		for _, file := range r.Edited {
+			names = append(names, f.Name(file))
+		}
+		err = fmt.Errorf("%s %w, so it was not restored; record that with 'firn add --force %s', or discard it with --force", Some(names), ErrUnrecorded, Quote(names[0]))
+	}
+	return &r.Restored, err
+}
+
+func (r *restoration) reconcile(ctx context.Context) ([]Item, error) {
+	places, err := r.Places()
+	if err != nil {
+		return nil, err
+	}
+	items, err := r.Reconcile(ctx, r.View, places, true) // which finds the files that hold the current version
+	if err == nil && r.RestoreOptions.Version != "" {
+		if r.from, err = r.Tree.Backend.Open(ctx, r.ID, r.RestoreOptions.Version); err == nil && CheckKeys(r.from) == nil {
+			items, err = r.Reconcile(ctx, r.from, places, true)
+		}
+		err = cmp.Or(err, CheckKeys(r.from))
+	}
+	return items, err
+}
+
+func (r *restoration) plan(ctx context.Context, items []Item) error {
+	r.Restored.Version, r.Current = r.from.Version.Number, r.View.Version.Number
+	wanted := map[string]bool{}
+	for _, name := range r.Assets {
+		key, err := r.from.FindAsset(name)
+		if err != nil {
+			return err
+		}
+		wanted[key] = true
+	}
+	r.present = ByPath(items)
+	for _, item := range items {
+		if item.Key != "" && (len(wanted) == 0 || wanted[item.Key]) {
+			if err := r.planAsset(ctx, item); err != nil {
+				return err
+			}
+		}
+	}
+	written := map[string]bool{}
+	for _, w := range r.writes {
+		written[w.path] = true
+	}
+	r.discard = slices.DeleteFunc(r.discard, func(item Item) bool { return written[item.Path] })
+	for _, item := range items {
+		if len(wanted) == 0 && item.Key == "" && (item.State == OtherVersion || item.State == Conflict) && !written[item.Path] && !slices.Contains(r.Edited, item.Path) {
+			r.planLeftover(ctx, item, r.Force)
+		}
+	}
+	for _, item := range r.discard {
+		r.Deleted = append(r.Deleted, item.Path)
+	}
+	return ctx.Err()
+}
+
+func (r *restoration) planAsset(ctx context.Context, item Item) error {
+	asset, place := r.from.Assets[item.Key], WorkingPath(r.from, item.Key)
+	if item.State == Tracked {
+		r.Unchanged = append(r.Unchanged, item.Path)
+		r.Index.Entries[item.Path] = item.Base
+		return nil
+	}
+	if asset.Format == "" && asset.Stored == "" {
+		r.Notices = append(r.Notices, fmt.Sprintf("%s cannot be restored, because Portolan did not keep a copy", item.Key))
+		return nil
+	}
+	if asset.Format != "" && r.from.FromPortolan {
+		// Find out now, and not after advising --force or writing other files.
+		rows, err := r.from.Select(ctx, collection.Query{Asset: item.Key})
+		if err != nil {
+			return fmt.Errorf("%s cannot be restored: %w", r.Name(item.Key), err)
+		}
+		rows.Close()
+		r.Notices = append(r.Notices, fmt.Sprintf("Portolan appends a file's rows again at each add, so %s may come back with repeated rows", item.Key))
+	}
+	own, held := r.present[item.Path]
+	held = held && own.Key == item.Key
+	over, occupied := r.present[place]
+	var edited []string
+	for _, file := range []struct {
+		Item
+		there bool
+	}{{own, held}, {over, occupied}} {
+		if !file.there || r.Force || slices.Contains(edited, file.Path) {
+			continue
+		}
+		if _, err := r.CheckRecorded(ctx, file.Item); errors.Is(err, ErrUnrecorded) || file.State == Renamed {
+			edited = append(edited, file.Path)
+		} else if err != nil {
+			return err
+		}
+	}
+	if r.Edited = append(r.Edited, edited...); len(edited) > 0 {
+		return nil
+	}
+	w := restoreWrite{key: item.Key, path: place, over: over}
+	switch {
+	case !held || own.Path == place:
+	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1:
+		w.move = &own
+	default:
+		r.planLeftover(ctx, own, true)
+	}
+	r.writes, r.Written = append(r.writes, w), append(r.Written, place)
+	return nil
+}
+
+// planLeftover deletes, if it may, a file that the version has no place for.
+func (r *restoration) planLeftover(ctx context.Context, item Item, may bool) {
+	if may && (r.CheckDeletable(ctx, item) == nil && r.canGiveBack(item) || r.Force && item.Key != "" && item.IsEdited() && r.canGiveBack(item)) {
+		r.discard = append(r.discard, item)
+	} else {
+		r.Left = append(r.Left, item.Path)
+	}
+}
+
+// canGiveBack is false for a file that may hold more than Firn keeps of it, such as other layers and styles.
+func (r *restoration) canGiveBack(item Item) bool {
+	return !slices.Contains([]string{".gpkg", ".zip"}, strings.ToLower(path.Ext(item.Path)))
+}
+
+func (r *restoration) apply(ctx context.Context) error {
+	hashes := make([]Hash, len(r.writes))
+	sizes := make([]int64, len(r.writes))
+	notices := make([][]string, len(r.writes))
+	// Small files wait on the disk, and large ones use every core by themselves.
+	var writers errgroup.Group
+	if writers.SetLimit(1); r.from.Rows/int64(max(len(r.from.Assets), 1)) < 10_000 {
+		writers.SetLimit(8)
+	}
+	for i, w := range r.writes {
+		writers.Go(func() (err error) {
+			if notices[i], err = r.write(ctx, w); err != nil {
+				return err
+			}
+			stamp := Stamp(r.Path(w.path))
+			sum, err := collection.ChecksumOf(context.WithoutCancel(ctx), r.Path(w.path))
+			if err == nil {
+				hashes[i], sizes[i] = Hash{stamp, sum.Digest()}, sum.Size
+			}
+			return err
+		})
+	}
+	failure := writers.Wait()
+	r.Notices = slices.Compact(slices.Sorted(slices.Values(slices.Concat(append(notices, r.Notices)...))))
+
+	ctx = context.WithoutCancel(ctx) // what was written must be noted, or it would look edited
+	return errors.Join(failure, r.Tree.Update(ctx, r.ID, STACOptions{}, func(x *Index) error {
+		r.mergeInto(x)
+		gone := slices.Clone(r.discard)
+		for i, w := range r.writes {
+			if hashes[i].Digest == "" {
+				continue
+			}
+			if x.Track(w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
+				gone = append(gone, *w.move)
+			}
+		}
+		for _, item := range gone {
+			if failure != nil && r.Tree.exists(r.Dir, item.Path) {
+				continue
+			}
+			if err := r.Delete(ctx, item); err != nil {
+				return err
+			}
+			if delete(x.Entries, item.Path); item.From != "" && !r.Tree.exists(r.Dir, item.From) { // nobody has deleted it
+				delete(x.Entries, item.From)
+			}
+		}
+		return nil
+	}))
+}
+
+func (r *restoration) write(ctx context.Context, w restoreWrite) (notices []string, err error) {
+	unchanged := func() error {
+		if r.Force {
+			return nil
+		}
+		return r.CheckUnchanged(ctx, Item{Path: w.path, File: w.over.File})
+	}
+	if err := cmp.Or(ctx.Err(), disk.MkdirAll(filepath.Dir(r.Path(w.path)))); err != nil {
+		return nil, err
+	}
+	if w.move != nil {
+		if err := cmp.Or(unchanged(), r.CheckUnchanged(ctx, *w.move)); err != nil {
+			return nil, err
+		}
+		return nil, disk.Rename(r.Path(w.move.Path), r.Path(w.path))
+	}
+	written, err := r.from.RestoreAsset(ctx, w.key, r.Path(w.path), collection.RestoreOptions{Memory: r.Tree.Memory, Progress: r.Tree.Progress, BeforeReplace: unchanged})
+	if err != nil {
+		return nil, err
+	}
+	return written.Notices, nil
+}

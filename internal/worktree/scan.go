@@ -1,0 +1,133 @@
+package worktree
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/shapefile"
+	"github.com/firn/firn/internal/portolan"
+	"github.com/firn/firn/internal/publish/stac"
+)
+
+// Place is a working file, and the collection that it belongs to.
+type Place struct {
+	// Dir is the collection's folder, from the root, and Path the file's path from there.
+	// A file in the root has the Dir ".".
+	Dir, Path string
+	HasRows   bool
+}
+
+// FromRoot is the file's path from the root of the project.
+func (p Place) FromRoot() string { return path.Join(p.Dir, p.Path) }
+
+// IsData tells the files that are reason enough to start a collection.
+func (p Place) IsData() bool {
+	role := stac.FormatOf(p.Path).Role
+	return p.HasRows || role == "data" || role == "visual"
+}
+
+// Locate finds the collection of the file at a path from the root. It is the file's folder, less
+// any key=value folders. A file without rows belongs instead to the nearest collection above it, and
+// a raster's own folder is taken for one scene of a collection. isNew names collections not yet added.
+func (t *Tree) Locate(rel string, isNew map[string]bool) Place {
+	return t.locate(rel, MayHaveRows(t.Path(rel)), isNew)
+}
+
+func (t *Tree) locate(rel string, hasRows bool, isNew map[string]bool) Place {
+	dirs := strings.Split(strings.TrimSuffix(rel, "/"), "/")
+	dirs = dirs[:len(dirs)-1]
+	if i := slices.IndexFunc(dirs, func(dir string) bool { return strings.Contains(dir, "=") }); i > 0 {
+		dirs = dirs[:i]
+	}
+	dir := cmp.Or(strings.Join(dirs, "/"), ".")
+	if !hasRows {
+		if above := path.Dir(dir); IsRaster(rel) && len(dirs) > 1 && !disk.IsFile(t.Path(above, stac.CatalogFile)) {
+			dir = above
+		}
+		for n := len(dirs); n > 0; n-- {
+			if above := strings.Join(dirs[:n], "/"); isNew[above] || t.IsCollection(above) {
+				dir = above
+				break
+			}
+		}
+	}
+	return Place{Dir: dir, Path: strings.TrimPrefix(rel, dir+"/"), HasRows: hasRows}
+}
+
+// IsRaster goes by a file's name.
+func IsRaster(name string) bool {
+	return slices.Contains([]string{".tif", ".tiff", ".jp2"}, strings.ToLower(path.Ext(name)))
+}
+
+// MayHaveRows gives a file that cannot be read the benefit of the doubt, so that adding it says what is wrong.
+func MayHaveRows(file string) bool {
+	has, err := format.HasRows(file)
+	return has || err != nil
+}
+
+// Walk finds every file under a folder but Firn's own. A folder that is ignored as a whole is one
+// place, whose path ends in a slash.
+func (t *Tree) Walk(dir string) ([]Place, error) {
+	var files []string
+	err := fs.WalkDir(os.DirFS(t.Path(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
+		rel := path.Join(dir, name)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return fmt.Errorf("%s: %w", rel, errors.Unwrap(err))
+		case name == ".":
+		case isOwn(rel) && entry.IsDir():
+			return fs.SkipDir
+		case entry.IsDir() && t.whyIgnored(rel+"/") != "":
+			files = append(files, rel+"/")
+			return fs.SkipDir
+		case entry.IsDir() || isOwn(rel) || !disk.IsFile(t.Path(rel)):
+		case !portolan.IsGenerated(t.Path(rel)) && t.MainFile(rel) == rel:
+			files = append(files, rel)
+		}
+		return nil
+	})
+	places, withRows := make([]Place, len(files)), map[string]bool{}
+	for i, rel := range files {
+		if !strings.HasSuffix(rel, "/") && !isLitter(path.Base(rel)) && MayHaveRows(t.Path(rel)) {
+			places[i] = t.locate(rel, true, nil)
+			withRows[places[i].Dir] = withRows[places[i].Dir] || t.whyIgnored(rel) == ""
+		}
+	}
+	for i, rel := range files {
+		if !places[i].HasRows {
+			places[i] = t.locate(rel, false, withRows)
+		}
+	}
+	return places, err
+}
+
+// isOwn recognises what Firn and Git keep in a project.
+func isOwn(rel string) bool {
+	return rel == MigrationsDir || slices.Contains([]string{PrivateDir, IgnoreFile, ".git", ".gitignore", ".gitattributes"}, path.Base(rel))
+}
+
+// MainFile returns the .shp that a sidecar belongs to, or else the path itself.
+func (t *Tree) MainFile(rel string) string {
+	if !shapefile.IsSidecar(t.Path(rel)) {
+		return rel
+	}
+	entries, _ := os.ReadDir(t.Path(path.Dir(rel)))
+	for _, entry := range entries {
+		if main := path.Join(path.Dir(rel), entry.Name()); slices.Contains(shapefile.Sidecars(t.Path(main)), t.Path(rel)) {
+			return main
+		}
+	}
+	return rel
+}
+
+// withParts lists a working file last, after the other files that belong to it.
+func withParts(file string) []string { return append(shapefile.Sidecars(file), file) }
