@@ -15,6 +15,7 @@ from conftest import REPO, duck
 from pyiceberg.catalog import load_catalog
 from pyspark.sql import SparkSession
 from servers import HOME
+from test_deltas import Parcels
 
 os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
 
@@ -152,6 +153,27 @@ def test_firn_replaces_one_asset_after_spark_compacts_and_deletes(spark, firn):
     moved.run("version", "prune", "places", "--keep", "1")
     moved.run("check", "--deep")
     assert sql("SELECT count(*) FROM places") == [(len(replaced),)]
+
+
+@pytest.mark.parametrize("table_format", [2, 3])
+def test_spark_and_firn_take_turns_at_deleting_rows(spark, firn, table_format):
+    parcels = Parcels(project(firn, "deltas"), 2_000)
+    parcels.add()
+    sql = sql_on(spark, parcels.firn)
+    settings = f"'format-version' = '{table_format}', 'write.delete.mode' = 'merge-on-read'"
+    sql(f"ALTER TABLE parcels SET TBLPROPERTIES ({settings})")
+    compact = (
+        "CALL system.rewrite_data_files(table => 'portolake.portolake.parcels', options => map('rewrite-all', 'true'))"
+    )
+    for statement in ("SELECT 1", "DELETE FROM parcels WHERE id % 100 = 50", compact, "SELECT 1"):
+        sql(statement)
+        parcels.edit(20)
+        parcels.add()
+    kinds = sql("SELECT DISTINCT file_format FROM portolake.portolake.parcels.delete_files")
+    assert kinds == [("PARQUET" if table_format == 2 else "PUFFIN",)]
+    for version, want in parcels.versions.items():
+        assert sql(f"SELECT id, note FROM parcels VERSION AS OF '{version}' ORDER BY id, note") == want
+    parcels.assert_read_everywhere()
 
 
 def test_spark_reads_and_appends_after_a_rollback_past_the_partitioning(spark, firn):

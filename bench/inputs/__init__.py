@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.inputs import datasets, gdal, geoparquet
@@ -41,6 +41,11 @@ class Inputs:
 
     def in_format(self, name: str, rows: int) -> Input:
         form = gdal.FORMATS[name]
+        return self._cached(name, form.extension, rows, lambda path: gdal.write(path, form, range(rows), self.seed))
+
+    def geopackage(self, dataset: datasets.Dataset, rows: int) -> Input:
+        form = replace(gdal.FORMATS["geopackage"], dataset=dataset)
+        name = f"{dataset.__name__}-geopackage"
         return self._cached(name, form.extension, rows, lambda path: gdal.write(path, form, range(rows), self.seed))
 
     def _cached(self, name: str, extension: str, rows: int, write: Callable[[Path], None]) -> Input:

@@ -5,7 +5,7 @@ import sys
 import duckdb
 
 connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-connection.execute("SET enable_progress_bar = false")
+connection.execute("SET enable_geoparquet_conversion = false; SET enable_progress_bar = false")
 counts = connection.execute(
     """
     SELECT count(*) FILTER (old.id IS NULL), count(*) FILTER (new.id IS NULL), count(*) FILTER (old.row != new.row)

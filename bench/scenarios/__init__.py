@@ -5,7 +5,7 @@ from functools import partial
 
 from bench.inputs.gdal import FORMATS
 from bench.report import Row
-from bench.scenarios import adding, commands, maintaining, migrating, reading, remote, scaling, writing
+from bench.scenarios import adding, commands, deltas, maintaining, migrating, reading, remote, scaling, writing
 from bench.session import Session
 
 SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
@@ -19,6 +19,10 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "window": reading.window,
     "like": reading.like,
     "diff": reading.diff,
+    "deltas-edit": deltas.one_edit,
+    "deltas-remote": deltas.through_s3,
+    "deltas-year": deltas.year,
+    "deltas-large": deltas.large,
     "migrate": migrating.migrate,
     "history": migrating.history,
     "contracts": migrating.contracts,
