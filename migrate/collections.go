@@ -107,7 +107,7 @@ func (t *stagedTable) stageVersion() error {
 	}
 	number, err := t.collection.Migrate(t.ctx, t.txn, history.Migration{
 		Name: migrationName(t.namespace, t.file.Version), Undo: t.direction == Downgrade,
-		Message: message, Changes: t.changes, Filled: t.filled, DryRun: t.dry,
+		Message: message, Changes: t.changes, Filled: t.filled, Fills: t.fills, DryRun: t.dry,
 	})
 	if err != nil {
 		return err

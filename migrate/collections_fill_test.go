@@ -39,6 +39,34 @@ ctx.fill_column("sites", "was", from_column = "name")`, "pass")
 	c.equal(c.sheet(plain, "id,name,was 4,d,x 3,C, 1,A,a"), "1,A,a 3,C, 4,d,x")
 }
 
+func TestAFilesOwnNullsDoNotUndoAFill(t *testing.T) {
+	c, plain := newCollections(t), collection.Publication{}
+	c.sheet(plain, "id,name,kind,alias 1,a,, 2,b,x,p 3,c,,q 4,d,,")
+	c.write(1, `ctx.fill_column("sites", "kind", "unknown")
+ctx.fill_column("sites", "alias", from_column = "name")`, "pass")
+	c.migrate()
+	c.equal(c.sheet(plain, "id,name,kind,alias 1,a,, 2,b,,p 3,c,,q 4,d,, 5,e,,"), "1,a,unknown,a 2,b,,p 3,c,unknown,q 4,d,unknown,d 5,e,,")
+	c.equal(c.sheet(collection.Publication{Key: []string{"id"}, Force: true}, "id,name,kind,alias 1,A,, 3,c,, 4,d,y,"), "1,A,unknown,a 3,c,unknown, 4,d,y,d")
+	c.sheet(plain, "id,name,kind,alias 1,B,unknown,a") // it has caught up
+	c.equal(c.sheet(plain, "id,name,kind,alias 1,B,,a"), "1,B,,a")
+}
+
+func TestAChangedRowKeepsTheFilledMemberOfAStruct(t *testing.T) {
+	c := newCollections(t)
+	add := func(street string) {
+		path := filepath.Join(c.folder, "a.geojson")
+		c.ok(os.WriteFile(path, []byte(`{"type":"FeatureCollection","features":[{"type":"Feature","geometry":null,"properties":{"id":1,"at":{"street":"`+street+`"}}}]}`), 0o666))
+		_, err := c.backend.Publish(c.Context(), "sites", collection.Publication{Files: []collection.File{{Key: "a.geojson", Path: path}}, Key: []string{"id"}})
+		c.ok(err)
+	}
+	add("High")
+	c.write(1, `ctx.add_column("sites", "at.town", "string")
+ctx.fill_column("sites", "at.town", "Ely")`, "pass")
+	c.migrate()
+	add("Low")
+	c.equal(c.values("sites", "at"), `{"street":"Low","town":"Ely"}`)
+}
+
 func TestMigrationsKeepACollectionsKeyDistinct(t *testing.T) {
 	c := newCollections(t)
 	c.sheet(collection.Publication{Key: []string{"id"}}, "id,name 1,a 2,a")

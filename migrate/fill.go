@@ -19,6 +19,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/storage"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // fill gives a column's nulls a value: the constant if there is one, or else the source's.
@@ -79,6 +80,12 @@ func (t *stagedTable) fillColumn(c call) error {
 		t.did(description, change.Safe)
 	default: // nothing remembers which values were null
 		t.did(description, change.Irreversible)
+	}
+	if given := (delta.Fill{Field: f.target.ID, From: f.source.ID}); len(f.target.path) == 1 {
+		if f.constant != nil {
+			given.Value = delta.Cells(columns.ArrowField(f.target.NestedField), f.constant)[0]
+		}
+		t.fills = append(t.fills, given)
 	}
 	t.touches = append(t.touches, touch{aspect: AspectColumn, name: f.target.path.String(), changed: true})
 	t.noteRewrite(len(t.result.Steps)-1, f.target.path, rewritten, t.droppedValuesIn(rewritten))

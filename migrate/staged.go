@@ -16,6 +16,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // stagedTable is one table within a session. Steps edit its shape, and only the final shape goes
@@ -42,8 +43,9 @@ type stagedTable struct {
 
 	collection   *history.Migrating // nil for a plain table
 	filled       []int              // field ids
-	dryFills     []dryFill          // the fills of a dry run so far
-	stagedBefore int                // how many earlier migrations the transaction holds
+	fills        []delta.Fill
+	dryFills     []dryFill // the fills of a dry run so far
+	stagedBefore int       // how many earlier migrations the transaction holds
 }
 
 func (t *stagedTable) identifier() table.Identifier { return strings.Split(t.name, ".") }

@@ -60,6 +60,8 @@ type Asset struct {
 	Untyped []int `json:"untyped,omitempty"`
 	// Numbering is the id of the field that only numbers the file's rows, as a GeoPackage's fid does.
 	Numbering int `json:"numbering,omitempty"`
+	// Filled lists what migrations have put where the file has nulls.
+	Filled []delta.Fill `json:"filled,omitempty"`
 	// Sketch samples the hashes of the rows, in Sketched of the fields, to find a file that repeats them.
 	Sketch   delta.Sketch `json:"sketch,omitempty"`
 	Sketched int          `json:"sketched,omitempty"`

@@ -14,6 +14,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/iceberg/schematree"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // Migrating is a collection as a migration of its table must know it.
@@ -85,6 +86,7 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 		next.Migrations = append(next.Migrations, m.Name)
 	}
 
+	next.noteFills(m.Fills)
 	if err := t.checkKey(ctx, txn, next, m); err != nil {
 		return "", err
 	}
@@ -98,6 +100,18 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	}
 	_, err := StageVersion(ctx, txn, next, version, lake.SnapshotChange{})
 	return version.Number, err
+}
+
+// noteFills enters fills in the assets whose files have the column. Other files leave it alone anyway.
+func (r *Record) noteFills(fills []delta.Fill) {
+	for _, fill := range fills {
+		for key, asset := range r.Assets {
+			if slices.Contains(asset.Fields, fill.Field) && !slices.Contains(asset.Filled, fill) {
+				asset.Filled = append(slices.Clip(asset.Filled), fill)
+				r.Assets[key] = asset
+			}
+		}
+	}
 }
 
 // checkKey refuses a migration that makes a key of columns whose values repeat.
@@ -203,6 +217,8 @@ type Migration struct {
 	Changes []change.Change
 	// Filled holds the ids of the fields that it gave values.
 	Filled []int
+	// Fills says how it filled the nulls of top-level columns.
+	Fills []delta.Fill
 	// DryRun works out the number, and writes no file.
 	DryRun bool
 }

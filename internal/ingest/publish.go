@@ -148,6 +148,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		}
 	}
 	if len(changed) == 0 && !wanted {
+		result.Notices = append(result.Notices, e.Notices...)
 		return p.nothingNew(ctx, h, result)
 	}
 	if err := rows.check(ctx); err != nil {

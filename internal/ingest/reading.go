@@ -21,14 +21,18 @@ import (
 type mapping struct {
 	// Fields holds the file's name for each field that it has values in.
 	Fields map[int]string `json:"fields"`
-	// Kept, Identity and Numbering are those of [delta.Rules].
-	Kept      []int `json:"kept,omitempty"`
-	Identity  []int `json:"identity,omitempty"`
-	Numbering int   `json:"numbering,omitempty"`
+	// Kept, Filled, Identity and Numbering are those of [delta.Rules].
+	Kept      []int        `json:"kept,omitempty"`
+	Filled    []delta.Fill `json:"filled,omitempty"`
+	Identity  []int        `json:"identity,omitempty"`
+	Numbering int          `json:"numbering,omitempty"`
 }
 
+// keepsValues reports whether the stored rows may have values that the file lacks.
+func (m mapping) keepsValues() bool { return len(m.Kept)+len(m.Filled) > 0 }
+
 func (e *evolution) mappingOf(b *Binding) mapping {
-	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs}
+	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs, Filled: b.earlier.Filled}
 	had := delta.Set(b.earlier.Fields...)
 	var common []int
 	var visit func(within *column)
@@ -67,6 +71,8 @@ type fileRows struct {
 	edit *edit
 	// counts is nil if they were not compared with those.
 	counts *history.RowCounts
+	// refilled counts the rows that keep a filled value where the file has a null.
+	refilled int64
 }
 
 // edit says which of an asset's stored rows go. The others stay where they are.
@@ -95,8 +101,8 @@ const matchShare = 40
 
 // read compares a file with the rows that its asset has, if it has any, and takes those that differ.
 func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (found fileRows, err error) {
-	rules := delta.Rules{Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Identity: delta.Set(m.Identity...), Numbering: m.Numbering}
-	takeAll := !hasRows || r.force && len(m.Kept) == 0
+	rules := delta.Rules{Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Filled: m.Filled, Identity: delta.Set(m.Identity...), Numbering: m.Numbering}
+	takeAll := !hasRows || r.force && !m.keepsValues()
 	var matcher *delta.Matcher
 	if hasRows {
 		if matcher, err = r.matcher(ctx, in, rules, takeAll); err != nil {
@@ -158,7 +164,7 @@ func (r *reader) matcher(ctx context.Context, in *Input, rules delta.Rules, only
 	case stored.Rows() <= most:
 		r.sorter.Reserve(stored.Rows() * delta.BytesPerRow)
 		matcher, err = delta.NewMatcher(ctx, stored, rules)
-	case len(rules.Kept) > 0:
+	case len(rules.Kept)+len(rules.Filled) > 0:
 		return nil, fmt.Errorf("%s: the table has values for its rows that it lacks, and this memory budget can match only %d of its %d rows; raise --memory", in.Key, most, stored.Rows())
 	default:
 		r.notices = append(r.notices, fmt.Sprintf("%s was stored whole, because this memory budget can match only %d of its %d rows; raise --memory to store only what changed", in.Key, most, stored.Rows()))
@@ -183,7 +189,7 @@ func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, r
 	if err != nil {
 		return err
 	}
-	found.counts = &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
+	found.refilled, found.counts = d.Refilled, &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
 	if !onlyCounts {
 		found.edit = &edit{gone: d.Gone}
 		found.edit.basis, err = r.files.basis(ctx, in.ID)

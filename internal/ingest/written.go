@@ -48,7 +48,7 @@ func (w *written) check(ctx context.Context, e *evolution, inputs []*Input, file
 			return errMisfit
 		}
 		if asset.edit == nil {
-			if b.earlier.Rows > 0 && len(now.Kept) > 0 {
+			if b.earlier.Rows > 0 && now.keepsValues() {
 				return errMisfit
 			}
 			continue
@@ -58,7 +58,7 @@ func (w *written) check(ctx context.Context, e *evolution, inputs []*Input, file
 		case err != nil:
 			return err
 		case basis == asset.edit.basis && history.JSONText(now) == history.JSONText(asset.mapping):
-		case asset.newRows == asset.summary.count && len(asset.Kept)+len(now.Kept) == 0: // it leans on no stored row
+		case asset.newRows == asset.summary.count && !asset.keepsValues() && !now.keepsValues(): // it leans on no stored row
 			asset.edit, asset.counts = nil, nil
 		default:
 			return errMisfit
@@ -81,6 +81,10 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		asset, found := e.record.Assets[b.Key], w.assets[b.ID]
 		b.DescribeRows(&asset, found.summary)
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
+		if found.refilled > 0 { // a file with no such nulls left has caught up with the fills
+			asset.Filled = found.Filled
+			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore' writes those into the file", b.Key)
+		}
 		e.record.Assets[b.Key] = asset
 	}
 	return nil

@@ -12,15 +12,15 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// keptValues holds what the unmatched stored rows have in the kept fields. Nil has nothing.
+// keptValues holds what the unmatched stored rows have in some fields. Nil has nothing.
 type keptValues struct {
 	ids    map[int]bool
 	rows   []uint32 // their numbers, in order
 	values arrow.RecordBatch
 }
 
-func (m *Matcher) readKept(ctx context.Context) (*keptValues, error) {
-	fields := Only(m.Schema.Fields(), m.Kept)
+func (m *Matcher) readUnmatched(ctx context.Context, ids map[int]bool) (*keptValues, error) {
+	fields := Only(m.Schema.Fields(), ids)
 	if fields == nil || !slices.Contains(m.fates, unmatched) {
 		return nil, nil
 	}
@@ -41,7 +41,7 @@ func (m *Matcher) readKept(ctx context.Context) (*keptValues, error) {
 	if err != nil {
 		return nil, err
 	}
-	kept := &keptValues{ids: m.Kept}
+	kept := &keptValues{ids: ids}
 	for row, fate := range m.fates {
 		if fate == unmatched {
 			kept.rows = append(kept.rows, uint32(row))
@@ -80,7 +80,7 @@ func (k *keptValues) graftFields(fields []arrow.Field, own []arrow.Array, keptFi
 	grafted := make([]arrow.ArrayData, len(fields))
 	for i, field := range fields {
 		data, id := own[i].Data(), columns.FieldID(field)
-		switch at := slices.IndexFunc(keptFields, func(f arrow.Field) bool { return columns.FieldID(f) == id }); {
+		switch at := placeOf(keptFields, id); {
 		case at < 0:
 			grafted[i] = data
 		case k.ids[id]:

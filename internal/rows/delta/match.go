@@ -1,17 +1,14 @@
 package delta
 
 import (
-	"cmp"
 	"context"
 	"math"
-	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/disk/spool"
 	"github.com/firn/firn/internal/iceberg/columns"
@@ -28,6 +25,8 @@ type Rules struct {
 	// Kept holds the ids of the fields that the file lacks but the table may have values in. They are
 	// not compared, and a changed row keeps its values in them.
 	Kept map[int]bool
+	// Filled lists the fills that the file does not show.
+	Filled []Fill
 	// Identity holds the ids of the fields that make a row with other values the same row, changed.
 	Identity map[int]bool
 	// Numbering, if not zero, is the id of a column of longs that only numbers the file's rows. It is
@@ -38,6 +37,8 @@ type Rules struct {
 // Delta is how a file's rows differ from the stored ones.
 type Delta struct {
 	Added, Removed, Changed int64
+	// Refilled counts the rows that keep a filled value where the file has a null.
+	Refilled int64
 	// Gone says where the rows are that were removed or changed, by data file.
 	Gone map[string]*scan.Positions
 }
@@ -65,9 +66,7 @@ func (r Rules) Whole(batch arrow.RecordBatch, sums []Hash) []Hash {
 	return sums
 }
 
-func (r Rules) numberingAt() int {
-	return slices.IndexFunc(r.Schema.Fields(), func(field arrow.Field) bool { return columns.FieldID(field) == r.Numbering })
-}
+func (r Rules) numberingAt() int { return placeOf(r.Schema.Fields(), r.Numbering) }
 
 // fate is what has become of a stored row.
 type fate uint8
@@ -91,11 +90,11 @@ type Matcher struct {
 	fates  []fate
 	index  index
 	// fresh counts the rows of the file that match none so far, and highest is the greatest number seen.
-	fresh   int64
-	highest int64
+	fresh, refilled int64
+	highest         int64
 
 	// waiting holds the fresh rows until all the unchanged ones are known. Of those, stillFresh
-	// marks the ones that are not stored under another number either.
+	// marks the ones that have not been matched since.
 	waiting    spool.Batches
 	stillFresh []bool
 }
@@ -115,9 +114,8 @@ func NewMatcher(ctx context.Context, stored *Stored, rules Rules) (*Matcher, err
 // Match reads a file once, and passes emit the rows that must be written, from several goroutines.
 func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.RecordBatch) error) (*Delta, error) {
 	defer m.waiting.Close()
-	m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return m.exactly(m.hashes[row], m.ids[row]), true })
 	var err error
-	if m.identity == nil {
+	if m.identity == nil && m.Filled == nil {
 		err = m.dropUnchanged(read, emit)
 	} else if err = m.waiting.Each(m.oneAtATime(read), func(arrow.RecordBatch) error { return nil }); err == nil && m.fresh > 0 {
 		err = m.placeWaiting(ctx, emit)
@@ -125,7 +123,7 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 	if err != nil {
 		return nil, err
 	}
-	d := &Delta{Gone: m.stored.positions(func(row int) bool { return m.fates[row] != unchanged })}
+	d := &Delta{Refilled: m.refilled, Gone: m.stored.positions(func(row int) bool { return m.fates[row] != unchanged })}
 	for _, fate := range m.fates {
 		switch fate {
 		case unmatched:
@@ -180,35 +178,56 @@ func (m *Matcher) idsOf(batch arrow.RecordBatch) ([]uint64, error) {
 	return ids, nil
 }
 
-// exactly is where the index has a row of this content and, if rows are numbered, this number.
-func (m *Matcher) exactly(hash Hash, id uint64) uint64 {
-	if m.Numbering == 0 {
-		return hash[0]
+// indexUnmatched has the index find the unmatched rows by their content, and maybe their numbers.
+func (m *Matcher) indexUnmatched(byNumber bool) {
+	m.index.fill(m.stored.rows, func(row int) (uint64, bool) {
+		if byNumber {
+			return m.hashes[row][0] + scramble(m.ids[row]), m.fates[row] == unmatched
+		}
+		return m.hashes[row][0], m.fates[row] == unmatched
+	})
+}
+
+// take matches the rows of a batch that are marked fresh with those in the index. It unmarks the
+// ones that it finds there, and counts them.
+func (m *Matcher) take(batch arrow.RecordBatch, hashes []Hash, byNumber bool, fresh []bool) (taken int64, err error) {
+	var numbers []uint64
+	if byNumber {
+		if numbers, err = m.idsOf(batch); err != nil {
+			return 0, err
+		}
 	}
-	return hash[0] + scramble(id)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i, hash := range hashes {
+		sum := hash[0]
+		if byNumber {
+			sum, m.highest = sum+scramble(numbers[i]), max(m.highest, int64(numbers[i]))
+		}
+		if !fresh[i] {
+			continue
+		}
+		if row := m.index.take(sum, func(row int) bool { return m.hashes[row] == hash && (!byNumber || m.ids[row] == numbers[i]) }); row >= 0 {
+			m.fates[row], fresh[i], taken = unchanged, false, taken+1
+		}
+	}
+	return taken, nil
 }
 
 // dropUnchanged passes emit the rows of the file that are not stored as they are.
 func (m *Matcher) dropUnchanged(read Reader, emit func(arrow.RecordBatch) error) error {
-	return read(func(batch arrow.RecordBatch, hashes []Hash) (err error) {
-		ids, fresh := make([]uint64, len(hashes)), make([]bool, len(hashes))
-		if m.Numbering != 0 {
-			if ids, err = m.idsOf(batch); err != nil {
-				return err
-			}
+	var left atomic.Int64
+	m.indexUnmatched(m.Numbering != 0)
+	err := read(func(batch arrow.RecordBatch, hashes []Hash) error {
+		fresh := slices.Repeat([]bool{true}, len(hashes))
+		taken, err := m.take(batch, hashes, m.Numbering != 0, fresh)
+		if left.Add(batch.NumRows() - taken); err != nil {
+			return err
 		}
-		m.mu.Lock()
-		for i, hash := range hashes {
-			row := m.index.take(m.exactly(hash, ids[i]), func(row int) bool { return m.hashes[row] == hash && (m.Numbering == 0 || m.ids[row] == ids[i]) })
-			if m.highest = max(m.highest, int64(ids[i])); row >= 0 {
-				m.fates[row] = unchanged
-			} else {
-				fresh[i], m.fresh = true, m.fresh+1
-			}
-		}
-		m.mu.Unlock()
 		return columns.Keeping(fresh, emit)(batch)
 	})
+	m.fresh = left.Load()
+	return err
 }
 
 // oneAtATime is [Matcher.dropUnchanged] for an emit that is not safe for concurrent use.
@@ -221,84 +240,4 @@ func (m *Matcher) oneAtATime(read Reader) func(func(arrow.RecordBatch) error) er
 			return emit(batch)
 		})
 	}
-}
-
-// placeWaiting tells the changed rows from the new ones, and passes emit both.
-func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-	exact := m.fresh
-	if m.Numbering != 0 && slices.Contains(m.fates, unmatched) {
-		if err := m.findMoved(); err != nil {
-			return err
-		}
-	}
-	place := m.renumber
-	if renumbered := m.fresh < exact; renumbered {
-		m.highest = max(m.highest, int64(slices.MaxFunc(m.ids, func(a, b uint64) int { return cmp.Compare(int64(a), int64(b)) })))
-		m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return scramble(m.ids[row]), true })
-	} else {
-		kept, err := m.readKept(ctx)
-		if err != nil {
-			return err
-		}
-		m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return scramble(m.ids[row]), m.fates[row] == unmatched })
-		place = func(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
-			return kept.graft(ctx, batch, m.pair(ids))
-		}
-	}
-	var writes errgroup.Group
-	writes.SetLimit(runtime.GOMAXPROCS(0))
-	each := func(batch arrow.RecordBatch) error {
-		ids, err := m.idsOf(batch)
-		if err == nil {
-			batch, err = place(batch, ids)
-		}
-		if err == nil {
-			writes.Go(func() error { return emit(batch) })
-		}
-		return cmp.Or(err, ctx.Err())
-	}
-	if m.stillFresh != nil {
-		each = columns.Keeping(m.stillFresh, each)
-	}
-	err := m.waiting.Each(nil, each)
-	return cmp.Or(writes.Wait(), err)
-}
-
-// findMoved matches the waiting rows by their content alone.
-func (m *Matcher) findMoved() error {
-	m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return m.hashes[row][0], m.fates[row] == unmatched })
-	return m.waiting.Each(nil, func(batch arrow.RecordBatch) error {
-		for _, hash := range m.Hashes(batch) {
-			row := m.index.take(hash[0], func(row int) bool { return m.hashes[row] == hash })
-			if m.stillFresh = append(m.stillFresh, row < 0); row >= 0 {
-				m.fates[row], m.fresh = unchanged, m.fresh-1
-			}
-		}
-		return nil
-	})
-}
-
-// pair returns, for each id, the stored row that it changes, or -1.
-func (m *Matcher) pair(ids []uint64) []int {
-	rows := make([]int, len(ids))
-	for i, id := range ids {
-		if rows[i] = m.index.take(scramble(id), func(row int) bool { return m.ids[row] == id }); rows[i] >= 0 {
-			m.fates[rows[i]] = changed
-		}
-	}
-	return rows
-}
-
-// renumber gives the new rows of a renumbered file numbers that no stored row has. The rows that
-// stay keep theirs, so the file's own could be there twice.
-func (m *Matcher) renumber(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
-	numbers := array.NewInt64Builder(memory.DefaultAllocator)
-	for _, id := range ids {
-		if m.index.find(scramble(id), func(row int) bool { return m.ids[row] == id }) != nil {
-			m.highest++
-			id = uint64(m.highest)
-		}
-		numbers.Append(int64(id))
-	}
-	return batch.SetColumn(m.numberingAt(), numbers.NewArray())
 }

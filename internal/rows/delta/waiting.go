@@ -1,0 +1,126 @@
+package delta
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/internal/iceberg/columns"
+)
+
+// placeWaiting finds the waiting rows that are stored after all, under another number or with
+// filled values. It tells the changed ones among the rest from the new, and passes emit both.
+func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	moved, err := m.findMoved()
+	if err != nil {
+		return err
+	}
+	filled, err := m.unfill(ctx)
+	if filled != nil {
+		var inPlace, elsewhere int64
+		if inPlace, err = m.rematch(m.Numbering != 0); err == nil {
+			elsewhere, err = m.findMoved()
+		}
+		m.refilled, moved = inPlace+elsewhere, moved+elsewhere
+	}
+	if err != nil {
+		return err
+	}
+	place := func(batch arrow.RecordBatch, _ []uint64) (arrow.RecordBatch, error) { return batch, nil }
+	switch {
+	case moved > 0:
+		m.highest = max(m.highest, int64(slices.MaxFunc(m.ids, func(a, b uint64) int { return cmp.Compare(int64(a), int64(b)) })))
+		m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return scramble(m.ids[row]), true })
+		place = m.renumber
+	case m.identity != nil:
+		kept, err := m.readUnmatched(ctx, m.Kept)
+		if err != nil {
+			return err
+		}
+		m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return scramble(m.ids[row]), m.fates[row] == unmatched })
+		place = func(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
+			rows := m.pair(ids)
+			batch, cells, err := filled.refill(ctx, batch, rows)
+			if m.refilled += cells; err != nil {
+				return nil, err
+			}
+			return kept.graft(ctx, batch, rows)
+		}
+	}
+	var writes errgroup.Group
+	writes.SetLimit(runtime.GOMAXPROCS(0))
+	each := func(batch arrow.RecordBatch) error {
+		ids, err := m.idsOf(batch)
+		if err == nil {
+			batch, err = place(batch, ids)
+		}
+		if err == nil {
+			writes.Go(func() error { return emit(batch) })
+		}
+		return cmp.Or(err, ctx.Err())
+	}
+	if m.stillFresh != nil {
+		each = columns.Keeping(m.stillFresh, each)
+	}
+	err = m.waiting.Each(nil, each)
+	return cmp.Or(writes.Wait(), err)
+}
+
+// findMoved counts, and matches, the waiting rows that are stored under other numbers.
+func (m *Matcher) findMoved() (int64, error) {
+	if m.Numbering == 0 {
+		return 0, nil
+	}
+	return m.rematch(false)
+}
+
+// rematch matches the waiting rows with the unmatched ones by their content, and maybe their
+// numbers too. It returns how many it matched.
+func (m *Matcher) rematch(byNumber bool) (matched int64, err error) {
+	if !slices.Contains(m.fates, unmatched) {
+		return 0, nil
+	}
+	if m.stillFresh == nil {
+		m.stillFresh = slices.Repeat([]bool{true}, int(m.fresh))
+	}
+	m.indexUnmatched(byNumber)
+	rest := m.stillFresh
+	err = m.waiting.Each(nil, func(batch arrow.RecordBatch) error {
+		taken, err := m.take(batch, m.Hashes(batch), byNumber, rest[:batch.NumRows()])
+		rest, matched = rest[batch.NumRows():], matched+taken
+		return err
+	})
+	m.fresh -= matched
+	return matched, err
+}
+
+// pair returns, for each id, the stored row that it changes, or -1.
+func (m *Matcher) pair(ids []uint64) []int {
+	rows := make([]int, len(ids))
+	for i, id := range ids {
+		if rows[i] = m.index.take(scramble(id), func(row int) bool { return m.ids[row] == id }); rows[i] >= 0 {
+			m.fates[rows[i]] = changed
+		}
+	}
+	return rows
+}
+
+// renumber gives the new rows of a renumbered file numbers that no stored row has. The rows that
+// stay keep theirs, so the file's own could be there twice.
+func (m *Matcher) renumber(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
+	numbers := array.NewInt64Builder(memory.DefaultAllocator)
+	for _, id := range ids {
+		if m.index.find(scramble(id), func(row int) bool { return m.ids[row] == id }) != nil {
+			m.highest++
+			id = uint64(m.highest)
+		}
+		numbers.Append(int64(id))
+	}
+	return batch.SetColumn(m.numberingAt(), numbers.NewArray())
+}
