@@ -17,7 +17,7 @@ var pieces = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
 // It has to be synced anyway, and for a large one that copy costs more than encoding it.
 type Stream struct {
 	file   *File
-	piece  *[pieceBytes]byte // nil once closed or aborted
+	piece  *[pieceBytes]byte // nil once ended or aborted
 	filled int
 	failed error
 }
@@ -59,17 +59,27 @@ func (s *Stream) flush() error {
 	return err
 }
 
-// Close syncs the content and moves it into place.
-func (s *Stream) Close() error {
+// End writes what is left, and returns the file for what remains to be done with it.
+func (s *Stream) End() (*File, error) {
 	if s.piece == nil {
-		return s.failed
+		return s.file, s.failed
 	}
-	defer s.Abort()
 	setDirect(s.file.temp, false) // the rest is not whole blocks
 	if err := s.flush(); err != nil {
+		return nil, err
+	}
+	pieces.Put(s.piece)
+	s.piece = nil
+	return s.file, nil
+}
+
+// Close syncs the content and moves it into place.
+func (s *Stream) Close() error {
+	file, err := s.End()
+	if err != nil {
 		return err
 	}
-	return s.file.Close()
+	return file.Close()
 }
 
 // Abort discards the content. It does nothing after Close.

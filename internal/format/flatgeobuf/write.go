@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -34,7 +33,8 @@ var columnTypes = map[sink.Kind]byte{
 	sink.String: 11, sink.JSON: 12, sink.Date: 13, sink.Timestamp: 13, sink.Binary: 14,
 }
 
-// writer holds the features until the end, because the header and the index come before them.
+// writer makes the header and the index last, though they come first. If the features arrive in
+// order and counted, it leaves room for those. Otherwise it holds the features until the end.
 type writer struct {
 	*sink.Rows
 	ctx        context.Context
@@ -43,6 +43,11 @@ type writer struct {
 	geometry   *geo.Column
 	attributes []sink.Attribute
 	notices    []string
+
+	// draft is set if room was left, for a header of a size and so many features.
+	draft       *sink.Draft
+	headerBytes int
+	expected    int64
 
 	// features and leaves have the same keys. A leaf is a feature's box and size.
 	features, leaves sink.Sorter
@@ -76,9 +81,32 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape) (_ sink.Wri
 	w.notices = append(w.notices, sink.PlanarNotices("FlatGeobuf", w.geometry, false)...)
 	w.Rows, err = sink.NewRows(ctx, shape, w.encoder, func(record []byte) error {
 		key, leaf, feature := record[:keyBytes], record[keyBytes:][:nodeBytes], record[keyBytes+nodeBytes:]
-		return cmp.Or(w.features.Add(key, feature), w.leaves.Add(key, leaf))
+		if w.draft == nil {
+			return cmp.Or(w.features.Add(key, feature), w.leaves.Add(key, leaf))
+		}
+		_, err := w.out.Write(feature)
+		return cmp.Or(err, w.leaves.Add(nil, leaf))
 	})
+	if _, isFile := out.(*sink.File); isFile && err == nil && shape.CountInOrder != nil && w.geometry != nil {
+		err = w.leaveRoom(out)
+	}
 	return w, err
+}
+
+func (w *writer) leaveRoom(out io.Writer) (err error) {
+	if w.expected, err = w.shape.CountInOrder(w.ctx); err != nil || w.expected == 0 {
+		return err
+	}
+	const unknownYet = 128 // the envelope, the count, the flags and their padding
+	w.headerBytes = len(w.header()) + unknownYet
+	zeros := make([]byte, sink.BufferBytes)
+	for left := int64(w.headerBytes) + fgbIndexBytes(w.expected, nodeWidth); left > 0 && err == nil; left -= sink.BufferBytes {
+		_, err = w.out.Write(zeros[:min(left, sink.BufferBytes)])
+	}
+	if err == nil {
+		w.draft, err = sink.NewDraft(out)
+	}
+	return err
 }
 
 // featureEncoder builds one feature after another.
@@ -208,24 +236,37 @@ func (w *writer) Finish() ([]string, error) {
 	if someZ != allZ || someM != allM {
 		return nil, errMixedDimensions
 	}
-	indexed := !w.extent.Box().IsEmpty()
-	_, err := w.out.Write(slices.Concat([]byte(magic), w.header(allZ, allM, indexed)))
-	if err == nil && indexed {
-		err = writeIndex(w.ctx, w.out, &w.leaves)
-	}
-	if err == nil {
-		err = w.features.Each(w.ctx, func(_, feature []byte) error {
-			_, err := w.out.Write(feature)
-			return err
-		})
-	}
 	if w.empties > 0 {
 		w.notices = append(w.notices, fmt.Sprintf("FlatGeobuf's readers take no empty geometries, so they became null (rows: %d)", w.empties))
 	}
-	return w.notices, cmp.Or(err, w.out.Flush())
+	if w.draft == nil {
+		return w.notices, cmp.Or(w.writeHead(w.out), w.features.Each(w.ctx, func(_, feature []byte) error {
+			_, err := w.out.Write(feature)
+			return err
+		}), w.out.Flush())
+	}
+	if w.leaves.Len() != w.expected {
+		return nil, fmt.Errorf("%d rows were counted, but %d were read", w.expected, w.leaves.Len())
+	}
+	return w.notices, cmp.Or(w.out.Flush(), w.draft.Overwrite(func(file io.WriterAt) error {
+		head := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), sink.BufferBytes)
+		return cmp.Or(w.writeHead(head), head.Flush())
+	}))
 }
 
-func (w *writer) header(hasZ, hasM, indexed bool) []byte {
+func (w *writer) isIndexed() bool { return w.geometry != nil && w.leaves.Len() > 0 }
+
+func (w *writer) writeHead(out *bufio.Writer) error {
+	if _, err := out.Write(w.header()); err != nil || !w.isIndexed() {
+		return err
+	}
+	return writeIndex(w.ctx, out, &w.leaves)
+}
+
+// header is the start of the file, padded to the room that was left for it.
+func (w *writer) header() []byte {
+	hasZ, _ := w.extent.Have(geo.Type.HasZ)
+	hasM, _ := w.extent.Have(geo.Type.HasM)
 	b := flatbuffers.NewBuilder(4096)
 	var fields [fgbCRS + 1]flatbuffers.UOffsetT
 	columns := make([]flatbuffers.UOffsetT, len(w.attributes))
@@ -241,20 +282,26 @@ func (w *writer) header(hasZ, hasM, indexed bool) []byte {
 		fields[fgbCRS] = crsTable(b, w.geometry.CRS)
 	}
 	var width uint16
-	if indexed {
-		fields[fgbEnvelope], width = vector(b, node{Box: w.extent.Box()}.append(nil)[:32], 8), nodeWidth
+	if w.isIndexed() {
+		width = nodeWidth
+	}
+	if box := w.extent.Box(); !box.IsEmpty() {
+		fields[fgbEnvelope] = vector(b, node{Box: box}.append(nil)[:32], 8)
 	}
 	b.StartObject(len(fields))
 	for id, field := range fields {
 		b.PrependUOffsetTSlot(id, field, 0)
 	}
-	b.PrependUint64Slot(fgbFeatureCount, uint64(w.features.Len()), 0)
+	b.PrependUint64Slot(fgbFeatureCount, uint64(w.leaves.Len()), 0)
 	b.PrependUint16Slot(fgbIndexNodeSize, width, nodeWidth)
 	b.PrependByteSlot(fgbGeometryType, byte(w.extent.Kind()), 0)
 	b.PrependBoolSlot(fgbHasZ, hasZ, false)
 	b.PrependBoolSlot(fgbHasM, hasM, false)
 	b.FinishSizePrefixed(b.EndObject())
-	return b.FinishedBytes()
+	header := append([]byte(magic), b.FinishedBytes()...)
+	header = append(header, make([]byte, max(0, w.headerBytes-len(header)))...)
+	source.LE.PutUint32(header[len(magic):], uint32(len(header)-len(magic)-4))
+	return header
 }
 
 func crsTable(b *flatbuffers.Builder, crs geo.CRS) flatbuffers.UOffsetT {

@@ -3,7 +3,6 @@ package geopackage
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -18,11 +17,8 @@ import (
 type writer struct {
 	*sink.Rows
 	*features
-	ctx context.Context
-	// path is where the database is. If out is a stream, that is the temporary file staged.
-	path   string
-	out    io.Writer
-	staged *os.File
+	ctx   context.Context
+	draft *sink.Draft
 
 	pages *pager
 	table *tableTree
@@ -32,7 +28,7 @@ type writer struct {
 
 // NewWriter starts a GeoPackage of one layer, with a spatial index.
 func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape) (_ sink.Writer, err error) {
-	w := &writer{ctx: ctx, out: out, index: rtree{cells: sink.Sorter{Memory: shape.Memory}}}
+	w := &writer{ctx: ctx, index: rtree{cells: sink.Sorter{Memory: shape.Memory}}}
 	if w.features, err = newFeatures(shape); err != nil {
 		return nil, err
 	}
@@ -43,13 +39,12 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape) (_ sink.Wri
 		return nil, err
 	}
 	if file, ok := out.(*sink.File); ok {
-		w.path, file.Guard = file.TempPath(), func() error { return checkReplaceable(ctx, file) }
-	} else if w.staged, err = os.CreateTemp("", "firn-*.gpkg"); err != nil {
-		return nil, err
-	} else {
-		w.path, out = w.staged.Name(), w.staged
+		file.Guard = func() error { return checkReplaceable(ctx, file) }
 	}
-	w.pages = newPager(out)
+	if w.draft, err = sink.NewDraft(out); err != nil {
+		return nil, err
+	}
+	w.pages = newPager(w.draft)
 	w.table = newTableTree(w.pages)
 	return w, nil
 }
@@ -83,12 +78,10 @@ func (w *writer) put(given *int64, row feature) error {
 func (w *writer) Finish() ([]string, error) {
 	roots, err := w.finishTrees()
 	if err == nil {
-		err = w.createTables(roots)
+		err = w.draft.Edit(func(path string) error { return w.createTables(path, roots) })
 	}
-	if err == nil && w.staged != nil {
-		if _, err = w.staged.Seek(0, io.SeekStart); err == nil {
-			_, err = io.Copy(w.out, w.staged)
-		}
+	if err == nil {
+		err = w.draft.Deliver()
 	}
 	return w.allNotices(), err
 }
@@ -123,8 +116,8 @@ func (w *writer) finishTrees() (roots map[string][]byte, err error) {
 }
 
 // createTables has SQLite make the tables, and then puts their trees under them.
-func (w *writer) createTables(roots map[string][]byte) error {
-	s, err := begin(w.ctx, w.path, "journal_mode(OFF)", "synchronous(OFF)")
+func (w *writer) createTables(path string, roots map[string][]byte) error {
+	s, err := begin(w.ctx, path, "journal_mode(OFF)", "synchronous(OFF)")
 	if err != nil {
 		return err
 	}
@@ -147,22 +140,18 @@ func (w *writer) createTables(roots map[string][]byte) error {
 	if err := cmp.Or(s.commit(), s.db.Close()); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(w.path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	for name, page := range roots {
-		if _, err = file.WriteAt(page, offsets[name]); err != nil {
-			break
+	return w.draft.Overwrite(func(file io.WriterAt) error {
+		for name, page := range roots {
+			if _, err := file.WriteAt(page, offsets[name]); err != nil {
+				return err
+			}
 		}
-	}
-	return errors.Join(err, file.Close())
+		return nil
+	})
 }
 
 func (w *writer) Close() {
 	w.Rows.Close()
 	w.index.cells.Close()
-	if w.staged != nil {
-		_, _ = w.staged.Close(), os.Remove(w.path) // it is only a copy
-	}
+	w.draft.Close()
 }

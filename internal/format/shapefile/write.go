@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -25,11 +24,20 @@ import (
 // noteSuffixes are the sidecars that people write, which stay true when the rows change.
 var noteSuffixes = []string{".shp.xml", ".qmd"}
 
-// writer holds the rows until the end, because the headers and the widths of the fields depend on them all.
+// writer writes the shapes as they come. It holds the rest until the end, because the widths of the fields depend on all the rows.
 type writer struct {
 	*sink.Rows
-	out        io.Writer
-	zipped     bool
+	ctx     context.Context
+	out     io.Writer
+	archive *zip.Writer // nil unless it is zipped
+	draft   *sink.Draft
+	shapes  *bufio.Writer
+	// rest has each row's entry in the index, and its cells.
+	rest     sink.Sorter
+	entry    []byte
+	size     int64 // of the .shp so far
+	measured bool
+
 	shape      sink.Shape
 	dialect    *source.Dialect
 	charset    encoding.Encoding
@@ -47,7 +55,7 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, zipped bool
 	if _, isFile := out.(*sink.File); !isFile && !zipped {
 		return nil, sink.Refuse("a Shapefile is several files; name a .shp file with -o, or write it zipped, as shz")
 	}
-	w := &writer{out: out, zipped: zipped, shape: shape, dialect: cmp.Or(shape.Dialect, &source.Dialect{})}
+	w := &writer{ctx: ctx, out: out, rest: sink.Sorter{Memory: shape.Memory}, size: shpHeaderBytes, shape: shape, dialect: cmp.Or(shape.Dialect, &source.Dialect{})}
 	if w.charset, err = sink.Charset(w.dialect.Encoding); err != nil {
 		return nil, err
 	}
@@ -58,8 +66,35 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, zipped bool
 		return nil, err
 	}
 	w.fields = slices.Clone(w.declared)
-	w.Rows, err = sink.NewRows(ctx, shape, w.encoder, nil)
-	return w, err
+	if column, _ := shape.Primary(); column != nil {
+		w.measured = slices.ContainsFunc(column.Types, func(name string) bool { return strings.HasSuffix(name, " M") })
+	}
+	if w.Rows, err = sink.NewRows(ctx, shape, w.encoder, w.put); err != nil {
+		return nil, err
+	}
+	if zipped {
+		w.archive = zip.NewWriter(out)
+		if out, err = w.part(".shp"); err != nil {
+			return nil, err
+		}
+	}
+	if w.draft, err = sink.NewDraft(out); err != nil {
+		return nil, err
+	}
+	w.shapes = bufio.NewWriterSize(w.draft, sink.BufferBytes)
+	_, _ = w.shapes.Write(make([]byte, shpHeaderBytes)) // it fits the buffer
+	return w, nil
+}
+
+// part starts one of the files. In an archive, that ends the one before.
+func (w *writer) part(extension string) (io.Writer, error) {
+	if w.archive != nil {
+		// The time is fixed, so that the same rows make the same file.
+		return w.archive.CreateHeader(&zip.FileHeader{Name: cmp.Or(w.shape.Layer, "layer") + extension, Method: zip.Deflate, Modified: time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)})
+	}
+	// A part keeps the letter case of the one that it replaces.
+	file := w.out.(*sink.File)
+	return file.Sidecar(append(source.Siblings(source.Stem(file.Path), extension), source.Stem(file.Path)+extension)[0])
 }
 
 func (w *writer) nameFields() error {
@@ -91,10 +126,10 @@ func (w *writer) nameFields() error {
 	return nil
 }
 
-// encoder makes records of a shape's size, the shape without its type, and the cells.
+// encoder makes records of a shape's size, the shape and the cells.
 func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 	values, geometries := sink.NewValues(w.attributes, batch), w.shape.Geometries(batch)
-	shapes := shapeEncoder{keepWinding: w.shape.Dialect != nil}
+	shapes := shapeEncoder{keepWinding: w.shape.Dialect != nil, measured: w.measured}
 	cells := cellEncoder{attributes: w.attributes, fields: slices.Clone(w.declared), padded: w.shape.Dialect != nil}
 	if w.charset != nil {
 		cells.to = w.charset.NewEncoder()
@@ -119,16 +154,26 @@ func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 	}}
 }
 
-func (w *writer) Finish() (_ []string, err error) {
-	notes := map[string]string{".prj": w.projection(), ".cpg": strings.TrimPrefix(cmp.Or(w.dialect.Encoding, "UTF-8"), "windows-")}
-	if notes[".prj"] == "" {
-		delete(notes, ".prj")
+func (w *writer) put(record []byte) error {
+	size := source.LE.Uint32(record)
+	w.entry = source.BE.AppendUint32(source.BE.AppendUint32(w.entry[:0], uint32(w.size/2)), size/2)
+	if w.size += 8 + int64(size); w.size > 2*math.MaxInt32 {
+		return sink.Refuse("a Shapefile holds at most 4 GB of shapes; write GeoPackage or FlatGeobuf")
 	}
-	if w.zipped {
-		err = w.writeArchive(notes)
-	} else {
-		err = w.writeFiles(w.out.(*sink.File), notes)
-	}
+	head := source.BE.AppendUint32(source.BE.AppendUint32(w.shapes.AvailableBuffer(), uint32(w.rest.Len()+1)), size/2)
+	_, err := w.shapes.Write(append(head, record[4:4+size]...))
+	w.entry = append(w.entry, record[4+size:]...)
+	return cmp.Or(err, w.rest.Add(nil, w.entry))
+}
+
+func (w *writer) Close() {
+	w.Rows.Close()
+	w.rest.Close()
+	w.draft.Close()
+}
+
+func (w *writer) Finish() ([]string, error) {
+	err := w.writeParts()
 	if w.totals.empties > 0 {
 		w.notices = append(w.notices, fmt.Sprintf("a Shapefile has no empty geometries, so they became null (rows: %d)", w.totals.empties))
 	}
@@ -161,87 +206,57 @@ func (w *writer) projection() string {
 	return column.CRS.WKT2()
 }
 
-func (w *writer) writeFiles(file *sink.File, notes map[string]string) (err error) {
-	file.Obsolete = slices.DeleteFunc(source.Siblings(source.Stem(file.Path), SidecarSuffixes...), func(path string) bool {
-		return slices.Contains(noteSuffixes, strings.ToLower(path[len(source.Stem(file.Path)):]))
-	})
-	parts := map[string]io.Writer{}
-	for _, extension := range append([]string{".shx", ".dbf"}, slices.Sorted(maps.Keys(notes))...) {
-		// A part keeps the letter case of the one that it replaces.
-		if parts[extension], err = file.Sidecar(append(source.Siblings(source.Stem(file.Path), extension), source.Stem(file.Path)+extension)[0]); err != nil {
-			return err
-		}
-		if _, err := io.WriteString(parts[extension], notes[extension]); err != nil {
-			return err
-		}
-	}
-	return w.writeRecords(file, parts[".shx"], parts[".dbf"])
-}
-
-func (w *writer) writeArchive(notes map[string]string) error {
-	archive := zip.NewWriter(w.out)
-	for i, extension := range append([]string{".shp", ".shx", ".dbf"}, slices.Sorted(maps.Keys(notes))...) {
-		// The time is fixed, so that the same rows make the same file.
-		part, err := archive.CreateHeader(&zip.FileHeader{Name: cmp.Or(w.shape.Layer, "layer") + extension, Method: zip.Deflate, Modified: time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)})
-		if err != nil {
-			return err
-		}
-		if parts := []io.Writer{io.Discard, io.Discard, io.Discard}; i < len(parts) {
-			parts[i] = part
-			err = w.writeRecords(parts[0], parts[1], parts[2])
-		} else {
-			_, err = io.WriteString(part, notes[extension])
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return archive.Close()
-}
-
-func (w *writer) writeRecords(shapes, index, table io.Writer) error {
-	code, err := w.totals.shapeType()
+func (w *writer) writeParts() error {
+	code, err := w.totals.commonType(w.measured)
 	if declared, _ := strconv.ParseUint(w.dialect.GeometryType, 10, 8); code == shpNull {
 		code = uint32(declared)
 	}
-	count := w.Held.Len()
-	size := shpHeaderBytes + 12*count + w.totals.bytes
-	if code == shpPoint+20 {
-		size += 8 * w.totals.flat
-	}
-	tableHeader, tableErr := dbfHeader(w.fields, count)
-	if err = cmp.Or(err, tableErr); err != nil {
-		return err
-	} else if size > 2*math.MaxInt32 {
-		return sink.Refuse("a Shapefile holds at most 4 GB of shapes; write GeoPackage or FlatGeobuf")
-	}
-	shp, shx, dbf := bufio.NewWriterSize(shapes, sink.BufferBytes), bufio.NewWriterSize(index, sink.BufferBytes), bufio.NewWriterSize(table, sink.BufferBytes)
-	write := func(shape, entry, row []byte) error {
-		_, shapeErr := shp.Write(shape)
-		_, entryErr := shx.Write(entry)
-		_, rowErr := dbf.Write(row)
-		return cmp.Or(shapeErr, entryErr, rowErr)
-	}
-	if err := write(w.header(code, size), w.header(code, shpHeaderBytes+8*count), tableHeader); err != nil {
+	if err = cmp.Or(err, w.Flush(w.put), w.shapes.Flush()); err != nil {
 		return err
 	}
-	number, offset := uint32(0), uint32(shpHeaderBytes/2)
-	err = w.Flush(func(record []byte) error {
-		end := 4 + source.LE.Uint32(record)
-		shape, own := record[4:end], code
-		if len(shape) == 0 {
-			own = shpNull
-		} else if code == shpPoint+20 && len(shape) == 16 {
-			shape = source.AppendFloat64(slices.Clip(shape), noMeasure)
-		}
-		words := uint32(4+len(shape)) / 2
-		entry := source.BE.AppendUint32(source.BE.AppendUint32(shx.AvailableBuffer(), offset), words)
-		number, offset = number+1, offset+4+words
-		head := source.LE.AppendUint32(source.BE.AppendUint32(source.BE.AppendUint32(shp.AvailableBuffer(), number), words), own)
-		return write(append(head, shape...), entry, appendRow(dbf.AvailableBuffer(), w.fields, record[end:]))
+	tableHeader, err := dbfHeader(w.fields, w.rest.Len())
+	if err != nil {
+		return err
+	}
+	err = w.draft.Overwrite(func(file io.WriterAt) error {
+		_, err := file.WriteAt(w.header(code, w.size), 0)
+		return err
 	})
-	const endOfFile = 0x1a
-	return cmp.Or(err, dbf.WriteByte(endOfFile), shp.Flush(), shx.Flush(), dbf.Flush())
+	const entryBytes, endOfFile = 8, "\x1a"
+	if err = cmp.Or(err, w.draft.Deliver(),
+		w.writePart(".shx", w.header(code, shpHeaderBytes+entryBytes*w.rest.Len()), func(_, row []byte) []byte { return row[:entryBytes] }, ""),
+		w.writePart(".dbf", tableHeader, func(dst, row []byte) []byte { return appendRow(dst, w.fields, row[entryBytes:]) }, endOfFile),
+		w.writePart(".cpg", []byte(strings.TrimPrefix(cmp.Or(w.dialect.Encoding, "UTF-8"), "windows-")), nil, ""),
+		w.writePart(".prj", []byte(w.projection()), nil, ""),
+	); err != nil {
+		return err
+	}
+	if w.archive != nil {
+		return w.archive.Close()
+	}
+	file := w.out.(*sink.File)
+	file.Obsolete = source.Siblings(source.Stem(file.Path), slices.DeleteFunc(slices.Clone(SidecarSuffixes), func(suffix string) bool { return slices.Contains(noteSuffixes, suffix) })...)
+	return nil
+}
+
+// writePart writes a head, what spell makes of each row, and a tail. With no head there is no file.
+func (w *writer) writePart(extension string, head []byte, spell func(dst, row []byte) []byte, tail string) error {
+	if len(head) == 0 {
+		return nil
+	}
+	part, err := w.part(extension)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(part, sink.BufferBytes)
+	if _, err = out.Write(head); err == nil && spell != nil {
+		err = w.rest.Each(w.ctx, func(_, row []byte) error {
+			_, err := out.Write(spell(out.AvailableBuffer(), row))
+			return err
+		})
+	}
+	_, _ = out.WriteString(tail) // Flush reports it
+	return cmp.Or(err, out.Flush())
 }
 
 // header starts a .shp or .shx of a size.

@@ -20,10 +20,9 @@ var shapeTypes = map[geo.Type]uint32{
 
 // shapeTotals is what the header must say of some shapes.
 type shapeTotals struct {
-	extent sink.Extent
-	z, m   interval
-	// bytes counts the shapes without their types. Flat counts those with neither Z nor M.
-	bytes, flat, empties int64
+	extent  sink.Extent
+	z, m    interval
+	empties int64
 }
 
 // interval is the range of some heights or measures.
@@ -53,26 +52,29 @@ func (t *shapeTotals) merge(other shapeTotals) {
 	t.extent.Merge(other.extent)
 	t.z.add(other.z)
 	t.m.add(other.m)
-	t.bytes, t.flat, t.empties = t.bytes+other.bytes, t.flat+other.flat, t.empties+other.empties
+	t.empties += other.empties
 }
 
-// shapeType returns the one type that holds all the shapes.
-func (t *shapeTotals) shapeType() (code uint32, err error) {
+func shapeType(t geo.Type, measured bool) uint32 {
+	switch {
+	case t.HasZ():
+		return shapeTypes[t.Kind()] + 10
+	case t.HasM() || measured:
+		return shapeTypes[t.Kind()] + 20
+	}
+	return shapeTypes[t.Kind()]
+}
+
+// commonType returns the one type of all the shapes, which is that of a null shape if there are no others.
+func (t *shapeTotals) commonType(measured bool) (code uint32, err error) {
 	var names []string
+	mixed := false
 	for _, found := range t.extent.Types {
-		names = append(names, found.String())
+		own := shapeType(found, measured)
+		names, mixed, code = append(names, found.String()), mixed || code != shpNull && own != code, own
 	}
-	slices.Sort(names)
-	someZ, allZ := t.extent.Have(geo.Type.HasZ)
-	for _, found := range t.extent.Types {
-		if code = shapeTypes[found.Kind()]; code != shapeTypes[t.extent.Types[0].Kind()] || someZ != allZ {
-			return 0, sink.Refuse("a Shapefile holds one kind of geometry, and these rows have %s; pick some with --where, or write GeoPackage", strings.Join(names, ", "))
-		}
-	}
-	if someM, _ := t.extent.Have(geo.Type.HasM); allZ {
-		code += 10
-	} else if someM {
-		code += 20
+	if slices.Sort(names); mixed {
+		return 0, sink.Refuse("a Shapefile holds one kind of geometry, and these rows have %s; pick some with --where, or write GeoPackage", strings.Join(names, ", "))
 	}
 	return code, nil
 }
@@ -82,15 +84,17 @@ type shapeEncoder struct {
 	shapeTotals
 	// keepWinding leaves rings as they are, which is how they were read.
 	keepWinding bool
+	// measured means that some shapes have M, so that those without get its type too.
+	measured bool
 
 	parsed sink.Geometry
 	shpDecoder
 }
 
-// append appends what follows a shape's type, which is nothing for a null shape.
+// append appends the content of a shape's record.
 func (e *shapeEncoder) append(dst, wkb []byte) ([]byte, error) {
 	if wkb == nil {
-		return dst, nil
+		return source.LE.AppendUint32(dst, shpNull), nil
 	}
 	shape, err := geo.Measure(wkb, false)
 	if err == nil {
@@ -101,11 +105,12 @@ func (e *shapeEncoder) append(dst, wkb []byte) ([]byte, error) {
 		return nil, err
 	case shape.Box.IsEmpty():
 		e.empties++
-		return dst, nil
+		return source.LE.AppendUint32(dst, shpNull), nil
 	case shape.Type.Kind() == geo.GeometryCollection:
 		return nil, sink.Refuse("a Shapefile cannot hold a GeometryCollection; write GeoPackage")
 	}
-	start, kind := len(dst), shapeTypes[shape.Type.Kind()]
+	kind, code := shapeTypes[shape.Type.Kind()], shapeType(shape.Type, e.measured)
+	dst = source.LE.AppendUint32(dst, code)
 	e.Xy, e.Z, e.M, e.parts = e.Xy[:0], e.Z[:0], e.M[:0], e.parts[:0]
 	e.collect(&e.parsed)
 	if kind != shpPoint {
@@ -119,8 +124,8 @@ func (e *shapeEncoder) append(dst, wkb []byte) ([]byte, error) {
 		}
 	}
 	dst = appendOrdinates(appendOrdinates(append(dst, e.Xy...), e.Z, &e.z, kind), e.M, &e.m, kind)
-	if e.bytes += int64(len(dst) - start); e.parsed.Dimensions == 0 {
-		e.flat++
+	if code == shpPoint+20 && !shape.Type.HasM() {
+		dst = source.AppendFloat64(dst, noMeasure)
 	}
 	e.extent.Add(shape)
 	return dst, nil

@@ -3,6 +3,7 @@
 package sink
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,6 +44,8 @@ type Shape struct {
 	Key []string
 	// RowID names a column of whole numbers to use as a GeoPackage's primary key.
 	RowID string
+	// CountInOrder is set if the rows come along a space-filling curve, and counts them.
+	CountInOrder func(context.Context) (int64, error)
 	// Dialect, if set, asks for a file that reads as exactly these rows, spelled as it says.
 	Dialect *source.Dialect
 	// Memory is how many bytes of rows may wait in memory. Zero is a default.

@@ -19,7 +19,7 @@ import (
 )
 
 // BufferBytes is how much a writer collects before it writes.
-const BufferBytes = 1 << 20
+const BufferBytes = 64 << 10
 
 // Text is a [Writer] of a head, the rows with a separator between them, and a tail.
 type Text struct {

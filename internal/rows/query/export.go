@@ -120,6 +120,11 @@ func (s *Selection) shape(fields []arrow.Field, memory int64) sink.Shape {
 		Fields: fields, Geo: GeoOf(v.Geo, fields), Memory: ingest.Options{Memory: memory}.Budget() / 8,
 		Measured: whole && v.Table != nil && !v.Foreign && !v.FromPortolan,
 	}
+	// Each of Firn's files is sorted, which is order enough unless they are many and small.
+	const rowsInOrder = 1024
+	if shape.Measured && s.rows.Scan != nil && int64(len(s.rows.Scan.Files)-1)*rowsInOrder <= v.Rows {
+		shape.CountInOrder = s.Count
+	}
 	keys := v.RowAssets()
 	if key, err := v.FindAsset(s.query.Asset); s.query.Asset != "" && err == nil {
 		keys = []string{key}
