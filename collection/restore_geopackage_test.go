@@ -107,6 +107,19 @@ func TestRestoreChangesOnlyWhatDiffersInAGeoPackage(t *testing.T) {
 	}
 }
 
+func TestARowKeepsItsNumberWhereThereIsAKey(t *testing.T) {
+	d := newDatabase(t, 100, "")
+	d.publish(collection.Publication{Files: []collection.File{d.file}, Key: []string{"id"}})
+	const numbers = `SELECT group_concat(fid || ':' || id) FROM sites WHERE id != 1050`
+	before := d.get(numbers)
+	d.run(`UPDATE sites SET lat = 0 WHERE id % 7 = 0; DELETE FROM sites WHERE id = 1050`)
+	d.equal("written", *d.restore("", d.file.Key, d.file.Path), collection.Written{Rows: 100})
+	d.holds("", d.file)
+	d.isSound()
+	d.equal("numbers", d.get(numbers), before)
+	d.roundTrip(d.file)
+}
+
 func TestRestoreBringsBackALayer(t *testing.T) {
 	for name, edit := range map[string]string{
 		"deleted":    `DROP TABLE sites; DROP TABLE rtree_sites_geometry; DELETE FROM gpkg_contents; DELETE FROM gpkg_geometry_columns; DELETE FROM gpkg_extensions`,
@@ -141,6 +154,15 @@ func TestRestoreLeavesAGeoPackageThatItMayNotChange(t *testing.T) {
 	d.fails(restore(nil), "another program is writing it")
 	d.equal("rows", d.get(`SELECT count(*) FROM sites`), 95)
 	d.equal("triggers", d.get(`SELECT count(*) FROM sqlite_schema WHERE name = 'audited'`), 1)
+}
+
+func TestAViewIsNotEdited(t *testing.T) {
+	d := newDatabase(t, 3, `CREATE VIEW some AS SELECT id FROM sites; INSERT INTO gpkg_contents (table_name, data_type) VALUES ('some', 'attributes')`)
+	d.file.Layer = "some"
+	d.roundTrip(d.file)
+	_, err := d.open("").RestoreAsset(t.Context(), d.file.Key, d.file.Path, collection.RestoreOptions{})
+	d.fails(err, "is a view", "firn export")
+	d.equal("kind of error", errors.Is(err, collection.ErrUnsupported), true)
 }
 
 func TestRestoredGeoPackageKeepsDeclaredTypes(t *testing.T) {

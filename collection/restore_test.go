@@ -1,9 +1,13 @@
 package collection_test
 
 import (
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -16,7 +20,6 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/fault"
-	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 func (s *shelf) restore(version, key, path string) *collection.Written {
@@ -44,6 +47,7 @@ func (s *shelf) roundTrip(file collection.File) (path string) {
 	file.Path = filepath.Join(s.TempDir(), file.Key)
 	s.equal("notices", s.restore("", file.Key, file.Path).Notices, []string(nil))
 	s.holds("", file)
+	s.equal("adding it again made a version", s.add(file).Created, false)
 	return file.Path
 }
 
@@ -87,14 +91,55 @@ func TestRestoredTextKeepsItsSpelling(t *testing.T) {
 	}
 }
 
+func TestCompressedFilesAreRestored(t *testing.T) {
+	const table = "id;name\n1;a\n"
+	var compressed, archive bytes.Buffer
+	packer := gzip.NewWriter(&compressed)
+	fmt.Fprint(packer, table)
+	s := newShelf(t)
+	s.ok(packer.Close())
+	text, err := gzip.NewReader(strings.NewReader(s.read(s.roundTrip(s.text("a.csv.gz", compressed.String())))))
+	s.ok(err)
+	content, err := io.ReadAll(text)
+	s.equal("text", []any{string(content), err, s.open("").Assets["a.csv.gz"].Stored}, []any{table, nil, ""})
+
+	zipper := zip.NewWriter(&archive)
+	for _, name := range []string{"one.csv", "two.csv"} {
+		member, err := zipper.Create(name)
+		s.ok(err)
+		fmt.Fprint(member, strings.ReplaceAll(table, "1;a", "2;"+name))
+	}
+	s.ok(zipper.Close())
+	file := s.text("both.zip", archive.String())
+	file.Layer = "two"
+	s.add(file)
+	s.text("both.zip", "edited")
+	s.equal("notice", strings.Contains(fmt.Sprint(s.restore("", file.Key, file.Path).Notices), "all its layers"), true)
+	s.equal("bytes", s.read(file.Path) == archive.String(), true)
+}
+
+func TestAnOverriddenCRSSurvivesRestoring(t *testing.T) {
+	from := newShelf(t)
+	from.add(from.text("a.csv", "id,wkt\n1,SRID=27700;POINT (10 20)\n"))
+	files := []collection.File{{Key: "a.csv", Path: from.path("a.csv")}, from.text("a.geojson", `{"crs":"EPSG:27700","type":"Point","coordinates":[10,20]}`)}
+	for _, key := range []string{"a.gpkg", "a.fgb", "a.shp"} {
+		file, _, err := from.export(key)
+		from.ok(err)
+		files = append(files, file)
+	}
+	for _, file := range files {
+		for _, crs := range []string{"OGC:CRS84", "EPSG:2154"} {
+			s, overridden := newShelf(t), file
+			overridden.CRS = crs
+			s.holds("", collection.File{Key: file.Key, Path: s.roundTrip(overridden)})
+		}
+	}
+}
+
 func TestRestoredRowsFollowTheKey(t *testing.T) {
 	s := newShelf(t)
 	file := s.points("a.csv", -20000, 40000, 40)
-	fields := s.add(file).View.Table.Schema().Fields()
-	fields[0].Required = true
-	txn := s.begin()
-	s.ok(txn.SetSchema(iceberg.NewSchemaWithIdentifiers(0, []int{fields[0].ID}, fields...)))
-	s.ok(lake.Commit(t.Context(), txn))
+	s.publish(collection.Publication{Files: []collection.File{file}, Key: []string{"id"}})
 	_, err := s.open("").RestoreAsset(t.Context(), "a.csv", file.Path, collection.RestoreOptions{Memory: 1 << 20})
 	s.ok(err)
 	lines := strings.Split(strings.TrimSpace(s.read(file.Path)), "\n")
@@ -128,6 +173,9 @@ func TestCorpusRoundTrips(t *testing.T) {
 	lines, err := reader.ReadAll()
 	if err != nil {
 		t.Fatal(err)
+	}
+	for _, name := range []string{"repeated-names.shp", "long-index.shp", "straight-surface.gpkg", "spark-legacy-date.parquet", "wide-decimal.parquet"} {
+		lines = append(lines, []string{"../cases/" + name})
 	}
 	for _, line := range lines[1:] {
 		t.Run(line[0], func(t *testing.T) {

@@ -250,14 +250,15 @@ func openArchive(ctx context.Context, in *source.Input) (*source.Source, error) 
 	if err != nil {
 		return nil, l.failed(err)
 	}
+	if source.Extension(in.Path) == ".gz" {
+		s.Format = gzipped + s.Format
+		return s, nil
+	}
 	isForeign := func(m archive.Member) bool { return !shapefile.IsOwnPart(m.Name, source.Stem(l.name)) }
-	if s.Dialect != nil && !slices.ContainsFunc(l.archive.Members, isForeign) {
+	if s.Format = "zipped " + s.Format; s.Dialect != nil && !slices.ContainsFunc(l.archive.Members, isForeign) {
 		s.Dialect.Layer = source.Stem(l.name)
 	} else {
 		s.Dialect = nil // only a lone Shapefile can be zipped again
-	}
-	if s.Format = "zipped " + s.Format; source.Extension(in.Path) == ".gz" {
-		s.Format = "g" + s.Format
 	}
 	return s, nil
 }

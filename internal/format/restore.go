@@ -1,18 +1,26 @@
 package format
 
 import (
+	"cmp"
 	"context"
+	"io"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/firn/firn/internal/format/geopackage"
 	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
 )
 
+const gzipped = "gzipped "
+
 // OwnOutput returns the format that writes what the reader of a name reads, if there is one.
 func OwnOutput(reader string) (Output, bool) {
 	as, ok := map[string]Output{
-		"Parquet": GeoParquet, "GeoPackage": GeoPackage, "FlatGeobuf": FlatGeobuf, "Shapefile": Shapefile,
-		"zipped Shapefile": ZippedShapefile, "GeoJSON": GeoJSON, "CSV": CSV,
+		"GeoPackage": GeoPackage, "Shapefile": Shapefile, "zipped Shapefile": ZippedShapefile,
+		"Parquet": GeoParquet, "FlatGeobuf": FlatGeobuf, "GeoJSON": GeoJSON, "CSV": CSV,
+		gzipped + "Parquet": GeoParquet, gzipped + "FlatGeobuf": FlatGeobuf, gzipped + "GeoJSON": GeoJSON, gzipped + "CSV": CSV,
 	}[reader]
 	return as, ok
 }
@@ -23,14 +31,16 @@ func CanRestore(s *source.Source) bool {
 	return ok && s.Dialect != nil
 }
 
-// Restore makes the file at path read as exactly the rows that feed gives its sink, whole or not at
-// all. The shape must have a dialect. Before, if not nil, runs just before the file changes, and may refuse.
-func Restore(ctx context.Context, path string, as Output, shape sink.Shape, feed func(sink.Sink) error, before func() error) (notices []string, err error) {
+// Restore makes the reader of a name find, in the file at path, exactly the rows that feed gives its
+// sink. It changes the file whole or not at all. The shape must have a dialect. Before, if not nil,
+// runs just before the file changes, and may refuse.
+func Restore(ctx context.Context, path, reader string, shape sink.Shape, feed func(sink.Sink) error, before func() error) (notices []string, err error) {
+	as, _ := OwnOutput(reader)
 	if as == GeoPackage && geopackage.IsDatabase(path) {
 		return geopackage.Update(ctx, path, shape, feed, before)
 	}
-	err = sink.WriteFile(path, before, func(file *sink.File) error {
-		w, err := NewWriter(ctx, file, as, shape, WriteOptions{})
+	write := func(out io.Writer) error {
+		w, err := NewWriter(ctx, out, as, shape, WriteOptions{})
 		if err != nil {
 			return err
 		}
@@ -39,6 +49,13 @@ func Restore(ctx context.Context, path string, as Output, shape sink.Shape, feed
 			notices, err = w.Finish()
 		}
 		return err
+	}
+	err = sink.WriteFile(path, before, func(file *sink.File) error {
+		if !strings.HasPrefix(reader, gzipped) {
+			return write(file)
+		}
+		compressed := gzip.NewWriter(file)
+		return cmp.Or(write(compressed), compressed.Close())
 	})
 	return notices, err
 }

@@ -52,10 +52,18 @@ func (m *Metadata) PrimaryColumn() *Column {
 }
 
 // GeoParquet returns the value of a GeoParquet 1.1 file's "geo" key.
-func (m *Metadata) GeoParquet() ([]byte, error) {
+func (m *Metadata) GeoParquet() ([]byte, error) { return m.geoParquet(false) }
+
+// GeoParquetAsStored is GeoParquet that names the algorithm of geodesic edges, as only version 2 allows.
+func (m *Metadata) GeoParquetAsStored() ([]byte, error) { return m.geoParquet(true) }
+
+func (m *Metadata) geoParquet(namesEdges bool) ([]byte, error) {
 	columns := map[string]any{}
 	for _, c := range m.Columns {
-		columns[c.Name] = c.geoParquet()
+		column := c.geoParquet()
+		if columns[c.Name] = column; namesEdges && c.IsSpherical() {
+			column["edges"] = c.Edges
+		}
 	}
 	return json.Marshal(map[string]any{"version": "1.1.0", "primary_column": m.Primary, "columns": columns})
 }

@@ -90,7 +90,7 @@ func (w *writer) chooseCells(shape sink.Shape) {
 		}
 	}
 	if w.exact && primary != nil && (w.dialect.CRS != "" || w.dialect.Columns == nil && !primary.CRS.Equal(geo.CRS{})) {
-		w.srid, _ = strconv.Atoi(strings.TrimPrefix(cmp.Or(primary.CRS.Code(), w.dialect.CRS), "EPSG:")) // 0 is none
+		w.srid, _ = strconv.Atoi(cmp.Or(w.dialect.CRS, strings.TrimPrefix(primary.CRS.Code(), "EPSG:"))) // 0 is none
 	}
 }
 

@@ -98,7 +98,7 @@ func crsMember(crs geo.CRS, spelled string) string {
 	}
 	name := crs.WKT2()
 	switch {
-	case crs.Equal(geo.CRS{}):
+	case crs.Equal(geo.CRS{}) && spelled == "":
 		return ""
 	case crs.IsUnknown():
 		name = "unknown"

@@ -17,6 +17,7 @@ import (
 
 	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
 )
 
 // comparison is how a layer in a file differs from the one that it should be.
@@ -79,7 +80,10 @@ func compare(ctx context.Context, path string, f *features) (_ *comparison, err 
 		}
 	}
 	table, err := layer.readColumns(ctx)
-	if err = cmp.Or(err, c.chooseSRSID(ctx, g, layer)); err != nil || table == nil || !c.isLike(layer) {
+	if err == nil && table == nil {
+		err = sink.Refuse("layer %s is a view, or another kind of table that Firn cannot edit; write its rows with 'firn export'", f.name)
+	}
+	if err = cmp.Or(err, c.chooseSRSID(ctx, g, layer)); err != nil || !c.isLike(layer) {
 		return c, err
 	}
 	c.replace = false
@@ -268,6 +272,9 @@ func (h *hasher) add(column int) {
 		}
 		if start := 8 + envelopeBytes(v.Bytes); start < len(v.Bytes) {
 			v.Integer, v.Bytes = int64(order.Uint32(v.Bytes[4:])), v.Bytes[start:]
+		}
+		if geo.IsCurved(v.Bytes) { // a curve stays if it is read as the right line
+			v.Bytes, _, _ = geo.Linearize(nil, v.Bytes) // a broken one matches nothing
 		}
 	case v.Kind == source.TextDatum && attribute >= 0 && h.attributes[attribute].Kind == sink.Timestamp:
 		if m, ok := source.ParseMoment(v.Bytes, source.AsDayFirst); ok && m.Timed && !m.Swappable {

@@ -60,9 +60,11 @@ func (l *geoPackageLayer) readColumns(ctx context.Context) (*sqliteTable, error)
 	}
 	const utf8Encoding = 1
 	direct := source.BE.Uint32(l.header[56:]) == utf8Encoding
+	l.Dialect = &source.Dialect{Layer: l.name, GeometryType: l.geometryType}
 	for i, column := range columns {
 		name := column["name"]
 		l.columns = append(l.columns, name)
+		l.Dialect.Columns = append(l.Dialect.Columns, source.Column{Name: name, Type: column["type"]})
 		direct = direct && column["hidden"] == "0"
 		if column["dflt_value"] != "" {
 			l.leastColumns = i + 1
@@ -72,6 +74,7 @@ func (l *geoPackageLayer) readColumns(ctx context.Context) (*sqliteTable, error)
 		}
 		if l.Geometry != "" && strings.EqualFold(name, l.Geometry) {
 			l.Geometry, l.GeometryAt, l.geometryIndex = name, i, i
+			l.Dialect.Columns[i].Role = source.RoleGeometry
 		} else {
 			l.Attributes = append(l.Attributes, geoPackageAttribute(name, column["type"]))
 		}
@@ -89,10 +92,8 @@ func (l *geoPackageLayer) readColumns(ctx context.Context) (*sqliteTable, error)
 	if tables[0]["indexes"] != "0" {
 		l.rowid = -1
 	}
-	l.Dialect = &source.Dialect{Layer: l.name, GeometryType: l.geometryType}
-	for i, column := range columns {
-		role := map[int]source.Role{l.rowid: source.RoleID, l.geometryIndex: source.RoleGeometry}[i]
-		l.Dialect.Columns = append(l.Dialect.Columns, source.Column{Name: column["name"], Role: role, Type: column["type"]})
+	if l.rowid >= 0 && l.rowid != l.geometryIndex {
+		l.Dialect.Columns[l.rowid].Role = source.RoleID
 	}
 	root, err := strconv.ParseUint(tables[0]["rootpage"], 10, 32)
 	return newSQLiteTable(l.in.Data, l.header, uint32(root)), source.AsDamage(err)

@@ -199,10 +199,12 @@ UPDATE gpkg_extensions SET extension_name = 'gpkg_crs_wkt_1_1' WHERE extension_n
 
 func (f *features) rtreeName() string { return "rtree_" + f.name + "_" + f.geometry.Name }
 
-// geometryType is the type to declare: the one that the file had, or else the narrowest that fits.
+// geometryType is the type to declare: the one that the file had unless that is a curve, or else the narrowest that fits.
 func (f *features) geometryType() string {
-	if d := f.shape.Dialect; d != nil && plainType().MatchString(d.GeometryType) {
-		return d.GeometryType
+	for kind := range geo.GeometryCollection + 1 {
+		if d := f.shape.Dialect; d != nil && strings.EqualFold(d.GeometryType, kind.String()) {
+			return strings.ToUpper(d.GeometryType)
+		}
 	}
 	return strings.ToUpper(f.extent.Kind().String())
 }

@@ -159,9 +159,7 @@ func (c *comparison) replaceLayer(s *session) {
 			s.exec("DROP TABLE IF EXISTS " + identifier("rtree_"+c.name+"_"+column))
 			s.exec(`DELETE FROM gpkg_extensions`+ofLayer+` AND lower(column_name) = lower(?)`, c.name, column)
 		}
-		for _, kind := range s.texts(`SELECT type FROM sqlite_schema WHERE type IN ('table', 'view') AND lower(name) = lower(?)`, c.name) {
-			s.exec("DROP " + kind + " " + identifier(c.name))
-		}
+		s.exec("DROP TABLE " + identifier(c.name))
 		s.exec(`DELETE FROM gpkg_geometry_columns`+ofLayer, c.name)
 	}
 	s.createLayer(c.features)

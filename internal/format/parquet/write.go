@@ -310,6 +310,9 @@ func (w *Writer) Finish() ([]string, error) {
 			column.Types, column.Box = slices.Sorted(maps.Keys(summary.types)), &summary.box
 		}
 		encoded, err := w.Geo.GeoParquet()
+		if w.Dialect != nil {
+			encoded, err = w.Geo.GeoParquetAsStored()
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package shapefile
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -104,25 +105,20 @@ func (w *writer) nameFields() error {
 		}
 		return []byte(name)
 	}
-	named, most := slices.Clone(w.attributes), maxNameBytes
-	if w.shape.Dialect != nil {
-		most++ // some writers use the byte that should end a name
-		for i, a := range named {
-			if len(encode(a.Name)) > maxNameBytes { // an add knows a column by its former name too
-				named[i].Name = cmp.Or(a.Spelling.Was, a.Name)
-			}
-		}
-	}
-	renames := sink.Rename("Shapefile", named, most, func(name string) int { return len(encode(name)) })
-	if renames != nil && w.shape.Dialect != nil {
-		return sink.Refuse("a column's name has over %d bytes, or differs from another only in letter case, so the Shapefile cannot hold it; use 'firn export'", maxNameBytes)
+	named := slices.Clone(w.attributes)
+	if w.shape.Dialect == nil {
+		w.notices = append(w.notices, sink.Rename("Shapefile", named, maxNameBytes, func(name string) int { return len(encode(name)) })...)
 	}
 	for _, a := range named {
 		field := fieldFor(a)
-		field.name = encode(a.Name)
+		if field.name = encode(a.Name); len(field.name) > maxNameBytes || a.Spelling.Was == "" {
+			field.name = encode(cmp.Or(a.Spelling.Title, a.Spelling.Was, a.Name)) // an add knows a column by its former name too
+		}
+		if len(field.name) > maxNameBytes+1 { // some writers use the byte that should end a name
+			return sink.Refuse("the name of column %s has over %d bytes, so the Shapefile cannot hold it; use 'firn export'", a.Name, maxNameBytes)
+		}
 		w.declared = append(w.declared, field)
 	}
-	w.notices = append(w.notices, renames...)
 	return nil
 }
 
@@ -192,7 +188,7 @@ func (w *writer) Finish() ([]string, error) {
 func (w *writer) projection() string {
 	column, _ := w.shape.Primary()
 	if column == nil || column.CRS.IsUnknown() {
-		return ""
+		return w.dialect.CRS
 	}
 	w.notices = append(w.notices, sink.PlanarNotices("Shapefile", column, false)...)
 	declared, err := geo.ParseCRS(cmp.Or(w.dialect.CRS, "OGC:CRS84"))
@@ -275,7 +271,11 @@ func (w *writer) header(code uint32, size int64) []byte {
 func (s *shapefile) describe() {
 	s.Dialect.Encoding, s.Dialect.Columns = source.EncodingName(s.table.text.encoding), nil
 	for i, f := range s.table.fields {
-		s.Dialect.Columns = append(s.Dialect.Columns, source.Column{Name: s.Attributes[i].Name, Type: f.spelling()})
+		column := source.Column{Name: s.Attributes[i].Name, Type: f.spelling()}
+		if first := slices.IndexFunc(s.table.fields[:i], func(other dbfField) bool { return bytes.Equal(other.name, f.name) }); first >= 0 {
+			column.Title = s.Attributes[first].Name
+		}
+		s.Dialect.Columns = append(s.Dialect.Columns, column)
 	}
 }
 

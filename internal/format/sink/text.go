@@ -9,8 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/transform"
 
 	"github.com/firn/firn/internal/format/source"
@@ -57,11 +55,8 @@ func Charset(name string) (encoding.Encoding, error) {
 	if name == "" {
 		return nil, nil
 	}
-	charset, err := ianaindex.IANA.Encoding(name)
+	charset := source.EncodingNamed(name)
 	if charset == nil {
-		charset, err = htmlindex.Get(name)
-	}
-	if err != nil {
 		return nil, Refuse("text cannot be written as %s; use 'firn export', which writes UTF-8", name)
 	}
 	return charset, nil

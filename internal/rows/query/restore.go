@@ -57,12 +57,15 @@ func Restore(ctx context.Context, v *history.View, name, path string, opts Resto
 	spell(&shape, s.rows.View, asset, cmp.Or(dialect, &source.Dialect{}))
 	shape.Layer = cmp.Or(shape.Dialect.Layer, asset.Layer, format.LayerName(key))
 	written := &Written{}
-	notices, err := format.Restore(ctx, path, as, shape, func(to sink.Sink) (err error) {
+	notices, err := format.Restore(ctx, path, asset.Format, shape, func(to sink.Sink) (err error) {
 		written.Rows, err = s.run(ctx, shape.Fields, to)
 		return err
 	}, opts.BeforeReplace)
 	if err != nil {
 		return nil, err
+	}
+	if asset.Linearize {
+		notices = append(notices, "the version holds circular arcs as short straight lines, so the rows that were written have those")
 	}
 	written.Notices = slices.Concat(s.Notices(), notices)
 	return written, nil
@@ -83,18 +86,25 @@ func restoreBytes(ctx context.Context, v *history.View, key, path string, opts R
 	if err != nil {
 		return nil, err
 	}
-	return &Written{Rows: v.Assets[key].Rows}, nil
+	written := &Written{Rows: v.Assets[key].Rows}
+	// Listing the layers may need GDAL. Without it, that one was named is the sign that there are others.
+	if asset := v.Assets[key]; asset.Format != "" {
+		if layers, err := format.Layers(ctx, path); len(layers) > 1 || err != nil && asset.Layer != "" {
+			written.Notices = []string{fmt.Sprintf("Firn cannot write one layer of this file, so all its layers are now as they were when %s was added", key)}
+		}
+	}
+	return written, nil
 }
 
 // dialectAt stands in for a version that recorded no dialect. It returns nil if there is no sound
 // file at path, and false if there is one that Firn cannot write.
 func dialectAt(ctx context.Context, path string, asset history.Asset) (*source.Dialect, bool) {
 	file, err := format.Open(ctx, path, asset.SourceOptions())
-	if err != nil || file.Format != asset.Format {
+	if err != nil {
 		return nil, true
 	}
 	defer file.Close()
-	return file.Dialect, format.CanRestore(file)
+	return file.Dialect, file.Format == asset.Format && format.CanRestore(file)
 }
 
 // spell gives the fields the order and the names that the asset's file had, but for the names that
