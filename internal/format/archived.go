@@ -251,7 +251,7 @@ func openArchive(ctx context.Context, in *source.Input) (*source.Source, error) 
 		return nil, l.failed(err)
 	}
 	if source.Extension(in.Path) == ".gz" {
-		s.Format = gzipped + s.Format
+		s.Format = gzipPrefix + s.Format
 		return s, nil
 	}
 	isForeign := func(m archive.Member) bool { return !shapefile.IsOwnPart(m.Name, source.Stem(l.name)) }

@@ -13,14 +13,14 @@ import (
 	"github.com/firn/firn/internal/format/source"
 )
 
-const gzipped = "gzipped "
+const gzipPrefix = "gzipped "
 
 // OwnOutput returns the format that writes what the reader of a name reads, if there is one.
 func OwnOutput(reader string) (Output, bool) {
 	as, ok := map[string]Output{
 		"GeoPackage": GeoPackage, "Shapefile": Shapefile, "zipped Shapefile": ZippedShapefile,
 		"Parquet": GeoParquet, "FlatGeobuf": FlatGeobuf, "GeoJSON": GeoJSON, "CSV": CSV,
-		gzipped + "Parquet": GeoParquet, gzipped + "FlatGeobuf": FlatGeobuf, gzipped + "GeoJSON": GeoJSON, gzipped + "CSV": CSV,
+		gzipPrefix + "Parquet": GeoParquet, gzipPrefix + "FlatGeobuf": FlatGeobuf, gzipPrefix + "GeoJSON": GeoJSON, gzipPrefix + "CSV": CSV,
 	}[reader]
 	return as, ok
 }
@@ -51,7 +51,7 @@ func Restore(ctx context.Context, path, reader string, shape sink.Shape, feed fu
 		return err
 	}
 	err = sink.WriteFile(path, before, func(file *sink.File) error {
-		if !strings.HasPrefix(reader, gzipped) {
+		if !strings.HasPrefix(reader, gzipPrefix) {
 			return write(file)
 		}
 		compressed := gzip.NewWriter(file)

@@ -67,7 +67,8 @@ func (t *writing) read(ctx context.Context, inputs []*Input) error {
 		}
 		return t.w.enter(t.e, t.id, inputs)
 	}
-	go func() { _ = EachInput(inputs, func(_ int, in *Input) error { _, err := in.checksum(); return err }) }() // kept for later, errors too
+	hashed := slices.Clone(inputs)                                                                              // the caller drops those that turn out to be unchanged
+	go func() { _ = EachInput(hashed, func(_ int, in *Input) error { _, err := in.checksum(); return err }) }() // kept for later, errors too
 	t.w = &written{assets: map[string]*writtenAsset{}}
 	for _, in := range inputs {
 		t.w.assets[in.ID] = &writtenAsset{key: in.Key}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"slices"
 	"sort"
 	"strconv"
@@ -37,6 +38,8 @@ type comparison struct {
 	// rows are the file's, by hash. Those that are wanted as they are get marked as kept.
 	rows []storedRow
 	kept []atomic.Bool
+	// starts has where the rows of each bucket of hashes start, and then their end.
+	starts []int
 }
 
 type storedRow struct {
@@ -190,9 +193,35 @@ func (c *comparison) hashRows(ctx context.Context, layer *geoPackageLayer, table
 		c.rows = append(c.rows, w.rows...)
 		return err
 	})
-	slices.SortFunc(c.rows, func(a, b storedRow) int { return compareHashes(a.hash, b.hash) })
-	c.kept = make([]atomic.Bool, len(c.rows))
+	c.sortRows()
 	return err
+}
+
+// bucket divides the hashes evenly, so that a search starts among a few rows and not all.
+func (c *comparison) bucket(hash xxh3.Uint128) int {
+	bucket, _ := bits.Mul64(hash.Hi, uint64(len(c.starts)-1))
+	return int(bucket)
+}
+
+func (c *comparison) sortRows() {
+	const rowsInBucket = 8
+	c.starts, c.kept = make([]int, len(c.rows)/rowsInBucket+2), make([]atomic.Bool, len(c.rows))
+	for _, row := range c.rows {
+		c.starts[c.bucket(row.hash)]++
+	}
+	for i := 1; i < len(c.starts); i++ {
+		c.starts[i] += c.starts[i-1]
+	}
+	sorted := make([]storedRow, len(c.rows))
+	for _, row := range c.rows {
+		next := &c.starts[c.bucket(row.hash)]
+		*next--
+		sorted[*next] = row
+	}
+	for i, end := range c.starts[1:] {
+		slices.SortFunc(sorted[c.starts[i]:end], func(a, b storedRow) int { return compareHashes(a.hash, b.hash) })
+	}
+	c.rows = sorted
 }
 
 // missing is the encoder of the features that the file lacks. It marks the rows that it has as kept.
@@ -214,16 +243,18 @@ func (c *comparison) missing(batch arrow.RecordBatch) sink.Encoder {
 
 // keep marks one row that has the hash and is not kept yet, and reports whether there was one.
 func (c *comparison) keep(hash xxh3.Uint128) bool {
+	start, end := c.starts[c.bucket(hash)], c.starts[c.bucket(hash)+1]
+	rows, kept := c.rows[start:end], c.kept[start:end]
 	for {
 		// The kept ones come first among equals, so many copies of a row are no slower than one.
-		at := sort.Search(len(c.rows), func(i int) bool {
-			order := compareHashes(c.rows[i].hash, hash)
-			return order > 0 || order == 0 && !c.kept[i].Load()
+		at := sort.Search(len(rows), func(i int) bool {
+			order := compareHashes(rows[i].hash, hash)
+			return order > 0 || order == 0 && !kept[i].Load()
 		})
-		if at == len(c.rows) || c.rows[at].hash != hash {
+		if at == len(rows) || rows[at].hash != hash {
 			return false
 		}
-		if c.kept[at].CompareAndSwap(false, true) {
+		if kept[at].CompareAndSwap(false, true) {
 			return true
 		}
 	}
