@@ -101,7 +101,7 @@ func TestDiffReadsNoSharedFileAndSpillsPastItsBudget(t *testing.T) {
 	counts, lines := s.changes(d, err)
 	s.equal("counts", counts, collection.RowCounts{Added: 5, Removed: 5, Changed: 199, Columns: map[string]int64{"name": 199}})
 	s.equal("lines", len(lines), 1+209)
-	s.equal("files", []int64{d.Stats.FilesRead, d.Stats.Files}, []int{3, 5})
+	s.equal("files", []int64{d.Stats.FilesRead, d.Stats.Files}, []int{2, 5})
 	s.equal("assets", d.Assets, collection.AssetChanges{Changed: []string{"a.parquet"}})
 }
 
@@ -147,6 +147,57 @@ func TestDiffFollowsColumnsThroughSchemaChanges(t *testing.T) {
 
 	_, err = from.Compare(t.Context(), to, keyed("gone"))
 	s.fails(err, "column gone is not in 2.0.0")
+}
+
+func TestNestedValuesAreComparedLeafByLeaf(t *testing.T) {
+	s := newShelf(t)
+	version := func(rows string, t arrow.DataType) *collection.View {
+		return s.add(s.table("a.parquet", rows, field("id", int64s), field("v", t))).View
+	}
+	from := version(`[{"id":1,"v":[1,2]},{"id":2,"v":[3]},{"id":3,"v":[]},{"id":4}]`, arrow.ListOf(int64s))
+	to := version(`[{"id":1,"v":[1.0,2.0]},{"id":2,"v":[3.5]},{"id":3},{"id":4}]`, arrow.ListOf(arrow.PrimitiveTypes.Float64))
+	counts, lines := s.changes(from.Compare(t.Context(), to, keyed("id")))
+	s.equal("retyped elements", counts, collection.RowCounts{Changed: 2, Columns: map[string]int64{"v": 2}})
+	s.equal("rows", lines[1:], []string{"changed,v,2,[3.5],", "changed,v,3,,"})
+
+	from = version(`[{"id":1,"v":{"a":1}},{"id":2,"v":{"a":1}}]`, arrow.StructOf(field("a", int64s)))
+	to = version(`[{"id":1,"v":{"b":1}},{"id":2}]`, arrow.StructOf(field("b", int64s)))
+	d, err := from.Compare(t.Context(), to, keyed("id"))
+	counts, _ = s.changes(d, err)
+	s.equal("no member in common", counts, collection.RowCounts{Changed: 1, Columns: map[string]int64{"v": 1}})
+	s.equal("schema changes", len(d.Schema), 2)
+}
+
+func TestDiffNamesRenamedAndReplacedAssets(t *testing.T) {
+	s := newShelf(t)
+	from := s.add(s.text("a.csv", "id\n1\n"), s.text("b.csv", "id\n2\n")).View
+	files := []collection.File{s.text("c.csv", "id\n1\n"), s.text("d.csv", "id\n3\n"), s.text("a.csv", "id\n4\n")}
+	files[0].Replaces, files[1].Replaces = "a.csv", "b.csv"
+	const want = "{[a.csv] [] [] [{a.csv c.csv}] [{b.csv d.csv}]}"
+	d, err := from.CompareFiles(t.Context(), files[:2], nil, keyed("id"))
+	counts, _ := s.changes(d, err)
+	s.equal("working files", d.Assets, strings.Replace(want, "[a.csv]", "[]", 1))
+	s.equal("rows", counts, collection.RowCounts{Added: 1, Removed: 1})
+	s.add(files[:2]...)
+	d, err = from.Compare(t.Context(), s.add(files[2]).View, keyed("id"))
+	s.changes(d, err)
+	s.equal("versions", d.Assets, want)
+}
+
+func TestAGeoPackagesNumberingStandsInForAKeyUnlessRowsWereRenumbered(t *testing.T) {
+	s := newShelf(t)
+	from := s.add(s.layer("p.gpkg", `(1,'a','x'), (2,'b','x'), (3,'c','x')`)).View
+	compare := func(rows string) []any {
+		d, err := from.CompareFiles(t.Context(), []collection.File{s.layer("p.gpkg", rows)}, nil, keyed())
+		counts, _ := s.changes(d, err)
+		return []any{d.Key, counts.Added, counts.Removed, counts.Changed}
+	}
+	s.equal("renumbered", compare(`(1,'c','x'), (2,'a','x'), (7,'b','x')`), "[[] 0 0 0]")
+	s.equal("renumbered and edited", compare(`(1,'b','x'), (2,'c','x'), (3,'d','x')`), "[[] 1 1 0]")
+	s.equal("edited", compare(`(1,'a','x'), (2,'b','y'), (3,'c','x')`), "[[fid] 0 0 1]")
+	log, err := s.add(s.layer("p.gpkg", `(1,'a','x'), (2,'b','y'), (3,'c','x')`)).View.LogRow(t.Context(), nil, []string{"2"})
+	s.ok(err)
+	s.equal("life", []any{log.Key, log.Events[0].Kind, len(log.Events)}, "[[fid] changed 2]")
 }
 
 func TestRepeatedRowsAndKeys(t *testing.T) {

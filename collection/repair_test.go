@@ -115,7 +115,7 @@ func TestCopiesAreKeptOutOfReachOfACatalogThatCleansUp(t *testing.T) {
 	notes := collection.Publication{Files: []collection.File{s.text("notes.md", "# one")}}
 	bare := collection.NewIceberg(cleaning{s.Catalog()}, collection.Options{})
 	_, err := bare.Publish(t.Context(), "roads", notes)
-	s.fails(err, "notes.md has no rows", "asset-store")
+	s.fails(err, "a copy of notes.md", "asset-store")
 	s.equal("unsupported", errors.Is(err, collection.ErrUnsupported), true)
 
 	withStore := func(folder string) *collection.Iceberg {

@@ -79,13 +79,13 @@ type (
 	RestoreOptions = query.RestoreOptions
 	// Written has the number of Rows in a file that was written, and Notices about it.
 	Written = query.Written
-	// DiffOptions adjust a comparison, with Key, NoKey and KeepRows.
+	// DiffOptions adjust a comparison, with Key, Columns, Ignore, Where, BBox and KeepRows.
 	DiffOptions = diff.Options
 	// Diff has the Schema, Rows and Assets that differ, and the methods Read, Write and Close.
 	Diff = diff.Diff
 	// RowCounts counts the rows that were Added, Removed and Changed.
 	RowCounts = diff.RowCounts
-	// AssetChanges lists the assets that were Added, Removed and Changed.
+	// AssetChanges lists the assets that were Added, Removed, Changed, Renamed and Replaced.
 	AssetChanges = diff.AssetChanges
 	// SchemaChange is one difference in columns, CRS or kind of geometry.
 	SchemaChange = ingest.SchemaChange
@@ -93,6 +93,18 @@ type (
 	ChangedRows = diff.ChangedRows
 	// RowChange describes one row of [ChangedRows].
 	RowChange = diff.RowChange
+	// Example is a row that differs, with its Kind, its Key and its Cells.
+	Example = diff.Example
+	// Cell has the Old and New values of one Column of a row, as JSON.
+	Cell = diff.Cell
+	// LogOptions adjust [Log], with a Limit.
+	LogOptions = diff.LogOptions
+	// LogEntry is a version or a rollback, with its Time, Author, Message, Rows and Schema changes.
+	LogEntry = diff.LogEntry
+	// RowLog has the Events in the life of one row, newest first.
+	RowLog = diff.RowLog
+	// RowEvent is what one version did to a row, with its Kind and Cells.
+	RowEvent = diff.RowEvent
 	// ChangeKind says how a row differs.
 	ChangeKind = diff.ChangeKind
 )
@@ -126,6 +138,8 @@ const (
 	RowAdded   = diff.RowAdded
 	RowRemoved = diff.RowRemoved
 	RowChanged = diff.RowChanged
+	// RowPresent is a row in the oldest version of a history that was pruned.
+	RowPresent = diff.RowPresent
 )
 
 // The problems that [Iceberg.Verify] finds.

@@ -71,10 +71,41 @@ func (v *View) RestoreAsset(ctx context.Context, key, path string, opts RestoreO
 	return query.Restore(ctx, v.stored, key, path, opts)
 }
 
+// LacksCopy reports whether the stored copy of an asset is known to be lost. Publishing the file puts it back.
+func (v *View) LacksCopy(ctx context.Context, key string) bool {
+	lost, _ := v.stored.Copies.IsLost(ctx, v.Table, v.Assets[key], false)
+	return lost
+}
+
 // Fingerprint returns a text that is the same in two versions only if an export of the asset, or
 // for "" of all rows, holds the same. It reads no rows.
 func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
 	return v.stored.Fingerprint(ctx, key)
+}
+
+// Blame returns the view with three more columns in front, which say of each row what version gave
+// it its values, by whom and when. Memory is a budget in bytes, and zero is 1 GB.
+func (v *View) Blame(memory int64) (*Blamed, error) {
+	blamed, err := diff.Blame(v.stored, memory)
+	if err != nil {
+		return nil, err
+	}
+	view, _ := viewOrError(blamed.View, nil)
+	return &Blamed{view, blamed.Columns, blamed.Notices}, nil
+}
+
+// Blamed is the outcome of [View.Blame].
+type Blamed struct {
+	View *View
+	// Columns names the version, author and time columns.
+	Columns []string
+	Notices []string
+}
+
+// LogRow follows one row back from this version. The row has these values, as text, in the key's
+// columns. Without a key it takes the collection's own.
+func (v *View) LogRow(ctx context.Context, key, values []string) (*RowLog, error) {
+	return diff.LogRow(ctx, v.stored, key, values)
 }
 
 // Compare finds what differs from this version to another of the same collection, older or newer.

@@ -109,10 +109,10 @@ func draftAdd(ctx context.Context, tree *worktree.Tree, id string, s *worktree.S
 	if err != nil {
 		return nil, nil, err
 	}
-	return fillDraft(f, items, s, opts, opts.answers())
+	return fillDraft(ctx, f, items, s, opts, opts.answers())
 }
 
-func fillDraft(f *worktree.Folder, items []worktree.Item, s *worktree.Selection, opts AddOptions, answers worktree.Answers) (d *worktree.Draft, leftOut []string, err error) {
+func fillDraft(ctx context.Context, f *worktree.Folder, items []worktree.Item, s *worktree.Selection, opts AddOptions, answers worktree.Answers) (d *worktree.Draft, leftOut []string, err error) {
 	if err := f.Elsewhere(); err != nil && !opts.NewHistory {
 		return nil, nil, err
 	}
@@ -123,7 +123,7 @@ func fillDraft(f *worktree.Folder, items []worktree.Item, s *worktree.Selection,
 	}
 	d = f.NewDraft(opts.publication())
 	d.STAC = worktree.STACOptions{Time: opts.Time, Overwrite: opts.OverwriteSTAC}
-	if leftOut, err = d.Add(items, s, answers); f.Elsewhere() != nil {
+	if leftOut, err = d.Add(ctx, items, s, answers); f.Elsewhere() != nil {
 		d.StartHistory()
 	}
 	return d, leftOut, err

@@ -52,6 +52,12 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 	diff, err := f.Compare(ctx, d.Publication.Files, d.Publication.Remove, opts)
 	if err == nil {
 		diff.Assets.Changed = slices.DeleteFunc(diff.Assets.Changed, func(key string) bool { return unedited[key] })
+		diff.Assets.Replaced = slices.DeleteFunc(diff.Assets.Replaced, func(r collection.Rename) bool {
+			if unedited[r.To] { // a restored file has the asset's rows in other bytes
+				diff.Assets.Renamed = append(diff.Assets.Renamed, r)
+			}
+			return unedited[r.To]
+		})
 	}
 	return diff, err
 }

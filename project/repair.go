@@ -47,14 +47,14 @@ func (p *Project) RepairFiles(ctx context.Context) (all []*collection.Repaired, 
 	return all, nil
 }
 
-// visibleFiles yields the path of each file in the project, outside hidden folders.
+// visibleFiles yields the path of each file and folder in the project, outside hidden folders.
 func (p *Project) visibleFiles(yield func(string) bool) {
 	_ = filepath.WalkDir(p.Root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil: // what cannot be listed offers no file
 		case entry.IsDir() && path != p.Root && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
-		case !entry.IsDir() && !yield(path):
+		case !yield(path):
 			return fs.SkipAll
 		}
 		return nil

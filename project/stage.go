@@ -61,7 +61,7 @@ func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddO
 	}
 	answers := opts.answers()
 	answers.Reread = true
-	d, leftOut, err := fillDraft(f, append(slices.DeleteFunc(items, func(item worktree.Item) bool { return replaced[item.Path] }), outside...), s, opts, answers)
+	d, leftOut, err := fillDraft(ctx, f, append(slices.DeleteFunc(items, func(item worktree.Item) bool { return replaced[item.Path] }), outside...), s, opts, answers)
 	if err == nil && len(leftOut) > 0 {
 		err = errors.New(strings.Join(leftOut, "\n"))
 	}

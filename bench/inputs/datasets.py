@@ -80,6 +80,12 @@ def edited_polygons(b: Block) -> tuple[Columns, Shapes]:
     return columns | {"height": pc.add(columns["height"], pa.array((b.ids % 100 == 0) * 1.0))}, shapes
 
 
+def touched_polygons(b: Block) -> tuple[Columns, Shapes]:
+    """The polygons, with another height in one row of ten thousand."""
+    columns, shapes = polygons(b)
+    return columns | {"height": pc.add(columns["height"], pa.array((b.ids % 10_000 == 0) * 1.0))}, shapes
+
+
 def resurveyed_polygons(b: Block) -> tuple[Columns, Shapes]:
     """The polygons, with one in 200 moved across town, and one in 400 replaced by a new one elsewhere."""
     columns, moved, replaced = b.attributes(), b.ids % 200 == 0, b.ids % 400 == 1

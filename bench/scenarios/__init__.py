@@ -5,7 +5,18 @@ from functools import partial
 
 from bench.inputs.gdal import FORMATS
 from bench.report import Row
-from bench.scenarios import adding, commands, deltas, maintaining, migrating, reading, remote, scaling, writing
+from bench.scenarios import (
+    adding,
+    commands,
+    deltas,
+    maintaining,
+    migrating,
+    reading,
+    remote,
+    row_history,
+    scaling,
+    writing,
+)
 from bench.session import Session
 
 SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
@@ -23,6 +34,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "deltas-remote": deltas.through_s3,
     "deltas-year": deltas.year,
     "deltas-large": deltas.large,
+    "row-history": row_history.log_and_blame,
     "migrate": migrating.migrate,
     "history": migrating.history,
     "contracts": migrating.contracts,

@@ -102,12 +102,14 @@ def like(s: Session) -> Iterator[Row]:
 
 def diff(s: Session) -> Iterator[Row]:
     rows = s.inputs.million(datasets.polygons).rows
-    yield keyed_diff(s, "edited", datasets.edited_polygons, [0, 0, len(range(0, rows, 100))])
+    yield keyed_diff(s, "1% edited", datasets.edited_polygons, [0, 0, len(range(0, rows, 100))], 2.5)
+    few = len(range(0, rows, 10_000))
+    yield keyed_diff(s, f"{few} rows edited", datasets.touched_polygons, [0, 0, few], 5)
     replaced, moved = len(range(1, rows, 400)), len(range(0, rows, 200))
-    yield keyed_diff(s, "added, removed or moved", datasets.resurveyed_polygons, [replaced, replaced, moved])
+    yield keyed_diff(s, "1% added, removed or moved", datasets.resurveyed_polygons, [replaced, replaced, moved], 2.5)
 
 
-def keyed_diff(s: Session, how: str, later: datasets.Dataset, counts: list[int]) -> Row:
+def keyed_diff(s: Session, how: str, later: datasets.Dataset, counts: list[int], faster: float) -> Row:
     old, new = s.inputs.million(datasets.polygons), s.inputs.million(later)
     project = s.project()
     for data in (old, new):
@@ -123,4 +125,4 @@ def keyed_diff(s: Session, how: str, later: datasets.Dataset, counts: list[int])
         expect("DuckDB's counts", list(map(int, run.stdout.split())), counts)
         return run
 
-    return Row(f"diff by key, 1% {how}", s.median(firn), "DuckDB join", s.peer(duckdb), 1, bounded=True)
+    return Row(f"diff by key, {how}", s.median(firn), "DuckDB join", s.peer(duckdb), faster, bounded=True)

@@ -31,7 +31,7 @@ func (c Copies) CheckSafe(key string, catalogDeletes bool) error {
 	if !catalogDeletes || c.HasStore() {
 		return nil
 	}
-	return fmt.Errorf("%w: %s has no rows, and this catalog deletes such files from a table's folder. Leave it out, or name a folder of your own for them: %s",
+	return fmt.Errorf("%w: Firn must keep a copy of %s, and this catalog deletes such copies from a table's folder. Leave it out, or name a folder of your own for them: %s",
 		ErrUnsupported, key, assetStoreAdvice)
 }
 

@@ -111,6 +111,11 @@ func keepWhatOutlives(txn *lake.Txn, kept map[int64]bool) error {
 	if highest := HighestUsed(meta); highest != nil {
 		props[highestProperty] = highest.String()
 	}
+	if rollbacks := rollbacksAfterPrune(meta, kept); len(rollbacks) > 0 {
+		props[rollbacksProperty] = JSONText(rollbacks)
+	} else {
+		stale = append(stale, rollbacksProperty)
+	}
 	return txn.SetProperties(props, stale...)
 }
 

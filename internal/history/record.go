@@ -137,7 +137,7 @@ func (r *Record) ToView(id string, stored *iceberg.Schema) *View {
 			Collection: id, Assets: r.Assets, Schema: schema, Geo: r.GeoMetadata(schema), Rows: r.Rows,
 			Foreign: r.Foreign, FromPortolan: r.FromPortolan, FormerNames: map[string][]string{},
 		},
-		StoredSchema: stored, Derived: r.Derived, sourceTypes: r.SourceTypes, Record: r, Listing: new(listing),
+		StoredSchema: stored, Derived: r.Derived, sourceTypes: r.SourceTypes, Record: r, Listing: &listing{manifests: new(manifestCache)},
 	}
 	for _, field := range schema.Fields() {
 		if names := r.FormerNames[field.ID]; len(names) > 0 {

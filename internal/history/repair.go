@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
@@ -105,13 +105,14 @@ func (r *repair) repairCopies(ctx context.Context, localFiles iter.Seq[string]) 
 	if err != nil || len(lost) == 0 {
 		return err
 	}
+	// try puts back the copies of a file, or of a dataset of several, whose size is given unless it is a folder.
 	try := func(open Opener, from string, size int64) error {
-		if !slices.ContainsFunc(lost, func(c lostCopy) bool { return c.asset.Size == size }) {
+		if !format.IsFolder(from) && !slices.ContainsFunc(lost, func(c lostCopy) bool { return c.asset.Size == size }) {
 			return nil
 		}
-		sum, err := CopyFile(ctx, io.Discard, open, from)
+		sum, err := ChecksumWith(ctx, open, from)
 		lost = slices.DeleteFunc(lost, func(c lostCopy) bool {
-			if err != nil || c.asset.SHA256 != sum.SHA256 {
+			if err != nil || !c.asset.HasContent(sum) {
 				return false
 			}
 			if err = r.copies.Put(ctx, r.table, c.asset, open, from); err == nil {
@@ -129,7 +130,7 @@ func (r *repair) repairCopies(ctx context.Context, localFiles iter.Seq[string]) 
 		return err
 	}
 	for path := range localFiles {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		if info, err := os.Stat(path); err == nil && (info.Mode().IsRegular() || format.IsFolder(path)) {
 			if err := try(OpenLocal, path, info.Size()); err != nil {
 				return err
 			}

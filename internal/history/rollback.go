@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func (b *Tables) Rollback(ctx context.Context, id, version string, opts Rollback
 			return fmt.Errorf("%w: another engine has changed the rows of %s since %s, and no version would bring them back. Record them with 'firn version bump', or discard them with --force",
 				ErrOutsideChanges, id, NumberOf(h.Version))
 		}
-		if err := stageRollback(txn, target, then); err != nil {
+		if err := cmp.Or(stageRollback(txn, target, then), noteRollback(ctx, txn, h.Version, target)); err != nil {
 			return err
 		}
 		v := versionOf(target, target)

@@ -171,8 +171,7 @@ func (b *Tables) Open(ctx context.Context, id, version string) (view *View, err 
 			view, err = CurrentView(ctx, id, tbl, current, r)
 			return err
 		}
-		view = r.ToView(id, schemaOf(meta, wanted))
-		view.Version, view.Table, view.Snapshot = versionOf(wanted, current), tbl, wanted
+		view = versionView(id, tbl, wanted, r)
 		return nil
 	})
 	if err != nil {

@@ -86,6 +86,21 @@ func parentVersion(meta table.Metadata, version *table.Snapshot) *table.Snapshot
 	return nil
 }
 
+// parentWasPruned reports whether a version was built on one that is gone.
+func parentWasPruned(meta table.Metadata, version *table.Snapshot) bool {
+	if parentVersion(meta, version) != nil {
+		return false
+	}
+	if parents, recorded := summaryOf(version)[parentsKey]; recorded {
+		return parents != ""
+	}
+	oldest := version
+	for snapshot := range lineage(meta, version) {
+		oldest = snapshot
+	}
+	return oldest.ParentSnapshotID != nil || oldest.SequenceNumber > 1 // some engines' expiry clears the parent
+}
+
 // currentVersion is the nearest version on main, which other engines may have committed on.
 func currentVersion(meta table.Metadata) *table.Snapshot {
 	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {

@@ -11,7 +11,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -21,7 +20,6 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
-	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
 	"github.com/firn/firn/internal/suggest"
@@ -165,34 +163,15 @@ func (v *View) RowAssets() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.Assets)), func(key string) bool { return v.Assets[key].Format == "" })
 }
 
+// WorkingPath is where the file backend has an asset.
 func (v *View) WorkingPath(key string) string {
 	return filepath.Join(v.Root, filepath.FromSlash(v.Assets[key].Href))
 }
 
+// StoredField returns any field of the snapshot's schema.
 func (v *View) StoredField(id int) arrow.Field {
 	field, _ := v.StoredSchema.FindFieldByID(id)
 	return columns.ArrowField(field)
-}
-
-// listing remembers a view's files, so that reading each of its assets does not read every manifest again.
-type listing struct {
-	mu            sync.Mutex
-	data, deletes []iceberg.ManifestEntry
-}
-
-func (l *listing) Scan(ctx context.Context, v *View) (*scan.Scan, error) {
-	store, err := storage.OfTable(ctx, v.Table)
-	if err != nil {
-		return nil, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.data == nil {
-		if l.data, l.deletes, err = scan.Files(ctx, store, v.Snapshot); err != nil {
-			return nil, err
-		}
-	}
-	return scan.OfFiles(ctx, store, v.Table.Metadata(), slices.Clone(l.data), l.deletes), nil
 }
 
 // NarrowedTo leaves out the columns that only other assets brought.

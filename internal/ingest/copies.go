@@ -18,10 +18,10 @@ type storedCopy struct {
 	bundle       *history.Checksum
 }
 
-// checkCopies refuses the open files without rows if there is no safe place for them.
+// checkCopies refuses the open files that need a copy if there is no safe place for one.
 func (p *publishing) checkCopies(inputs []*Input) error {
 	for _, in := range inputs {
-		if in.Source == nil && !p.staged {
+		if in.needsCopy() && !p.staged {
 			if err := p.backend.Copies.CheckSafe(in.Key, lake.Limits(p.backend.Catalog).NoDelete); err != nil {
 				return err
 			}

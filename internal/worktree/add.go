@@ -43,7 +43,7 @@ type adding struct {
 
 // Add puts the selected files into the draft. It returns why named files were left out, if none was
 // taken, and fails with every file that Firn cannot know what to do with.
-func (d *Draft) Add(items []Item, s *Selection, answers Answers) (leftOut []string, err error) {
+func (d *Draft) Add(ctx context.Context, items []Item, s *Selection, answers Answers) (leftOut []string, err error) {
 	a := &adding{Draft: d, Answers: answers, selection: s, hasRows: map[string]bool{}, leftOut: map[string][]string{}}
 	for _, place := range s.Places {
 		a.hasRows[place.Path] = place.HasRows
@@ -57,7 +57,7 @@ func (d *Draft) Add(items []Item, s *Selection, answers Answers) (leftOut []stri
 		if item.State == Deleted {
 			deleted = append(deleted, d.Name(item.Path))
 		} else if item.State != Absent {
-			a.consider(item)
+			a.consider(ctx, item)
 		}
 	}
 	if a.New && len(a.newFiles) > 0 {
@@ -77,11 +77,13 @@ func (d *Draft) Add(items []Item, s *Selection, answers Answers) (leftOut []stri
 	return leftOut, errors.Join(a.problems...)
 }
 
-func (a *adding) consider(item Item) {
+func (a *adding) consider(ctx context.Context, item Item) {
 	name, force := a.Name(item.Path), a.Publication.Force
 	insists := force && a.selection.Named[item.Path]
 	isSource := portolan.IsSource(a.View.Assets, item.Key, a.Path("."))
 	switch {
+	case item.State == Tracked && !isSource && a.selection.Named[item.Path] && a.View.LacksCopy(ctx, item.Key):
+		a.put(item) // the backend puts the copy back
 	case item.State == Tracked && (isSource || !a.Reread && !force && !a.View.FromPortolan): // whose rows an add mends
 		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
 	case item.State == Modified && isSource:

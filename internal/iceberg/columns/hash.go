@@ -34,8 +34,12 @@ func Hash(values arrow.Array, seed uint64, out []uint64) {
 			out[i] = xxh3.HashStringSeed(read(i), seed)
 		}
 	default:
-		hashNested(values, seed, out)
+		hashNested(values, seed, out, Hash)
 	}
+	hashNulls(values, out)
+}
+
+func hashNulls(values arrow.Array, out []uint64) {
 	if values.NullN() > 0 {
 		for i := range out {
 			if IsNull(values, i) {
@@ -60,13 +64,23 @@ func HashText(values arrow.Array, seed uint64, out []uint64) {
 	}
 }
 
-func hashNested(values arrow.Array, seed uint64, out []uint64) {
+// HashLeafText is [HashText] of each value within lists, maps and structs, which compares columns that nest alike.
+func HashLeafText(values arrow.Array, seed uint64, out []uint64) {
+	if Children(values.DataType()) == nil {
+		HashText(values, seed, out)
+		return
+	}
+	hashNested(values, seed, out, HashLeafText)
+	hashNulls(values, out)
+}
+
+func hashNested(values arrow.Array, seed uint64, out []uint64, hash func(arrow.Array, uint64, []uint64)) {
 	clear(out)
 	switch values := values.(type) {
 	case *array.Struct:
 		inner := make([]uint64, len(out))
 		for f := range values.NumField() {
-			Hash(values.Field(f), seed, inner)
+			hash(values.Field(f), seed, inner)
 			for i := range out {
 				out[i] = Mix(out[i], inner[i])
 			}
@@ -78,7 +92,7 @@ func hashNested(values arrow.Array, seed uint64, out []uint64) {
 		first, _ := values.ValueOffsets(0)
 		_, last := values.ValueOffsets(len(out) - 1)
 		inner := make([]uint64, last-first)
-		Hash(array.NewSlice(values.ListValues(), first, last), seed, inner)
+		hash(array.NewSlice(values.ListValues(), first, last), seed, inner)
 		ordered := values.DataType().ID() != arrow.MAP
 		for i := range out {
 			start, end := values.ValueOffsets(i)

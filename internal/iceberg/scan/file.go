@@ -168,7 +168,7 @@ func (g *RowGroup) Read(ctx context.Context, schema *arrow.Schema, emit func(arr
 		return g.ReadStored(ctx, schema, emit)
 	}
 	live, err := g.Live(ctx)
-	if err != nil {
+	if err != nil || !slices.Contains(live, true) {
 		return err
 	}
 	return g.ReadStored(ctx, schema, columns.Keeping(live, emit))
@@ -186,6 +186,7 @@ func (g *RowGroup) ReadStored(ctx context.Context, schema *arrow.Schema, emit fu
 	}
 	withIDs := arrow.NewSchema(fields, nil)
 	var emitErr error
+	position := g.firstRow
 	err := g.fetch(wanted, func(r io.ReaderAt) error {
 		return f.parquet.ReadRowGroup(ctx, r, g.index, wanted, func(batch arrow.RecordBatch) (err error) {
 			if f.mapped {
@@ -193,9 +194,10 @@ func (g *RowGroup) ReadStored(ctx context.Context, schema *arrow.Schema, emit fu
 					return err
 				}
 			}
-			if batch, err = columns.ConformFilled(batch, schema, columns.ByID, f.absent); err != nil {
+			if batch, err = columns.ConformFilled(batch, schema, columns.ByID, f.filler(ctx, position)); err != nil {
 				return err
 			}
+			position += batch.NumRows()
 			emitErr = emit(batch)
 			return emitErr
 		})

@@ -32,7 +32,7 @@ func (s *Scan) OwnDeletes(entry iceberg.ManifestEntry) (own []iceberg.DataFile, 
 
 // Of returns a scan of some of the files. It shares what is open or read already, and needs no Close.
 func (s *Scan) Of(files []iceberg.ManifestEntry) *Scan {
-	return &Scan{Files: files, Hidden: s.Hidden, meta: s.meta, store: s.store, remote: s.remote, deletes: s.deletes, cache: s.cache, handles: s.handles}
+	return &Scan{Files: files, Hidden: s.Hidden, Computed: s.Computed, meta: s.meta, store: s.store, remote: s.remote, deletes: s.deletes, cache: s.cache, handles: s.handles}
 }
 
 // Deleted returns the positions of a data file that are deleted by position, or hidden.

@@ -29,6 +29,8 @@ type Scan struct {
 	Possible func(file iceberg.DataFile, ranges columns.Ranges) bool
 	// Hidden holds, by data file, live rows to read as if they were deleted.
 	Hidden map[string]*Positions
+	// Computed gives, by field id, the values of columns that no file stores.
+	Computed map[int]Compute
 
 	meta    table.Metadata
 	store   storage.Store

@@ -15,7 +15,7 @@ import (
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
-// maxAligned bounds the footers that are held while twins are looked for.
+// maxAligned bounds the footers that are held while pairs are looked for.
 const maxAligned = 10_000
 
 // alignedGroups is a shortcut for keyed comparisons. An edit of attributes leaves rows in their order, so
@@ -26,10 +26,10 @@ type alignedGroups struct {
 
 	mu         sync.Mutex
 	candidates map[groupMark]query.Part // of the later side
-	done       map[int]bool             // the later side's parts that were compared with their twins
+	done       map[int]bool             // the later side's parts that were compared with their counterparts
 }
 
-// groupMark is what the footers of twins agree on.
+// groupMark is what the footers of an aligned pair agree on.
 type groupMark struct {
 	rows int64
 	keys columns.Range
@@ -38,7 +38,7 @@ type groupMark struct {
 func (d *Diff) findAligned(ctx context.Context) (*alignedGroups, error) {
 	t := &alignedGroups{Diff: d, candidates: map[groupMark]query.Part{}, done: map[int]bool{}}
 	after := d.sides[rowdiff.After].Scan
-	if len(d.Key) == 0 || after == nil || slices.ContainsFunc(d.pairs, func(p columnPair) bool { return p.asText }) {
+	if len(d.Key) == 0 || after == nil || len(d.tests[rowdiff.After]) > 0 || slices.ContainsFunc(d.pairs, func(p columnPair) bool { return p.asText || p.hollow }) {
 		return t, nil
 	}
 	var err error
@@ -65,7 +65,7 @@ func (t *alignedGroups) markOf(group *scan.RowGroup, side rowdiff.Side) groupMar
 	return groupMark{group.Rows(), group.Ranges(t.pairs[0].fields[side])}
 }
 
-// hash deals with a part and its twin at once. It is false if the part must be hashed in full.
+// hash deals with a part and its counterpart at once. It is false if the part must be hashed in full.
 func (t *alignedGroups) hash(ctx context.Context, side rowdiff.Side, p query.Part, send func(query.Step) error) (bool, error) {
 	if t.layouts[side] == nil {
 		return false, nil
@@ -75,13 +75,13 @@ func (t *alignedGroups) hash(ctx context.Context, side rowdiff.Side, p query.Par
 	}
 	mark := t.markOf(p.Group, side)
 	t.mu.Lock()
-	twin, found := t.candidates[mark]
+	counterpart, found := t.candidates[mark]
 	delete(t.candidates, mark)
 	t.mu.Unlock()
-	if !found || !mark.keys.NoNulls { // a row without a key is known by all its columns
+	if !found || p.Group.HasDeletes() || counterpart.Group.HasDeletes() || !mark.keys.NoNulls { // a row without a key is known by all its columns
 		return false, nil
 	}
-	both := [2]query.Part{p, twin}
+	both := [2]query.Part{p, counterpart}
 	unequal, err := t.unequalColumns(both)
 	if err != nil || len(unequal) > 0 && unequal[0] < len(t.Key) {
 		return false, err
@@ -93,7 +93,7 @@ func (t *alignedGroups) hash(ctx context.Context, side rowdiff.Side, p query.Par
 		}
 	}
 	return true, send(func() error {
-		t.done[twin.Number] = true
+		t.done[counterpart.Number] = true
 		return t.matcher.AddAligned(hashed[rowdiff.Before], hashed[rowdiff.After])
 	})
 }

@@ -32,6 +32,8 @@ type columnPair struct {
 	asText bool
 	// sameField means that the ids agree at every depth, and not only the names.
 	sameField bool
+	// hollow means that it is, or holds, a struct of which the sides share no member.
+	hollow bool
 }
 
 func (p columnPair) name() string { return p.fields[rowdiff.After].Name }
@@ -51,17 +53,17 @@ func pairColumns(before, after []arrow.Field) (pairs []columnPair) {
 		byID[columns.FieldID(field)], byName[field.Name] = field, field
 	}
 	for _, field := range after {
-		if twin, ok := byID[columns.FieldID(field)]; ok {
-			delete(byName, twin.Name)
+		if earlier, ok := byID[columns.FieldID(field)]; ok {
+			delete(byName, earlier.Name)
 		}
 	}
 	for _, field := range after {
-		twin, ok := byID[columns.FieldID(field)]
+		earlier, ok := byID[columns.FieldID(field)]
 		if !ok {
-			twin, ok = byName[field.Name]
+			earlier, ok = byName[field.Name]
 		}
 		if ok {
-			pairs = append(pairs, pairOf(twin, field))
+			pairs = append(pairs, pairOf(earlier, field))
 		}
 	}
 	return pairs
@@ -81,6 +83,7 @@ func pairOf(before, after arrow.Field) columnPair {
 	var members []columnPair
 	if before.Type.ID() == arrow.STRUCT {
 		members = pairColumns(first, second)
+		pair.hollow = len(members) == 0
 	} else {
 		for i := range first {
 			members = append(members, pairOf(first[i], second[i]))
@@ -91,6 +94,7 @@ func pairOf(before, after arrow.Field) columnPair {
 		for _, member := range members {
 			fields = append(fields, member.fields[side])
 			pair.asText, pair.sameField = pair.asText || member.asText, pair.sameField && member.sameField
+			pair.hollow = pair.hollow || member.hollow
 		}
 		pair.fields[side].Type = columns.WithChildren(after.Type, fields)
 	}
@@ -133,10 +137,13 @@ func hashRows(batch arrow.RecordBatch, pairs []columnPair, keyColumns int, side 
 	}
 	hash := func(column int, seed uint64) []uint64 {
 		hashes := make([]uint64, count)
-		if pairs[column].asText {
-			columns.HashText(restored.Column(column), seed, hashes)
-		} else {
+		switch pair := pairs[column]; {
+		case !pair.asText:
 			columns.Hash(batch.Column(column), seed, hashes)
+		case pair.fields[rowdiff.Before].Type.ID() == pair.fields[rowdiff.After].Type.ID():
+			columns.HashLeafText(restored.Column(column), seed, hashes)
+		default:
+			columns.HashText(restored.Column(column), seed, hashes)
 		}
 		return hashes
 	}

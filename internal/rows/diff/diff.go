@@ -1,4 +1,5 @@
-// Package diff compares two versions of a collection, or a version with files.
+// Package diff says what changed in a collection: between two versions or a version and files, in
+// each version, in the life of one row, and when each row last did.
 package diff
 
 import (
@@ -11,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk/spool"
@@ -30,14 +30,30 @@ type Options struct {
 	Key []string
 	// NoKey ignores the table's identifier fields.
 	NoKey bool
+	// Columns, if set, names the only columns to compare, and Ignore those not to.
+	Columns, Ignore []string
+	// IgnoreUnknown lets Ignore name columns that neither side has.
+	IgnoreUnknown bool
+	// Where and BBox, as in a query, pick the differences whose old or new row passes. Native means
+	// that BBox is in the collection's own coordinates.
+	Where  string
+	BBox   []float64
+	Native bool
+	// OldValues makes [Diff.Write] also write each changed row as it was.
+	OldValues bool
 	// Contract gives the files of [View.CompareFiles] the types that it would in an add. They need not fit it.
 	Contract *change.Contract
-	// KeepRows allows [Diff.Read] and [Diff.Write].
+	// KeepRows allows [Diff.Read], [Diff.Examples] and [Diff.Write].
 	KeepRows bool
 	// Memory is the budget in bytes, past which work goes through temporary files. Zero is 1 GB.
 	Memory int64
 	// Progress, if set, is told of the rows read.
 	Progress func(stage string, done, total int64)
+
+	// newColumns also compares the columns that only the later side has, as null before.
+	newColumns bool
+	// ignoresNumbering names a column that only numbers the rows.
+	ignoresNumbering string
 }
 
 // Diff is what differs between two states of a collection. Rows are compared in the columns that
@@ -51,14 +67,21 @@ type Diff struct {
 	Schema []ingest.SchemaChange `json:"schema"`
 	Rows   RowCounts             `json:"rows"`
 	Assets AssetChanges          `json:"assets"`
-	// Stats covers both sides. Files that they share are not read.
+	// Stats covers both sides. Rows that they share are not read.
 	Stats   scan.Stats `json:"stats"`
 	Notices []string   `json:"-"`
 
 	opts    Options
 	sides   [2]*query.RowSet
 	pairs   []columnPair // the key first
-	matcher *rowdiff.Matcher
+	leftOut []columnPair
+	// filed holds the ids of the fields that the working files have or had, if they are the later side.
+	filed []int
+	// isChosen reports whether a column, by its later name, is among those that the options ask for.
+	isChosen func(name string) bool
+	tests    [2][]query.Tester
+	matcher  *rowdiff.Matcher
+	parts    [2]int // how many the matcher was given
 }
 
 // WorkingFiles stands for files that no version has yet.
@@ -73,22 +96,19 @@ type RowCounts struct {
 	Columns map[string]int64 `json:"columns"`
 }
 
-// AssetChanges lists the keys of the assets that differ.
-type AssetChanges struct {
-	Added   []string `json:"added"`
-	Removed []string `json:"removed"`
-	Changed []string `json:"changed"`
-}
-
 // Compare finds what differs from this version to another of the same collection, older or newer.
 // The caller must Close the result.
 func Compare(ctx context.Context, v *history.View, to *history.View, opts Options) (*Diff, error) {
+	return allowingForNumbering(v, opts, func(opts Options) (*Diff, error) { return compareVersions(ctx, v, to, opts) })
+}
+
+func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*Diff, error) {
 	d, err := newDiff(ctx, v, opts)
 	if err != nil {
 		return nil, err
 	}
 	d.To = to.Version.Number
-	d.compareAssets(v.Assets, to.Assets, func(key string) bool { return v.Assets[key].Digest() != to.Assets[key].Digest() })
+	d.Assets = compareAssets(v.Assets, to.Assets)
 	if d.sides[rowdiff.After], err = query.OpenTable(ctx, to); err == nil {
 		err = d.compare(ctx)
 	}
@@ -98,6 +118,10 @@ func Compare(ctx context.Context, v *history.View, to *history.View, opts Option
 // CompareFiles finds what publishing these files, and removing these assets, would change. It
 // reads no other asset. The caller must Close the result.
 func CompareFiles(ctx context.Context, v *history.View, files []ingest.File, remove []string, opts Options) (*Diff, error) {
+	return allowingForNumbering(v, opts, func(opts Options) (*Diff, error) { return compareFiles(ctx, v, files, remove, opts) })
+}
+
+func compareFiles(ctx context.Context, v *history.View, files []ingest.File, remove []string, opts Options) (*Diff, error) {
 	d, err := newDiff(ctx, v, opts)
 	if err != nil {
 		return nil, err
@@ -111,13 +135,19 @@ func CompareFiles(ctx context.Context, v *history.View, files []ingest.File, rem
 		leaving = append(leaving, file.Key, file.Predecessor())
 	}
 	for _, file := range files {
-		after[file.Key] = history.Asset{ID: v.Assets[file.Predecessor()].ID}
+		asset := history.Asset{ID: v.Assets[file.Predecessor()].ID}
+		if file.Replaces != "" { // only its checksum tells a rename from a replacement
+			if asset.Checksum, err = history.ChecksumOf(ctx, file.Path); err != nil {
+				return d.orClose(err)
+			}
+		}
+		after[file.Key] = asset
 	}
 	for _, key := range leaving {
 		delete(next.Assets, key)
 	}
 	d.To = WorkingFiles
-	d.compareAssets(v.Assets, after, func(key string) bool { return after[key].SHA256 == "" })
+	d.Assets = compareAssets(v.Assets, after)
 	shape := change.ShapeOf(v.Table.Metadata())
 	shape.Schema = v.StoredSchema
 	rows, err := query.OpenFiles(ctx, v, shape, next, files, opts.Contract)
@@ -127,15 +157,20 @@ func CompareFiles(ctx context.Context, v *history.View, files []ingest.File, rem
 	if d.sides[rowdiff.After] = rows; opts.KeepRows {
 		rows.Replay = new(spool.Batches)
 	}
+	for _, file := range files {
+		d.filed = slices.Concat(d.filed, next.Assets[file.Key].Fields, v.Assets[file.Predecessor()].Fields)
+	}
 	if err = d.sides[rowdiff.Before].OnlyAssets(leaving); err == nil {
 		err = d.compare(ctx)
 	}
 	return d.orClose(err)
 }
 
+var errNoEarlierRows = fmt.Errorf("%w: the file backend keeps no earlier rows to compare with; 'firn config set backend iceberg' starts keeping them", history.ErrUnsupported)
+
 func newDiff(ctx context.Context, v *history.View, opts Options) (*Diff, error) {
 	if v.Table == nil {
-		return nil, fmt.Errorf("%w: the file backend keeps no earlier rows to compare with; 'firn config set backend iceberg' starts keeping them", history.ErrUnsupported)
+		return nil, errNoEarlierRows
 	}
 	before, err := query.OpenTable(ctx, v)
 	return &Diff{Collection: v.Collection, From: v.Version.Number, Key: []string{}, opts: opts, sides: [2]*query.RowSet{before}}, err
@@ -149,6 +184,9 @@ func (d *Diff) orClose(err error) (*Diff, error) {
 	return d, nil
 }
 
+// Options returns those that the comparison was made with.
+func (d *Diff) Options() Options { return d.opts }
+
 // Close releases open and temporary files. The exported fields stay valid.
 func (d *Diff) Close() {
 	for _, side := range d.sides {
@@ -161,35 +199,28 @@ func (d *Diff) Close() {
 	}
 }
 
-func (d *Diff) compareAssets(before, after map[string]history.Asset, changed func(key string) bool) {
-	d.Assets = AssetChanges{[]string{}, []string{}, []string{}}
-	for _, key := range slices.Sorted(maps.Keys(after)) {
-		if _, had := before[key]; !had {
-			d.Assets.Added = append(d.Assets.Added, key)
-		} else if changed(key) {
-			d.Assets.Changed = append(d.Assets.Changed, key)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(before)) {
-		if _, has := after[key]; !has {
-			d.Assets.Removed = append(d.Assets.Removed, key)
-		}
-	}
-}
-
 func (d *Diff) compare(ctx context.Context) (err error) {
 	before, after := d.sides[rowdiff.Before], d.sides[rowdiff.After]
 	d.pairs, d.Notices = pairColumns(before.Fields(), after.Fields()), slices.Concat(before.Notices, after.Notices)
+	for _, field := range after.Fields() {
+		if d.opts.newColumns && d.pairFor(rowdiff.After, field) == nil {
+			d.pairs = append(d.pairs, pairOf(field, field))
+		}
+	}
 	if before.View.FromPortolan || after.Scan != nil && after.View.FromPortolan {
 		d.Notices = append(d.Notices, "Portolan appends a file's rows again at each add, so the rows that it wrote may be counted more than once")
 	}
 	if d.Schema, err = schemaChanges(before.View, after.View); err != nil {
 		return err
 	}
-	if err := d.chooseKey(); err != nil {
+	for _, step := range []func() error{d.chooseKey, d.chooseColumns, d.chooseRows} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if err := d.skipSharedRows(ctx); err != nil {
 		return err
 	}
-	d.skipSharedFiles()
 	counts, err := d.match(ctx)
 	if repeated, ok := errors.AsType[*rowdiff.RepeatedKeyError](err); ok {
 		return d.explain(ctx, repeated)
@@ -207,48 +238,6 @@ func (d *Diff) compare(ctx context.Context) (err error) {
 	return nil
 }
 
-// chooseKey moves the key's columns to the front.
-func (d *Diff) chooseKey() error {
-	names := d.opts.Key
-	if len(names) == 0 && !d.opts.NoKey {
-		names = d.identifierNames()
-	}
-	for _, name := range names {
-		field, err := columns.Find(d.sides[rowdiff.After].Fields(), name)
-		side := rowdiff.After
-		if former, formerErr := columns.Find(d.sides[rowdiff.Before].Fields(), name); err != nil && formerErr == nil {
-			field, side = former, rowdiff.Before
-		} else if err != nil {
-			return fmt.Errorf("%w: key: %w", query.ErrBadQuery, err)
-		}
-		at := slices.IndexFunc(d.pairs, func(p columnPair) bool { return p.fields[side].Name == field.Name })
-		if at < 0 {
-			return fmt.Errorf("%w: key: column %s is not in %s; choose one that both sides have", query.ErrBadQuery, field.Name, d.nameOf(1-side))
-		}
-		if pair := d.pairs[at]; at >= len(d.Key) {
-			d.pairs = slices.Insert(slices.Delete(d.pairs, at, at+1), len(d.Key), pair)
-			d.Key = append(d.Key, pair.name())
-		}
-	}
-	return nil
-}
-
-// identifierNames is the later side's identifier fields, or else the earlier's, if both sides have them.
-func (d *Diff) identifierNames() (names []string) {
-	ids := d.sides[rowdiff.After].View.Schema.IdentifierFieldIDs
-	if len(ids) == 0 {
-		ids = d.sides[rowdiff.Before].View.Schema.IdentifierFieldIDs
-	}
-	for _, id := range ids {
-		at := slices.IndexFunc(d.pairs, func(p columnPair) bool { return columns.FieldID(p.fields[rowdiff.After]) == id })
-		if at < 0 {
-			return nil
-		}
-		names = append(names, d.pairs[at].name())
-	}
-	return names
-}
-
 func (d *Diff) nameOf(side rowdiff.Side) string { return [2]string{d.From, d.To}[side] }
 
 // valuePairs are the columns whose changes are counted.
@@ -259,25 +248,27 @@ func (d *Diff) valuePairs() []columnPair {
 	return d.pairs[len(d.Key):]
 }
 
-func (d *Diff) skipSharedFiles() {
+// skipSharedRows leaves each side with the rows that the other does not have at the same place in the same file.
+func (d *Diff) skipSharedRows(ctx context.Context) error {
 	before, after := d.sides[rowdiff.Before].Scan, d.sides[rowdiff.After].Scan
 	// A column that was dropped and added again has other values in the very same file.
 	if after == nil || slices.ContainsFunc(d.pairs, func(p columnPair) bool { return !p.sameField }) {
-		return
+		return nil
 	}
-	seen := map[string]int{}
-	for _, scan := range []*scan.Scan{before, after} {
-		for _, entry := range scan.Files {
-			seen[scan.Identity(entry)]++
-		}
+	return scan.Subtract(ctx, before, after)
+}
+
+// liveRows is about how many rows a scan gives.
+func liveRows(s *scan.Scan) (total int64) {
+	for _, entry := range s.Files {
+		rows, _ := s.LiveRows(entry)
+		total += max(rows, 0)
 	}
-	for _, scan := range []*scan.Scan{before, after} {
-		scan.Files = slices.DeleteFunc(scan.Files, func(entry iceberg.ManifestEntry) bool { return seen[scan.Identity(entry)] == 2 })
-	}
+	return total
 }
 
 func (d *Diff) match(ctx context.Context) (rowdiff.Counts, error) {
-	twins, err := d.findAligned(ctx)
+	aligned, err := d.findAligned(ctx)
 	if err != nil {
 		return rowdiff.Counts{}, err
 	}
@@ -292,7 +283,10 @@ func (d *Diff) match(ctx context.Context) (rowdiff.Counts, error) {
 		}
 		side := rowdiff.Side(side)
 		err := d.sides[side].Stream(ctx, progress, func(ctx context.Context, p query.Part, send func(query.Step) error) error {
-			if done, err := twins.hash(ctx, side, p, send); done || err != nil {
+			if err := send(func() error { d.parts[side] = p.Number + 1; return nil }); err != nil {
+				return err
+			}
+			if done, err := aligned.hash(ctx, side, p, send); done || err != nil {
 				return err
 			}
 			return d.hash(ctx, side, p, func(rows rowdiff.Rows, _ arrow.RecordBatch) error {
@@ -311,6 +305,10 @@ func (d *Diff) hash(ctx context.Context, side rowdiff.Side, p query.Part, use fu
 	if err != nil {
 		return err
 	}
+	unwanted, err := d.failing(ctx, side, p, keep)
+	if err != nil {
+		return err
+	}
 	firstRow := 0
 	return p.Read(ctx, fieldsOf(d.pairs, side), keep, func(batch arrow.RecordBatch) error {
 		hashed, err := hashRows(batch, d.pairs, len(d.Key), side)
@@ -318,6 +316,9 @@ func (d *Diff) hash(ctx context.Context, side rowdiff.Side, p query.Part, use fu
 			return err
 		}
 		hashed.Part, hashed.FirstRow = p.Number, firstRow
+		if unwanted != nil {
+			hashed.Unwanted = unwanted[firstRow:]
+		}
 		firstRow += int(batch.NumRows())
 		return use(hashed, batch)
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
@@ -29,6 +30,16 @@ const (
 	RowRemoved ChangeKind = "removed"
 	RowChanged ChangeKind = "changed"
 )
+
+// changedBefore labels, in a file, a changed row as it was.
+const changedBefore = "changed_before"
+
+func kindOf(side rowdiff.Side, mark rowdiff.Mark) ChangeKind {
+	if mark.Columns != nil {
+		return RowChanged
+	}
+	return [2]ChangeKind{RowRemoved, RowAdded}[side]
+}
 
 // RowChange describes one row of [ChangedRows].
 type RowChange struct {
@@ -56,22 +67,19 @@ var errRowsNotKept = errors.New("the comparison was made without KeepRows")
 // the later. A changed row comes on both.
 func (d *Diff) Read(ctx context.Context, emit func(ChangedRows) error) error {
 	for side, rows := range d.sides {
-		fields := rows.Fields()
+		fields := d.chosenFields(rowdiff.Side(side), true)
 		_, restore, err := source.Restore(arrow.NewSchema(fields, nil))
 		if err != nil {
 			return err
 		}
 		var names []string
 		for _, field := range fields {
-			names = append(names, field.Name)
-			if pair := d.pairFor(rowdiff.Side(side), field); pair != nil {
-				names[len(names)-1] = pair.name()
-			}
+			names = append(names, d.laterName(rowdiff.Side(side), field))
 		}
-		err = d.readMarked(ctx, rowdiff.Side(side), fields, true, func(batch arrow.RecordBatch, changes []RowChange) (query.Step, error) {
+		err = d.readMarked(ctx, rowdiff.Side(side), fields, nil, func(batch arrow.RecordBatch, changes []RowChange) (query.Step, error) {
 			batch, err := restore(batch)
 			return func() error {
-				return emit(ChangedRows{rowdiff.Side(side) == rowdiff.After, batch, changes, names, rows.View.Geo})
+				return emit(ChangedRows{rowdiff.Side(side) == rowdiff.After, batch, changes, names, query.GeoOf(rows.View.Geo, fields)})
 			}, err
 		})
 		if err != nil {
@@ -81,73 +89,45 @@ func (d *Diff) Read(ctx context.Context, emit func(ChangedRows) error) error {
 	return nil
 }
 
+// chosenFields lists the columns of a side that the options ask for, and perhaps its primary geometry.
+func (d *Diff) chosenFields(side rowdiff.Side, withGeometry bool) []arrow.Field {
+	geometry := d.sides[side].View.Geo.PrimaryColumn()
+	return slices.DeleteFunc(d.sides[side].Fields(), func(field arrow.Field) bool {
+		return !d.isChosen(d.laterName(side, field)) && (!withGeometry || geometry == nil || geometry.Name != field.Name)
+	})
+}
+
 // Geo describes the geometry columns of the two sides. Either may be nil.
 func (d *Diff) Geo() (before, after *geo.Metadata) {
 	return d.sides[rowdiff.Before].View.Geo, d.sides[rowdiff.After].View.Geo
 }
 
-// SampleUnchanged visits the primary geometries of up to about so many rows that do not differ,
-// spread evenly over the files that were compared.
-func (d *Diff) SampleUnchanged(ctx context.Context, most int, visit func(wkb []byte)) error {
-	rows := d.sides[rowdiff.After]
-	if !d.opts.KeepRows {
-		return errRowsNotKept
-	} else if rows.View.Geo == nil {
-		return nil
-	}
-	fields, _ := rows.View.ArrowSchema().FieldsByName(rows.View.Geo.Primary)
-	total, _ := rows.Count()
-	stride := int((total-d.Rows.Added-d.Rows.Changed)/int64(most) + 1)
-	return rows.Stream(ctx, d.opts.Progress, func(ctx context.Context, p query.Part, send func(query.Step) error) error {
-		marks, err := d.matcher.Marks(rowdiff.After, p.Number)
-		if err != nil {
-			return err
-		}
-		keep := make([]bool, p.RowCount())
-		for row := range keep {
-			keep[row] = columns.Mix(uint64(p.Number), uint64(row))%uint64(max(stride, 1)) == 0
-		}
-		for _, mark := range marks {
-			keep[mark.Row] = false
-		}
-		return p.Read(ctx, fields, keep, func(batch arrow.RecordBatch) error {
-			return send(func() error {
-				geometries := batch.Column(0).(*array.Binary)
-				for row := range geometries.Len() {
-					if geometries.IsValid(row) {
-						visit(geometries.Value(row))
-					}
-				}
-				return nil
-			})
-		})
-	})
-}
-
 func (d *Diff) pairFor(side rowdiff.Side, field arrow.Field) *columnPair {
-	if at := slices.IndexFunc(d.pairs, func(p columnPair) bool { return p.fields[side].Name == field.Name }); at >= 0 {
-		return &d.pairs[at]
+	for _, pairs := range [][]columnPair{d.pairs, d.leftOut} {
+		if at := slices.IndexFunc(pairs, func(p columnPair) bool { return p.fields[side].Name == field.Name }); at >= 0 {
+			return &pairs[at]
+		}
 	}
 	return nil
 }
 
-// readMarked reads only the parts of a side that have a row which differs.
-func (d *Diff) readMarked(ctx context.Context, side rowdiff.Side, fields []arrow.Field, withChanged bool, prepare func(arrow.RecordBatch, []RowChange) (query.Step, error)) error {
+// readMarked reads only the parts of a side that have a row which differs, and is wanted. Nil wants all.
+func (d *Diff) readMarked(ctx context.Context, side rowdiff.Side, fields []arrow.Field, isWanted func(part int, mark rowdiff.Mark) bool, prepare func(arrow.RecordBatch, []RowChange) (query.Step, error)) error {
 	if !d.opts.KeepRows {
 		return errRowsNotKept
 	}
 	rows := d.sides[side]
 	return rows.Stream(ctx, d.opts.Progress, func(ctx context.Context, p query.Part, send func(query.Step) error) error {
 		marks, err := d.matcher.Marks(side, p.Number)
-		marks = slices.DeleteFunc(marks, func(mark rowdiff.Mark) bool { return !withChanged && mark.Columns != nil })
+		marks = slices.DeleteFunc(marks, func(mark rowdiff.Mark) bool { return isWanted != nil && !isWanted(p.Number, mark) })
 		if err != nil || len(marks) == 0 {
 			return err
 		}
 		marked, changes := make([]bool, p.RowCount()), make([]RowChange, len(marks))
 		for i, mark := range marks {
-			marked[mark.Row], changes[i] = true, RowChange{Kind: [2]ChangeKind{RowRemoved, RowAdded}[side], ID: mark.Key}
+			marked[mark.Row], changes[i] = true, RowChange{Kind: kindOf(side, mark), ID: mark.Key}
 			for _, column := range mark.Columns {
-				changes[i].Kind, changes[i].Columns = RowChanged, append(changes[i].Columns, d.valuePairs()[column].name())
+				changes[i].Columns = append(changes[i].Columns, d.valuePairs()[column].name())
 			}
 		}
 		keep, err := rows.Keep(ctx, p)
@@ -166,9 +146,10 @@ func (d *Diff) readMarked(ctx context.Context, side rowdiff.Side, fields []arrow
 
 // Write writes one row for each difference: a removed row as it was, and an added or changed one
 // as it is. The column _change tells which, and with a key _changed_columns names what changed.
+// With [Options.OldValues], a changed row also comes as it was, marked changed_before.
 // A column that the sides hold in unlike types or CRSs appears twice, the earlier as NAME_before.
 func (d *Diff) Write(ctx context.Context, out io.Writer, opts query.WriteOptions) (*query.Written, error) {
-	shape, read := d.mergedShape()
+	shape, read := d.mergedShape(opts.Format != format.CSV && opts.Format != format.GeoParquet && opts.Format != "")
 	labels := []string{"_change", "_changed_columns"}[:1+min(len(d.Key), 1)]
 	for i, name := range labels {
 		label := arrow.Field{Name: sink.FreeFieldName(shape.Fields, name, "_"), Type: arrow.BinaryTypes.String, Nullable: true}
@@ -181,13 +162,17 @@ func (d *Diff) Write(ctx context.Context, out io.Writer, opts query.WriteOptions
 	defer w.Close()
 	schema := arrow.NewSchema(shape.Fields, nil)
 	for side, fields := range read {
-		err := d.readMarked(ctx, rowdiff.Side(side), fields, rowdiff.Side(side) == rowdiff.After, func(batch arrow.RecordBatch, changes []RowChange) (query.Step, error) {
+		side := rowdiff.Side(side)
+		isWanted := func(_ int, mark rowdiff.Mark) bool {
+			return side == rowdiff.After || d.opts.OldValues || mark.Columns == nil
+		}
+		err := d.readMarked(ctx, side, fields, isWanted, func(batch arrow.RecordBatch, changes []RowChange) (query.Step, error) {
 			// Each side was read under the merged names, and its nested fields under its own ids.
 			merged, err := columns.Conform(batch, schema, columns.ByName)
 			if err != nil {
 				return nil, err
 			}
-			values := append(labelColumns(changes)[:len(labels)], merged.Columns()[len(labels):]...)
+			values := append(labelColumns(side, changes)[:len(labels)], merged.Columns()[len(labels):]...)
 			return w.Prepare(array.NewRecordBatch(schema, values, batch.NumRows()))
 		})
 		if err != nil {
@@ -195,12 +180,19 @@ func (d *Diff) Write(ctx context.Context, out io.Writer, opts query.WriteOptions
 		}
 	}
 	notices, err := w.Finish()
-	return &query.Written{Rows: d.Rows.Added + d.Rows.Removed + d.Rows.Changed, Notices: notices}, err
+	written := &query.Written{Rows: d.Rows.Added + d.Rows.Removed + d.Rows.Changed, Notices: notices}
+	if d.opts.OldValues {
+		written.Rows += d.Rows.Changed
+	}
+	return written, err
 }
 
-func labelColumns(changes []RowChange) []arrow.Array {
+func labelColumns(side rowdiff.Side, changes []RowChange) []arrow.Array {
 	kinds, names := array.NewStringBuilder(memory.DefaultAllocator), array.NewStringBuilder(memory.DefaultAllocator)
 	for _, change := range changes {
+		if change.Kind == RowChanged && side == rowdiff.Before {
+			change.Kind = changedBefore
+		}
 		if kinds.Append(string(change.Kind)); change.Columns == nil {
 			names.AppendNull()
 		} else {
@@ -211,23 +203,23 @@ func labelColumns(changes []RowChange) []arrow.Array {
 }
 
 // mergedShape returns columns that hold the rows of both sides, and what to read from each.
-func (d *Diff) mergedShape() (shape query.RowShape, read [2][]arrow.Field) {
+func (d *Diff) mergedShape(withGeometry bool) (shape query.RowShape, read [2][]arrow.Field) {
 	before, after := d.sides[rowdiff.Before].View, d.sides[rowdiff.After].View
 	earlier := map[int]arrow.Field{}
 	columns.MapFields(before.ArrowSchema().Fields(), func(field arrow.Field) arrow.Field {
 		earlier[columns.FieldID(field)] = field
 		return field
 	})
-	later := columns.MapFields(after.ArrowSchema().Fields(), func(field arrow.Field) arrow.Field {
-		if twin, ok := earlier[columns.FieldID(field)]; ok && columns.Children(field.Type) == nil {
-			field.Type = cmp.Or(widerType(twin, field), field.Type)
+	later := columns.MapFields(d.chosenFields(rowdiff.After, withGeometry), func(field arrow.Field) arrow.Field {
+		if former, ok := earlier[columns.FieldID(field)]; ok && columns.Children(field.Type) == nil {
+			field.Type = cmp.Or(widerType(former, field), field.Type)
 		}
 		return field
 	})
 	shape = query.RowShape{Fields: later, Geo: query.GeoOf(after.Geo, later)}
-	for _, field := range before.ArrowSchema().Fields() {
+	for _, field := range d.chosenFields(rowdiff.Before, withGeometry) {
 		geometry, pair := before.Geo.Column(field.Name), d.pairFor(rowdiff.Before, field)
-		if pair != nil && !pair.asText && sameMeaning(geometry, after.Geo.Column(pair.name())) {
+		if pair != nil && !pair.asText && sink.HasField(later, pair.name()) && sameMeaning(geometry, after.Geo.Column(pair.name())) {
 			merged := &later[slices.IndexFunc(later, func(f arrow.Field) bool { return f.Name == pair.name() })]
 			if columns.Children(field.Type) == nil {
 				merged.Type = pair.fields[rowdiff.After].Type

@@ -206,7 +206,8 @@ func (r *RowSet) Count() (rows int64, exact bool) {
 	if r.Scan != nil {
 		for _, entry := range r.Scan.Files {
 			if file := entry.DataFile(); r.Scan.Possible(file, r.Scan.FileRanges(file)) {
-				rows, exact = rows+file.Count(), exact && !r.Scan.HasDeletes(entry)
+				live, isExact := r.Scan.LiveRows(entry)
+				rows, exact = rows+live, exact && isExact
 			}
 		}
 	}

@@ -38,6 +38,8 @@ type Rows struct {
 	// ByContent marks the rows without a key, which may repeat. Values holds the hashes of each other column.
 	ByContent []bool
 	Values    [][]uint64
+	// Unwanted, if set, marks the rows that do not count as a difference. A changed row counts unless both its states are marked.
+	Unwanted []bool
 }
 
 // Counts sums up the differences.
@@ -66,7 +68,7 @@ type RepeatedKeyError struct {
 func (e *RepeatedKeyError) Error() string { return "a key is on several rows" }
 
 // A record is a key, a place, and the values. The place is the side, whether the key is the
-// content, whether the row is on both sides alike, the part and the row, from the highest bit down.
+// content, whether the row is on both sides alike, whether it is unwanted, the part and the row, from the highest bit down.
 const (
 	placeWord  = 2
 	valuesWord = 3
@@ -74,6 +76,7 @@ const (
 	sideShift    = 63
 	byContentBit = 1 << 62
 	bothSidesBit = 1 << 61
+	unwantedBit  = 1 << 60
 	partShift    = 32
 
 	rowsPerBucket = 8 << 10
@@ -123,6 +126,9 @@ func (m *Matcher) Add(rows Rows) error {
 		place := rows.place(i)
 		if rows.ByContent[i] {
 			place |= byContentBit
+		}
+		if rows.Unwanted != nil && rows.Unwanted[i] {
+			place |= unwantedBit
 		}
 		for c, values := range rows.Values {
 			m.record[valuesWord+c] = values[i]
@@ -220,14 +226,14 @@ func (m *Matcher) matchBucket(bucket int, t *tallies) error {
 			return
 		}
 		if tally := t.of(record); tally.rows[Before] != tally.rows[After] || tally.content != 0 {
-			failure = m.judge(record, tally, waiting)
+			failure = m.count(record, tally, waiting)
 		}
 	})
 	return cmp.Or(err, failure)
 }
 
-// judge deals with a row whose key does not cancel. Waiting holds changed rows until their other side comes.
-func (m *Matcher) judge(record []uint64, t *tally, waiting map[Key][]uint64) error {
+// count deals with a row whose key does not cancel. Waiting holds changed rows until their other side comes.
+func (m *Matcher) count(record []uint64, t *tally, waiting map[Key][]uint64) error {
 	side := Side(record[placeWord] >> sideShift)
 	own, other := &t.rows[side], t.rows[1-side]
 	m.mu.Lock()
@@ -238,6 +244,9 @@ func (m *Matcher) judge(record []uint64, t *tally, waiting map[Key][]uint64) err
 	case *own > other:
 		if byContent {
 			*own--
+		}
+		if record[placeWord]&unwantedBit != 0 {
+			return nil
 		}
 		if side == Before {
 			m.counts.Removed++
@@ -250,16 +259,18 @@ func (m *Matcher) judge(record []uint64, t *tally, waiting map[Key][]uint64) err
 	case waiting[t.key] == nil:
 		waiting[t.key] = slices.Clone(record)
 		return nil
+	case waiting[t.key][placeWord]&record[placeWord]&unwantedBit != 0:
+		return nil
 	}
-	twin, changed := waiting[t.key], make([]uint64, m.markWidth()-2)
+	first, changed := waiting[t.key], make([]uint64, m.markWidth()-2)
 	for c := range m.columns {
-		if twin[valuesWord+c] != record[valuesWord+c] {
+		if first[valuesWord+c] != record[valuesWord+c] {
 			changed[c/64] |= 1 << (c % 64)
 			m.counts.Columns[c]++
 		}
 	}
 	m.counts.Changed++
-	return cmp.Or(m.mark(twin, changed), m.mark(record, changed))
+	return cmp.Or(m.mark(first, changed), m.mark(record, changed))
 }
 
 func markBucket(side Side, part int) int { return 2*part + int(side) }
@@ -271,7 +282,7 @@ func (m *Matcher) mark(record, changed []uint64) error {
 	place, mark := record[placeWord], make([]uint64, m.markWidth())
 	mark[0], mark[1] = uint64(uint32(place)), record[1]
 	copy(mark[2:], changed)
-	return m.marks.Add(markBucket(Side(place>>sideShift), int(place&(bothSidesBit-1)>>partShift)), mark)
+	return m.marks.Add(markBucket(Side(place>>sideShift), int(place&(unwantedBit-1)>>partShift)), mark)
 }
 
 // Marks returns the rows of a part that differ, in order. After Match it is safe for concurrent use.

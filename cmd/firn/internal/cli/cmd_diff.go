@@ -1,10 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
-	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,61 +16,205 @@ import (
 	"github.com/firn/firn/collection"
 )
 
+const (
+	// smallDiff is the most rows that a terminal shows the values of, and markdownRows how many of each kind Markdown does.
+	smallDiff    = 20
+	markdownRows = 5
+)
+
+// comparing is the flags of diff.
+type comparing struct {
+	collection.DiffOptions
+	to         output
+	bbox       string
+	asOf       moment
+	isMarkdown bool
+}
+
 func newDiffCommand(a *app) *cobra.Command {
-	var opts collection.DiffOptions
-	var to output
+	var c comparing
 	cmd := &cobra.Command{
-		Use:   "diff COLLECTION [FROM [TO]]",
+		Use:   "diff [COLLECTION [FROM [TO]]]",
 		Short: "Show what changed in columns and rows",
 		Long: `Show what changed in columns and rows between two versions. TO defaults to the current version.
-With no versions, it compares the current one with the working files.
+With no versions, it compares the current one with the working files, and with no collection it
+does so for the whole project.
 
-With --key, or the table's identifier fields, rows are added, removed or changed. Without a key
-they are only added or removed. Rows are compared in the columns that both sides have.
+With --key, or the collection's own key, rows are added, removed or changed. Without a key they
+are only added or removed. Rows are compared in the columns that both sides have. On a terminal,
+or with -v, a small diff shows the values too.
 
--o writes the rows that differ, with a column _change; an .html file is a map that works offline.`,
+-o writes the rows that differ, with a column _change; an .html file is a map that works offline.
+--format markdown writes a summary for a pull request.`,
 		GroupID: groupRead,
-		Example: `  firn diff roads
-  firn diff roads 1.0.0 1.2.0 --key id
-  firn diff roads 1.0.0 --key id -o changes.html
-  firn diff roads 1.0.0 --key id -o changes.parquet`,
+		Example: `  firn diff
+  firn diff roads 1.0.0 1.2.0 --key id --ignore updated_at
+  firn diff roads --as-of 2026-03-31 --where "lanes > 2" -o changes.html
+  firn diff roads 1.0.0 --old-values -o changes.parquet
+  firn diff --format markdown`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := to.resolve(a, formatHTML); err != nil {
+			if err := c.check(a, cmd, args); err != nil {
 				return err
 			}
-			p, id, err := a.collection(args[0])
-			if err != nil {
-				return err
+			if len(args) == 0 {
+				return c.runOnProject(cmd.Context(), a)
 			}
-			opts.Key, opts.KeepRows = trimmed(opts.Key), to.Format != ""
-			diff, err := p.Diff(cmd.Context(), id, argument(args, 1), argument(args, 2), opts)
-			if err != nil {
-				return err
-			}
-			defer diff.Close()
-			a.warn(diff.Notices...)
-			if opts.KeepRows {
-				if err := to.write(cmd.Context(), a, diff.Collection, func(w io.Writer) error { return a.writeDiff(cmd.Context(), w, diff, to) }); err != nil || to.toStdout() {
-					return err
-				}
-			}
-			defer a.printStats(diff.Stats)
-			return a.show(struct {
-				*collection.Diff
-				Output string `json:"output,omitempty"`
-			}{diff, to.path}, func(out *render.Printer) {
-				if a.printDiff(diff); opts.KeepRows {
-					out.Printf("Wrote %s.\n", render.Bold.On(to.path))
-				}
-			})
+			return c.run(cmd.Context(), a, args)
 		},
 	}
-	cmd.Flags().StringSliceVarP(&opts.Key, "key", "k", nil, "the `column` that identifies a row, or several")
-	cmd.Flags().BoolVar(&opts.NoKey, "no-key", false, "compare whole rows, even if the table has identifier fields")
+	flags := cmd.Flags()
+	flags.StringSliceVarP(&c.Key, "key", "k", nil, "the `column` that identifies a row, or several")
+	flags.BoolVar(&c.NoKey, "no-key", false, "compare whole rows, even if the collection has a key")
+	flags.StringSliceVar(&c.Columns, "columns", nil, "compare only the columns of these `names`")
+	flags.StringSliceVar(&c.Ignore, "ignore", nil, "do not compare the columns of these `names`")
+	flags.StringVar(&c.Where, "where", "", "only rows that meet this `condition`, before or after")
+	flags.StringVar(&c.bbox, "bbox", "", "only features whose box meets `xmin,ymin,xmax,ymax`, before or after")
+	flags.BoolVar(&c.Native, "native", false, "--bbox is in the collection's own coordinates")
+	flags.Var(&c.asOf, "as-of", "compare from the version that was current at this `date` or time, in UTC")
+	flags.BoolVar(&c.OldValues, "old-values", false, "in a file, also write each changed row as it was")
 	exclusive(cmd, "key", "no-key")
-	to.addFlags(cmd.Flags(), formatNames(formatHTML))
+	c.to.addFlags(flags, formatNames(formatHTML)+", markdown")
 	return cmd
+}
+
+func (c *comparing) check(a *app, cmd *cobra.Command, args []string) (err error) {
+	given := cmd.Flags().Changed
+	c.Key, c.Columns, c.Ignore = trimmed(c.Key), trimmed(c.Columns), trimmed(c.Ignore)
+	c.isMarkdown = c.to.format == "markdown" || c.to.format == "md" || c.to.format == "" && strings.EqualFold(filepath.Ext(c.to.path), ".md")
+	if !c.isMarkdown {
+		err = c.to.resolve(a, formatHTML)
+	}
+	if err == nil && given("bbox") {
+		c.BBox, err = parseBox(c.bbox)
+	}
+	c.KeepRows = c.to.Format != "" || c.isMarkdown || c.showsValues(a)
+	switch particular := slices.IndexFunc([]string{"key", "columns", "where", "bbox"}, given); {
+	case err != nil:
+		return err
+	case len(args) == 0 && (particular >= 0 || c.to.Format != ""):
+		return usagef("name a COLLECTION; --key, --columns, --where, --bbox and files of rows are for one at a time")
+	case given("as-of") && len(args) > 1:
+		return usagef("give FROM or --as-of, not both")
+	case given("where") && strings.TrimSpace(c.Where) == "":
+		return usagef("--where is empty")
+	case c.OldValues && c.to.Format == "" && !c.isMarkdown:
+		return usagef("--old-values is for a file of rows; name one with -o")
+	}
+	return nil
+}
+
+func (c *comparing) showsValues(a *app) bool {
+	return !a.json && c.to.Format == "" && (a.verbose || render.IsTerminal(a.stdout))
+}
+
+// compare makes one comparison. The caller must Close it.
+func (c *comparing) compare(ctx context.Context, a *app, id, from, to string, opts collection.DiffOptions) (d shownDiff, err error) {
+	if d.Diff, err = a.opened.Diff(ctx, id, from, to, opts); err != nil {
+		return d, err
+	}
+	a.warn(d.Notices...)
+	if c.isMarkdown {
+		d.examples, err = d.Examples(ctx, markdownRows)
+	} else if c.showsValues(a) && d.differingRows() <= smallDiff {
+		d.examples, err = d.Examples(ctx, smallDiff)
+	}
+	if err != nil {
+		d.Close()
+	}
+	return d, err
+}
+
+func (c *comparing) run(ctx context.Context, a *app, args []string) error {
+	_, id, err := a.collection(args[0])
+	from := argument(args, 1)
+	if err == nil && !c.asOf.IsZero() {
+		from, err = a.versionAt(ctx, args[0], c.asOf)
+	}
+	if err != nil {
+		return err
+	}
+	d, err := c.compare(ctx, a, id, from, argument(args, 2), c.DiffOptions)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	if c.to.Format != "" {
+		if err := c.to.write(ctx, a, d.Collection, func(w io.Writer) error { return a.writeDiff(ctx, w, d.Diff, c.to) }); err != nil || c.to.toStdout() {
+			return err
+		}
+	}
+	defer a.printStats(d.Stats)
+	return c.show(ctx, a, []shownDiff{d}, struct {
+		*collection.Diff
+		Output string `json:"output,omitempty"`
+	}{d.Diff, c.to.path})
+}
+
+// runOnProject shows the collections that differ. Each ignores those of the named columns that it has.
+func (c *comparing) runOnProject(ctx context.Context, a *app) error {
+	p, err := a.project()
+	if err != nil {
+		return err
+	}
+	backend, err := p.Backend(ctx)
+	if err != nil {
+		return err
+	}
+	ids, err := backend.Collections(ctx)
+	if err != nil {
+		return err
+	}
+	var shown []shownDiff
+	diffs, opts := []*collection.Diff{}, c.DiffOptions
+	opts.IgnoreUnknown = true
+	for _, id := range ids {
+		from := ""
+		if !c.asOf.IsZero() {
+			version, err := p.VersionAt(ctx, id, c.asOf.Time)
+			if from = version.Number; errors.Is(err, collection.ErrNoVersion) {
+				a.warn("left out " + id + ": " + err.Error())
+				continue
+			} else if err != nil {
+				return err
+			}
+		}
+		d, err := c.compare(ctx, a, id, from, "", opts)
+		if err != nil {
+			return fmt.Errorf("%s: %w", id, err)
+		}
+		if d.Close(); !d.isEmpty() {
+			shown, diffs = append(shown, d), append(diffs, d.Diff)
+		}
+	}
+	return c.show(ctx, a, shown, object{"collections": diffs})
+}
+
+func (c *comparing) show(ctx context.Context, a *app, diffs []shownDiff, data any) error {
+	if c.isMarkdown {
+		a.progress.Clear()
+		err := c.to.write(ctx, a, "", func(w io.Writer) error { _, err := io.WriteString(w, a.markdown(diffs)); return err })
+		if err != nil || c.to.toStdout() {
+			return err
+		}
+	}
+	return a.show(data, func(out *render.Printer) {
+		if len(diffs) == 0 {
+			out.Printf("No differences.\n")
+		}
+		for i, d := range diffs {
+			if i > 0 {
+				out.Printf("\n")
+			}
+			if c.isMarkdown {
+				d.examples = nil
+			}
+			a.printDiff(d)
+		}
+		if !c.to.toStdout() {
+			out.Printf("Wrote %s.\n", render.Bold.On(c.to.path))
+		}
+	})
 }
 
 func (a *app) writeDiff(ctx context.Context, w io.Writer, diff *collection.Diff, to output) error {
@@ -86,56 +231,4 @@ func (a *app) writeDiff(ctx context.Context, w io.Writer, diff *collection.Diff,
 	}
 	versions, _ := backend.Versions(ctx, diff.Collection) // some catalogs keep none, and the page does without
 	return diffpage.Write(ctx, w, diff, versions)
-}
-
-func (a *app) printDiff(d *collection.Diff) {
-	out, rows := a.out, d.Rows
-	out.Printf("%s  %s → %s\n", render.Bold.On(d.Collection), d.From, d.To)
-	assets := len(d.Assets.Added) + len(d.Assets.Removed) + len(d.Assets.Changed)
-	if assets+len(d.Schema) == 0 && rows.Added+rows.Removed+rows.Changed == 0 {
-		out.Printf("No differences.\n")
-		return
-	}
-	if assets > 0 {
-		out.Printf("\nFiles\n")
-		list := a.newFileList()
-		for i, keys := range [][]string{d.Assets.Added, d.Assets.Removed, d.Assets.Changed} {
-			for _, key := range keys {
-				list.add([]render.Styled{render.Green.On("added"), render.Red.On("removed"), render.Yellow.On("changed")}[i], key, "")
-			}
-		}
-		list.print()
-	}
-	if len(d.Schema) > 0 {
-		out.Printf("\nSchema\n")
-	}
-	for _, c := range d.Schema {
-		if c.Breaking {
-			out.Printf("  %s  %s\n", c.Text, render.Red.On("[BREAKING]"))
-		} else {
-			out.Printf("  %s\n", c.Text)
-		}
-	}
-	if rows.Added+rows.Removed+rows.Changed == 0 {
-		out.Printf("\nNo rows differ.\n")
-		return
-	}
-	table := &render.Table{Indent: "  ", Right: []int{0}}
-	table.Row(render.Green.On(render.Number(rows.Added)), "added")
-	table.Row(render.Red.On(render.Number(rows.Removed)), "removed")
-	if len(d.Key) == 0 {
-		out.Printf("\nRows, by content\n")
-		if out.Table(table); rows.Added > 0 && rows.Removed > 0 {
-			out.Printf("%s\n", render.Dim.On("A changed row counts as both; --key COLUMN tells them apart."))
-		}
-		return
-	}
-	table.Row(render.Yellow.On(render.Number(rows.Changed)), "changed")
-	for _, name := range slices.SortedFunc(maps.Keys(rows.Columns), func(x, y string) int {
-		return cmp.Or(cmp.Compare(rows.Columns[y], rows.Columns[x]), cmp.Compare(x, y))
-	}) {
-		table.Row(render.Dim.On(render.Number(rows.Columns[name])), render.Dim.On("  in "+name))
-	}
-	out.Printf("\nRows, by %s\n", strings.Join(d.Key, " and "))
-	out.Table(table)
 }

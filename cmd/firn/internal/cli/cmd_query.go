@@ -31,7 +31,7 @@ type reading struct {
 	collection.Query
 	output
 	version, bbox string
-	count         bool
+	count, blame  bool
 }
 
 func newQueryCommand(a *app) *cobra.Command {
@@ -74,7 +74,7 @@ GeoJSON is in longitude and latitude, and the others are in the stored CRS.
 }
 
 func newReadingCommand(a *app, needsOutput bool, cmd *cobra.Command) *cobra.Command {
-	var r reading
+	r := reading{blame: cmd.Name() == blameCommand}
 	cmd.GroupID, cmd.Args = groupRead, arguments
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		switch {
@@ -102,6 +102,7 @@ func newReadingCommand(a *app, needsOutput bool, cmd *cobra.Command) *cobra.Comm
 	flags.StringSliceVar(&r.Columns, "columns", nil, "only the columns of these `names`")
 	flags.Int64Var(&r.Limit, "limit", 0, "at most `N` rows")
 	flags.StringVar(&r.version, "version", "", "read this `version`, not the current one")
+	a.asOfFlag(cmd, &r.version)
 	flags.StringVar(&r.Asset, "asset", "", "only the asset of this `name`")
 	flags.BoolVar(&r.count, "count", false, "print only the number of rows")
 	flags.BoolVar(&r.Covering, "covering", false, "in GeoParquet, add a bbox column that lets other readers skip rows")
@@ -141,12 +142,17 @@ func (r *reading) run(ctx context.Context, a *app, idOrPath string) error {
 	if err != nil {
 		return err
 	}
+	if r.blame {
+		if view, err = r.withBlame(a, view); err != nil {
+			return err
+		}
+	}
 	data := object{"collection": id, "version": view.Version.Number}
 	if r.Asset != "" {
 		if r.Asset, err = view.FindAsset(r.Asset); err != nil {
 			return err
 		}
-		unfiltered := r.BBox == nil && r.Where == "" && r.Columns == nil && r.Limit == 0
+		unfiltered := !r.blame && r.BBox == nil && r.Where == "" && r.Columns == nil && r.Limit == 0
 		if data["asset"] = r.Asset; view.Assets[r.Asset].Format == "" && r.path != "" && unfiltered {
 			return r.copyAsset(ctx, a, view, data)
 		}

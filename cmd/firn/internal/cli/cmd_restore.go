@@ -42,6 +42,7 @@ edits, and deletes the files of assets that the version does not have, if Firn c
 		},
 	}
 	cmd.Flags().StringVar(&opts.Version, "version", "", "take the files from this `version`, not the current one")
+	a.asOfFlag(cmd, &opts.Version)
 	cmd.Flags().StringArrayVar(&opts.Assets, "asset", nil, "restore only the asset of this `name`; repeatable")
 	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "discard unrecorded edits")
 	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "say what would happen, and change nothing")

@@ -72,7 +72,7 @@ Most engines travel to a version by its tag, which is its number. DuckDB needs t
 
 func versionData(v collection.Version) object {
 	return object{
-		"version": v.Number, "created": v.Created, "breaking": v.Breaking, "message": orNull(v.Message),
+		"version": v.Number, "created": v.Created, "breaking": v.Breaking, "message": orNull(v.Message), "author": orNull(v.Author),
 		"assets": v.AssetCount, "changes": orEmpty(v.Changes), "current": v.Current, "snapshot_id": orNull(snapshotText(v)),
 	}
 }
@@ -130,6 +130,7 @@ func newVersionCurrentCommand(a *app) *cobra.Command {
 				out.Printf("  %s\n", render.Dim.On(summary(view)))
 				facts := factSheet{table: render.Table{Indent: "  "}}
 				facts.add("Created", new(render.Time(v.Created)+" UTC"))
+				facts.add("Author", &v.Author)
 				facts.add("Snapshot", new(snapshotText(v)))
 				facts.add("Changed", new(render.Some(v.Changes, 5)))
 				facts.add("Message", &v.Message)

@@ -22,7 +22,9 @@ func commands(a *app) []*cobra.Command {
 		newRestoreCommand(a),
 
 		// Read data.
+		newLogCommand(a),
 		newDiffCommand(a),
+		newBlameCommand(a),
 		newQueryCommand(a),
 		newExportCommand(a),
 

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
+	"fmt"
 	"html/template"
 	"io"
 	"maps"
@@ -79,6 +80,9 @@ func write(ctx context.Context, out io.Writer, diff *collection.Diff, versions [
 			p.Files = append(p.Files, fileChange{string(kinds[i]), key})
 		}
 	}
+	for _, r := range slices.Concat(diff.Assets.Replaced, diff.Assets.Renamed) {
+		p.Files = append(p.Files, fileChange{string(collection.RowChanged), r.From + " → " + r.To})
+	}
 	p.MoreFiles, p.Files = max(len(p.Files)-longestFileList, 0), p.Files[:min(len(p.Files), longestFileList)]
 
 	script := embedded("map.js") + embedded("values.js") + embedded("page.js")
@@ -108,6 +112,15 @@ func commands(diff *collection.Diff) (whole string, queries [2]string) {
 		whole += " --no-key"
 	} else {
 		whole += " --key " + shellWord(strings.Join(diff.Key, ","))
+	}
+	opts := diff.Options()
+	for i, value := range []string{strings.Join(opts.Columns, ","), strings.Join(opts.Ignore, ","), opts.Where, strings.Trim(fmt.Sprint(opts.BBox), "[]")} {
+		if value != "" {
+			whole += " --" + []string{"columns", "ignore", "where", "bbox"}[i] + "=" + shellWord(value)
+		}
+	}
+	if opts.Native {
+		whole += " --native"
 	}
 	return whole + " -o changes.parquet", queries
 }

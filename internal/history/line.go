@@ -1,0 +1,102 @@
+package history
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/storage"
+)
+
+// At opens another version, by its snapshot id, in the same state of the table.
+func (v *View) At(ctx context.Context, snapshotID int64) (*View, error) {
+	meta := v.Table.Metadata()
+	store, err := storage.OfTable(ctx, v.Table)
+	if err != nil {
+		return nil, err
+	}
+	snapshot := meta.SnapshotByID(snapshotID)
+	r, err := readRecord(ctx, store, meta, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	view := versionView(v.Collection, v.Table, snapshot, r)
+	view.Copies, view.Listing.manifests = v.Copies, v.Listing.manifests
+	return view, nil
+}
+
+func versionView(id string, tbl *table.Table, version *table.Snapshot, r *Record) *View {
+	view := r.ToView(id, schemaOf(tbl.Metadata(), version))
+	view.Version, view.Table, view.Snapshot = versionOf(version, currentVersion(tbl.Metadata())), tbl, version
+	return view
+}
+
+// ShareSchema reports whether two versions of the view's collection were written under one schema.
+func (v *View) ShareSchema(a, b Version) bool {
+	meta := v.Table.Metadata()
+	return schemaOf(meta, meta.SnapshotByID(a.SnapshotID)).ID == schemaOf(meta, meta.SnapshotByID(b.SnapshotID)).ID
+}
+
+// Line is the states that led to a view: itself, its parent version, and so on back.
+type Line struct {
+	States []State
+	// Pruned means that the last state had a parent too.
+	Pruned bool
+
+	view *View
+}
+
+// State is a version or, first in a line, what other engines have committed since one. That has no number.
+type State struct {
+	Version  Version
+	Snapshot *table.Snapshot
+	// Schema has the derived and retired columns too.
+	Schema *iceberg.Schema
+}
+
+// Line follows the view's ancestors. It reads no file.
+func (v *View) Line() *Line {
+	meta, line := v.Table.Metadata(), &Line{view: v}
+	if v.Drifted && v.Snapshot != nil {
+		since := Version{Created: time.UnixMilli(v.Snapshot.TimestampMs).UTC(), SnapshotID: v.Snapshot.SnapshotID}
+		line.States = append(line.States, State{Version: since, Snapshot: v.Snapshot})
+	}
+	current := currentVersion(meta)
+	for version := meta.SnapshotByID(v.Version.SnapshotID); version != nil; version = parentVersion(meta, version) {
+		line.States = append(line.States, State{versionOf(version, current), version, schemaOf(meta, version)})
+		line.Pruned = parentWasPruned(meta, version)
+	}
+	line.States[0].Schema = v.StoredSchema
+	return line
+}
+
+// View opens a state.
+func (l *Line) View(ctx context.Context, state int) (*View, error) {
+	if state == 0 {
+		return l.view, nil
+	}
+	return l.view.At(ctx, l.States[state].Snapshot.SnapshotID)
+}
+
+// Scan lists the files of a state, without reading its record. The caller must Close the result.
+func (l *Line) Scan(ctx context.Context, state int) (*scan.Scan, error) {
+	files := listing{manifests: l.view.Listing.manifests}
+	return files.scan(ctx, l.view.Table, l.States[state].Snapshot)
+}
+
+// Adding returns the state that a data file first belonged to, or the last if it is older than all.
+func (l *Line) Adding(entry iceberg.ManifestEntry) int {
+	sequence := entry.SequenceNum() // a compaction may keep an older one than its commit's
+	if committed := entry.FileSequenceNum(); committed != nil {
+		sequence = *committed
+	}
+	older := slices.IndexFunc(l.States, func(s State) bool { return s.Snapshot.SequenceNumber < sequence })
+	if older < 0 {
+		return len(l.States) - 1
+	}
+	return max(older-1, 0)
+}

@@ -1,0 +1,176 @@
+package diff
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/rows/query"
+	"github.com/firn/firn/internal/rows/where"
+)
+
+// rowFinder looks for the row with a key in the states of a line, from the newest back. It
+// searches each data file once, however many states have it.
+type rowFinder struct {
+	line          *history.Line
+	names, values []string
+	// fields are the key's columns in the state that was searched last.
+	fields []arrow.Field
+	found  map[string][]*foundRow // by data file, deleted ones too
+	scans  []*scan.Scan           // which the found rows are read through
+}
+
+type foundRow struct {
+	file  iceberg.ManifestEntry
+	group *scan.RowGroup
+	place int // in the group
+}
+
+func newRowFinder(v *history.View, line *history.Line, key, values []string) (*rowFinder, error) {
+	f := &rowFinder{line: line, values: values, found: map[string][]*foundRow{}}
+	if len(key) == 0 {
+		for _, id := range v.Schema.IdentifierFieldIDs {
+			name, _ := v.Schema.FindColumnName(id)
+			key = append(key, name)
+		}
+	}
+	if numbering := numberingOf(v); len(key) == 0 && numbering != "" {
+		key = []string{numbering}
+	}
+	if len(key) == 0 {
+		return nil, fmt.Errorf("%w: %s has no key; name the column that identifies a row with --key", query.ErrBadQuery, v.Collection)
+	}
+	for _, name := range key {
+		field, err := columns.Find(v.ArrowSchema().Fields(), name)
+		if err != nil {
+			return nil, fmt.Errorf("%w: key: %w", query.ErrBadQuery, err)
+		}
+		f.names, f.fields = append(f.names, field.Name), append(f.fields, field)
+	}
+	if len(values) == 1 && len(key) > 1 {
+		f.values = strings.Split(values[0], ",")
+	}
+	if len(f.values) != len(key) {
+		return nil, fmt.Errorf("%w: the key is %s; give a value for each of its columns, with commas between them or each in its own --row", query.ErrBadQuery, strings.Join(f.names, ", "))
+	}
+	for i, field := range f.fields {
+		if _, err := equals(field, f.values[i]); err != nil {
+			return nil, fmt.Errorf("%w: row: %w", query.ErrBadQuery, err)
+		}
+	}
+	return f, nil
+}
+
+func (f *rowFinder) close() {
+	for _, s := range f.scans {
+		s.Close()
+	}
+}
+
+// equals is the condition that a column has a value, which is text as a user would type it.
+func equals(field arrow.Field, value string) (where.Condition, error) {
+	quoted := func(text, quote string) string { return quote + strings.ReplaceAll(text, quote, quote+quote) + quote }
+	condition, _, err := where.Parse(quoted(field.Name, `"`)+" = "+quoted(value, "'"), arrow.NewSchema([]arrow.Field{field}, nil))
+	return condition, err
+}
+
+// follow finds the key's columns in a state: by id, which survives a rename, or by name, which
+// survives a retype. It returns no condition if no row there can have the key.
+func (f *rowFinder) follow(state int) where.Condition {
+	var all []where.Condition
+	schema := f.line.States[state].Schema
+	for i, known := range f.fields {
+		field, ok := schema.FindFieldByID(columns.FieldID(known))
+		if !ok {
+			// The column may have been renamed in the states that were passed over.
+			later, _ := f.line.States[max(state-1, 0)].Schema.FindColumnName(columns.FieldID(known))
+			if field, ok = schema.FindFieldByName(later); !ok {
+				return nil
+			}
+			clear(f.found)
+		}
+		f.fields[i] = columns.ArrowField(field)
+		condition, err := equals(f.fields[i], f.values[i])
+		if err != nil { // the column's type then could not hold the value
+			return nil
+		}
+		all = append(all, condition)
+	}
+	return where.All(all...)
+}
+
+// find returns the row in a state, or nil.
+func (f *rowFinder) find(ctx context.Context, state int) (*foundRow, error) {
+	condition := f.follow(state)
+	if condition == nil {
+		return nil, nil
+	}
+	s, err := f.line.Scan(ctx, state)
+	if err != nil {
+		return nil, err
+	}
+	f.scans = append(f.scans, s)
+	defer s.Close() // it opens files again as it needs them
+	if err := f.search(ctx, s, condition); err != nil {
+		return nil, err
+	}
+	var live []*foundRow
+	for _, entry := range s.Files {
+		rows := f.found[entry.DataFile().FilePath()]
+		if len(rows) == 0 {
+			continue
+		}
+		mask, err := s.LiveMask(ctx, entry)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			if bitutil.BitIsSet(mask, int(row.group.FirstRow())+row.place) {
+				live = append(live, &foundRow{entry, row.group, row.place})
+			}
+		}
+	}
+	switch len(live) {
+	case 0:
+		return nil, nil
+	case 1:
+		return live[0], nil
+	}
+	return nil, fmt.Errorf("%w: the key does not tell rows apart: %d rows of version %s have %s = %s. Add a column to the key", query.ErrBadQuery,
+		len(live), f.line.States[state].Version.Number, strings.Join(f.names, ", "), strings.Join(f.values, ", "))
+}
+
+// search reads the key's columns of the files that have not been searched.
+func (f *rowFinder) search(ctx context.Context, s *scan.Scan, condition where.Condition) error {
+	unsearched := s.Of(slices.DeleteFunc(slices.Clone(s.Files), func(entry iceberg.ManifestEntry) bool {
+		rows, searched := f.found[entry.DataFile().FilePath()]
+		f.found[entry.DataFile().FilePath()] = rows
+		return searched
+	}))
+	unsearched.Possible = func(_ iceberg.DataFile, ranges columns.Ranges) bool { return condition.Possible(ranges) }
+	var mu sync.Mutex
+	return unsearched.EachGroup(ctx, func(ctx context.Context, g *scan.RowGroup) error {
+		place := 0
+		return g.ReadStored(ctx, arrow.NewSchema(f.fields, nil), func(batch arrow.RecordBatch) error {
+			matches := condition.Test(batch)
+			mu.Lock()
+			defer mu.Unlock()
+			for i, matches := range matches {
+				if matches {
+					f.found[g.File().FilePath()] = append(f.found[g.File().FilePath()], &foundRow{group: g, place: place + i})
+				}
+			}
+			place += len(matches)
+			return nil
+		})
+	})
+}

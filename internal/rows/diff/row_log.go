@@ -1,0 +1,207 @@
+package diff
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/rowdiff"
+)
+
+// RowPresent is the kind of a [RowEvent] in the oldest version that is kept, if older ones were pruned.
+const RowPresent ChangeKind = "present"
+
+// RowLog is the life of one row.
+type RowLog struct {
+	Collection string `json:"collection"`
+	// Key names the columns that the row was found by.
+	Key []string `json:"key"`
+	// Events is newest first. It is empty if no version has the row.
+	Events []RowEvent `json:"events"`
+	// PrunedBefore names the oldest version that was searched, if those before it were pruned.
+	PrunedBefore string `json:"pruned_before,omitempty"`
+}
+
+// RowEvent is what one version did to a row.
+type RowEvent struct {
+	Kind ChangeKind `json:"change"`
+	// Version is empty for what other engines have committed since the current one.
+	Version string    `json:"version"`
+	Time    time.Time `json:"time"`
+	Author  string    `json:"author,omitempty"`
+	Message string    `json:"message,omitempty"`
+	// Asset is the file that the row was in.
+	Asset string `json:"asset,omitempty"`
+	// Cells has a changed row's changed columns, and otherwise all that are not null, under their present names.
+	Cells []Cell `json:"values"`
+}
+
+// LogRow follows the row that has these values in the key's columns back through a view's
+// ancestors. Without a key it takes the identifier fields.
+//
+// A row is the same for as long as its data file has been in the table, so only the versions that
+// wrote it are opened.
+func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog, error) {
+	if v.Table == nil {
+		return nil, errNoEarlierRows
+	}
+	line := v.Line()
+	f, err := newRowFinder(v, line, key, values)
+	if err != nil {
+		return nil, err
+	}
+	defer f.close()
+	log := &RowLog{Collection: v.Collection, Key: f.names, Events: []RowEvent{}}
+	last := len(line.States) - 1
+	if line.Pruned {
+		log.PrunedBefore = line.States[last].Version.Number
+	}
+	row, err := f.find(ctx, 0)
+	for state := 0; state <= last && err == nil; state++ {
+		if row != nil {
+			state = max(state, line.Adding(row.file))
+		}
+		var earlier *foundRow
+		if state < last {
+			if earlier, err = f.find(ctx, state+1); err != nil {
+				break
+			}
+		}
+		if row != nil || earlier != nil {
+			err = log.note(ctx, v, line, state, [2]*foundRow{earlier, row})
+		}
+		row = earlier
+	}
+	return log, err
+}
+
+// rowState is a row as one version has it.
+type rowState struct {
+	view  *history.View
+	batch arrow.RecordBatch
+	asset string
+}
+
+// note adds what a state did to the row, if anything.
+func (log *RowLog) note(ctx context.Context, now *history.View, line *history.Line, state int, rows [2]*foundRow) error {
+	version := line.States[state].Version
+	event := RowEvent{Kind: RowChanged, Version: version.Number, Time: version.Created, Author: version.Author, Message: version.Message}
+	var states [2]*rowState
+	for side, row := range rows {
+		if row == nil {
+			event.Kind = [2]ChangeKind{RowAdded, RowRemoved}[side]
+			continue
+		}
+		view, err := line.View(ctx, state+1-side)
+		if err == nil {
+			states[side], err = row.read(ctx, view)
+		}
+		if err != nil {
+			return err
+		}
+		event.Asset = states[side].asset
+	}
+	if state == len(line.States)-1 && line.Pruned {
+		event.Kind = RowPresent
+	}
+	var err error
+	if event.Cells, err = changedCells(now, states); len(event.Cells) > 0 || event.Kind != RowChanged {
+		log.Events = append(log.Events, event)
+	}
+	return err
+}
+
+func (r *foundRow) read(ctx context.Context, view *history.View) (*rowState, error) {
+	fields, s := view.ArrowSchema().Fields(), &rowState{view: view}
+	only := make([]bool, r.group.Rows())
+	only[r.place] = true
+	withAsset := arrow.NewSchema(append(slices.Clone(fields), columns.ArrowField(history.AssetKeyField(view.Record.AssetField()))), nil)
+	err := r.group.ReadStored(ctx, withAsset, columns.Keeping(only, func(batch arrow.RecordBatch) error {
+		s.batch = array.NewRecordBatch(view.ArrowSchema(), batch.Columns()[:len(fields)], 1)
+		s.asset = history.KeysByID(view.Assets)[batch.Column(len(fields)).(*array.String).Value(0)]
+		return nil
+	}))
+	return s, err
+}
+
+// values returns the row's values for a [Cell], by column.
+func (s *rowState) values() (map[string][]byte, error) {
+	_, restore, err := source.Restore(s.batch.Schema())
+	if err != nil {
+		return nil, err
+	}
+	batch, err := restore(s.batch)
+	values := map[string][]byte{}
+	for i := 0; err == nil && i < int(batch.NumCols()); i++ {
+		name := batch.ColumnName(i)
+		values[name], err = valueOf(batch.Column(i), 0, s.view.Geo.Column(name) != nil)
+	}
+	return values, err
+}
+
+// changedCells compares two states of a row, of which one may be nil. A new column was null before.
+func changedCells(now *history.View, states [2]*rowState) (cells []Cell, err error) {
+	var values [2]map[string][]byte
+	var fields [2][]arrow.Field
+	shown := rowdiff.Before
+	for side, s := range states {
+		if s != nil {
+			if values[side], err = s.values(); err != nil {
+				return nil, err
+			}
+			fields[side], shown = s.batch.Schema().Fields(), rowdiff.Side(side)
+		}
+	}
+	pairs := pairColumns(fields[rowdiff.Before], fields[rowdiff.After])
+	for _, field := range fields[shown] {
+		cell := Cell{Column: field.Name}
+		if name, kept := now.Schema.FindColumnName(columns.FieldID(field)); kept {
+			cell.Column = name
+		}
+		*cell.on(shown) = values[shown][field.Name]
+		same := string(*cell.on(shown)) == "null"
+		if at := slices.IndexFunc(pairs, func(p columnPair) bool { return p.name() == field.Name }); at >= 0 {
+			cell.Old = values[rowdiff.Before][pairs[at].fields[rowdiff.Before].Name]
+			if same, err = sameValue(pairs[at].withNewMembers(field), states); err != nil {
+				return nil, err
+			}
+		} else if states[rowdiff.Before] != nil && states[rowdiff.After] != nil {
+			cell.Old = []byte("null")
+		}
+		if !same {
+			cells = append(cells, cell)
+		}
+	}
+	return cells, nil
+}
+
+// sameValue compares a column of a row as a diff does.
+func sameValue(pair columnPair, states [2]*rowState) (bool, error) {
+	var keys [2]rowdiff.Key
+	for side, s := range states {
+		batch, err := columns.Conform(s.batch, arrow.NewSchema(pair.fields[side:side+1], nil), columns.ByID)
+		if err != nil {
+			return false, err
+		}
+		hashed, err := hashRows(batch, []columnPair{pair}, 0, rowdiff.Side(side))
+		if err != nil {
+			return false, err
+		}
+		keys[side] = hashed.Keys[0]
+	}
+	return keys[rowdiff.Before] == keys[rowdiff.After], nil
+}
+
+// withNewMembers makes a pair also compare the members that only the later field has, as null before.
+func (p columnPair) withNewMembers(later arrow.Field) columnPair {
+	if p.sameField && columns.Children(later.Type) != nil {
+		p.fields[rowdiff.Before].Type, p.fields[rowdiff.After].Type = later.Type, later.Type
+	}
+	return p
+}
