@@ -172,11 +172,11 @@ func TestRestoredGeoPackageKeepsDeclaredTypes(t *testing.T) {
 	d.restore("", d.file.Key, d.file.Path)
 	d.equal("type of a value", d.get(`SELECT typeof(loose) FROM sites WHERE fid = 2`), "integer")
 	d.holds("", d.file)
-	d.ok(errors.Join(d.DB.Close(), os.Remove(d.file.Path)))
+	d.ok(errors.Join(d.Close(), os.Remove(d.file.Path)))
 	d.restore("", d.file.Key, d.file.Path)
 	d.holds("", d.file)
 	d.DB, _ = sql.Open("sqlite", d.file.Path)
-	defer d.DB.Close()
+	defer d.Close()
 	d.isSound()
 	d.equal("type", d.get(`SELECT type FROM pragma_table_info('sites') WHERE name = 'code'`), "TEXT(20)")
 }

@@ -145,7 +145,9 @@ def test_every_kind_of_geometry(project, name):
     for texts in kinds:
         add(project, shapely.from_wkt(texts))
         listing = subprocess.check_output(["ogrinfo", "-al", "-q", export(project, name)[0]], text=True)
-        found = shapely.from_wkt([line for line in listing.splitlines() if "(" in line and "=" not in line and ":" not in line])
+        found = shapely.from_wkt(
+            [line for line in listing.splitlines() if "(" in line and "=" not in line and ":" not in line]
+        )
         assert sorted(shapely.to_wkt(found, output_dimension=4)) == sorted(texts)
 
 
@@ -198,7 +200,9 @@ def test_gdal_reads_the_same_crs(project, crs):
 
 def test_a_geopackage_keeps_the_epoch(project):
     add(project, shapely.points([[10, 20]]), "EPSG:9000", epoch=2021.5)
-    assert "Coordinate epoch: 2021.5" in subprocess.check_output(["ogrinfo", "-al", export(project, "out.gpkg")[0]], text=True)
+    assert "Coordinate epoch: 2021.5" in subprocess.check_output(
+        ["ogrinfo", "-al", export(project, "out.gpkg")[0]], text=True
+    )
 
 
 def test_line_delimited_geojson(project):

@@ -307,6 +307,8 @@ func (h *hasher) add(column int) {
 		if geo.IsCurved(v.Bytes) { // a curve stays if it is read as the right line
 			v.Bytes, _, _ = geo.Linearize(nil, v.Bytes) // a broken one matches nothing
 		}
+	case v.Kind == source.TextDatum && attribute >= 0 && h.attributes[attribute].Kind == sink.Binary:
+		v.Kind = source.BlobDatum // text that is not UTF-8
 	case v.Kind == source.TextDatum && attribute >= 0 && h.attributes[attribute].Kind == sink.Timestamp:
 		if m, ok := source.ParseMoment(v.Bytes, source.AsDayFirst); ok && m.Timed && !m.Swappable {
 			v = source.Datum{Kind: source.UnsignedDatum, Integer: m.Micros * 2}

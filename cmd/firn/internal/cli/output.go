@@ -114,6 +114,9 @@ func (o *output) write(ctx context.Context, a *app, id string, content func(io.W
 	})
 	written := hasher.Output()
 	if err == nil && !streams {
+		if _, outside := tree.Relative(o.path); outside != nil {
+			return nil //nolint:nilerr // no add will come across it, and it would have to be read back from the disk
+		}
 		written, err = worktree.OutputOf(o.path)
 	}
 	if err == nil {
