@@ -150,3 +150,8 @@ func TestAZeroedEndOfTheLastPointIsRefused(t *testing.T) {
 		expectRefusal(t, saveShapefile(t, files), source.Options{}, "damaged")
 	}
 }
+
+func TestAZeroByteInAValueIsNoDamage(t *testing.T) {
+	expectTable(t, saveFile(t, "a.csv", []byte("note\na\x00b\n")), source.Options{}, "note utf8", `"a\u0000b"`)
+	expectRefusal(t, saveFile(t, "a.csv", []byte("note\na\x00")), source.Options{}, "damaged")
+}

@@ -106,10 +106,14 @@ func (c *textChunk) ErrorAt(text []byte, offset int, err error) error {
 	return &LineError{c.Line + countLines(text[:min(offset, len(text))]), err}
 }
 
-// CheckZeros refuses the zero byte, which neither CSV nor JSON allows.
+// CheckZeros refuses whole rows that hold a block of zero bytes, or end in the start of one. A few may be in a value.
 func (c *textChunk) CheckZeros(text []byte) error {
-	if at := bytes.IndexByte(text, 0); at >= 0 {
-		return c.ErrorAt(text, at, Damaged("it has zero bytes among its text"))
+	at := bytes.Index(text, zeros[:])
+	if at < 0 && bytes.HasSuffix(text, zeros[:1]) {
+		at = len(text) - 1
+	}
+	if at >= 0 {
+		return c.ErrorAt(text, at, Damaged("it has zero bytes in place of text"))
 	}
 	return nil
 }

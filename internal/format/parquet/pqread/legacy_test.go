@@ -17,7 +17,10 @@ import (
 func writeColumn[T any](t *testing.T, column schema.Node, values []T, defs, reps []int16, pairs ...string) []byte {
 	var out bytes.Buffer
 	w := file.NewParquetWriter(&out, schema.MustGroup(schema.NewGroupNode("root", parquet.Repetitions.Required, schema.FieldList{column}, -1)))
-	group := w.AppendRowGroup()
+	group, err := w.AppendRowGroupChecked()
+	if err != nil {
+		t.Fatal(err)
+	}
 	chunk, err := group.NextColumn()
 	if err != nil {
 		t.Fatal(err)
