@@ -137,8 +137,10 @@ func (r *contractReader) contract(top *yaml.Node) *Contract {
 	})
 	c.SortOrder = listOf(r, keys["sort_order"], "sort_order", func(n *yaml.Node) SortField { return r.sortField(n, path) })
 	r.properties(c, keys["properties"])
-	if _, err := c.targetTree(); err != nil {
-		r.fail(keys["identifier_fields"], "%v", err)
+	if len(c.IdentifierFields) > 0 {
+		if _, err := c.targetTree(); err != nil {
+			r.fail(keys["identifier_fields"], "%v", err)
+		}
 	}
 	return c
 }

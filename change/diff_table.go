@@ -146,11 +146,14 @@ func DiffTable(current Shape, target *Contract, opts Options) (*Diff, error) {
 	if err != nil {
 		return nil, err
 	}
-	properties := properties.FollowColumns(current.Properties, l.before.visibleSchema(), m.table.visibleSchema())
+	followed := current.Properties
+	if len(diff.Changes) > 0 {
+		followed = properties.FollowColumns(followed, l.before.visibleSchema(), m.table.visibleSchema())
+	}
 	d := current.draft()
 	diff.Changes = d.vet(slices.Concat(
 		removed, diff.Changes[:m.release], l.identifiers(), l.sortOrder(), diff.Changes[m.release:], added,
-		DiffProperties(properties, target.merged(properties))))
+		DiffProperties(followed, target.merged(followed))))
 	diff.Changes = slices.Concat(upgrade, diff.Changes, d.defaultsAndOrder(w, d.root, w.root, target.Ordered))
 	if target.Columns == nil {
 		diff.Kept = nil

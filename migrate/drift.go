@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -165,14 +166,16 @@ func (t *stagedTable) shapeDrift(state *tableState, left, now shapeIDs) (found [
 func (r *run) visitTables(ctx context.Context, names []string, visit func(i int, t *stagedTable) error) error {
 	const atOnce = 16 // a catalog on a network needs more than there are cores
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
-	for i, name := range names {
-		group.Go(func() error {
-			t := &stagedTable{session: &session{run: r, ctx: ctx}, name: name}
-			if err := t.read(); err != nil {
-				return err
+	var next atomic.Int64
+	for range min(atOnce, len(names)) {
+		group.Go(func() (err error) {
+			for i := int(next.Add(1)) - 1; i < len(names) && err == nil; i = int(next.Add(1)) - 1 {
+				t := &stagedTable{session: &session{run: r, ctx: ctx}, name: names[i]}
+				if err = cmp.Or(ctx.Err(), t.read()); err == nil {
+					err = visit(i, t)
+				}
 			}
-			return visit(i, t)
+			return err
 		})
 	}
 	return group.Wait()

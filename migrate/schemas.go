@@ -8,14 +8,15 @@ import (
 )
 
 // Each schema is stored whole in every metadata file, so a table's metadata would grow with the
-// square of its migrations. Once it has spareSchemas too many, all but the keptSchemas newest go.
-const keptSchemas, spareSchemas = 8, 16
+// square of its migrations. Once it has spareSchemas too many, or spareColumns in them, all but the keptSchemas newest go.
+const keptSchemas, spareSchemas, spareColumns = 8, 16, 1000
 
 // spentSchemas lists the schemas that nothing needs: no snapshot was written under them, and none
 // is the last to have had a column, under that name and as that type.
 func spentSchemas(meta table.Metadata, next *iceberg.Schema, inUse int) (ids []int) {
 	schemas := meta.Schemas()
-	if len(schemas) < keptSchemas+spareSchemas {
+	spare := min(spareSchemas, 1+spareColumns/next.NumFields())
+	if len(schemas) < keptSchemas+spare {
 		return nil
 	}
 	slices.SortFunc(schemas, func(a, b *iceberg.Schema) int { return a.ID - b.ID })
@@ -30,7 +31,7 @@ func spentSchemas(meta table.Metadata, next *iceberg.Schema, inUse int) (ids []i
 			ids = append(ids, schema.ID)
 		}
 	}
-	if len(ids) < spareSchemas {
+	if len(ids) < spare {
 		return nil
 	}
 	return ids

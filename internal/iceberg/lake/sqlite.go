@@ -42,6 +42,7 @@ func openSQLite(name, dbPath string, props map[string]string) (catalog.Catalog, 
 	if err != nil {
 		return nil, err
 	}
+	db.SetMaxIdleConns(16) // concurrent loads would otherwise open the file anew for most queries
 	prepare := func(write bool) (bool, error) {
 		_, err := os.Stat(path)
 		if errors.Is(err, fs.ErrNotExist) {

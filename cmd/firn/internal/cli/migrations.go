@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -76,6 +78,13 @@ func (a *app) halves() (*project.Project, *migrations.Workspace, error) {
 		return p, w, err
 	}
 	return p, nil, projectErr
+}
+
+// collectLess is for work on many tables or commits, which on a small heap would spend a fifth of its time collecting.
+func collectLess() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+	}
 }
 
 // runners returns a runner for each chosen namespace. Their folder must exist, unless they will read no file.

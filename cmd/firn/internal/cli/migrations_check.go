@@ -49,6 +49,7 @@ type migrationDetails struct {
 
 // checkMigrations is the migrations half of "firn check". It adds its findings to the others.
 func (a *app) checkMigrations(ctx context.Context, checked *project.Checked) (err error) {
+	collectLess()
 	w := a.workspace
 	var contracts map[string]*change.Contract
 	if w.Contracts != "" {

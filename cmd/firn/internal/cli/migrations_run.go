@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"runtime/debug"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -49,9 +47,7 @@ func (m migrationRun) verbs() (verb, past string) {
 // runMigrations shows each migration as it ends, and sums up each namespace. Where a failure or a risk in one
 // must stop the others, all are planned before any is changed.
 func (a *app) runMigrations(ctx context.Context, m migrationRun) error {
-	if os.Getenv("GOGC") == "" { // many commits on a small heap would spend a fifth of their time collecting
-		debug.SetGCPercent(400)
-	}
+	collectLess()
 	var current *namespaceRun
 	var shown bool
 	verb, past := m.verbs()
