@@ -231,3 +231,15 @@ func TestStepsLookAtEveryBranch(t *testing.T) {
 		f.refused(f.tryMigrate(), nil, want)
 	}
 }
+
+func TestAColumnCannotBeRequiredWhileAStagedWriteHasNulls(t *testing.T) {
+	f := newFixture(t).withOrders(`[{"id": 1, "amount": 2.5}]`)
+	main := f.table("orders").CurrentSnapshot().SnapshotID
+	f.append("orders", `[{"id": 2}]`)
+	txn := lake.On(f.cat, f.table("orders"))
+	_, err := txn.AddSnapshot(t.Context(), lake.SnapshotChange{Summary: map[string]string{"wap.id": "nightly"}})
+	f.ok(errors.Join(err, txn.SetMain(main), txn.SetProperties(map[string]string{"write.wap.enabled": "true"})))
+	f.ok(lake.Commit(t.Context(), txn))
+	f.write(2, `ctx.set_nullable("orders", "amount", False)`, "pass")
+	f.refused(f.tryPlan(), nil, "on staged write nightly, it holds nulls")
+}

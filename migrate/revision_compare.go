@@ -107,6 +107,9 @@ func (r *Runner) Compare(ctx context.Context, target Target) (comparison *Compar
 
 // diff compares the table, which need not exist, with a target.
 func (t *stagedTable) diff(target Target) (*change.Diff, error) {
+	if err := t.untrim(); err != nil {
+		return nil, err
+	}
 	shape, contract := t.shape, target.Contract
 	if !t.exists() {
 		shape.FormatVersion = table.DefaultFormatVersion

@@ -209,7 +209,7 @@ func (c *restCatalog) RenameTable(ctx context.Context, from, to table.Identifier
 // RegisterTable makes a table of a metadata file that is there already.
 func (c *restCatalog) RegisterTable(ctx context.Context, ident table.Identifier, location string) (*table.Table, error) {
 	body := map[string]string{"name": catalog.TableNameFromIdent(ident), "metadata-location": location}
-	if err := c.change(ctx, ident, http.MethodPost, c.namespacePath(catalog.NamespaceFromIdent(ident))+"/register", body, nil); err != nil {
+	if err := c.change(ctx, ident, http.MethodPost, c.namespacePath(catalog.NamespaceFromIdent(ident))+"/register", body, new(tableAnswer)); err != nil {
 		return nil, meaning(err, http.StatusConflict, ident, catalog.ErrTableAlreadyExists)
 	}
 	return c.LoadTable(ctx, ident)

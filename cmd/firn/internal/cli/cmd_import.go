@@ -8,6 +8,7 @@ import (
 
 	"github.com/firn/firn/cmd/firn/internal/render"
 	"github.com/firn/firn/internal/icebergops"
+	"github.com/firn/firn/internal/migrations"
 )
 
 func newImportMigrationsCommand(a *app) *cobra.Command {
@@ -23,6 +24,9 @@ What cannot be converted is named with its file and line, and becomes a step tha
 		Example: "  firn import-migrations --dry-run\n  firn import-migrations",
 		Args:    arguments,
 		RunE: func(*cobra.Command, []string) error {
+			if o := a.migrationOptions; o != (migrations.Options{Dir: o.Dir, Config: o.Config}) || a.createNamespace {
+				return usagef("import-migrations converts the files of every namespace and opens no catalog; it takes only --migrations-dir and --config")
+			}
 			m, err := a.migrations()
 			if err != nil {
 				return err
