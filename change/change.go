@@ -305,7 +305,7 @@ func Reverse(c Change) (Change, error) {
 	case SetDefault:
 		return SetDefault{Path: c.Path, Value: c.Old, Old: c.Value}, nil
 	case UpgradeFormat:
-		return nil, errors.New("Iceberg has no way back to an earlier format")
+		return nil, errors.New("there is no way back to an earlier format")
 	case SetNullable:
 		return SetNullable{Path: c.Path, Nullable: !c.Nullable}, nil
 	case SetDoc:
