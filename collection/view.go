@@ -3,6 +3,9 @@ package collection
 import (
 	"context"
 	"io"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/ingest"
@@ -22,6 +25,13 @@ func viewOrError(stored *history.View, err error) (*View, error) {
 		return nil, err
 	}
 	return &View{stored.Description, stored}, err
+}
+
+// OpenTable returns a view of any Iceberg table, to select from, export or compare. Ref is a tag, a branch
+// or a snapshot id, and empty for main. A time, unless zero, picks what that branch held then. The view's
+// Rows count those that delete files take out too. It fails with [ErrNoVersion].
+func OpenTable(ctx context.Context, tbl *table.Table, ref string, at time.Time) (*View, error) {
+	return viewOrError(history.OpenTable(ctx, tbl, ref, at))
 }
 
 // Published is the outcome of a [Publication].

@@ -4,8 +4,6 @@ import json
 import signal
 import subprocess
 import time
-from importlib import resources
-from pathlib import Path
 
 import duckdb
 import geopandas
@@ -14,6 +12,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 import shapely
+from conftest import duck
 from geopandas.testing import assert_geodataframe_equal
 from pyiceberg.catalog.sql import SqlCatalog
 
@@ -61,9 +60,7 @@ def test_duckdb_reads_every_version_by_snapshot_id(firn):
     frames = [write(firn, "roads/a.parquet", [1, 2, 3]), write(firn, "roads/b.parquet", range(10, 120_000))]
     firn.run("add", "roads/a.parquet")
     firn.run("add", "roads/b.parquet")
-    db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    for name in ("avro", "iceberg"):
-        db.load_extension(str(next(Path(str(resources.files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension"))))
+    db = duck()
 
     for count, version in enumerate(firn.json("version", "list", "roads")["versions"], 1):
         rows = f"iceberg_scan(?, snapshot_from_id = {version['snapshot_id']})"

@@ -1,9 +1,6 @@
 """The lines that `firn info` prints work when pasted into DuckDB and Python."""
 
-from importlib import resources
-from pathlib import Path
-
-import duckdb
+from conftest import duck
 
 
 def test_the_printed_lines_read_the_current_version(firn):
@@ -19,9 +16,7 @@ def test_the_printed_lines_read_the_current_version(firn):
             assert info["duckdb"] in firn.run("info", "s").stdout
     firn.run("version", "rollback", "s", "1.1.0")
 
-    db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    for name in ("avro", "iceberg"):
-        db.load_extension(str(next(Path(str(resources.files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension"))))
+    db = duck()
     assert sorted(row[0] for row in db.execute(info["duckdb"]).fetchall()) == [1, 2]
     names = {}
     exec(info["pyiceberg"], names)

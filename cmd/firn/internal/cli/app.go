@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/iceberg-go/table"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -42,6 +43,8 @@ type app struct {
 	started bool // the command line was accepted
 	data    any  // the result, for the JSON envelope
 	opened  *project.Project
+	// loadedTable is set if the command's argument names a table, and not a collection.
+	loadedTable *table.Table
 
 	migrationState
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/firn/firn/collection"
 )
 
 // moment is the flag --as-of. It is the last instant of the day, minute or second that was given,
@@ -31,8 +33,17 @@ func (m *moment) Set(text string) error {
 	return errors.New(`give a date such as 2026-03-31, or a time such as "2026-03-31 14:30" or 2026-03-31T14:30:00+02:00`)
 }
 
-// versionAt returns the number of the version that was current at a moment.
+// versionAt returns the number of the version, or the id of the table's snapshot, that was current at a moment.
 func (a *app) versionAt(ctx context.Context, idOrPath string, when moment) (string, error) {
+	if tbl, err := a.table(ctx, idOrPath); err != nil {
+		return "", err
+	} else if tbl != nil {
+		view, err := collection.OpenTable(ctx, tbl, "", when.Time)
+		if err != nil {
+			return "", err
+		}
+		return view.Version.Number, nil
+	}
 	p, id, err := a.collection(idOrPath)
 	if err != nil {
 		return "", err

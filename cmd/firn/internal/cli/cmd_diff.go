@@ -45,7 +45,9 @@ are only added or removed. Rows are compared in the columns that both sides have
 or with -v, a small diff shows the values too.
 
 -o writes the rows that differ, with a column _change; an .html file is a map that works offline.
---format markdown writes a summary for a pull request.`,
+--format markdown writes a summary for a pull request.
+
+` + anyTableHelp + ` With none, it shows the last commit.`,
 		GroupID: groupRead,
 		Example: `  firn diff
   firn diff roads 1.0.0 1.2.0 --key id --ignore updated_at
@@ -55,6 +57,9 @@ or with -v, a small diff shows the values too.
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := c.check(a, cmd, args); err != nil {
+				return err
+			}
+			if _, err := a.table(cmd.Context(), argument(args, 0)); err != nil {
 				return err
 			}
 			if len(args) == 0 {
@@ -75,7 +80,7 @@ or with -v, a small diff shows the values too.
 	flags.BoolVar(&c.OldValues, "old-values", false, "in a file, also write each changed row as it was")
 	exclusive(cmd, "key", "no-key")
 	c.to.addFlags(flags, formatNames(formatHTML)+", markdown")
-	return cmd
+	return a.catalogFlags(cmd)
 }
 
 func (c *comparing) check(a *app, cmd *cobra.Command, args []string) (err error) {
@@ -110,7 +115,12 @@ func (c *comparing) showsValues(a *app) bool {
 
 // compare makes one comparison. The caller must Close it.
 func (c *comparing) compare(ctx context.Context, a *app, id, from, to string, opts collection.DiffOptions) (d shownDiff, err error) {
-	if d.Diff, err = a.opened.Diff(ctx, id, from, to, opts); err != nil {
+	if a.loadedTable != nil {
+		d.Diff, err = a.compareTable(ctx, a.loadedTable, from, to, opts)
+	} else {
+		d.Diff, err = a.opened.Diff(ctx, id, from, to, opts)
+	}
+	if err != nil {
 		return d, err
 	}
 	a.warn(d.Notices...)
@@ -125,9 +135,11 @@ func (c *comparing) compare(ctx context.Context, a *app, id, from, to string, op
 	return d, err
 }
 
-func (c *comparing) run(ctx context.Context, a *app, args []string) error {
-	_, id, err := a.collection(args[0])
-	from := argument(args, 1)
+func (c *comparing) run(ctx context.Context, a *app, args []string) (err error) {
+	id, from := args[0], argument(args, 1)
+	if a.loadedTable == nil {
+		_, id, err = a.collection(id)
+	}
 	if err == nil && !c.asOf.IsZero() {
 		from, err = a.versionAt(ctx, args[0], c.asOf)
 	}
@@ -224,6 +236,9 @@ func (a *app) writeDiff(ctx context.Context, w io.Writer, diff *collection.Diff,
 			a.warn(written.Notices...)
 		}
 		return err
+	}
+	if a.loadedTable != nil {
+		return diffpage.Write(ctx, w, diff, nil)
 	}
 	backend, err := a.opened.Backend(ctx)
 	if err != nil {

@@ -10,15 +10,24 @@ import (
 )
 
 func newInfoCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var version string
+	cmd := &cobra.Command{
 		Use:     "info [TARGET]",
-		Short:   "Describe the project, a collection or a file",
+		Short:   "Describe the project, a collection, a file or any table",
 		GroupID: groupProject,
 		Example: `  firn info
   firn info roads
-  firn info roads/2024.parquet`,
+  firn info roads/2024.parquet
+  firn info sales.orders --version audit`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if tbl, err := a.table(cmd.Context(), argument(args, 0)); err != nil {
+				return err
+			} else if tbl != nil {
+				return a.showTableInfo(cmd.Context(), args[0], version)
+			} else if version != "" {
+				return usagef("--version and --as-of go with a table, such as portolake.roads")
+			}
 			p, err := a.project()
 			if err != nil {
 				return err
@@ -50,15 +59,7 @@ func newInfoCommand(a *app) *cobra.Command {
 				facts.add("Collections", new(render.Number(info.Catalog.Collections)))
 			}
 			return a.show(data, func(out *render.Printer) {
-				out.Table(&facts.table)
-				if len(facts.columns) > 0 {
-					columns := render.Table{Header: []string{"COLUMN", "TYPE"}}
-					for _, column := range facts.columns {
-						columns.Row(column.Name, column.Type)
-					}
-					out.Printf("\n")
-					out.Table(&columns)
-				}
+				facts.print(out)
 				if c := info.Collection; c != nil && c.DuckDB != "" {
 					out.Printf("\n%s\n%s\n", render.Dim.On("In DuckDB:"), c.DuckDB)
 					out.Printf("%s\n%s\n", render.Dim.On("In Python:"), c.PyIceberg)
@@ -66,12 +67,26 @@ func newInfoCommand(a *app) *cobra.Command {
 			})
 		},
 	}
+	cmd.Flags().StringVar(&version, "version", "", "describe a table at this tag, branch or snapshot `id`")
+	a.asOfFlag(cmd, &version)
+	return a.catalogFlags(cmd)
 }
 
 // factSheet is labelled lines, without those that have nothing to say.
 type factSheet struct {
 	table   render.Table
 	columns []project.Column
+}
+
+func (s *factSheet) print(out *render.Printer) {
+	if out.Table(&s.table); len(s.columns) > 0 {
+		columns := render.Table{Header: []string{"COLUMN", "TYPE"}}
+		for _, column := range s.columns {
+			columns.Row(column.Name, column.Type)
+		}
+		out.Printf("\n")
+		out.Table(&columns)
+	}
 }
 
 func (s *factSheet) add(label string, value *string) {

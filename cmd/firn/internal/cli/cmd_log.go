@@ -24,7 +24,9 @@ func newLogCommand(a *app) *cobra.Command {
 schema changes. Without a collection it shows those of the whole project.
 
 --row follows one row through the current version's ancestors, with its old and new values, even
-if it is gone. It finds the row by the collection's key, or by the columns that --key names.`,
+if it is gone. It finds the row by the collection's key, or by the columns that --key names.
+
+` + anyTableHelp + ` The log is then that of its commits.`,
 		GroupID: groupRead,
 		Example: `  firn log
   firn log parcels --limit 5
@@ -32,9 +34,15 @@ if it is gone. It finds the row by the collection's key, or by the columns that 
   firn log parcels --key district,number --row north,17`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch {
+			switch tbl, err := a.table(cmd.Context(), argument(args, 0)); {
 			case cmd.Flags().Changed("limit") && limit < 1:
 				return usagef("--limit must be at least 1")
+			case err != nil:
+				return err
+			case tbl != nil && (row != nil || key != nil):
+				return usagef("--row and --key need the versions of a collection; for a table, use 'firn diff' with --where")
+			case tbl != nil:
+				return a.showTableLog(cmd.Context(), args[0], version, limit)
 			case row == nil && (key != nil || version != ""):
 				return usagef("--key, --version and --as-of go with --row")
 			case row != nil && len(args) == 0:
@@ -69,7 +77,7 @@ if it is gone. It finds the row by the collection's key, or by the columns that 
 	flags.StringSliceVarP(&key, "key", "k", nil, "the `column` that identifies a row, or several")
 	flags.StringVar(&version, "version", "", "follow the row back from this `version`, not the current one")
 	a.asOfFlag(cmd, &version)
-	return cmd
+	return a.catalogFlags(cmd)
 }
 
 // printLogHeading starts an entry of either log.
@@ -126,13 +134,7 @@ func (a *app) printLogEntry(e collection.LogEntry, withCollection bool) {
 
 // rowCountsText is "3 added, 1 changed".
 func rowCountsText(added, removed, changed int64) string {
-	var parts []string
-	for i, count := range []int64{added, removed, changed} {
-		if count > 0 {
-			parts = append(parts, render.Number(count)+" "+[]string{"added", "removed", "changed"}[i])
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), "none changed")
+	return cmp.Or(countsText([]int64{added, removed, changed}, "added", "removed", "changed"), "none changed")
 }
 
 func (a *app) logRow(ctx context.Context, idOrPath, version string, key, values []string, limit int) error {

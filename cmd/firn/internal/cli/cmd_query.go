@@ -107,7 +107,11 @@ func newReadingCommand(a *app, needsOutput bool, cmd *cobra.Command) *cobra.Comm
 	flags.BoolVar(&r.count, "count", false, "print only the number of rows")
 	flags.BoolVar(&r.Covering, "covering", false, "in GeoParquet, add a bbox column that lets other readers skip rows")
 	r.addFlags(flags, formatNames(formatTable))
-	return cmd
+	if r.blame {
+		return cmd
+	}
+	cmd.Long += "\n\n" + anyTableHelp
+	return a.catalogFlags(cmd)
 }
 
 func trimmed(names []string) []string {
@@ -134,20 +138,19 @@ func parseBox(text string) ([]float64, error) {
 }
 
 func (r *reading) run(ctx context.Context, a *app, idOrPath string) error {
-	p, id, err := a.collection(idOrPath)
+	view, err := a.view(ctx, idOrPath, r.version)
 	if err != nil {
 		return err
 	}
-	view, err := p.View(ctx, id, r.version)
-	if err != nil {
-		return err
+	if r.blame && a.loadedTable != nil {
+		return usagef("blame needs the versions of a collection; 'firn log %s' lists a table's commits", idOrPath)
 	}
 	if r.blame {
 		if view, err = r.withBlame(a, view); err != nil {
 			return err
 		}
 	}
-	data := object{"collection": id, "version": view.Version.Number}
+	data := object{"collection": view.Collection, "version": view.Version.Number}
 	if r.Asset != "" {
 		if r.Asset, err = view.FindAsset(r.Asset); err != nil {
 			return err

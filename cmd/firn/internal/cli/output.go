@@ -91,6 +91,14 @@ func (o *output) write(ctx context.Context, a *app, id string, content func(io.W
 		defer stream.Close()
 		return content(stream)
 	}
+	if a.loadedTable != nil {
+		id = ""
+	}
+	if a.opened == nil && o.toStdout() {
+		return content(a.stdout)
+	} else if a.opened == nil { // a table needs no project
+		return sink.WriteFile(o.path, nil, func(file *sink.File) error { return content(file) })
+	}
 	backend, err := a.opened.Backend(ctx)
 	if err != nil {
 		return err

@@ -136,7 +136,7 @@ Flags:
 {{- end}}
 {{- with flagUsages .LocalFlags true}}
 
-Flags that find the migrations and their catalog:
+Flags that find the {{if $.Flags.Lookup "migrations-dir"}}migrations and their {{end}}catalog:
 {{.}}
 {{- end}}
 {{- if .HasAvailableInheritedFlags}}
