@@ -175,7 +175,7 @@ func recordBefore(ctx context.Context, txn *lake.Txn, migration string) (*Record
 		return nil, err
 	}
 	meta := txn.Base()
-	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {
+	for snapshot := range lake.Ancestry(meta, meta.CurrentSnapshot()) {
 		if NumberOf(snapshot) == "" {
 			continue
 		}

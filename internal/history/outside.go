@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
@@ -25,7 +26,7 @@ func rowsChangedSince(meta table.Metadata, version *table.Snapshot) bool {
 }
 
 func rowsChangedBetween(meta table.Metadata, version, later *table.Snapshot) bool {
-	for snapshot := range lineage(meta, later) {
+	for snapshot := range lake.Ancestry(meta, later) {
 		if version != nil && snapshot.SnapshotID == version.SnapshotID {
 			return false
 		}

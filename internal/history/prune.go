@@ -126,7 +126,7 @@ func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
 		kept[snapshot.SnapshotID] = true
 	}
 	left := keep
-	for snapshot := range lineage(meta, currentVersion(meta)) {
+	for snapshot := range lake.Ancestry(meta, currentVersion(meta)) {
 		if kept[snapshot.SnapshotID] = true; NumberOf(snapshot) != "" {
 			if left--; left == 0 {
 				break
@@ -145,7 +145,7 @@ func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
 		if ref.SnapshotRefType == table.TagRef && name == NumberOf(tip) {
 			continue // ours
 		}
-		for snapshot := range lineage(meta, tip) {
+		for snapshot := range lake.Ancestry(meta, tip) {
 			if kept[snapshot.SnapshotID] = true; ref.SnapshotRefType == table.TagRef || NumberOf(snapshot) != "" {
 				break
 			}

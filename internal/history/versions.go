@@ -60,9 +60,6 @@ func versionSnapshots(meta table.Metadata) []*table.Snapshot {
 	return versions
 }
 
-// lineage yields a snapshot and those of its ancestors that can still be reached.
-var lineage = lake.Ancestry
-
 func parentSnapshot(meta table.Metadata, snapshot *table.Snapshot) *table.Snapshot {
 	if snapshot.ParentSnapshotID == nil {
 		return nil
@@ -78,7 +75,7 @@ func parentVersion(meta table.Metadata, version *table.Snapshot) *table.Snapshot
 		id, _ := strconv.ParseInt(first, 10, 64) // the first version has none
 		return meta.SnapshotByID(id)
 	}
-	for snapshot := range lineage(meta, parentSnapshot(meta, version)) {
+	for snapshot := range lake.Ancestry(meta, parentSnapshot(meta, version)) {
 		if NumberOf(snapshot) != "" {
 			return snapshot
 		}
@@ -95,7 +92,7 @@ func parentWasPruned(meta table.Metadata, version *table.Snapshot) bool {
 		return parents != ""
 	}
 	oldest := version
-	for snapshot := range lineage(meta, version) {
+	for snapshot := range lake.Ancestry(meta, version) {
 		oldest = snapshot
 	}
 	return oldest.ParentSnapshotID != nil || oldest.SequenceNumber > 1 // some engines' expiry clears the parent
@@ -103,7 +100,7 @@ func parentWasPruned(meta table.Metadata, version *table.Snapshot) bool {
 
 // currentVersion is the nearest version on main, which other engines may have committed on.
 func currentVersion(meta table.Metadata) *table.Snapshot {
-	for snapshot := range lineage(meta, meta.CurrentSnapshot()) {
+	for snapshot := range lake.Ancestry(meta, meta.CurrentSnapshot()) {
 		if NumberOf(snapshot) != "" {
 			return snapshot
 		}
