@@ -34,8 +34,13 @@ type AddOptions struct {
 	// Key names the columns that identify a row from now on, and NoKey clears the key.
 	Key   []string
 	NoKey bool
-	// Layer chooses among the layers of a file, and CRS overrides what the files declare.
-	Layer, CRS string
+	// Layer picks one layer of a file, where otherwise each gives a collection. CRS overrides what the
+	// files declare, and Encoding names that of their text. The assets remember all three.
+	Layer, CRS, Encoding string
+	// Linearize allows circular arcs to be stored as short straight lines.
+	Linearize bool
+	// NoRows keeps files as bytes, whatever their formats, and Rows reads those that have been kept so.
+	NoRows, Rows bool
 	// Renames maps a column's name in the collection to its name in the files.
 	Renames map[string]string
 	// Time, if set, becomes the collections' temporal extent in STAC.
@@ -51,7 +56,7 @@ func (o AddOptions) publication() collection.Publication {
 }
 
 func (o AddOptions) answers() worktree.Answers {
-	read := collection.File{Layer: o.Layer, CRS: o.CRS}
+	read := collection.File{Layer: o.Layer, CRS: o.CRS, Encoding: o.Encoding, Linearize: o.Linearize, NoRows: o.NoRows, Rows: o.Rows}
 	return worktree.Answers{Read: read, New: o.New, Reread: read != collection.File{}}
 }
 
@@ -74,9 +79,9 @@ func (p *Project) Add(ctx context.Context, paths []string, opts AddOptions) (*Ad
 	if err != nil {
 		return nil, err
 	}
-	selections, notices, err := tree.Select(paths)
+	selections, notices, err := tree.Select(ctx, paths, opts.answers().Read, opts.Replace)
 	problems, added := []error{err}, &Added{Notices: notices}
-	if opts.Replace != "" && len(selections) != 1 {
+	if opts.Replace != "" && !worktree.IsOneFolder(selections) {
 		problems = append(problems, errors.New("--replace takes one new file; name just that one"))
 	}
 	var drafts []*worktree.Draft

@@ -50,7 +50,7 @@ func untrackedFinding(id, file string) Finding {
 
 // checkUnadded finds the data outside the collections that have a version.
 func checkUnadded(ctx context.Context, tree *worktree.Tree, ids []string) (findings []Finding, err error) {
-	places, err := tree.Walk(".")
+	places, err := tree.Walk(ctx, ".")
 	if err != nil {
 		return nil, err
 	}

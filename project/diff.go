@@ -31,9 +31,17 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 	if err != nil {
 		return nil, err
 	}
-	items, err := f.Status(ctx)
+	places, err := f.Places(ctx)
 	if err != nil {
 		return nil, err
+	}
+	items, err := f.Reconcile(ctx, f.View, places, true)
+	if err != nil {
+		return nil, err
+	}
+	layers := map[string]string{}
+	for _, place := range places {
+		layers[place.Path] = place.Layer
 	}
 	f.Remember(ctx)
 	d, unedited := f.NewDraft(collection.Publication{}), map[string]bool{}
@@ -45,7 +53,7 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 			d.Remove(item)
 		case item.State == Absent || item.State == Ignored || superseded:
 		case item.State != Tracked || f.View.FromPortolan && f.View.Assets[item.Key].Format != "": // Portolan's rows can only be compared whole
-			d.Put(item, collection.File{})
+			d.Put(item, collection.File{Layer: layers[item.Path]})
 			unedited[item.Path] = item.State == Tracked || item.State == Renamed
 		}
 	}

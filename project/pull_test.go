@@ -219,7 +219,7 @@ func TestFilesOfOneStemKeepTheirRowsWhenTheFirstIsRemovedElsewhere(t *testing.T)
 			text = strings.Repeat(`{"type":"Point","coordinates":[1,2]}`+"\n", rows+1)
 		}
 		s.write("author/r/"+key, text)
-		files = append(files, collection.File{Key: key, Path: s.path("author/r/" + key)})
+		files = append(files, collection.File{Key: key, Path: s.path("author/r/" + key), New: true})
 	}
 	backend, err := author.Backend(ctx)
 	s.ok(err)

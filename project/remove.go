@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/worktree"
 )
 
@@ -54,7 +56,9 @@ func (p *Project) Remove(ctx context.Context, paths []string, opts RemoveOptions
 	r := &removal{RemoveOptions: opts, targets: targets, found: map[string]bool{}}
 	for _, id := range ids {
 		dir := tree.Dir(id)
-		if slices.ContainsFunc(targets, func(target string) bool { return worktree.Within(dir, target) || worktree.Within(target, dir) }) {
+		if slices.ContainsFunc(targets, func(target string) bool {
+			return worktree.Within(dir, target) || worktree.Within(target, dir) || path.Dir(target) == path.Dir(dir) && format.HasLayers(target)
+		}) {
 			if err := r.draft(ctx, tree, id); err != nil {
 				return nil, err
 			}
@@ -115,7 +119,7 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 	for _, target := range r.targets {
 		within := worktree.Within(name, target)
 		exact := target == name || item.Key != "" && target == d.Name(item.Key) || item.From != "" && target == d.Name(item.From)
-		if byPath, byName = byPath || within, byName || exact; within || exact {
+		if byPath, byName = byPath || within, byName || exact; within || exact || worktree.Within(d.Dir, target) {
 			matched = append(matched, target)
 		}
 	}
@@ -138,7 +142,9 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 		d.Remove(item)
 	}
 	switch {
-	case item.State == Absent || item.State == Deleted || item.From != "" && !byPath: // only the old name was given
+	case item.State == Absent || item.State == Deleted || item.From != "" && !byPath && byName: // only the old name was given
+	case !byPath && !byName && !r.Delete: // one layer of a file goes, and the file stays the others'
+		d.Ignore = append(d.Ignore, ".")
 	case r.Delete:
 		if err := d.CheckDeletable(ctx, item); err != nil {
 			return fmt.Errorf("%w; untrack it with --keep", err)

@@ -45,6 +45,8 @@ type WorkingFile struct {
 	State State  `json:"status"`
 	// Version is the version that a file in [OtherVersion] or [Conflict] is from.
 	Version string `json:"version,omitempty"`
+	// Layer is set for a file that gives a collection for each of its layers.
+	Layer string `json:"layer,omitempty"`
 	// From is where a [Renamed] file was, and Reason why one is [Ignored].
 	From   string `json:"from,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -98,7 +100,7 @@ func statusOf(ctx context.Context, tree *worktree.Tree, id string) (statuses []C
 	} else if ids, err = tree.Backend.Collections(ctx); err != nil {
 		return nil, err
 	}
-	places, err := tree.Walk(dir)
+	places, err := tree.Walk(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +142,10 @@ func looseStatus(tree *worktree.Tree, places []worktree.Place) (CollectionStatus
 		return loose, err
 	}
 	for _, place := range places {
-		file := WorkingFile{Path: strings.TrimPrefix(place.Dir+"/"+place.Path, "./"), State: Untracked, IsData: place.IsData()}
+		file := WorkingFile{Path: place.FromRoot(), State: Untracked, Layer: place.Layer, IsData: place.IsData()}
+		if strings.HasSuffix(place.Path, "/") {
+			file.Path += "/"
+		}
 		if file.Reason = cmp.Or(tree.WhyIgnored(place), outputs.WhyIgnored(tree.Path(file.Path))); file.Reason != "" {
 			file.State = Ignored
 		}
@@ -163,12 +168,15 @@ func collectionStatus(ctx context.Context, tree *worktree.Tree, id string, place
 	if f.Exists() {
 		status.View = f.View
 	}
-	isData := map[string]bool{}
+	found := map[string]worktree.Place{}
 	for _, place := range places {
-		isData[place.Path] = place.IsData()
+		found[place.Path] = place
 	}
 	for _, item := range items {
-		file := WorkingFile{Path: item.Path, Key: item.Key, State: item.State, From: item.From, IsData: isData[item.Path] || f.View.Assets[item.Key].Format != ""}
+		file := WorkingFile{Path: item.Path, Key: item.Key, State: item.State, From: item.From, IsData: found[item.Path].IsData() || f.View.Assets[item.Key].Format != ""}
+		if strings.HasPrefix(item.Path, "../") {
+			file.Layer = cmp.Or(found[item.Path].Layer, f.View.Assets[item.Key].Layer)
+		}
 		switch item.State {
 		case OtherVersion, Conflict:
 			file.Version = item.Base.Version

@@ -98,19 +98,19 @@ func formatOf(path string) *fileFormat {
 	return formatNamed(path)
 }
 
-// Fidelity ranks files by how much of a table their formats keep: types, long names and the CRS.
-func Fidelity(path string) int {
-	f := formatOf(path)
-	if f == nil {
-		return -1
-	}
-	return slices.Index([]string{"CSV", "ZIP", "Shapefile", "GeoJSON", "FlatGeobuf", "GeoPackage", "Parquet"}, f.name)
-}
-
 func formatNames() string {
 	var names []string
 	for _, f := range formats() {
 		names = append(names, f.name)
 	}
 	return strings.Join(slices.Compact(names), ", ")
+}
+
+// HasLayers reports whether a file's extension is that of a format which can have several layers.
+func HasLayers(name string) bool {
+	if source.Extension(name) == ".gz" {
+		name = source.Stem(name)
+	}
+	f := formatNamed(name)
+	return f != nil && f.layers != nil
 }

@@ -106,16 +106,6 @@ func checkFields(fields []arrow.Field, prefix string, depth int) error {
 	return nil
 }
 
-// Count returns how many rows the file at path has.
-func Count(ctx context.Context, path string, opts source.Options) (int64, error) {
-	s, err := Open(ctx, path, opts)
-	if err != nil {
-		return 0, err
-	}
-	defer s.Close()
-	return s.Count(ctx)
-}
-
 // HasRows tells a local file that Open reads from an asset without rows, such as a raster or a document.
 // It does not depend on whether GDAL is installed. A workbook has rows only once a sheet is chosen.
 func HasRows(path string) (bool, error) {

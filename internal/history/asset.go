@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,8 +43,6 @@ type Asset struct {
 	ReadOptions
 	// DeclaredCRS is what the file itself said when CRSOverride was applied: a code, PROJJSON or "none".
 	DeclaredCRS string `json:"declared_crs,omitempty"`
-	// Origin is that of the [File].
-	Origin string `json:"origin,omitempty"`
 	// Stored is where the bytes of a file that Firn cannot write are kept, from the table's location.
 	Stored string `json:"stored,omitempty"`
 	// Bundle, if set, is the checksum of the stored copy, which then holds all the files of the dataset.
@@ -91,6 +90,12 @@ func (a Asset) HasContent(sum Checksum) bool {
 		return a.SHA256 == sum.SHA256
 	}
 	return a.Digest() == sum.Digest()
+}
+
+// InParent reports whether the file of an asset, with that key in that collection, is in the folder
+// above. So is one that gives a collection for each of its layers.
+func (a Asset) InParent(collection, key string) bool {
+	return strings.Contains(collection, "/") && a.Href == path.Join(path.Dir(collection), key)
 }
 
 // Extent sums up the geometries of one column of an asset, in its own coordinates.

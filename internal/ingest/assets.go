@@ -118,7 +118,7 @@ func vacate(next *history.Record, collection string, changed, renamed []*Input, 
 	}
 	for _, in := range renamed {
 		asset := in.earlier
-		asset.Href = path.Join(collection, in.Key)
+		asset.Href = in.Href(collection)
 		next.Assets[in.Key] = asset
 	}
 	return leaving

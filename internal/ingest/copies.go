@@ -37,7 +37,7 @@ func (p *publishing) keepCopy(ctx context.Context, txn *lake.Txn, in *Input) (st
 	if err != nil {
 		return storedCopy{}, err
 	}
-	asset := history.Asset{Checksum: sum, Href: path.Join(p.id, in.Key), InAssetStore: p.backend.Copies.HasStore()}
+	asset := history.Asset{Checksum: sum, Href: in.Href(p.id), InAssetStore: p.backend.Copies.HasStore()}
 	extension := history.CopyExtension(in.Key)
 	if in.Source != nil && len(format.Parts(in.Path)) > 0 {
 		if sum, err = history.WriteBundle(ctx, io.Discard, in.Path); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"time"
 
 	"github.com/firn/firn/change"
@@ -39,9 +40,6 @@ type Publication struct {
 	Renames map[string]string
 	// Contract, if set, is what the columns must conform to.
 	Contract *change.Contract
-	// Guard, if set, sees the assets of the version being built on, and may refuse. It runs
-	// again after each conflict with another writer.
-	Guard func(assets map[string]history.Asset) error
 	// Folder holds the collection's working files. It is read only to rebuild a table that
 	// Portolan wrote, whose rows do not say which asset they came from.
 	Folder string
@@ -93,8 +91,8 @@ type File struct {
 	// Rows reads the rows of a workbook with one sheet, or of an asset that is stored as bytes so far.
 	// It changes nothing for a file that has none.
 	Rows bool `json:"rows,omitempty"`
-	// Origin, if set, is recorded in the asset, so that a publisher can recognise its own work.
-	Origin string `json:"origin,omitempty"`
+	// InParent means that the file is in the folder above the collection's, and is shared with others.
+	InParent bool `json:"in_parent,omitempty"`
 }
 
 // Published is the outcome of a [Publication].
@@ -123,6 +121,14 @@ type Report struct {
 	Differences []history.Difference
 	// Notices are things that the publisher should know, such as a column that was left out.
 	Notices []string
+}
+
+// Href is the file's path from the root of the catalog.
+func (f File) Href(collection string) string {
+	if f.InParent {
+		collection = path.Dir(collection)
+	}
+	return path.Join(collection, f.Key)
 }
 
 // Predecessor is the key of the asset that the file is the next state of, if the collection has one.

@@ -90,11 +90,6 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
-	if p.Guard != nil {
-		if err := p.Guard(h.Record.Assets); err != nil {
-			return nil, err
-		}
-	}
 	err = p.CheckBase(h.Record.Assets, func(file File) (string, error) {
 		in, err := p.input(ctx, file)
 		if err != nil {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format"
-	"github.com/firn/firn/internal/format/shapefile"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/stac"
@@ -64,7 +63,7 @@ func Digest(assets map[string]history.Asset, key, dir string) string {
 	sum := assets[key].Checksum
 	if sum.Sidecars == nil {
 		sum.Sidecars = map[string]string{}
-		for _, sidecar := range shapefile.Sidecars(filepath.Join(dir, key)) {
+		for _, sidecar := range format.Parts(filepath.Join(dir, key)) {
 			if part, ok := assets[path.Join(path.Dir(key), filepath.Base(sidecar))]; ok {
 				sum.Sidecars[strings.ToLower(filepath.Ext(sidecar))] = part.SHA256
 			}

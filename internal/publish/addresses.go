@@ -34,7 +34,8 @@ func (c *comparison) publicFiles() (files []publicFile) {
 	for _, id := range slices.Sorted(maps.Keys(keys)) {
 		key := keys[id]
 		switch rows := view.Assets[key].Format != ""; {
-		case portolan.IsOwnAsset(key), portolan.IsSource(view.Assets, key, c.Path(".")), c.Tree.MainFile(c.Name(key)) != c.Name(key):
+		case portolan.IsOwnAsset(key), portolan.IsSource(view.Assets, key, c.Path(".")):
+		case !c.HasCopy(key) && c.Tree.MainFile(c.Name(key)) != c.Name(key): // Portolan lists a Shapefile's parts
 		case !c.HasCopy(key) && portolan.IsGenerated(c.Path(key)):
 		case !rows:
 			add(stem(id)+path.Ext(key), []string{key}, false)

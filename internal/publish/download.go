@@ -13,7 +13,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/format/shapefile"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/portolan"
 	"github.com/firn/firn/internal/publish/remote"
@@ -204,7 +204,7 @@ func (a *download) prepare(ctx context.Context, rehearse bool) (err error) {
 		}
 		// Portolan lists a source file beside its conversion, and both would repeat the rows.
 		switch _, converted := a.there.Files[portolan.ConversionOf(c.name)]; {
-		case portolan.IsGenerated(file) || shapefile.IsSidecar(file):
+		case portolan.IsGenerated(file) || format.MainFile(file) != file && a.there.Files[stem(c.name)+".shp"].Href != "":
 		case converted && !isParquet(c.name) && worktree.MayHaveRows(file):
 			d.Ignore = append(d.Ignore, c.path)
 		default:

@@ -181,7 +181,7 @@ func (r *upload) addFile(ctx context.Context, file publicFile) (err error) {
 	out, listed := remote.File{Name: file.name, SHA256: asset.SHA256, Size: asset.Size}, versions.Asset{}
 	described := stac.PublicAsset{At: file.name}
 	if len(file.keys) > 0 {
-		described.From = file.keys[0]
+		described.From = worktree.WorkingPath(r.View, file.keys[0])
 	}
 	if file.rows {
 		out, listed, err = r.rowsFile(ctx, file.name, key)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/portolan"
 )
 
@@ -35,7 +36,7 @@ type adding struct {
 	*Draft
 	Answers
 	selection *Selection
-	hasRows   map[string]bool
+	places    map[string]Place
 	newFiles  []Item
 	leftOut   map[string][]string // by the reason
 	problems  []error
@@ -44,12 +45,12 @@ type adding struct {
 // Add puts the selected files into the draft. It returns why named files were left out, if none was
 // taken, and fails with every file that Firn cannot know what to do with.
 func (d *Draft) Add(ctx context.Context, items []Item, s *Selection, answers Answers) (leftOut []string, err error) {
-	a := &adding{Draft: d, Answers: answers, selection: s, hasRows: map[string]bool{}, leftOut: map[string][]string{}}
+	a := &adding{Draft: d, Answers: answers, selection: s, places: map[string]Place{}, leftOut: map[string][]string{}}
 	for _, place := range s.Places {
-		a.hasRows[place.Path] = place.HasRows
+		a.places[place.Path] = place
 	}
 	selected := slices.DeleteFunc(slices.Clone(items), func(item Item) bool { return !s.covers(d.Folder, item) })
-	if a.Replace != nil {
+	if a.Replace != nil && (a.Replace.Key != "" || d.Exists() || !s.isLayer()) { // a layer that the old file lacked is new
 		selected = a.replace(selected)
 	}
 	var deleted []string
@@ -63,7 +64,7 @@ func (d *Draft) Add(ctx context.Context, items []Item, s *Selection, answers Ans
 	if a.New && len(a.newFiles) > 0 {
 		d.ForgetAssumed(items)
 	} else if !a.New {
-		a.problems = append(a.problems, d.CheckNew(items, a.newFiles, a.hasRows))
+		a.problems = append(a.problems, d.checkNew(items, a.newFiles, func(file string) bool { return a.places[file].HasRows && !a.Read.NoRows }))
 	}
 	for _, item := range a.newFiles {
 		a.put(item)
@@ -95,10 +96,10 @@ func (a *adding) consider(ctx context.Context, item Item) {
 	case item.State == OtherVersion && !insists:
 		a.leaveOut(name, fmt.Sprintf("from another version than %s; name a file with --force to publish it again", a.View.Version.Number))
 	case item.State == Ignored && !insists:
-		if a.selection.Named[item.Path] || a.hasRows[item.Path] {
+		if a.selection.Named[item.Path] || a.places[item.Path].HasRows {
 			a.leaveOut(name, item.Ignored+"; name a file with --force to add it")
 		}
-	case item.Key == "" && a.View.Assets[item.Path].ID == "":
+	case item.Key == "" && a.View.Assets[strings.TrimPrefix(item.Path, parentPrefix)].ID == "":
 		a.newFiles = append(a.newFiles, item)
 	default:
 		a.put(item)
@@ -109,13 +110,32 @@ func (a *adding) leaveOut(name, reason string) { a.leftOut[reason] = append(a.le
 
 func (a *adding) put(item Item) {
 	var file collection.File
-	if a.hasRows[item.Path] {
-		file = a.Read
-		if !a.selection.Named[item.Path] && !slices.Contains([]string{".gpkg", ".zip"}, strings.ToLower(path.Ext(item.Path))) {
+	place, named := a.places[item.Path], a.selection.Named[item.Path]
+	isWorkbook := format.IsWorkbook(a.Path(item.Path))
+	if place.HasRows || a.View.Assets[item.Key].Format != "" || named && (a.Read.Rows || a.Read.Layer != "") {
+		if file = a.Read; !named && !format.HasLayers(item.Path) {
 			file.Layer = ""
 		}
+		file.Layer = cmp.Or(place.Layer, file.Layer)
+		file.Rows = file.Rows || isWorkbook && item.Key == ""
+	} else if isWorkbook && item.Key == "" {
+		a.Notice("%s is kept as a document, because its folder has other files of rows; --layer names a sheet to read as rows", a.Name(item.Path))
 	}
 	file.New, file.Path = a.New, a.selection.sources[item.Path]
+	if file.NoRows { // each part is then a file of its own
+		for _, part := range format.Parts(a.Path(item.Path)) {
+			key, _ := filepath.Rel(a.Path("."), part)
+			if key = filepath.ToSlash(key); a.View.Assets[key].ID == "" {
+				a.Put(Item{Path: key}, collection.File{NoRows: true})
+			}
+		}
+		if format.IsFolder(a.Path(item.Path)) {
+			if item.Key != "" {
+				a.Remove(item)
+			}
+			return
+		}
+	}
 	a.Put(item, file)
 }
 
@@ -141,6 +161,10 @@ func (conflictError) Unwrap() error   { return collection.ErrChangedElsewhere }
 // replace hands the asset to the one new file, and returns the other items.
 func (a *adding) replace(selected []Item) []Item {
 	old := *a.Replace
+	if len(a.selection.Named) == 1 && a.selection.Named[old.Path] && old.From == "" {
+		a.problems = append(a.problems, fmt.Errorf("%s cannot take its own place; to record its changes, add it without --replace", a.Name(old.Path)))
+		return nil
+	}
 	selected = slices.DeleteFunc(selected, func(item Item) bool { return item.Path == old.Path && item.From == "" })
 	candidates := slices.DeleteFunc(slices.Clone(selected), func(item Item) bool { return item.State != Untracked })
 	if len(candidates) == 0 {
@@ -177,9 +201,9 @@ func (a *adding) replace(selected []Item) []Item {
 	return slices.DeleteFunc(selected, func(item Item) bool { return item.Path == next.Path })
 }
 
-// CheckNew stops the new files that may be a tracked file under another name, or in another format.
+// checkNew stops the new files that may be a tracked file under another name, or in another format.
 // The backend stops those that repeat rows.
-func (d *Draft) CheckNew(items, newFiles []Item, hasRows map[string]bool) error {
+func (d *Draft) checkNew(items, newFiles []Item, hasRows func(file string) bool) error {
 	missing, stems := map[bool][]string{}, map[string]string{} // missing is by whether they have rows
 	stemOf := func(file string) string { return strings.ToLower(strings.TrimSuffix(file, path.Ext(file))) }
 	for _, item := range items {
@@ -197,7 +221,7 @@ func (d *Draft) CheckNew(items, newFiles []Item, hasRows map[string]bool) error 
 	var problems []error
 	suspects, arriving := map[bool][]string{}, map[string]string{}
 	for _, item := range newFiles {
-		name, rows, stem := d.Name(item.Path), hasRows[item.Path], stemOf(item.Path)
+		name, rows, stem := d.Name(item.Path), hasRows(item.Path), stemOf(item.Path)
 		switch {
 		case rows && stems[stem] != "":
 			other := d.Name(stems[stem])
@@ -249,10 +273,9 @@ func (d *Draft) PutPlanned(ctx context.Context, plan *collection.Plan) error {
 		return err
 	}
 	var newFiles []Item
-	hasRows := map[string]bool{}
 	for _, file := range plan.Files {
 		if _, tracked := d.View.Assets[file.Predecessor()]; !tracked && !file.New && d.View.Assets[file.Key].ID == "" {
-			newFiles, hasRows[file.Key] = append(newFiles, Item{Path: file.Key}), true
+			newFiles = append(newFiles, Item{Path: file.Key})
 		}
 		if d.Publication.Files = append(d.Publication.Files, file.File); filepath.FromSlash(file.Path) == d.Path(file.Key) {
 			d.files[file.Key] = draftFile{Item: Item{Path: file.Key, Key: file.Replaces}} // it was read long ago, so it has no stamp
@@ -264,5 +287,5 @@ func (d *Draft) PutPlanned(ctx context.Context, plan *collection.Plan) error {
 	if d.Elsewhere() != nil { // the plan would have been refused without --new-history
 		d.StartHistory()
 	}
-	return cmp.Or(d.CheckNew(items, newFiles, hasRows), d.Prepare())
+	return cmp.Or(d.checkNew(items, newFiles, func(string) bool { return true }), d.Prepare())
 }

@@ -12,6 +12,8 @@ import (
 type Hash struct {
 	Stamp  string `json:"stamp"`
 	Digest string `json:"digest"`
+	// Edited means that the tracked layer of the file was compared with its base, and differs.
+	Edited bool `json:"edited,omitempty"`
 }
 
 // Stamp returns a text that changes whenever the file or one of its parts does. It is empty for a
@@ -37,5 +39,5 @@ func hashFile(ctx context.Context, file string, known Hash) (Hash, error) {
 		return known, nil
 	}
 	sum, err := collection.ChecksumOf(ctx, file)
-	return Hash{stamp, sum.Digest()}, err
+	return Hash{Stamp: stamp, Digest: sum.Digest()}, err
 }

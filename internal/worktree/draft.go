@@ -29,7 +29,8 @@ type Draft struct {
 	Publication collection.Publication
 	STAC        STACOptions
 	Outcome     Outcome
-	// Ignore lists the working files to put in .firnignore once the version is made, and Discard those to delete.
+	// Ignore lists the working files to put in .firnignore once the version is made, or "." for the whole
+	// folder, and Discard those to delete.
 	Ignore  []string
 	Discard []Item
 
@@ -60,7 +61,8 @@ func (d *Draft) Notice(format string, args ...any) {
 // Put publishes a working file as the next state of the asset that it stands for, or else as a new
 // one. Of file it takes how to read it.
 func (d *Draft) Put(item Item, file collection.File) {
-	file.Key, file.Path = item.Path, cmp.Or(file.Path, d.Path(item.Path))
+	file.Key, file.InParent = keyOf(item.Path)
+	file.Path = cmp.Or(file.Path, d.Path(item.Path))
 	if item.Key != file.Key {
 		file.Replaces = item.Key
 	}
@@ -156,19 +158,19 @@ func (d *Draft) Finish(ctx context.Context) error {
 		var ignore, tracked []string
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {
-				x.Track(file.Path, Hash{file.stamp, sum.Digest()}, sum.Size, view, key)
+				d.track(x, file.Path, Hash{Stamp: file.stamp, Digest: sum.Digest()}, sum.Size, view, key)
 			}
 			if file.Ignored != "" {
-				tracked = append(tracked, d.Name(file.Path))
+				tracked = append(tracked, d.Name(file.Path), d.Dir)
 			}
 		}
 		for _, item := range d.removed {
-			if !d.Tree.exists(d.Dir, item.Path) {
+			if item.Missing || !d.Tree.exists(d.Dir, item.Path) {
 				delete(x.Entries, item.Path)
 			}
 		}
 		for _, file := range d.Ignore {
-			if d.Tree.exists(d.Dir, file) {
+			if file == "." || d.Tree.exists(d.Dir, file) {
 				ignore = append(ignore, d.Name(file))
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/portolan"
 )
 
@@ -35,12 +35,13 @@ type Folder struct {
 
 	checkout checkout
 	read     Index // the entries and hashes as they were loaded
-	versions map[string]*collection.View
+	kept     []collection.Version
+	opened   map[string]*collection.View
 }
 
 // Open loads a collection and its index.
 func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
-	f := &Folder{Tree: t, ID: id, Dir: t.Dir(id), versions: map[string]*collection.View{}}
+	f := &Folder{Tree: t, ID: id, Dir: t.Dir(id), opened: map[string]*collection.View{}}
 	// Writers commit, then write the index, then STAC. Read in reverse, neither is newer than the version.
 	f.checkout = t.readCheckout(f.Dir)
 	if f.Index, err = t.ReadIndex(id); err != nil {
@@ -82,8 +83,6 @@ func CheckKeys(view *collection.View) error {
 	return nil
 }
 
-func isWorkingPath(file string) bool { return filepath.IsLocal(file) }
-
 // Exists reports whether the collection has a version.
 func (f *Folder) Exists() bool { return f.View.Version.Number != "" }
 
@@ -107,29 +106,30 @@ func (f *Folder) HasCopy(key string) bool {
 	return f.View.Table != nil && (asset.Format != "" || asset.Stored != "")
 }
 
-func (t *Tree) exists(dir, file string) bool { return disk.IsFile(t.Path(dir, file)) }
-
-// WorkingPath is where an asset's file belongs, from its collection's folder.
-func WorkingPath(view *collection.View, key string) string { return key }
+// exists reports whether a file, or a dataset that is a folder, is there.
+func (t *Tree) exists(dir, file string) bool {
+	return disk.IsFile(t.Path(dir, file)) || format.IsFolder(t.Path(dir, file))
+}
 
 func (t *Tree) targetOf(view *collection.View) Target {
+	dir := t.Path(t.Dir(view.Collection))
 	target := Target{Version: view.Version.Number, Assets: make(map[string]Asset, len(view.Assets))}
 	for key, asset := range view.Assets {
-		digest := portolan.Digest(view.Assets, key, t.Path(view.Collection))
-		target.Assets[WorkingPath(view, key)] = Asset{ID: asset.ID, Key: key, Digest: digest, Size: asset.Size}
+		digest := portolan.Digest(view.Assets, key, dir)
+		target.Assets[WorkingPath(view, key)] = Asset{ID: asset.ID, Key: key, Digest: digest, Layer: asset.Layer, Size: asset.Size}
 	}
 	return target
 }
 
 // Places finds the collection's own files, and not those of the collections below it.
-func (f *Folder) Places() ([]Place, error) {
-	places, err := f.Tree.Walk(f.Dir)
+func (f *Folder) Places(ctx context.Context) ([]Place, error) {
+	places, err := f.Tree.Walk(ctx, f.Dir)
 	return slices.DeleteFunc(places, func(p Place) bool { return p.Dir != f.Dir }), err
 }
 
 // Status reconciles all the collection's files with its current version.
 func (f *Folder) Status(ctx context.Context) ([]Item, error) {
-	places, err := f.Places()
+	places, err := f.Places(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +142,7 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 	target := f.Tree.targetOf(view)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(f.Index.Entries)), maps.Keys(target.Assets))
 	if !exact && slices.ContainsFunc(names, func(file string) bool { return !f.Tree.exists(f.Dir, file) }) { // it may have been renamed
-		all, err := f.Places()
+		all, err := f.Places(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -156,6 +156,11 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 		return nil, err
 	}
 	items := Reconcile(f.Index.Entries, target, files)
+	if changed, err := f.overlookOtherLayers(ctx, items, exact); err != nil {
+		return nil, err
+	} else if changed {
+		items = Reconcile(f.Index.Entries, target, files)
+	}
 	for _, item := range items {
 		if _, present := files[item.Path]; present && view == f.View && item.From == "" && item.Base.ID != "" {
 			f.Index.Entries[item.Path] = item.Base
@@ -168,8 +173,8 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 func (f *Folder) look(ctx context.Context, names []string, target Target, exact bool) (map[string]File, error) {
 	files, goneSizes := make(map[string]File, len(names)), map[int64]bool{}
 	for _, name := range names {
-		info, err := os.Stat(f.Path(name))
-		if err == nil && (info.Mode().IsRegular() || strings.HasSuffix(name, "/")) {
+		info, err := format.Stat(f.Path(name))
+		if err == nil && (info.Mode().IsRegular() || strings.HasSuffix(name, "/") || format.IsFolder(f.Path(name))) && !f.lacksLayer(ctx, name, target.Assets[name]) {
 			files[name] = File{Size: info.Size(), Ignored: f.whyIgnored(name)}
 			continue
 		}
@@ -251,40 +256,58 @@ func (f *Folder) mergeInto(x *Index) {
 }
 
 // CheckRecorded fails with [ErrUnrecorded] unless some kept version holds what a file does. It returns that version's asset.
-func (f *Folder) CheckRecorded(ctx context.Context, item Item) (collection.Asset, error) {
+func (f *Folder) CheckRecorded(ctx context.Context, item Item) (asset collection.Asset, err error) {
 	unrecorded := fmt.Errorf("%s %w", f.Name(item.Path), ErrUnrecorded)
 	if item.Base.ID == "" || item.Digest != item.Base.Digest {
-		return collection.Asset{}, unrecorded
+		return asset, unrecorded
 	}
-	holds := func(view *collection.View) (collection.Asset, bool) {
-		for _, key := range []string{item.Base.Key, item.Key} {
-			if asset, ok := view.Assets[key]; ok && portolan.Digest(view.Assets, key, f.Path(".")) == item.Base.Asset {
-				return asset, true
+	view, key, err := f.versionOf(ctx, item)
+	if view == nil {
+		return asset, cmp.Or(err, unrecorded)
+	}
+	// A file that is kept as bytes may have been saved with the same rows, and other edits.
+	if asset = view.Assets[key]; asset.Stored != "" && asset.Format != "" && item.Digest != item.Base.Asset {
+		return asset, unrecorded
+	}
+	return asset, nil
+}
+
+// versionOf finds a kept version that has the asset which a file was based on, and its key there. It is nil if there is none.
+func (f *Folder) versionOf(ctx context.Context, item Item) (_ *collection.View, key string, err error) {
+	holds := func(view *collection.View) bool {
+		for _, key = range []string{item.Base.Key, item.Key} {
+			if _, ok := view.Assets[key]; ok && portolan.Digest(view.Assets, key, f.Path(".")) == item.Base.Asset {
+				return true
 			}
 		}
-		return collection.Asset{}, false
+		return false
 	}
-	if asset, ok := holds(f.View); ok {
-		return asset, nil
+	if holds(f.View) {
+		return f.View, key, nil
 	}
-	kept, err := f.Tree.Backend.Versions(ctx, f.ID)
-	if err != nil && !errors.Is(err, collection.ErrUnsupported) {
-		return collection.Asset{}, err
+	if f.kept == nil {
+		if f.kept, err = f.Tree.Backend.Versions(ctx, f.ID); err != nil && !errors.Is(err, collection.ErrUnsupported) {
+			return nil, "", err
+		}
 	}
+	kept := f.kept
 	if at := slices.IndexFunc(kept, func(v collection.Version) bool { return v.Number == item.Base.Version }); at >= 0 {
 		kept = kept[at : at+1]
 	}
-	for _, version := range slices.DeleteFunc(kept, func(v collection.Version) bool { return v.SnapshotID == 0 }) {
-		if f.versions[version.Number] == nil {
-			if f.versions[version.Number], err = f.Tree.Backend.Open(ctx, f.ID, version.Number); err != nil {
-				return collection.Asset{}, err
+	for _, version := range kept {
+		if version.SnapshotID == 0 {
+			continue
+		}
+		if f.opened[version.Number] == nil {
+			if f.opened[version.Number], err = f.Tree.Backend.Open(ctx, f.ID, version.Number); err != nil {
+				return nil, "", err
 			}
 		}
-		if asset, ok := holds(f.versions[version.Number]); ok {
-			return asset, nil
+		if holds(f.opened[version.Number]) {
+			return f.opened[version.Number], key, nil
 		}
 	}
-	return collection.Asset{}, unrecorded
+	return nil, "", nil
 }
 
 // CheckDeletable is [Folder.CheckRecorded] for a file that is to go as a whole.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/portolan"
 	"github.com/firn/firn/internal/publish/stac"
 )
 
@@ -117,9 +118,9 @@ func (t *Tree) writeIndex(name string, x *Index) error {
 	return nil
 }
 
-// Track records that a working file holds an asset of a version.
-func (x *Index) Track(file string, hash Hash, size int64, view *collection.View, key string) {
-	asset := view.Assets[key]
-	x.Entries[file] = Entry{ID: asset.ID, Key: key, Asset: asset.Digest(), Version: view.Version.Number, Digest: hash.Digest, Size: size}
+// track records in an index that a working file holds an asset of a version.
+func (f *Folder) track(x *Index, file string, hash Hash, size int64, view *collection.View, key string) {
+	digest := portolan.Digest(view.Assets, key, f.Path("."))
+	x.Entries[file] = Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size}
 	x.Hashes[file] = hash
 }

@@ -55,7 +55,7 @@ func (t *Tree) readNotes(name string, x *Index) error {
 		}
 	}
 	if len(notes.Exports) > 0 {
-		places, err := t.Walk(name)
+		places, err := t.walk(name)
 		if err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/portolan"
 )
 
@@ -106,6 +107,9 @@ func (t *Tree) CheckOutput(ctx context.Context, file string) error {
 		return fmt.Errorf("%s %w; %s", rel, ErrUnrecorded, wayOut)
 	}
 	place := t.Locate(t.MainFile(rel), nil)
+	if place.HasRows && format.HasLayers(rel) && t.isSplit(t.layerPlaces(ctx, place)) {
+		return fmt.Errorf("%s is the working file of several collections; %s", rel, wayOut)
+	}
 	if !t.IsCollection(place.Dir) {
 		return nil
 	}

@@ -42,8 +42,8 @@ type Target struct {
 
 // Asset is one of a [Target].
 type Asset struct {
-	ID, Key, Digest string
-	Size            int64
+	ID, Key, Digest, Layer string
+	Size                   int64
 }
 
 func (a Asset) entry(version string) Entry {

@@ -8,12 +8,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format"
 )
 
 // RestoreOptions adjust [Folder.Restore].
@@ -90,7 +90,7 @@ func (f *Folder) Restore(ctx context.Context, opts RestoreOptions) (*Restored, e
 }
 
 func (r *restoration) reconcile(ctx context.Context) ([]Item, error) {
-	places, err := r.Places()
+	places, err := r.Places(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -162,14 +162,26 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	held = held && own.Key == item.Key
 	over, occupied := r.present[place]
 	var edited []string
-	for _, file := range []struct {
-		Item
-		there bool
-	}{{own, held}, {over, occupied}} {
-		if !file.there || r.Force || slices.Contains(edited, file.Path) {
-			continue
+	var inTheWay []Item
+	if held && own.Path != place {
+		inTheWay = append(inTheWay, own)
+	}
+	if occupied {
+		inTheWay = append(inTheWay, over)
+	} else if r.Tree.exists(r.Dir, place) { // it has only other layers
+		hash, err := hashFile(ctx, r.Path(place), Hash{})
+		if err != nil {
+			return err
 		}
-		if _, err := r.CheckRecorded(ctx, file.Item); errors.Is(err, ErrUnrecorded) || file.State == Renamed {
+		if over = (Item{Path: place, File: File{Digest: hash.Digest}}); asset.Stored != "" {
+			inTheWay = append(inTheWay, over)
+		}
+	}
+	for _, file := range inTheWay {
+		if r.Force {
+			break
+		}
+		if _, err := r.CheckRecorded(ctx, file); errors.Is(err, ErrUnrecorded) || file.State == Renamed {
 			edited = append(edited, file.Path)
 		} else if err != nil {
 			return err
@@ -181,7 +193,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	w := restoreWrite{key: item.Key, path: place, over: over}
 	switch {
 	case !held || own.Path == place:
-	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1:
+	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1 && place == item.Key:
 		w.move = &own
 	default:
 		r.planLeftover(ctx, own, true)
@@ -201,7 +213,7 @@ func (r *restoration) planLeftover(ctx context.Context, item Item, may bool) {
 
 // canGiveBack is false for a file that may hold more than Firn keeps of it, such as other layers and styles.
 func (r *restoration) canGiveBack(item Item) bool {
-	return !slices.Contains([]string{".gpkg", ".zip"}, strings.ToLower(path.Ext(item.Path)))
+	return !format.HasLayers(item.Path)
 }
 
 func (r *restoration) apply(ctx context.Context) error {
@@ -221,7 +233,7 @@ func (r *restoration) apply(ctx context.Context) error {
 			stamp := Stamp(r.Path(w.path))
 			sum, err := collection.ChecksumOf(context.WithoutCancel(ctx), r.Path(w.path))
 			if err == nil {
-				hashes[i], sizes[i] = Hash{stamp, sum.Digest()}, sum.Size
+				hashes[i], sizes[i] = Hash{Stamp: stamp, Digest: sum.Digest()}, sum.Size
 			}
 			return err
 		})
@@ -237,7 +249,7 @@ func (r *restoration) apply(ctx context.Context) error {
 			if hashes[i].Digest == "" {
 				continue
 			}
-			if x.Track(w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
+			if r.track(x, w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
 				gone = append(gone, *w.move)
 			}
 		}

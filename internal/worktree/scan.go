@@ -2,17 +2,19 @@ package worktree
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format"
-	"github.com/firn/firn/internal/format/shapefile"
 	"github.com/firn/firn/internal/portolan"
 	"github.com/firn/firn/internal/publish/stac"
 )
@@ -23,6 +25,8 @@ type Place struct {
 	// A file in the root has the Dir ".".
 	Dir, Path string
 	HasRows   bool
+	// Layer is set for a file that gives a collection for each of its layers.
+	Layer string
 }
 
 // FromRoot is the file's path from the root of the project.
@@ -38,7 +42,48 @@ func (p Place) IsData() bool {
 // any key=value folders. A file without rows belongs instead to the nearest collection above it, and
 // a raster's own folder is taken for one scene of a collection. isNew names collections not yet added.
 func (t *Tree) Locate(rel string, isNew map[string]bool) Place {
-	return t.locate(rel, MayHaveRows(t.Path(rel)), isNew)
+	return t.locate(rel, t.hasRows(rel), isNew)
+}
+
+// hasRows reports whether a file is to be read as rows. A workbook is, only where there are no others.
+func (t *Tree) hasRows(rel string) bool {
+	dir := path.Dir(rel)
+	if above := t.locate(rel, false, nil); above.Dir != dir && !strings.Contains(above.Path, "=") && t.described(above.Dir)[above.Path] {
+		return false // a collection further up has it already
+	}
+	if MayHaveRows(t.Path(rel)) {
+		return true
+	}
+	if !format.IsWorkbook(t.Path(rel)) {
+		return false
+	}
+	entries, _ := os.ReadDir(t.Path(dir))
+	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		other := path.Join(dir, entry.Name())
+		return t.exists(".", other) && t.whyIgnored(other) == "" && MayHaveRows(t.Path(other)) && !portolan.IsGenerated(t.Path(other))
+	})
+}
+
+// described holds the files that a folder's collection.json lists as tracked.
+func (t *Tree) described(dir string) map[string]bool {
+	files, _ := t.listed.LoadOrStore(dir, sync.OnceValue(func() map[string]bool {
+		files := map[string]bool{}
+		if doc, err := t.ReadSTAC(path.Join(dir, stac.CollectionFile)); err == nil { // updating STAC says what is wrong with it
+			for _, asset := range stac.Assets(doc) {
+				files[asset.Path] = asset.SHA256 != ""
+			}
+		}
+		return files
+	}))
+	return files.(func() map[string]bool)()
+}
+
+// isDataset reports whether a folder is one file of rows, and not tracked file by file.
+func (t *Tree) isDataset(rel string) bool {
+	return format.IsFolder(t.Path(rel)) && !slices.ContainsFunc(format.Parts(t.Path(rel)), func(part string) bool {
+		place := t.locate(path.Join(rel, filepath.Base(part)), false, nil)
+		return t.described(place.Dir)[place.Path]
+	})
 }
 
 func (t *Tree) locate(rel string, hasRows bool, isNew map[string]bool) Place {
@@ -75,7 +120,16 @@ func MayHaveRows(file string) bool {
 
 // Walk finds every file under a folder but Firn's own. A folder that is ignored as a whole is one
 // place, whose path ends in a slash.
-func (t *Tree) Walk(dir string) ([]Place, error) {
+func (t *Tree) Walk(ctx context.Context, dir string) (places []Place, err error) {
+	files, err := t.walk(dir)
+	for _, place := range files {
+		places = append(places, t.split(ctx, place)...)
+	}
+	return append(places, t.layersFor(ctx, dir)...), err
+}
+
+// walk is [Tree.Walk] with one place for each file, whatever its layers.
+func (t *Tree) walk(dir string) ([]Place, error) {
 	var files []string
 	err := fs.WalkDir(os.DirFS(t.Path(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
 		rel := path.Join(dir, name)
@@ -85,6 +139,9 @@ func (t *Tree) Walk(dir string) ([]Place, error) {
 			return fmt.Errorf("%s: %w", rel, errors.Unwrap(err))
 		case name == ".":
 		case isOwn(rel) && entry.IsDir():
+			return fs.SkipDir
+		case entry.IsDir() && t.isDataset(rel):
+			files = append(files, rel)
 			return fs.SkipDir
 		case entry.IsDir() && t.whyIgnored(rel+"/") != "":
 			files = append(files, rel+"/")
@@ -97,7 +154,7 @@ func (t *Tree) Walk(dir string) ([]Place, error) {
 	})
 	places, withRows := make([]Place, len(files)), map[string]bool{}
 	for i, rel := range files {
-		if !strings.HasSuffix(rel, "/") && !isLitter(path.Base(rel)) && MayHaveRows(t.Path(rel)) {
+		if !strings.HasSuffix(rel, "/") && !isLitter(path.Base(rel)) && t.hasRows(rel) {
 			places[i] = t.locate(rel, true, nil)
 			withRows[places[i].Dir] = withRows[places[i].Dir] || t.whyIgnored(rel) == ""
 		}
@@ -115,19 +172,14 @@ func isOwn(rel string) bool {
 	return rel == MigrationsDir || slices.Contains([]string{PrivateDir, IgnoreFile, ".git", ".gitignore", ".gitattributes"}, path.Base(rel))
 }
 
-// MainFile returns the .shp that a sidecar belongs to, or else the path itself.
+// MainFile returns the dataset that a file is a part of, such as the .shp of a sidecar, or else the path itself.
 func (t *Tree) MainFile(rel string) string {
-	if !shapefile.IsSidecar(t.Path(rel)) {
+	main, err := filepath.Rel(t.Root, format.MainFile(t.Path(rel)))
+	if main = filepath.ToSlash(main); err != nil || main == path.Dir(rel) && !t.isDataset(main) {
 		return rel
 	}
-	entries, _ := os.ReadDir(t.Path(path.Dir(rel)))
-	for _, entry := range entries {
-		if main := path.Join(path.Dir(rel), entry.Name()); slices.Contains(shapefile.Sidecars(t.Path(main)), t.Path(rel)) {
-			return main
-		}
-	}
-	return rel
+	return main
 }
 
 // withParts lists a working file last, after the other files that belong to it.
-func withParts(file string) []string { return append(shapefile.Sidecars(file), file) }
+func withParts(file string) []string { return append(format.Parts(file), file) }

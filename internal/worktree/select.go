@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/portolan"
 	"github.com/firn/firn/internal/publish/stac"
 )
@@ -26,11 +29,12 @@ type Selection struct {
 }
 
 func (s *Selection) covers(f *Folder, item Item) bool {
-	return s.Named[item.Path] || slices.ContainsFunc(s.dirs, func(dir string) bool { return Within(f.Name(item.Path), dir) })
+	return s.Named[item.Path] || slices.ContainsFunc(s.dirs, func(dir string) bool { return Within(f.Name(item.Path), dir) || Within(f.Dir, dir) })
 }
 
 // Select finds the files that paths stand for, by the id of their collection. It reports all that it cannot take.
-func (t *Tree) Select(paths []string) (selections map[string]*Selection, notices []string, err error) {
+// Read says how the files are to be read, and replace names the file whose place one of them takes, if any.
+func (t *Tree) Select(ctx context.Context, paths []string, read collection.File, replace string) (selections map[string]*Selection, notices []string, err error) {
 	var problems []error
 	var found, named []Place
 	var dirs, documents []string // a named file without rows may join a collection that is new in this same call
@@ -40,21 +44,26 @@ func (t *Tree) Select(paths []string) (selections map[string]*Selection, notices
 		switch {
 		case err != nil:
 			problems = append(problems, err)
-		case disk.IsDir(t.Path(rel)):
-			under, err := t.Walk(rel)
+		case disk.IsDir(t.Path(rel)) && !t.isDataset(rel):
+			files, err := t.walk(rel)
+			under := t.layersFor(ctx, rel)
+			for _, place := range files {
+				under = append(under, t.splitAsAsked(ctx, place, read, replace)...)
+			}
 			if len(under) == 0 && !t.IsCollection(rel) {
 				notices = append(notices, name+" has no files to add")
 			}
 			found, dirs, problems = append(found, t.gather(rel, under, starts)...), append(dirs, rel), append(problems, err)
-		case MayHaveRows(t.Path(rel)):
-			named = append(named, t.locate(rel, true, nil))
-			starts[named[len(named)-1].Dir] = true
+		case t.hasRows(rel) || (read.Layer != "" || read.Rows) && format.IsWorkbook(t.Path(rel)):
+			for _, place := range t.splitAsAsked(ctx, t.locate(rel, true, nil), read, replace) {
+				named, starts[place.Dir] = append(named, place), true
+			}
 		default:
 			documents = append(documents, rel)
 		}
 	}
 	for _, rel := range documents {
-		named = append(named, t.locate(rel, false, starts))
+		named = append(named, t.splitAsAsked(ctx, t.locate(rel, false, starts), read, replace)...)
 	}
 
 	selections = map[string]*Selection{}
@@ -92,10 +101,45 @@ func (t *Tree) Select(paths []string) (selections map[string]*Selection, notices
 			loose = append(loose, place.Dir)
 		}
 	}
+	for _, dir := range slices.Sorted(maps.Keys(byDir)) {
+		problems = append(problems, checkLayerNames(byDir[dir].Places))
+	}
 	if len(loose) > 0 {
 		notices = append(notices, fmt.Sprintf("no data was recognised in %s; name a folder to add its files as they are, or list it in %s", Some(loose), IgnoreFile))
 	}
 	return selections, notices, errors.Join(problems...)
+}
+
+// checkLayerNames refuses two layers of one file that would be one collection.
+func checkLayerNames(places []Place) error {
+	layers := map[string]string{}
+	for _, place := range places {
+		if other := layers[place.Path]; other != "" && other != place.Layer {
+			return fmt.Errorf("%s: the layers %q and %q would both be the collection %s (%w); rename one, or pick one with --layer",
+				place.FromRoot(), other, place.Layer, ID(place.Dir), collection.ErrBadID)
+		}
+		layers[place.Path] = place.Layer
+	}
+	return nil
+}
+
+// splitAsAsked is [Tree.split], unless the user has picked a layer, asked for no rows, or named a
+// file of the folder's own collection to replace.
+func (t *Tree) splitAsAsked(ctx context.Context, place Place, read collection.File, replace string) []Place {
+	places := t.split(ctx, place)
+	if places[0].Layer == "" {
+		return places
+	}
+	old, _ := t.Relative(replace)
+	replacesOwn := replace != "" && (t.described(place.Dir)[strings.TrimPrefix(old, place.Dir+"/")] || t.described(place.Dir)[replace])
+	picked := slices.DeleteFunc(slices.Clone(places), func(layer Place) bool { return layer.Layer != read.Layer })
+	switch {
+	case len(picked) > 0 && t.isSplit(places):
+		return picked
+	case read.Layer != "" || read.NoRows || replacesOwn:
+		return []Place{place}
+	}
+	return places
 }
 
 // gather notes the collections that the files under a named folder start. If that holds only
@@ -124,6 +168,9 @@ func (t *Tree) WhyIgnored(place Place) string {
 	if strings.HasSuffix(place.Path, "/") {
 		return t.whyIgnored(place.FromRoot() + "/")
 	}
+	if _, inParent := keyOf(place.Path); inParent && t.isListed(place.Dir, true) {
+		return listedReason
+	}
 	return t.whyIgnored(place.FromRoot())
 }
 
@@ -139,8 +186,6 @@ func (t *Tree) addable(name string) (string, error) {
 		return "", err
 	case rel != "." && strings.Contains("/"+rel, "/."):
 		return "", fmt.Errorf("%s is hidden, and hidden files may hold secrets; rename it to add it", name)
-	case strings.EqualFold(path.Ext(rel), ".gdb"):
-		return "", fmt.Errorf("%s is a file geodatabase, which Firn cannot read; convert it to GeoPackage or GeoParquet", name)
 	case info.IsDir():
 		return rel, nil
 	case !info.Mode().IsRegular():
@@ -175,4 +220,21 @@ func (f *Folder) SelectAnywhere(locations map[string]string) (s *Selection, outs
 		}
 	}
 	return s, outside
+}
+
+// isLayer reports whether the selection is a layer of a file in the folder above.
+func (s *Selection) isLayer() bool {
+	return slices.ContainsFunc(s.Places, func(p Place) bool { return p.Layer != "" })
+}
+
+// IsOneFolder reports whether selections are of one collection, or of the layers of files in one folder.
+func IsOneFolder(selections map[string]*Selection) bool {
+	folders := map[string]bool{}
+	for id, s := range selections {
+		if s.isLayer() {
+			id = path.Dir(id)
+		}
+		folders[id] = true
+	}
+	return len(folders) == 1
 }

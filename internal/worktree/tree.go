@@ -44,6 +44,9 @@ type Tree struct {
 
 	catalogs   sync.Map // catalog.json files as they were last parsed, by path
 	subfolders sync.Map // by folder, its subfolders by their ids
+	listed     sync.Map // by folder, the files that its collection.json lists
+	layers     sync.Map // by file, a function that lists its layers
+	layered    sync.Map // by folder, a function that lists the places of its files that can have layers
 	rules      sync.Map // by folder, the rules of its .firnignore
 }
 

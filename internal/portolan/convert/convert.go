@@ -62,7 +62,7 @@ func draft(ctx context.Context, files, tables *worktree.Tree, id string) (*workt
 			d.Ignore = append(d.Ignore, item.Path)
 			d.Notice("%s stays in the folder, ignored, because its conversion %s holds its rows", from.Name(item.Path), portolan.ConversionOf(item.Key))
 		case !portolan.IsSource(assets, main, from.Path(".")):
-			d.Put(item, collection.File{Layer: assets[item.Key].Layer, CRS: assets[item.Key].CRSOverride})
+			d.Put(item, collection.File{Key: item.Key}.ReadLike(assets[item.Key]))
 		}
 	}
 	if !to.Exists() {

@@ -185,7 +185,7 @@ func (b *Backend) read(ctx context.Context, id string, p ingest.Publication) (re
 		if err := d.conform(file.Key, p.Contract); err != nil {
 			return nil, nil, err
 		}
-		d.Href, read[file.Key], notices = path.Join(id, file.Key), d, append(notices, said...)
+		d.Href, read[file.Key], notices = file.Href(id), d, append(notices, said...)
 	}
 	for key, asset := range current.Assets {
 		if key == "items.parquet" { // Portolan's index of STAC items, whose rows are not the collection's
@@ -225,11 +225,6 @@ func (b *Backend) commit(ctx context.Context, id string, p ingest.Publication, r
 		result.View = b.view(id, log, log.current(), known)
 		result.Previous = result.View.Version.Number
 		maps.Copy(next.Assets, log.Versions[log.current()].Assets)
-	}
-	if p.Guard != nil {
-		if err := p.Guard(result.View.Assets); err != nil {
-			return nil, err
-		}
 	}
 	if err := p.CheckBase(result.View.Assets, func(file ingest.File) (string, error) { return read[file.Key].Digest(), nil }); err != nil {
 		return nil, err

@@ -29,6 +29,9 @@ func Collection(root, dir string, view *collection.View) (stac.Collection, error
 	for _, key := range slices.Sorted(maps.Keys(view.Assets)) {
 		asset := view.Assets[key]
 		described := stac.Asset{Path: key, SHA256: asset.SHA256, Size: asset.Size}
+		if asset.InParent(view.Collection, key) {
+			described.Path = "../" + key
+		}
 		if asset.Raster != nil {
 			described.CRS, described.Box = CRSCode(asset.Raster.CRS), Corners(asset.Raster.Box)
 		} else if asset.Format != "" {

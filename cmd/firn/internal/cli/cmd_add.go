@@ -29,8 +29,8 @@ func newAddCommand(a *app) *cobra.Command {
 A changed file replaces its own rows, and an unchanged one makes no version. New rows and columns
 give a minor version; a change that breaks readers gives a major one. Bad input changes nothing.
 
-GeoParquet, Parquet, GeoPackage, Shapefile, GeoJSON, FlatGeobuf and CSV become rows. Any other
-file is kept as it is. Files listed in .firnignore, and files left by a rollback, are left out.
+Tables and vector formats become rows, and a file with several layers gives a collection for each.
+Any other file is kept as it is. Files in .firnignore, and files left by a rollback, are left out.
 
 A new file stops the add if it may take the place of a tracked one. Say which it is: --replace
 names the old file, and --new says that it really is more rows.`,
@@ -54,6 +54,9 @@ names the old file, and --new says that it really is more rows.`,
 	readingFlags(flags, &opts, &hints)
 	flags.StringSliceVar(&opts.Key, "key", nil, "the `columns` that identify a row from now on, with commas between them")
 	flags.BoolVar(&opts.NoKey, "no-key", false, "leave the collection without a key")
+	flags.BoolVar(&opts.NoRows, "no-rows", false, "keep the files as bytes, whatever their formats")
+	flags.BoolVar(&opts.Rows, "rows", false, "read the rows of files that have been kept as bytes")
+	exclusive(cmd, "rows", "no-rows")
 	exclusive(cmd, "key", "no-key")
 	exclusive(cmd, "new", "replace")
 	flags.Func("datetime", "the `time` that the data is of, for STAC", func(text string) (err error) {
@@ -88,7 +91,9 @@ func readingFlags(flags *pflag.FlagSet, opts *project.AddOptions, hints *[]strin
 	flags.StringVar(&opts.Replace, "replace", "", "the tracked `file` whose place the new file takes")
 	flags.BoolVar(&opts.New, "new", false, "new files really are more rows, whatever they resemble")
 	flags.BoolVar(&opts.NewHistory, "new-history", false, "start a history in this catalog for a folder whose own is elsewhere")
-	flags.StringVar(&opts.Layer, "layer", "", "the `layer` to read from a GeoPackage")
+	flags.StringVar(&opts.Layer, "layer", "", "read only this `layer` or sheet, into the folder's own collection")
+	flags.StringVar(&opts.Encoding, "encoding", "", "the `encoding` of a CSV file or Shapefile that is not UTF-8, such as windows-1252")
+	flags.BoolVar(&opts.Linearize, "linearize", false, "store circular arcs as short straight lines")
 	flags.StringVar(&opts.CRS, "crs", "", "the files' true `CRS`, as a code or WKT; coordinates are not changed")
 	flags.StringArrayVar(hints, "rename-hint", nil, "a column was renamed, as `old:new`; may be repeated")
 }

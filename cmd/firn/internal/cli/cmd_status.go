@@ -168,6 +168,8 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 		return nextStep{"firn add --new-history PATH", "starts again here, if you cannot reach the catalog that has the history"}, true
 	case isLoose(s):
 		return nextStep{"firn add FOLDER", "makes a collection of a folder; move a file into one, or list it in .firnignore"}, true
+	case state == project.Deleted && file.Layer != "":
+		return nextStep{"firn rm --force FOLDER", "takes the rows of a deleted layer out of the collection in that folder"}, true
 	case state == project.Deleted:
 		return nextStep{"firn rm --force PATH", "takes a deleted file's rows out"}, true
 	case state == project.Conflict:
@@ -216,6 +218,8 @@ func stateLabel(file project.WorkingFile) render.Styled {
 
 func remarkOn(file project.WorkingFile) string {
 	switch {
+	case file.Layer != "" && file.From == "":
+		return "layer " + file.Layer
 	case file.From != "":
 		return "was " + file.From
 	case file.State == project.Conflict && file.Version != "":

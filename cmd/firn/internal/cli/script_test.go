@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) {
 // TestScripts runs the scenarios in testdata. Beside testscript's own commands they have:
 //
 //	points [-rows N] [-first ID] [-columns a:int32,b:string] [-edit N] [-epsg CODE] [-plain] FILE
+//	geopackage FILE LAYER=NAME,NAME...
 //	exits CODE firn ARGS...
 //	json FILE|stdout PATH VALUE
 //	serve FOLDER
@@ -44,11 +46,12 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"points": scriptPoints,
-			"exits":  scriptExits,
-			"json":   scriptJSON,
-			"serve":  scriptServe,
-			"files":  scriptFiles,
+			"points":     scriptPoints,
+			"geopackage": scriptGeoPackage,
+			"exits":      scriptExits,
+			"json":       scriptJSON,
+			"serve":      scriptServe,
+			"files":      scriptFiles,
 		},
 	})
 }
@@ -68,6 +71,16 @@ func scriptPoints(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("usage: points [flags] FILE")
 	}
 	ts.Check(p.Write(ts.MkAbs(flags.Arg(0))))
+}
+
+// scriptGeoPackage writes a GeoPackage with a point for each name in each layer.
+func scriptGeoPackage(ts *testscript.TestScript, _ bool, args []string) {
+	layers := map[string][]string{}
+	for _, arg := range args[1:] {
+		layer, names, _ := strings.Cut(arg, "=")
+		layers[layer] = strings.Split(names, ",")
+	}
+	ts.Check(geotest.WriteGeoPackage(context.Background(), ts.MkAbs(args[0]), layers))
 }
 
 // scriptServe serves a folder over TLS at $URL, and has programs trust it.

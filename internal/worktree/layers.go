@@ -1,0 +1,137 @@
+package worktree
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format"
+)
+
+// A file with several layers gives a collection for each, in a folder beside it: basemap/base.gpkg
+// gives basemap/roads and basemap/sites. To each of them it is the working file ../base.gpkg.
+const parentPrefix = "../"
+
+// WorkingPath is where an asset's file belongs, from its collection's folder.
+func WorkingPath(view *collection.View, key string) string {
+	if view.Assets[key].InParent(view.Collection, key) {
+		return parentPrefix + key
+	}
+	return key
+}
+
+// keyOf undoes [WorkingPath].
+func keyOf(file string) (key string, inParent bool) { return strings.CutPrefix(file, parentPrefix) }
+
+func isWorkingPath(file string) bool {
+	key, _ := keyOf(file)
+	return filepath.IsLocal(key)
+}
+
+// layersIn lists the layers of a file. It is nil for one that cannot be read, so that adding it says what is wrong.
+func (t *Tree) layersIn(ctx context.Context, rel string) []string {
+	read, _ := t.layers.LoadOrStore(rel, sync.OnceValue(func() []string {
+		layers, _ := format.Layers(ctx, t.Path(rel))
+		return layers
+	}))
+	return read.(func() []string)()
+}
+
+// split returns a place for each layer of a file, or else the file's own. A file that is an asset
+// of its own folder stays one, and so does the next of a series from which one layer was picked.
+func (t *Tree) split(ctx context.Context, place Place) []Place {
+	rel := place.FromRoot()
+	if place.Dir != path.Dir(rel) || place.Dir == "." || !format.HasLayers(rel) || t.described(place.Dir)[place.Path] ||
+		!place.HasRows && !format.IsWorkbook(t.Path(rel)) {
+		return []Place{place}
+	}
+	places := t.layerPlaces(ctx, place)
+	if t.isSplit(places) || place.HasRows && len(places) > 1 && !t.IsIgnored(place) && !t.lacksLayeredFile(place.Dir) {
+		return places
+	}
+	return []Place{place}
+}
+
+func (t *Tree) layerPlaces(ctx context.Context, place Place) (places []Place) {
+	for _, layer := range t.layersIn(ctx, place.FromRoot()) {
+		id := ID(place.Dir) + "/" + idPart(layer)
+		places = append(places, Place{Dir: path.Join(place.Dir, path.Base(t.Dir(id))), Path: parentPrefix + place.Path, HasRows: true, Layer: layer})
+	}
+	return places
+}
+
+// isSplit reports whether some layer of a file has been added as a collection.
+func (t *Tree) isSplit(layers []Place) bool {
+	return slices.ContainsFunc(layers, func(layer Place) bool { return t.described(layer.Dir)[layer.Path] })
+}
+
+// lacksLayeredFile reports whether a folder's own collection has lost a file that can have layers.
+// A new one then stops the add, and is not quietly made into other collections.
+func (t *Tree) lacksLayeredFile(dir string) bool {
+	for file := range t.described(dir) {
+		if format.HasLayers(file) && !t.exists(dir, file) {
+			return true
+		}
+	}
+	return false
+}
+
+// layersFor finds the files in the folder above a collection that have a layer for it.
+func (t *Tree) layersFor(ctx context.Context, dir string) (places []Place) {
+	parent := path.Dir(dir)
+	if parent == "." {
+		return nil
+	}
+	list, _ := t.layered.LoadOrStore(parent, sync.OnceValue(func() (all []Place) {
+		entries, _ := os.ReadDir(t.Path(parent))
+		for _, entry := range entries {
+			if rel := path.Join(parent, entry.Name()); format.HasLayers(rel) && !isLitter(entry.Name()) && t.exists(".", rel) {
+				all = append(all, t.split(ctx, t.Locate(rel, nil))...)
+			}
+		}
+		return all
+	}))
+	return slices.DeleteFunc(slices.Clone(list.(func() []Place)()), func(place Place) bool { return place.Dir != dir || place.Layer == "" })
+}
+
+// lacksLayer reports whether a file of several collections no longer has the layer of one.
+func (f *Folder) lacksLayer(ctx context.Context, file string, asset Asset) bool {
+	if _, inParent := keyOf(file); !inParent || asset.Layer == "" {
+		return false
+	}
+	layers := f.Tree.layersIn(ctx, f.Name(file))
+	return layers != nil && !slices.Contains(layers, asset.Layer)
+}
+
+// overlookOtherLayers bases a file on the same asset as before if only its other layers were edited.
+// It reports whether that changed any entry.
+func (f *Folder) overlookOtherLayers(ctx context.Context, items []Item, exact bool) (changed bool, err error) {
+	for _, item := range items {
+		hash := f.Index.Hashes[item.Path]
+		if !item.IsEdited() || item.State == Modified && !exact || item.Base.ID == "" || item.Digest == "" || hash.Edited || !format.HasLayers(item.Path) {
+			continue
+		}
+		base, key, err := f.versionOf(ctx, item)
+		if err != nil {
+			return false, err
+		}
+		if base == nil || base.Table == nil || base.Assets[key].Layer == "" {
+			continue
+		}
+		diff, err := base.CompareFiles(ctx, []collection.File{{Key: key, Path: f.Path(item.Path)}}, nil, collection.DiffOptions{Memory: f.Tree.Memory})
+		if hash.Edited = err != nil; err == nil { // a file that cannot be read is an edited one
+			diff.Close()
+			hash.Edited = len(diff.Schema) > 0 || diff.Rows.Added+diff.Rows.Removed+diff.Rows.Changed > 0
+		}
+		if f.Index.Hashes[item.Path] = hash; !hash.Edited {
+			item.Base.Digest, item.Base.Size = item.Digest, item.Size
+			f.Index.Entries[item.Path], changed = item.Base, true
+		}
+	}
+	return changed, ctx.Err()
+}
