@@ -163,6 +163,8 @@ def test_corpus_file(firn, line):
         assert_same_parquet(source, out)
     elif source.name == "codepage.shp":  # GDAL does not know "ANSI 1250"
         assert_same_as_gdal(source, out, encoding="cp1250")
+    elif source.name == "curvepolygon.gpkg":  # Shapely has no curves, so GDAL makes them lines
+        assert list(shapes) == list(pyogrio.read_dataframe(source, use_arrow=False).geometry)
     elif source.parent.name == "csv":
         assert_same_as_csv(source, out)
     elif line[1] != "0":
