@@ -1,6 +1,7 @@
 package collection_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,9 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/collection"
@@ -259,6 +263,43 @@ func TestAVersionCostsWhatChanged(t *testing.T) {
 	s.ok(err)
 	if left := s.storedBytes(); left > whole*11/10 {
 		t.Errorf("prune left %d bytes, beside %d for one version", left, whole)
+	}
+}
+
+func TestAnExportThatCopiesPagesLeavesDeletedRowsOut(t *testing.T) {
+	s, r := newShelf(t), rand.New(rand.NewPCG(1, 1))
+	var rows []map[string]any
+	for id := range 3000 { // in two row groups
+		blob := make([]byte, 800+r.IntN(50))
+		for i := range blob {
+			blob[i] = byte(r.Uint32())
+		}
+		rows = append(rows, map[string]any{"blob": blob, "id": id})
+	}
+	for _, gone := range [][]int{nil, {0}, {2998, 700, 699, 1}} {
+		for _, at := range gone {
+			rows = slices.Delete(rows, at, at+1)
+		}
+		text, _ := json.Marshal(rows)
+		view := s.add(s.table("a.parquet", string(text), field("blob", arrow.BinaryTypes.Binary), field("id", int64s))).View
+		var out bytes.Buffer
+		written, err := view.Export(t.Context(), &out, collection.Query{}, collection.WriteOptions{})
+		s.ok(err)
+		got, err := pqarrow.ReadTable(t.Context(), bytes.NewReader(out.Bytes()), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+		s.ok(err)
+		s.equal("rows", []any{written.Rows, got.NumRows()}, []any{len(rows), len(rows)})
+		want := map[string][]byte{}
+		for _, row := range rows {
+			want[fmt.Sprint(row["id"])] = row["blob"].([]byte)
+		}
+		for batches := array.NewTableReader(got, 1); batches.Next(); {
+			blob, id := batches.RecordBatch().Column(0).(*array.Binary).Value(0), batches.RecordBatch().Column(1).ValueStr(0)
+			if !bytes.Equal(blob, want[id]) {
+				t.Fatalf("the row with id %s has another's blob", id)
+			}
+			delete(want, id)
+		}
+		s.equal("checksums and values", s.add(s.text("a.parquet", out.String())).Created, false)
 	}
 }
 

@@ -172,11 +172,11 @@ func finalColumns(batch arrow.RecordBatch, covering *arrow.Field, boxes arrow.Ar
 	return array.NewRecordBatch(schema, append(slices.Clip(batch.Columns()), boxes), batch.NumRows()), nil
 }
 
-// PrepareCopy takes a whole row group without decoding it. It returns no step if it cannot.
-func (w *Writer) PrepareCopy(ctx context.Context, group *scan.RowGroup) (sink.Step, error) {
-	copied, err := group.Encoded(w.stored)
+// PrepareCopy takes the live rows of a whole row group without decoding them, and counts them. It returns no step if it cannot.
+func (w *Writer) PrepareCopy(ctx context.Context, group *scan.RowGroup) (_ sink.Step, rows int64, _ error) {
+	copied, rows, err := group.EncodedLive(ctx, w.stored)
 	if err != nil || !slices.ContainsFunc(copied, func(c *pq.Column) bool { return c != nil }) {
-		return nil, err
+		return nil, 0, err
 	}
 	var decode, encode []arrow.Field
 	for i, field := range w.Fields {
@@ -186,7 +186,7 @@ func (w *Writer) PrepareCopy(ctx context.Context, group *scan.RowGroup) (sink.St
 		if copied[i] == nil {
 			encode = append(encode, field)
 		} else if err := copied[i].Verify(); err != nil {
-			return nil, fmt.Errorf("table file %s: %w", group.File().FilePath(), err)
+			return nil, 0, fmt.Errorf("table file %s: %w", group.File().FilePath(), err)
 		}
 		if copied[i] == nil || w.mustMeasure(field.Name) {
 			decode = append(decode, field)
@@ -198,13 +198,13 @@ func (w *Writer) PrepareCopy(ctx context.Context, group *scan.RowGroup) (sink.St
 	if decode != nil {
 		encoded, err := w.encodeSome(ctx, group, decode, encode)
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		for _, column := range encoded {
 			copied[slices.Index(copied, nil)] = column
 		}
 	}
-	return w.afterFlush(func() error { return w.file.AppendColumns(copied) }), nil
+	return w.afterFlush(func() error { return w.file.AppendColumns(copied) }), rows, nil
 }
 
 // encodeSome reads and measures some columns of a row group, and encodes some of those and the covering.

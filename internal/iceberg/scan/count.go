@@ -45,8 +45,17 @@ func (s *Scan) Count(ctx context.Context) (int64, error) {
 	})
 	err := s.Of(unknown).EachGroup(ctx, func(ctx context.Context, g *RowGroup) error {
 		live, err := g.Live(ctx)
-		total.Add(int64(len(slices.DeleteFunc(live, func(is bool) bool { return !is }))))
+		total.Add(countLive(live))
 		return err
 	})
 	return total.Load(), err
+}
+
+func countLive(live []bool) (rows int64) {
+	for _, is := range live {
+		if is {
+			rows++
+		}
+	}
+	return rows
 }

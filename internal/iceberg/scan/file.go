@@ -236,16 +236,45 @@ func (g *RowGroup) fetch(wanted []int, read func(io.ReaderAt) error) error {
 // Encoded returns the stored bytes of each of the layout's columns that can go into another file
 // without being decoded, and nil for the others. The layout's fields carry their ids.
 func (g *RowGroup) Encoded(layout *pq.Layout) ([]*pq.Column, error) {
+	return g.encoded(layout, func(int) bool { return !g.HasDeletes() })
+}
+
+// EncodedLive is [RowGroup.Encoded] for the rows that are not deleted, which it also counts.
+func (g *RowGroup) EncodedLive(ctx context.Context, layout *pq.Layout) (encoded []*pq.Column, rows int64, err error) {
+	var live []bool
+	if rows = g.Rows(); g.HasDeletes() {
+		if live, err = g.Live(ctx); err != nil {
+			return nil, 0, err
+		}
+		rows = countLive(live)
+	}
+	encoded, err = g.encoded(layout, func(column int) bool {
+		return rows == g.Rows() || rows > 0 && pq.CanThin(g.file.parquet.Meta, g.index, column)
+	})
+	for _, column := range encoded {
+		if column != nil && rows < g.Rows() {
+			if err := column.Thin(live); err != nil {
+				return nil, 0, g.file.failed(err)
+			}
+		}
+	}
+	return encoded, rows, err
+}
+
+func (g *RowGroup) encoded(layout *pq.Layout, usable func(column int) bool) ([]*pq.Column, error) {
 	footer := g.file.parquet.Meta
 	encoded := make([]*pq.Column, len(layout.Fields))
-	if g.HasDeletes() || !g.file.isOwn() {
+	if !g.file.isOwn() {
 		return encoded, nil
 	}
 	var wanted, positions []int
 	for i, field := range layout.Fields {
-		if at := g.file.column(field); at >= 0 && layout.Fits(i, footer.Schema.Root().Field(at)) {
+		if at := g.file.column(field); at >= 0 && layout.Fits(i, footer.Schema.Root().Field(at)) && usable(at) {
 			wanted, positions = append(wanted, at), append(positions, i)
 		}
+	}
+	if wanted == nil {
+		return encoded, nil
 	}
 	err := g.fetch(wanted, func(r io.ReaderAt) (err error) {
 		for i, at := range wanted {

@@ -89,6 +89,7 @@ type Matcher struct {
 	ids    []uint64
 	fates  []fate
 	index  index
+	warmed uint64 // only keeps the compiler from dropping the reads of [Matcher.warm]
 	// fresh counts the rows of the file that match none so far, and highest is the greatest number seen.
 	fresh, refilled int64
 	highest         int64
@@ -197,21 +198,44 @@ func (m *Matcher) take(batch arrow.RecordBatch, hashes []Hash, byNumber bool, fr
 			return 0, err
 		}
 	}
+	sums := make([]uint64, len(hashes))
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i, hash := range hashes {
-		sum := hash[0]
-		if byNumber {
-			sum, m.highest = sum+scramble(numbers[i]), max(m.highest, int64(numbers[i]))
+		if sums[i] = hash[0]; byNumber {
+			sums[i], m.highest = sums[i]+scramble(numbers[i]), max(m.highest, int64(numbers[i]))
+		}
+	}
+	for i, hash := range hashes {
+		if i%lookAhead == 0 {
+			m.warm(sums[i:min(i+lookAhead, len(sums))])
 		}
 		if !fresh[i] {
 			continue
 		}
-		if row := m.index.take(sum, func(row int) bool { return m.hashes[row] == hash && (!byNumber || m.ids[row] == numbers[i]) }); row >= 0 {
+		if row := m.index.take(sums[i], func(row int) bool { return m.hashes[row] == hash && (!byNumber || m.ids[row] == numbers[i]) }); row >= 0 {
 			m.fates[row], fresh[i], taken = unchanged, false, taken+1
 		}
 	}
 	return taken, nil
+}
+
+const lookAhead = 64
+
+// warm reads what looking up some hashes will, in loops of its own, so that the cache misses overlap.
+func (m *Matcher) warm(sums []uint64) {
+	var links [lookAhead]uint32
+	for i, sum := range sums {
+		links[i] = *m.index.head(sum)
+	}
+	for range 2 { // few chains are longer
+		for i, link := range links[:len(sums)] {
+			if link != 0 {
+				m.warmed += m.hashes[link-1][0] + m.ids[link-1] + uint64(m.fates[link-1])
+				links[i] = m.index.next[link-1]
+			}
+		}
+	}
 }
 
 // dropUnchanged passes emit the rows of the file that are not stored as they are.

@@ -167,7 +167,7 @@ type Step = sink.Step
 
 // A copyingSink can also take a whole row group without decoding it. It returns no step if it cannot.
 type copyingSink interface {
-	PrepareCopy(ctx context.Context, group *scan.RowGroup) (Step, error)
+	PrepareCopy(ctx context.Context, group *scan.RowGroup) (write Step, rows int64, err error)
 }
 
 type batchSink func(arrow.RecordBatch) error
@@ -203,12 +203,12 @@ func (r *queryRun) read(ctx context.Context, p Part, send func(Step) error) erro
 	}
 	copying, canCopy := r.sink.(copyingSink)
 	if canCopy && p.Group != nil && r.query.Limit == 0 && !slices.Contains(keep, false) {
-		write, err := copying.PrepareCopy(ctx, p.Group)
+		write, rows, err := copying.PrepareCopy(ctx, p.Group)
 		if err != nil {
 			return err
 		}
 		if write != nil {
-			return send(r.counted(p.Group.Rows(), write))
+			return send(r.counted(rows, write))
 		}
 	}
 	return p.Read(ctx, r.wanted, keep, func(batch arrow.RecordBatch) error {

@@ -116,23 +116,28 @@ func (e *encoder) appendLevels(c *leaf.Column, column *schema.Column) (present [
 // appendPage writes a page of so many bytes before compression, after its header, whose details are
 // the first fields of the header for its kind. It returns the size of both before compression.
 func (e *encoder) appendPage(kind file.PageType, size int, stored []byte, details ...int) int64 {
+	start := len(e.out)
+	e.out = appendHeader(e.out, kind, size, stored, details...)
+	header := len(e.out) - start
+	var to []byte
+	e.out, to = leaf.Extend(e.out, len(stored))
+	copy(to, stored)
+	return int64(header + size)
+}
+
+func appendHeader(out []byte, kind file.PageType, size int, stored []byte, details ...int) []byte {
 	// In Thrift's compact protocol, a field starts with how far its id is from the last one's, and its type.
 	const nextInt32, aStruct, stop = 1<<4 | 5, 12, 0
-	start := len(e.out)
 	for _, field := range [...]int{int(kind), size, len(stored), int(int32(crc32.ChecksumIEEE(stored)))} {
-		e.out = binary.AppendVarint(append(e.out, nextInt32), int64(field))
+		out = binary.AppendVarint(append(out, nextInt32), int64(field))
 	}
 	step := byte(1) // from crc to data_page_header
 	if kind == file.PageTypeDictionaryPage {
 		step = 3
 	}
-	e.out = append(e.out, step<<4|aStruct)
+	out = append(out, step<<4|aStruct)
 	for _, field := range details {
-		e.out = binary.AppendVarint(append(e.out, nextInt32), int64(field))
+		out = binary.AppendVarint(append(out, nextInt32), int64(field))
 	}
-	header := len(e.out) + 2 - start
-	var to []byte
-	e.out, to = leaf.Extend(append(e.out, stop, stop), len(stored))
-	copy(to, stored)
-	return int64(header + size)
+	return append(out, stop, stop)
 }

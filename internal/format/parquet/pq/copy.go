@@ -81,6 +81,8 @@ type Column struct {
 	group  int
 	leaves []int
 	pages  []*[]byte // of each leaf
+	// thinned is how many rows [Column.Thin] has left, or zero.
+	thinned int64
 }
 
 // ReadColumn reads a column of a file without decoding it.
@@ -102,6 +104,9 @@ func ReadColumn(file io.ReaderAt, footer *metadata.FileMetaData, group, column i
 
 // Verify checks the column's pages against their checksums.
 func (c *Column) Verify() error {
+	if c.thinned > 0 { // it was verified then
+		return nil
+	}
 	for i, leaf := range c.leaves {
 		meta, err := c.footer.RowGroup(c.group).ColumnChunk(leaf)
 		if err != nil {
@@ -161,6 +166,9 @@ func (w *Writer) AppendColumns(columns []*Column) error {
 			meta.DataPageOffset += w.size - start
 			if at := meta.GetDictionaryPageOffset(); at > 0 {
 				meta.DictionaryPageOffset = new(at + w.size - start)
+			}
+			if size := int64(len(*column.pages[i])); column.thinned > 0 {
+				rows.NumRows, meta.NumValues, meta.TotalCompressedSize, meta.TotalUncompressedSize = column.thinned, column.thinned, size, size
 			}
 			chunk.MetaData, chunk.FileOffset = &meta, 0
 			rows.Columns = append(rows.Columns, &chunk)

@@ -1,0 +1,71 @@
+package pq
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+
+	"github.com/firn/firn/internal/format/parquet/buffers"
+)
+
+// longestHeader bounds the header of a data page that this package wrote.
+const longestHeader = 40
+
+// CanThin reports whether [Column.Thin] works on a top-level column of a file that this package
+// wrote: one of byte arrays that are stored as they are, with no nulls and no bounds. Geometry
+// mostly is, and is most of a table's bytes.
+func CanThin(footer *metadata.FileMetaData, group, column int) bool {
+	leaf := footer.Schema.ColumnIndexByNode(footer.Schema.Root().Field(column))
+	if leaf < 0 || footer.Schema.Column(leaf).PhysicalType() != parquet.Types.ByteArray {
+		return false
+	}
+	chunk := footer.RowGroups[group].Columns[leaf].MetaData
+	return chunk != nil && compress.Compression(chunk.Codec) == compress.Codecs.Uncompressed && chunk.GetDictionaryPageOffset() == 0 &&
+		chunk.Statistics != nil && chunk.Statistics.GetNullCount() == 0 && chunk.Statistics.MinValue == nil
+}
+
+// Thin verifies a column, and then leaves only the rows marked in keep, without decoding them.
+func (c *Column) Thin(keep []bool) error {
+	if err := c.Verify(); err != nil {
+		return err
+	}
+	rows := 0
+	for _, kept := range keep {
+		if kept {
+			rows++
+		}
+	}
+	stored, errDamaged := *c.pages[0], errors.New("a column is not the one plain page that its writer makes")
+	size, _ := binary.Varint(stored[3:]) // after the page's kind, and the start of the next field
+	if header := int64(len(stored)) - size; header <= 0 || header > longestHeader {
+		return errDamaged
+	}
+	values, buffer := stored[len(stored)-int(size):], buffers.Take(longestHeader+len(stored))
+	page := (*buffer)[longestHeader:longestHeader]
+	if c.footer.Schema.Column(c.leaves[0]).MaxDefinitionLevel() > 0 {
+		levels := appendRun(nil, 1, rows, 1)
+		page = append(binary.LittleEndian.AppendUint32(page, uint32(len(levels))), levels...)
+		keep = append([]bool{false}, keep...) // the old levels follow their length, as a value does
+	}
+	for _, kept := range keep {
+		if len(values) < 4 || uint64(binary.LittleEndian.Uint32(values)) > uint64(len(values)-4) {
+			return errDamaged
+		}
+		end := 4 + int(binary.LittleEndian.Uint32(values))
+		if kept {
+			page = append(page, values[:end]...)
+		}
+		values = values[end:]
+	}
+	rle := int(parquet.Encodings.RLE)
+	header := appendHeader(nil, file.PageTypeDataPage, len(page), page, rows, int(parquet.Encodings.Plain), rle, rle)
+	*buffer = (*buffer)[longestHeader-len(header) : longestHeader+len(page)]
+	copy(*buffer, header)
+	c.Discard()
+	c.pages[0], c.thinned = buffer, int64(rows)
+	return nil
+}
