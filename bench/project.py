@@ -48,4 +48,4 @@ class Project:
         return int(snapshot.summary[f"total-{of}"] or 0) if snapshot and snapshot.summary else 0
 
     def expect_rows(self, rows: int) -> None:
-        expect(f"rows in {self.program.name}'s table", self.total("records"), rows)
+        expect(f"rows in {self.program.name}'s table", self.total("records") - self.total("position-deletes"), rows)

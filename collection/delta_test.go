@@ -303,6 +303,20 @@ func TestAnExportThatCopiesPagesLeavesDeletedRowsOut(t *testing.T) {
 	}
 }
 
+func TestAnEditLeavesTheFingerprintsOfOtherAssets(t *testing.T) {
+	s := newShelf(t)
+	same := func(a, b *collection.View, key string) bool {
+		first, err := a.Fingerprint(t.Context(), key)
+		s.ok(err)
+		second, err := b.Fingerprint(t.Context(), key)
+		s.ok(err)
+		return first == second
+	}
+	before := s.add(s.ledger(1000, 0), s.text("b.csv", "id\n-1\n")).View
+	after := s.add(s.ledger(999, 0)).View
+	s.equal("same", []bool{same(before, after, "b.csv"), same(before, after, "")}, "[true false]")
+}
+
 func TestCopyOnWriteMakesNoDeleteFiles(t *testing.T) {
 	s := newShelf(t)
 	s.add(s.ledger(1000, 0))

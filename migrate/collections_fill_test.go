@@ -1,6 +1,8 @@
 package migrate_test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/migrate"
 )
 
 // sheet publishes a CSV file as the collection "sites", and returns its rows.
@@ -65,6 +68,18 @@ ctx.fill_column("sites", "at.town", "Ely")`, "pass")
 	c.migrate()
 	add("Low")
 	c.equal(c.values("sites", "at"), `{"street":"Low","town":"Ely"}`)
+}
+
+func TestARollbackNoticesThatAnEditLostADroppedValue(t *testing.T) {
+	c, text := newCollections(t), "id,name,old"
+	for id := range 1000 { // too many to be written again for one edit
+		text += fmt.Sprintf(" %d,n%x,x", id, sha256.Sum256([]byte(fmt.Sprint(id))))
+	}
+	c.sheet(collection.Publication{}, text)
+	c.write(1, `ctx.delete_column("sites", "old")`, `ctx.restore_column("sites", "old")`)
+	c.migrate()
+	c.sheet(collection.Publication{}, strings.Replace(text, " 7,n", " 7,edited", 1))
+	c.refused(c.rollback(migrate.RollbackOptions{}), migrate.ErrDataLoss, "old")
 }
 
 func TestMigrationsKeepACollectionsKeyDistinct(t *testing.T) {

@@ -216,10 +216,16 @@ func (t *stagedTable) traceDrop(dropped *droppedColumn) (err error) {
 // sinceDrop says whether files have been written without a dropped column, and at most how many rows
 // they took over from files that had it. Rows that were only deleted, or only added, are no loss.
 func (t *stagedTable) sinceDrop(dropped droppedColumn) (lost int64, newer bool, err error) {
-	now, _, err := t.files(t.snapshot())
+	now, deletes, err := t.files(t.snapshot())
 	if err != nil || len(now) == 0 {
 		return 0, false, err
 	}
+	store, err := t.txn.Store(t.ctx)
+	if err != nil {
+		return 0, false, err
+	}
+	rows := scan.OfFiles(t.ctx, store, t.txn.Metadata(), now, deletes)
+	defer rows.Close()
 	snapshot := t.txn.Metadata().SnapshotByID(dropped.Snapshot)
 	then, _, err := t.files(snapshot)
 	if err != nil {
@@ -239,10 +245,11 @@ func (t *stagedTable) sinceDrop(dropped droppedColumn) (lost int64, newer bool, 
 				holds = holds || file.ColumnSizes()[id] > 0
 			}
 		}
+		live, _ := rows.LiveRows(entry) // an edited row is deleted here, and written without the column elsewhere
 		if _, _, intact := t.afterDryFills(file, dropped.Field.ID); holds && intact {
-			kept += file.Count()
+			kept += live
 		} else {
-			written += file.Count()
+			written += live
 		}
 	}
 	if _, retired := t.shape.Schema.FindFieldByID(dropped.Field.ID); retired { // still in the schema, so every writer has kept it

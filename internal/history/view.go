@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -141,19 +142,23 @@ func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
 		if key != "" {
 			rows = v.NarrowedTo(key)
 		}
-		if _, err := v.Listing.Scan(ctx, v); err != nil {
+		stored, err := v.Listing.Scan(ctx, v)
+		if err != nil {
 			return "", err
 		}
+		defer stored.Close()
 		var files []string
-		for _, entry := range slices.Concat(v.Listing.data, v.Listing.deletes) {
+		for _, entry := range stored.Files {
 			file := entry.DataFile()
 			lower, upper := file.LowerBoundValues()[v.Derived.Asset], file.UpperBoundValues()[v.Derived.Asset]
 			if key == "" || upper == nil || string(lower) <= asset.ID && asset.ID <= string(upper) {
-				files = append(files, path.Base(file.FilePath())) // a project that moved has the same rows
+				for location := range strings.SplitSeq(stored.Identity(entry), "\n") {
+					files = append(files, path.Base(location)) // a project that moved has the same rows
+				}
 			}
 		}
 		slices.Sort(files)
-		fmt.Fprintln(hash, rows.ArrowSchema(), JSONText(rows.Geo), files)
+		fmt.Fprintln(hash, rows.ArrowSchema(), JSONText(rows.Geo), slices.Compact(files))
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:16]), nil
 }
