@@ -131,6 +131,7 @@ const (
 	GeoJSON         = format.GeoJSON
 	GeoJSONLines    = format.GeoJSONLines
 	CSV             = format.CSV
+	PMTiles         = format.PMTiles
 )
 
 // The kinds of change to a row.

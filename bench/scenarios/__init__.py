@@ -26,6 +26,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "versions": reading.versions,
     "export": reading.export,
     **{f"export-{name}": partial(writing.export, name) for name in writing.TIMES_FASTER},
+    "tiles": writing.tiles,
     "restore-geopackage": writing.restore_geopackage,
     "window": reading.window,
     "like": reading.like,

@@ -1,4 +1,4 @@
-"""Writing the GIS formats beside GDAL, and restoring a GeoPackage in place."""
+"""Writing the GIS formats beside GDAL and tiles beside tylertoo, and restoring a GeoPackage in place."""
 
 import shutil
 import sqlite3
@@ -12,8 +12,9 @@ import pyogrio
 from bench.inputs import datasets
 from bench.inputs.gdal import FORMATS
 from bench.process import Run, expect
-from bench.report import Row
+from bench.report import Row, Target, megabytes
 from bench.session import Session
+from bench.tilecount import rows_by_zoom
 
 TIMES_FASTER = {"geopackage": 2, "flatgeobuf": 5, "shapefile": 5}
 
@@ -33,6 +34,23 @@ def export(name: str, s: Session) -> Iterator[Row]:
     firn = s.median(lambda: attempt(lambda out: project.run("export", "data", "--columns", columns, "-o", out)))
     peer = s.peer(lambda: attempt(lambda out: s.script("pyogrio_write", data.path, out)))
     yield Row(f"export the polygons as {form.title}", firn, "pyogrio", peer, TIMES_FASTER[name], bounded=True)
+
+
+def tiles(s: Session) -> Iterator[Row]:
+    data = s.inputs.million(datasets.polygons)
+    project, ours, theirs = s.shared(data).project, s.folder() / "firn.pmtiles", s.folder() / "tylertoo.pmtiles"
+    firn = s.median(lambda: project.run("export", "data", "-o", ours, "--max-zoom", 14))
+    peer = s.peer(lambda: s.script("tylertoo_convert", data.path, theirs))
+    size, counts = ours.stat().st_size, rows_by_zoom(ours)
+    expect("rows at the top zoom", counts[14], data.rows)
+    targets, notes = [], megabytes(size)
+    if peer:
+        their_size, their_counts = theirs.stat().st_size, rows_by_zoom(theirs)
+        targets.append(Target("no larger", size <= their_size))
+        targets.append(Target("as many rows at each zoom", all(counts[z] >= n for z, n in their_counts.items())))
+        notes += f" against {megabytes(their_size)}; rows by zoom: "
+        notes += ", ".join(f"z{z} {counts[z]:,} / {their_counts.get(z, 0):,}" for z in sorted(counts))
+    yield Row("tile the polygons at zooms 0 to 14", firn, "tylertoo", peer, 4, bounded=True, targets=targets, notes=notes)
 
 
 def restore_geopackage(s: Session) -> Iterator[Row]:

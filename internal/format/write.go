@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/internal/format/shapefile"
 	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/publish/tiles"
 )
 
 // Output is a kind of file that rows can be written as.
@@ -37,11 +38,13 @@ const (
 	GeoJSONLines Output = "geojsonl"
 	// CSV has geometry as WKT in the collection's CRS, and nested values as JSON.
 	CSV Output = "csv"
+	// PMTiles is an archive of vector tiles in Web Mercator, for drawing maps.
+	PMTiles Output = "pmtiles"
 )
 
 // Outputs lists the formats that can be written.
 func Outputs() []Output {
-	return []Output{GeoParquet, GeoPackage, FlatGeobuf, Shapefile, ZippedShapefile, GeoJSON, GeoJSONLines, CSV}
+	return []Output{GeoParquet, GeoPackage, FlatGeobuf, Shapefile, ZippedShapefile, GeoJSON, GeoJSONLines, CSV, PMTiles}
 }
 
 // OutputOf returns the format that a file's extension stands for.
@@ -73,6 +76,7 @@ func (o Output) IsText() bool { return o == GeoJSON || o == GeoJSONLines || o ==
 type WriteOptions struct {
 	Covering bool // in GeoParquet, add a column with each geometry's box
 	Verbatim bool // in CSV, leave formulas as they are
+	MaxZoom  *int // in PMTiles, the top zoom; nil chooses it from the rows
 }
 
 // NewWriter starts a file of rows. The caller must Close the result. If out is a [sink.File], the
@@ -94,6 +98,8 @@ func NewWriter(ctx context.Context, out io.Writer, as Output, shape sink.Shape, 
 		return geojson.NewWriter(ctx, out, shape, as == GeoJSONLines)
 	case CSV:
 		return csv.NewWriter(ctx, out, shape, opts.Verbatim)
+	case PMTiles:
+		return tiles.NewWriter(ctx, out, shape, opts.MaxZoom)
 	}
 	return nil, sink.Refuse("the format is one of %s, not %q", Outputs(), as)
 }

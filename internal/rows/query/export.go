@@ -34,6 +34,8 @@ type WriteOptions struct {
 	// Verbatim leaves CSV text that a spreadsheet would run as a formula as it is. By default
 	// such a cell gets a leading apostrophe.
 	Verbatim bool
+	// MaxZoom is the top zoom of PMTiles, from 0 to 18. If it is nil, it is chosen from the rows.
+	MaxZoom *int
 }
 
 // Written describes a file of rows.
@@ -50,7 +52,7 @@ func NewRowWriter(ctx context.Context, out io.Writer, shape RowShape, opts Write
 	if opts.Format != "" && !slices.Contains(format.Outputs(), opts.Format) {
 		return nil, fmt.Errorf("%w: the format is one of %s, not %q", ErrBadQuery, format.Outputs(), opts.Format)
 	}
-	return format.NewWriter(ctx, out, opts.Format, shape, format.WriteOptions{Covering: opts.Covering, Verbatim: opts.Verbatim})
+	return format.NewWriter(ctx, out, opts.Format, shape, format.WriteOptions{Covering: opts.Covering, Verbatim: opts.Verbatim, MaxZoom: opts.MaxZoom})
 }
 
 // Export writes the rows that a query picks. On failure, out may hold part of a file.

@@ -62,13 +62,15 @@ func newExportCommand(a *app) *cobra.Command {
   .shp, .shp.zip       Shapefile, loose or zipped
   .geojson, .geojsonl  GeoJSON, whole or with a feature on each line
   .csv                 CSV with WKT
+  .pmtiles             vector tiles, for web maps
 
-GeoJSON is in longitude and latitude, and the others are in the stored CRS.
+GeoJSON is in longitude and latitude, tiles are in Web Mercator, and the others are in the stored CRS.
 
 --asset gets one asset back: its rows or, if it has none, its bytes.`,
 		Example: `  firn export roads -o roads.parquet
   firn export roads -o old.gpkg --version 1.0.0
   firn export roads -o centre.geojson --bbox 2.1,41.3,2.3,41.5
+  firn export roads -o map.pmtiles --max-zoom 12
   firn export roads --asset survey.pdf -o survey.pdf`,
 	})
 }
@@ -106,6 +108,7 @@ func newReadingCommand(a *app, needsOutput bool, cmd *cobra.Command) *cobra.Comm
 	flags.StringVar(&r.Asset, "asset", "", "only the asset of this `name`")
 	flags.BoolVar(&r.count, "count", false, "print only the number of rows")
 	flags.BoolVar(&r.Covering, "covering", false, "in GeoParquet, add a bbox column that lets other readers skip rows")
+	flags.Func("max-zoom", "in PMTiles, the top `zoom`, which has every feature (default: chosen from the data)", r.setMaxZoom)
 	r.addFlags(flags, formatNames(formatTable))
 	if r.blame {
 		return cmd

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -12,6 +14,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/sink"
+	"github.com/firn/firn/internal/publish/tiles"
 	"github.com/firn/firn/internal/worktree"
 )
 
@@ -36,6 +39,14 @@ func (o *output) addFlags(flags *pflag.FlagSet, formats string) {
 	flags.BoolVar(&o.Verbatim, "verbatim", false, "in CSV, do not put an apostrophe before text that a spreadsheet would run")
 }
 
+func (o *output) setMaxZoom(text string) error {
+	zoom, err := strconv.Atoi(text)
+	if o.MaxZoom = &zoom; err != nil || zoom < 0 || zoom > tiles.MaxZoom {
+		return fmt.Errorf("give a whole number from 0 to %d", tiles.MaxZoom)
+	}
+	return nil
+}
+
 // resolve settles the format, which stays empty if neither flag was given.
 func (o *output) resolve(a *app, extra collection.Format) error {
 	if o.format == "json" { // the global flag, which this one hides
@@ -51,6 +62,8 @@ func (o *output) resolve(a *app, extra collection.Format) error {
 	}
 	names := formatNames(extra)
 	switch o.Format = format; {
+	case o.MaxZoom != nil && format != collection.PMTiles:
+		return usagef("--max-zoom is for tiles; name a .pmtiles file with -o")
 	case o.path == "" && o.format == "":
 	case !known && o.format != "":
 		return usagef("--format is one of %s, not %q", names, o.format)
