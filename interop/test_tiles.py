@@ -33,7 +33,9 @@ class Tiles:
             shapes = np.array([shapely.geometry.shape(feature["geometry"]) for feature in layer["features"]])
             assert set(shapely.is_valid_reason(shapes)) == {"Valid Geometry"}
             inside = shapely.intersection(shapes, shapely.box(0, 0, 4096, 4096))
-            placed = shapely.transform(inside, lambda p, x=x, y=y: ((p / 4096 + (x, y)) / 2**zoom * 2 - 1) * (HALF, -HALF))
+            placed = shapely.transform(
+                inside, lambda p, x=x, y=y: ((p / 4096 + (x, y)) / 2**zoom * 2 - 1) * (HALF, -HALF)
+            )
             yield from zip((feature["properties"] for feature in layer["features"]), placed, strict=True)
 
     def shapes(self, zoom):
@@ -88,7 +90,9 @@ def test_tangled_polygons_are_valid_at_every_zoom(firn):
 def test_parcels_thin_without_holes(firn):
     x, y = (np.mgrid[:150, :150].reshape(2, -1) * 100.0) + 1000
     names = [bytes(row).hex() for row in np.random.default_rng(1).integers(0, 256, (len(x), 40), np.uint8)]
-    rows = frame([*shapely.box(x, y, x + 100, y + 100), shapely.box(9e5, 9e5, 9e5 + 1, 9e5 + 1)], 3857, name=[*names, ""])
+    rows = frame(
+        [*shapely.box(x, y, x + 100, y + 100), shapely.box(9e5, 9e5, 9e5 + 1, 9e5 + 1)], 3857, name=[*names, ""]
+    )
     tiles = Tiles(firn, rows)
     assert max(map(len, tiles.tiles.values())) < 500_000
     for zoom in (5, 7):
@@ -117,6 +121,11 @@ def test_leaf_directories_and_repeated_tiles(firn):
     tiles = Tiles(firn, frame([shapely.box(-10, -10, 10, 10), *spots]), "--max-zoom", 9)
     header = tiles.reader.header()
     assert header["leaf_directory_length"] > 0
-    assert header["tile_contents_count"] < header["tile_entries_count"] < header["addressed_tiles_count"] == len(tiles.tiles)
+    assert (
+        header["tile_contents_count"]
+        < header["tile_entries_count"]
+        < header["addressed_tiles_count"]
+        == len(tiles.tiles)
+    )
     assert tiles.reader.get(9, 256, 256) == tiles.reader.get(9, 250, 250) == tiles.tiles[9, 255, 255]
     assert len(tiles.shapes(9)) == 3001

@@ -50,7 +50,9 @@ def tiles(s: Session) -> Iterator[Row]:
         targets.append(Target("as many rows at each zoom", all(counts[z] >= n for z, n in their_counts.items())))
         notes += f" against {megabytes(their_size)}; rows by zoom: "
         notes += ", ".join(f"z{z} {counts[z]:,} / {their_counts.get(z, 0):,}" for z in sorted(counts))
-    yield Row("tile the polygons at zooms 0 to 14", firn, "tylertoo", peer, 4, bounded=True, targets=targets, notes=notes)
+    yield Row(
+        "tile the polygons at zooms 0 to 14", firn, "tylertoo", peer, 4, bounded=True, targets=targets, notes=notes
+    )
 
 
 def restore_geopackage(s: Session) -> Iterator[Row]:

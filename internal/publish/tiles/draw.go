@@ -16,8 +16,8 @@ const (
 	// hugeBytes is the size at which a tile that cannot be thinned is given up.
 	hugeBytes = 128 << 20
 
-	// finestCell is two pixels of a tile that is shown 512 wide.
-	finestCell = 16
+	// finestCell is four pixels of a tile that is shown 512 wide.
+	finestCell = 32
 	// leastDust is the side of the smallest square that stands for small polygons.
 	leastDust = 3
 	// strokeReach is how far outside a tile a polygon's outline may still show in it.
@@ -194,7 +194,7 @@ func (p *painter) trace(f feature) {
 		if last := len(path) - 1; k == polygons && last > 0 && path[0] == path[last] {
 			path = path[:last]
 		}
-		simplify(&p.shape, path, float64(p.cell)/6, k == polygons)
+		simplify(&p.shape, path, float64(p.cell)/7, k == polygons)
 		p.shape.points = p.shape.points[:len(p.shape.points)-len(p.shape.open())+len(slices.Compact(p.shape.open()))]
 		p.shape.end(int(k)) // a line needs two points, and a ring three
 	}
@@ -224,7 +224,7 @@ type packer struct {
 // pack returns bytes that last until the next call.
 func (p *packer) pack(raw []byte) []byte {
 	if p.out.Reset(); p.writer == nil {
-		p.writer, _ = gzip.NewWriterLevel(nil, 2) // the level is valid
+		p.writer, _ = gzip.NewWriterLevel(nil, 5) // the level is valid
 	}
 	p.writer.Reset(&p.out)
 	_, _ = p.writer.Write(raw) // a buffer takes everything
