@@ -213,6 +213,21 @@ def test_line_delimited_geojson(project):
     assert shapely.equals_exact(shapely.normalize(found), shapely.normalize(expected), 1e-7).all()
 
 
+def test_a_restored_geopackage_is_valid_and_keeps_its_other_layer(project):
+    path = project.cwd / "data/base.gpkg"
+    gpd.GeoDataFrame({"n": range(500)}, geometry=parcels(500), crs=25832).to_file(path, layer="parcels")
+    project.run("add", path, "--layer", "parcels")
+    first = pyogrio.read_dataframe(path, fid_as_index=True)
+    gpd.GeoDataFrame({"n": [1]}, geometry=parcels(1), crs=25832).to_file(path, layer="notes")
+    for edit in ["DELETE FROM parcels WHERE n % 9 = 0", "UPDATE parcels SET geom = NULL WHERE n = 1"]:
+        subprocess.run(["ogrinfo", "-q", path, "-sql", edit], check=True)
+    project.run("restore", "data", "--force")
+    validate(path)
+    assert pyogrio.read_dataframe(path, layer="parcels", fid_as_index=True).equals(first)
+    assert len(pyogrio.read_dataframe(path, layer="parcels", bbox=tuple(first.total_bounds))) == 500
+    assert len(pyogrio.read_dataframe(path, layer="notes")) == 1
+
+
 def test_gdal_can_edit_an_exported_geopackage(project):
     add(project, parcels(200))
     path = export(project, "out.gpkg")[0]

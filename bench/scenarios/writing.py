@@ -28,7 +28,8 @@ def export(name: str, s: Session) -> Iterator[Row]:
         output = s.folder() / f"out.{form.extension}"
         run = command(output)
         expect("features written", pyogrio.read_info(output)["features"], data.rows)
-        shutil.rmtree(output.parent)
+        for part in output.parent.iterdir():
+            part.unlink()
         return run
 
     firn = s.median(lambda: attempt(lambda out: project.run("export", "data", "--columns", columns, "-o", out)))

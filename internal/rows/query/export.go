@@ -132,7 +132,7 @@ func (s *Selection) shape(fields []arrow.Field, memory int64) sink.Shape {
 		keys = []string{key}
 	}
 	if len(keys) == 1 && !v.Foreign && v.Assets[keys[0]].Format == "GeoPackage" {
-		shape.RowID = rowID(v.Assets[keys[0]].Dialect)
+		shape.RowID = rowID(v.Assets[keys[0]].Dialect, fields)
 	}
 	return shape
 }

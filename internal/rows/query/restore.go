@@ -148,18 +148,25 @@ func spell(shape *sink.Shape, v *history.View, asset history.Asset, dialect *sou
 			shape.Fields = append(shape.Fields, *field)
 		}
 	}
-	shape.Fields, shape.RowID = append(shape.Fields, rest...), rowID(shape.Dialect)
+	shape.Fields = append(shape.Fields, rest...)
 	for _, id := range v.StoredSchema.IdentifierFieldIDs {
 		if path := columns.PathTo(shape.Fields, id); path != nil {
 			shape.Key = append(shape.Key, path[0].Name)
 		}
 	}
+	// Without a key the file's primary key was stored, and programs put that first.
+	if shape.RowID = rowID(shape.Dialect, shape.Fields); shape.RowID == "" && dialect.Columns == nil && shape.Key == nil && len(shape.Fields) > 0 {
+		shape.RowID = shape.Fields[0].Name
+	}
 }
 
 // rowID names the primary key of a GeoPackage, which may have no dialect.
-func rowID(dialect *source.Dialect) string {
-	if dialect == nil || dialect.Columns == nil {
-		return "fid"
+func rowID(dialect *source.Dialect, fields []arrow.Field) string {
+	if dialect != nil && dialect.Columns != nil {
+		return dialect.ColumnWith(source.RoleID).Name
 	}
-	return dialect.ColumnWith(source.RoleID).Name
+	if at := slices.IndexFunc(fields, func(f arrow.Field) bool { return source.IsNumberingName(f.Name) }); at >= 0 {
+		return fields[at].Name
+	}
+	return ""
 }
