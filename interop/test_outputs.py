@@ -215,7 +215,7 @@ def test_line_delimited_geojson(project):
 
 def test_a_restored_geopackage_is_valid_and_keeps_its_other_layer(project):
     path = project.cwd / "data/base.gpkg"
-    gpd.GeoDataFrame({"n": range(500)}, geometry=parcels(500), crs=25832).to_file(path, layer="parcels")
+    gpd.GeoDataFrame({"n": range(500)}, geometry=parcels(500), crs=25832).to_file(path, layer="parcels", VERSION="1.2")
     project.run("add", path, "--layer", "parcels")
     first = pyogrio.read_dataframe(path, fid_as_index=True)
     gpd.GeoDataFrame({"n": [1]}, geometry=parcels(1), crs=25832).to_file(path, layer="notes")
