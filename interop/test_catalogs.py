@@ -144,7 +144,9 @@ def test_a_collection_through_its_life(project):
     assert not any(table.io.new_input(path).exists() for path in first_files)
 
 
-def test_a_plain_table_is_maintained(project):
+@pytest.mark.parametrize("kind", ["postgresql", "rest", "glue", "hive"])  # PyIceberg cannot commit to DynamoDB
+def test_a_plain_table_is_maintained(firn, catalogs, kind):
+    project = Project(firn, catalogs[kind])
     catalog, name = load_catalog("portolake", **project.properties), f"{project.name}.events"
     catalog.create_namespace(project.name)
     properties = {"history.expire.max-snapshot-age-ms": "1"}

@@ -241,6 +241,7 @@ func (j *job) compactAll(ctx context.Context) error {
 	const rounds = 3
 	for range rounds {
 		overtaken := 0
+		var outrun error // the commit has had its retries, so the work is not done again
 		err := j.withTable(ctx, func(tbl *table.Table) error {
 			s, err := readState(ctx, tbl, j.manifests)
 			if err != nil {
@@ -254,11 +255,13 @@ func (j *job) compactAll(ctx context.Context) error {
 			if j.notice(p.notices...); !j.Apply {
 				j.report.Compaction = p.estimate()
 			} else if !p.isEmpty() {
-				overtaken, err = j.compact(ctx, p)
+				if overtaken, err = j.compact(ctx, p); errors.Is(err, lake.ErrConflict) {
+					outrun, err = err, nil
+				}
 			}
 			return err
 		})
-		if err != nil || overtaken == 0 {
+		if err = cmp.Or(err, outrun); err != nil || overtaken == 0 {
 			return err
 		}
 	}
