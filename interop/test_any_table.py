@@ -84,3 +84,27 @@ def test_a_table_without_snapshots_is_empty(firn, orders):
     assert firn.json("info", "sales.empty", *PROD)["feature_count"] == 0
     assert not firn.json("maintain", "--all", *PROD, "--apply")["tables"][0]["compaction"]["data_files"]["count"]
     assert "no earlier snapshot" in firn.run("diff", "sales.empty", *PROD, code=1).stderr
+
+
+def test_a_rollback_after_maintenance_brings_a_dropped_column_back(firn, orders):
+    def append(**columns):
+        with orders.refresh().transaction() as transaction:
+            for _ in range(5):
+                transaction.append(pa.table(columns))
+
+    append(id=[4], total=[4.5])
+    (firn.cwd / "migrations").mkdir()
+    (firn.cwd / "migrations/0001_drop.star").write_text(
+        'def upgrade(ctx):\n    ctx.delete_column("orders", "total")\n\n'
+        'def downgrade(ctx):\n    ctx.restore_column("orders", "total")\n'
+    )
+    sales = (*PROD, "--namespace", "sales")
+    firn.run("migrate", *sales)
+    append(id=[5])
+    orders.transaction().set_properties({"history.expire.max-snapshot-age-ms": "1"}).commit_transaction()
+    first, second = (firn.json("maintain", "--all", *PROD, "--apply")["tables"][-1] for _ in range(2))
+    assert first["compaction"]["data_files"]["count"] == 5 and second["expiry"]["snapshots"] == 1
+    assert "(total)" in first["notices"][0]
+    assert "without its values" not in firn.run("rollback", *sales).stderr
+    totals = orders.refresh().scan().to_arrow().sort_by("id")["total"].to_pylist()
+    assert totals == [2.5, 3.5] + [4.5] * 5 + [None] * 5
