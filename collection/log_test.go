@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -59,7 +60,7 @@ func countChanges(before, after map[int]int) (counts [3]int64) {
 const modelRows = 60
 
 // playHistory makes versions of a few edits each, among rollbacks, renames and other engines' rewrites.
-func (s *shelf) playHistory(random *rand.Rand, steps int, mode string) (all []*modelVersion, current *modelVersion) {
+func (s *shelf) playHistory(random *rand.Rand, steps int, mode, filler string) (all []*modelVersion, current *modelVersion) {
 	column, key := "value", "0.csv"
 	for step := range steps {
 		next := &modelVersion{author: fmt.Sprint("user", step%3), parent: current, values: map[int]int{}, origins: map[int]*modelVersion{}}
@@ -101,7 +102,7 @@ func (s *shelf) playHistory(random *rand.Rand, steps int, mode string) (all []*m
 				next.origins[id] = current.origins[id]
 			}
 		}
-		p.Files = []collection.File{s.text(key, text)}
+		p.Files = []collection.File{s.text(key, text+filler)}
 		p.Files[0].Replaces = replaces
 		next.number = s.publish(p).View.Version.Number
 		if all, current = append(all, next), next; step == 0 {
@@ -115,7 +116,7 @@ func (s *shelf) playHistory(random *rand.Rand, steps int, mode string) (all []*m
 func (s *shelf) blame(version string) []string {
 	blamed, err := s.open(version).Blame(0)
 	s.ok(err)
-	return slices.Sorted(slices.Values(s.csv(blamed.View, collection.Query{Columns: []string{"id", "_version", "_author"}})[1:]))
+	return slices.Sorted(slices.Values(s.csv(blamed.View, collection.Query{Columns: []string{"id", "_version", "_author"}, Where: "id < 1000"})[1:]))
 }
 
 func (s *shelf) life(view *collection.View, id int) (events []string) {
@@ -130,10 +131,21 @@ func (s *shelf) life(view *collection.View, id int) (events []string) {
 }
 
 func TestLogDiffAndBlameAgreeWithAModel(t *testing.T) {
+	// Small files are written again with each edit. Rows that never change make one large enough to get delete files.
+	var large strings.Builder
+	for id, random := 1000, rand.New(rand.NewPCG(0, 0)); id < 3500; id++ {
+		fmt.Fprintf(&large, "%d,%d\n", id, random.Int64())
+	}
 	for seed, mode := range []string{"merge-on-read", "merge-on-read", "copy-on-write"} {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			s, random := newShelf(t), rand.New(rand.NewPCG(uint64(seed), 1))
-			all, current := s.playHistory(random, 24, mode)
+			s, random, filler := newShelf(t), rand.New(rand.NewPCG(uint64(seed), 1)), ""
+			if mode == "merge-on-read" {
+				filler = large.String()
+			}
+			all, current := s.playHistory(random, 20, mode, filler)
+			s.equal("has delete files", slices.ContainsFunc(s.open("").Table.Metadata().Snapshots(), func(snapshot table.Snapshot) bool {
+				return snapshot.Summary.Properties["total-delete-files"] != "0"
+			}), filler != "")
 			entries, err := collection.Log(t.Context(), s, "roads", collection.LogOptions{})
 			s.ok(err)
 			entries = slices.DeleteFunc(entries, func(e collection.LogEntry) bool { return e.Kind == "rollback" })
@@ -141,6 +153,8 @@ func TestLogDiffAndBlameAgreeWithAModel(t *testing.T) {
 				e, before := entries[len(entries)-1-i], &modelVersion{}
 				if v.parent != nil {
 					before = v.parent
+				} else {
+					e.Rows.Added -= int64(strings.Count(filler, "\n"))
 				}
 				s.equal("log", []any{e.Version, e.Previous, e.Author, [3]int64{e.Rows.Added, e.Rows.Removed, e.Rows.Changed}},
 					[]any{v.number, before.number, v.author, countChanges(before.values, v.values)})

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/storage"
 )
@@ -86,6 +87,29 @@ func (l *Line) View(ctx context.Context, state int) (*View, error) {
 func (l *Line) Scan(ctx context.Context, state int) (*scan.Scan, error) {
 	files := listing{manifests: l.view.Listing.manifests}
 	return files.scan(ctx, l.view.Table, l.States[state].Snapshot)
+}
+
+// ScanStored is [Line.Scan] without the delete files, whose manifests it does not read.
+func (l *Line) ScanStored(ctx context.Context, state int) (*scan.Scan, error) {
+	files := listing{manifests: l.view.Listing.manifests, withoutDeletes: true}
+	return files.scan(ctx, l.view.Table, l.States[state].Snapshot)
+}
+
+// OnlyAddedFiles reports whether the summaries show that a newer state has all the data files of an older one.
+func (l *Line) OnlyAddedFiles(older, newer int) bool {
+	for state := newer; state < older; state++ {
+		removed, _ := lake.SummaryCount(l.States[state].Snapshot, "deleted-data-files")
+		if removed > 0 || !l.IsOneCommit(state) || summaryOf(l.States[state].Snapshot)[recordKey] == "" {
+			return false
+		}
+	}
+	return true
+}
+
+// IsOneCommit reports whether no other engine committed between a state and the one before.
+func (l *Line) IsOneCommit(state int) bool {
+	parent := l.States[state].Snapshot.ParentSnapshotID
+	return parent != nil && *parent == l.States[state+1].Snapshot.SnapshotID
 }
 
 // Adding returns the state that a data file first belonged to, or the last if it is older than all.

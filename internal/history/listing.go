@@ -16,6 +16,8 @@ import (
 type listing struct {
 	manifests *manifestCache
 	computed  map[int]scan.Compute
+	// withoutDeletes leaves the delete files out.
+	withoutDeletes bool
 
 	mu            sync.Mutex
 	listed        bool
@@ -35,7 +37,7 @@ func (l *listing) scan(ctx context.Context, tbl *table.Table, snapshot *table.Sn
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.listed {
-		if l.data, l.deletes, err = l.manifests.files(ctx, store, snapshot); err != nil {
+		if l.data, l.deletes, err = l.manifests.files(ctx, store, snapshot, l.withoutDeletes); err != nil {
 			return nil, err
 		}
 		l.listed = true
@@ -51,11 +53,14 @@ type manifestCache struct {
 	last map[string]scan.Manifest
 }
 
-func (c *manifestCache) files(ctx context.Context, store storage.Store, snapshot *table.Snapshot) (data, deletes []iceberg.ManifestEntry, err error) {
+func (c *manifestCache) files(ctx context.Context, store storage.Store, snapshot *table.Snapshot, withoutDeletes bool) (data, deletes []iceberg.ManifestEntry, err error) {
 	files, err := scan.ManifestFiles(ctx, store, snapshot)
 	if err != nil {
 		return nil, nil, err
 	}
+	files = slices.DeleteFunc(files, func(file iceberg.ManifestFile) bool {
+		return withoutDeletes && file.ManifestContent() == iceberg.ManifestContentDeletes
+	})
 	c.mu.Lock()
 	last := c.last
 	c.mu.Unlock()

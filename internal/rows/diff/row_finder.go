@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
@@ -23,20 +24,29 @@ import (
 type rowFinder struct {
 	line          *history.Line
 	names, values []string
-	// fields are the key's columns in the state that was searched last.
+	// isDeclared means that the key is the collection's own, which no two rows share.
+	isDeclared bool
+
+	// fields are the key's columns, and files the data files, of the state that was searched last.
+	state  int
 	fields []arrow.Field
-	found  map[string][]*foundRow // by data file, deleted ones too
-	scans  []*scan.Scan           // which the found rows are read through
+	files  []iceberg.ManifestEntry
+
+	found map[string][]*foundRow // by data file, deleted ones too
+	scans []*scan.Scan           // which the found rows are read through
 }
 
 type foundRow struct {
 	file  iceberg.ManifestEntry
 	group *scan.RowGroup
 	place int // in the group
+	// deletedUntil is the newest state in which the row may be live.
+	deletedUntil int
+	last         *rowState // as it was read
 }
 
 func newRowFinder(v *history.View, line *history.Line, key, values []string) (*rowFinder, error) {
-	f := &rowFinder{line: line, values: values, found: map[string][]*foundRow{}}
+	f := &rowFinder{line: line, values: values, state: -1, found: map[string][]*foundRow{}}
 	if len(key) == 0 {
 		for _, id := range v.Schema.IdentifierFieldIDs {
 			name, _ := v.Schema.FindColumnName(id)
@@ -56,6 +66,10 @@ func newRowFinder(v *history.View, line *history.Line, key, values []string) (*r
 		}
 		f.names, f.fields = append(f.names, field.Name), append(f.fields, field)
 	}
+	f.isDeclared = len(f.fields) == len(v.Schema.IdentifierFieldIDs) &&
+		!slices.ContainsFunc(f.fields, func(field arrow.Field) bool {
+			return !slices.Contains(v.Schema.IdentifierFieldIDs, columns.FieldID(field))
+		})
 	if len(values) == 1 && len(key) > 1 {
 		f.values = strings.Split(values[0], ",")
 	}
@@ -97,6 +111,7 @@ func (f *rowFinder) follow(state int) where.Condition {
 				return nil
 			}
 			clear(f.found)
+			f.state = -1
 		}
 		f.fields[i] = columns.ArrowField(field)
 		condition, err := equals(f.fields[i], f.values[i])
@@ -108,36 +123,37 @@ func (f *rowFinder) follow(state int) where.Condition {
 	return where.All(all...)
 }
 
-// find returns the row in a state, or nil.
+// find returns the row in a state, or nil. States must be asked for from the newest back.
 func (f *rowFinder) find(ctx context.Context, state int) (*foundRow, error) {
 	condition := f.follow(state)
 	if condition == nil {
+		f.state = -1
 		return nil, nil
 	}
-	s, err := f.line.Scan(ctx, state)
+	if err := f.moveTo(ctx, state, condition); err != nil {
+		return nil, err
+	}
+	var rows []*foundRow
+	newest := len(f.line.States)
+	for _, entry := range f.files {
+		for _, row := range f.found[entry.DataFile().FilePath()] {
+			rows, newest, row.file = append(rows, row), min(newest, f.line.Adding(entry)), entry
+		}
+	}
+	// A key that is never repeated had lost its earlier rows by the time that it got the newest.
+	isUnique := f.isDeclared && newest < len(f.line.States) && f.line.States[newest].Version.Rows != nil && len(f.line.States[newest].Schema.IdentifierFieldIDs) > 0
+	rows = slices.DeleteFunc(rows, func(row *foundRow) bool {
+		return row.deletedUntil > state || isUnique && f.line.Adding(row.file) > newest
+	})
+	if isUnique && len(rows) == 1 && rows[0].file.SnapshotID() == f.line.States[state].Snapshot.SnapshotID {
+		return rows[0], nil // an add deletes none of the rows that it writes
+	}
+	live, err := f.liveIn(ctx, state, rows)
+	for i := 0; err == nil && len(live) == 0 && i < len(rows); i++ {
+		err = f.findDeletion(ctx, rows[i], state)
+	}
 	if err != nil {
 		return nil, err
-	}
-	f.scans = append(f.scans, s)
-	defer s.Close() // it opens files again as it needs them
-	if err := f.search(ctx, s, condition); err != nil {
-		return nil, err
-	}
-	var live []*foundRow
-	for _, entry := range s.Files {
-		rows := f.found[entry.DataFile().FilePath()]
-		if len(rows) == 0 {
-			continue
-		}
-		mask, err := s.LiveMask(ctx, entry)
-		if err != nil {
-			return nil, err
-		}
-		for _, row := range rows {
-			if bitutil.BitIsSet(mask, int(row.group.FirstRow())+row.place) {
-				live = append(live, &foundRow{entry, row.group, row.place})
-			}
-		}
 	}
 	switch len(live) {
 	case 0:
@@ -147,6 +163,56 @@ func (f *rowFinder) find(ctx context.Context, state int) (*foundRow, error) {
 	}
 	return nil, fmt.Errorf("%w: the key does not tell rows apart: %d rows of version %s have %s = %s. Add a column to the key", query.ErrBadQuery,
 		len(live), f.line.States[state].Version.Number, strings.Join(f.names, ", "), strings.Join(f.values, ", "))
+}
+
+// moveTo lists and searches the data files of a state. Unless some were taken out since, they are among those of the last.
+func (f *rowFinder) moveTo(ctx context.Context, state int, condition where.Condition) error {
+	from := f.state
+	if f.state = state; from >= 0 && f.line.OnlyAddedFiles(state, from) {
+		f.files = slices.DeleteFunc(f.files, func(entry iceberg.ManifestEntry) bool { return f.line.Adding(entry) < state })
+		return nil
+	}
+	s, err := f.line.ScanStored(ctx, state)
+	if err != nil {
+		return err
+	}
+	f.scans, f.files = append(f.scans, s), s.Files
+	defer s.Close() // it opens files again as it needs them
+	return f.search(ctx, s, condition)
+}
+
+// liveIn returns those of some rows that a state has not deleted.
+func (f *rowFinder) liveIn(ctx context.Context, state int, rows []*foundRow) (live []*foundRow, err error) {
+	if len(rows) == 0 {
+		return nil, nil
+	}
+	s, err := f.line.Scan(ctx, state)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	for _, row := range rows {
+		mask, err := s.LiveMask(ctx, row.file)
+		if err != nil {
+			return nil, err
+		}
+		if bitutil.BitIsSet(mask, int(row.group.FirstRow())+row.place) {
+			live = append(live, row)
+		}
+	}
+	return live, nil
+}
+
+// findDeletion finds by bisection how far back a row that is deleted in a state was so.
+func (f *rowFinder) findDeletion(ctx context.Context, row *foundRow, state int) (err error) {
+	row.deletedUntil = state + 1 + sort.Search(f.line.Adding(row.file)-state, func(back int) bool {
+		var live []*foundRow
+		if err == nil {
+			live, err = f.liveIn(ctx, state+1+back, []*foundRow{row})
+		}
+		return len(live) > 0
+	})
+	return err
 }
 
 // search reads the key's columns of the files that have not been searched.

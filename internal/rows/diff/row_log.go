@@ -76,6 +76,9 @@ func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog
 		if row != nil || earlier != nil {
 			err = log.note(ctx, v, line, state, [2]*foundRow{earlier, row})
 		}
+		if row != nil {
+			row.last = nil // it holds a whole record
+		}
 		row = earlier
 	}
 	return log, err
@@ -83,6 +86,7 @@ func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog
 
 // rowState is a row as one version has it.
 type rowState struct {
+	state int
 	view  *history.View
 	batch arrow.RecordBatch
 	asset string
@@ -98,11 +102,8 @@ func (log *RowLog) note(ctx context.Context, now *history.View, line *history.Li
 			event.Kind = [2]ChangeKind{RowAdded, RowRemoved}[side]
 			continue
 		}
-		view, err := line.View(ctx, state+1-side)
-		if err == nil {
-			states[side], err = row.read(ctx, view)
-		}
-		if err != nil {
+		var err error
+		if states[side], err = row.read(ctx, line, state+1-side); err != nil {
 			return err
 		}
 		event.Asset = states[side].asset
@@ -117,12 +118,20 @@ func (log *RowLog) note(ctx context.Context, now *history.View, line *history.Li
 	return err
 }
 
-func (r *foundRow) read(ctx context.Context, view *history.View) (*rowState, error) {
-	fields, s := view.ArrowSchema().Fields(), &rowState{view: view}
+func (r *foundRow) read(ctx context.Context, line *history.Line, state int) (*rowState, error) {
+	if r.last != nil && r.last.state == state {
+		return r.last, nil
+	}
+	view, err := line.View(ctx, state)
+	if err != nil {
+		return nil, err
+	}
+	fields, s := view.ArrowSchema().Fields(), &rowState{state: state, view: view}
+	r.last = s
 	only := make([]bool, r.group.Rows())
 	only[r.place] = true
 	withAsset := arrow.NewSchema(append(slices.Clone(fields), columns.ArrowField(history.AssetKeyField(view.Record.AssetField()))), nil)
-	err := r.group.ReadStored(ctx, withAsset, columns.Keeping(only, func(batch arrow.RecordBatch) error {
+	err = r.group.ReadStored(ctx, withAsset, columns.Keeping(only, func(batch arrow.RecordBatch) error {
 		s.batch = array.NewRecordBatch(view.ArrowSchema(), batch.Columns()[:len(fields)], 1)
 		s.asset = history.KeysByID(view.Assets)[batch.Column(len(fields)).(*array.String).Value(0)]
 		return nil

@@ -87,7 +87,7 @@ func (t *tracer) traceState(ctx context.Context, state int) error {
 		stays[entry.DataFile().FilePath()] = true
 	}
 	// An add never deletes a row by position only to write it again, though other engines do.
-	if this := t.line.States[state]; this.Version.Rows != nil && this.Snapshot.ParentSnapshotID != nil && *this.Snapshot.ParentSnapshotID == t.line.States[state+1].Snapshot.SnapshotID {
+	if t.line.States[state].Version.Rows != nil && t.line.IsOneCommit(state) {
 		before.Files = slices.DeleteFunc(before.Files, func(entry iceberg.ManifestEntry) bool { return stays[entry.DataFile().FilePath()] })
 	}
 	if err := scan.Subtract(ctx, before, after); err != nil {
