@@ -2,6 +2,7 @@ package collection_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -198,6 +199,35 @@ func TestAGeoPackagesNumberingStandsInForAKeyUnlessRowsWereRenumbered(t *testing
 	log, err := s.add(s.layer("p.gpkg", `(1,'a','x'), (2,'b','y'), (3,'c','x')`)).View.LogRow(t.Context(), nil, []string{"2"})
 	s.ok(err)
 	s.equal("life", []any{log.Key, log.Events[0].Kind, len(log.Events)}, "[[fid] changed 2]")
+}
+
+func TestLargeGeometriesAreComparedByTheirStoredHashes(t *testing.T) {
+	s := newShelf(t)
+	version := func(column string, edits map[int]string) *collection.View {
+		var text strings.Builder
+		text.WriteString("id," + column + ",wkt\n")
+		for id := range 400 {
+			line := fmt.Sprintf(`1,"LINESTRING (%s1 1)"`, strings.Repeat(fmt.Sprintf("%.9f 2,", float64(id)/7), 30))
+			fmt.Fprintf(&text, "%d,%s\n", id, cmp.Or(edits[id], line))
+			if edits[-id] != "" {
+				text.WriteString("999," + line + "\n")
+			}
+		}
+		p := collection.Publication{Files: []collection.File{s.text("a.csv", text.String())}}
+		if column != "v" {
+			p.Renames = map[string]string{"v": column}
+		}
+		return s.publish(p).View
+	}
+	from := version("v", nil)
+	longLine := fmt.Sprintf(`2,"LINESTRING (%s1 1)"`, strings.Repeat("1.000000000 2,", 30))
+	to := version("w", map[int]string{7: longLine, 8: `1,"LINESTRING (0 0,1 1)"`, 9: "1,", -10: "again"})
+	d, err := from.Compare(t.Context(), to, collection.DiffOptions{Key: []string{"id"}})
+	s.ok(err)
+	d.Close()
+	s.equal("counts", d.Rows, collection.RowCounts{Added: 1, Changed: 3, Columns: map[string]int64{"geometry": 2, "w": 1}})
+	counts, _ := s.changes(to.Compare(t.Context(), from, collection.DiffOptions{Ignore: []string{"w"}, KeepRows: true}))
+	s.equal("by content", counts, collection.RowCounts{Added: 2, Removed: 3})
 }
 
 func TestRepeatedRowsAndKeys(t *testing.T) {

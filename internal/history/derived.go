@@ -9,12 +9,14 @@ import (
 )
 
 const (
+	// AssetColumn holds the id of the asset that each row came from.
 	AssetColumn = "firn_asset"
 	// The table's rows choose its partitioning. A table that shrinks keeps the one that it has.
 	rowsForGeohash3 = 100_000
 	rowsForGeohash4 = 10_000_000
 )
 
+// BoxColumns name the derived bounds of the primary geometry.
 var BoxColumns = [4]string{"bbox_xmin", "bbox_ymin", "bbox_xmax", "bbox_ymax"}
 
 // Grid is a table's partitioning: on the first Width characters of the column geohash_<Length>.

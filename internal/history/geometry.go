@@ -19,6 +19,7 @@ type GeometryField struct {
 	Epoch *float64 `json:"epoch,omitempty"`
 }
 
+// Agrees reports whether coordinates mean the same in both columns.
 func (g GeometryField) Agrees(other GeometryField) bool {
 	return g.CRS.Equal(other.CRS) && g.Edges == other.Edges &&
 		(g.Epoch == other.Epoch || g.Epoch != nil && other.Epoch != nil && *g.Epoch == *other.Epoch)

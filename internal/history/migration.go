@@ -38,6 +38,7 @@ func MigratingOf(ctx context.Context, tbl *table.Table) (*Migrating, error) {
 	return &Migrating{idOf(tbl), h.Version, OutsideDifferences(tbl.Metadata(), h), h.Record, tbl.Schema()}, nil
 }
 
+// ID is that of the collection.
 func (t *Migrating) ID() string { return t.id }
 
 // Version returns the number of the version that was read, and the id of its schema.

@@ -31,6 +31,7 @@ func CheckID(id string) error {
 	return fmt.Errorf("%q is %w: %s", id, ErrBadID, advice)
 }
 
+// Slug spells text with only the characters that an id may have.
 func Slug(text string) string {
 	return strings.TrimLeft(strings.Map(func(r rune) rune {
 		switch {

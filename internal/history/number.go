@@ -6,6 +6,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
+// FirstNumber is that of a collection's first version.
 const FirstNumber = "1.0.0"
 
 // HighestNumber returns the greatest of the numbers that are semantic versions, or nil.

@@ -112,7 +112,7 @@ func (b *rebuilding) findHidden() error {
 			r.Derived.Asset = field.ID
 		case side >= 0:
 			r.Derived.Box[side] = field.ID
-		case (name == "geohash_3" || name == "geohash_4") && !(b.isCurrent() && slices.Contains(retiredNow, field.ID)):
+		case (name == "geohash_3" || name == "geohash_4") && (!b.isCurrent() || !slices.Contains(retiredNow, field.ID)):
 			r.Derived.Geohash[int(name[len(name)-1]-'0')] = field.ID
 		default:
 			r.Retired = append(r.Retired, field.ID)

@@ -45,7 +45,7 @@ func (b *rebuilding) rebuildAssets(ctx context.Context) error {
 			asset.Format, asset.Stored = "", path.Join(assetsFolder, asset.SHA256+CopyExtension(key))
 		}
 		if asset.SHA256 == "" {
-			b.notice("the checksums of some files are lost, so Firn cannot tell whether their working files were edited; name them all to 'firn add --force'")
+			b.notice("the checksums of some files are lost, so Firn cannot tell whether their working files were edited; name the data files to 'firn add --force'")
 		}
 		b.record.Assets[key] = asset
 	}

@@ -34,6 +34,7 @@ type Run struct {
 	Files []string
 }
 
+// NewRun returns a run with a tag of its own.
 func NewRun() *Run { return &Run{Tag: uuid.NewString()[:maintain.TagLength]} }
 
 // uniqueName starts with the tag, which may be empty.
@@ -96,6 +97,7 @@ func (r *Run) Discard(ctx context.Context) {
 	r.Files = nil
 }
 
+// Finish releases the lock.
 func (r *Run) Finish() {
 	if r.lock != nil {
 		_ = r.lock.Close()
@@ -119,6 +121,7 @@ func (r *Run) RemoveEmptyFolders() {
 // dataFilePrefix marks the data files whose derived columns Firn filled, and so can trust.
 const dataFilePrefix = "firn-"
 
+// DataLocation names a new data file whose derived columns Firn fills.
 func DataLocation(meta table.Metadata, tag string) string {
 	return lake.DataLocation(meta, dataFilePrefix+uniqueName(tag)+".parquet")
 }

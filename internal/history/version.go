@@ -53,14 +53,14 @@ type Difference struct {
 	Breaking bool   `json:"breaking"`
 }
 
-// RollbackOptions adjust [Backend.Rollback].
+// RollbackOptions adjust [Tables.Rollback].
 type RollbackOptions struct {
 	// Force allows going back, or forward, across a migration, and discarding the rows that other
 	// engines have changed since the current version.
 	Force bool
 }
 
-// PruneOptions adjust [Backend.Prune].
+// PruneOptions adjust [Tables.Prune].
 type PruneOptions struct {
 	// Keep, at least 1, spares that many of the newest versions, and as many of the current
 	// version's line, itself included. Versions under other tags or branches are always spared.

@@ -310,7 +310,7 @@ func (d *Diff) hash(ctx context.Context, side rowdiff.Side, p query.Part, use fu
 		return err
 	}
 	firstRow := 0
-	return p.Read(ctx, fieldsOf(d.pairs, side), keep, func(batch arrow.RecordBatch) error {
+	return d.readPairs(ctx, side, p, keep, func(batch arrow.RecordBatch) error {
 		hashed, err := hashRows(batch, d.pairs, len(d.Key), side)
 		if err != nil {
 			return err
