@@ -42,10 +42,14 @@ func BenchmarkCommands(b *testing.B) {
 			timed(t, "repair", func() (any, error) { return p.Repair(b.Context()) })
 			check(b, p.Close())
 		}
-		for command, took := range t.took {
-			b.ReportMetric(took.Seconds()*1000/float64(b.N), command+"-ms")
-		}
+		t.report()
 	})
+}
+
+func (t tour) report() {
+	for command, took := range t.took {
+		t.ReportMetric(took.Seconds()*1000/float64(t.N), command+"-ms")
+	}
 }
 
 func (t tour) version(p *project.Project, path string) {

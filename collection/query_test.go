@@ -127,7 +127,11 @@ func TestExportHasTheSameRowsWhetherCopiedOrEncoded(t *testing.T) {
 	described := func(m *geo.Metadata) string { text, _ := m.GeoParquet(); return string(text) }
 	s.equal("geo", described(meta), described(measured))
 
-	covered, meta := s.reread(s.exported(view, collection.Query{Columns: []string{"id", "geometry"}}, collection.WriteOptions{Covering: true}))
+	withCovering := s.exported(view, collection.Query{Columns: []string{"id", "geometry"}}, collection.WriteOptions{Covering: true})
+	if rows, _ := s.reread(withCovering); strings.Contains(rows[0], "bbox") {
+		t.Errorf("the covering that Firn added was read back: %s", rows[0])
+	}
+	covered, meta := s.reread(strings.ReplaceAll(withCovering, "firn.added_covering", "some.other_property")) // as others see it
 	s.equal("covering", meta.PrimaryColumn().Covering, "bbox")
 	if len(covered) != 20_003 || !strings.HasSuffix(covered[0], `"bbox":{"xmin":2.0,"ymin":41.0,"xmax":2.0,"ymax":41.0}}`) {
 		t.Errorf("got %d rows from %s", len(covered), covered[0])

@@ -109,7 +109,16 @@ def files(s: Session) -> Iterator[Row]:
         costs = {"add all": project.add(Path("data"))}
         costs["replace one"] = project.add(write_small(s, project, "data/part0.parquet", count))
         project.expect_rows(count * FILE_ROWS)
-        return costs | repeated(s, project, "status", "check") | {"export": export(s, project, count * FILE_ROWS)}
+        costs |= repeated(s, project, "status", "check") | {"export": export(s, project, count * FILE_ROWS)}
+        site = s.folder()
+        costs["push"] = project.run("push", site)
+        expect("published files", len(list((site / "data").glob("part*.parquet"))), count)
+        costs["push nothing"] = s.median(lambda: project.run("push", site))
+        for file in (project.root / "data").glob("*.parquet"):
+            file.unlink()
+        costs["restore"] = project.run("restore", "data")
+        expect("restored files", len(list((project.root / "data").glob("*.parquet"))), count)
+        return costs
 
     return tenfold(s, 2_000, "files", measure)
 

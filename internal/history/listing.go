@@ -22,6 +22,7 @@ type listing struct {
 	mu            sync.Mutex
 	listed        bool
 	data, deletes []iceberg.ManifestEntry
+	byAsset       *assetFiles // made on first use
 }
 
 // Scan starts to read the view that has this listing.
@@ -36,15 +37,39 @@ func (l *listing) scan(ctx context.Context, tbl *table.Table, snapshot *table.Sn
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.listed {
-		if l.data, l.deletes, err = l.manifests.files(ctx, store, snapshot, l.withoutDeletes); err != nil {
-			return nil, err
-		}
-		l.listed = true
+	if err := l.list(ctx, store, snapshot); err != nil {
+		return nil, err
 	}
 	s := scan.OfFiles(ctx, store, tbl.Metadata(), slices.Clone(l.data), l.deletes)
 	s.Computed = l.computed
 	return s, nil
+}
+
+func (l *listing) list(ctx context.Context, store storage.Store, snapshot *table.Snapshot) (err error) {
+	if !l.listed {
+		l.data, l.deletes, err = l.manifests.files(ctx, store, snapshot, l.withoutDeletes)
+		l.listed = err == nil
+	}
+	return err
+}
+
+// ofAsset lists just the files that may have rows of an asset of the view, so that reading each
+// of thousands of assets does not look at every file each time.
+func (l *listing) ofAsset(ctx context.Context, v *View, id string) (*listing, error) {
+	store, err := storage.OfTable(ctx, v.Table)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.list(ctx, store, v.Snapshot); err != nil {
+		return nil, err
+	}
+	if l.byAsset == nil {
+		l.byAsset = groupByAsset(l.data, l.deletes, v.Derived.Asset)
+	}
+	data, deletes := l.byAsset.of(id)
+	return &listing{manifests: l.manifests, computed: l.computed, listed: true, data: data, deletes: deletes}, nil
 }
 
 // manifestCache holds the manifests of the snapshot that was listed last, most of which its neighbours share.

@@ -138,23 +138,19 @@ func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
 		fmt.Fprintln(hash, asset.Encoding)
 	}
 	if v.Table != nil {
-		rows := v
-		if key != "" {
-			rows = v.NarrowedTo(key)
+		rows, err := v.OfAsset(ctx, key)
+		if err != nil {
+			return "", err
 		}
-		stored, err := v.Listing.Scan(ctx, v)
+		stored, err := rows.Listing.Scan(ctx, rows)
 		if err != nil {
 			return "", err
 		}
 		defer stored.Close()
 		var files []string
 		for _, entry := range stored.Files {
-			file := entry.DataFile()
-			lower, upper := file.LowerBoundValues()[v.Derived.Asset], file.UpperBoundValues()[v.Derived.Asset]
-			if key == "" || upper == nil || string(lower) <= asset.ID && asset.ID <= string(upper) {
-				for location := range strings.SplitSeq(stored.Identity(entry), "\n") {
-					files = append(files, path.Base(location)) // a project that moved has the same rows
-				}
+			for location := range strings.SplitSeq(stored.Identity(entry), "\n") {
+				files = append(files, path.Base(location)) // a project that moved has the same rows
 			}
 		}
 		slices.Sort(files)
@@ -179,8 +175,8 @@ func (v *View) StoredField(id int) arrow.Field {
 	return columns.ArrowField(field)
 }
 
-// NarrowedTo leaves out the columns that only other assets brought.
-func (v *View) NarrowedTo(key string) *View {
+// narrowedTo leaves out the columns that only other assets brought.
+func (v *View) narrowedTo(key string) *View {
 	narrowed, asset := *v, v.Assets[key]
 	if v.FromPortolan {
 		return v
@@ -192,4 +188,15 @@ func (v *View) NarrowedTo(key string) *View {
 	alone.Assets = map[string]Asset{key: asset}
 	narrowed.Geo = alone.GeoMetadata(narrowed.Schema)
 	return &narrowed
+}
+
+// OfAsset is narrowedTo, and also leaves out the files that have none of the asset's rows.
+// Those that stay may have others' rows too. For "" it is the whole view.
+func (v *View) OfAsset(ctx context.Context, key string) (_ *View, err error) {
+	if key == "" || v.FromPortolan {
+		return v, nil
+	}
+	narrowed := v.narrowedTo(key)
+	narrowed.Listing, err = v.Listing.ofAsset(ctx, v, v.Assets[key].ID)
+	return narrowed, err
 }

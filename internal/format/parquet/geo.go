@@ -31,6 +31,20 @@ type geoDeclaration struct {
 	} `json:"covering"`
 }
 
+// addedCoveringKey, in a footer, names a covering that Firn added to the rows. It is an index and no
+// part of the data, so a clone has the columns of the original.
+const addedCoveringKey = "firn.added_covering"
+
+// addedCovering returns the position of that column, or -1, and takes it out of the metadata.
+func (p *parquetFile) addedCovering(fields []arrow.Field, meta *geo.Metadata) int {
+	name, primary := p.Meta.KeyValueMetadata().FindValue(addedCoveringKey), meta.PrimaryColumn()
+	if name == nil || primary == nil || primary.Covering != *name {
+		return -1
+	}
+	primary.Covering = ""
+	return slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == *name })
+}
+
 // findGeometry describes the geometry columns, and makes them WKB in fields.
 func (p *parquetFile) findGeometry(in *source.Input, fields []arrow.Field) (*geo.Metadata, error) {
 	var key geoKey

@@ -26,6 +26,7 @@ type parquetFile struct {
 	schema *arrow.Schema
 	// toWKB converts the geometry columns, by position.
 	toWKB   map[int]func(arrow.Array) (arrow.Array, error)
+	hidden  int // the position of a column that is left out, or -1
 	notices []string
 }
 
@@ -43,6 +44,9 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	geometry, err := p.findGeometry(in, fields)
 	if err != nil {
 		return nil, err
+	}
+	if p.hidden = p.addedCovering(fields, geometry); p.hidden >= 0 {
+		fields = slices.Delete(fields, p.hidden, p.hidden+1)
 	}
 	p.schema = arrow.NewSchema(fields, nil)
 	return &source.Source{Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, Dialect: &source.Dialect{}, ReadRows: p.reader(false), LendRows: p.reader(true)}, nil
@@ -110,14 +114,16 @@ func (p *parquetFile) read(ctx context.Context, lend bool, emit func(arrow.Recor
 
 // finish makes the geometry of a decoded batch ISO WKB, and emits it.
 func (p *parquetFile) finish(batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) (err error) {
-	data := make([]arrow.ArrayData, batch.NumCols())
+	data := make([]arrow.ArrayData, 0, batch.NumCols())
 	for i, column := range batch.Columns() {
 		if toWKB := p.toWKB[i]; toWKB != nil {
 			if column, err = toWKB(column); err != nil {
 				return fmt.Errorf("column %q: %w", batch.ColumnName(i), err)
 			}
 		}
-		data[i] = column.Data()
+		if i != p.hidden {
+			data = append(data, column.Data())
+		}
 	}
 	return emit(columns.NewBatch(p.schema, data, int(batch.NumRows())))
 }

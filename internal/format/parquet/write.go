@@ -304,6 +304,9 @@ func (w *Writer) Finish() ([]string, error) {
 		return nil, err
 	}
 	pairs := map[string]string{}
+	if w.covering != nil {
+		pairs[addedCoveringKey] = w.covering.Name
+	}
 	if w.Geo != nil {
 		for name, summary := range w.extents {
 			column := w.Geo.Column(name)

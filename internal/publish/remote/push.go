@@ -3,7 +3,6 @@ package remote
 import (
 	"bytes"
 	"context"
-	"slices"
 
 	"github.com/firn/firn/internal/iceberg/storage"
 )
@@ -21,6 +20,7 @@ type Push struct {
 	Sent, Removed []string
 	Bytes         int64
 
+	counted map[string]bool
 	release func()
 }
 
@@ -39,8 +39,11 @@ func (p *Push) begin(ctx context.Context) (err error) {
 }
 
 func (p *Push) count(file string, size int64) {
-	if !slices.Contains(p.Sent, file) {
-		p.Sent, p.Bytes = append(p.Sent, file), p.Bytes+size
+	if p.counted == nil {
+		p.counted = map[string]bool{}
+	}
+	if !p.counted[file] {
+		p.Sent, p.Bytes, p.counted[file] = append(p.Sent, file), p.Bytes+size, true
 	}
 }
 

@@ -72,8 +72,8 @@ func KeepNewer(doc, public *Object, memo Memo, remote string) *Object {
 	return merged
 }
 
-// KeepColumns takes the list of columns that was published for the same rows. A clone's own has one
-// more: the box that publishing added.
+// KeepColumns takes the list of columns that was published for the same rows. A clone of files that
+// 0.1.0 published has one more: the box that publishing added, which those files do not mark.
 func KeepColumns(doc, public *Object) {
 	if doc.Has("table:columns") && public.Has("table:columns") {
 		ours, theirs := annotationsOf(doc), annotationsOf(public)

@@ -60,9 +60,11 @@ func (p Public) Describe(private *Object) (parts []Part, dropped []string, err e
 			doc.Delete(key)
 		}
 	}
-	dropped = doc.keepPublicLinks(func(file string) bool {
-		return slices.ContainsFunc(p.Assets, func(a PublicAsset) bool { return a.Path == file })
-	})
+	published, tracked := map[string]bool{}, map[string]bool{}
+	for _, asset := range p.Assets {
+		published[asset.Path], tracked[asset.From] = true, true
+	}
+	dropped = doc.keepPublicLinks(func(file string) bool { return published[file] })
 	doc.linkPublic(strings.Count(p.ID, "/") + 1)
 	doc.Set("version", p.Version)
 	doc.Set("updated", p.Created.UTC().Format(time.RFC3339))
@@ -82,8 +84,7 @@ func (p Public) Describe(private *Object) (parts []Part, dropped []string, err e
 		switch file := LocalPath(entry.Text("href")); {
 		case file == "" && isPublicURL(entry.Text("href")):
 			assets.Set(key, entry)
-		case file != "" && !wasTracked(entry) && !strings.HasSuffix(file, PortolanThumbnail) &&
-			!slices.ContainsFunc(p.Assets, func(a PublicAsset) bool { return a.From == file }):
+		case file != "" && !wasTracked(entry) && !strings.HasSuffix(file, PortolanThumbnail) && !tracked[file]:
 			dropped = append(dropped, file)
 		default:
 			keyOf[file] = key

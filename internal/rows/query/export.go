@@ -25,7 +25,7 @@ type Format = format.Output
 type WriteOptions struct {
 	Format Format
 	// Covering adds a column with each geometry's box to GeoParquet that has none, so that other
-	// readers can skip row groups.
+	// readers can skip row groups. Firn does not read that column back.
 	Covering bool
 	// Ordered sorts the whole of a GeoParquet file along a space-filling curve.
 	Ordered bool
@@ -127,8 +127,10 @@ func (s *Selection) shape(fields []arrow.Field, memory int64) sink.Shape {
 	if shape.Measured && s.rows.Scan != nil && int64(len(s.rows.Scan.Files)-1)*rowsInOrder <= v.Rows {
 		shape.CountInOrder = s.Count
 	}
-	keys := v.RowAssets()
-	if key, err := v.FindAsset(s.query.Asset); s.query.Asset != "" && err == nil {
+	var keys []string
+	if s.query.Asset == "" {
+		keys = v.RowAssets()
+	} else if key, err := v.FindAsset(s.query.Asset); err == nil {
 		keys = []string{key}
 	}
 	if len(keys) == 1 && !v.Foreign && v.Assets[keys[0]].Format == "GeoPackage" {

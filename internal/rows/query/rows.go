@@ -44,8 +44,10 @@ type Part struct {
 
 // openRows opens the rows of one asset, or of the whole version for "".
 func openRows(ctx context.Context, v *history.View, asset string) (*RowSet, error) {
-	keys := v.RowAssets()
-	if asset != "" {
+	var keys []string
+	if asset == "" {
+		keys = v.RowAssets()
+	} else {
 		key, err := v.FindAsset(asset)
 		if err != nil {
 			return nil, err
@@ -63,7 +65,11 @@ func openRows(ctx context.Context, v *history.View, asset string) (*RowSet, erro
 	if asset == "" {
 		return OpenTable(ctx, v)
 	}
-	rows, err := OpenTable(ctx, v.NarrowedTo(keys[0]))
+	narrowed, err := v.OfAsset(ctx, keys[0])
+	if err != nil {
+		return nil, err
+	}
+	rows, err := OpenTable(ctx, narrowed)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +94,16 @@ func OpenTable(ctx context.Context, v *history.View) (*RowSet, error) {
 // OnlyAssets leaves out the table's rows that are not of these assets.
 func (r *RowSet) OnlyAssets(keys []string) error {
 	v := r.View
-	all := !slices.ContainsFunc(v.RowAssets(), func(key string) bool { return !slices.Contains(keys, key) })
+	all, wanted := true, map[string]bool{}
+	for _, key := range keys {
+		wanted[key] = true
+	}
+	for key, asset := range v.Assets {
+		if asset.Format != "" && !wanted[key] {
+			all = false
+			break
+		}
+	}
 	switch {
 	case all && (!v.Foreign || v.Derived.Asset == 0):
 	case v.Derived.Asset == 0:
