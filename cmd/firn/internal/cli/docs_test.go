@@ -66,13 +66,16 @@ func stdoutOf(t *testing.T, cmd *exec.Cmd) string {
 // A guide's sh blocks are one script, and its blocks with no language are parts of what that prints.
 // A command that needs a server goes in a console block.
 func TestGuidesRunAndPrintWhatTheyShow(t *testing.T) {
-	for _, name := range []string{"guide", "migrations", "reading", "history", "publishing", "spark"} {
+	for _, name := range []string{"guide", "files", "teams", "migrations", "reading", "history", "publishing", "spark"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			page := readPage(t, "docs/"+name+".md")
 			script, shown := strings.Join(blocks(page, "sh"), ""), blocks(page, "")
-			if len(shown) == 0 || strings.Contains(script, "://") {
+			if len(shown) == 0 || strings.Contains(strings.ReplaceAll(script, "sqlite://", ""), "://") {
 				t.Fatal("a guide shows some output, and its sh blocks name no server")
+			}
+			if _, err := exec.LookPath("git"); err != nil && strings.Contains(script, "git ") {
+				t.Skip("the guide needs Git")
 			}
 			// A failure to the left of && would not stop the shell.
 			printed := newcomer(t, "sh", "-exc", strings.ReplaceAll(script, " && ", "; "))
