@@ -137,7 +137,7 @@ func TestANewFileMayNotRepeatAnother(t *testing.T) {
 	s = newShelf(t)
 	s.add(s.table("a.parquet", `[{"id": 1, "name": "n1"}, {"id": 2, "name": "n2"}]`, field("id", int32s), field("name", texts)))
 	wider := s.table("b.parquet", `[{"name": "n2", "id": 2}, {"name": "n1", "id": 1}]`, field("name", texts), field("id", int64s))
-	for _, file := range []collection.File{wider, csv("b.csv", 1, 2)} {
+	for _, file := range []collection.File{wider, csv("b.csv", 1, 2), s.text("more.csv", "id,name,size\n1,n1,5\n2,n2,6\n")} {
 		_, err = s.try(file)
 		s.repeats(err, collection.RepeatError{File: file.Key, Of: "a.parquet"})
 	}

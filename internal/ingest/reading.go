@@ -26,6 +26,8 @@ type mapping struct {
 	Filled    []delta.Fill `json:"filled,omitempty"`
 	Identity  []int        `json:"identity,omitempty"`
 	Numbering int          `json:"numbering,omitempty"`
+	// Brought holds the columns that a new file brings to a table that has others.
+	Brought []int `json:"brought,omitempty"`
 }
 
 // keepsValues reports whether the stored rows may have values that the file lacks.
@@ -53,6 +55,15 @@ func (e *evolution) mappingOf(b *Binding) mapping {
 		}
 	}
 	visit(e.root)
+	known := map[*column]bool{}
+	for _, old := range e.byID {
+		known[latest(old)] = true
+	}
+	for _, c := range e.root.Members {
+		if _, has := b.names[c]; has && !known[c] && b.isNew() && len(known) > 0 {
+			m.Brought = append(m.Brought, c.ID)
+		}
+	}
 	switch {
 	case len(m.Identity) > 0:
 	case b.numbering != nil && had[b.numbering.ID]:
@@ -66,7 +77,8 @@ func (e *evolution) mappingOf(b *Binding) mapping {
 // fileRows is what reading a file found.
 type fileRows struct {
 	summary RowSummary
-	sketch  delta.Sketch
+	// sketch samples the rows, and narrow does without the columns that the file brings.
+	sketch, narrow delta.Sketch
 	// edit is nil if the file's rows were all taken, in place of any that its asset had.
 	edit *edit
 	// counts is nil if they were not compared with those.
@@ -110,9 +122,11 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 		}
 	}
 	takeAll = takeAll || matcher == nil
-	var sketcher delta.Sketcher
+	var sketcher, narrow delta.Sketcher
 	var mu sync.Mutex
 	unsketched, summary, source := numberingColumns(rules.Schema), r.sorter.NewSummary(), in.Source.Lend
+	brought := delta.Set(m.Brought...)
+	maps.DeleteFunc(brought, func(id int, _ bool) bool { return unsketched[id] })
 	if delete(unsketched, m.Numbering); matcher != nil {
 		source = in.Source.Read // the matcher keeps batches
 	}
@@ -123,7 +137,10 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 			}
 			r.progress(batch.NumRows())
 			hashes := rules.Hashes(batch)
-			sketcher.Add(delta.Less(hashes, batch, unsketched))
+			sketched := delta.Less(hashes, batch, unsketched)
+			if sketcher.Add(sketched); len(brought) > 0 {
+				narrow.Add(delta.Less(sketched, batch, brought))
+			}
 			if err := compare(batch, hashes); err != nil {
 				return err
 			}
@@ -145,7 +162,7 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 	if takeAll {
 		summary = r.sorter.Summary(in.ID)
 	}
-	found.summary, found.sketch = summarize(summary, rules.Schema), sketcher.Sketch()
+	found.summary, found.sketch, found.narrow = summarize(summary, rules.Schema), sketcher.Sketch(), narrow.Sketch()
 	return found, err
 }
 

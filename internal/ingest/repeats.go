@@ -74,15 +74,25 @@ func (p *publishing) checkRepeats(ctx context.Context, e *evolution, w *written,
 		}
 	}
 	for _, b := range slices.Backward(suspects) {
-		sketch, tried := w.assets[b.ID].sketch, map[string]bool{b.Key: true}
-		for _, sample := range sketch {
-			for _, key := range holders[sample] {
-				if !tried[key] && sketch.Repeats(assets[key].Sketch) {
-					return &RepeatError{File: b.Key, Of: key}
-				}
-				tried[key] = true
+		for _, sketch := range []delta.Sketch{w.assets[b.ID].sketch, w.assets[b.ID].narrow} {
+			if key := repeatedBy(sketch, b.Key, holders, assets); key != "" {
+				return &RepeatError{File: b.Key, Of: key}
 			}
 		}
 	}
 	return nil
+}
+
+// repeatedBy returns the key of another asset that a file's sketch repeats, given those that hold each sample.
+func repeatedBy(sketch delta.Sketch, file string, holders map[uint32][]string, assets map[string]history.Asset) string {
+	tried := map[string]bool{file: true}
+	for _, sample := range sketch {
+		for _, key := range holders[sample] {
+			if !tried[key] && sketch.Repeats(assets[key].Sketch) {
+				return key
+			}
+			tried[key] = true
+		}
+	}
+	return ""
 }

@@ -45,6 +45,7 @@ type StagedAsset struct {
 // stagedDetail travels in a stage's JSON, and is no part of the API.
 type stagedDetail struct {
 	Sketch delta.Sketch `json:"sketch,omitempty"`
+	Narrow delta.Sketch `json:"narrow_sketch,omitempty"`
 	// NewRows is how many of the rows the files hold. The table has the others already.
 	NewRows  int64              `json:"new_rows"`
 	Counts   *history.RowCounts `json:"counts,omitempty"`
@@ -56,7 +57,7 @@ type stagedDetail struct {
 
 func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAsset, error) {
 	asset := StagedAsset{Checksum: sum, Rows: found.summary.count, Extents: found.summary.Extents}
-	asset.Refilled = found.refilled
+	asset.Narrow, asset.Refilled = found.narrow, found.refilled
 	if asset.Sketch, asset.NewRows, asset.Counts = found.sketch, newRows, found.counts; found.edit == nil {
 		return asset, nil
 	}
@@ -74,7 +75,7 @@ func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAss
 // written is the inverse of [stagedAsset]. Its files are still to be described.
 func (asset StagedAsset) written(file PlannedFile) (w *writtenAsset, err error) {
 	w = &writtenAsset{key: file.Key, mapping: file.mapping, newRows: asset.NewRows, files: make([]iceberg.DataFile, len(asset.Files))}
-	w.refilled = asset.Refilled
+	w.narrow, w.refilled = asset.Narrow, asset.Refilled
 	if w.summary, w.sketch, w.counts = (RowSummary{asset.Rows, asset.Extents}), asset.Sketch, asset.Counts; asset.Basis == "" {
 		return w, nil
 	}

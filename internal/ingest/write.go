@@ -67,8 +67,9 @@ func (t *writing) read(ctx context.Context, inputs []*Input) error {
 		}
 		return t.w.enter(t.e, t.id, inputs)
 	}
-	hashed := slices.Clone(inputs)                                                                              // the caller drops those that turn out to be unchanged
-	go func() { _ = EachInput(hashed, func(_ int, in *Input) error { _, err := in.checksum(); return err }) }() // kept for later, errors too
+	// Checksums are kept for later, errors too. The list is a copy, since the caller drops unchanged inputs from its own.
+	hashed := slices.Clone(inputs)
+	go func() { _ = EachInput(hashed, func(_ int, in *Input) error { _, err := in.checksum(); return err }) }()
 	t.w = &written{assets: map[string]*writtenAsset{}}
 	for _, in := range inputs {
 		t.w.assets[in.ID] = &writtenAsset{key: in.Key}

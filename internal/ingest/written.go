@@ -103,11 +103,17 @@ func (w *written) onlyResaved(e *evolution, before *history.Record, schema *iceb
 	for _, b := range e.Bindings {
 		found, was := w.assets[b.ID], b.earlier
 		sameRows := found.edit != nil && found.counts != nil && *found.counts == history.RowCounts{} || was.Format != "" && was.Rows == 0 && found.summary.count == 0 && !before.Foreign
-		if sameRows && b.earlierKey == b.Key && b.Layer == was.Layer && (b.CRS == "" || b.CRS == was.CRSOverride) && slices.Equal(owned(was), owned(e.record.Assets[b.Key])) {
+		if sameRows && b.earlierKey == b.Key && !asksMore(e.record.Assets[b.Key].ReadOptions, was.ReadOptions) && slices.Equal(owned(was), owned(e.record.Assets[b.Key])) {
 			resaved = append(resaved, b.Input)
 		}
 	}
 	return resaved
+}
+
+// asksMore reports whether a file was read with an option that its asset does not remember yet.
+func asksMore(now, was history.ReadOptions) bool {
+	differs := func(now, was string) bool { return now != "" && now != was }
+	return differs(now.Layer, was.Layer) || differs(now.CRSOverride, was.CRSOverride) || differs(now.Encoding, was.Encoding) || now.Linearize && !was.Linearize
 }
 
 // counts sums up what the next version does to the rows of the one before.
@@ -121,7 +127,7 @@ func (w *written) counts(e *evolution, before *history.Record, inputs []*Input) 
 	for _, in := range inputs {
 		asset, old, now := w.assets[in.ID], in.earlier, e.record.Assets[in.Key]
 		switch {
-		case old.Digest() == now.Digest() && asset.edit == nil && old.Layer == now.Layer:
+		case old.Digest() == now.Digest() && asset.edit == nil && old.ReadOptions == now.ReadOptions:
 		case asset.counts != nil:
 			total.Added, total.Removed, total.Changed = total.Added+asset.counts.Added, total.Removed+asset.counts.Removed, total.Changed+asset.counts.Changed
 		default:
