@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/worktree"
 )
@@ -118,7 +119,8 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 	var matched []string
 	for _, target := range r.targets {
 		within := worktree.Within(name, target)
-		exact := target == name || item.Key != "" && target == d.Name(item.Key) || item.From != "" && target == d.Name(item.From)
+		formerly := item.Key != "" && target == d.Name(item.Key) || item.From != "" && target == d.Name(item.From)
+		exact := target == name || formerly && !disk.IsFile(d.Tree.Path(target)) // a file that has the name now is the one meant
 		if byPath, byName = byPath || within, byName || exact; within || exact || worktree.Within(d.Dir, target) {
 			matched = append(matched, target)
 		}

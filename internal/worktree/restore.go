@@ -140,7 +140,7 @@ func (r *restoration) plan(ctx context.Context, items []Item) error {
 
 func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	asset, place := r.from.Assets[item.Key], WorkingPath(r.from, item.Key)
-	if item.State == Tracked {
+	if left, ok := r.present[place]; item.State == Tracked && (!ok || left.State != OtherVersion) { // else that file is the one in use
 		r.Unchanged = append(r.Unchanged, item.Path)
 		r.Index.Entries[item.Path] = item.Base
 		return nil

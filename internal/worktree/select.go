@@ -42,6 +42,7 @@ func (t *Tree) Select(ctx context.Context, paths []string, read collection.File,
 	for _, name := range paths {
 		rel, err := t.addable(name)
 		switch {
+		case errors.Is(err, errDescription) && len(paths) > 1: // a wildcard names it too
 		case err != nil:
 			problems = append(problems, err)
 		case disk.IsDir(t.Path(rel)) && !t.isDataset(rel):
@@ -174,6 +175,8 @@ func (t *Tree) WhyIgnored(place Place) string {
 	return t.whyIgnored(place.FromRoot())
 }
 
+var errDescription = errors.New("describes the data, and Firn keeps it up to date; add the data files")
+
 // addable returns the path from the root of something that the user may add.
 func (t *Tree) addable(name string) (string, error) {
 	info, err := os.Stat(name)
@@ -191,7 +194,7 @@ func (t *Tree) addable(name string) (string, error) {
 	case !info.Mode().IsRegular():
 		return "", fmt.Errorf("%s is not an ordinary file", name)
 	case portolan.IsDescription(rel):
-		return "", fmt.Errorf("%s describes the data, and Firn keeps it up to date; add the data files", name)
+		return "", fmt.Errorf("%s %w", name, errDescription)
 	}
 	return t.MainFile(rel), nil
 }

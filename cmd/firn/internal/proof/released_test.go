@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -24,12 +25,7 @@ func TestRecordsInFormat1AreRebuiltFromTheTable(t *testing.T) {
 }
 
 func checkFormat1(t *testing.T, damage func(*folder)) {
-	f := &folder{t, filepath.Join(t.TempDir(), "project")}
-	archive, err := zip.OpenReader("testdata/format-1.zip")
-	f.ok(err)
-	defer archive.Close()
-	f.ok(os.CopyFS(f.root, archive))
-	f.must("repair")
+	f := unzipProject(t, "testdata/format-1.zip")
 	damage(f)
 	f.must("check", "--deep")
 	expect := func(got any, want string) {
@@ -66,4 +62,51 @@ func checkFormat1(t *testing.T, damage func(*folder)) {
 	expect(describe(""), "map[id:4 name:four]")
 	f.must("version", "prune", "places", "--keep", "1")
 	f.check()
+}
+
+// testdata/format-1-notes.zip has the working files that 0.1.0 kept notes on: a Parquet stand-in, a file
+// that was untracked, an export, files left by a rollback, and the source of a conversion.
+func TestTheNotesOfFormat1KeepTheirMeaning(t *testing.T) {
+	f := unzipProject(t, "testdata/format-1-notes.zip")
+	expect := func(id, want string) {
+		t.Helper()
+		out := filepath.Join(t.TempDir(), "rows.csv")
+		f.must("query", id, "--columns", "id", "-o", out)
+		text, err := os.ReadFile(out)
+		f.ok(err)
+		if got := strings.Join(slices.Sorted(slices.Values(strings.Fields(string(text))[1:])), " "); got != want {
+			t.Errorf("%s has the rows %q, want %q", id, got, want)
+		}
+	}
+	f.must("add", f.root)
+	for id, rows := range map[string]string{"standin": "1 2", "kept": "1", "rolled": "1", "twin": "1"} {
+		expect(id, rows)
+	}
+
+	other := unzipProject(t, "testdata/format-1-notes.zip")
+	other.must("rm", "--keep", other.path("standin/a.csv"))
+	if r := other.run("export", "standin", "--asset", "a.csv", "-o", filepath.Join(t.TempDir(), "a.csv")); !r.Success {
+		t.Errorf("ignoring the file of another version took out the asset: %v", r.Errors)
+	}
+
+	f.must("restore", "standin")
+	text, err := os.ReadFile(f.path("standin/a.csv"))
+	if f.ok(err); strings.Contains(string(text), "bad") {
+		t.Errorf("a.csv is still that of the other version: %s", text)
+	}
+	f.must("add", f.root, "--force")
+	expect("standin", "1 2")
+	f.must("version", "rollback", "rolled", "1.1.0")
+	expect("rolled", "1 2 3")
+	f.must("check", "--strict")
+}
+
+func unzipProject(t *testing.T, name string) *folder {
+	f := &folder{t, filepath.Join(t.TempDir(), "project")}
+	archive, err := zip.OpenReader(name)
+	f.ok(err)
+	defer archive.Close()
+	f.ok(os.CopyFS(f.root, archive))
+	f.must("repair")
+	return f
 }
