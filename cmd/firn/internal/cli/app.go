@@ -78,6 +78,7 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 		runtime.GOMAXPROCS(cores)
 	}
 	a.started = true
+	a.noteIgnoredFlags(cmd)
 	return nil
 }
 

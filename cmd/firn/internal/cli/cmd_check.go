@@ -57,7 +57,8 @@ func (a *app) check(ctx context.Context, target string, opts project.CheckOption
 		return nil, err
 	}
 	if target != "" && !(&worktree.Tree{Root: p.Root}).IsRoot(target) {
-		if opts.Collection, err = p.Collection(target); err != nil {
+		opts.Collection, err = p.Collection(target)
+		if err := cmp.Or(err, a.refuseMigrationFlags(target)); err != nil {
 			return nil, err
 		}
 	}

@@ -39,6 +39,9 @@ or overtaken by another folder's work, is shown with the version that it is from
 }
 
 func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
+	if err := a.refuseMigrationFlags(only); err != nil {
+		return err
+	}
 	p, m, err := a.halves()
 	if err != nil {
 		return err

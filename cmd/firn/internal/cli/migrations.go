@@ -80,6 +80,14 @@ func (a *app) halves() (*project.Project, *migrations.Workspace, error) {
 	return p, nil, projectErr
 }
 
+// refuseMigrationFlags stops a command on one collection, which does not look at migrations, from ignoring their flags.
+func (a *app) refuseMigrationFlags(collection string) error {
+	if collection != "" && (a.migrationOptions != (migrations.Options{}) || a.createNamespace) {
+		return usagef("the flags of migrations do not apply to one collection; leave out either them or %s", collection)
+	}
+	return nil
+}
+
 // collectLess is for work on many tables or commits, which on a small heap would spend a fifth of its time collecting.
 func collectLess() {
 	if os.Getenv("GOGC") == "" {

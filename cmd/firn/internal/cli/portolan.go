@@ -31,6 +31,18 @@ func lackedCommands() (commands []*cobra.Command) {
 // value ends in "=", and may have a shorthand after a comma: "workers,w=".
 func ignoreFlags(flags *pflag.FlagSet, names ...string) { portolanFlags(flags, nil, names) }
 
+// isPortolans is the annotation of those flags.
+const isPortolans = "portolan"
+
+// noteIgnoredFlags says which of Portolan's flags were given, so that nobody counts on them.
+func (a *app) noteIgnoredFlags(cmd *cobra.Command) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if _, ok := flag.Annotations[isPortolans]; ok {
+			a.warn(fmt.Sprintf("--%s is Portolan's, and changes nothing in Firn", flag.Name))
+		}
+	})
+}
+
 // lackFlags refuses flags of Portolan's that ask for what Firn does not do.
 func lackFlags(flags *pflag.FlagSet, names ...string) {
 	portolanFlags(flags, fmt.Errorf("this flag is Portolan's, and Firn does not have it; see %s", portolanPage), names)
@@ -45,6 +57,7 @@ func portolanFlags(flags *pflag.FlagSet, answer error, names []string) {
 			define = flags.FuncP
 		}
 		define(name, shorthand, "", func(string) error { return answer })
-		flags.Lookup(name).Hidden = true
+		flag := flags.Lookup(name)
+		flag.Hidden, flag.Annotations = true, map[string][]string{isPortolans: nil}
 	}
 }
