@@ -3,29 +3,23 @@
 import os
 import re
 import shlex
-import shutil
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from playwright.sync_api import expect, sync_playwright
+from browsing import DESKTOP, PHONE, chromium
+from playwright.sync_api import expect
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
-NO_NETWORK = ["--disable-quic", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-DESKTOP = {"viewport": {"width": 1440, "height": 820}}
-PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
 on_both_screens = pytest.mark.parametrize("page_of", [DESKTOP, PHONE], ids=["desktop", "phone"], indirect=True)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("no Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *NO_NETWORK])
+    with chromium("--disable-gpu") as started:
+        yield started
 
 
 @pytest.fixture

@@ -30,6 +30,10 @@ type PushOptions struct {
 	Force bool
 	// DryRun works everything out, and writes nothing to the remote.
 	DryRun bool
+	// NoTiles makes no vector tiles, and removes those that an earlier push made.
+	NoTiles bool
+	// Preview is for a remote that will be thrown away: the project keeps no note of the push.
+	Preview bool
 }
 
 // Transferred is the outcome of a push or a pull.
@@ -78,9 +82,9 @@ func Push(ctx context.Context, tree *worktree.Tree, opts PushOptions) (*Transfer
 		}
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		push := &remote.Push{Catalog: catalog, Holder: holderOf(tree), Lost: cancel, DryRun: opts.DryRun, Workers: opts.transfers()}
+		push := &remote.Push{Catalog: catalog, Holder: holderOf(tree), Lost: cancel, DryRun: opts.DryRun, Preview: opts.Preview, Workers: opts.transfers()}
 		defer push.Close()
-		err = pushAll(ctx, tree, push, comparisons, opts.Force, result)
+		err = pushAll(ctx, tree, push, comparisons, opts, result)
 		result.Files, result.Bytes = len(push.Sent), push.Bytes
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
@@ -139,17 +143,18 @@ func planPush(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog,
 			return nil, fmt.Errorf("%w: %s has a version %s there that this project does not know; take it with 'firn pull --force', or replace it with --force",
 				ErrRemoteNewer, id, c.there.Log.Last().Number)
 		}
-		return c, cmp.Or(c.Elsewhere(), tree.CheckDescribable(id))
+		_, err = readSiteSettings(tree, id)
+		return c, cmp.Or(err, c.Elsewhere(), tree.CheckDescribable(id))
 	})
 }
 
-func pushAll(ctx context.Context, tree *worktree.Tree, push *remote.Push, comparisons []*comparison, force bool, result *Transferred) error {
+func pushAll(ctx context.Context, tree *worktree.Tree, push *remote.Push, comparisons []*comparison, opts PushOptions, result *Transferred) error {
 	children, current := map[string][]stac.Child{}, map[string]versions.Entry{}
-	missing := map[string][]string{}
+	missing, pushed := map[string][]string{}, map[string]*stac.Object{}
 	var updated time.Time
 	for _, c := range comparisons {
 		transfer, sent, removed := c.transfer(), len(push.Sent), len(push.Removed)
-		r := &upload{comparison: c, push: push, force: force}
+		r := &upload{comparison: c, push: push, force: opts.Force, noTiles: opts.NoTiles}
 		if err := r.publish(ctx); err != nil {
 			return err
 		}
@@ -158,7 +163,7 @@ func pushAll(ctx context.Context, tree *worktree.Tree, push *remote.Push, compar
 		for _, wanted := range stac.Missing(r.public) {
 			missing[wanted] = append(missing[wanted], c.ID)
 		}
-		current[c.ID] = r.entry
+		current[c.ID], pushed[path.Join(c.ID, stac.CollectionFile)] = r.entry, r.public
 		if r.entry.Time().After(updated) {
 			updated = r.entry.Time()
 		}
@@ -167,7 +172,7 @@ func pushAll(ctx context.Context, tree *worktree.Tree, push *remote.Push, compar
 	for _, wanted := range slices.Sorted(maps.Keys(missing)) {
 		result.Notices = append(result.Notices, fmt.Sprintf("for %s to be valid, fill in %s in %s and push again", worktree.Some(missing[wanted]), wanted, describe.MetadataFile))
 	}
-	if err := pushCatalogs(ctx, tree, push, children, updated, force); err != nil {
+	if err := pushCatalogs(ctx, tree, push, children, pushed, updated, opts.Force); err != nil {
 		return err
 	}
 	return push.Edit(ctx, versions.File, func(old []byte) ([]byte, error) {
@@ -181,7 +186,7 @@ func pushAll(ctx context.Context, tree *worktree.Tree, push *remote.Push, compar
 }
 
 // pushCatalogs writes the deepest first, so that no link is there before what it points to.
-func pushCatalogs(ctx context.Context, tree *worktree.Tree, push *remote.Push, children map[string][]stac.Child, updated time.Time, force bool) error {
+func pushCatalogs(ctx context.Context, tree *worktree.Tree, push *remote.Push, children map[string][]stac.Child, pushed map[string]*stac.Object, updated time.Time, force bool) error {
 	for len(children) > 0 {
 		dir := slices.MaxFunc(slices.Sorted(maps.Keys(children)), func(a, b string) int { return worktree.Depth(a) - worktree.Depth(b) })
 		private, err := privateCatalog(tree, tree.Dir(dir))
@@ -200,8 +205,12 @@ func pushCatalogs(ctx context.Context, tree *worktree.Tree, push *remote.Push, c
 				merged = stac.KeepNewer(private, there, noted.STAC, push.Name)
 			}
 			title = merged.Text("title")
-			return stac.PublicCatalog(merged, there, worktree.Depth(dir), children[dir], updated).Unless(there)
+			pushed[file] = stac.PublicCatalog(merged, there, worktree.Depth(dir), children[dir], updated).Unless(there)
+			return pushed[file]
 		})
+		if err == nil {
+			err = pushCatalogPage(ctx, push, dir, pushed[file], pushed)
+		}
 		if err == nil {
 			err = notePushed(ctx, tree, push, file, private)
 		}
@@ -250,7 +259,7 @@ func pushCatalog(ctx context.Context, push *remote.Push, dir string, merge func(
 	pages := []struct {
 		name  string
 		write func(*stac.Object) []byte
-	}{{stac.ReadmeFile, stac.Readme}, {stac.AgentsFile, stac.Agents}, {stac.CatalogFile, (*stac.Object).Bytes}}
+	}{{stac.ReadmeFile, stac.CatalogReadme}, {stac.AgentsFile, stac.CatalogAgents}, {stac.CatalogFile, (*stac.Object).Bytes}}
 	namesake, err := push.Read(ctx, path.Join(dir, stac.CollectionFile))
 	if err != nil {
 		return err

@@ -30,11 +30,13 @@ import (
 // upload is one collection on its way to a remote.
 type upload struct {
 	*comparison
-	push   *remote.Push
-	force  bool
-	target *remote.Target
+	push    *remote.Push
+	force   bool
+	noTiles bool
+	target  *remote.Target
 
 	items   map[string]worktree.Item // by key; found on first use
+	made    map[string]stac.Listed   // the remote's assets by path; found on first use
 	files   []remote.File
 	names   map[string]string // of the published files, by key
 	facts   stac.Public
@@ -79,9 +81,11 @@ func (r *upload) publish(ctx context.Context) (err error) {
 	if r.public = parts[len(parts)-1].Doc.Unless(r.target.Doc); len(dropped) > 0 {
 		r.notice("%s points to %s, which no version holds, so that is left out; 'firn add' takes it in", stac.CollectionFile, worktree.Some(dropped))
 	}
-	pages := slices.DeleteFunc([]remote.Document{{Name: stac.ReadmeFile, Data: stac.Readme(r.public)}, {Name: stac.AgentsFile, Data: stac.Agents(r.public)}},
-		func(page remote.Document) bool { _, own := r.entry.Assets[page.Name]; return own })
-	if !r.push.DryRun {
+	pages, err := r.pages(ctx)
+	if err != nil {
+		return err
+	}
+	if r.push.Lasts() {
 		err := r.Tree.Locked(ctx, func() error {
 			return r.Tree.EditIndex(r.ID, func(x *worktree.Index) error { x.Share(r.entry.Time()); return nil })
 		})
@@ -112,7 +116,7 @@ func (r *upload) merge(own *stac.Object) *stac.Object {
 
 // notePushed remembers the annotations of a collection, or of a catalog's file, so that the next push sends only edits.
 func notePushed(ctx context.Context, tree *worktree.Tree, push *remote.Push, id string, own *stac.Object) error {
-	if push.DryRun {
+	if !push.Lasts() {
 		return nil
 	}
 	return tree.Locked(ctx, func() error {
@@ -143,6 +147,10 @@ func (r *upload) gather(ctx context.Context, private *stac.Object) error {
 		}
 	}
 	r.keepSources()
+	if err := r.addConversions(ctx, files); err != nil {
+		return err
+	}
+	r.addStyle(private)
 	return r.addThumbnail(ctx, files, private)
 }
 
@@ -159,7 +167,7 @@ func (r *upload) keepSources() {
 
 func (r *upload) entryOf(v collection.Version) versions.Entry {
 	entry := versions.Entry{
-		Number: v.Number, Created: versions.Stamp(v.Created), Breaking: v.Breaking, Assets: map[string]versions.Asset{}, Changes: []string{},
+		Number: v.Number, Created: versions.Stamp(v.Created), Breaking: v.Breaking, Assets: map[string]versions.Asset{}, Changes: []string{}, Rows: (*versions.RowCounts)(v.Rows),
 		Message: strings.ReplaceAll(v.Message, r.Tree.Root+string(filepath.Separator), ""),
 	}
 	for _, key := range v.Changes {
@@ -239,23 +247,32 @@ func (r *upload) rowsFile(ctx context.Context, name, key string) (out remote.Fil
 	if r.target.Has(out) && (old.MadeFrom == madeFrom || r.sync == InSync && (old.MadeFrom != "" || old.SHA256 == r.View.Assets[key].SHA256)) {
 		return out, old, nil
 	}
-	if err := r.checkUnedited(ctx, key); err != nil {
-		return out, listed, err
-	}
-	scratch := r.Tree.Path(transferDir, fmt.Sprint(len(r.files))) // a crash may leave it torn, as nothing outlives the push
-	if err := os.MkdirAll(filepath.Dir(scratch), 0o777); err != nil {
-		return out, listed, err
-	}
-	f, err := os.Create(scratch)
+	out, written, err := r.export(ctx, name, collection.Query{Asset: key}, collection.WriteOptions{Covering: true, Ordered: true})
 	if err != nil {
 		return out, listed, err
 	}
+	return out, versions.Asset{MadeFrom: madeFrom, Rows: written.Rows}, nil
+}
+
+// export writes rows aside, as the next of the files.
+func (r *upload) export(ctx context.Context, name string, q collection.Query, opts collection.WriteOptions) (out remote.File, _ *collection.Written, _ error) {
+	if err := r.checkUnedited(ctx, q.Asset); err != nil {
+		return out, nil, err
+	}
+	scratch := r.Tree.Path(transferDir, fmt.Sprint(len(r.files))) // a crash may leave it torn, as nothing outlives the push
+	if err := os.MkdirAll(filepath.Dir(scratch), 0o777); err != nil {
+		return out, nil, err
+	}
+	f, err := os.Create(scratch)
+	if err != nil {
+		return out, nil, err
+	}
 	hash := sha256.New()
-	written, err := r.View.Export(ctx, io.MultiWriter(f, hash), collection.Query{Asset: key, Progress: r.Tree.Progress},
-		collection.WriteOptions{Covering: true, Ordered: true, Memory: r.Tree.Memory})
+	out.Name, q.Progress, opts.Memory = name, r.Tree.Progress, r.Tree.Memory
+	written, err := r.View.Export(ctx, io.MultiWriter(f, hash), q, opts)
 	size, seekErr := f.Seek(0, io.SeekCurrent)
 	if err := errors.Join(err, seekErr, f.Close()); err != nil {
-		return out, listed, err
+		return out, nil, err
 	}
 	out.SHA256, out.Size, out.Write = hex.EncodeToString(hash.Sum(nil)), size, func(w io.Writer) error {
 		f, err := os.Open(scratch)
@@ -266,7 +283,7 @@ func (r *upload) rowsFile(ctx context.Context, name, key string) (out remote.Fil
 		_, err = io.CopyBuffer(w, struct{ io.Reader }{f}, make([]byte, 1<<20))
 		return err
 	}
-	return out, versions.Asset{MadeFrom: madeFrom, Rows: written.Rows}, r.checkUnedited(ctx, key)
+	return out, written, r.checkUnedited(ctx, q.Asset)
 }
 
 // describe gives the JSON for files at those paths.

@@ -118,24 +118,16 @@ func (r *upload) addThumbnail(ctx context.Context, files []publicFile, private *
 			fmt.Fprintln(hash, f.SHA256)
 		}
 	}
-	out, madeFrom := remote.File{Name: path.Base(r.ID) + stac.PortolanThumbnail}, hex.EncodeToString(hash.Sum(nil)[:16])
-	for _, old := range stac.Assets(r.target.Doc) {
-		if old.Path == out.Name && old.MadeFrom == madeFrom {
-			out.SHA256, out.Size = old.SHA256, old.Size
-		}
-	}
+	madeFrom := hex.EncodeToString(hash.Sum(nil)[:16])
+	out := r.madeBefore(path.Base(r.ID)+stac.PortolanThumbnail, madeFrom)
 	if !r.target.Has(out) {
 		picture, err := r.draw(ctx, files)
 		if picture == nil {
 			return err
 		}
-		sum := sha256.Sum256(picture)
-		out.SHA256, out.Size, out.Write = hex.EncodeToString(sum[:]), int64(len(picture)), remote.Copy(picture)
+		out = fileOf(out.Name, picture)
 	}
-	r.files = append(r.files, out)
-	r.facts.Assets = append(r.facts.Assets, stac.PublicAsset{
-		Asset: stac.Asset{Path: out.Name, SHA256: out.SHA256, Size: out.Size}, At: out.Name, From: out.Name, MadeFrom: madeFrom,
-	})
+	r.addMade(out, stac.PublicAsset{MadeFrom: madeFrom, Role: "thumbnail", Title: "Map of the data"})
 	return nil
 }
 

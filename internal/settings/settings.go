@@ -27,6 +27,8 @@ const (
 	Contract       = "contract"
 	Remote         = "remote"
 	PublishAuthors = "publish_authors"
+	Downloads      = "downloads"
+	Basemap        = "basemap"
 
 	collectionsKey = "collections"
 )
@@ -35,7 +37,7 @@ const (
 const File = ".portolan/config.yaml"
 
 var (
-	stored = []string{Backend, Contract, PublishAuthors}
+	stored = []string{Backend, Contract, PublishAuthors, Downloads, Basemap}
 	// environmentOnly are the settings that would leak if config.yaml were shared.
 	environmentOnly = []string{Remote, "profile", "aws_profile", "region", "s3_endpoint", "s3_use_ssl"}
 )

@@ -32,6 +32,15 @@ type Entry struct {
 	Message  string           `json:"message,omitempty"`
 	// Author is Firn's, and is published only if a setting asks.
 	Author string `json:"firn_author,omitempty"`
+	// Rows is Firn's, in a published catalog.
+	Rows *RowCounts `json:"firn_rows,omitempty"`
+}
+
+// RowCounts says what a version did to the rows.
+type RowCounts struct {
+	Added   int64 `json:"added"`
+	Removed int64 `json:"removed"`
+	Changed int64 `json:"changed"`
 }
 
 // Asset is a file of a version. Its Href is a path from the root of the catalog.

@@ -13,8 +13,10 @@ type Push struct {
 	// Holder names the pushing folder, which must run one push at a time.
 	Holder string
 	// Lost is called if the lease is, and must cancel the push.
-	Lost    func(error)
-	DryRun  bool
+	Lost   func(error)
+	DryRun bool
+	// Preview means that the catalog will be thrown away.
+	Preview bool
 	Workers int
 	// Sent lists the files that were written, or would be, and Removed those that were taken away.
 	Sent, Removed []string
@@ -23,6 +25,9 @@ type Push struct {
 	counted map[string]bool
 	release func()
 }
+
+// Lasts reports whether anyone may come to depend on what is pushed.
+func (p *Push) Lasts() bool { return !p.DryRun && !p.Preview }
 
 // Close gives up the lease.
 func (p *Push) Close() {

@@ -33,6 +33,9 @@ func (c *Catalog) logFromSTAC(ctx context.Context, id string) (versions.Log, err
 	}
 	list := func(dir string, doc *stac.Object) {
 		for _, listed := range stac.Assets(doc) {
+			if listed.MadeFrom != "" { // a push made it from the others
+				continue
+			}
 			asset := versions.Asset{Href: path.Join(dir, listed.Path), SHA256: listed.SHA256, Size: listed.Size}
 			if len(listed.SHA256) != 2*sha256.Size || listed.Size == 0 { // none, or another kind of hash
 				asset.SHA256, asset.Size = "", -1

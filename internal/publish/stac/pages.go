@@ -41,7 +41,7 @@ func asText(s string) markup {
 
 // linkTo is plain text for any address but a relative one or the web's.
 func linkTo(text, address string) markup {
-	if web := strings.HasPrefix(address, "http") && isPublicURL(address); !web && !strings.HasPrefix(address, "./") {
+	if !IsWebPage(address) && !strings.HasPrefix(address, "./") {
 		return asText(text)
 	}
 	return "[" + asText(text) + "](" + markup(strings.NewReplacer("(", "%28", ")", "%29", " ", "%20", "<", "%3C", ">", "%3E", "|", "%7C", `\`, "%5C").Replace(address)) + ")"
@@ -58,29 +58,37 @@ func (p *page) finish() []byte {
 	return []byte(p.String())
 }
 
-// Readme describes a published catalog or collection to people.
-func Readme(doc *Object) []byte {
+func startReadme(doc *Object) *page {
 	p := &page{}
 	p.printf("# %s", doc.Text("title"))
 	if doc.Text("description") != doc.Text("title") {
 		p.printf("")
 		p.paragraphs(doc.Text("description"))
 	}
-	if doc.Text("type") != "Collection" {
-		p.printf("\n## Contents\n")
-		for _, l := range doc.links {
-			if l.Rel == "child" && l.file != "" {
-				p.printf("- %s", linkTo(cmp.Or(l.Title, l.file), href(path.Join(path.Dir(l.file), ReadmeFile))))
-			}
+	return p
+}
+
+// CatalogReadme describes a published catalog to people.
+func CatalogReadme(doc *Object) []byte {
+	p := startReadme(doc)
+	p.printf("\n## Contents\n")
+	for _, l := range doc.links {
+		if l.Rel == "child" && l.file != "" {
+			p.printf("- %s", linkTo(cmp.Or(l.Title, l.file), href(path.Join(path.Dir(l.file), ReadmeFile))))
 		}
-		return p.finish()
 	}
+	return p.finish()
+}
+
+// Readme describes a published collection to people. The name of its CRS may be empty.
+func Readme(doc *Object, crs string) []byte {
+	p := startReadme(doc)
 	for _, asset := range Assets(doc) {
 		if slices.Contains(asset.Roles, "thumbnail") {
 			p.printf("\n!%s", linkTo("Map of the data", href(asset.Path)))
 		}
 	}
-	p.facts(doc)
+	p.facts(doc, crs)
 	p.files(doc)
 	p.columns(doc)
 	p.printf("\n## Source and license\n")
@@ -91,25 +99,40 @@ func Readme(doc *Object) []byte {
 	for _, source := range slices.Concat(Hrefs(doc, "via"), Hrefs(doc, "about")) {
 		p.printf("- Source: %s", linkTo(source, source))
 	}
-	for _, member := range creditMembers {
-		if doc.Has(member.key) {
-			p.printf("\n## %s\n", member.heading)
-			p.paragraphs(doc.Text(member.key))
-		}
+	for _, note := range Notes(doc) {
+		p.printf("\n## %s\n", note.Heading)
+		p.paragraphs(note.Text)
 	}
 	return p.finish()
 }
 
-// Agents tells a program's author, or a model, how to read a published catalog or collection.
-func Agents(doc *Object) []byte {
+// Note is something that metadata.yaml says of a collection, such as how to cite it.
+type Note struct{ Heading, Text string }
+
+// Notes lists those of a document.
+func Notes(doc *Object) (notes []Note) {
+	for _, member := range creditMembers {
+		if doc.Has(member.key) {
+			notes = append(notes, Note{member.heading, doc.Text(member.key)})
+		}
+	}
+	return notes
+}
+
+// CatalogAgents tells a program's author, or a model, how to read a published catalog.
+func CatalogAgents(doc *Object) []byte {
 	p := &page{}
 	p.printf("# AGENTS.md — %s\n", doc.Text("title"))
-	if doc.Text("type") != "Collection" {
-		p.printf("This is a static STAC catalog. Start at `catalog.json` and follow its `child` links. Each collection has an AGENTS.md of its own.")
-		return p.finish()
-	}
+	p.printf("This is a static STAC catalog. Start at `catalog.json` and follow its `child` links. Each collection has an AGENTS.md of its own.")
+	return p.finish()
+}
+
+// Agents does the same for a collection.
+func Agents(doc *Object, crs string) []byte {
+	p := &page{}
+	p.printf("# AGENTS.md — %s\n", doc.Text("title"))
 	p.printf("`collection.json` lists this collection's files with their checksums, and `versions.json` its history. Paths are relative to this folder.")
-	p.facts(doc)
+	p.facts(doc, crs)
 	p.files(doc)
 	p.columns(doc)
 	if doc.Has("table:primary_geometry") {
@@ -119,7 +142,7 @@ func Agents(doc *Object) []byte {
 	return p.finish()
 }
 
-func (p *page) facts(doc *Object) {
+func (p *page) facts(doc *Object, crs string) {
 	p.printf("\n- Version: %s, of %s", doc.Text("version"), strings.SplitN(doc.Text("updated"), "T", 2)[0])
 	var rows int64
 	if doc.Has("table:row_count") && doc.Get("table:row_count", &rows) == nil {
@@ -127,6 +150,9 @@ func (p *page) facts(doc *Object) {
 	}
 	if types := doc.Text("geoparquet:geometry_type"); types != "" {
 		p.printf("- Geometry: %s, in the column %s", types, doc.Text("table:primary_geometry"))
+	}
+	if crs != "" {
+		p.printf("- CRS: %s", crs)
 	}
 	if b := Box(doc); b != nil {
 		p.printf("- Extent: longitude %.6g to %.6g, latitude %.6g to %.6g", b[0], b[2], b[1], b[3])
@@ -140,7 +166,7 @@ func (p *page) facts(doc *Object) {
 func (p *page) files(doc *Object) {
 	p.printf("\n## Files\n\n| File | Format | Size |\n|---|---|---|")
 	for _, asset := range Assets(doc) {
-		if asset.MadeFrom == "" && asset.SHA256 != "" {
+		if (asset.MadeFrom == "" || slices.Contains(asset.Roles, DownloadRole) || slices.Contains(asset.Roles, "visual")) && asset.SHA256 != "" {
 			p.printf("| %s | %s | %s |", linkTo(asset.Path, href(asset.Path)), FormatOf(asset.Path).Name, humanize.Bytes(uint64(asset.Size)))
 		}
 	}

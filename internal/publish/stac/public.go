@@ -20,6 +20,9 @@ const (
 	madeFromMark    = "firn:made_from"
 )
 
+// DownloadRole marks a copy of the rows in another format. It is not "data", so that no client reads them twice.
+const DownloadRole = "download"
+
 // PublicAsset is a file of a published collection.
 type PublicAsset struct {
 	Asset
@@ -27,8 +30,9 @@ type PublicAsset struct {
 	At string
 	// From is the tracked file that it stands for.
 	From string
-	// MadeFrom marks the thumbnail that Firn drew, and changes whenever it would.
-	MadeFrom string
+	// MadeFrom marks a file that a push made, such as a thumbnail, and changes whenever the file would.
+	// Only such a file has a Role and a Title here.
+	MadeFrom, Role, Title string
 	// LonLat is a raster's extent. Optimized says that the raster is known to be a COG.
 	LonLat    []float64
 	Optimized bool
@@ -102,8 +106,10 @@ func (p Public) Describe(private *Object) (parts []Part, dropped []string, err e
 			_ = old.Get(key, &entry)
 		}
 		asset.describe(&entry, ".")
-		if asset.MadeFrom != "" {
-			key = "thumbnail"
+		if asset.Role == "thumbnail" || asset.Role == "style" {
+			key = asset.Role
+		} else if asset.MadeFrom != "" {
+			key = strings.ReplaceAll(asset.Path, ".", "-")
 		} else if !hasData { // every collection must point to its data
 			entry.addRole("data")
 			hasData = true
@@ -117,7 +123,7 @@ func (p Public) Describe(private *Object) (parts []Part, dropped []string, err e
 		}
 		assets.Set(key, entry)
 	}
-	parts = append(parts, p.describeTiles(doc, &assets)...)
+	p.linkTiles(doc)
 	doc.Set("assets", assets)
 	return append(parts, Part{CollectionFile, doc}), dropped, nil
 }
@@ -139,9 +145,13 @@ func (a PublicAsset) describe(entry *Object, dir string) {
 		entry.Set("type", "image/tiff; application=geotiff; profile=cloud-optimized")
 	}
 	if a.MadeFrom != "" {
-		entry.Set("roles", []string{"thumbnail"})
-		entry.Set("title", "Map of the data")
+		entry.Set("roles", []string{a.Role})
+		entry.Set("title", a.Title)
 		entry.Set(madeFromMark, a.MadeFrom)
+	}
+	if a.Role == "style" {
+		entry.Set("type", "application/vnd.mapbox.style+json")
+		entry.addRole("default")
 	}
 	entry.Delete(trackedMark)
 	file, inside := strings.CutPrefix(a.At, dir+"/")
@@ -216,6 +226,11 @@ func isPublicURL(reference string) bool {
 	return true
 }
 
+// IsWebPage reports whether a page may link to an absolute address.
+func IsWebPage(address string) bool {
+	return (strings.HasPrefix(address, "https://") || strings.HasPrefix(address, "http://")) && isPublicURL(address)
+}
+
 func (o *Object) linkPublic(depth int) {
 	linkUp(o, depth)
 	o.addLink(link{Rel: "describedby", Href: href(ReadmeFile), Type: "text/markdown", Title: "Description"})
@@ -223,12 +238,14 @@ func (o *Object) linkPublic(depth int) {
 	o.declare(portolanSchemas, "v0.2.0")
 }
 
-// declare names one version of an extension. It drops Iceberg's, whose members are never published.
+// declare names one version of an extension, or with "" none. It drops Iceberg's, whose members are never published.
 func (o *Object) declare(home, version string) {
 	var declared []string
 	_ = o.Get("stac_extensions", &declared)
 	declared = slices.DeleteFunc(declared, func(s string) bool { return strings.HasPrefix(s, home) || strings.Contains(s, "iceberg") })
-	declared = append(declared, home+version+"/schema.json")
+	if version != "" {
+		declared = append(declared, home+version+"/schema.json")
+	}
 	slices.Sort(declared)
 	o.Set("stac_extensions", declared)
 }

@@ -27,9 +27,9 @@ func newPushCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "push [DEST]",
 		Short: "Publish the current versions as a static catalog",
-		Long: `Publish the current versions to a folder, S3, GCS or Azure: STAC, a README, a thumbnail, rows as
-spatially ordered GeoParquet, and other files as they are. Only what changed is sent. Edits that
-have not been added are not published. DEST defaults to PORTOLAN_REMOTE.
+		Long: `Publish the current versions to a folder, S3, GCS or Azure: STAC, web pages, a thumbnail, rows as
+spatially ordered GeoParquet and as vector tiles, and other files as they are. Only what changed is sent.
+Edits that have not been added are not published. DEST defaults to PORTOLAN_REMOTE.
 
 A push that is cut short leaves each collection whole, at its old version or its new one.`,
 		GroupID: groupShare,
@@ -46,6 +46,7 @@ A push that is cut short leaves each collection whole, at its old version or its
 	}
 	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "replace a newer version on the remote")
 	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "say what would be sent, and send nothing")
+	cmd.Flags().BoolVar(&opts.NoTiles, "no-tiles", false, "make no vector tiles")
 	return remoteFlags(cmd, &opts.RemoteOptions)
 }
 

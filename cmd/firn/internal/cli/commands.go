@@ -39,6 +39,7 @@ func commands(a *app) []*cobra.Command {
 		newImportMigrationsCommand(a),
 
 		// Publish and scale out.
+		newPreviewCommand(a),
 		newPushCommand(a),
 		newPullCommand(a),
 		newCloneCommand(a),

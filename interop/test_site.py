@@ -1,0 +1,122 @@
+"""The pages of a published catalog, served by `firn preview` to Chromium. MapLibre comes from a local
+install, so the pages' integrity hashes are checked too. FIRN_SCREENSHOTS=folder keeps a picture of each test."""
+
+import json
+import os
+import re
+import subprocess
+import urllib.error
+import urllib.request
+
+import geopandas as gpd
+import pytest
+import servers
+import shapely
+from browsing import DESKTOP, PHONE, chromium
+from conftest import Firn
+from playwright.sync_api import expect
+
+MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
+CDN = "https://cdn.jsdelivr.net/npm/"
+BASEMAP = "https://basemap.invalid/style.json"
+MAP = "document.getElementById('map').map"
+
+
+@pytest.fixture(scope="module")
+def site(binary, tmp_path_factory):
+    firn = Firn(binary, tmp_path_factory.mktemp("project"))
+    firn.run("init", "--license", "CC-BY-4.0")
+    folder = firn.cwd / "land" / "parcels"
+    (folder / ".portolan").mkdir(parents=True)
+    (folder / ".portolan" / "metadata.yaml").write_text(
+        json.dumps({"title": "Parcels " + MARKUP, "description": MARKUP, "attribution": MARKUP})
+    )
+    for count in (2, 3):
+        shapes = [shapely.box(430_000 + 100 * i, 4_580_000, 430_090 + 100 * i, 4_580_090) for i in range(count)]
+        rows = gpd.GeoDataFrame({"id": range(count), MARKUP: MARKUP}, geometry=shapes, crs=25831)
+        rows.to_parquet(folder / "owner's #1.parquet")
+        firn.run("add", folder, "-m", MARKUP)
+    firn.run("config", "set", "downloads", "gpkg, csv")
+    firn.run("config", "set", "basemap", BASEMAP)
+    with subprocess.Popen([binary, "preview"], cwd=firn.cwd, stdout=subprocess.PIPE, text=True) as preview:
+        yield re.search(r"http://\S+", preview.stdout.readline())[0]
+        preview.terminate()
+    assert preview.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium("--enable-unsafe-swiftshader") as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser, site, request):
+    """Fails the test if the page has an error, scrolls sideways, runs the user's text, or asks for anything else."""
+    page, trouble = browser.new_page(**request.param), []
+
+    def answer(route):
+        url, shared = route.request.url, {"Access-Control-Allow-Origin": "*"}
+        if pinned := re.fullmatch(re.escape(CDN) + r"([\w-]+)@([\d.]+)/(.+)", url):
+            package = servers.HOME / "maplibre-5.24.2" / "node_modules" / pinned[1]
+            if json.loads((package / "package.json").read_text())["version"] == pinned[2]:
+                return route.fulfill(path=package / pinned[3], headers=shared)
+        if url == BASEMAP:
+            ground = {"id": "ground", "type": "background", "paint": {"background-color": "#eee"}}
+            return route.fulfill(json={"version": 8, "sources": {}, "layers": [ground]}, headers=shared)
+        trouble.append(url)
+        return route.abort()
+
+    page.route(lambda url: not url.startswith((site, "blob:")), answer)
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    yield page
+    if folder := os.environ.get("FIRN_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{request.node.name}.png", full_page=True)
+    width, ran = page.evaluate("[document.documentElement.scrollWidth, window.ran]")
+    page.close()
+    assert (trouble, width, ran) == ([], request.param["viewport"]["width"], None)
+
+
+@pytest.mark.parametrize("page", [DESKTOP, PHONE], ids=["desktop", "phone"], indirect=True)
+def test_map_shows_a_features_values(page, site):
+    page.goto(site + "land/parcels/")
+    page.wait_for_function(f"{MAP}?.getLayer('chosen-fill') !== undefined && {MAP}.loaded()")
+    assert page.evaluate(f"{MAP}.getStyle().layers[0].id") == "ground"
+    canvas, panel = page.locator("#map canvas"), page.locator("#feature")
+    size = canvas.bounding_box()
+    canvas.click(position={"x": size["width"] / 2, "y": size["height"] / 2})
+    expect(panel.locator("th, td")).to_have_text(["id", "1", MARKUP, MARKUP])
+    page.keyboard.press("Escape")
+    expect(panel).to_be_hidden()
+    page.keyboard.press("Enter")
+    expect(panel.locator("td").first).to_have_text("1")
+
+    sql, python, qgis = page.locator("pre").all_text_contents()
+    address = site + "land/parcels/owner%27s%20%231.parquet"
+    assert (sql, qgis) == (f"SELECT * FROM read_parquet('{address}');", "/vsicurl/" + address)
+    pasted = {}
+    exec(python, pasted)
+    assert len(pasted["data"]) == 3
+
+
+@pytest.mark.parametrize("page", [PHONE | {"java_script_enabled": False}], ids=["phone"], indirect=True)
+def test_all_else_works_by_keyboard_without_scripts(page, site):
+    page.goto(site)
+    for keys, then in [(["Tab"], "land/"), (["Tab", "Tab"], "land/parcels/")]:
+        for key in [*keys, "Enter"]:
+            page.keyboard.press(key)
+        page.wait_for_url(site + then)
+    expect(page.locator("h1")).to_have_text("Parcels " + MARKUP)
+    expect(page.locator(".facts")).to_contain_text("ETRS89 / UTM zone 31N (EPSG:25831)")
+    expect(page.locator(".versions li").first).to_contain_text(re.compile(r"1\.1\.0.*1 row added", re.DOTALL))
+    expect(page.locator(".view img")).to_be_visible()
+    expect(page.locator("pre").first).to_have_text("SELECT * FROM read_parquet('owner''s #1.parquet');")
+    expect(page.locator(".downloads b")).to_have_text(["GeoParquet", "CSV", "GeoPackage", "PMTiles"])
+    for address in page.locator("a[href^='.']").evaluate_all("links => links.map(a => a.href)"):
+        assert urllib.request.urlopen(address).read()
+
+
+def test_preview_answers_only_to_this_machines_names(site):
+    with pytest.raises(urllib.error.HTTPError, match="421"):
+        urllib.request.urlopen(urllib.request.Request(site, headers={"Host": "other.invalid:80"}))
