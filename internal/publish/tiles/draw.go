@@ -126,13 +126,16 @@ func (p *painter) boxOf(f feature) box {
 	return box{point{(b.min.x - p.origin.x) >> shift, (b.min.y - p.origin.y) >> shift}, point{(b.max.x - p.origin.x) >> shift, (b.max.y - p.origin.y) >> shift}}
 }
 
-const gridWidth = (extent+2*buffer)/finestCell + 1
+const gridWidth = (extent+2*buffer)/(finestCell/2) + 1
 
 func (p *painter) slotOf(k kind, b box) (slot int, isSmall bool) {
 	if 2*b.span() >= p.cell {
 		return 0, false
 	}
 	at, cell := b.middle(), uint32(p.cell)
+	if k != polygons { // marks that overlap a little show where the crowds are
+		cell /= 2
+	}
 	return int(((uint32(k)-1)*gridWidth+uint32(at.y+buffer)/cell)*gridWidth + uint32(at.x+buffer)/cell), true
 }
 

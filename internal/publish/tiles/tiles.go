@@ -162,7 +162,7 @@ func (s *survey) header(top int) header {
 	if s.count > 0 {
 		b := s.bounds.grown(1) // readers refuse bounds with no area
 		bounds = box{point{max(b.min.x, 0), max(b.min.y, 0)}, point{min(b.max.x, world), min(b.max.y, world)}}
-		if view = bounds; s.across.span() < view.span()/2 {
+		if view = bounds; s.across.span() < view.span()*3/4 {
 			view = s.across
 		}
 	}
