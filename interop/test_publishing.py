@@ -224,7 +224,8 @@ def test_a_source_that_portolan_lists_beside_its_conversion_counts_once(firn, po
     town.run("add", "roads")
     assert town.json("version", "current", "roads")["rows"] == 2
     scatter(root / "roads" / source, 10, 3)
-    town.run("add", f"roads/{source}")
+    town.run("add", f"roads/{source}", code=1)
+    town.run("add", f"roads/{source}", "--replace", "roads/a.parquet")
     town.run("add", "roads")
     town.run("push", site)
     assert ids(site / "roads") == [10, 11, 12]

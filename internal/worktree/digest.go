@@ -12,7 +12,7 @@ import (
 type Hash struct {
 	Stamp  string `json:"stamp"`
 	Digest string `json:"digest"`
-	// Edited means that the tracked layer of the file was compared with its base, and differs.
+	// Edited means that the tracked part of the file was compared with its base, and differs.
 	Edited bool `json:"edited,omitempty"`
 }
 

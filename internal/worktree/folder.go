@@ -156,7 +156,7 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 		return nil, err
 	}
 	items := Reconcile(f.Index.Entries, target, files)
-	if changed, err := f.overlookOtherLayers(ctx, items, exact); err != nil {
+	if changed, err := f.overlookOtherParts(ctx, items, exact); err != nil {
 		return nil, err
 	} else if changed {
 		items = Reconcile(f.Index.Entries, target, files)
@@ -192,7 +192,8 @@ func (f *Folder) look(ctx context.Context, names []string, target Target, exact 
 	for name, file := range maps.Clone(files) {
 		entry, indexed := f.Index.Entries[name]
 		asset, belongs := target.Assets[name]
-		plain := indexed && belongs && entry.Asset == asset.Digest && entry.Digest == asset.Digest
+		plain := indexed && belongs && entry.Asset == asset.Digest && entry.Digest == asset.Digest &&
+			!portolan.IsSource(f.View.Assets, name, f.Path(".")) // publishing would not read it
 		isNew := !indexed && !belongs
 		if isNew && file.Ignored != "" {
 			continue

@@ -107,31 +107,3 @@ func (f *Folder) lacksLayer(ctx context.Context, file string, asset Asset) bool 
 	layers := f.Tree.layersIn(ctx, f.Name(file))
 	return layers != nil && !slices.Contains(layers, asset.Layer)
 }
-
-// overlookOtherLayers bases a file on the same asset as before if only its other layers were edited.
-// It reports whether that changed any entry.
-func (f *Folder) overlookOtherLayers(ctx context.Context, items []Item, exact bool) (changed bool, err error) {
-	for _, item := range items {
-		hash := f.Index.Hashes[item.Path]
-		if !item.IsEdited() || item.State == Modified && !exact || item.Base.ID == "" || item.Digest == "" || hash.Edited || !format.HasLayers(item.Path) {
-			continue
-		}
-		base, key, err := f.versionOf(ctx, item)
-		if err != nil {
-			return false, err
-		}
-		if base == nil || base.Table == nil || base.Assets[key].Layer == "" {
-			continue
-		}
-		diff, err := base.CompareFiles(ctx, []collection.File{{Key: key, Path: f.Path(item.Path)}}, nil, collection.DiffOptions{Memory: f.Tree.Memory})
-		if hash.Edited = err != nil; err == nil { // a file that cannot be read is an edited one
-			diff.Close()
-			hash.Edited = len(diff.Schema) > 0 || diff.Rows.Added+diff.Rows.Removed+diff.Rows.Changed > 0
-		}
-		if f.Index.Hashes[item.Path] = hash; !hash.Edited {
-			item.Base.Digest, item.Base.Size = item.Digest, item.Size
-			f.Index.Entries[item.Path], changed = item.Base, true
-		}
-	}
-	return changed, ctx.Err()
-}

@@ -19,7 +19,7 @@ import (
 )
 
 // version is the newest heading of CHANGELOG.md, so that every kind of build reports the same.
-const version = "0.1.0"
+const version = "0.2.0-dev"
 
 // The headings of "firn --help".
 const (

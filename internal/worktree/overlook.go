@@ -1,0 +1,54 @@
+package worktree
+
+import (
+	"context"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format"
+)
+
+// overlookOtherParts bases a file on the same asset as before if it differs only in parts that the
+// asset does not hold: other layers, or the sidecars of a file that is kept as bytes. It reports
+// whether that changed any entry.
+func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact bool) (changed bool, err error) {
+	for _, item := range items {
+		hash := f.Index.Hashes[item.Path]
+		if !item.IsEdited() || item.Base.ID == "" || item.Digest == "" || hash.Edited {
+			continue
+		}
+		byLayer := format.HasLayers(item.Path) && (exact || item.State != Modified) // publishing compares the rows anyway
+		if !byLayer && len(format.Parts(f.Path(item.Path))) == 0 {
+			continue
+		}
+		base, key, err := f.versionOf(ctx, item)
+		if err != nil {
+			return false, err
+		}
+		switch {
+		case base == nil:
+			continue
+		case base.Assets[key].Format == "":
+			sum, err := collection.ChecksumOf(ctx, f.Path(item.Path))
+			hash.Edited = err != nil || !base.Assets[key].HasContent(sum)
+		case byLayer && base.Table != nil && base.Assets[key].Layer != "":
+			hash.Edited = f.layerDiffers(ctx, base, key, item.Path)
+		default:
+			continue
+		}
+		if f.Index.Hashes[item.Path] = hash; !hash.Edited {
+			item.Base.Digest, item.Base.Size = item.Digest, item.Size
+			f.Index.Entries[item.Path], changed = item.Base, true
+		}
+	}
+	return changed, ctx.Err()
+}
+
+// layerDiffers takes a file that cannot be read for an edited one.
+func (f *Folder) layerDiffers(ctx context.Context, base *collection.View, key, file string) bool {
+	diff, err := base.CompareFiles(ctx, []collection.File{{Key: key, Path: f.Path(file)}}, nil, collection.DiffOptions{Memory: f.Tree.Memory})
+	if err != nil {
+		return true
+	}
+	defer diff.Close()
+	return len(diff.Schema) > 0 || diff.Rows.Added+diff.Rows.Removed+diff.Rows.Changed > 0
+}
