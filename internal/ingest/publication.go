@@ -143,7 +143,7 @@ type Rename struct {
 // ErrChangedElsewhere means that an asset is not as [Publication.Base] says.
 var ErrChangedElsewhere = errors.New("was changed by someone else")
 
-// RepeatError means that a new file repeats a key, or most of the rows, of another asset.
+// RepeatError means that a file has come to repeat a key, or most of the rows, of another asset.
 type RepeatError struct {
 	// File and Of are the keys of the new file and of that asset.
 	File, Of string

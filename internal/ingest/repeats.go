@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -41,22 +42,28 @@ func (s sketching) refresh(ctx context.Context, asset history.Asset, files *exis
 	if asset.Rows == 0 || asset.Sketched == len(covered) {
 		return asset, nil
 	}
-	others := numberingColumns(arrow.NewSchema(s.fields, nil))
+	sketch, err := s.read(ctx, asset, files)
+	asset.Sketch, asset.Sketched = sketch.Small(), len(covered)
+	return asset, err
+}
+
+// read makes a large sketch of an asset's stored rows.
+func (s sketching) read(ctx context.Context, asset history.Asset, files *existing) (delta.Sketch, error) {
+	covered, others := s.covered(asset), numberingColumns(arrow.NewSchema(s.fields, nil))
 	for id := range s.eligible {
 		others[id] = !slices.Contains(covered, id)
 	}
 	stored, err := files.rowsOf(ctx, asset.ID)
 	if err != nil {
-		return asset, err
+		return nil, err
 	}
-	sketch, err := stored.Sketch(ctx, delta.Without(s.fields, others))
-	asset.Sketch, asset.Sketched = sketch.Small(), len(covered)
-	return asset, err
+	return stored.Sketch(ctx, delta.Without(s.fields, others))
 }
 
-// checkRepeats fails if a new file seems to repeat most of the rows of another asset of the next version.
+// checkRepeats fails if a file seems to repeat most of the rows of another asset of the next version,
+// and did not before. It needs the stored rows as they were.
 func (p *publishing) checkRepeats(ctx context.Context, e *evolution, w *written, files *existing) error {
-	suspects := slices.DeleteFunc(slices.Clone(e.Bindings), func(b *Binding) bool { return !b.isNew() || b.New })
+	suspects := slices.DeleteFunc(slices.Clone(e.Bindings), func(b *Binding) bool { return b.New })
 	if len(suspects) == 0 || p.IsCopy() || len(p.Earlier) > 0 { // those files were accepted elsewhere
 		return nil
 	}
@@ -74,25 +81,40 @@ func (p *publishing) checkRepeats(ctx context.Context, e *evolution, w *written,
 		}
 	}
 	for _, b := range slices.Backward(suspects) {
+		earlier := sync.OnceValues(func() (delta.Sketch, error) {
+			if b.earlier.Rows == 0 {
+				return nil, nil
+			}
+			return s.read(ctx, b.earlier, files)
+		})
 		for _, sketch := range []delta.Sketch{w.assets[b.ID].sketch, w.assets[b.ID].narrow} {
-			if key := repeatedBy(sketch, b.Key, holders, assets); key != "" {
-				return &RepeatError{File: b.Key, Of: key}
+			for _, key := range repeatedBy(sketch, b.Key, holders, assets) {
+				if !b.isNew() && p.inputs[key] != nil { // two copies may be edited alike
+					continue
+				}
+				before, err := earlier()
+				if err != nil {
+					return err
+				}
+				if !before.Repeats(assets[key].Sketch) {
+					return &RepeatError{File: b.Key, Of: key}
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// repeatedBy returns the key of another asset that a file's sketch repeats, given those that hold each sample.
-func repeatedBy(sketch delta.Sketch, file string, holders map[uint32][]string, assets map[string]history.Asset) string {
+// repeatedBy returns the keys of the other assets that a file's sketch repeats, given those that hold each sample.
+func repeatedBy(sketch delta.Sketch, file string, holders map[uint32][]string, assets map[string]history.Asset) (keys []string) {
 	tried := map[string]bool{file: true}
 	for _, sample := range sketch {
 		for _, key := range holders[sample] {
 			if !tried[key] && sketch.Repeats(assets[key].Sketch) {
-				return key
+				keys = append(keys, key)
 			}
 			tried[key] = true
 		}
 	}
-	return ""
+	return keys
 }

@@ -98,18 +98,16 @@ func (t *writing) read(ctx context.Context, inputs []*Input) error {
 	return t.w.enter(t.e, t.id, inputs)
 }
 
-// check takes out the rows that go, and then refuses repeated files and keys.
+// check refuses repeated files and keys, and takes out the rows that go.
 func (t *writing) check(ctx context.Context) error {
+	repeat := t.checkRepeats(ctx, t.e, t.w, t.files)
+	if _, repeats := errors.AsType[*RepeatError](repeat); repeat != nil && !repeats {
+		return repeat
+	}
 	if err := t.takeOut(ctx); err != nil {
 		return err
 	}
-	if err := t.checkRepeats(ctx, t.e, t.w, t.files); err != nil {
-		if _, repeats := errors.AsType[*RepeatError](err); !repeats || t.keys == nil {
-			return err
-		}
-		return cmp.Or(t.checkKeys(ctx), err) // a repeated key says more
-	}
-	return t.checkKeys(ctx)
+	return cmp.Or(t.checkKeys(ctx), repeat) // a repeated key says more
 }
 
 // takeOut marks the rows that the inputs replace.

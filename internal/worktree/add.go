@@ -69,6 +69,9 @@ func (d *Draft) Add(ctx context.Context, items []Item, s *Selection, answers Ans
 	for _, item := range a.newFiles {
 		a.put(item)
 	}
+	if !d.Exists() && len(a.newFiles) > 0 && d.checkout.Snapshot != "" && !d.checkout.namesTable(d.ID) {
+		d.Notice("%s was another collection's folder, and starts a history of its own. The table %s keeps its versions and its rows", d.Dir, d.checkout.TableID)
+	}
 	if len(deleted) > 0 {
 		d.Notice("gone from the folder, but still in the collection: %s; 'firn rm --force' takes a file's rows out", Some(deleted))
 	}

@@ -96,9 +96,13 @@ func (d *Draft) Explain(err error) error {
 		return err
 	}
 	_, tracked := d.View.Assets[repeat.Of]
-	wayOut := fmt.Sprintf("If it takes that file's place, add it with --replace %s", Quote(d.Name(repeat.Of)))
-	if !tracked {
+	other := Quote(d.Name(WorkingPath(d.View, repeat.Of)))
+	wayOut := "If it takes that file's place, add it with --replace " + other
+	switch {
+	case !tracked:
 		wayOut = "Add only one of them"
+	case d.files[repeat.File].Key != "":
+		wayOut = fmt.Sprintf("If the rows have moved, add both files at once, or first run 'firn rm --force %s'", other)
 	}
 	if repeat.Key == "" {
 		wayOut += "; if it really is more rows, pass --new"

@@ -58,7 +58,6 @@ names the old file, and --new says that it really is more rows.`,
 	flags.BoolVar(&opts.Rows, "rows", false, "read the rows of files that have been kept as bytes")
 	exclusive(cmd, "rows", "no-rows")
 	exclusive(cmd, "key", "no-key")
-	exclusive(cmd, "new", "replace")
 	flags.Func("datetime", "the `time` that the data is of, for STAC", func(text string) (err error) {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
 			if opts.Time, err = time.Parse(layout, text); err == nil {
