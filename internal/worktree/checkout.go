@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/publish/stac"
 )
@@ -31,6 +33,11 @@ type checkoutNote struct {
 	Version string `json:"version"`
 	// Entries holds those that the version does not tell, such as that of a file from another version.
 	Entries map[string]Entry `json:"files,omitempty"`
+}
+
+func (n checkoutNote) digest() string {
+	data, _ := json.Marshal(n) // it has only text and numbers
+	return strconv.FormatUint(xxh3.Hash(data), 16)
 }
 
 // checkout is what a collection.json says about the files beside it.
@@ -73,31 +80,68 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 		x.Table, x.Entries = "", t.entriesOf(view)
 		return nil
 	case x.Table == tableOf(view):
-		return nil
+		return t.followCheckout(ctx, x, c, view)
 	}
-	x.Table, x.Entries = tableOf(view), map[string]Entry{}
+	x.Table, x.Checkout, x.Entries = tableOf(view), c.Note.digest(), map[string]Entry{}
 	if !c.namesTable(view.Collection) || c.isElsewhere(view) {
 		return nil
 	}
-	var err error
-	if x.Entries, err = t.entriesAt(ctx, c, view); err != nil {
+	entries, err := t.checkedOut(ctx, c, view)
+	maps.Copy(x.Entries, entries)
+	return err
+}
+
+// followCheckout updates an index whose collection.json has been replaced, as by 'git pull' or
+// 'git checkout'. The data files may not be in Git, so only those that came with it get its entries.
+func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *collection.View) error {
+	if c.Note.Table != x.Table || c.Note.digest() == x.Checkout {
+		return nil
+	}
+	entries, err := t.checkedOut(ctx, c, view)
+	if err != nil {
 		return err
 	}
-	if len(c.Note.Entries) > 0 {
-		noted := map[string]bool{}
-		for _, entry := range c.Note.Entries {
-			noted[entry.ID] = true
-		}
-		maps.DeleteFunc(x.Entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
-		maps.Copy(x.Entries, c.Note.Entries)
-	}
 	for file, entry := range x.Entries {
-		entry.Assumed = !t.exists(c.dir, file)
-		if x.Entries[file] = entry; !isWorkingPath(file) { // whoever wrote the document chose it
-			delete(x.Entries, file)
+		if _, listed := entries[file]; !listed && !t.exists(c.dir, file) { // nobody has deleted it
+			entry.Assumed = true
+			x.Entries[file] = entry
 		}
 	}
+	for file, entry := range entries {
+		if entry.Assumed || entry.Digest == x.Entries[file].Digest {
+			continue
+		}
+		hash, err := hashFile(ctx, t.Path(c.dir, file), x.Hashes[file])
+		if err != nil {
+			return err
+		}
+		if hash.Digest == entry.Digest || hash.Digest != x.Entries[file].Digest && t.digestInGit(ctx, path.Join(c.dir, file)) == entry.Digest {
+			x.Entries[file] = entry
+		}
+	}
+	x.Checkout = c.Note.digest()
 	return nil
+}
+
+// checkedOut returns the entries that a collection.json stands for.
+func (t *Tree) checkedOut(ctx context.Context, c checkout, view *collection.View) (map[string]Entry, error) {
+	entries, err := t.entriesAt(ctx, c, view)
+	if err != nil {
+		return nil, err
+	}
+	noted := map[string]bool{}
+	for _, entry := range c.Note.Entries {
+		noted[entry.ID] = true
+	}
+	maps.DeleteFunc(entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
+	maps.Copy(entries, c.Note.Entries)
+	for file, entry := range entries {
+		entry.Assumed = !t.exists(c.dir, file)
+		if entries[file] = entry; !isWorkingPath(file) { // whoever wrote the document chose it
+			delete(entries, file)
+		}
+	}
+	return entries, nil
 }
 
 // entriesAt returns the entries of the snapshot that a collection.json names.

@@ -3,6 +3,8 @@ package worktree
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
@@ -49,4 +51,13 @@ func (t *Tree) PrivateInGit(ctx context.Context) (tracked []string) {
 	private := []string{".env", PrivateDir + "/iceberg.db", PrivateDir + "/warehouse", IndexDir}
 	listed, _ := exec.CommandContext(ctx, "git", append([]string{"-C", t.Root, "-c", "core.fsmonitor=false", "ls-files", "-z", "--"}, private...)...).Output()
 	return slices.DeleteFunc(private, func(name string) bool { return !bytes.Contains(listed, []byte(name)) })
+}
+
+// digestInGit returns the SHA-256 of a file as Git's current commit has it, or "" if it cannot tell.
+func (t *Tree) digestInGit(ctx context.Context, rel string) string {
+	sum, git := sha256.New(), exec.CommandContext(ctx, "git", "-C", t.Root, "cat-file", "blob", "HEAD:./"+rel)
+	if git.Stdout = sum; git.Run() != nil {
+		return ""
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }

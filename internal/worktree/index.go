@@ -22,6 +22,8 @@ import (
 type Index struct {
 	// Table is the UUID of the table whose versions the entries speak of.
 	Table string `json:"table,omitempty"`
+	// Checkout is a digest of the note in collection.json that the entries allow for.
+	Checkout string `json:"checkout,omitempty"`
 	// Entries and Hashes are by a working file's path from the collection's folder.
 	Entries map[string]Entry `json:"entries"`
 	Hashes  map[string]Hash  `json:"hashes"`

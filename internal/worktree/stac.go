@@ -60,7 +60,9 @@ func (t *Tree) Update(ctx context.Context, id string, opts STACOptions, edit fun
 			}
 			t.forgetGone(x, dir, view)
 			if documents, stacErr = t.Documents(view, x.STAC, opts); stacErr == nil && view.Table != nil {
-				documents[0].New.Set(stac.CheckoutMember, t.noteOf(x, dir, view))
+				note := t.noteOf(x, dir, view)
+				documents[0].New.Set(stac.CheckoutMember, note)
+				x.Checkout = note.digest()
 			}
 			return nil
 		})
