@@ -317,6 +317,9 @@ func (f *Folder) CheckDeletable(ctx context.Context, item Item) error {
 	if err == nil && asset.Layer != "" {
 		return fmt.Errorf("%s %w: only its layer %s was added", f.Name(item.Path), ErrUnrecorded, asset.Layer)
 	}
+	if err == nil && asset.Stored == "" && format.HasLayers(item.Path) && len(f.Tree.layersIn(ctx, f.Name(item.Path))) > 1 {
+		return fmt.Errorf("%s %w: it has gained a layer", f.Name(item.Path), ErrUnrecorded)
+	}
 	return err
 }
 

@@ -160,7 +160,8 @@ func (r *reconciliation) bind(base map[string]Entry) {
 func (r *reconciliation) chooseOwners() map[string]*Item {
 	rank := func(item *Item, asset Asset) (rank int) {
 		_, present := r.folder[item.Path]
-		for _, holds := range []bool{item.Base.Asset == asset.Digest, item.Path == r.places[asset.ID], present, item.Ignored == ""} {
+		inPlace := item.Path == r.places[asset.ID]
+		for _, holds := range []bool{item.Base.Asset == asset.Digest, present && (inPlace || item.Ignored == ""), inPlace, present, item.Ignored == ""} {
 			if rank *= 2; holds {
 				rank++
 			}

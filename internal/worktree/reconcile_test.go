@@ -24,6 +24,7 @@ func TestReconcile(t *testing.T) {
 		{"the same edit on both sides", "a=A:1", "a=A:2", "a=2", "a tracked a"},
 		{"removed elsewhere", "a=A:1", "", "a=1", "a other_version"},
 		{"removed elsewhere and edited", "a=A:1", "", "a=2", "a conflict"},
+		{"a stand-in for a file that is gone", "a=A:1 b=A:1", "a=A:1", "b=1", "b other_version a"},
 		{"renamed", "a=A:1", "a=A:1", "b=1", "b renamed a from a"},
 		{"renamed without an index", "", "a=A:1", "b=1", "b renamed a from a"},
 		{"renamed and copied", "a=A:1", "a=A:1", "b=1 c=1", "b renamed a from a; c untracked"},

@@ -265,7 +265,50 @@ func (r *restoration) apply(ctx context.Context) error {
 			}
 		}
 		return nil
-	}))
+	}), r.noteOtherLayers(ctx, hashes))
+}
+
+// noteOtherLayers keeps a stored file that was put back whole from passing for an edit of its other
+// layers, which the next add would publish.
+func (r *restoration) noteOtherLayers(ctx context.Context, hashes []Hash) error {
+	for i, w := range r.writes {
+		if _, inParent := keyOf(w.path); !inParent || hashes[i].Digest == "" || r.from.Assets[w.key].Stored == "" {
+			continue
+		}
+		r.Tree.layers.Delete(r.Name(w.path))
+		for _, layer := range r.Tree.layerPlaces(ctx, Place{Dir: path.Dir(r.Dir), Path: w.key}) {
+			if layer.Dir != r.Dir && r.Tree.IsCollection(layer.Dir) {
+				if err := r.Tree.markOtherVersion(ctx, layer); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// markOtherVersion bases a file that looks edited on its own content.
+func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
+	f, err := t.Open(ctx, ID(place.Dir))
+	if err != nil {
+		return err
+	}
+	item, err := f.Item(ctx, place)
+	if err != nil || !item.IsEdited() || item.Key == "" {
+		return err
+	}
+	item.Base = Entry{ID: f.View.Assets[item.Key].ID, Key: item.Key, Asset: item.Digest, Digest: item.Digest, Size: item.Size}
+	view, _, err := f.versionOf(ctx, item)
+	if err != nil {
+		return err
+	}
+	if view != nil {
+		item.Base.Version = view.Version.Number
+	}
+	return t.Update(ctx, f.ID, STACOptions{}, func(x *Index) error {
+		x.Entries[item.Path] = item.Base
+		return nil
+	})
 }
 
 func (r *restoration) write(ctx context.Context, w restoreWrite) (notices []string, err error) {

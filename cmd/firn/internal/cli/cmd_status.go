@@ -177,6 +177,8 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 		return nextStep{"firn rm --force PATH", "takes a deleted file's rows out"}, true
 	case state == project.Conflict:
 		return nextStep{"firn add --force PATH", "publishes a file in conflict, over the collection's own changes to it"}, true
+	case state == project.OtherVersion && file.Key == "" && file.Layer != "": // rm would take the file's other layers out
+		return nextStep{"edit .firnignore", "ignores a file whose layer only another version has"}, true
 	case state == project.OtherVersion && file.Key == "":
 		return nextStep{"firn rm --keep PATH", "ignores a file that only another version has"}, true
 	case state == project.OtherVersion || state == project.Absent:
@@ -212,7 +214,7 @@ func stateLabel(file project.WorkingFile) render.Styled {
 	case project.Deleted, project.Conflict:
 		return render.Red.On(string(file.State))
 	case project.OtherVersion:
-		return render.Dim.On("from version " + file.Version)
+		return render.Dim.On("from version " + cmp.Or(file.Version, "unknown"))
 	case project.Absent:
 		return render.Dim.On("not in this folder")
 	}
