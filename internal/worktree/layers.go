@@ -51,7 +51,7 @@ func (t *Tree) split(ctx context.Context, place Place) []Place {
 		return []Place{place}
 	}
 	places := t.layerPlaces(ctx, place)
-	if t.isSplit(places) || place.HasRows && len(places) > 1 && !t.IsIgnored(place) && !t.lacksLayeredFile(place.Dir) {
+	if t.isSplit(places) || place.HasRows && (len(places) > 1 || slices.ContainsFunc(places, t.takesLayers)) && !t.IsIgnored(place) && !t.mayFollowOwnFile(ctx, place) {
 		return places
 	}
 	return []Place{place}
@@ -70,11 +70,22 @@ func (t *Tree) isSplit(layers []Place) bool {
 	return slices.ContainsFunc(layers, func(layer Place) bool { return t.described(layer.Dir)[layer.Path] })
 }
 
-// lacksLayeredFile reports whether a folder's own collection has lost a file that can have layers.
-// A new one then stops the add, and is not quietly made into other collections.
-func (t *Tree) lacksLayeredFile(dir string) bool {
-	for file := range t.described(dir) {
-		if format.HasLayers(file) && !t.exists(dir, file) {
+// takesLayers reports whether a layer's collection has that layer of another file already.
+func (t *Tree) takesLayers(layer Place) bool {
+	for file := range t.described(layer.Dir) {
+		if _, inParent := keyOf(file); inParent {
+			return true
+		}
+	}
+	return false
+}
+
+// mayFollowOwnFile reports whether a new file may be the next delivery of one in its folder's own collection,
+// which is gone or has a layer of the same name. It then stops the add, and is not quietly made into other collections.
+func (t *Tree) mayFollowOwnFile(ctx context.Context, place Place) bool {
+	isInNew := func(layer string) bool { return slices.Contains(t.layersIn(ctx, place.FromRoot()), layer) }
+	for file := range t.described(place.Dir) {
+		if format.HasLayers(file) && (!t.exists(place.Dir, file) || slices.ContainsFunc(t.layersIn(ctx, path.Join(place.Dir, file)), isInNew)) {
 			return true
 		}
 	}
