@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/portolan"
 )
 
 // Outcome is what a command did to one collection, or after a dry run would do.
@@ -108,12 +111,35 @@ func (d *Draft) isEmpty() bool {
 
 // Prepare finds, before anything is committed, what would stop the folder from following.
 func (d *Draft) Prepare() (err error) {
+	if d.View.FromPortolan && d.View.Table != nil && !d.isEmpty() {
+		d.dropSources()
+	}
 	if len(d.Publication.Files) > 0 {
 		if d.Publication.Contract, err = d.Tree.Settings.Contract(d.ID); err != nil {
 			return err
 		}
 	}
 	return d.Tree.CheckDescribable(d.ID)
+}
+
+// dropSources leaves out of a rebuilt table the files that Portolan listed beside their conversions.
+func (d *Draft) dropSources() {
+	for _, key := range slices.Sorted(maps.Keys(d.View.Assets)) {
+		main := strings.TrimPrefix(d.Tree.MainFile(d.Name(key)), d.Dir+"/")
+		_, published := d.files[key]
+		if published || slices.Contains(d.Publication.Remove, key) || !portolan.IsSource(d.View.Assets, main, d.Path(".")) {
+			continue
+		}
+		if d.Remove(Item{Path: key, Key: key}); key == main {
+			d.IgnoreSource(key)
+		}
+	}
+}
+
+// IgnoreSource keeps a file that Portolan converted from being added beside its conversion.
+func (d *Draft) IgnoreSource(key string) {
+	d.Ignore = append(d.Ignore, key)
+	d.Notice("%s stays in the folder, ignored, because its conversion %s holds its rows", d.Name(key), portolan.ConversionOf(key))
 }
 
 // Publish commits the draft, unless it is empty.

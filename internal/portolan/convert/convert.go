@@ -59,8 +59,7 @@ func draft(ctx context.Context, files, tables *worktree.Tree, id string) (*workt
 			problems = append(problems, fmt.Errorf("%s is %s, so version %s cannot be carried over; record that first with 'firn add' or 'firn rm'",
 				from.Name(item.Path), item.State, current.Number))
 		case portolan.IsSource(assets, item.Key, from.Path(".")):
-			d.Ignore = append(d.Ignore, item.Path)
-			d.Notice("%s stays in the folder, ignored, because its conversion %s holds its rows", from.Name(item.Path), portolan.ConversionOf(item.Key))
+			d.IgnoreSource(item.Key)
 		case !portolan.IsSource(assets, main, from.Path(".")):
 			d.Put(item, collection.File{Key: item.Key}.ReadLike(assets[item.Key]))
 		}
