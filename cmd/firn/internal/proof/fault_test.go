@@ -231,10 +231,15 @@ func TestEveryFaultLeavesTheOldStateOrTheNew(t *testing.T) {
 				t.Fatal("the command changes nothing")
 			}
 
-			for step := 1; step <= counter.steps; step++ {
-				// The quick form gives each step one kind of fault.
+			// The quick form spreads a few faults over the steps, and gives each of those one kind.
+			const quickFaults = 9
+			stride := 1
+			if !*long {
+				stride = (counter.steps + quickFaults - 1) / quickFaults
+			}
+			for step := counter.steps; step >= 1; step -= stride {
 				for i, kind := range []faultKind{failOnce, kill, fullDisk} {
-					if !*long && step%3 != i {
+					if !*long && step/stride%3 != i {
 						continue
 					}
 					f.t = at{t, fmt.Sprintf("%s at step %d of %d", kind, step, counter.steps)}
@@ -245,7 +250,7 @@ func TestEveryFaultLeavesTheOldStateOrTheNew(t *testing.T) {
 					if state != after && (state != before || r.Success) {
 						f.t.Fatalf("success is %v, and the state is\n%s\nbut was\n%s\nand should become\n%s", r.Success, state, before, after)
 					}
-					if state != unrepaired && s.finished == nil && step%2 == 0 { // the command must finish the job with or without this
+					if state != unrepaired && s.finished == nil && step/stride%2 == 0 { // the command must finish the job with or without this
 						f.check("--fix")
 					}
 					f.must(command...)
