@@ -47,6 +47,8 @@ type WorkingFile struct {
 	Version string `json:"version,omitempty"`
 	// Layer is set for a file that gives a collection for each of its layers.
 	Layer string `json:"layer,omitempty"`
+	// NewLayers are those that the file of an asset has gained, after it had only one.
+	NewLayers []string `json:"new_layers,omitempty"`
 	// From is where a [Renamed] file was, and Reason why one is [Ignored].
 	From   string `json:"from,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -178,6 +180,8 @@ func collectionStatus(ctx context.Context, tree *worktree.Tree, id string, place
 			file.Layer = cmp.Or(found[item.Path].Layer, f.View.Assets[item.Key].Layer)
 		}
 		switch item.State {
+		case Modified:
+			file.NewLayers = f.NewLayers(ctx, item)
 		case OtherVersion, Conflict:
 			file.Version = item.Base.Version
 		case Ignored:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/raster"
@@ -77,6 +78,9 @@ func (in *Input) Open(ctx context.Context, earlier history.Asset) error {
 		in.NoRows = in.NoRows || earlier.NoRows && file.NoRows
 		return in.openBytes()
 	}
+	if err := in.checkAttributesKept(earlier); err != nil {
+		return err
+	}
 	remembered := in.CRS == "" && file.CRS != ""
 	in.File = file
 	options := in.ReadOptions().SourceOptions()
@@ -86,6 +90,15 @@ func (in *Input) Open(ctx context.Context, earlier history.Asset) error {
 		return err
 	}
 	return in.checkRememberedCRS(earlier)
+}
+
+// checkAttributesKept refuses a Shapefile that has lost its .dbf, which is far more often a slip in copying than meant.
+func (in *Input) checkAttributesKept(earlier history.Asset) error {
+	isTable := func(part string) bool { return source.Extension(part) == ".dbf" }
+	if earlier.Sidecars[".dbf"] == "" || source.Extension(in.Path) != ".shp" || slices.ContainsFunc(format.Parts(in.Path), isTable) {
+		return nil
+	}
+	return fmt.Errorf("%s has lost its .dbf, and with it every attribute; put that back, or take the file out with 'firn rm --keep' and add it anew", in.Path)
 }
 
 func (in *Input) openBytes() error {

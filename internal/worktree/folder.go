@@ -270,6 +270,9 @@ func (f *Folder) CheckRecorded(ctx context.Context, item Item) (asset collection
 	if asset = view.Assets[key]; asset.Stored != "" && asset.Format != "" && item.Digest != item.Base.Asset {
 		return asset, unrecorded
 	}
+	if asset.Linearize && asset.Stored == "" && item.Digest == item.Base.Asset { // one that Firn restored has only lines
+		return asset, fmt.Errorf("%w: its arcs are stored as straight lines", unrecorded)
+	}
 	return asset, nil
 }
 

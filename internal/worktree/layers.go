@@ -118,3 +118,16 @@ func (f *Folder) lacksLayer(ctx context.Context, file string, asset Asset) bool 
 	layers := f.Tree.layersIn(ctx, f.Name(file))
 	return layers != nil && !slices.Contains(layers, asset.Layer)
 }
+
+// NewLayers lists the layers that an asset's file has gained, if it had only one when it was added.
+func (f *Folder) NewLayers(ctx context.Context, item Item) []string {
+	asset := f.View.Assets[item.Key]
+	if asset.Format == "" || asset.Layer != "" || !format.HasLayers(item.Path) {
+		return nil
+	}
+	layers := f.Tree.layersIn(ctx, f.Name(item.Path))
+	if len(layers) < 2 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(layers), func(layer string) bool { return asset.Dialect != nil && layer == asset.Dialect.Layer })
+}

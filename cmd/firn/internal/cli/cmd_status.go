@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -171,6 +172,8 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 		return nextStep{"firn add --new-history PATH", "starts again here, if you cannot reach the catalog that has the history"}, true
 	case isLoose(s):
 		return nextStep{"firn add FOLDER", "makes a collection of a folder; move a file into one, or list it in .firnignore"}, true
+	case len(file.NewLayers) > 0:
+		return nextStep{"firn add PATH --layer NAME", "says which layer of a file is the collection's"}, true
 	case state == project.Deleted && file.Layer != "":
 		return nextStep{"firn rm --force FOLDER", "takes the rows of a deleted layer out of the collection in that folder"}, true
 	case state == project.Deleted:
@@ -223,6 +226,8 @@ func stateLabel(file project.WorkingFile) render.Styled {
 
 func remarkOn(file project.WorkingFile) string {
 	switch {
+	case len(file.NewLayers) > 0:
+		return "new layers: " + strings.Join(file.NewLayers, ", ")
 	case file.Layer != "" && file.From == "":
 		return "layer " + file.Layer
 	case file.From != "":
