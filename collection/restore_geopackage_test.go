@@ -135,6 +135,23 @@ func TestRestoreBringsBackALayer(t *testing.T) {
 	}
 }
 
+func TestRestoreFollowsARenamedLayer(t *testing.T) {
+	d := newDatabase(t, 100, "")
+	d.file.Layer = ""
+	d.add(d.file)
+	d.run(`ALTER TABLE sites RENAME TO plots; UPDATE gpkg_contents SET table_name = 'plots'; UPDATE gpkg_geometry_columns SET table_name = 'plots';
+		DELETE FROM plots WHERE fid = 1`)
+	const layers = `SELECT group_concat(table_name) FROM (SELECT table_name FROM gpkg_contents ORDER BY 1)`
+	d.restore("", d.file.Key, d.file.Path)
+	d.holds("", d.file)
+	d.equal("layers", d.get(layers), "plots")
+
+	d.run(`DROP TABLE plots; DROP TABLE rtree_sites_geometry; DELETE FROM gpkg_geometry_columns; DELETE FROM gpkg_extensions;
+		UPDATE gpkg_contents SET table_name = 'audit', data_type = 'attributes', identifier = NULL`)
+	d.restore("", d.file.Key, d.file.Path)
+	d.equal("beside a plain table", d.get(layers), "audit,sites")
+}
+
 func TestRestoreLeavesAGeoPackageThatItMayNotChange(t *testing.T) {
 	d := newDatabase(t, 100, "")
 	d.add(d.file)

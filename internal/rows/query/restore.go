@@ -56,6 +56,9 @@ func Restore(ctx context.Context, v *history.View, name, path string, opts Resto
 	shape := s.shape(s.fields, opts.Memory)
 	spell(&shape, s.rows.View, asset, cmp.Or(dialect, &source.Dialect{}))
 	shape.Layer = cmp.Or(shape.Dialect.Layer, asset.Layer, format.LayerName(key))
+	if as == format.GeoPackage && asset.Layer == "" {
+		shape.Layer = onlyLayer(ctx, path, asset, shape)
+	}
 	written := &Written{}
 	notices, err := format.Restore(ctx, path, asset.Format, shape, func(to sink.Sink) (err error) {
 		written.Rows, err = s.run(ctx, shape.Fields, to)
@@ -105,6 +108,20 @@ func dialectAt(ctx context.Context, path string, asset history.Asset) (*source.D
 	}
 	defer file.Close()
 	return file.Dialect, file.Format == asset.Format && format.CanRestore(file)
+}
+
+// onlyLayer follows the renaming of a file's one layer, which an add reads under any name. A table
+// without geometry may have lain beside a layer with it all along, and is not taken for that.
+func onlyLayer(ctx context.Context, path string, asset history.Asset, shape sink.Shape) string {
+	layers, _ := format.Layers(ctx, path) // there may be no file
+	if len(layers) != 1 || strings.EqualFold(layers[0], shape.Layer) {
+		return shape.Layer
+	}
+	now, _ := dialectAt(ctx, path, asset)
+	if now == nil || (now.ColumnWith(source.RoleGeometry).Name == "") != (shape.Dialect.ColumnWith(source.RoleGeometry).Name == "") {
+		return shape.Layer
+	}
+	return layers[0]
 }
 
 // spell gives the fields the order and the names that the asset's file had, but for the names that
