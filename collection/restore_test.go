@@ -116,6 +116,10 @@ func TestCompressedFilesAreRestored(t *testing.T) {
 	s.text("both.zip", "edited")
 	s.equal("notice", strings.Contains(fmt.Sprint(s.restore("", file.Key, file.Path).Notices), "all its layers"), true)
 	s.equal("bytes", s.read(file.Path) == archive.String(), true)
+
+	s.text("both.zip", strings.ReplaceAll(archive.String(), "one.csv", "new.csv"))
+	resaved := s.add(file)
+	s.equal("an edit beside the rows", []any{resaved.Created, strings.Contains(fmt.Sprint(resaved.Notices), "its stored copy lacks")}, "[false true]")
 }
 
 func TestAnOverriddenCRSSurvivesRestoring(t *testing.T) {

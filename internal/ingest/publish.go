@@ -140,6 +140,9 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		for _, in := range rows.w.onlyResaved(e, h.Record, txn.Base().CurrentSchema()) {
 			e.record.Assets[in.Key], result.Skipped = in.earlier, append(result.Skipped, in.Key)
 			changed = slices.DeleteFunc(changed, func(other *Input) bool { return other == in })
+			if in.earlier.Stored != "" && !in.earlier.InParent(p.id, in.Key) {
+				e.notice("%s: its rows are unchanged, so its stored copy lacks any other edits, such as to styles; 'firn add --force' stores the file as it is now", in.Key)
+			}
 		}
 	}
 	if len(changed) == 0 && !wanted {
