@@ -207,9 +207,25 @@ func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, r
 		return err
 	}
 	found.refilled, found.counts = d.Refilled, &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
-	if !onlyCounts {
-		found.edit = &edit{gone: d.Gone}
-		found.edit.basis, err = r.files.basis(ctx, in.ID)
+	if onlyCounts {
+		return nil
+	}
+	found.edit = &edit{gone: d.Gone}
+	if found.edit.basis, err = r.files.basis(ctx, in.ID); err != nil {
+		return err
+	}
+	return r.noticeLostValues(ctx, in, matcher, d)
+}
+
+// noticeLostValues speaks up where an edited row cannot be told from a new one, and so loses the values that its file lacks.
+func (r *reader) noticeLostValues(ctx context.Context, in *Input, matcher *delta.Matcher, d *delta.Delta) error {
+	if d.Added == 0 || len(r.key) > 0 || matcher.Numbering != 0 && !d.Renumbered || len(matcher.Kept)+len(matcher.Filled) == 0 {
+		return nil
+	}
+	rows, err := matcher.RemovedWithValues(ctx)
+	if rows > 0 {
+		r.notices = append(r.notices, fmt.Sprintf("%s: rows that went had values from a migration or another engine (rows: %d), which they have lost if they were "+
+			"only edited. To keep those, roll back, and add the file with --force and --key", in.Key, rows))
 	}
 	return err
 }

@@ -68,6 +68,20 @@ func (m *Matcher) unfill(ctx context.Context) (*filledValues, error) {
 	return f, nil
 }
 
+// has reports whether a stored row has any filled value.
+func (f *filledValues) has(row int) bool {
+	if f == nil {
+		return false
+	}
+	place, found := slices.BinarySearch(f.rows, uint32(row))
+	for _, filled := range f.filled {
+		if found && filled[place] {
+			return true
+		}
+	}
+	return false
+}
+
 // refill gives the nulls of a batch the filled values of a stored row each, or none for -1. It
 // returns how many cells it filled.
 func (f *filledValues) refill(ctx context.Context, batch arrow.RecordBatch, from []int) (_ arrow.RecordBatch, cells int64, err error) {

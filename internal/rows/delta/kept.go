@@ -3,6 +3,7 @@ package delta
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -49,6 +50,25 @@ func (m *Matcher) readUnmatched(ctx context.Context, ids map[int]bool) (*keptVal
 	}
 	kept.values, err = columns.Concatenate(slices.Concat(byPart...))
 	return kept, err
+}
+
+// RemovedWithValues counts, after [Matcher.Match], the removed rows that had values which the file lacks.
+func (m *Matcher) RemovedWithValues(ctx context.Context) (int64, error) {
+	var count atomic.Int64
+	fields := Only(m.Schema.Fields(), m.Kept)
+	err := m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
+		if !slices.Contains(m.fates[p.first:p.first+p.count], unmatched) {
+			return nil
+		}
+		kept, err := GroupHashes(ctx, p.RowGroup, fields)
+		for row, place := range p.each {
+			if m.fates[row] == unmatched && (kept[place] != Hash{} || m.filled.has(row)) {
+				count.Add(1)
+			}
+		}
+		return err
+	})
+	return count.Load(), err
 }
 
 // graft gives each row of a batch the kept values of a stored row, or none for -1.

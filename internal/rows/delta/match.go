@@ -39,6 +39,8 @@ type Delta struct {
 	Added, Removed, Changed int64
 	// Refilled counts the rows that keep a filled value where the file has a null.
 	Refilled int64
+	// Renumbered means that rows reappeared under other numbers, so that none could count as changed.
+	Renumbered bool
 	// Gone says where the rows are that were removed or changed, by data file.
 	Gone map[string]*scan.Positions
 }
@@ -93,6 +95,8 @@ type Matcher struct {
 	// fresh counts the rows of the file that match none so far, and highest is the greatest number seen.
 	fresh, refilled int64
 	highest         int64
+	renumbered      bool
+	filled          *filledValues
 
 	// waiting holds the fresh rows until all the unchanged ones are known. Of those, stillFresh
 	// marks the ones that have not been matched since.
@@ -124,7 +128,7 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 	if err != nil {
 		return nil, err
 	}
-	d := &Delta{Refilled: m.refilled, Gone: m.stored.positions(func(row int) bool { return m.fates[row] != unchanged })}
+	d := &Delta{Refilled: m.refilled, Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.fates[row] != unchanged })}
 	for _, fate := range m.fates {
 		switch fate {
 		case unmatched:

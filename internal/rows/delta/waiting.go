@@ -32,9 +32,10 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 	if err != nil {
 		return err
 	}
+	m.filled, m.renumbered = filled, moved > 0
 	place := func(batch arrow.RecordBatch, _ []uint64) (arrow.RecordBatch, error) { return batch, nil }
 	switch {
-	case moved > 0:
+	case m.renumbered:
 		m.highest = max(m.highest, int64(slices.MaxFunc(m.ids, func(a, b uint64) int { return cmp.Compare(int64(a), int64(b)) })))
 		m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return scramble(m.ids[row]), true })
 		place = m.renumber
