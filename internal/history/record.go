@@ -135,7 +135,7 @@ func (r *Record) ToView(id string, stored *iceberg.Schema) *View {
 	view := &View{
 		Description: Description{
 			Collection: id, Assets: r.Assets, Schema: schema, Geo: r.GeoMetadata(schema), Rows: r.Rows,
-			Foreign: r.Foreign, FromPortolan: r.FromPortolan, FormerNames: map[string][]string{},
+			Foreign: r.Foreign, FromPortolan: r.FromPortolan, FormerNames: map[string][]string{}, Migrations: r.Migrations,
 		},
 		StoredSchema: stored, Derived: r.Derived, sourceTypes: r.SourceTypes, Record: r, Listing: &listing{manifests: new(manifestCache)},
 	}

@@ -53,6 +53,8 @@ type Description struct {
 	Rows int64
 	// FormerNames holds the earlier names of the top-level columns that were renamed.
 	FormerNames map[string][]string
+	// Migrations names those that are in effect on the version.
+	Migrations []string
 	// Drifted means that another engine has committed since the version; the view shows its work.
 	Drifted bool
 	// Foreign means that the rows may not be just those of the assets, because another engine

@@ -83,7 +83,7 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
 		if found.refilled > 0 { // a file with no such nulls left has caught up with the fills
 			asset.Filled = found.Filled
-			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore' writes those into the file", b.Key)
+			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
 		e.record.Assets[b.Key] = asset
 	}

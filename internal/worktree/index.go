@@ -48,6 +48,8 @@ type Entry struct {
 	// Digest and Size are the file's own. They are not the asset's if the file was restored from its rows.
 	Digest string `json:"digest"`
 	Size   int64  `json:"size"`
+	// Migrations names, one to a line, those whose changes a restore wrote into the file. They leave Asset as it was.
+	Migrations string `json:"migrations,omitempty"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`
 }

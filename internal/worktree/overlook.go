@@ -31,7 +31,7 @@ func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact boo
 			sum, err := collection.ChecksumOf(ctx, f.Path(item.Path))
 			hash.Edited = err != nil || !base.Assets[key].HasContent(sum)
 		case byLayer && base.Table != nil && base.Assets[key].Layer != "":
-			hash.Edited = f.layerDiffers(ctx, base, key, item.Path)
+			hash.Edited = f.rowsDiffer(ctx, base, key, item.Path)
 		default:
 			continue
 		}
@@ -43,8 +43,8 @@ func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact boo
 	return changed, ctx.Err()
 }
 
-// layerDiffers takes a file that cannot be read for an edited one.
-func (f *Folder) layerDiffers(ctx context.Context, base *collection.View, key, file string) bool {
+// rowsDiffer compares a file with an asset. It takes one that cannot be read for an edited one.
+func (f *Folder) rowsDiffer(ctx context.Context, base *collection.View, key, file string) bool {
 	diff, err := base.CompareFiles(ctx, []collection.File{{Key: key, Path: f.Path(file)}}, nil, collection.DiffOptions{Memory: f.Tree.Memory})
 	if err != nil {
 		return true

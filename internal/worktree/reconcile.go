@@ -37,7 +37,13 @@ const (
 type Target struct {
 	Version string
 	// Assets are by the path where each belongs, from the collection's folder.
-	Assets map[string]Asset
+	Assets     map[string]Asset
+	Migrations []string
+}
+
+// hasMigrationsOf reports whether all the migrations that a file shows are still in effect.
+func (t Target) hasMigrationsOf(base Entry) bool {
+	return base.Migrations == "" || !slices.ContainsFunc(strings.Split(base.Migrations, "\n"), func(name string) bool { return !slices.Contains(t.Migrations, name) })
 }
 
 // Asset is one of a [Target].
@@ -224,7 +230,7 @@ func (r *reconciliation) followRenames(owners map[string]*Item) {
 
 func (r *reconciliation) decide(item *Item, present bool) {
 	asset, live := r.assetOf(item)
-	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest
+	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base)
 	edited := item.Digest == "" || item.Digest != item.Base.Digest
 	_, taken := r.target.Assets[item.Path]
 	switch {

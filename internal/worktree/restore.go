@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,7 +24,8 @@ type RestoreOptions struct {
 	// Assets names those to restore. Empty is all.
 	Assets []string
 	// Force discards unrecorded edits, and deletes the files of assets that the version does not
-	// have, if another version can give them back.
+	// have, if another version can give them back. With Assets, it also writes into their
+	// unedited files what migrations and other engines did to the rows.
 	Force  bool
 	DryRun bool
 }
@@ -140,7 +142,9 @@ func (r *restoration) plan(ctx context.Context, items []Item) error {
 
 func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	asset, place := r.from.Assets[item.Key], WorkingPath(r.from, item.Key)
-	if left, ok := r.present[place]; item.State == Tracked && (!ok || left.State != OtherVersion) { // else that file is the one in use
+	// Migrations and other engines change an asset's rows, and leave its file as it was.
+	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (len(r.from.Migrations) > 0 || r.from.Foreign) && !r.from.FromPortolan
+	if left, ok := r.present[place]; item.State == Tracked && !refresh && (!ok || left.State != OtherVersion) { // else that file is the one in use
 		r.Unchanged = append(r.Unchanged, item.Path)
 		r.Index.Entries[item.Path] = item.Base
 		return nil
@@ -157,6 +161,12 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 		}
 		rows.Close()
 		r.Notices = append(r.Notices, fmt.Sprintf("Portolan appends a file's rows again at each add, so %s may come back with repeated rows", item.Key))
+	}
+	// A restore that died may have written the file, and not noted that.
+	if item.IsEdited() && !r.Force && item.Path == place && isMadeFromRows(asset) && !r.rowsDiffer(ctx, r.from, item.Key, place) {
+		r.Unchanged = append(r.Unchanged, place)
+		r.trackRestored(r.Index, place, r.Index.Hashes[place], item.Size, item.Key)
+		return nil
 	}
 	own, held := r.present[item.Path]
 	held = held && own.Key == item.Key
@@ -193,7 +203,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	w := restoreWrite{key: item.Key, path: place, over: over}
 	switch {
 	case !held || own.Path == place:
-	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1 && place == item.Key:
+	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && own.Base.Migrations == "" && !refresh && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1 && place == item.Key:
 		w.move = &own
 	default:
 		r.planLeftover(ctx, own, true)
@@ -201,6 +211,8 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	r.writes, r.Written = append(r.writes, w), append(r.Written, place)
 	return nil
 }
+
+func isMadeFromRows(asset collection.Asset) bool { return asset.Format != "" && asset.Stored == "" }
 
 // planLeftover deletes, if it may, a file that the version has no place for.
 func (r *restoration) planLeftover(ctx context.Context, item Item, may bool) {
@@ -249,7 +261,7 @@ func (r *restoration) apply(ctx context.Context) error {
 			if hashes[i].Digest == "" {
 				continue
 			}
-			if r.track(x, w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
+			if r.trackRestored(x, w.path, hashes[i], sizes[i], w.key); w.move != nil {
 				gone = append(gone, *w.move)
 			}
 		}
@@ -309,6 +321,15 @@ func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 		x.Entries[item.Path] = item.Base
 		return nil
 	})
+}
+
+// trackRestored also notes the migrations that a file shows, unless it has the asset's own bytes.
+func (r *restoration) trackRestored(x *Index, file string, hash Hash, size int64, key string) {
+	r.track(x, file, hash, size, r.from, key)
+	if entry := x.Entries[file]; entry.Digest != entry.Asset {
+		entry.Migrations = strings.Join(r.from.Migrations, "\n")
+		x.Entries[file] = entry
+	}
 }
 
 func (r *restoration) write(ctx context.Context, w restoreWrite) (notices []string, err error) {

@@ -1,9 +1,13 @@
 package proof
 
 import (
+	"context"
+	"database/sql"
 	"fmt"
 	"os"
 	"slices"
+
+	"github.com/firn/firn/internal/testkit/geotest"
 )
 
 // checkFolderIsClean fails if any working file is out of step, or if adding them all would change a row.
@@ -26,6 +30,33 @@ func restoreState(f *folder) string {
 		f.t.Fatalf("the files hold %s, %s and %q", a, b, notes)
 	}
 	return fmt.Sprint("all restored: ", a == "[1 2]" && b == "[3]" && string(notes) == "one")
+}
+
+// prepareGeoPackage rolls back one layer of a file, whose other layer must stay as it is.
+func prepareGeoPackage(f *folder) []string {
+	file := f.write("places/base.gpkg", "")
+	for _, layers := range []map[string][]string{
+		{"roads": {"high"}, "sites": {"school", "depot", "mill"}},
+		{"roads": {"high", "low"}, "sites": {"school", "pool"}},
+	} {
+		f.ok(geotest.WriteGeoPackage(context.Background(), file, layers))
+		f.must("add", file)
+	}
+	f.must("version", "rollback", "places/sites", "1.0.0")
+	return []string{"restore", "places/sites"}
+}
+
+// geoPackageState reads a copy with SQLite, so that the next command finds any journal that a crash left.
+func geoPackageState(f *folder) (state string) {
+	copied := f.root + "-copy"
+	f.ok(os.CopyFS(copied, os.DirFS(f.path("places"))))
+	defer os.RemoveAll(copied)
+	db, err := sql.Open("sqlite", copied+"/base.gpkg")
+	f.ok(err)
+	defer db.Close()
+	f.ok(db.QueryRow(`SELECT (SELECT group_concat(integrity_check) FROM pragma_integrity_check) || ' ' ||
+		(SELECT group_concat(fid || name) FROM roads) || ' ' || (SELECT group_concat(fid || name) FROM sites)`).Scan(&state))
+	return state
 }
 
 func (f *folder) clone() *folder { return &folder{f.t, f.root + "-clone"} }

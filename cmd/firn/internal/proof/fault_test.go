@@ -93,6 +93,7 @@ func scenarios() []scenario {
 			f.ok(os.Remove(f.path("places/b.csv")))
 			return []string{"restore", "places"}
 		}},
+		{name: "restore into a GeoPackage", state: geoPackageState, finished: func(f *folder) { f.must("check", "--deep", "--strict") }, prepare: prepareGeoPackage},
 		{name: "pull", finished: checkFolderIsClean, prepare: preparePull},
 		{name: "clone", state: cloneState, finished: func(f *folder) { checkFolderIsClean(f.clone()) }, prepare: func(f *folder) []string {
 			threeVersions(f)
@@ -226,7 +227,10 @@ func TestEveryFaultLeavesTheOldStateOrTheNew(t *testing.T) {
 			fault.Hook = counter.hook
 			f.must(command...)
 			fault.Hook = nil
-			after, files := s.state(f), f.storedFiles(false)
+			after, files := s.state(f), 0
+			if s.finished == nil {
+				files = f.storedFiles(false)
+			}
 			if before == after {
 				t.Fatal("the command changes nothing")
 			}
