@@ -87,6 +87,14 @@ def test_tangled_polygons_are_valid_at_every_zoom(firn):
         assert shapely.symmetric_difference(drawn[n], shape).area < shape.area / 100
 
 
+def test_a_polygon_too_dense_for_its_tile_is_simplified(firn):
+    angles = np.linspace(0, 2 * np.pi, 50_000, endpoint=False)
+    radii = np.random.default_rng(1).uniform(10, 30, len(angles))
+    star = shapely.Polygon(np.column_stack([np.cos(angles), np.sin(angles)]) * radii[:, None] + 500)
+    drawn = Tiles(firn, frame([star], 3857), "--max-zoom", 14).shapes(14)[0]
+    assert drawn.contains(shapely.Point(500, 500).buffer(8)) and drawn.within(shapely.Point(500, 500).buffer(32))
+
+
 def test_parcels_thin_without_holes(firn):
     x, y = (np.mgrid[:150, :150].reshape(2, -1) * 100.0) + 1000
     names = [bytes(row).hex() for row in np.random.default_rng(1).integers(0, 256, (len(x), 40), np.uint8)]

@@ -20,6 +20,8 @@ const (
 	finestCell = 32
 	// leastDust is the side of the smallest square that stands for small polygons.
 	leastDust = 3
+	// densest is how many points a polygon may have for each unit of its width.
+	densest = 64
 	// strokeReach is how far outside a tile a polygon's outline may still show in it.
 	strokeReach = 8
 )
@@ -191,15 +193,12 @@ func (p *painter) trace(f feature) {
 		return
 	}
 	f.read(&p.exact, p.origin, p.shift)
-	p.shape.reset()
-	for i := range p.exact.ends {
-		path := p.exact.path(i)
-		if last := len(path) - 1; k == polygons && last > 0 && path[0] == path[last] {
-			path = path[:last]
-		}
-		simplify(&p.shape, path, float64(p.cell)/7, k == polygons)
-		p.shape.points = p.shape.points[:len(p.shape.points)-len(p.shape.open())+len(slices.Compact(p.shape.open()))]
-		p.shape.end(int(k)) // a line needs two points, and a ring three
+	tolerance := float64(p.cell) / 7
+	p.simplify(k, tolerance)
+	// Mending takes time by the pairs of edges that overlap, so a scribble loses detail first.
+	for k == polygons && int64(len(p.shape.points)) > max(extent, densest*p.boxOf(f).span()) {
+		tolerance = max(2*tolerance, 1)
+		p.simplify(k, tolerance)
 	}
 	if k == polygons {
 		p.mender.mend(&p.shape)
@@ -215,6 +214,20 @@ func (p *painter) trace(f feature) {
 		p.shape.add(at, point{at.x + 1, at.y})
 	} else {
 		p.square(at, 1)
+	}
+}
+
+// simplify makes the shape from the exact paths.
+func (p *painter) simplify(k kind, tolerance float64) {
+	p.shape.reset()
+	for i := range p.exact.ends {
+		path := p.exact.path(i)
+		if last := len(path) - 1; k == polygons && last > 0 && path[0] == path[last] {
+			path = path[:last]
+		}
+		simplify(&p.shape, path, tolerance, k == polygons)
+		p.shape.points = p.shape.points[:len(p.shape.points)-len(p.shape.open())+len(slices.Compact(p.shape.open()))]
+		p.shape.end(int(k)) // a line needs two points, and a ring three
 	}
 }
 

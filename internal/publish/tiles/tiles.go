@@ -136,7 +136,10 @@ func (w *writer) write(top int, strict bool) error {
 	for _, attribute := range w.attributes {
 		p.layer.columns, fields[attribute.Name] = append(p.layer.columns, attribute.Name), fieldType(attribute.Kind)
 	}
-	const wayOut = "give a higher --max-zoom, or fewer --columns"
+	wayOut := "export fewer --columns"
+	if top < MaxZoom {
+		wayOut += ", or with a higher --max-zoom"
+	}
 	if err := p.build(w.ctx, &w.features); errors.Is(err, errOverfull) && !strict {
 		return sink.Refuse("a tile would be over %d MB with all its features; %s", hugeBytes>>20, wayOut)
 	} else if err != nil {
