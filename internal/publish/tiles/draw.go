@@ -16,8 +16,8 @@ const (
 	// hugeBytes is the size at which a tile that cannot be thinned is given up.
 	hugeBytes = 128 << 20
 
-	// finestCell is four pixels of a tile that is shown 512 wide.
-	finestCell = 32
+	// finestCell is two pixels of a tile that is shown 512 wide. With four, the grid would show.
+	finestCell = 16
 	// leastDust is the side of the smallest square that stands for small polygons.
 	leastDust = 3
 	// densest is how many points a polygon may have for each unit of its width.
@@ -128,16 +128,16 @@ func (p *painter) boxOf(f feature) box {
 	return box{point{(b.min.x - p.origin.x) >> shift, (b.min.y - p.origin.y) >> shift}, point{(b.max.x - p.origin.x) >> shift, (b.max.y - p.origin.y) >> shift}}
 }
 
-const gridWidth = (extent+2*buffer)/(finestCell/2) + 1
+const gridWidth = (extent+2*buffer)/finestCell + 1
+
+// small is the width under which a feature joins a crowd. A wide cell needs several to be filled evenly.
+func (p *painter) small() int64 { return min(p.cell, max(finestCell, p.cell/2)) }
 
 func (p *painter) slotOf(k kind, b box) (slot int, isSmall bool) {
-	if 2*b.span() >= p.cell {
+	if b.span() >= p.small() {
 		return 0, false
 	}
 	at, cell := b.middle(), uint32(p.cell)
-	if k != polygons { // marks that overlap a little show where the crowds are
-		cell /= 2
-	}
 	return int(((uint32(k)-1)*gridWidth+uint32(at.y+buffer)/cell)*gridWidth + uint32(at.x+buffer)/cell), true
 }
 
@@ -193,7 +193,7 @@ func (p *painter) trace(f feature) {
 		return
 	}
 	f.read(&p.exact, p.origin, p.shift)
-	tolerance := float64(p.cell) / 7
+	tolerance := float64(p.small()) / 3.5
 	p.simplify(k, tolerance)
 	// Mending takes time by the pairs of edges that overlap, so a scribble loses detail first.
 	for k == polygons && int64(len(p.shape.points)) > max(extent, densest*p.boxOf(f).span()) {
