@@ -19,6 +19,8 @@ type (
 	Description = history.Description
 	// Asset is a file as one version recorded it, with its Checksum, Href, Format and Rows.
 	Asset = history.Asset
+	// Upstream is the live source that an asset follows, with its Kind and URL.
+	Upstream = history.Upstream
 	// Checksum has the SHA256 and Size of a file.
 	Checksum = history.Checksum
 	// Extent has the Types and Box of the geometries in one column of an asset.
@@ -49,6 +51,8 @@ type (
 	File = ingest.File
 	// Report says whether a publication Created a version, with its Differences and Notices.
 	Report = ingest.Report
+	// UpstreamChange is an asset's change of live source, From one To another or to none.
+	UpstreamChange = ingest.UpstreamChange
 	// Rename is an asset's change of key, From one To another.
 	Rename = ingest.Rename
 	// RepeatError means that a new File repeats a Key, or most of the rows, Of another asset.

@@ -32,6 +32,8 @@ const (
 	Conflict = worktree.Conflict
 	// Absent is an asset that this folder does not hold, and has not deleted.
 	Absent = worktree.Absent
+	// Followed is an asset that has no file here and needs none, because its rows come from a live source.
+	Followed State = "followed"
 	// Ignored is a file that is no asset, and that adds leave out.
 	Ignored = worktree.Ignored
 )
@@ -49,7 +51,7 @@ type WorkingFile struct {
 	Layer string `json:"layer,omitempty"`
 	// NewLayers are those that the file of an asset has gained, after it had only one.
 	NewLayers []string `json:"new_layers,omitempty"`
-	// From is where a [Renamed] file was, and Reason why one is [Ignored].
+	// From is where a [Renamed] file was or a [Followed] asset comes from, and Reason why one is [Ignored].
 	From   string `json:"from,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	// IsData marks a file of rows, a raster or the like.
@@ -184,6 +186,10 @@ func collectionStatus(ctx context.Context, tree *worktree.Tree, id string, place
 			file.NewLayers = f.NewLayers(ctx, item)
 		case OtherVersion, Conflict:
 			file.Version = item.Base.Version
+		case Absent:
+			if upstream := f.View.Assets[item.Key].Upstream; upstream != nil {
+				file.State, file.From = Followed, upstream.URL
+			}
 		case Ignored:
 			file.Reason = item.Ignored
 		}

@@ -41,6 +41,8 @@ type Asset struct {
 	Format string `json:"format,omitempty"`
 	Rows   int64  `json:"rows,omitempty"`
 	ReadOptions
+	// Upstream is set if the rows follow a live source. Such an asset needs no working file.
+	Upstream *Upstream `json:"upstream,omitempty"`
 	// DeclaredCRS is what the file itself said when CRSOverride was applied: a code, PROJJSON or "none".
 	DeclaredCRS string `json:"declared_crs,omitempty"`
 	// Stored is where the bytes of a file that Firn cannot write are kept, from the table's location.

@@ -155,7 +155,7 @@ func (in *Input) Asset(id string) (history.Asset, error) {
 	if err := in.checkUntouched(); err != nil {
 		return history.Asset{}, err
 	}
-	asset := history.Asset{ID: in.ID, Checksum: sum, Href: in.Href(id), Raster: in.raster}
+	asset := history.Asset{ID: in.ID, Checksum: sum, Href: in.Href(id), Raster: in.raster, Upstream: in.earlier.Upstream.WithoutRevision()}
 	if in.Source != nil {
 		asset.Format, asset.ReadOptions, asset.DeclaredCRS = in.Source.Format, in.ReadOptions(), in.Source.DeclaredCRS
 		if !in.needsCopy() && asset.Format != "Parquet" {

@@ -24,6 +24,8 @@ type Publication struct {
 	// Base states what the publisher built on: by key, the digest that an asset must still have, or ""
 	// for one that must not exist. If the commit finds otherwise, it fails with [ErrChangedElsewhere].
 	Base map[string]string
+	// Upstreams changes, by key, the live sources that assets follow. Only the Iceberg backend keeps them.
+	Upstreams map[string]UpstreamChange
 	// Key names the columns that identify a row from now on, and NoKey leaves the collection without any.
 	Key   []string
 	NoKey bool

@@ -115,9 +115,13 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err := p.putBackCopies(ctx, txn, h.Record, result); err != nil {
 		return nil, err
 	}
+	refollows, err := p.changesUpstreams(h.Record.Assets)
+	if err != nil {
+		return nil, err
+	}
 	carriesHistory := h.Version == nil && len(p.Earlier) > 0 // also that of a collection with no assets left
 	// wanted is whether there is a version to make even if no file's content has changed.
-	wanted := len(renamed)+len(result.Removed) > 0 || p.IsCopy() || p.Version != "" && (h.Drifted() || carriesHistory) || p.changesKey(txn.Base().CurrentSchema())
+	wanted := refollows || len(renamed)+len(result.Removed) > 0 || p.IsCopy() || p.Version != "" && (h.Drifted() || carriesHistory) || p.changesKey(txn.Base().CurrentSchema())
 	if len(changed) == 0 && !wanted {
 		return p.nothingNew(ctx, h, result)
 	}
@@ -157,7 +161,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		return nil, err
 	}
 
-	if h.Version != nil {
+	if p.setUpstreams(e.record); h.Version != nil {
 		result.Differences = slices.Concat(history.OutsideDifferences(txn.Base(), h), e.differencesFrom(h.Record), history.GeometryDifferences(h.Record, e.record, e.userSchema()))
 	}
 	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices, rows.w.notices, lake.SchemaNotices(p.backend.Catalog, e.userSchema()))

@@ -94,6 +94,8 @@ func (a *adding) consider(ctx context.Context, item Item) {
 		conversion := a.Name(portolan.ConversionOf(item.Key))
 		a.problems = append(a.problems, fmt.Errorf("%s %w: Portolan converted it to %s, which holds its rows. Convert it again, or add it with --replace %s",
 			name, ErrAmbiguous, conversion, Quote(conversion)))
+	case item.IsEdited() && !force && a.View.Assets[item.Key].Upstream != nil:
+		a.problems = append(a.problems, fmt.Errorf("%s follows a live source, so the next refresh would undo these edits; end that with 'firn follow --stop %s', or pass --force", name, a.ID))
 	case item.State == Conflict && !force:
 		a.problems = append(a.problems, a.ConflictError(item))
 	case item.State == OtherVersion && !insists:

@@ -106,7 +106,7 @@ func (d *Draft) StartHistory() {
 
 func (d *Draft) isEmpty() bool {
 	p := d.Publication
-	return len(p.Files)+len(p.Remove)+len(p.Key) == 0 && p.Version == "" && !p.NoKey
+	return len(p.Files)+len(p.Remove)+len(p.Key)+len(p.Upstreams) == 0 && p.Version == "" && !p.NoKey
 }
 
 // Prepare finds, before anything is committed, what would stop the folder from following.

@@ -116,7 +116,7 @@ func (t *Tree) targetOf(view *collection.View) Target {
 	target := Target{Version: view.Version.Number, Assets: make(map[string]Asset, len(view.Assets)), Migrations: view.Migrations}
 	for key, asset := range view.Assets {
 		digest := portolan.Digest(view.Assets, key, dir)
-		target.Assets[WorkingPath(view, key)] = Asset{ID: asset.ID, Key: key, Digest: digest, Layer: asset.Layer, Size: asset.Size}
+		target.Assets[WorkingPath(view, key)] = Asset{ID: asset.ID, Key: key, Digest: digest, Layer: asset.Layer, Size: asset.Size, Followed: asset.Upstream != nil}
 	}
 	return target
 }

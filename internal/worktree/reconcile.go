@@ -50,6 +50,8 @@ func (t Target) hasMigrationsOf(base Entry) bool {
 type Asset struct {
 	ID, Key, Digest, Layer string
 	Size                   int64
+	// Followed marks an asset whose rows come from a live source, and so needs no file.
+	Followed bool
 }
 
 func (a Asset) entry(version string) Entry {
@@ -234,6 +236,8 @@ func (r *reconciliation) decide(item *Item, present bool) {
 	edited := item.Digest == "" || item.Digest != item.Base.Digest
 	_, taken := r.target.Assets[item.Path]
 	switch {
+	case !present && asset.Followed:
+		item.State = Absent
 	case !present && current && !item.Base.Assumed:
 		item.State, item.Missing = Deleted, true
 	case !present:

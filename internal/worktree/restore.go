@@ -118,7 +118,9 @@ func (r *restoration) plan(ctx context.Context, items []Item) error {
 	}
 	r.present = ByPath(items)
 	for _, item := range items {
-		if item.Key != "" && (len(wanted) == 0 || wanted[item.Key]) {
+		if len(wanted) == 0 && item.State == Absent && r.from.Assets[item.Key].Upstream != nil {
+			r.Notices = append(r.Notices, fmt.Sprintf("%s follows a live source, and needs no file; --asset %s writes one", item.Key, Quote(item.Key)))
+		} else if item.Key != "" && (len(wanted) == 0 || wanted[item.Key]) {
 			if err := r.planAsset(ctx, item); err != nil {
 				return err
 			}

@@ -52,6 +52,10 @@ var installedDrivers = sync.OnceValues(func() (names []string, err error) {
 // runWith runs a program with only these drivers. Otherwise a file could be of any format, whatever
 // its name, and some formats are nothing but references to other files and to servers.
 func runWith(ctx context.Context, drivers []string, program string, args ...string) (output string, warnings []string, err error) {
+	return runWithSettings(ctx, drivers, nil, program, args...)
+}
+
+func runWithSettings(ctx context.Context, drivers, settings []string, program string, args ...string) (output string, warnings []string, err error) {
 	if _, err := exec.LookPath(program); err != nil {
 		return "", nil, ErrNotInstalled
 	}
@@ -60,7 +64,7 @@ func runWith(ctx context.Context, drivers []string, program string, args ...stri
 		return "", nil, err
 	}
 	skipped := slices.DeleteFunc(slices.Clone(installed), func(name string) bool { return slices.Contains(drivers, name) })
-	return run(ctx, []string{"GDAL_SKIP=" + strings.Join(skipped, ",")}, program, args...)
+	return run(ctx, append(settings, "GDAL_SKIP="+strings.Join(skipped, ",")), program, args...)
 }
 
 // run fails if the program reports any error, since GDAL may go on after one and leave rows out.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/firn/firn/cmd/firn/internal/render"
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/follow/postgis"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
@@ -31,6 +32,7 @@ type reading struct {
 	collection.Query
 	output
 	version, bbox string
+	table         string // in PostGIS
 	count, blame  bool
 }
 
@@ -62,6 +64,7 @@ func newExportCommand(a *app) *cobra.Command {
   .shp, .shp.zip       Shapefile, loose or zipped
   .geojson, .geojsonl  GeoJSON, whole or with a feature on each line
   .csv                 CSV with WKT
+  postgresql://...     a new PostGIS table, loaded in one transaction; --force replaces one that exists
   .pmtiles             vector tiles, for web maps
 
 GeoJSON is in longitude and latitude, tiles are in Web Mercator, and the others are in the stored CRS.
@@ -82,6 +85,8 @@ func newReadingCommand(a *app, needsOutput bool, cmd *cobra.Command) *cobra.Comm
 		switch {
 		case needsOutput && r.path == "" && r.format == "" && !r.count:
 			return usagef("name the file to write with -o, such as -o out.parquet")
+		case r.table != "" && !postgis.IsAddress(r.path):
+			return usagef("--table is for -o postgresql://...")
 		case r.count && r.path != "":
 			return usagef("--count writes no file; leave out -o")
 		case cmd.Flags().Changed("limit") && r.Limit < 1:
@@ -109,6 +114,7 @@ func newReadingCommand(a *app, needsOutput bool, cmd *cobra.Command) *cobra.Comm
 	flags.BoolVar(&r.count, "count", false, "print only the number of rows")
 	flags.BoolVar(&r.Covering, "covering", false, "in GeoParquet, add a bbox column that lets other readers skip rows")
 	flags.Func("max-zoom", "in PMTiles, the top `zoom`, which has every feature (default: chosen from the data)", r.setMaxZoom)
+	flags.StringVar(&r.table, "table", "", "with -o postgresql://..., the `name` of the table; by default the collection's")
 	r.addFlags(flags, formatNames(formatTable))
 	if r.blame {
 		return cmd
@@ -162,6 +168,9 @@ func (r *reading) run(ctx context.Context, a *app, idOrPath string) error {
 		if data["asset"] = r.Asset; view.Assets[r.Asset].Format == "" && r.path != "" && unfiltered {
 			return r.copyAsset(ctx, a, view, data)
 		}
+	}
+	if postgis.IsAddress(r.path) {
+		return r.loadPostGIS(ctx, a, view, data)
 	}
 	if err := r.resolve(a, formatTable); err != nil {
 		return err

@@ -103,7 +103,7 @@ func statusData(statuses []project.CollectionStatus) []object {
 			"collection": s.ID, "folder": s.Dir, "local_version": versionOrNull(s), "remote_version": orNull(s.RemoteVersion), "sync_state": cmp.Or(s.Sync, "unknown"),
 			"modified_files": s.Paths(project.Modified, project.Conflict), "untracked_files": s.Paths(project.Untracked), "deleted_files": s.Paths(project.Deleted),
 			"renamed_files": in(project.Renamed), "conflict_files": in(project.Conflict), "other_version_files": in(project.OtherVersion),
-			"absent_files": s.Paths(project.Absent), "ignored_files": s.Paths(project.Ignored),
+			"absent_files": s.Paths(project.Absent), "followed_files": in(project.Followed), "ignored_files": s.Paths(project.Ignored),
 			"outside_commits": s.View != nil && s.View.Drifted, "history_elsewhere": s.HistoryElsewhere,
 		})
 	}
@@ -126,7 +126,7 @@ func (a *app) printStatuses(statuses []project.CollectionStatus) {
 		files, clean := a.newFileList(), s.View != nil && !s.View.Drifted && !s.HistoryElsewhere
 		for _, file := range s.Files {
 			quiet := file.State == project.Tracked || file.State == project.Ignored
-			if clean = clean && quiet; !quiet || file.State == project.Ignored && (file.IsData || a.verbose) {
+			if clean = clean && (quiet || file.State == project.Followed); !quiet || file.State == project.Ignored && (file.IsData || a.verbose) {
 				files.add(stateLabel(file), file.Path, remarkOn(file))
 			}
 			if step, ok := adviceFor(s, file); ok && !slices.Contains(advice, step) {
@@ -166,7 +166,7 @@ type nextStep struct{ command, effect string }
 
 func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, bool) {
 	switch state := file.State; {
-	case state == project.Tracked || state == project.Ignored:
+	case state == project.Tracked || state == project.Ignored || state == project.Followed:
 		return nextStep{}, false
 	case s.HistoryElsewhere:
 		return nextStep{"firn add --new-history PATH", "starts again here, if you cannot reach the catalog that has the history"}, true
@@ -228,6 +228,8 @@ func remarkOn(file project.WorkingFile) string {
 	switch {
 	case len(file.NewLayers) > 0:
 		return "new layers: " + strings.Join(file.NewLayers, ", ")
+	case file.State == project.Followed:
+		return "from " + file.From
 	case file.Layer != "" && file.From == "":
 		return "layer " + file.Layer
 	case file.From != "":

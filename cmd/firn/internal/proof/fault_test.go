@@ -100,6 +100,8 @@ func scenarios() []scenario {
 			f.must("push", f.site())
 			return []string{"clone", f.site(), f.clone().root, "--concurrency", "1"}
 		}},
+		{name: "follow", locksItsRun: true, prepare: prepareFollow},
+		{name: "refresh", locksItsRun: true, prepare: prepareRefresh},
 		{name: "prune", prepare: func(f *folder) []string {
 			threeVersions(f)
 			return []string{"version", "prune", "places", "--keep", "1"}
