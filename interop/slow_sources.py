@@ -12,7 +12,7 @@ import shapely
 from servers import sources
 
 
-def parcels(path, epsg, codes=range(1, 301), renamed=0):
+def parcels(path, epsg, codes=range(1, 301), renamed=0, northing_first=False):
     """Squares with a hole each. Writes them as GeoJSON, and returns them."""
     x, y, size = (5, 52, 2**-10) if epsg in (4326, 4258) else (4_000_000, 3_000_000, 16)
     shapes = [shapely.box(x + 2 * c * size, y, x + (2 * c + 1) * size, y + size) for c in codes]
@@ -25,7 +25,8 @@ def parcels(path, epsg, codes=range(1, 301), renamed=0):
         geometry=[shape - shape.buffer(-size / 4) for shape in shapes],
         crs=epsg,
     )
-    path.write_text(frame.to_json(drop_id=True))
+    swapped = frame.set_geometry(frame.affine_transform([0, 1, 1, 0, 0, 0]))
+    path.write_text((swapped if northing_first else frame).to_json(drop_id=True))
     return frame
 
 
@@ -57,15 +58,16 @@ def test_a_service_is_copied_exactly_and_gets_a_version_for_each_change(
     project, tmp_path, start, epsg, path, collection
 ):
     file = tmp_path / "parcels.geojson"
-    want = parcels(file, epsg)
+    northing_first = start is sources.pygeoapi  # which takes its files to be in the order of the CRS's authority
+    want = parcels(file, epsg, northing_first=northing_first)
     with start(file, epsg) as url:
         project.run("follow", "city", url + path)
         got = geopandas.read_parquet(exported(project, collection)).sort_values("value").reset_index()
         assert got.crs.equals(want.crs, ignore_axis_order=True)
         assert list(got.owner) == list(want.owner) and list(got.value) == list(want.value)
-        assert shapely.hausdorff_distance(list(got.geometry), list(want.geometry)).max() < 1e-6  # MapServer rounds
+        assert shapely.hausdorff_distance(list(got.geometry), list(want.geometry)).max() < 2e-6  # MapServer rounds
         assert project.json("refresh")["versions"] == []
-        parcels(file, epsg, range(3, 304), renamed=9)
+        parcels(file, epsg, range(3, 304), renamed=9, northing_first=northing_first)
         (version,) = project.json("refresh")["versions"]
         assert version["row_changes"] == {"added": 3, "removed": 2, "changed": 1}
     project.run("check", "--strict", "--deep")

@@ -121,7 +121,7 @@ func (o *ogcItems) declaredTypes(ctx context.Context) (map[string]arrow.DataType
 }
 
 // sendsNorthingFirst reports whether positions must be swapped. The standard wants the order of the CRS's
-// authority, but some servers send easting first regardless. So a feature is compared with its longitude and latitude.
+// authority, but a server may send easting first regardless. So a feature is compared with its longitude and latitude.
 func (o *ogcItems) sendsNorthingFirst(ctx context.Context) (bool, error) {
 	toLonLat, known := o.crs.ToLonLat()
 	if o.crsURI == "" || !o.crs.IsNorthingFirst() || !known {
