@@ -54,6 +54,7 @@ func (f *fetch) download(ctx context.Context) error {
 		header.Set("Accept-Encoding", "identity")
 	}
 	return f.client.Stream(ctx, f.Source.URL, header, func(response *http.Response) error {
+		f.Path = "" // an earlier attempt may have left part of a file
 		if response.StatusCode == http.StatusNotModified && f.isAt(f.Source.Revision) || f.isAt(revisionOf(response.Header)) {
 			return nil
 		}

@@ -5,6 +5,7 @@ package follow
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"path"
@@ -56,7 +57,7 @@ func Layers(ctx context.Context, source history.Upstream) ([]Layer, error) {
 func choose(layers []Layer, wanted string) ([]Layer, error) {
 	switch {
 	case len(layers) == 0:
-		return nil, fmt.Errorf("it has no layer with rows")
+		return nil, errors.New("it has no layer with rows")
 	case wanted == "":
 		return layers, nil
 	case layers[0].Name == "":

@@ -165,7 +165,7 @@ func (r *reading) run(ctx context.Context, a *app, idOrPath string) error {
 			return err
 		}
 		unfiltered := !r.blame && r.BBox == nil && r.Where == "" && r.Columns == nil && r.Limit == 0
-		if data["asset"] = r.Asset; view.Assets[r.Asset].Format == "" && r.path != "" && unfiltered {
+		if data["asset"] = r.Asset; view.Assets[r.Asset].Format == "" && r.path != "" && unfiltered && !postgis.IsAddress(r.path) {
 			return r.copyAsset(ctx, a, view, data)
 		}
 	}

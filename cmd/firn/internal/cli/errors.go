@@ -71,6 +71,10 @@ func describe(err error) failure {
 		{errors.Is(err, collection.ErrUnsupported), "BackendError", "", exitFailed},
 		{is[*source.Error](err), "InvalidInputError", "", exitFailed},
 
+		// Live sources.
+		{errors.Is(err, project.ErrIncompleteFetch), "IncompleteFetchError", "", exitFailed},
+		{errors.Is(err, project.ErrNotFollowed), "NotFollowedError", "", exitFailed},
+
 		// Published catalogs.
 		{errors.Is(err, project.ErrNoRemote), "UsageError", "", exitUsage},
 		{errors.Is(err, project.ErrRemoteNewer), "PushConflictError", "", exitFailed},

@@ -14,6 +14,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/sink"
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/publish/tiles"
 	"github.com/firn/firn/internal/worktree"
 )
@@ -68,7 +69,7 @@ func (o *output) resolve(a *app, extra collection.Format) error {
 	case !known && o.format != "":
 		return usagef("--format is one of %s, not %q", names, o.format)
 	case !known:
-		return usagef("the name %q does not tell the format; give --format, one of %s", o.path, names)
+		return usagef("the name %q does not tell the format; give --format, one of %s", storage.MaskURI(o.path), names)
 	case format == formatTable && !o.toStdout():
 		return usagef("a table is only printed; write a file as one of %s", formatNames(""))
 	case format == collection.Shapefile && o.toStdout():
