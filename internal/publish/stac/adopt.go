@@ -16,14 +16,12 @@ type Listed struct {
 
 // Assets lists a document's own files. It leaves out entries that it cannot read.
 func Assets(doc *Object) (listed []Listed) {
-	var assets Object
-	_ = doc.Get("assets", &assets)
-	for _, key := range assets.keys {
-		var entry Object
-		if assets.Get(key, &entry) != nil || LocalPath(entry.Text("href")) == "" {
+	for _, entry := range doc.assetEntries() {
+		file := LocalPath(entry.Text("href"))
+		if file == "" {
 			continue
 		}
-		one := Listed{Asset{Path: LocalPath(entry.Text("href")), SHA256: strings.TrimPrefix(entry.Text("file:checksum"), "1220")}, entry.Text(madeFromMark), entry.roles()}
+		one := Listed{Asset{Path: file, SHA256: strings.TrimPrefix(entry.Text("file:checksum"), "1220")}, entry.Text(madeFromMark), entry.roles()}
 		_ = entry.Get("file:size", &one.Size)
 		listed = append(listed, one)
 	}

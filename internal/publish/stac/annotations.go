@@ -28,9 +28,9 @@ func annotationsOf(doc *Object) annotations {
 			w["member:"+member] = doc.values[member]
 		}
 	}
-	var extent, assets Object
+	var extent Object
 	var columns []Object
-	_, _, _ = doc.Get("extent", &extent), doc.Get("assets", &assets), doc.Get("table:columns", &columns)
+	_, _ = doc.Get("extent", &extent), doc.Get("table:columns", &columns)
 	if extent.Has("temporal") {
 		w["extent:temporal"] = extent.values["temporal"]
 	}
@@ -44,15 +44,14 @@ func annotationsOf(doc *Object) annotations {
 			w["column:"+column.Text("name")] = column.values["description"]
 		}
 	}
-	for _, key := range assets.keys {
-		var entry Object
-		if _ = assets.Get(key, &entry); isPublicURL(entry.Text("href")) {
-			w["asset:"+key] = assets.values[key]
+	for _, entry := range doc.assetEntries() {
+		if isPublicURL(entry.Text("href")) {
+			w["asset:"+entry.key] = entry.text
 			continue
 		}
 		for _, member := range []string{"title", "description"} {
 			if entry.Has(member) {
-				w["asset-"+member+":"+key] = entry.values[member]
+				w["asset-"+member+":"+entry.key] = entry.values[member]
 			}
 		}
 	}

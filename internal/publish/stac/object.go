@@ -9,6 +9,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 )
 
 // Object is a JSON object that keeps its members' order, and the text of those it is not asked to change.
@@ -18,6 +19,34 @@ type Object struct {
 	values map[string]json.RawMessage
 	// links is the member of that name, decoded once: a catalog may have thousands. It is never edited in place.
 	links []link
+	// assets decodes the member of that name once, for the same reason. It is nil if there is none.
+	assets func() []assetEntry
+}
+
+// assetEntry is one member of a document's assets, only to read.
+type assetEntry struct {
+	key  string
+	text json.RawMessage
+	Object
+}
+
+// assetEntries leaves out what it cannot read.
+func (o *Object) assetEntries() []assetEntry {
+	if !o.Has("assets") {
+		return nil
+	}
+	return o.assets()
+}
+
+func decodeAssets(text json.RawMessage) (entries []assetEntry) {
+	var assets Object
+	_ = assets.UnmarshalJSON(text)
+	for _, key := range assets.keys {
+		if entry := (assetEntry{key: key, text: assets.values[key]}); entry.UnmarshalJSON(entry.text) == nil {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }
 
 // Parse reads a document. No bytes give an empty one.
@@ -74,7 +103,9 @@ func (o *Object) Bytes() []byte {
 }
 
 // Clone returns a copy to edit.
-func (o *Object) Clone() *Object { return &Object{slices.Clone(o.keys), maps.Clone(o.values), o.links} }
+func (o *Object) Clone() *Object {
+	return &Object{slices.Clone(o.keys), maps.Clone(o.values), o.links, o.assets}
+}
 
 // Has reports whether there is such a member.
 func (o *Object) Has(key string) bool { return o.values[key] != nil }
@@ -141,7 +172,9 @@ func (o *Object) setRaw(key string, value json.RawMessage) {
 	if !o.Has(key) {
 		o.keys = append(o.keys, key)
 	}
-	o.values[key] = value
+	if o.values[key] = value; key == "assets" {
+		o.assets = sync.OnceValue(func() []assetEntry { return decodeAssets(value) })
+	}
 }
 
 // encode is only given strings, finite numbers and collections of them.
