@@ -65,9 +65,13 @@ func (p *publishing) selectChanges(ctx context.Context, current *history.Record,
 	}
 	identify(given, current.Assets)
 	same := make([]bool, len(given))
-	err = EachInput(given, func(i int, in *Input) (err error) {
+	mayBeSame := func(in *Input) bool {
 		// Adding to a table of Portolan's is how its rows get mended, so there nothing is skipped.
-		if in.earlierKey != "" && !p.Force && !current.FromPortolan && strings.EqualFold(path.Ext(in.Key), path.Ext(in.earlierKey)) {
+		return in.earlierKey != "" && !p.Force && !current.FromPortolan && strings.EqualFold(path.Ext(in.Key), path.Ext(in.earlierKey))
+	}
+	presumed := p.presumption.cover(given, mayBeSame)
+	err = EachInput(given, func(i int, in *Input) (err error) {
+		if mayBeSame(in) && !presumed[in] {
 			same[i], err = in.Matches(in.earlier)
 		}
 		return err

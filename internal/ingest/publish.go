@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ type publishing struct {
 	written *written
 	// staged means that other processes wrote the files, so that they cannot be written again.
 	staged bool
+	// presumption, if set, lets large files be read before they are known to have changed.
+	presumption *presumption
 }
 
 func (b *Writer) newPublishing(id string, p Publication) *publishing {
@@ -39,9 +42,22 @@ func (b *Writer) Publish(ctx context.Context, id string, p Publication) (*Publis
 	}
 	ctx, stop := context.WithCancel(ctx) // ends the hashing of files that a failure made pointless
 	defer stop()
-	pub := b.newPublishing(id, p)
-	defer func() { closeInputs(slices.Collect(maps.Values(pub.inputs))) }()
-	return pub.publish(ctx)
+	found := make([]*Input, len(p.Files))
+	for i, file := range p.Files {
+		var err error
+		if found[i], err = NewInput(ctx, file, b.opts.StoreProperties); err != nil {
+			return nil, err
+		}
+	}
+	return presuming(ctx, func(ctx context.Context, presumed *presumption) (*Published, error) {
+		pub := b.newPublishing(id, p)
+		pub.presumption = presumed
+		for _, in := range found {
+			pub.inputs[in.Key] = new(*in) // unopened, and with the same checksum
+		}
+		defer func() { closeInputs(slices.Collect(maps.Values(pub.inputs))) }()
+		return pub.publish(ctx)
+	})
 }
 
 func (p *publishing) publish(ctx context.Context) (published *Published, err error) {
@@ -137,7 +153,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		return nil, err
 	}
 	defer rows.close()
-	if err := rows.read(ctx, changed); err != nil {
+	if err := cmp.Or(rows.read(ctx, changed), p.presumption.verdict()); err != nil {
 		return nil, err
 	}
 	if !p.Force && !p.IsCopy() && !h.Record.FromPortolan {

@@ -127,8 +127,8 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 	unsketched, summary, source := numberingColumns(rules.Schema), r.sorter.NewSummary(), in.Source.Lend
 	brought := delta.Set(m.Brought...)
 	maps.DeleteFunc(brought, func(id int, _ bool) bool { return unsketched[id] })
-	if delete(unsketched, m.Numbering); matcher != nil {
-		source = in.Source.Read // the matcher keeps batches
+	if delete(unsketched, m.Numbering); matcher != nil && in.Source.LendsDictionaries {
+		source = in.Source.Read // the matcher takes only plain arrays
 	}
 	read := func(compare func(arrow.RecordBatch, []delta.Hash) error) error {
 		return in.EachBatch(ctx, source, rules.Schema, m.Fields, func(batch arrow.RecordBatch) error {

@@ -49,7 +49,10 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 		fields = slices.Delete(fields, p.hidden, p.hidden+1)
 	}
 	p.schema = arrow.NewSchema(fields, nil)
-	return &source.Source{Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, Dialect: &source.Dialect{}, ReadRows: p.reader(false), LendRows: p.reader(true)}, nil
+	return &source.Source{
+		Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, Dialect: &source.Dialect{},
+		ReadRows: p.reader(false), LendRows: p.reader(true), LendsDictionaries: true,
+	}, nil
 }
 
 // untypedNotices names the columns whose Parquet type neither Iceberg 2 nor an export can declare.

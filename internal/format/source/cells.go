@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -53,18 +54,23 @@ func (c *Cells) bits(v uint64) {
 }
 
 // Take returns the values so far as an array that wastes no memory, and starts again.
-func (c *Cells) Take() arrow.Array {
+func (c *Cells) Take() arrow.Array { return c.finish(bytes.Clone) }
+
+// lend is [Cells.Take] without the copy, so the array lasts only until the next value is added.
+func (c *Cells) lend() arrow.Array { return c.finish(slices.Clip) }
+
+func (c *Cells) finish(handOver func([]byte) []byte) arrow.Array {
 	buffers := []*memory.Buffer{nil}
 	if c.nulls > 0 {
 		buffers[0] = memory.NewBufferBytes(packBits(c.valid))
 	}
 	if c.width == 0 {
-		buffers = append(buffers, memory.NewBufferBytes(bytes.Clone(arrow.GetBytes(c.offsets))))
+		buffers = append(buffers, memory.NewBufferBytes(handOver(arrow.GetBytes(c.offsets))))
 	}
 	if c.kind.ID() == arrow.BOOL {
 		buffers = append(buffers, memory.NewBufferBytes(packBits(c.Data)))
 	} else {
-		buffers = append(buffers, memory.NewBufferBytes(bytes.Clone(c.Data)))
+		buffers = append(buffers, memory.NewBufferBytes(handOver(c.Data)))
 	}
 	data := array.NewData(c.kind, len(c.valid), buffers, nil, c.nulls, 0)
 	c.valid, c.offsets, c.Data, c.nulls = c.valid[:0], c.offsets[:1], c.Data[:0], 0

@@ -133,14 +133,17 @@ func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
 		s.Geo = SingleGeometry(l.Geometry, l.Crs)
 	}
 	s.Schema = arrow.NewSchema(fields, nil)
-	s.ReadRows = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		return l.run(ctx, func(w *FeatureSink) func() error { return l.batchInto(w, s.Schema, types, emit) })
+	reader := func(take func(*Cells) arrow.Array) Reader {
+		return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+			return l.run(ctx, func(w *FeatureSink) func() error { return l.batchInto(w, s.Schema, types, take, emit) })
+		}
 	}
+	s.ReadRows, s.LendRows = reader((*Cells).Take), reader((*Cells).lend)
 	return s, nil
 }
 
 // batchInto makes a sink collect its features, and returns the function that emits those collected so far.
-func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []Storage, emit func(arrow.RecordBatch) error) (flush func() error) {
+func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []Storage, take func(*Cells) arrow.Array, emit func(arrow.RecordBatch) error) (flush func() error) {
 	var all, attributes []*Cells
 	for i, f := range schema.Fields() {
 		all = append(all, NewCells(f.Type))
@@ -156,7 +159,7 @@ func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []S
 		}
 		columns := make([]arrow.Array, len(all))
 		for i, c := range all {
-			columns[i] = c.Take()
+			columns[i] = take(c)
 		}
 		return emit(array.NewRecordBatch(schema, columns, -1))
 	}

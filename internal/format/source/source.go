@@ -65,6 +65,8 @@ type Source struct {
 	Guesses  map[string]*Guess // of a text file, by path
 	ReadRows Reader
 	LendRows Reader // nil if the format has no faster way
+	// LendsDictionaries means that a lent column which is not geometry may have dictionary arrays in place of primitive ones.
+	LendsDictionaries bool
 }
 
 // NoCRS is the DeclaredCRS of a file that declares none.
@@ -84,8 +86,7 @@ func (s *Source) Read(ctx context.Context, emit func(arrow.RecordBatch) error) e
 	return s.readWith(ctx, s.ReadRows, emit)
 }
 
-// Lend is faster than Read, but each batch lasts only until emit returns, and a column that is not
-// geometry may have dictionary arrays in place of primitive ones.
+// Lend is faster than Read, but each batch lasts only until emit returns. See also [Source.LendsDictionaries].
 func (s *Source) Lend(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 	if s.LendRows == nil {
 		return s.Read(ctx, emit)

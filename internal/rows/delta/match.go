@@ -46,7 +46,7 @@ type Delta struct {
 }
 
 // Reader passes emit every row of a file, with the hashes that [Rules.Hashes] gives. It may call
-// emit from several goroutines, and emit may keep a batch.
+// emit from several goroutines, and may use a batch's memory again once emit has returned.
 type Reader func(emit func(arrow.RecordBatch, []Hash) error) error
 
 // Hashes hashes a file's rows as they are compared.
