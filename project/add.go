@@ -43,6 +43,8 @@ type AddOptions struct {
 	NoRows, Rows bool
 	// Renames maps a column's name in the collection to its name in the files.
 	Renames map[string]string
+	// WholeRows makes any two edits of one row conflict, where a file is merged.
+	WholeRows bool
 	// Time, if set, becomes the collections' temporal extent in STAC.
 	Time time.Time
 	// OverwriteSTAC puts metadata.yaml over titles, descriptions and licences edited in collection.json.
@@ -69,16 +71,53 @@ type Added struct {
 
 // Add publishes files, and the files under folders, making one version of each collection that
 // changes. It leaves out those that are [Ignored] or from an [OtherVersion]. It fails with [ErrAmbiguous]
-// or a [*collection.RepeatError] for a new file that may take the place of another, and with
-// [ErrChangedElsewhere] for one in [Conflict].
+// or a [*collection.RepeatError] for a new file that may take the place of another.
+//
+// The edits of a file in [Conflict] are merged with the collection's, and the file stays as it is. Where
+// they cannot be, it fails with [ErrChangedElsewhere], and with [*Conflicts] if [Project.Resolve] can help.
 //
 // Every file is checked before the first commit, so bad input changes nothing. If a later step
 // fails, the result comes with a [*PartialError], and the same call finishes the job.
 func (p *Project) Add(ctx context.Context, paths []string, opts AddOptions) (*Added, error) {
+	added, err := p.add(ctx, paths, opts, worktree.Merging{})
+	if opts.DryRun {
+		return added, err
+	}
+	command := stopped{Add: &opts}
+	for _, name := range paths {
+		rel, _ := p.paths().Relative(name) // one outside the project has failed the add
+		command.Paths = append(command.Paths, rel)
+	}
+	return added, p.noteEnd(command, assetsOf(cmp.Or(added, &Added{}).Collections), err)
+}
+
+// add starts again, and so merges, if another folder changes a file's asset meanwhile.
+func (p *Project) add(ctx context.Context, paths []string, opts AddOptions, merging worktree.Merging) (added *Added, err error) {
+	var made []Outcome
+	err = whileOvertaken(ctx, func() (err error) {
+		if added != nil {
+			made = append(made, slices.DeleteFunc(added.Collections, func(o Outcome) bool { return !o.Created })...)
+		}
+		added, err = p.addOnce(ctx, paths, opts, merging)
+		return err
+	})
+	for _, o := range made {
+		added = cmp.Or(added, &Added{})
+		if at := slices.IndexFunc(added.Collections, func(again Outcome) bool { return again.Collection == o.Collection && !again.Created }); at >= 0 {
+			added.Collections[at] = o
+		} else {
+			added.Collections = append(added.Collections, o)
+		}
+	}
+	return added, err
+}
+
+func (p *Project) addOnce(ctx context.Context, paths []string, opts AddOptions, merging worktree.Merging) (*Added, error) {
 	tree, err := p.tree(ctx)
 	if err != nil {
 		return nil, err
 	}
+	tree.Merging = merging
 	selections, notices, err := tree.Select(ctx, paths, opts.answers().Read, opts.Replace)
 	problems, added := []error{err}, &Added{Notices: notices}
 	if opts.Replace != "" && !worktree.IsOneFolder(selections) {
@@ -89,6 +128,9 @@ func (p *Project) Add(ctx context.Context, paths []string, opts AddOptions) (*Ad
 	takesNothing := !slices.ContainsFunc(paths, disk.IsDir)
 	for _, id := range slices.Sorted(maps.Keys(selections)) {
 		d, left, err := draftAdd(ctx, tree, id, selections[id], opts)
+		if d != nil {
+			defer d.Close()
+		}
 		if problems = append(problems, err); err == nil {
 			drafts, leftOut = append(drafts, d), append(leftOut, left...)
 			takesNothing = takesNothing && len(d.Publication.Files)+len(d.Outcome.Unchanged) == 0
@@ -114,7 +156,9 @@ func draftAdd(ctx context.Context, tree *worktree.Tree, id string, s *worktree.S
 	if err != nil {
 		return nil, nil, err
 	}
-	return fillDraft(ctx, f, items, s, opts, opts.answers())
+	answers := opts.answers()
+	answers.Merge, answers.WholeRows = true, opts.WholeRows
+	return fillDraft(ctx, f, items, s, opts, answers)
 }
 
 func fillDraft(ctx context.Context, f *worktree.Folder, items []worktree.Item, s *worktree.Selection, opts AddOptions, answers worktree.Answers) (d *worktree.Draft, leftOut []string, err error) {

@@ -2,6 +2,8 @@ package project
 
 import (
 	"context"
+	"path"
+	"strings"
 
 	"github.com/firn/firn/internal/worktree"
 )
@@ -15,12 +17,26 @@ type RestoreOptions = worktree.RestoreOptions
 type Restored = worktree.Restored
 
 // Restore writes a version's assets to the collection's folder, each at its own path and in its own
-// format. The files then count as unedited. If it had to leave an edited file as it was, it returns
-// the outcome and [ErrUnrecorded].
+// format. The files then count as unedited, but for those in [Conflict], which get the collection's changes
+// and keep their own edits. If it had to leave an edited file as it was, it returns the outcome, and
+// [*Conflicts] or [ErrUnrecorded].
 func (p *Project) Restore(ctx context.Context, id string, opts RestoreOptions) (*Restored, error) {
+	restored, err := p.restore(ctx, id, opts, worktree.Merging{})
+	if restored == nil || opts.DryRun {
+		return restored, err
+	}
+	var done []string
+	for _, file := range restored.Written {
+		done = append(done, path.Join(id, strings.TrimPrefix(file, "../")))
+	}
+	return restored, p.noteEnd(stopped{Restore: &opts, Collection: id}, done, err)
+}
+
+func (p *Project) restore(ctx context.Context, id string, opts RestoreOptions, merging worktree.Merging) (*Restored, error) {
 	f, err := p.folder(ctx, id)
 	if err != nil {
 		return nil, err
 	}
+	f.Tree.Merging = merging
 	return f.Restore(ctx, opts)
 }

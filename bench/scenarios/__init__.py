@@ -33,6 +33,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "like": reading.like,
     "diff": reading.diff,
     "deltas-edit": deltas.one_edit,
+    "deltas-merge": deltas.merge,
     "deltas-remote": deltas.through_s3,
     "deltas-year": deltas.year,
     "deltas-large": deltas.large,

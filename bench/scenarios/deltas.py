@@ -32,8 +32,8 @@ def edit(project: Project, path: Path, condition: str, change: str = "height + 1
     return rows
 
 
-def add_edit(project: Project, path: Path, condition: str) -> Run:
-    rows = edit(project, path, condition)
+def add_edit(project: Project, path: Path, condition: str, change: str = "height + 1") -> Run:
+    rows = edit(project, path, condition, change)
     run = project.add(path)
     snapshot = project.table().current_snapshot()
     expect("rows changed", snapshot and snapshot.summary and snapshot.summary["firn.rows-changed"], str(rows))
@@ -72,6 +72,24 @@ def one_edit(s: Session) -> Iterator[Row]:
     run = middle(runs + [add_edit(project, path, f"fid % 100 = {n}") for n in (8, 9)])
     targets = [Target("under 8 MB", grown < 8e6), Target("as fast as the first add", run.seconds <= first.run.seconds)]
     yield Row("add edits to 1% of the rows", run, "geodiff", peer, 2, bounded=True, targets=targets, notes=notes)
+
+
+def merge(s: Session) -> Iterator[Row]:
+    """Each side edits a scattered 1%. The second side is the same folder, with its index and file put back."""
+    data = polygons(s)
+    project, path = s.add_once(data).project, Path("data", data.path.name)
+    index, theirs = project.root / ".portolan/index/data.json", project.root / "theirs.gpkg"
+    first_index = index.read_bytes()
+    add_edit(project, path, "fid % 100 = 7")
+    (project.root / path).rename(theirs)
+    index.write_bytes(first_index)
+    project.place(data.path)
+    edit(project, path, "fid % 100 = 8")
+    peer = s.peer(lambda: s.script("geodiff_rebase", data.path, theirs, project.root / path))
+    added = add_edit(project, path, "fid % 100 = 8", "height")
+    restored = project.run("restore", "data")
+    yield Row("add that merges 1% with 1%", added, "geodiff's rebase", peer, 2, bounded=True)
+    yield Row("restore after that merge", restored, bounded=True)
 
 
 def large(s: Session) -> Iterator[Row]:

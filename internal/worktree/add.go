@@ -29,6 +29,8 @@ type Answers struct {
 	New bool
 	// Reread publishes unchanged files too, for the backend to decide.
 	Reread bool
+	// Merge has the edits of a file in [Conflict] merged with the collection's, and WholeRows makes any two edits of one row conflict.
+	Merge, WholeRows bool
 }
 
 // adding is one call of [Draft.Add].
@@ -96,8 +98,13 @@ func (a *adding) consider(ctx context.Context, item Item) {
 			name, ErrAmbiguous, conversion, Quote(conversion)))
 	case item.IsEdited() && !force && a.View.Assets[item.Key].Upstream != nil:
 		a.problems = append(a.problems, fmt.Errorf("%s follows a live source, so the next refresh would undo these edits; end that with 'firn follow --stop %s', or pass --force", name, a.ID))
-	case item.State == Conflict && !force:
+	case item.State == Conflict && !force && (!a.Merge || a.Reread): // whose base was read with other options
 		a.problems = append(a.problems, a.ConflictError(item))
+	case item.State == Conflict && !force:
+		a.problems = append(a.problems, a.putMerged(ctx, item, a.WholeRows))
+	case item.State == OtherVersion && item.Base.Merged != "" && item.Key != "" && !insists:
+		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
+		a.Notice("%s has no edits since it was merged; 'firn restore %s' brings the others' changes into it", name, a.ID)
 	case item.State == OtherVersion && !insists:
 		a.leaveOut(name, fmt.Sprintf("from another version than %s; name a file with --force to publish it again", a.View.Version.Number))
 	case item.State == Ignored && !insists:

@@ -11,6 +11,9 @@ import (
 	"github.com/firn/firn/internal/format/source"
 )
 
+// ErrOvertaken marks the [collection.ErrChangedElsewhere] of an asset that changed between drafting and the commit.
+var ErrOvertaken = errors.New("meanwhile; run the command again")
+
 // Commit makes a version of each draft, but none until all are known to be sound.
 func (t *Tree) Commit(ctx context.Context, drafts []*Draft) ([]Outcome, error) {
 	var problems []error
@@ -91,7 +94,7 @@ func (d *Draft) Explain(err error) error {
 	repeat, repeats := errors.AsType[*collection.RepeatError](err)
 	switch {
 	case errors.Is(err, collection.ErrChangedElsewhere) && !errors.Is(err, collection.ErrStalePlan):
-		return fmt.Errorf("%s: %w meanwhile; run the command again", d.Dir, err)
+		return fmt.Errorf("%s: %w %w", d.Dir, err, ErrOvertaken)
 	case !repeats:
 		return err
 	}

@@ -23,6 +23,8 @@ type Outcome struct {
 	Replaced []string
 	// OnlyRenamed names those among them whose content stayed the same.
 	OnlyRenamed []string
+	// Merged lists the files whose edits were merged with those of other versions.
+	Merged []Merge
 }
 
 // Draft is the next version of a collection on its way from the folder to the backend. Add, rm,
@@ -39,6 +41,9 @@ type Draft struct {
 
 	files   map[string]draftFile // by key
 	removed []Item
+	merges  map[string]PendingMerge // by path
+	noted   bool
+	scratch []string
 }
 
 // draftFile is a working file as it was before it was read.
@@ -146,7 +151,10 @@ func (d *Draft) IgnoreSource(key string) {
 func (d *Draft) Publish(ctx context.Context) error {
 	published := &collection.Published{View: d.View}
 	if !d.isEmpty() {
-		var err error
+		err := d.noteMerges(ctx)
+		if err != nil {
+			return err
+		}
 		if published, err = d.Tree.Backend.Publish(ctx, d.ID, d.Publication); err != nil {
 			return err
 		}
@@ -181,6 +189,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx) // the commit is made, so the rest is finished
 	err := d.Tree.Update(ctx, d.ID, d.STAC, func(x *Index) error {
 		d.mergeInto(x)
+		d.trackMerges(x, view)
 		var ignore, tracked []string
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {

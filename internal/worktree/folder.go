@@ -57,6 +57,9 @@ func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
 		return nil, err
 	}
 	f.read = Index{Entries: maps.Clone(f.Index.Entries), Hashes: maps.Clone(f.Index.Hashes)}
+	if err := f.adoptMerges(ctx); err != nil {
+		return nil, err
+	}
 	return f, nil
 }
 
@@ -280,7 +283,7 @@ func (f *Folder) CheckRecorded(ctx context.Context, item Item) (asset collection
 func (f *Folder) versionOf(ctx context.Context, item Item) (_ *collection.View, key string, err error) {
 	holds := func(view *collection.View) bool {
 		for _, key = range []string{item.Base.Key, item.Key} {
-			if _, ok := view.Assets[key]; ok && portolan.Digest(view.Assets, key, f.Path(".")) == item.Base.Asset {
+			if _, ok := view.Assets[key]; ok && portolan.Digest(view.Assets, key, f.Path(".")) == item.Base.recordedAs() {
 				return true
 			}
 		}

@@ -27,6 +27,8 @@ type Index struct {
 	// Entries and Hashes are by a working file's path from the collection's folder.
 	Entries map[string]Entry `json:"entries"`
 	Hashes  map[string]Hash  `json:"hashes"`
+	// Pending holds, by the same paths, the merges whose commit may have been made.
+	Pending map[string]PendingMerge `json:"pending,omitempty"`
 	// Outputs are the latest files that Firn wrote from this collection, or into its folder.
 	Outputs []Output  `json:"outputs,omitempty"`
 	STAC    stac.Memo `json:"stac"`
@@ -36,6 +38,8 @@ type Index struct {
 	// leftOut holds the files that the notes of Firn 0.1.0 left out, until they are in .firnignore.
 	leftOut []string
 	stored  []byte
+	// hadCopies names those that the stored index needed.
+	hadCopies []string
 }
 
 // Entry says which state of an asset a working file was based on.
@@ -50,6 +54,10 @@ type Entry struct {
 	Size   int64  `json:"size"`
 	// Migrations names, one to a line, those whose changes a restore wrote into the file. They leave Asset as it was.
 	Migrations string `json:"migrations,omitempty"`
+	// Merged is set if the file was merged into Version, and is then the asset's digest there. Asset is
+	// then the file's own, and Copy names a copy of the file.
+	Merged string `json:"merged,omitempty"`
+	Copy   string `json:"copy,omitempty"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`
 }
@@ -91,7 +99,7 @@ func (t *Tree) ReadIndex(name string) (*Index, error) {
 	if err := json.Unmarshal(data, x); err != nil || x.Entries == nil || x.Hashes == nil || x.STAC == nil {
 		return nil, fmt.Errorf("%s is damaged; delete it, and Firn will rebuild it", t.indexPath(name))
 	}
-	x.stored = data
+	x.stored, x.hadCopies = data, x.copies()
 	return x, nil
 }
 
@@ -118,6 +126,7 @@ func (t *Tree) writeIndex(name string, x *Index) error {
 	if err := disk.WriteFile(t.indexPath(name), data); err != nil {
 		return err
 	}
+	t.sweepCopies(name, x)
 	_ = os.Remove(t.notesPath(name)) // the index is read first, so they could only mislead once it is lost
 	return nil
 }
@@ -127,4 +136,5 @@ func (f *Folder) track(x *Index, file string, hash Hash, size int64, view *colle
 	digest := portolan.Digest(view.Assets, key, f.Path("."))
 	x.Entries[file] = Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size}
 	x.Hashes[file] = hash
+	delete(x.Pending, file)
 }

@@ -28,6 +28,8 @@ type RestoreOptions struct {
 	// unedited files what migrations and other engines did to the rows.
 	Force  bool
 	DryRun bool
+	// WholeRows makes any two edits of one row conflict, where a file with edits is merged.
+	WholeRows bool
 }
 
 // Restored is the outcome of [Folder.Restore]. Files are paths from the collection's folder.
@@ -36,6 +38,8 @@ type Restored struct {
 	Version, Current string
 	// Written were replaced or made, Unchanged already held their assets, and Deleted are gone.
 	Written, Unchanged, Deleted []string
+	// Merged lists those of Written that keep unrecorded edits.
+	Merged []Merge
 	// Edited were not restored, because no version holds what they do.
 	Edited []string
 	// Left belong to other versions, and were not touched.
@@ -52,7 +56,9 @@ type restoration struct {
 	present map[string]Item
 	writes  []restoreWrite
 	// discard holds the files to delete once the others are written.
-	discard []Item
+	discard   []Item
+	opened    []*assetMerge
+	conflicts []error
 }
 
 // restoreWrite puts an asset at its path, over whatever was there.
@@ -61,6 +67,8 @@ type restoreWrite struct {
 	over      Item
 	// move, if set, is a file that holds the asset already, under another name.
 	move *Item
+	// merge, if set, has the asset's rows with the file's edits.
+	merge *assetMerge
 }
 
 // Restore brings the working files to a version.
@@ -69,6 +77,11 @@ func (f *Folder) Restore(ctx context.Context, opts RestoreOptions) (*Restored, e
 		return nil, fmt.Errorf("%w: the file backend keeps no copy to restore from; 'firn config set backend iceberg' starts keeping them", collection.ErrUnsupported)
 	}
 	r := &restoration{Folder: f, RestoreOptions: opts, from: f.View}
+	defer func() {
+		for _, m := range r.opened {
+			m.Close()
+		}
+	}()
 	items, err := r.reconcile(ctx)
 	if err := cmp.Or(err, f.Tree.CheckDescribable(f.ID)); err != nil {
 		return nil, err
@@ -80,6 +93,9 @@ func (f *Folder) Restore(ctx context.Context, opts RestoreOptions) (*Restored, e
 		if err := r.apply(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if len(r.conflicts) > 0 {
+		return &r.Restored, errors.Join(r.conflicts...)
 	}
 	if len(r.Edited) > 0 {
 		var names []string
@@ -169,6 +185,11 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 		r.Unchanged = append(r.Unchanged, place)
 		r.trackRestored(r.Index, place, r.Index.Hashes[place], item.Size, item.Key)
 		return nil
+	}
+	if item.State == Conflict && !r.Force && r.from == r.View {
+		if merged, err := r.planMerge(ctx, item); merged || err != nil {
+			return err
+		}
 	}
 	own, held := r.present[item.Path]
 	held = held && own.Key == item.Key
@@ -266,6 +287,10 @@ func (r *restoration) apply(ctx context.Context) error {
 			if r.trackRestored(x, w.path, hashes[i], sizes[i], w.key); w.move != nil {
 				gone = append(gone, *w.move)
 			}
+			if entry := x.Entries[w.path]; w.merge != nil { // it has edits on top of the asset
+				entry.Digest, entry.Size = entry.Asset, r.from.Assets[w.key].Size
+				x.Entries[w.path] = entry
+			}
 		}
 		for _, item := range gone {
 			if failure != nil && r.Tree.exists(r.Dir, item.Path) {
@@ -349,6 +374,9 @@ func (r *restoration) write(ctx context.Context, w restoreWrite) (notices []stri
 			return nil, err
 		}
 		return nil, disk.Rename(r.Path(w.move.Path), r.Path(w.path))
+	}
+	if w.merge != nil {
+		return w.merge.WriteFile(ctx, r.Path(w.path), unchanged)
 	}
 	written, err := r.from.RestoreAsset(ctx, w.key, r.Path(w.path), collection.RestoreOptions{Memory: r.Tree.Memory, Progress: r.Tree.Progress, BeforeReplace: unchanged})
 	if err != nil {

@@ -41,6 +41,7 @@ type Tree struct {
 	Settings *settings.Settings
 	Memory   int64
 	Progress func(stage string, done, total int64)
+	Merging  Merging
 
 	catalogs   sync.Map // catalog.json files as they were last parsed, by path
 	subfolders sync.Map // by folder, its subfolders by their ids

@@ -162,6 +162,15 @@ func (s *Selection) Read(ctx context.Context, emit func(arrow.RecordBatch) error
 	return err
 }
 
+// Fields describes the batches of [Selection.ReadStored].
+func (s *Selection) Fields() []arrow.Field { return s.fields }
+
+// ReadStored is [Selection.Read] in the types that the table stores.
+func (s *Selection) ReadStored(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	_, err := s.run(ctx, s.fields, batchSink(emit))
+	return err
+}
+
 // A Step is the part of handling some rows that has to happen in order.
 type Step = sink.Step
 

@@ -54,7 +54,7 @@ func Restore(ctx context.Context, v *history.View, name, path string, opts Resto
 	}
 	defer s.Close()
 	shape := s.shape(s.fields, opts.Memory)
-	spell(&shape, s.rows.View, asset, cmp.Or(dialect, &source.Dialect{}))
+	Spell(&shape, cmp.Or(dialect, &source.Dialect{}), v.FormerNames, asset.Fields, v.StoredSchema.IdentifierFieldIDs)
 	shape.Layer = cmp.Or(shape.Dialect.Layer, asset.Layer, format.LayerName(key))
 	if as == format.GeoPackage && asset.Layer == "" {
 		shape.Layer = onlyLayer(ctx, path, asset, shape)
@@ -124,9 +124,9 @@ func onlyLayer(ctx context.Context, path string, asset history.Asset, shape sink
 	return layers[0]
 }
 
-// spell gives the fields the order and the names that the asset's file had, but for the names that
-// have changed since, and says which of them identify a row.
-func spell(shape *sink.Shape, v *history.View, asset history.Asset, dialect *source.Dialect) {
+// Spell gives the fields the order and the names that a file had, but for the names that have changed
+// since, and says which of them identify a row. Stored holds the ids of the fields that the file gave values.
+func Spell(shape *sink.Shape, dialect *source.Dialect, formerNames map[string][]string, stored, key []int) {
 	rest, primary := slices.Clone(shape.Fields), shape.Geo.PrimaryColumn()
 	shape.Fields, shape.Dialect = nil, new(*dialect)
 	shape.Dialect.Columns = slices.Clone(dialect.Columns)
@@ -136,7 +136,7 @@ func spell(shape *sink.Shape, v *history.View, asset history.Asset, dialect *sou
 		isRenamed bool
 	}{
 		{matches: func(f arrow.Field, c source.Column) bool { return f.Name == c.Name }},
-		{func(f arrow.Field, c source.Column) bool { return slices.Contains(v.FormerNames[f.Name], c.Name) }, true},
+		{func(f arrow.Field, c source.Column) bool { return slices.Contains(formerNames[f.Name], c.Name) }, true},
 		{matches: func(f arrow.Field, c source.Column) bool { return strings.EqualFold(f.Name, c.Name) }},
 		{matches: func(f arrow.Field, c source.Column) bool {
 			return c.Role == source.RoleGeometry && primary != nil && f.Name == primary.Name
@@ -161,12 +161,12 @@ func spell(shape *sink.Shape, v *history.View, asset history.Asset, dialect *sou
 	}
 	for i, field := range placed {
 		// A file's own numbering of its rows is not stored beside a key, though the table may have the column.
-		if field != nil && (dialect.Columns[i].Role != source.RoleID || slices.Contains(asset.Fields, columns.FieldID(*field))) {
+		if field != nil && (dialect.Columns[i].Role != source.RoleID || slices.Contains(stored, columns.FieldID(*field))) {
 			shape.Fields = append(shape.Fields, *field)
 		}
 	}
 	shape.Fields = append(shape.Fields, rest...)
-	for _, id := range v.StoredSchema.IdentifierFieldIDs {
+	for _, id := range key {
 		if path := columns.PathTo(shape.Fields, id); path != nil {
 			shape.Key = append(shape.Key, path[0].Name)
 		}

@@ -32,6 +32,9 @@ give a minor version; a change that breaks readers gives a major one. Bad input 
 Tables and vector formats become rows, and a file with several layers gives a collection for each.
 Any other file is kept as it is. Files in .firnignore, and files left by a rollback, are left out.
 
+If someone else has changed a file's rows too, the edits are merged. Where they conflict, nothing
+is committed, and 'firn resolve' finishes the add.
+
 A new file stops the add if it may take the place of a tracked one. Say which it is: --replace
 names the old file, and --new says that it really is more rows.`,
 		Example: `  firn add boundaries/data.parquet -m "First import"
@@ -57,6 +60,7 @@ names the old file, and --new says that it really is more rows.`,
 	flags.BoolVar(&opts.NoRows, "no-rows", false, "keep the files as bytes, whatever their formats")
 	flags.BoolVar(&opts.Rows, "rows", false, "read the rows of files that have been kept as bytes")
 	exclusive(cmd, "rows", "no-rows")
+	wholeRowsFlag(flags, &opts.WholeRows)
 	exclusive(cmd, "key", "no-key")
 	flags.Func("datetime", "the `time` that the data is of, for STAC", func(text string) (err error) {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
@@ -108,8 +112,13 @@ func runAdd(cmd *cobra.Command, a *app, paths []string, opts project.AddOptions)
 		return err
 	}
 	result, err := p.Add(cmd.Context(), paths, opts)
+	return a.showAdded(result, opts.DryRun, err)
+}
+
+// showAdded shows what an add did, and returns its error.
+func (a *app) showAdded(result *project.Added, dryRun bool, err error) error {
 	if result == nil || err != nil && len(result.Collections) == 0 {
-		return err
+		return a.stoppedBy(err)
 	}
 	added, skipped := []object{}, []string{}
 	for _, o := range result.Collections {
@@ -134,13 +143,13 @@ func runAdd(cmd *cobra.Command, a *app, paths []string, opts project.AddOptions)
 		}
 	}
 	a.warn(result.Notices...)
-	data := object{"added": added, "skipped": skipped, "failures": failuresOf(err), "versions": a.versionsMade(result.Collections), "dry_run": opts.DryRun}
+	data := object{"added": added, "skipped": skipped, "failures": failuresOf(err), "versions": a.versionsMade(result.Collections), "dry_run": dryRun}
 	return errors.Join(err, a.show(data, func(out *render.Printer) {
 		if len(result.Collections) == 0 {
 			out.Printf("Nothing to add.\n")
 		}
 		for _, o := range result.Collections {
-			a.printOutcome(o, opts.DryRun)
+			a.printOutcome(o, dryRun)
 		}
 	}))
 }
@@ -174,6 +183,7 @@ func (a *app) versionsMade(outcomes []project.Outcome) []object {
 			versions = append(versions, object{
 				"collection": o.Collection, "version": o.View.Version.Number, "previous_version": orNull(o.Previous),
 				"breaking": o.View.Version.Breaking, "rows": o.View.Rows, "row_changes": o.Rows, "renamed": orEmpty(o.Renamed), "differences": orEmpty(o.Differences), "notices": orEmpty(o.Notices),
+				"merged": mergesData(o.Merged),
 			})
 		}
 	}
@@ -234,6 +244,9 @@ func (a *app) printOutcome(o project.Outcome, dryRun bool) {
 		}
 	}
 	differences.print()
+	if a.printMerges(o.Merged); len(o.Merged) > 0 && !dryRun {
+		a.out.Printf("  'firn restore %s' brings those changes into this folder.\n", o.Collection)
+	}
 	if dryRun {
 		a.out.Printf("  Dry run: this version was not made.\n")
 	}

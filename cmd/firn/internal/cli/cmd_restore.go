@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,8 +18,9 @@ func newRestoreCommand(a *app) *cobra.Command {
 		Long: `Put a collection's working files back as a version has them. Each comes back at its own path and in
 its own format. In a GeoPackage only the tracked layer changes. No version is made.
 
-A file with unrecorded edits is left as it is, and the command exits 1. --force discards the
-edits, and deletes the files of assets that the version does not have, if Firn can give them back.`,
+A file with unrecorded edits gets the changes that others have made to its rows, and keeps its own.
+If they have made none, or the two conflict, it is left as it is, and the command exits 1.
+--force discards the edits, and deletes the files of assets that the version does not have, if Firn can give them back.`,
 		GroupID: groupData,
 		Example: `  firn restore roads
   firn restore roads --version 1.0.0
@@ -30,15 +32,7 @@ edits, and deletes the files of assets that the version does not have, if Firn c
 				return err
 			}
 			restored, err := p.Restore(cmd.Context(), id, opts)
-			if restored == nil {
-				return err
-			}
-			a.warn(restored.Notices...)
-			return cmp.Or(a.show(object{
-				"collection": id, "version": restored.Version, "dry_run": opts.DryRun,
-				"restored": orEmpty(restored.Written), "unchanged": orEmpty(restored.Unchanged), "deleted": orEmpty(restored.Deleted),
-				"edited": orEmpty(restored.Edited), "left": orEmpty(restored.Left),
-			}, func(out *render.Printer) { a.printRestored(id, restored, opts.DryRun) }), err)
+			return a.showRestored(id, restored, opts.DryRun, err)
 		},
 	}
 	cmd.Flags().StringVar(&opts.Version, "version", "", "take the files from this `version`, not the current one")
@@ -46,7 +40,25 @@ edits, and deletes the files of assets that the version does not have, if Firn c
 	cmd.Flags().StringArrayVar(&opts.Assets, "asset", nil, "restore only the asset of this `name`; repeatable")
 	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "discard unrecorded edits")
 	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "say what would happen, and change nothing")
+	wholeRowsFlag(cmd.Flags(), &opts.WholeRows)
 	return cmd
+}
+
+// showRestored shows what a restore did, and returns its error.
+func (a *app) showRestored(id string, restored *project.Restored, dryRun bool, err error) error {
+	if restored == nil {
+		return err
+	}
+	a.warn(restored.Notices...)
+	conflicts := project.ConflictsIn(err)
+	return cmp.Or(a.show(object{
+		"collection": id, "version": restored.Version, "dry_run": dryRun,
+		"restored": orEmpty(restored.Written), "unchanged": orEmpty(restored.Unchanged), "deleted": orEmpty(restored.Deleted),
+		"edited": orEmpty(restored.Edited), "left": orEmpty(restored.Left), "merged": mergesData(restored.Merged), "conflicts": conflictsData(conflicts),
+	}, func(out *render.Printer) {
+		a.printRestored(id, restored, dryRun)
+		a.printConflicts(conflicts, someConflicts)
+	}), err)
 }
 
 func (a *app) printRestored(id string, r *project.Restored, dryRun bool) {
@@ -65,7 +77,13 @@ func (a *app) printRestored(id string, r *project.Restored, dryRun bool) {
 		}
 	}
 	add(r.Edited, render.Yellow.On("kept"), "has unrecorded edits")
-	add(r.Written, render.Green.On("restored"), "")
+	for _, file := range r.Written {
+		if slices.ContainsFunc(r.Merged, func(m project.Merge) bool { return m.Path == file }) {
+			list.add(render.Green.On("merged"), file, "keeps its unrecorded edits")
+		} else {
+			list.add(render.Green.On("restored"), file, "")
+		}
+	}
 	add(r.Deleted, render.Red.On("deleted"), "")
 	add(r.Left, render.Dim.On("left"), "belongs to another version")
 	list.print()

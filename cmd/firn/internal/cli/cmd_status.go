@@ -179,7 +179,7 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 	case state == project.Deleted:
 		return nextStep{"firn rm --force PATH", "takes a deleted file's rows out"}, true
 	case state == project.Conflict:
-		return nextStep{"firn add --force PATH", "publishes a file in conflict, over the collection's own changes to it"}, true
+		return nextStep{"firn add PATH", "merges a file in conflict with the collection's own changes to it; --force publishes it over them"}, true
 	case state == project.OtherVersion && file.Key == "" && file.Layer != "": // rm would take the file's other layers out
 		return nextStep{"edit .firnignore", "ignores a file whose layer only another version has"}, true
 	case state == project.OtherVersion && file.Key == "":

@@ -19,12 +19,12 @@ import (
 func newVersionCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:     "version",
-		Short:   "List, roll back, prune and number a collection's versions",
+		Short:   "List, roll back, revert, prune and number a collection's versions",
 		GroupID: groupData,
 		Example: `  firn version list roads
   firn version rollback roads 1.0.0
   firn version prune roads --keep 5`,
-	}, newVersionListCommand(a), newVersionCurrentCommand(a), newVersionRollbackCommand(a), newVersionPruneCommand(a), newVersionBumpCommand(a))
+	}, newVersionListCommand(a), newVersionCurrentCommand(a), newVersionRollbackCommand(a), newVersionRevertCommand(a), newVersionPruneCommand(a), newVersionBumpCommand(a))
 }
 
 // backend opens the project's backend, and resolves the collection that a command names.

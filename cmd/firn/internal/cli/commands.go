@@ -20,6 +20,8 @@ func commands(a *app) []*cobra.Command {
 		newRemoveCommand(a),
 		newVersionCommand(a),
 		newRestoreCommand(a),
+		newConflictsCommand(a),
+		newResolveCommand(a),
 		newFollowCommand(a),
 		newRefreshCommand(a),
 

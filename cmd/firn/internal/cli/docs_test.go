@@ -66,7 +66,7 @@ func stdoutOf(t *testing.T, cmd *exec.Cmd) string {
 // A guide's sh blocks are one script, and its blocks with no language are parts of what that prints.
 // A command that needs a server goes in a console block.
 func TestGuidesRunAndPrintWhatTheyShow(t *testing.T) {
-	for _, name := range []string{"guide", "files", "teams", "migrations", "reading", "history", "publishing", "spark"} {
+	for _, name := range []string{"guide", "files", "teams", "migrations", "reading", "history", "merging", "publishing", "spark"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			page := readPage(t, "docs/"+name+".md")

@@ -52,6 +52,8 @@ func describe(err error) failure {
 		{errors.Is(err, project.ErrExists), "CatalogAlreadyExistsError", "PRTLN-CAT001", exitFailed},
 		{errors.Is(err, project.ErrLicense), "MissingLicenseError", "PRTLN-VAL004", exitFailed},
 		{errors.Is(err, collection.ErrStalePlan), "StalePlanError", "", exitFailed},
+		{is[*project.Conflicts](err), "MergeConflictError", "", exitFailed},
+		{errors.Is(err, project.ErrNoMerge), "NoMergeError", "", exitFailed},
 		{errors.Is(err, project.ErrChangedElsewhere), "ChangedElsewhereError", "", exitFailed},
 		{errors.Is(err, project.ErrAmbiguous) || is[*collection.RepeatError](err), "AmbiguousFileError", "", exitFailed},
 		{errors.Is(err, project.ErrHistoryElsewhere), "HistoryElsewhereError", "", exitFailed},

@@ -94,6 +94,8 @@ func scenarios() []scenario {
 			return []string{"restore", "places"}
 		}},
 		{name: "restore into a GeoPackage", state: geoPackageState, finished: func(f *folder) { f.must("check", "--deep", "--strict") }, prepare: prepareGeoPackage},
+		{name: "add that merges", prepare: prepareMerge, finished: checkNextEditMerges},
+		{name: "version revert", locksItsRun: true, prepare: prepareRevert},
 		{name: "pull", finished: checkFolderIsClean, prepare: preparePull},
 		{name: "clone", state: cloneState, finished: func(f *folder) { checkFolderIsClean(f.clone()) }, prepare: func(f *folder) []string {
 			threeVersions(f)

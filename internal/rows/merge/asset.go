@@ -1,0 +1,273 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/format/sink"
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/rows/query"
+)
+
+// State is an asset as a version has it or, if Path is set, as a file which was based on that version does.
+type State struct {
+	View *history.View
+	Key  string
+	Path string
+	// Like is the asset whose options the file is read with.
+	Like history.Asset
+}
+
+// Request names the states of an asset to merge. Theirs is the collection as it is now.
+type Request struct {
+	Base, Ours, Theirs State
+	// Edited holds the paths of files whose rows settle conflicts.
+	Edited []string
+	// Publication has the key, the renames and the contract that our file comes with.
+	Publication ingest.Publication
+	Options
+}
+
+// Asset is the merge of an asset. The caller must Close it.
+type Asset struct {
+	*Merge
+	// Like has the format and the options that our side was read with, and that the merged file is to be.
+	Like history.Asset
+	// Renames maps the names that their side has for columns to those that the merged rows do.
+	Renames map[string]string
+
+	request Request
+	opened  []*opened
+}
+
+// OfAsset merges the states of an asset.
+func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
+	a := &Asset{request: r, Renames: map[string]string{}}
+	defer func() {
+		if err != nil {
+			a.Close()
+		}
+	}()
+	states := []State{Base: r.Base, Ours: r.Ours, Theirs: r.Theirs}
+	for _, path := range r.Edited {
+		states = append(states, State{Path: path})
+	}
+	var sides []Side
+	for side, state := range states {
+		o := &opened{}
+		if a.opened = append(a.opened, o); state.Path == "" {
+			err = o.openVersion(ctx, state)
+		} else {
+			err = o.openFile(ctx, r, side, state)
+		}
+		if err != nil {
+			return nil, err
+		}
+		sides = append(sides, o.Side)
+	}
+	if err := cmp.Or(a.checkWritable(), a.checkCRS(), a.checkFills(ctx)); err != nil {
+		return nil, err
+	}
+	a.followRenames()
+	if r.Options.Key, err = a.key(); err != nil {
+		return nil, err
+	}
+	r.Memory = ingest.Options{Memory: r.Memory}.Budget()
+	if a.Merge, err = Prepare(ctx, sides, r.Options); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Close releases the files.
+func (a *Asset) Close() {
+	for _, o := range a.opened {
+		if o.close != nil {
+			o.close()
+		}
+	}
+}
+
+// model is the side whose format and spelling the merged file has: ours if that is a file.
+func (a *Asset) model() *opened {
+	if a.request.Ours.Path != "" {
+		return a.opened[Ours]
+	}
+	return a.opened[Theirs]
+}
+
+func (a *Asset) checkWritable() error {
+	a.Like = a.model().asset
+	if _, writable := format.OwnOutput(a.Like.Format); !writable || a.Like.Stored != "" || a.request.Ours.Path != "" && a.Like.Dialect == nil {
+		return unmergeable("Firn cannot write this file again from its rows")
+	}
+	return nil
+}
+
+func (a *Asset) checkCRS() error {
+	for _, o := range a.opened {
+		for _, theirs := range cmp.Or(a.opened[Theirs].geo, &geo.Metadata{}).Columns {
+			own := o.geo.Column(theirs.Name)
+			if own == nil && theirs.Name == a.opened[Theirs].geo.Primary {
+				own = o.geo.PrimaryColumn()
+			}
+			if own != nil && !own.CRS.Equal(theirs.CRS) {
+				return unmergeable("column %s is in %s on one side and in %s on another", theirs.Name, own.CRS, theirs.CRS)
+			}
+		}
+	}
+	return nil
+}
+
+// checkFills refuses a file whose nulls may only be those that a migration has filled. The commit
+// keeps the filled values, but only while the asset remembers the fill.
+func (a *Asset) checkFills(ctx context.Context) error {
+	ours := a.opened[Ours]
+	for _, fill := range a.opened[Base].asset.Filled {
+		at := slices.IndexFunc(ours.Columns, func(c Column) bool { return c.ID == fill.Field })
+		if at < 0 || a.request.Ours.Path == "" || slices.Contains(a.opened[Theirs].asset.Filled, fill) {
+			continue
+		}
+		err := ours.Read(ctx, func(batch arrow.RecordBatch) error {
+			if batch.Column(at).NullN() > 0 {
+				return unmergeable("a migration has filled column %s, which still has empty cells here", ours.Columns[at].Name)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// followRenames marks the columns that only our side has renamed.
+func (a *Asset) followRenames() {
+	nameIn := func(side, id int) string {
+		if at := slices.IndexFunc(a.opened[side].Columns, func(c Column) bool { return c.ID == id && id != 0 }); at >= 0 {
+			return a.opened[side].Columns[at].Name
+		}
+		return ""
+	}
+	for i, c := range a.opened[Ours].Columns {
+		// A file's columns have been given the table's names, but for those that it renames.
+		if theirs := nameIn(Theirs, c.ID); theirs != "" && theirs != c.Name && (a.request.Ours.Path != "" || theirs == nameIn(Base, c.ID)) {
+			a.opened[Ours].Columns[i].Renamed, a.Renames[theirs] = true, c.Name
+		}
+	}
+}
+
+// key names the columns that will identify a row after the merge.
+func (a *Asset) key() (names []string, err error) {
+	schema := a.model().schema
+	for _, id := range schema.IdentifierFieldIDs {
+		name, _ := schema.FindColumnName(id)
+		if !slices.ContainsFunc(a.model().Columns, func(c Column) bool { return c.Name == name }) {
+			return nil, unmergeable("its key, %s, is inside another column", name)
+		}
+		names = append(names, cmp.Or(a.Renames[name], name))
+	}
+	return names, nil
+}
+
+// shape describes merged rows that have some fields.
+func (a *Asset) shape(fields []arrow.Field) sink.Shape {
+	var all geo.Metadata
+	for _, side := range []int{Ours, Theirs} {
+		for _, column := range cmp.Or(a.opened[side].geo, &geo.Metadata{}).Columns {
+			if all.Column(column.Name) != nil || !sink.HasField(fields, column.Name) {
+				continue
+			}
+			// The types are no longer known, but a Shapefile must be told of measures.
+			column.Box, column.Types = nil, slices.DeleteFunc(slices.Clone(column.Types), func(name string) bool { return !strings.HasSuffix(name, "M") })
+			if all.Columns = append(all.Columns, column); all.Primary == "" && column.Name == a.opened[side].geo.Primary {
+				all.Primary = column.Name
+			}
+		}
+	}
+	return sink.Shape{Fields: fields, Geo: query.GeoOf(&all, fields), Memory: a.opts.Memory / heldShare}
+}
+
+// dialect is the model's, with the columns that only the other side has.
+func (a *Asset) dialect() *source.Dialect {
+	dialect := *cmp.Or(a.Like.Dialect, &source.Dialect{})
+	for _, side := range []int{Ours, Theirs} {
+		if other := a.opened[side].asset; other.Dialect != nil && other.Format == a.Like.Format && dialect.Columns != nil {
+			for _, column := range other.Dialect.Columns {
+				if column.Role == "" && dialect.Column(column.Name).Name == "" && !sink.HasField(a.model().fields(), column.Name) {
+					dialect.Columns = append(slices.Clip(dialect.Columns), column)
+				}
+			}
+		}
+	}
+	return &dialect
+}
+
+// WriteFile writes the merged rows to a local path, whole or not at all, in the asset's own format.
+// Before, if set, runs just before the file changes, and may refuse.
+func (a *Asset) WriteFile(ctx context.Context, path string, before func() error) (notices []string, err error) {
+	shape, formerNames := a.shape(a.Schema().Fields()), map[string][]string{}
+	var all, key []int
+	for _, c := range a.columns {
+		if all = append(all, columns.FieldID(c.Field)); c.isKey {
+			key = append(key, columns.FieldID(c.Field))
+		}
+		formerNames[c.Name] = a.request.Theirs.View.FormerNames[c.Name]
+	}
+	for was, name := range a.Renames {
+		formerNames[name] = append(slices.Clip(formerNames[name]), was)
+	}
+	query.Spell(&shape, a.dialect(), formerNames, all, key)
+	shape.Layer = cmp.Or(shape.Dialect.Layer, a.Like.Layer, format.LayerName(path))
+	schema := arrow.NewSchema(shape.Fields, nil)
+	return format.Restore(ctx, path, a.Like.Format, shape, func(to sink.Sink) error {
+		return a.Read(ctx, func(batch arrow.RecordBatch) error {
+			batch, err := columns.Conform(batch, schema, columns.ByID)
+			if err != nil {
+				return err
+			}
+			return feed(to, batch)
+		})
+	}, before)
+}
+
+func feed(to sink.Sink, batch arrow.RecordBatch) error {
+	write, err := to.Prepare(batch)
+	if err != nil {
+		return err
+	}
+	return write()
+}
+
+// WriteConflicts writes what [Merge.ConflictRows] returns as a file. It works after Close too.
+func (a *Asset) WriteConflicts(ctx context.Context, out io.Writer, opts query.WriteOptions) error {
+	schema, batches := a.ConflictRows()
+	shape := a.shape(schema.Fields())
+	shape.Layer = "conflicts"
+	w, err := query.NewRowWriter(ctx, out, shape, opts)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	for batches := range slices.Chunk(batches, 1024) {
+		batch, err := columns.Concatenate(batches)
+		if err == nil {
+			err = feed(w, batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err = w.Finish()
+	return err
+}

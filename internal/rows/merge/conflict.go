@@ -1,0 +1,184 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/firn/firn/internal/format/sink"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+// mostConflicts keeps their list in bounded memory.
+const mostConflicts = 100_000
+
+// Kind says what two sides did that cannot both hold.
+type Kind string
+
+// The kinds of conflict.
+const (
+	ChangedTwice      Kind = "changed_twice"
+	EditAgainstDelete Kind = "edit_against_delete"
+	InsertedTwice     Kind = "inserted_twice"
+	DroppedColumn     Kind = "dropped_column"
+	// Unkeyed is a row without a key that both sides may have edited.
+	Unkeyed Kind = "unkeyed"
+)
+
+// Conflict is a row, or a column, that the user must choose for.
+type Conflict struct {
+	// ID stays the same for as long as the two sides' values in dispute do.
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Key is the row's key or number, with commas between its parts, or else the name of the column.
+	// A row that has neither goes by the ID.
+	Key string `json:"key"`
+	// Missing names the sides that lack the row or column: base, ours or theirs.
+	Missing []string `json:"missing"`
+	// Cells holds the values in dispute.
+	Cells []Cell `json:"cells"`
+	// Rows counts the edits in a column that was dropped.
+	Rows int `json:"rows,omitempty"`
+	// Edited means that the last of the edited sides has the row, with all the columns in dispute.
+	Edited bool `json:"-"`
+
+	// rows holds each side's place among the held rows.
+	rows   []int
+	number int64
+}
+
+// Cell is one column of a row on each side, as text. Nil is a null, and a geometry is WKT.
+type Cell struct {
+	Column string  `json:"column"`
+	Base   *string `json:"base"`
+	Ours   *string `json:"ours"`
+	Theirs *string `json:"theirs"`
+}
+
+var sideNames = [...]string{Base: "base", Ours: "ours", Theirs: "theirs"}
+
+func compareConflicts(a, b Conflict) int {
+	return cmp.Or(len(a.Key)-len(b.Key), cmp.Compare(a.Key, b.Key))
+}
+
+func (m *Merge) note(ctx context.Context, h *held, conflict *Conflict) error {
+	if conflict == nil {
+		return nil
+	}
+	if m.Conflicts = append(m.Conflicts, *conflict); len(m.Conflicts) > mostConflicts {
+		return unmergeable("over %d rows conflict", mostConflicts)
+	}
+	if !m.opts.KeepRows {
+		return nil
+	}
+	var rows []mergedRow
+	keys, sides := array.NewStringBuilder(memory.DefaultAllocator), array.NewStringBuilder(memory.DefaultAllocator)
+	for side, name := range sideNames {
+		if row := conflict.rows[side]; row != none {
+			rows = append(rows, mergedRow{slices.Repeat([]int{row}, len(m.columns)), conflict.number})
+			keys.Append(conflict.Key)
+			sides.Append(name)
+		}
+	}
+	labels := []arrow.Array{keys.NewArray(), sides.NewArray()}
+	batch, err := m.assemble(ctx, h, rows)
+	if err != nil {
+		return err
+	}
+	m.conflictRows = append(m.conflictRows, array.NewRecordBatch(m.labelled(batch.Schema()), append(labels, batch.Columns()...), batch.NumRows()))
+	return nil
+}
+
+// labelled puts the columns that name a row's conflict and side before the others.
+func (m *Merge) labelled(schema *arrow.Schema) *arrow.Schema {
+	var fields []arrow.Field
+	for _, name := range []string{"conflict", "side"} {
+		fields = append(fields, arrow.Field{Name: sink.FreeFieldName(schema.Fields(), name, "firn_"), Type: arrow.BinaryTypes.String, Nullable: true})
+	}
+	return arrow.NewSchema(append(fields, schema.Fields()...), nil)
+}
+
+// ConflictRows returns each side's row for each conflict. Two columns in front name the conflict and the side.
+func (m *Merge) ConflictRows() (*arrow.Schema, []arrow.RecordBatch) {
+	return m.labelled(m.schema), m.conflictRows
+}
+
+// identified sets the conflict's ID from the rest of it.
+func (c Conflict) identified() *Conflict {
+	text, _ := json.Marshal(c) // strings always encode
+	sum := sha256.Sum256(text)
+	c.ID = hex.EncodeToString(sum[:6])
+	c.Key = cmp.Or(c.Key, c.ID)
+	return &c
+}
+
+func (c *column) conflict() *Conflict {
+	return Conflict{Kind: DroppedColumn, Key: c.Name, Missing: []string{sideNames[opposite(c.keeper())]}, Cells: []Cell{}}.identified()
+}
+
+func (m *Merge) listColumnConflicts() {
+	for _, c := range m.columns {
+		if conflict := c.conflict(); c.edits > 0 && m.opts.Choices[conflict.ID] == Base {
+			conflict.Rows = c.edits
+			m.Conflicts = append(m.Conflicts, *conflict)
+		}
+	}
+}
+
+func (m *Merge) rowConflict(kind Kind, h *held, id delta.Hash, rows, disputed []int) *Conflict {
+	last := len(rows) - 1
+	c := Conflict{Kind: kind, Missing: []string{}, rows: rows, Edited: last > Theirs && rows[last] != none && m.matching != byContent}
+	switch m.matching {
+	case byKey:
+		c.Key = m.keyText(h.batch, slices.Max(rows[:Theirs+1]))
+	case byNumber:
+		c.number = int64(id[0])
+		c.Key = strconv.FormatInt(c.number, 10)
+		c.Edited = c.Edited && !m.taken[c.number] // in a copy of our file, that number is another row's
+	case byContent:
+	}
+	for side, name := range sideNames {
+		if rows[side] == none {
+			c.Missing = append(c.Missing, name)
+		}
+	}
+	for _, i := range disputed {
+		c.Cells = append(c.Cells, Cell{m.columns[i].Name, m.text(h.batch, i, rows[Base]), m.text(h.batch, i, rows[Ours]), m.text(h.batch, i, rows[Theirs])})
+		c.Edited = c.Edited && m.columns[i].in(last)
+	}
+	return c.identified()
+}
+
+func (m *Merge) text(batch arrow.RecordBatch, column, row int) *string {
+	values := batch.Column(column)
+	if row == none || columns.IsNull(values, row) {
+		return nil
+	}
+	if wkb, ok := values.(*array.Binary); ok && m.columns[column].Geometry {
+		if text, err := geo.AppendWKT(nil, wkb.Value(row)); err == nil {
+			return new(string(text))
+		}
+	}
+	return new(string(columns.AppendText(nil, values, row)))
+}
+
+func (m *Merge) keyText(batch arrow.RecordBatch, row int) string {
+	var parts []string
+	for i, c := range m.columns {
+		if c.isKey || c.Numbering {
+			parts = append(parts, string(columns.AppendText(nil, batch.Column(i), row)))
+		}
+	}
+	return strings.Join(parts, ",")
+}

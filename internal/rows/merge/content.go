@@ -1,0 +1,171 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+// Without a key, an edit is one row removed and another added. If both sides removed a row, keeping
+// all that they added could leave two edits of it. Likeness suggests which added row each edit is, but
+// only to show it: the user's choice alone takes a row out.
+
+// copyOf is the nth row with some content.
+type copyOf struct {
+	id delta.Hash
+	n  int
+}
+
+// findRivalEdits notes the rows that both sides may have edited, and applies the choices for them.
+func (m *Merge) findRivalEdits(ctx context.Context) error {
+	var addsOwn [3]bool
+	contested := false
+	for i := range m.entries {
+		e := &m.entries[i]
+		for _, side := range []int{Ours, Theirs} {
+			other := opposite(side)
+			addsOwn[side] = addsOwn[side] || e.count[side] > max(e.count[Base], e.count[other])
+			contested = contested || e.count[side] < e.count[Base] && e.touched(other)
+		}
+	}
+	if !contested || !addsOwn[Ours] && !addsOwn[Theirs] {
+		return nil
+	}
+	moved := func(e *entry) bool { return e.changed(Ours) || e.changed(Theirs) }
+	if m.partsFor(moved) > 1 {
+		return errors.New("too many rows changed to merge them without a key in this memory budget; declare one with --key, or raise --memory")
+	}
+	h, err := m.hold(ctx, func(id delta.Hash) bool { return moved(m.find(id)) })
+	if err != nil {
+		return err
+	}
+	m.surplus = map[delta.Hash]int{}
+	edits := [3]map[copyOf]copyOf{Ours: m.pairEdits(h, Ours, addsOwn[Theirs]), Theirs: m.pairEdits(h, Theirs, addsOwn[Ours])}
+	for _, id := range h.ids {
+		count := m.find(id).count
+		for n := min(count[Ours], count[Theirs]); n < count[Base]; n++ {
+			if err := m.note(ctx, h, m.rivalEdit(h, copyOf{id, int(n)}, edits, addsOwn)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// rivalEdit returns the unsettled conflict, if any, over a row that at least one side removed.
+func (m *Merge) rivalEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, addsOwn [3]bool) *Conflict {
+	rows := h.nth(row.id, row.n)
+	shown := slices.Clone(rows)
+	for _, side := range []int{Ours, Theirs} {
+		if edit, found := edits[side][row]; found {
+			shown[side] = h.nth(edit.id, edit.n)[side]
+		}
+		if other := opposite(side); rows[side] != none && !(addsOwn[other] && m.fillsNewColumn(h, rows[side], other)) {
+			return nil
+		}
+	}
+	switch ours, theirs := edits[Ours][row], edits[Theirs][row]; {
+	case rows[Ours] != none || rows[Theirs] != none:
+	case ours.id != theirs.id:
+	case shown[Ours] != none, !addsOwn[Ours], !addsOwn[Theirs]:
+		return nil
+	}
+	var all []int
+	for i, c := range m.columns {
+		if !c.dropped && !c.Numbering {
+			all = append(all, i)
+		}
+	}
+	conflict := m.rowConflict(Unkeyed, h, row.id, shown, all)
+	winner, chosen := m.choice(conflict, shown[:Theirs+1])
+	if !chosen {
+		return conflict
+	}
+	if rows[winner] != none {
+		m.surplus[row.id]++
+		m.find(row.id).held = true
+	}
+	if edit, found := edits[opposite(winner)][row]; found && int(m.find(edit.id).count[winner]) <= edit.n {
+		m.surplus[edit.id]--
+		m.find(edit.id).held = true
+	}
+	return nil
+}
+
+// fillsNewColumn reports whether a row has a value in a column that a side has never had.
+func (m *Merge) fillsNewColumn(h *held, row, lacking int) bool {
+	for i, c := range m.columns {
+		if !c.in(lacking) && !c.dropped && !c.Numbering && h.cell(i, row) != (delta.Hash{}) {
+			return true
+		}
+	}
+	return false
+}
+
+// pairEdits maps the rows that a side removed to those that it added, the most alike first. With
+// anyway, the rows that both sides removed take what is left, however unlike.
+func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
+	const mostAlike = 32 // a value that more rows share says little about any
+	var removed, added []copyOf
+	having := map[delta.Hash][]int{}
+	for _, id := range h.ids {
+		count := m.find(id).count
+		for n := count[side]; n < count[Base]; n++ {
+			removed = append(removed, copyOf{id, int(n)})
+		}
+		for n := count[Base]; n < count[side]; n++ {
+			for _, cell := range m.commonCells(h, h.places[id][side][n]) {
+				if len(having[cell]) < mostAlike {
+					having[cell] = append(having[cell], len(added))
+				}
+			}
+			added = append(added, copyOf{id, int(n)})
+		}
+	}
+	type match struct{ removed, added, shared int }
+	var matches []match
+	for i, row := range removed {
+		shared := map[int]int{}
+		for _, cell := range m.commonCells(h, h.places[row.id][Base][row.n]) {
+			for _, candidate := range having[cell] {
+				shared[candidate]++
+			}
+		}
+		for candidate, count := range shared {
+			matches = append(matches, match{i, candidate, count})
+		}
+	}
+	slices.SortFunc(matches, func(a, b match) int { return cmp.Or(b.shared-a.shared, a.removed-b.removed, a.added-b.added) })
+	edits, used := map[copyOf]copyOf{}, make([]bool, len(added))
+	pair := func(row copyOf, candidate int) {
+		if _, paired := edits[row]; !paired && !used[candidate] {
+			edits[row], used[candidate] = added[candidate], true
+		}
+	}
+	for _, match := range matches {
+		pair(removed[match.removed], match.added)
+	}
+	next := 0
+	for _, row := range removed {
+		for next < len(added) && used[next] {
+			next++
+		}
+		if anyway && next < len(added) && int(m.find(row.id).count[opposite(side)]) <= row.n {
+			pair(row, next)
+		}
+	}
+	return edits
+}
+
+// commonCells returns the hashes of a row's values in the columns that all sides have.
+func (m *Merge) commonCells(h *held, row int) (cells []delta.Hash) {
+	for i, c := range m.columns {
+		if cell := h.cell(i, row); c.isCommon() && cell != (delta.Hash{}) {
+			cells = append(cells, cell)
+		}
+	}
+	return cells
+}

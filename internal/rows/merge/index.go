@@ -1,0 +1,243 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+const (
+	// bytesPerRow is about what the index takes for each row. It may have half the memory budget.
+	bytesPerRow = 128
+	// heldShare is the part of the budget for the held rows, which are copied twice on their way out.
+	heldShare = 8
+)
+
+// errNoIdentity means that the key or the numbers turn out not to identify the rows.
+var errNoIdentity = errors.New("the rows have no identity")
+
+// index says what each side has done to each row. A row's id is the hash of its key or its content,
+// or else its number. The second half of a number's id is 1 for a row that our side inserted.
+type index struct {
+	places  map[delta.Hash]uint32
+	entries []entry
+	// rowBytes is the mean size of a row, at most, on any side.
+	rowBytes int64
+
+	// number is the place of the numbering column, or -1, and highest the greatest number on any side.
+	number  int
+	highest int64
+	// taken holds the table's numbers for the rows that have another in the file.
+	taken map[int64]bool
+	// same maps the id of a row that both sides inserted to the one that it has on their side.
+	same map[delta.Hash]delta.Hash
+}
+
+// entry sums up the rows with one id.
+type entry struct {
+	// content hashes the columns that all sides have.
+	content [3]uint64
+	// rest hashes each side's other columns, less the base's values in those, so it is zero if they are unchanged.
+	rest  [3]uint64
+	count [3]int32
+	// held means that the outcome may not be their side's row.
+	held bool
+}
+
+func (e *entry) changed(side int) bool {
+	return e.count[side] != e.count[Base] || e.content[side] != e.content[Base]
+}
+
+func (e *entry) touched(side int) bool { return e.changed(side) || e.rest[side] != 0 }
+
+// find returns the entry of an id, which is empty if no side has it.
+func (x *index) find(id delta.Hash) *entry { return &x.entries[x.places[id]] }
+
+func (m *Merge) buildIndex(ctx context.Context) error {
+	m.index = index{places: map[delta.Hash]uint32{}, entries: make([]entry, 1), number: m.number, taken: map[int64]bool{}, same: map[delta.Hash]delta.Hash{}}
+	for _, number := range m.opts.Numbers.Moved {
+		m.taken[number] = true
+	}
+	for _, side := range []int{Base, Ours, Theirs} {
+		var rows, bytes int64
+		err := m.readSide(ctx, side, func(batch arrow.RecordBatch, ids []delta.Hash) error {
+			rows += batch.NumRows()
+			for _, values := range batch.Columns() {
+				bytes += int64(values.Data().SizeInBytes())
+			}
+			return m.enter(side, batch, ids)
+		})
+		if err != nil {
+			return err
+		}
+		m.rowBytes = max(m.rowBytes, bytes/max(rows, 1)+int64(16*len(m.columns)))
+	}
+	if m.Numbers.Unrelated = m.number >= 0 && m.matching == byContent; m.matching == byNumber {
+		if m.wasRenumbered(Ours) || m.wasRenumbered(Theirs) {
+			return errNoIdentity
+		}
+		m.numberInserts()
+	}
+	weDropped := slices.ContainsFunc(m.columns, func(c *column) bool { return c.dropped && !c.in(Ours) })
+	for i := range m.entries {
+		e := &m.entries[i]
+		e.held = e.touched(Ours) || weDropped && e.touched(Theirs)
+	}
+	return nil
+}
+
+func (m *Merge) enter(side int, batch arrow.RecordBatch, ids []delta.Hash) error {
+	content := ids
+	if m.matching != byContent {
+		content = m.hash(batch, (*column).isCommon)
+	}
+	var rest [3][]delta.Hash
+	for _, of := range []int{Ours, Theirs} {
+		if side == Base || side == of {
+			rest[of] = m.hash(batch, func(c *column) bool { return c.in(of) && !c.isCommon() && !c.Numbering })
+		}
+	}
+	for i, id := range ids {
+		if m.places[id] == 0 {
+			m.places[id], m.entries = uint32(len(m.entries)), append(m.entries, entry{})
+		}
+		e := m.find(id)
+		if e.count[side]++; e.count[side] > 1 && m.matching != byContent {
+			if side == Base || m.matching == byNumber {
+				return errNoIdentity
+			}
+			return unmergeable("each row needs a key of its own, but %s is there more than once", m.keyText(batch, i))
+		}
+		e.content[side] += content[i][0]
+		if side == Base {
+			e.rest[Ours], e.rest[Theirs] = e.rest[Ours]-rest[Ours][i][0], e.rest[Theirs]-rest[Theirs][i][0]
+		} else {
+			e.rest[side] += rest[side][i][0]
+		}
+	}
+	if m.number >= 0 {
+		numbers := batch.Column(m.number).(*array.Int64)
+		for i, number := range numbers.Int64Values() {
+			if numbers.IsValid(i) {
+				m.highest = max(m.highest, number, m.opts.Numbers.Moved[number])
+			}
+		}
+	}
+	if most := m.opts.Memory / 2 / bytesPerRow; int64(len(m.entries)) > most {
+		return fmt.Errorf("this memory budget can merge only %d rows; raise --memory", most)
+	}
+	return nil
+}
+
+// hash sums the cells of each row in some columns.
+func (m *Merge) hash(batch arrow.RecordBatch, wanted func(*column) bool) []delta.Hash {
+	var fields []arrow.Field
+	var values []arrow.Array
+	for i, c := range m.columns {
+		if wanted(c) {
+			fields, values = append(fields, batch.Schema().Field(i)), append(values, batch.Column(i))
+		}
+	}
+	return delta.Rows(array.NewRecordBatch(arrow.NewSchema(fields, nil), values, batch.NumRows()))
+}
+
+// readSide passes emit a side's rows in the columns of the merge, with their ids.
+func (m *Merge) readSide(ctx context.Context, side int, emit func(arrow.RecordBatch, []delta.Hash) error) error {
+	return m.sides[side].Read(ctx, func(batch arrow.RecordBatch) error {
+		batch, err := m.conform(side, batch)
+		if err != nil || batch.NumRows() == 0 {
+			return err
+		}
+		switch m.matching {
+		case byKey:
+			return emit(batch, m.hash(batch, func(c *column) bool { return c.isKey }))
+		case byContent:
+			return emit(batch, m.hash(batch, (*column).isCommon))
+		case byNumber:
+		}
+		numbers, ids := batch.Column(m.number).(*array.Int64), make([]delta.Hash, batch.NumRows())
+		if numbers.NullN() > 0 && side <= Theirs {
+			return errNoIdentity
+		}
+		for i, number := range numbers.Int64Values() {
+			ids[i] = m.idOfNumber(side, number)
+		}
+		return emit(batch, ids)
+	})
+}
+
+func numberID(number int64) delta.Hash { return delta.Hash{uint64(number)} }
+
+func (m *Merge) idOfNumber(side int, number int64) delta.Hash {
+	if side >= Theirs {
+		return numberID(number)
+	}
+	stored, moved := m.opts.Numbers.Moved[number]
+	if !moved {
+		stored = number
+	}
+	if side == Base || (moved || !m.taken[number]) && m.find(numberID(stored)).count[Base] > 0 {
+		return numberID(stored)
+	}
+	inserted := delta.Hash{uint64(number), 1}
+	return cmp.Or(m.same[inserted], inserted)
+}
+
+// wasRenumbered reports whether a row of the base reappears on a side under another number.
+func (m *Merge) wasRenumbered(side int) bool {
+	gone := map[uint64]bool{}
+	for i := range m.entries {
+		if e := &m.entries[i]; e.count[Base] > 0 && e.changed(side) {
+			gone[e.content[Base]] = true
+		}
+	}
+	return slices.ContainsFunc(m.entries, func(e entry) bool { return e.count[side] > 0 && e.changed(side) && gone[e.content[side]] })
+}
+
+// numberInserts gives each row that our side inserted its number in the outcome. One that their side
+// inserted too is the same row.
+func (m *Merge) numberInserts() {
+	m.Numbers.Moved = map[int64]int64{}
+	for number, stored := range m.opts.Numbers.Moved {
+		if e := m.find(numberID(stored)); e.count[Base] > 0 && e.count[Ours] > 0 {
+			m.Numbers.Moved[number] = stored
+		}
+	}
+	var ours []int64
+	theirs := map[uint64][]int64{}
+	for id := range m.places {
+		if e := m.find(id); id[1] == 1 {
+			ours = append(ours, int64(id[0]))
+		} else if e.count[Base] == 0 {
+			theirs[e.content[Theirs]] = append(theirs[e.content[Theirs]], int64(id[0]))
+		}
+	}
+	slices.Sort(ours)
+	for _, numbers := range theirs {
+		slices.Sort(numbers)
+	}
+	for _, number := range ours {
+		id, stored := delta.Hash{uint64(number), 1}, number
+		e := m.find(id)
+		switch alike := theirs[e.content[Ours]]; {
+		case len(alike) > 0:
+			stored, theirs[e.content[Ours]] = alike[0], alike[1:]
+			both := m.find(numberID(stored))
+			both.count[Ours], both.content[Ours], both.rest[Ours] = 1, e.content[Ours], e.rest[Ours]
+			m.same[id], *e = numberID(stored), entry{}
+		case m.places[numberID(number)] != 0:
+			m.highest++
+			stored, m.Renumbered = m.highest, m.Renumbered+1
+		}
+		if stored != number {
+			m.Numbers.Moved[number] = stored
+		}
+	}
+}

@@ -1,0 +1,185 @@
+// Package merge combines two sets of edits to the same rows.
+//
+// It hashes the rows of all three sides, and holds in memory only those that our side touched. The
+// other rows pass through from their side as they are.
+package merge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+// ErrUnmergeable means that the sides differ in a way that no choice of rows can settle.
+var ErrUnmergeable = errors.New("cannot be merged")
+
+func unmergeable(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrUnmergeable, fmt.Sprintf(format, args...))
+}
+
+// The places of the sides. Any further ones hold rows that the user edited to settle conflicts.
+const (
+	Base = iota
+	Ours
+	Theirs
+)
+
+func opposite(side int) int { return Ours + Theirs - side }
+
+// Side is one state of some rows.
+type Side struct {
+	Columns []Column
+	// Read passes emit the rows, one batch at a time, in any order. It is called several times.
+	Read func(ctx context.Context, emit func(arrow.RecordBatch) error) error
+}
+
+// Numbers says how the automatic ids of a file stand to those of the table.
+type Numbers struct {
+	// Moved maps the file's number for a row to the table's, where they differ.
+	Moved map[int64]int64 `json:"moved,omitempty"`
+	// Unrelated means that one of them was renumbered, so that rows can only be matched by content.
+	Unrelated bool `json:"unrelated,omitempty"`
+}
+
+// Options adjust a merge.
+type Options struct {
+	// Key names the columns that identify a row.
+	Key []string
+	// Numbers applies to the base and to our side.
+	Numbers Numbers
+	// WholeRows makes any two different edits of a row conflict.
+	WholeRows bool
+	// Choices holds the side that settles each conflict, by its ID.
+	Choices map[string]int
+	// KeepRows keeps the rows of the conflicts, for [Merge.ConflictRows].
+	KeepRows bool
+	// Memory is the budget in bytes.
+	Memory int64
+}
+
+// matching is what makes rows of two sides the same row.
+type matching int
+
+const (
+	byKey matching = iota
+	byNumber
+	byContent
+)
+
+// Merge is the outcome of [Prepare].
+type Merge struct {
+	// Conflicts lists those that no choice settles. While there are any, the merge has no rows.
+	Conflicts []Conflict
+	// Numbers applies to our side and the merged rows.
+	Numbers Numbers
+	// Renumbered counts the rows that our side inserted under a number which was taken.
+	Renumbered int
+	// Differs is false if the outcome is exactly their side.
+	Differs bool
+
+	opts    Options
+	sides   []Side
+	columns []*column
+	// schema has every column, also those that were dropped.
+	schema   *arrow.Schema
+	matching matching
+	index
+	// surplus adjusts how many copies of a row there are, to follow the choices in a merge by content.
+	surplus map[delta.Hash]int
+	// only is kept if all the held rows fit in memory at once.
+	only *held
+	// conflictRows is filled if the options ask for it.
+	conflictRows []arrow.RecordBatch
+}
+
+// Prepare reads the sides, and finds the conflicts.
+func Prepare(ctx context.Context, sides []Side, opts Options) (*Merge, error) {
+	m := &Merge{opts: opts, sides: sides}
+	if err := m.alignColumns(); err != nil {
+		return nil, err
+	}
+	err := m.buildIndex(ctx)
+	if errors.Is(err, errNoIdentity) {
+		m.matching = byContent
+		err = m.buildIndex(ctx)
+	}
+	if err == nil && m.matching == byContent {
+		err = m.findRivalEdits(ctx)
+	}
+	if err == nil {
+		err = m.eachPart(ctx, func(h *held) error { _, err := m.combine(ctx, h, true); return err })
+	}
+	if err != nil {
+		return nil, err
+	}
+	m.listColumnConflicts()
+	slices.SortStableFunc(m.Conflicts, compareConflicts)
+	return m, nil
+}
+
+// Columns returns those of the merged rows.
+func (m *Merge) Columns() (kept []Column) {
+	for _, c := range m.columns {
+		if !c.dropped {
+			kept = append(kept, c.Column)
+		}
+	}
+	return kept
+}
+
+// Schema is that of the batches of [Merge.Read]. Its field ids are the merge's own.
+func (m *Merge) Schema() *arrow.Schema {
+	var fields []arrow.Field
+	for _, c := range m.Columns() {
+		fields = append(fields, c.Field)
+	}
+	return arrow.NewSchema(fields, nil)
+}
+
+// Read passes emit the merged rows, one batch at a time.
+func (m *Merge) Read(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	if len(m.Conflicts) > 0 {
+		return errors.New("the merge has conflicts")
+	}
+	schema := m.Schema()
+	narrow := func(batch arrow.RecordBatch) error {
+		batch, err := columns.Conform(batch, schema, columns.ByID)
+		if err != nil {
+			return err
+		}
+		return emit(batch)
+	}
+	err := m.readSide(ctx, Theirs, func(batch arrow.RecordBatch, ids []delta.Hash) error {
+		untouched := make([]bool, len(ids))
+		for i, id := range ids {
+			untouched[i] = !m.find(id).held
+		}
+		return columns.Keeping(untouched, narrow)(batch)
+	})
+	if err != nil {
+		return err
+	}
+	return m.eachPart(ctx, func(h *held) error {
+		rows, err := m.combine(ctx, h, false)
+		if err != nil {
+			return err
+		}
+		for rows := range slices.Chunk(rows, int(1+source.BatchBytes/m.rowBytes)) {
+			batch, err := m.assemble(ctx, h, rows)
+			if err == nil {
+				err = narrow(batch)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,123 @@
+package merge
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/rows/query"
+)
+
+// opened is a [State] that is open for reading.
+type opened struct {
+	Side
+	asset  history.Asset
+	schema *iceberg.Schema
+	geo    *geo.Metadata
+	close  func()
+}
+
+func (o *opened) fields() []arrow.Field {
+	fields := make([]arrow.Field, len(o.Columns))
+	for i, c := range o.Columns {
+		fields[i] = c.Field
+	}
+	return fields
+}
+
+// describe sets the columns. Those with ids above lastID are not in the table.
+func (o *opened) describe(fields []arrow.Field, lastID int) {
+	for _, field := range fields {
+		id := columns.FieldID(field)
+		c := Column{
+			Field: field, Untyped: slices.Contains(o.asset.Untyped, id), Numbering: id == o.asset.Numbering,
+			Geometry: o.geo.Column(field.Name) != nil, Unfiled: !slices.Contains(o.asset.Fields, id),
+		}
+		if id <= lastID {
+			c.ID = id
+		}
+		o.Columns = append(o.Columns, c)
+	}
+}
+
+func (o *opened) openVersion(ctx context.Context, state State) error {
+	v := state.View
+	if o.asset = v.Assets[state.Key]; o.asset.Format == "" {
+		return unmergeable("it has no rows")
+	} else if v.Table == nil || v.FromPortolan {
+		return unmergeable("version %s does not hold its rows apart", v.Version.Number)
+	}
+	rows, err := query.Select(ctx, v, query.Query{Asset: state.Key})
+	if err != nil {
+		return err
+	}
+	// Migrations and other engines may have given values to a column that had none in the file.
+	o.asset.Untyped = slices.DeleteFunc(slices.Clone(o.asset.Untyped), func(id int) bool {
+		typ, _ := v.StoredSchema.FindTypeByID(id)
+		return v.Foreign || len(v.Record.Migrations) > 0 || typ != iceberg.PrimitiveTypes.String
+	})
+	o.schema, o.geo, o.Read, o.close = v.StoredSchema, rows.Geo(), rows.ReadStored, rows.Close
+	o.describe(rows.Fields(), v.Table.Metadata().LastColumnID())
+	return nil
+}
+
+// openFile reads a file in the columns that adding it to the collection would give it.
+func (o *opened) openFile(ctx context.Context, r Request, side int, state State) error {
+	file := ingest.File{Key: r.Theirs.Key, Path: state.Path}
+	if side > Theirs {
+		file.Key = filepath.Base(state.Path)
+	}
+	in, err := ingest.NewInput(ctx, file, nil)
+	if err != nil {
+		return err
+	}
+	o.close = in.Close
+	if err := in.Open(ctx, state.Like); err != nil {
+		return err
+	} else if in.Source == nil {
+		return unmergeable("%s has no rows", file.Key)
+	}
+	v, p := r.Theirs.View, ingest.Publication{Key: r.Publication.Key, NoKey: r.Publication.NoKey, Contract: r.Publication.Contract, Preview: true}
+	if side != Base {
+		p.Renames = r.Publication.Renames
+	}
+	next, shape := v.Record.Clone(), change.ShapeOf(v.Table.Metadata())
+	delete(next.Assets, r.Theirs.Key)
+	next.Dropped = slices.DeleteFunc(next.Dropped, func(c history.DroppedColumn) bool { // an edit to one that went since must be seen
+		return c.Parent == 0 && !slices.Contains(r.Base.View.Record.Dropped, c)
+	})
+	outside, err := next.OutsideFields(ctx, v.Table)
+	if err != nil {
+		return err
+	}
+	e, err := ingest.Evolve(shape, next, outside, []*ingest.Input{in}, p)
+	if err != nil {
+		return err
+	}
+	binding := e.Bindings[0]
+	o.asset = history.Asset{Href: state.Like.Href, Format: in.Source.Format, ReadOptions: in.ReadOptions(), DeclaredCRS: in.Source.DeclaredCRS, Dialect: in.Source.Dialect}
+	binding.DescribeRows(&o.asset, ingest.RowSummary{Extents: v.Assets[r.Theirs.Key].Extents})
+	next.Assets = map[string]history.Asset{file.Key: o.asset}
+	fitted := next.ToView(v.Collection, e.Shape.Schema)
+	fields := slices.DeleteFunc(fitted.ArrowSchema().Fields(), func(field arrow.Field) bool { return !slices.Contains(o.asset.Fields, columns.FieldID(field)) })
+	o.schema, o.geo = e.Shape.Schema, query.GeoOf(fitted.Geo, fields)
+	o.describe(fields, shape.LastColumnID)
+	o.Read = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		var mu sync.Mutex
+		return in.EachBatch(ctx, in.Source.Read, arrow.NewSchema(fields, nil), binding.FieldNames(), func(batch arrow.RecordBatch) error {
+			mu.Lock()
+			defer mu.Unlock()
+			return emit(batch)
+		})
+	}
+	return nil
+}

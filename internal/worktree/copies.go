@@ -1,0 +1,120 @@
+package worktree
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/rows/merge"
+)
+
+// After a merge no version holds just what the working file does. So the index keeps a copy of the file
+// until it is restored, as the base of its next edits.
+
+const (
+	copiesDir = IndexDir + "/merged"
+	copyNote  = ".note"
+)
+
+// keptCopy is what reading a copy needs.
+type keptCopy struct {
+	Name    string           `json:"name"`
+	Like    collection.Asset `json:"like"`
+	Numbers merge.Numbers    `json:"numbers"`
+
+	path string
+}
+
+func (t *Tree) copyDir(id, name string) string { return t.Path(copiesDir, url.PathEscape(id), name) }
+
+// CopyDataset copies a file and its parts into a folder, and returns the copy's path.
+func CopyDataset(ctx context.Context, file, dir string) (string, error) {
+	for _, part := range withParts(file) {
+		out, err := disk.Create(filepath.Join(dir, filepath.Base(part)))
+		if err != nil {
+			return "", err
+		}
+		if _, err := history.CopyFile(ctx, out, history.OpenLocal, part); err != nil {
+			out.Abort()
+			return "", err
+		}
+		if err := out.Close(); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(dir, filepath.Base(file)), nil
+}
+
+// keepCopy copies a file that has been merged, and fails if it is no longer as it was reconciled.
+func (f *Folder) keepCopy(ctx context.Context, item Item, m *collection.Merged) (name string, err error) {
+	name = rand.Text()
+	dir := f.Tree.copyDir(f.ID, name)
+	defer func() {
+		if err != nil {
+			_ = os.RemoveAll(dir)
+		}
+	}()
+	if err := disk.MkdirAll(dir); err != nil {
+		return "", err
+	}
+	file, err := CopyDataset(ctx, f.Path(item.Path), dir)
+	if err != nil {
+		return "", err
+	}
+	if sum, err := collection.ChecksumOf(ctx, file); err != nil {
+		return "", err
+	} else if sum.Digest() != item.Digest {
+		return "", fmt.Errorf("%s changed while it was being read; add it again once it is saved", f.Name(item.Path))
+	}
+	like := collection.Asset{Checksum: collection.Checksum{SHA256: item.Digest}, Href: m.Like.Href, Format: m.Like.Format, ReadOptions: m.Like.ReadOptions, DeclaredCRS: m.Like.DeclaredCRS}
+	note, err := json.Marshal(keptCopy{Name: filepath.Base(file), Like: like, Numbers: m.Numbers})
+	return name, errors.Join(err, disk.WriteFile(filepath.Join(dir, copyNote), note))
+}
+
+func (f *Folder) readCopy(name string) (kept keptCopy, err error) {
+	if !filepath.IsLocal(name) { // it may have come in a collection.json
+		return kept, os.ErrNotExist
+	}
+	dir := f.Tree.copyDir(f.ID, name)
+	note, err := os.ReadFile(filepath.Join(dir, copyNote))
+	if err != nil {
+		return kept, err
+	}
+	err = json.Unmarshal(note, &kept)
+	kept.path = filepath.Join(dir, kept.Name)
+	return kept, err
+}
+
+// copies names those that the index needs.
+func (x *Index) copies() (names []string) {
+	for file, entry := range x.Entries {
+		for _, name := range []string{entry.Copy, x.Pending[file].To.Copy} {
+			if name != "" {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// sweepCopies removes the copies that an index no longer needs. One that it never named may be a running add's.
+func (t *Tree) sweepCopies(id string, x *Index) {
+	const longestAdd = 24 * time.Hour
+	found, _ := os.ReadDir(t.copyDir(id, ".")) // most collections have none
+	for _, dir := range found {
+		info, err := dir.Info()
+		if err == nil && !slices.Contains(x.copies(), dir.Name()) && (slices.Contains(x.hadCopies, dir.Name()) || time.Since(info.ModTime()) > longestAdd) {
+			_ = os.RemoveAll(t.copyDir(id, dir.Name()))
+		}
+	}
+}

@@ -1,0 +1,303 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/rows/merge"
+)
+
+// Merging is how one command merges rows. Choices and Edited are by [Conflicts.Asset].
+type Merging struct {
+	// Choices holds the side that settles each conflict, by its id.
+	Choices map[string]map[string]int `json:"choices,omitempty"`
+	// Edited holds the files whose rows settle conflicts.
+	Edited map[string][]string `json:"edited,omitempty"`
+	// KeepRows keeps the rows of conflicts, to write them out.
+	KeepRows bool `json:"-"`
+}
+
+// Merge says whose changes to a file were kept beside this folder's.
+type Merge struct {
+	// Path is the working file's, from its collection's folder.
+	Path string
+	// Versions lists those that changed the asset since the file's base, oldest first.
+	Versions []collection.Version
+	// Renumbered counts this folder's new rows whose automatic id was taken.
+	Renumbered int
+}
+
+// Conflicts is the error for an asset whose two sides' edits cannot all hold.
+type Conflicts struct {
+	// Asset is the collection's id and the asset's key, with a slash between them.
+	Asset string
+	// Theirs lists the versions whose changes are on the other side.
+	Theirs []collection.Version
+	List   []collection.Conflict
+	// Merged can still write the rows of the conflicts.
+	Merged *collection.Merged
+}
+
+func (c *Conflicts) Error() string {
+	text := fmt.Sprintf("%s has edits that conflict with version %s, so nothing of it was changed. "+
+		"Choose with 'firn resolve --ours' or 'firn resolve --theirs'; 'firn conflicts' lists them again", c.Asset, c.Theirs[len(c.Theirs)-1].Number)
+	if slices.ContainsFunc(c.List, func(c collection.Conflict) bool { return c.Kind == merge.Unkeyed }) {
+		text += ". Without a key, Firn cannot tell which row an edit was made to; 'firn add --key COLUMN' declares one"
+	}
+	return text
+}
+
+func (c *Conflicts) Unwrap() error { return collection.ErrChangedElsewhere }
+
+// ConflictsIn finds all the conflicts among the errors that one joins.
+func ConflictsIn(err error) (all []*Conflicts) {
+	switch err := err.(type) { //nolint:errorlint // it walks the tree itself, to find every one
+	case *Conflicts:
+		return []*Conflicts{err}
+	case interface{ Unwrap() []error }:
+		for _, err := range err.Unwrap() {
+			all = append(all, ConflictsIn(err)...)
+		}
+	case interface{ Unwrap() error }:
+		return ConflictsIn(err.Unwrap())
+	}
+	return all
+}
+
+// assetMerge is an open merge without conflicts.
+type assetMerge struct {
+	*collection.Merged
+	Merge
+}
+
+// mergeAsset merges the edits from base to ours into the current version's asset. Since lists the versions after the base.
+func (f *Folder) mergeAsset(ctx context.Context, base, ours *collection.View, since []collection.Version, r merge.Request) (*assetMerge, error) {
+	contract, err := f.Tree.Settings.Contract(f.ID)
+	if err != nil {
+		return nil, err
+	}
+	name := path.Join(f.ID, r.Theirs.Key)
+	r.Publication.Contract = contract
+	r.Choices, r.Edited, r.KeepRows, r.Memory = f.Tree.Merging.Choices[name], f.Tree.Merging.Edited[name], f.Tree.Merging.KeepRows, f.Tree.Memory
+	merged, err := f.View.Merge(ctx, base, ours, r)
+	if err != nil {
+		return nil, err
+	}
+	theirs := slices.DeleteFunc(slices.Clone(since), func(v collection.Version) bool {
+		return len(v.Changes) > 0 && !slices.Contains(v.Changes, r.Theirs.Key)
+	})
+	slices.Reverse(theirs)
+	if len(merged.Conflicts) > 0 {
+		merged.Close()
+		if len(theirs) == 0 { // another engine's changes
+			theirs = []collection.Version{f.View.Version}
+		}
+		return nil, &Conflicts{Asset: name, Theirs: theirs, List: merged.Conflicts, Merged: merged}
+	}
+	return &assetMerge{merged, Merge{Path: WorkingPath(f.View, r.Theirs.Key), Versions: theirs, Renumbered: merged.Renumbered}}, nil
+}
+
+// mergeFile merges the edits of a file in [Conflict] with the collection's. The caller must Close the result.
+func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publication, wholeRows bool) (*assetMerge, error) {
+	asset := f.View.Assets[item.Key]
+	switch {
+	case item.Base.ID == "" || item.Key == "" || asset.Format == "":
+		return nil, f.ConflictError(item)
+	case item.Base.ID != asset.ID || item.Base.Key != item.Key || item.Path != WorkingPath(f.View, item.Key):
+		return nil, f.cannotMerge(item, "it has been renamed or replaced")
+	case !(Target{Migrations: f.View.Migrations}).hasMigrationsOf(item.Base):
+		return nil, f.cannotMerge(item, "it holds the changes of a migration that has been undone")
+	}
+	base, _, err := f.versionOf(ctx, item)
+	if err != nil {
+		return nil, err
+	} else if base == nil {
+		return nil, f.cannotMerge(item, "that version is no longer kept")
+	}
+	line := f.View.Ancestors()
+	at := slices.IndexFunc(line, func(v collection.Version) bool { return v.SnapshotID == base.Version.SnapshotID })
+	if at < 0 {
+		return nil, f.cannotMerge(item, "that version was rolled back")
+	}
+	r := merge.Request{
+		Base: merge.State{Key: item.Key}, Ours: merge.State{Path: f.Path(item.Path), Like: base.Assets[item.Key]}, Theirs: merge.State{Key: item.Key},
+		Publication: p, Options: merge.Options{WholeRows: wholeRows},
+	}
+	if item.Base.Copy != "" {
+		kept, err := f.readCopy(item.Base.Copy)
+		if err != nil {
+			return nil, f.cannotMerge(item, "this folder has no copy of the file as it was last added")
+		}
+		r.Base.Path, r.Base.Like, r.Ours.Like, r.Numbers = kept.path, kept.Like, kept.Like, kept.Numbers
+	}
+	m, err := f.mergeAsset(ctx, base, base, line[:at], r)
+	if errors.Is(err, collection.ErrUnmergeable) {
+		return nil, conflictError(fmt.Sprintf("%v. They %v", f.ConflictError(item), err))
+	}
+	return m, err
+}
+
+func (f *Folder) cannotMerge(item Item, reason string) error {
+	return conflictError(fmt.Sprintf("%v. They %v: %s", f.ConflictError(item), collection.ErrUnmergeable, reason))
+}
+
+// putScratch publishes, in the place of an asset, a file that write makes outside the folder.
+func (d *Draft) putScratch(file collection.File, like collection.Asset, write func(path string) ([]string, error)) (string, error) {
+	dir, err := os.MkdirTemp("", "firn-merge-")
+	if err != nil {
+		return "", err
+	}
+	d.scratch, file.Path = append(d.scratch, dir), filepath.Join(dir, path.Base(file.Key))
+	file.Layer, file.CRS, file.Encoding, file.Linearize, file.NoRows = like.Layer, like.CRSOverride, like.Encoding, like.Linearize, like.NoRows
+	file.Rows = like.Format != ""
+	notices, err := write(file.Path)
+	for _, notice := range notices {
+		d.Notice("%s: %s", file.Key, notice)
+	}
+	d.Publication.Files = append(d.Publication.Files, file)
+	d.Expect(file.Key)
+	d.Expect(file.Predecessor())
+	return file.Path, err
+}
+
+// Close removes the draft's temporary files.
+func (d *Draft) Close() {
+	for _, dir := range d.scratch {
+		_ = os.RemoveAll(dir)
+	}
+	for _, pending := range d.merges {
+		if !d.noted { // from then on they are the index's
+			_ = os.RemoveAll(d.Tree.copyDir(d.ID, pending.To.Copy))
+		}
+	}
+}
+
+// putMerged publishes the merge of a file in [Conflict], and leaves the file itself as it is.
+func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error {
+	stamp := Stamp(d.Path(item.Path))
+	m, err := d.mergeFile(ctx, item, d.Publication, wholeRows)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	var file collection.File
+	file.Key, file.InParent = keyOf(item.Path)
+	merged, err := d.putScratch(file, m.Like, func(path string) ([]string, error) { return m.WriteFile(ctx, path, nil) })
+	if err != nil {
+		return err
+	}
+	d.Outcome.Merged = append(d.Outcome.Merged, m.Merge)
+	if d.Publication.DryRun {
+		return nil
+	}
+	sum, err := collection.ChecksumOf(ctx, merged)
+	if err != nil {
+		return err
+	}
+	next := item.Base
+	next.Asset, next.Digest, next.Size, next.Merged, next.Version = item.Digest, item.Digest, item.Size, sum.Digest(), d.View.Version.Number
+	if next.Copy, err = d.keepCopy(ctx, item, m.Merged); err != nil {
+		return err
+	}
+	if d.merges == nil {
+		d.merges = map[string]PendingMerge{}
+	}
+	d.merges[item.Path] = PendingMerge{From: item.Base, To: next, stamp: stamp}
+	return nil
+}
+
+// PendingMerge is an entry that holds once a version has its merged asset. It is noted before the commit,
+// so that a run which dies after that leaves the file with its right base.
+type PendingMerge struct {
+	From Entry `json:"from"`
+	// To has the version that was merged with, in place of the one that was made.
+	To Entry `json:"to"`
+
+	stamp string
+}
+
+// noteMerges comes before the commit.
+func (d *Draft) noteMerges(ctx context.Context) error {
+	if len(d.merges) == 0 {
+		return nil
+	}
+	d.noted = true
+	return d.Tree.Locked(ctx, func() error {
+		return d.Tree.EditIndex(d.ID, func(x *Index) error {
+			err := d.Tree.rebuild(ctx, x, d.Tree.readCheckout(d.Dir), d.View)
+			if d.mergeInto(x); x.Pending == nil {
+				x.Pending = map[string]PendingMerge{}
+			}
+			for file, pending := range d.merges {
+				x.Pending[file] = pending
+			}
+			return err
+		})
+	})
+}
+
+// trackMerges bases each merged file on its copy.
+func (d *Draft) trackMerges(x *Index, view *collection.View) {
+	for file, pending := range d.merges {
+		entry := pending.To
+		entry.Merged, entry.Version = view.Assets[entry.Key].Digest(), view.Version.Number
+		x.Entries[file], x.Hashes[file] = entry, Hash{Stamp: pending.stamp, Digest: entry.Digest}
+		delete(x.Pending, file)
+	}
+}
+
+// adoptMerges completes the index after a run that died between its commit and its notes.
+func (f *Folder) adoptMerges(ctx context.Context) error {
+	for file, pending := range f.Index.Pending {
+		if !f.Index.Entries[file].sameState(pending.From) {
+			continue
+		}
+		versions, err := f.Tree.Backend.Versions(ctx, f.ID)
+		if err != nil {
+			return err
+		}
+		entry := pending.To
+		for _, version := range versions[1+slices.IndexFunc(versions, func(v collection.Version) bool { return v.Number == entry.Version }):] {
+			if version.SnapshotID == 0 || !slices.Contains(version.Changes, entry.Key) {
+				continue
+			}
+			view, err := f.Tree.Backend.Open(ctx, f.ID, version.Number)
+			if err != nil {
+				return err
+			}
+			if view.Assets[entry.Key].Digest() == entry.Merged {
+				entry.Version = version.Number
+				f.Index.Entries[file] = entry
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// planMerge has the collection's changes merged into a file with edits. It reports false if that cannot be done.
+func (r *restoration) planMerge(ctx context.Context, item Item) (bool, error) {
+	m, err := r.mergeFile(ctx, item, collection.Publication{}, r.WholeRows)
+	if conflicts, ok := errors.AsType[*Conflicts](err); ok {
+		r.conflicts = append(r.conflicts, conflicts)
+		return false, nil
+	} else if err != nil { // the file stays as it is, and adding it says why
+		return false, ctx.Err()
+	}
+	w := restoreWrite{key: item.Key, path: item.Path, over: item}
+	if r.opened = append(r.opened, m); m.Differs {
+		w.merge, r.Merged = m, append(r.Merged, m.Merge)
+	}
+	r.writes, r.Written = append(r.writes, w), append(r.Written, item.Path)
+	return true, nil
+}
+
+// recordedAs is the digest of the asset that holds what the file did.
+func (e Entry) recordedAs() string { return cmp.Or(e.Merged, e.Asset) }

@@ -1,0 +1,329 @@
+package project
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/rows/merge"
+	"github.com/firn/firn/internal/worktree"
+)
+
+// ErrNoMerge means that no command has stopped at a conflict.
+var ErrNoMerge = errors.New("no command has stopped at a conflict")
+
+// Merge says whose changes to a file were kept: those of some Versions.
+type Merge = worktree.Merge
+
+// Conflicts is the error for an Asset whose two sides' edits cannot all hold. It has a List of them.
+type Conflicts = worktree.Conflicts
+
+// ConflictsIn returns the conflicts that stopped a command.
+func ConflictsIn(err error) []*Conflicts { return worktree.ConflictsIn(err) }
+
+const stoppedDir = worktree.IndexDir + "/stopped"
+
+// stopped is a command that met conflicts, and the choices made for them. Conflicts are never stored,
+// but found by running the command again, so they follow the files and the collection.
+type stopped struct {
+	// Exactly one of the three is set. Paths, from the root, go with Add, and Collection with the others.
+	Add        *AddOptions     `json:"add,omitempty"`
+	Restore    *RestoreOptions `json:"restore,omitempty"`
+	Revert     *RevertOptions  `json:"revert,omitempty"`
+	Paths      []string        `json:"paths,omitempty"`
+	Collection string          `json:"collection,omitempty"`
+	Version    string          `json:"version,omitempty"`
+	// Assets names those that had conflicts.
+	Assets []string `json:"assets"`
+	worktree.Merging
+}
+
+func (p *Project) stoppedPath(name string) string { return p.paths().Path(stoppedDir, name) }
+
+func (p *Project) readStopped() (*stopped, error) {
+	data, err := os.ReadFile(p.stoppedPath("command.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, ErrNoMerge
+	} else if err != nil {
+		return nil, err
+	}
+	s := &stopped{}
+	if err := json.Unmarshal(data, s); err != nil || s.Add == nil && s.Restore == nil && s.Revert == nil {
+		return nil, fmt.Errorf("%s is damaged; 'firn resolve --abort' removes it", p.stoppedPath("command.json"))
+	}
+	return s, nil
+}
+
+func (p *Project) writeStopped(s *stopped) error {
+	data, err := json.Marshal(s)
+	if err := errors.Join(err, disk.MkdirAll(p.stoppedPath("."))); err != nil {
+		return err
+	}
+	return disk.WriteFile(p.stoppedPath("command.json"), data)
+}
+
+// noteEnd remembers a command that met conflicts. If it did not, and has dealt with the assets that stopped
+// an earlier one, it forgets that.
+func (p *Project) noteEnd(s stopped, done []string, err error) error {
+	for _, conflicts := range ConflictsIn(err) {
+		s.Assets = append(s.Assets, conflicts.Asset)
+	}
+	earlier, _ := p.readStopped()
+	if len(s.Assets) > 0 {
+		if earlier != nil && earlier.Version == s.Version { // the sides mean the same
+			s.Merging = earlier.Merging
+		}
+		return errors.Join(err, p.writeStopped(&s))
+	}
+	if earlier != nil && earlier.Version == s.Version && !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
+		return errors.Join(err, p.Abort())
+	}
+	return err
+}
+
+func assetsOf(outcomes []Outcome) (names []string) {
+	for _, o := range outcomes {
+		for key := range o.Checksums {
+			names = append(names, path.Join(o.Collection, key))
+		}
+	}
+	return names
+}
+
+// Resolved is the outcome of the command that [Project.Resolve] finished. One field is set.
+type Resolved struct {
+	Added    *Added
+	Restored *Restored
+	Reverted *Outcome
+	// Collection goes with Restored.
+	Collection string
+}
+
+// rerun runs a stopped command with its choices.
+func (p *Project) rerun(ctx context.Context, s *stopped, dryRun bool) (r Resolved, err error) {
+	merging := s.Merging
+	merging.Edited = map[string][]string{}
+	for asset, files := range s.Edited {
+		for _, file := range files {
+			merging.Edited[asset] = append(merging.Edited[asset], p.stoppedPath(file))
+		}
+	}
+	switch r.Collection = s.Collection; {
+	case s.Add != nil:
+		opts, paths := *s.Add, make([]string, len(s.Paths))
+		for i, name := range s.Paths {
+			paths[i] = p.paths().Path(name)
+		}
+		opts.DryRun = dryRun
+		r.Added, err = p.add(ctx, paths, opts, merging)
+	case s.Restore != nil:
+		opts := *s.Restore
+		opts.DryRun = dryRun
+		r.Restored, err = p.restore(ctx, s.Collection, opts, merging)
+	default:
+		opts := *s.Revert
+		opts.DryRun = dryRun
+		r.Reverted, err = p.revert(ctx, s.Collection, s.Version, opts, merging)
+	}
+	return r, err
+}
+
+func (p *Project) conflictsOf(ctx context.Context, s *stopped) ([]*Conflicts, error) {
+	_, err := p.rerun(ctx, s, true)
+	if all := ConflictsIn(err); len(all) > 0 || errors.Is(err, ErrUnrecorded) { // restoring leaves such files alone
+		return all, nil
+	}
+	return nil, err
+}
+
+// Conflicts lists those that are left of the last command that met any, as the files and the collection
+// are now. With keepRows, each can write its rows. It fails with [ErrNoMerge] if there is no such command.
+func (p *Project) Conflicts(ctx context.Context, keepRows bool) ([]*Conflicts, error) {
+	s, err := p.readStopped()
+	if err != nil {
+		return nil, err
+	}
+	s.KeepRows = keepRows
+	return p.conflictsOf(ctx, s)
+}
+
+// ResolveOptions say how [Project.Resolve] settles conflicts. With no choice it only tries to finish.
+type ResolveOptions struct {
+	// Ours takes this folder's side, or that of the revert, and Theirs the collection's.
+	Ours, Theirs bool
+	// From is the path of a file whose rows take the place of those in conflict that have the same key.
+	From string
+	// Keys, if set, picks the conflicts by their keys, and Asset those of one asset.
+	Keys  []string
+	Asset string
+}
+
+// PickAsset returns the conflicts of the asset that a user means by a name, or all of them for "".
+func PickAsset(all []*Conflicts, name string) ([]*Conflicts, error) {
+	picked := slices.DeleteFunc(slices.Clone(all), func(c *Conflicts) bool {
+		return name != "" && c.Asset != filepath.ToSlash(name) && path.Base(c.Asset) != name
+	})
+	if name != "" && len(picked) == 0 {
+		return nil, fmt.Errorf("%w: %s has no conflicts; 'firn conflicts' lists those that there are", collection.ErrNoAsset, name)
+	}
+	return picked, nil
+}
+
+// Resolve settles conflicts, and finishes the command that met them if none is left. Otherwise it keeps
+// the choices, and fails with the [*Conflicts] that are.
+func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, error) {
+	s, err := p.readStopped()
+	if err != nil {
+		return nil, err
+	}
+	if opts.Ours || opts.Theirs || opts.From != "" {
+		if err := p.choose(ctx, s, opts); err != nil {
+			return nil, err
+		}
+		if err := p.writeStopped(s); err != nil {
+			return nil, err
+		}
+	}
+	resolved, err := p.rerun(ctx, s, false)
+	if err == nil || errors.Is(err, ErrUnrecorded) && len(ConflictsIn(err)) == 0 {
+		err = errors.Join(err, p.Abort())
+	}
+	return &resolved, err
+}
+
+func (p *Project) choose(ctx context.Context, s *stopped, opts ResolveOptions) error {
+	all, err := p.conflictsOf(ctx, s)
+	if err != nil || len(all) == 0 {
+		return err
+	}
+	if all, err = PickAsset(all, opts.Asset); err != nil {
+		return err
+	}
+	if len(all) > 1 && (opts.From != "" || len(opts.Keys) > 0) {
+		return fmt.Errorf("both %s and %s have conflicts; say which you mean with --asset", all[0].Asset, all[1].Asset)
+	}
+	side := merge.Theirs
+	if opts.Ours {
+		side = merge.Ours
+	} else if opts.From != "" {
+		if all, err = p.addEdited(ctx, s, all[0].Asset, opts.From); err != nil {
+			return err
+		}
+		side += len(s.Edited[all[0].Asset])
+	}
+	if s.Choices == nil {
+		s.Choices = map[string]map[string]int{}
+	}
+	for _, conflicts := range all {
+		chosen, unknown := map[string]int{}, slices.Clone(opts.Keys)
+		for _, c := range conflicts.List {
+			if (len(opts.Keys) == 0 || slices.Contains(opts.Keys, c.Key)) && (opts.From == "" || c.Edited) {
+				chosen[c.ID], unknown = side, slices.DeleteFunc(unknown, func(key string) bool { return key == c.Key })
+			}
+		}
+		switch {
+		case len(chosen) == 0 && opts.From != "":
+			return fmt.Errorf("%s has no row with the key and the columns of a conflict; choose with --ours or --theirs", opts.From)
+		case len(unknown) > 0:
+			return fmt.Errorf("%s has no conflict with the key %s that this can settle; 'firn conflicts' lists them", conflicts.Asset, unknown[0])
+		}
+		if s.Choices[conflicts.Asset] == nil {
+			s.Choices[conflicts.Asset] = map[string]int{}
+		}
+		maps.Copy(s.Choices[conflicts.Asset], chosen)
+	}
+	return nil
+}
+
+// addEdited keeps a copy of a file of edited rows, and finds the asset's conflicts again, to see which of them it has.
+func (p *Project) addEdited(ctx context.Context, s *stopped, asset, file string) ([]*Conflicts, error) {
+	dir, err := os.MkdirTemp(p.stoppedPath("."), "edited-")
+	if err != nil {
+		return nil, err
+	}
+	if _, err := worktree.CopyDataset(ctx, file, dir); err != nil {
+		return nil, err
+	}
+	if s.Edited == nil {
+		s.Edited = map[string][]string{}
+	}
+	s.Edited[asset] = append(s.Edited[asset], path.Join(filepath.Base(dir), filepath.Base(file)))
+	all, err := p.conflictsOf(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return PickAsset(all, asset)
+}
+
+// Abort forgets the command that met conflicts, and the choices made for it. It has changed no file or version.
+func (p *Project) Abort() error {
+	if !disk.IsDir(p.stoppedPath(".")) {
+		return ErrNoMerge
+	}
+	return os.RemoveAll(p.stoppedPath("."))
+}
+
+// RevertOptions adjust [Project.Revert].
+type RevertOptions struct {
+	// Message is by default "Revert" and the version's number.
+	Message string
+	// WholeRows makes any later edit of a row that the version changed a conflict.
+	WholeRows bool
+	DryRun    bool
+}
+
+// Revert makes a version that undoes the changes of one version, and keeps those of the later ones.
+// It leaves the working files alone. It fails with [*Conflicts] where a later version changed the same cells.
+func (p *Project) Revert(ctx context.Context, id, version string, opts RevertOptions) (*Outcome, error) {
+	outcome, err := p.revert(ctx, id, version, opts, worktree.Merging{})
+	if opts.DryRun {
+		return outcome, err
+	}
+	return outcome, p.noteEnd(stopped{Revert: &opts, Collection: id, Version: version}, nil, err)
+}
+
+func (p *Project) revert(ctx context.Context, id, version string, opts RevertOptions, merging worktree.Merging) (outcome *Outcome, err error) {
+	err = whileOvertaken(ctx, func() error {
+		f, err := p.folder(ctx, id)
+		if err != nil {
+			return err
+		}
+		// A file that the index lacks can be told from an edited one only while its version is current.
+		if _, err := f.Reconcile(ctx, f.View, nil, false); err != nil {
+			return err
+		}
+		f.Tree.Merging = merging
+		d := f.NewDraft(collection.Publication{Message: opts.Message, DryRun: opts.DryRun})
+		defer d.Close()
+		if err := d.Revert(ctx, version, opts.WholeRows); err != nil {
+			return err
+		}
+		outcomes, err := f.Tree.Commit(ctx, []*worktree.Draft{d})
+		if len(outcomes) > 0 {
+			outcome = &outcomes[0]
+		}
+		return err
+	})
+	return outcome, err
+}
+
+// whileOvertaken runs work again whenever another folder changed its assets before its commit. Each time,
+// that folder has finished, so only more folders than this at once can exhaust it.
+func whileOvertaken(ctx context.Context, work func() error) (err error) {
+	const mostRivals = 64
+	for range mostRivals {
+		if err = work(); !errors.Is(err, worktree.ErrOvertaken) || ctx.Err() != nil {
+			break
+		}
+	}
+	return err
+}
