@@ -133,17 +133,24 @@ func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
 		s.Geo = SingleGeometry(l.Geometry, l.Crs)
 	}
 	s.Schema = arrow.NewSchema(fields, nil)
-	reader := func(take func(*Cells) arrow.Array) Reader {
+	reader := func(how batching) Reader {
 		return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-			return l.run(ctx, func(w *FeatureSink) func() error { return l.batchInto(w, s.Schema, types, take, emit) })
+			return l.run(ctx, func(w *FeatureSink) func() error { return l.batchInto(w, s.Schema, types, how, emit) })
 		}
 	}
-	s.ReadRows, s.LendRows = reader((*Cells).Take), reader((*Cells).lend)
+	s.ReadRows = reader(batching{(*Cells).Take, 3 * BatchBytes / 2})
+	s.LendRows = reader(batching{(*Cells).lend, BatchBytes / 4}) // small enough to stay in the processor's cache
 	return s, nil
 }
 
+// batching says how a column becomes an array, and at what size a batch is full.
+type batching struct {
+	take  func(*Cells) arrow.Array
+	bytes int
+}
+
 // batchInto makes a sink collect its features, and returns the function that emits those collected so far.
-func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []Storage, take func(*Cells) arrow.Array, emit func(arrow.RecordBatch) error) (flush func() error) {
+func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []Storage, how batching, emit func(arrow.RecordBatch) error) (flush func() error) {
 	var all, attributes []*Cells
 	for i, f := range schema.Fields() {
 		all = append(all, NewCells(f.Type))
@@ -159,7 +166,7 @@ func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []S
 		}
 		columns := make([]arrow.Array, len(all))
 		for i, c := range all {
-			columns[i] = take(c)
+			columns[i] = how.take(c)
 		}
 		return emit(array.NewRecordBatch(schema, columns, -1))
 	}
@@ -172,7 +179,7 @@ func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []S
 		if w.Shapes != nil {
 			size += len(w.Shapes.Data)
 		}
-		if size < 3*BatchBytes/2 {
+		if size < how.bytes {
 			return nil
 		}
 		return flush()
