@@ -7,6 +7,8 @@ import (
 )
 
 type (
+	// MergeRequest gives [View.Merge] the Key of the asset in its Base, Ours and Theirs, and the Path of those that are files.
+	MergeRequest = merge.Request
 	// Merged is the outcome of [View.Merge]: its Conflicts, or else rows that WriteFile writes.
 	Merged = merge.Asset
 	// Conflict is a row, or a column, for which two sides' edits cannot both hold.
@@ -18,7 +20,7 @@ var ErrUnmergeable = merge.ErrUnmergeable
 
 // Merge combines an asset of the current version with the edits that lead from one state of it to
 // another. Each of those is the asset in a version, or a file that the request names. The caller must Close the result.
-func (v *View) Merge(ctx context.Context, base, ours *View, request merge.Request) (*Merged, error) {
+func (v *View) Merge(ctx context.Context, base, ours *View, request MergeRequest) (*Merged, error) {
 	request.Base.View, request.Ours.View, request.Theirs.View = base.stored, ours.stored, v.stored
 	return merge.OfAsset(ctx, request)
 }
