@@ -122,7 +122,9 @@ func (p *Project) Rollback(ctx context.Context, id, version string, opts collect
 		return result, worktree.Behind(id, restored.Number, err)
 	}
 	status, err := collectionStatus(ctx, tree, id, nil)
-	result.OutOfStep = slices.DeleteFunc(status.Files, func(w WorkingFile) bool { return w.State == Tracked || w.State == Followed || w.State == Ignored || w.State == Untracked })
+	result.OutOfStep = slices.DeleteFunc(status.Files, func(w WorkingFile) bool {
+		return w.State == Tracked || w.State == Followed || w.State == Ignored || w.State == Untracked
+	})
 	return result, worktree.Behind(id, restored.Number, err)
 }
 

@@ -79,7 +79,7 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 		return nil, err
 	}
 	a.followRenames()
-	if r.Options.Key, err = a.key(); err != nil {
+	if r.Key, err = a.key(); err != nil {
 		return nil, err
 	}
 	r.Memory = ingest.Options{Memory: r.Memory}.Budget()

@@ -63,7 +63,7 @@ func (m *Merge) rivalEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, addsO
 		if edit, found := edits[side][row]; found {
 			shown[side] = h.nth(edit.id, edit.n)[side]
 		}
-		if other := opposite(side); rows[side] != none && !(addsOwn[other] && m.fillsNewColumn(h, rows[side], other)) {
+		if other := opposite(side); rows[side] != none && (!addsOwn[other] || !m.fillsNewColumn(h, rows[side], other)) {
 			return nil
 		}
 	}
