@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
@@ -82,7 +83,7 @@ def race(s: Session, rows: int, work: str, faster: float, ours: list[str], their
 
     def convert() -> Run:
         folder = s.folder()
-        run = process.run(["ogr2ogr", "-lco", "SPATIAL_INDEX=NO", "out.gpkg", *theirs], folder, {})
+        run = process.run([shutil.which("ogr2ogr"), "-lco", "SPATIAL_INDEX=NO", "out.gpkg", *theirs], folder, {})
         expect("features fetched", pyogrio.read_info(folder / "out.gpkg")["features"], rows)
         return run
 
