@@ -83,7 +83,7 @@ func (r *Rows) describe(ctx context.Context, described pgconn.FieldDescription) 
 	c := &column{name: described.Name, expression: quote(described.Name), srid: noSRID}
 	name, isList := strings.CutPrefix(string(names[0][0]), "_")
 	c.isList = isList
-	switch precision, scale := int32(described.TypeModifier-4)>>16, int32(described.TypeModifier-4)&0x7ff; {
+	switch precision, scale := (described.TypeModifier-4)>>16, (described.TypeModifier-4)&0x7ff; {
 	case (name == "geometry" || name == "geography") && !isList:
 		c.dataType, c.decode = arrow.BinaryTypes.Binary, c.decodeGeometry
 		if described.TypeModifier >= 0 {
