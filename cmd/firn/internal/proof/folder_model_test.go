@@ -142,6 +142,11 @@ func (o *office) addFile(t *rapid.T) {
 
 func (o *office) remove(t *rapid.T) {
 	d, name, ids := o.file(t)
+	for _, file := range d.status() {
+		if file.Path == name && file.State == project.Modified { // its recorded rows go, whatever it holds now
+			ids = append(ids, d.table()[file.Key]...)
+		}
+	}
 	o.answered(t, d, ids, "rm", d.path("places/"+name), rapid.SampledFrom([]string{"--keep", "--force"}).Draw(t, "flag"))
 }
 
