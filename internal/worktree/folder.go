@@ -165,7 +165,7 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 		items = Reconcile(f.Index.Entries, target, files)
 	}
 	for _, item := range items {
-		if _, present := files[item.Path]; present && view == f.View && item.From == "" && item.Base.ID != "" {
+		if _, present := files[item.Path]; present && view == f.View && (item.From == "" || item.Key == "") && item.Base.ID != "" { // an asset's rename waits for its add
 			f.Index.Entries[item.Path] = item.Base
 		}
 	}
