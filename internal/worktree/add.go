@@ -205,7 +205,10 @@ func (a *adding) replace(selected []Item) []Item {
 	if old.Key == "" { // an earlier run has made the version
 		return selected
 	}
-	if next.Key != "" && next.Key != old.Key && (next.State == OtherVersion || next.State == Conflict) && !a.Publication.Force {
+	key, _ := keyOf(next.Path)
+	_, nameIsTaken := a.View.Assets[key]
+	overwrites := next.Key != "" && next.Key != old.Key || nameIsTaken && key != old.Key
+	if overwrites && (next.State == OtherVersion || next.State == Conflict) && !a.Publication.Force {
 		a.problems = append(a.problems, a.ConflictError(next))
 	}
 	next.Key = old.Key

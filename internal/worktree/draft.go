@@ -151,11 +151,12 @@ func (d *Draft) IgnoreSource(key string) {
 func (d *Draft) Publish(ctx context.Context) error {
 	published := &collection.Published{View: d.View}
 	if !d.isEmpty() {
-		err := d.noteMerges(ctx)
+		err := d.noteIntent(ctx)
 		if err != nil {
 			return err
 		}
 		if published, err = d.Tree.Backend.Publish(ctx, d.ID, d.Publication); err != nil {
+			d.withdrawIntent(ctx, err)
 			return err
 		}
 	}
@@ -190,6 +191,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 	err := d.Tree.Update(ctx, d.ID, d.STAC, func(x *Index) error {
 		d.mergeInto(x)
 		d.trackMerges(x, view)
+		d.clearAdding(x)
 		var ignore, tracked []string
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {

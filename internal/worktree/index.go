@@ -29,6 +29,8 @@ type Index struct {
 	Hashes  map[string]Hash  `json:"hashes"`
 	// Pending holds, by the same paths, the merges whose commit may have been made.
 	Pending map[string]PendingMerge `json:"pending,omitempty"`
+	// Adding holds, for each file that an add is committing, the asset that it was based on. It outlasts only an add that dies.
+	Adding map[string]string `json:"adding,omitempty"`
 	// Outputs are the latest files that Firn wrote from this collection, or into its folder.
 	Outputs []Output  `json:"outputs,omitempty"`
 	STAC    stac.Memo `json:"stac"`

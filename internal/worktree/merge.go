@@ -112,6 +112,8 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 		return nil, f.ConflictError(item)
 	case item.Base.ID != asset.ID || item.Base.Key != item.Key || item.Path != WorkingPath(f.View, item.Key):
 		return nil, f.cannotMerge(item, "it has been renamed or replaced")
+	case f.Index.Adding[item.Path] == item.Base.Asset:
+		return nil, f.cannotMerge(item, "an add of it from this folder did not finish, so those changes may be its own")
 	case !(Target{Migrations: f.View.Migrations}).hasMigrationsOf(item.Base):
 		return nil, f.cannotMerge(item, "it holds the changes of a migration that has been undone")
 	}
@@ -210,75 +212,6 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 		d.merges = map[string]PendingMerge{}
 	}
 	d.merges[item.Path] = PendingMerge{From: item.Base, To: next, stamp: stamp}
-	return nil
-}
-
-// PendingMerge is an entry that holds once a version has its merged asset. It is noted before the commit,
-// so that a run which dies after that leaves the file with its right base.
-type PendingMerge struct {
-	From Entry `json:"from"`
-	// To has the version that was merged with, in place of the one that was made.
-	To Entry `json:"to"`
-
-	stamp string
-}
-
-// noteMerges comes before the commit.
-func (d *Draft) noteMerges(ctx context.Context) error {
-	if len(d.merges) == 0 {
-		return nil
-	}
-	d.noted = true
-	return d.Tree.Locked(ctx, func() error {
-		return d.Tree.EditIndex(d.ID, func(x *Index) error {
-			err := d.Tree.rebuild(ctx, x, d.Tree.readCheckout(d.Dir), d.View)
-			if d.mergeInto(x); x.Pending == nil {
-				x.Pending = map[string]PendingMerge{}
-			}
-			for file, pending := range d.merges {
-				x.Pending[file] = pending
-			}
-			return err
-		})
-	})
-}
-
-// trackMerges bases each merged file on its copy.
-func (d *Draft) trackMerges(x *Index, view *collection.View) {
-	for file, pending := range d.merges {
-		entry := pending.To
-		entry.Merged, entry.Version = view.Assets[entry.Key].Digest(), view.Version.Number
-		x.Entries[file], x.Hashes[file] = entry, Hash{Stamp: pending.stamp, Digest: entry.Digest}
-		delete(x.Pending, file)
-	}
-}
-
-// adoptMerges completes the index after a run that died between its commit and its notes.
-func (f *Folder) adoptMerges(ctx context.Context) error {
-	for file, pending := range f.Index.Pending {
-		if !f.Index.Entries[file].sameState(pending.From) {
-			continue
-		}
-		versions, err := f.Tree.Backend.Versions(ctx, f.ID)
-		if err != nil {
-			return err
-		}
-		entry := pending.To
-		for _, version := range versions[1+slices.IndexFunc(versions, func(v collection.Version) bool { return v.Number == entry.Version }):] {
-			if version.SnapshotID == 0 || !slices.Contains(version.Changes, entry.Key) {
-				continue
-			}
-			view, err := f.Tree.Backend.Open(ctx, f.ID, version.Number)
-			if err != nil {
-				return err
-			}
-			if view.Assets[entry.Key].Digest() == entry.Merged {
-				entry.Version = version.Number
-				f.Index.Entries[file] = entry
-				break
-			}
-		}
-	}
 	return nil
 }
 
