@@ -23,6 +23,7 @@ type office struct {
 	pushed map[int64]int
 	// recorded holds the rows that some version has had.
 	recorded     map[int64]bool
+	movedFrom    map[string][]int64 // the rows of renamed files, by their old paths
 	lastID, made int64
 }
 
@@ -41,6 +42,8 @@ func (o *office) freshName(t *rapid.T, d *desk, extension string) string {
 	if _, taken := d.files()[name]; taken {
 		return fmt.Sprint("f", o.made, extension)
 	}
+	// To put other rows under a file's name is to edit it, and the file that moved away is then a copy.
+	d.erase(o.movedFrom[d.path(name)])
 	return name
 }
 
@@ -73,7 +76,8 @@ func (o *office) edit(t *rapid.T) {
 }
 
 func (o *office) rename(t *rapid.T) {
-	d, name, _ := o.file(t)
+	d, name, ids := o.file(t)
+	o.movedFrom[d.path(name)] = append(o.movedFrom[d.path(name)], ids...)
 	d.ok(os.Rename(d.path("places/"+name), d.path("places/"+o.freshName(t, d, filepath.Ext(name)))))
 }
 
@@ -142,11 +146,6 @@ func (o *office) addFile(t *rapid.T) {
 
 func (o *office) remove(t *rapid.T) {
 	d, name, ids := o.file(t)
-	for _, file := range d.status() {
-		if file.Path == name && file.State == project.Modified { // its recorded rows go, whatever it holds now
-			ids = append(ids, d.table()[file.Key]...)
-		}
-	}
 	o.answered(t, d, ids, "rm", d.path("places/"+name), rapid.SampledFrom([]string{"--keep", "--force"}).Draw(t, "flag"))
 }
 
@@ -184,7 +183,7 @@ func (o *office) restore(t *rapid.T) {
 		t.Fatal("restore --force failed")
 	} else if done {
 		for _, file := range d.status() {
-			if file.Key != "" && file.State != project.Tracked {
+			if keptEdits := file.State == project.Modified && !force; file.Key != "" && file.State != project.Tracked && !keptEdits {
 				t.Fatalf("after the restore, %s is %s", file.Path, file.State)
 			}
 		}
@@ -284,7 +283,7 @@ func (d *desk) holdsTracked(id int64) bool {
 }
 
 func newOffice(t *rapid.T, parent string) *office {
-	o := &office{recorded: map[int64]bool{}}
+	o := &office{recorded: map[int64]bool{}, movedFrom: map[string][]int64{}}
 	dir, err := os.MkdirTemp(parent, "office-")
 	settings := map[string]string{"URI": "sqlite:///" + dir + "/lake.db", "WAREHOUSE": "file://" + dir + "/warehouse"}
 	if rapid.Bool().Draw(t, "published") {
