@@ -234,7 +234,7 @@ func (r *reconciliation) decide(item *Item, present bool) {
 	asset, live := r.assetOf(item)
 	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base)
 	edited := item.Digest == "" || item.Digest != item.Base.Digest
-	_, taken := r.target.Assets[item.Path]
+	inPlace, taken := r.target.Assets[item.Path]
 	switch {
 	case !present && asset.Followed:
 		item.State = Absent
@@ -246,7 +246,7 @@ func (r *reconciliation) decide(item *Item, present bool) {
 		item.State = Ignored
 	case item.Key == "" && item.Base.ID == "" && !taken:
 		item.State = Untracked
-	case edited && current:
+	case edited && current && (!taken || inPlace.ID == asset.ID): // else publishing it would overwrite another asset
 		item.State = Modified
 	case edited:
 		item.State = Conflict
