@@ -21,6 +21,9 @@ type copyOf struct {
 
 // findRivalEdits notes the rows that both sides may have edited, and applies the choices for them.
 func (m *Merge) findRivalEdits(ctx context.Context) error {
+	if m.editsMayCoincide() {
+		return unmergeable("each side removed other rows, and both added the same one; without a key, Firn cannot tell if that is one row or two. 'firn add --key COLUMN' declares one")
+	}
 	var addsOwn [3]bool
 	contested := false
 	for i := range m.entries {
@@ -53,6 +56,20 @@ func (m *Merge) findRivalEdits(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// editsMayCoincide reports whether the sides may have edited different rows to the same content,
+// which would pass for one insert made twice, and so lose a row.
+func (m *Merge) editsMayCoincide() bool {
+	var shared int // the rows that both sides added, less those that both removed
+	var own [3]int // the same, for what one side alone did
+	for i := range m.entries {
+		count := m.entries[i].count
+		ours, theirs := int(count[Ours]-count[Base]), int(count[Theirs]-count[Base])
+		both := max(min(ours, theirs), 0) + min(max(ours, theirs), 0)
+		shared, own[Ours], own[Theirs] = shared+both, own[Ours]+ours-both, own[Theirs]+theirs-both
+	}
+	return shared > 0 && own[Ours] < 0 && own[Theirs] < 0
 }
 
 // rivalEdit returns the unsettled conflict, if any, over a row that at least one side removed.

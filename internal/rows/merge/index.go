@@ -83,6 +83,11 @@ func (m *Merge) buildIndex(ctx context.Context) error {
 		if m.wasRenumbered(Ours) || m.wasRenumbered(Theirs) {
 			return errNoIdentity
 		}
+		for _, side := range []int{Ours, Theirs} {
+			if err := m.checkGeometriesStay(ctx, side); err != nil {
+				return err
+			}
+		}
 		m.numberInserts()
 	}
 	weDropped := slices.ContainsFunc(m.columns, func(c *column) bool { return c.dropped && !c.in(Ours) })
@@ -199,6 +204,43 @@ func (m *Merge) wasRenumbered(side int) bool {
 		}
 	}
 	return slices.ContainsFunc(m.entries, func(e entry) bool { return e.count[side] > 0 && e.changed(side) && gone[e.content[side]] })
+}
+
+// checkGeometriesStay finds the renumbered rows that a side also edited: a geometry of the base has left its
+// number for another. It reads the rows again, so it looks only if both sides touched one number.
+func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
+	isGeometry := func(c *column) bool { return c.Geometry && c.isCommon() }
+	contested := func(e entry) bool { return e.count[Base] > 0 && e.changed(side) && e.touched(opposite(side)) }
+	if !slices.ContainsFunc(m.columns, isGeometry) || !slices.ContainsFunc(m.entries, contested) {
+		return nil
+	}
+	var geometries [3]map[delta.Hash]delta.Hash // by id, of the rows that the side changed
+	for _, of := range []int{Base, side} {
+		geometries[of] = map[delta.Hash]delta.Hash{}
+		err := m.readSide(ctx, of, func(batch arrow.RecordBatch, ids []delta.Hash) error {
+			for i, geometry := range m.hash(batch, isGeometry) {
+				if geometry != (delta.Hash{}) && m.find(ids[i]).changed(side) {
+					geometries[of][ids[i]] = geometry
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	gone := map[delta.Hash]bool{}
+	for id, geometry := range geometries[Base] {
+		if geometries[side][id] != geometry {
+			gone[geometry] = true
+		}
+	}
+	for id, geometry := range geometries[side] {
+		if gone[geometry] && geometries[Base][id] != geometry {
+			return errNoIdentity
+		}
+	}
+	return nil
 }
 
 // numberInserts gives each row that our side inserted its number in the outcome. One that their side

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -329,4 +330,41 @@ func TestRivalEditsWithoutAKeyAreSettledOneByOne(t *testing.T) {
 		got, _ := rowsOf(t, prepare(t, sides, opts))
 		expect(t, got, sheetOf(10+winner, 21, 32, 45, 50).rows)
 	})
+}
+
+// pairs makes a side whose rows have the given values of a and b, and are numbered from 1. Column a stands for a geometry.
+func pairs(numbered bool, rows ...[2]int) Side {
+	s := sheet{map[int]map[string]int{}, map[string]string{"a": "a", "b": "b"}, nil}
+	for i, row := range rows {
+		s.rows[i+1] = map[string]int{"a": row[0], "b": row[1]}
+	}
+	if !numbered {
+		return s.side(nil)
+	}
+	side := s.side(func(id int) int { return id })
+	side.Columns[0].Geometry = true
+	return side
+}
+
+func TestRowsThatWereRenumberedAndEditedMergeByContent(t *testing.T) {
+	base, edited := pairs(true, [2]int{1, 5}, [2]int{2, 6}), pairs(true, [2]int{1, 7}, [2]int{2, 6})
+	for renumbered, other := range map[bool]Side{true: pairs(true, [2]int{2, 5}), false: pairs(true, [2]int{3, 5})} {
+		for _, sides := range [][]Side{{base, edited, other}, {base, other, edited}} {
+			m, err := Prepare(t.Context(), sides, Options{Memory: 1 << 20})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if m.Numbers.Unrelated != renumbered || len(m.Conflicts) > 0 != renumbered {
+				t.Errorf("renumbered is %v, but the merge has %+v and the conflicts %v", renumbered, m.Numbers, m.Conflicts)
+			}
+		}
+	}
+}
+
+func TestEditsOfTwoRowsToOneContentAreRefusedWithoutAKey(t *testing.T) {
+	x, y, both := [2]int{1, 1}, [2]int{2, 2}, [2]int{1, 2}
+	_, err := Prepare(t.Context(), []Side{pairs(false, x, y), pairs(false, both, y), pairs(false, x, both)}, Options{Memory: 1 << 20})
+	if !errors.Is(err, ErrUnmergeable) {
+		t.Errorf("got %v, want a refusal", err)
+	}
 }
