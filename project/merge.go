@@ -44,7 +44,22 @@ type stopped struct {
 	Version    string          `json:"version,omitempty"`
 	// Assets names those that had conflicts.
 	Assets []string `json:"assets"`
+	// Shown holds, by asset, the sorted ids of the conflicts that were last listed. A choice settles no others.
+	Shown map[string][]string `json:"shown,omitempty"`
 	worktree.Merging
+}
+
+// show notes that conflicts are being listed, and reports whether they differ from the last that were.
+func (s *stopped) show(all []*Conflicts) bool {
+	before := s.Shown
+	s.Shown = map[string][]string{}
+	for _, conflicts := range all {
+		for _, c := range conflicts.List {
+			s.Shown[conflicts.Asset] = append(s.Shown[conflicts.Asset], c.ID)
+		}
+		slices.Sort(s.Shown[conflicts.Asset])
+	}
+	return !maps.EqualFunc(before, s.Shown, slices.Equal)
 }
 
 func (p *Project) stoppedPath(name string) string { return p.paths().Path(stoppedDir, name) }
@@ -82,6 +97,7 @@ func (p *Project) noteEnd(s stopped, done []string, err error) error {
 		if earlier != nil && earlier.Version == s.Version { // the sides mean the same
 			s.Merging = earlier.Merging
 		}
+		s.show(ConflictsIn(err))
 		return errors.Join(err, p.writeStopped(&s))
 	}
 	if earlier != nil && earlier.Version == s.Version && !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
@@ -153,7 +169,11 @@ func (p *Project) Conflicts(ctx context.Context, keepRows bool) ([]*Conflicts, e
 		return nil, err
 	}
 	s.KeepRows = keepRows
-	return p.conflictsOf(ctx, s)
+	all, err := p.conflictsOf(ctx, s)
+	if err == nil && s.show(all) {
+		err = p.writeStopped(s)
+	}
+	return all, err
 }
 
 // ResolveOptions say how [Project.Resolve] settles conflicts. With no choice it only tries to finish.
@@ -179,7 +199,7 @@ func PickAsset(all []*Conflicts, name string) ([]*Conflicts, error) {
 }
 
 // Resolve settles conflicts, and finishes the command that met them if none is left. Otherwise it keeps
-// the choices, and fails with the [*Conflicts] that are.
+// the choices, and fails with the [*Conflicts] that are. It settles none that arose since they were last listed.
 func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, error) {
 	s, err := p.readStopped()
 	if err != nil {
@@ -196,6 +216,8 @@ func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, 
 	resolved, err := p.rerun(ctx, s, false)
 	if err == nil || errors.Is(err, ErrUnrecorded) && len(ConflictsIn(err)) == 0 {
 		err = errors.Join(err, p.Abort())
+	} else if left := ConflictsIn(err); len(left) > 0 && s.show(left) {
+		err = errors.Join(err, p.writeStopped(s))
 	}
 	return &resolved, err
 }
@@ -236,6 +258,10 @@ func (p *Project) choose(ctx context.Context, s *stopped, opts ResolveOptions) e
 		case len(unknown) > 0:
 			return fmt.Errorf("%s has no conflict with the key %s that this can settle; 'firn conflicts' lists them", conflicts.Asset, unknown[0])
 		}
+		maps.DeleteFunc(chosen, func(id string, _ int) bool {
+			_, shown := slices.BinarySearch(s.Shown[conflicts.Asset], id)
+			return !shown
+		})
 		if s.Choices[conflicts.Asset] == nil {
 			s.Choices[conflicts.Asset] = map[string]int{}
 		}

@@ -217,6 +217,9 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 
 // planMerge has the collection's changes merged into a file with edits. It reports false if that cannot be done.
 func (r *restoration) planMerge(ctx context.Context, item Item) (bool, error) {
+	if r.View.Assets[item.Key].Linearize { // the merged rows would put straight lines in the place of the file's arcs
+		return false, nil
+	}
 	m, err := r.mergeFile(ctx, item, collection.Publication{}, r.WholeRows)
 	if conflicts, ok := errors.AsType[*Conflicts](err); ok {
 		r.conflicts = append(r.conflicts, conflicts)

@@ -84,6 +84,14 @@ func (r *reverting) asset(ctx context.Context, before, after, now string) error 
 	case before != now && r.View.Assets[before].ID != "":
 		return r.refuse("another file is now named " + before)
 	}
+	// Migrations and other engines change rows, but no digest.
+	if is.Format != "" && (r.View.Foreign || !slices.Equal(r.View.Migrations, r.undone.Migrations)) {
+		if same, err := sameRows(ctx, r.undone, after, r.View, now); err != nil {
+			return err
+		} else if !same {
+			return r.refuse("a migration or another engine has since changed the rows of " + now)
+		}
+	}
 	file := r.fileOf(before)
 	if now != before {
 		file.Replaces = now
@@ -126,10 +134,14 @@ func (r *reverting) sameContent(ctx context.Context, before, after string) (bool
 	if same := r.parent.Assets[before].Digest() == r.undone.Assets[after].Digest(); !same || !r.undone.Foreign || r.undone.Assets[after].Format == "" {
 		return same, nil
 	}
-	was, err := r.parent.Fingerprint(ctx, before)
+	return sameRows(ctx, r.parent, before, r.undone, after)
+}
+
+func sameRows(ctx context.Context, earlier *collection.View, before string, later *collection.View, after string) (bool, error) {
+	was, err := earlier.Fingerprint(ctx, before)
 	if err != nil {
 		return false, err
 	}
-	became, err := r.undone.Fingerprint(ctx, after)
+	became, err := later.Fingerprint(ctx, after)
 	return was == became, err
 }
