@@ -92,14 +92,11 @@ func (p *Project) noteEnd(s stopped, done []string, err error) error {
 	for _, conflicts := range ConflictsIn(err) {
 		s.Assets = append(s.Assets, conflicts.Asset)
 	}
-	earlier, _ := p.readStopped()
-	if len(s.Assets) > 0 {
-		if earlier != nil && earlier.Version == s.Version { // the sides mean the same
-			s.Merging = earlier.Merging
-		}
+	if len(s.Assets) > 0 { // it has listed them all as open, so no earlier choice holds
 		s.show(ConflictsIn(err))
 		return errors.Join(err, p.writeStopped(&s))
 	}
+	earlier, _ := p.readStopped()
 	if earlier != nil && earlier.Version == s.Version && !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
 		return errors.Join(err, p.Abort())
 	}

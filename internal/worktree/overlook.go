@@ -37,6 +37,8 @@ func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact boo
 		}
 		if f.Index.Hashes[item.Path] = hash; !hash.Edited {
 			item.Base.Digest, item.Base.Size = item.Digest, item.Size
+			// A file that was merged now holds the outcome, so its copy is no longer its base.
+			item.Base.Asset, item.Base.Merged, item.Base.Copy = item.Base.recordedAs(), "", ""
 			f.Index.Entries[item.Path], changed = item.Base, true
 		}
 	}
