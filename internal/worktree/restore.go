@@ -102,7 +102,7 @@ func (f *Folder) Restore(ctx context.Context, opts RestoreOptions) (*Restored, e
 		for _, file := range r.Edited {
 			names = append(names, f.Name(file))
 		}
-		err = fmt.Errorf("%s %w, so it was not restored; record that with 'firn add --force %s', or discard it with --force", Some(names), ErrUnrecorded, Quote(names[0]))
+		err = fmt.Errorf("%s %w, so it was not restored; record that with 'firn add %s', or discard it with --force", Some(names), ErrUnrecorded, Quote(names[0]))
 	}
 	return &r.Restored, err
 }
