@@ -1,10 +1,11 @@
 """Chromium for the tests of web pages. It can reach nothing but this machine."""
 
 import shutil
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
 NO_NETWORK = [
     "--disable-quic",
@@ -16,7 +17,7 @@ PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobil
 
 
 @contextmanager
-def chromium(*args):
+def chromium(*args: str) -> Iterator[Browser]:
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program:
         pytest.skip("no Chromium on PATH")
