@@ -133,6 +133,7 @@ def test_a_collection_through_its_life(project):
 
     project.firn.run("version", "rollback", project.name, "1.0.0")
     assert project.ids() == [1, 2]
+    project.firn.run("restore", project.name)
     project.add("a.parquet", range(100_000))  # enough to be partitioned
     table = project.table()
     assert project.ids() == list(range(100_000)) and table.spec().fields
