@@ -283,7 +283,7 @@ func DescribeChanges(changes []change.Change) []SchemaChange {
 				difference.Kind = "retyped"
 				difference.Text = fmt.Sprintf("column %s retyped from %s to %s", c.Path, change.FormatType(c.Field.Type), change.FormatType(to))
 				if change.FormatType(to) == change.FormatType(c.Field.Type) {
-					difference.Text = fmt.Sprintf("column %s retyped: it is still stored as %s, but stands for another type", c.Path, change.FormatType(to))
+					difference.Text = fmt.Sprintf("column %s replaced by a new %s column of the same name", c.Path, change.FormatType(to))
 				}
 			}
 		case change.AddColumn:
