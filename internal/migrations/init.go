@@ -15,9 +15,9 @@ import (
 
 const ignoreMarker = "# iceberg-ops local data"
 
-// Init sets a folder up for migrations alone: their folder, iceberg-ops.yaml with each option that is
-// set, and a line in .gitignore for the local catalog. With force it rewrites the config. It returns
-// the paths that it wrote.
+// Init sets up a folder for migrations only. It creates the folders for migrations and contracts, writes
+// the options to iceberg-ops.yaml, and adds the local catalog to .gitignore. With force it overwrites an
+// existing config. It returns the paths that it wrote.
 func Init(dir string, opts Options, force bool) (written []string, err error) {
 	config := cmp.Or(opts.Config, filepath.Join(dir, configFile))
 	if opts.Config != "" && dir != "." {
@@ -31,13 +31,16 @@ func Init(dir string, opts Options, force bool) (written []string, err error) {
 	old, err := os.ReadFile(config)
 	keep := err == nil && !force
 	if keep && opts != (Options{}) && string(old) != text {
-		return nil, setupError("%s exists already; edit it, or pass --force to write it anew from these flags", config)
+		return nil, setupError("%s exists already; edit it, or pass --force to write it again from these flags", config)
 	}
-	if folder := cmp.Or(opts.Dir, filepath.Join(filepath.Dir(config), defaultDir)); !isDir(folder) {
+	for _, folder := range []string{cmp.Or(opts.Dir, filepath.Join(filepath.Dir(config), defaultDir)), opts.Contracts} {
+		if folder == "" || isDir(folder) {
+			continue
+		}
 		if err := disk.MkdirAll(folder); err != nil {
 			return nil, err
 		}
-		written = append(written, folder+string(filepath.Separator))
+		written = append(written, filepath.Clean(folder)+string(filepath.Separator))
 	}
 	if !keep {
 		if err := disk.WriteFile(config, []byte(text)); err != nil {
@@ -71,7 +74,7 @@ func configText(config string, o Options) (string, error) {
 	if err := cmp.Or(err, o.check()); err != nil {
 		return "", err
 	}
-	paths := []*string{&o.Dir, &o.DBPath}
+	paths := []*string{&o.Dir, &o.Contracts, &o.DBPath}
 	if o.Catalog == "sqlite" {
 		paths = append(paths, &o.Warehouse)
 	}
@@ -100,7 +103,7 @@ func configText(config string, o Options) (string, error) {
 	} else {
 		line("namespaces", namespaces, "")
 	}
-	line("contracts_dir", "", "contracts")
+	line("contracts_dir", o.Contracts, "contracts")
 	line("migrations_dir", o.Dir, defaultDir)
 	line("db_path", o.DBPath, "local_data/iceberg_catalog.db")
 	line("warehouse", o.Warehouse, "local_data/iceberg_warehouse")

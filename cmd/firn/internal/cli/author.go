@@ -18,7 +18,7 @@ func withAuthorFlags(commands []*cobra.Command) []*cobra.Command {
 		if !slices.Contains(authoring, cmd.Name()) || cmd.Flags().Lookup("author") != nil {
 			continue
 		}
-		author, run := cmd.Flags().String("author", "", "record this `name` as the author, not FIRN_AUTHOR or Git's user"), cmd.RunE
+		author, run := cmd.Flags().String("author", "", "the author's `name` (default: FIRN_AUTHOR, then Git's user)"), cmd.RunE
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			cmd.SetContext(collection.WithAuthor(cmd.Context(), *author))
 			return run(cmd, args)

@@ -23,20 +23,21 @@ func newAddCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "add PATH...",
 		Short:   "Record new and changed files as a version",
-		GroupID: groupData,
-		Long: `Record new and changed files as a version of their collection, which is named after their folder.
+		GroupID: groupCommon,
+		Long: `Record new and changed files as a new version of their collection. A collection is a folder of
+data files, and Firn stores its rows in one Iceberg table.
 
-A changed file replaces its own rows, and an unchanged one makes no version. New rows and columns
-give a minor version; a change that breaks readers gives a major one. Bad input changes nothing.
+Only the rows that changed are stored. New rows and columns make a minor version, and a change
+that can break readers makes a major one. If any file is invalid, nothing changes.
 
-Tables and vector formats become rows, and a file with several layers gives a collection for each.
-Any other file is kept as it is. Files in .firnignore, and files left by a rollback, are left out.
+Tabular and vector files are stored as rows, and any other file is stored byte for byte. A file
+with several layers makes one collection for each layer. Files listed in .firnignore are skipped.
 
-If someone else has changed a file's rows too, the edits are merged. Where they conflict, nothing
-is committed, and 'firn resolve' finishes the add.
+If a new file looks like a replacement for a tracked one, the add stops. Pass --replace with the
+old file's path, or --new to keep the rows of both.
 
-A new file stops the add if it may take the place of a tracked one. Say which it is: --replace
-names the old file, and --new says that it really is more rows.`,
+If someone else has changed the same file, the edits are merged. If they conflict, nothing is
+committed until you run 'firn resolve'.`,
 		Example: `  firn add boundaries/data.parquet -m "First import"
   firn add roads --dry-run
   firn add parcels --key parcel_id
@@ -62,7 +63,7 @@ names the old file, and --new says that it really is more rows.`,
 	exclusive(cmd, "rows", "no-rows")
 	wholeRowsFlag(flags, &opts.WholeRows)
 	exclusive(cmd, "key", "no-key")
-	flags.Func("datetime", "the `time` that the data is of, for STAC", func(text string) (err error) {
+	flags.Func("datetime", "the `time` that the data describes, for STAC", func(text string) (err error) {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
 			if opts.Time, err = time.Parse(layout, text); err == nil {
 				return nil
@@ -70,7 +71,7 @@ names the old file, and --new says that it really is more rows.`,
 		}
 		return errors.New("write it as 2024-06-15 or 2024-06-15T10:30:00Z")
 	})
-	flags.Func("merge-strategy", "a `rule` for titles edited in collection.json: smart or keep spare them, overwrite resets them", func(text string) error {
+	flags.Func("merge-strategy", "a `rule` for titles edited in collection.json: smart and keep leave them, overwrite resets them", func(text string) error {
 		if opts.OverwriteSTAC = text == "overwrite"; !opts.OverwriteSTAC && text != "smart" && text != "keep" {
 			return errors.New("it is smart, keep or overwrite")
 		}
@@ -91,9 +92,9 @@ func versionFlags(flags *pflag.FlagSet, opts *project.AddOptions) {
 
 // readingFlags say what the files are, and how they are read.
 func readingFlags(flags *pflag.FlagSet, opts *project.AddOptions, hints *[]string) {
-	flags.StringVar(&opts.Replace, "replace", "", "the tracked `file` whose place the new file takes")
-	flags.BoolVar(&opts.New, "new", false, "new files really are more rows, whatever they resemble")
-	flags.BoolVar(&opts.NewHistory, "new-history", false, "start a history in this catalog for a folder whose own is elsewhere")
+	flags.StringVar(&opts.Replace, "replace", "", "the tracked `file` that the new file replaces")
+	flags.BoolVar(&opts.New, "new", false, "add new files as extra rows, even if they look like replacements")
+	flags.BoolVar(&opts.NewHistory, "new-history", false, "start a new history, although the folder's versions are in another catalog")
 	flags.StringVar(&opts.Layer, "layer", "", "read only this `layer` or sheet, into the folder's own collection")
 	flags.StringVar(&opts.Encoding, "encoding", "", "the `encoding` of a CSV file or Shapefile that is not UTF-8, such as windows-1252")
 	flags.BoolVar(&opts.Linearize, "linearize", false, "store circular arcs as short straight lines")

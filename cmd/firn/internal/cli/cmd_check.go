@@ -20,10 +20,11 @@ func newCheckCommand(a *app) *cobra.Command {
 	var strict, dryRun bool
 	cmd := &cobra.Command{
 		Use:     "check [COLLECTION]",
-		Short:   "Find what is missing, stale or out of step, for CI",
+		Short:   "Verify stored files, contracts, migrations and STAC",
 		GroupID: groupProject,
-		Long: `Check that stored files are there, that tables agree with their migrations and contracts, and that
-STAC agrees with the tables. Each finding has a stable code, and any error gives exit code 1.`,
+		Long: `Check that every stored file exists, that tables match their migrations and contracts, and that
+the STAC files match the tables. The command exits 1 if it finds an error, so it suits CI.
+Each finding has a code that scripts can rely on.`,
 		Example: `  firn check
   firn check roads --deep
   firn check --fix`,
@@ -39,7 +40,7 @@ STAC agrees with the tables. Each finding has a stable code, and any error gives
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&opts.Deep, "deep", false, "read every stored file")
-	flags.BoolVar(&opts.Fix, "fix", false, "rewrite what can be derived from the tables")
+	flags.BoolVar(&opts.Fix, "fix", false, "rewrite STAC files that are missing or out of date")
 	flags.BoolVar(&strict, "strict", false, "fail on warnings too")
 	flags.BoolVarP(&dryRun, "dry-run", "n", false, "with --fix, change nothing")
 	ignoreFlags(flags, "metadata", "geo-assets", "workers,w=")

@@ -35,7 +35,7 @@ func newDiffCommand(a *app) *cobra.Command {
 	var c comparing
 	cmd := &cobra.Command{
 		Use:   "diff [COLLECTION [FROM [TO]]]",
-		Short: "Show what changed in columns and rows",
+		Short: "Show which rows and columns changed",
 		Long: `Show what changed in columns and rows between two versions. TO defaults to the current version.
 With no versions, it compares the current one with the working files, and with no collection it
 does so for the whole project.
@@ -48,7 +48,7 @@ or with -v, a small diff shows the values too.
 --format markdown writes a summary for a pull request.
 
 ` + anyTableHelp + ` With none, it shows the last commit.`,
-		GroupID: groupRead,
+		GroupID: groupCommon,
 		Example: `  firn diff
   firn diff roads 1.0.0 1.2.0 --key id --ignore updated_at
   firn diff roads --as-of 2026-03-31 --where "lanes > 2" -o changes.html
@@ -71,10 +71,10 @@ or with -v, a small diff shows the values too.
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&c.Key, "key", "k", nil, "the `column` that identifies a row, or several")
 	flags.BoolVar(&c.NoKey, "no-key", false, "compare whole rows, even if the collection has a key")
-	flags.StringSliceVar(&c.Columns, "columns", nil, "compare only the columns of these `names`")
-	flags.StringSliceVar(&c.Ignore, "ignore", nil, "do not compare the columns of these `names`")
+	flags.StringSliceVar(&c.Columns, "columns", nil, "compare only the columns with these `names`")
+	flags.StringSliceVar(&c.Ignore, "ignore", nil, "do not compare the columns with these `names`")
 	flags.StringVar(&c.Where, "where", "", "only rows that meet this `condition`, before or after")
-	flags.StringVar(&c.bbox, "bbox", "", "only features whose box meets `xmin,ymin,xmax,ymax`, before or after")
+	flags.StringVar(&c.bbox, "bbox", "", "only features whose bounding box intersects `xmin,ymin,xmax,ymax`, before or after")
 	flags.BoolVar(&c.Native, "native", false, "--bbox is in the collection's own coordinates")
 	flags.Var(&c.asOf, "as-of", "compare from the version that was current at this `date` or time, in UTC")
 	flags.BoolVar(&c.OldValues, "old-values", false, "in a file, also write each changed row as it was")

@@ -76,7 +76,7 @@ Credentials come from a variable that is named for the host, and go only there. 
 	flags := cmd.Flags()
 	refreshFlags(flags, &opts.RefreshOptions, "let the source's rows take the place of those that the collection has from files")
 	flags.BoolVar(&stop, "stop", false, "stop following; the rows and the history stay")
-	flags.StringVar(&source.Kind, "kind", "", "the `kind` of source, if the address does not tell: arcgis, ogc, wfs, postgis or file")
+	flags.StringVar(&source.Kind, "kind", "", "the `kind` of source, if Firn cannot tell from the address: arcgis, ogc, wfs, postgis or file")
 	flags.StringVar(&source.Layer, "layer", "", "follow only this `layer` of a service or a file")
 	flags.StringVar(&table, "table", "", "the `name` of a PostGIS table or view; by default the collection's")
 	flags.StringVar(&source.Query, "query", "", "the `SQL` that gives the rows, in place of a PostGIS table")

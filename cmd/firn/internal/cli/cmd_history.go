@@ -14,8 +14,8 @@ func newHistoryCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "history",
 		GroupID: groupSchema,
-		Short:   "List the migrations that the catalog has recorded",
-		Long:    "List the namespace's migration history, as the catalog has it. No migration file is read.",
+		Short:   "List the migrations that have run",
+		Long:    `List the migrations that the catalog has recorded for the namespace. This needs no migration files.`,
 		Example: "  firn history\n  firn history --all --json",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -85,10 +85,11 @@ func newStampCommand(a *app) *cobra.Command {
 		Use:     "stamp",
 		GroupID: groupSchema,
 		Short:   "Record migrations as applied without running them",
-		Long: `Record migrations as applied, for tables that have their changes already. It changes no table.
+		Long: `Record migrations as applied without running them, for tables that already have their changes.
+No table changes.
 
-With --accept, take an applied migration's edited file as what was applied. With --accept-drift, keep
-what was changed outside the migrations.`,
+If you edited a migration after applying it, --accept records the edited file as the applied one.
+If another tool changed a table, --accept-drift records that change as intended.`,
 		Example: "  firn stamp --target 4\n  firn stamp --accept 2\n  firn stamp --accept-drift orders,customers:nickname",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {

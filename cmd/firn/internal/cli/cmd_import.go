@@ -17,10 +17,11 @@ func newImportMigrationsCommand(a *app) *cobra.Command {
 		Use:     "import-migrations",
 		GroupID: groupSchema,
 		Short:   "Convert iceberg-ops migrations from Python",
-		Long: `Convert the numbered .py files in the migrations folder to Starlark, without running them, and
-move the originals to its subfolder imported. Applied versions stay applied.
+		Long: `Convert the numbered .py files in the migrations folder to Starlark, and move the originals to the
+subfolder "imported". The Python is never run. Migrations that are applied stay applied.
 
-What cannot be converted is named with its file and line, and becomes a step that fails when it is reached.`,
+A statement that cannot be converted is reported with its file and line. It is replaced by a step
+that fails if a run reaches it.`,
 		Example: "  firn import-migrations --dry-run\n  firn import-migrations",
 		Args:    arguments,
 		RunE: func(*cobra.Command, []string) error {

@@ -16,17 +16,18 @@ func newInitCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "init [FOLDER]",
 		Short:   "Start a project",
-		GroupID: groupProject,
-		Long: `Start a project in FOLDER, or here. It asks nothing and overwrites nothing.
+		GroupID: groupCommon,
+		Long: `Start a project in FOLDER, or in the current folder. No existing file is overwritten.
 
-Tables go into a SQLite catalog inside the project, unless PyIceberg's settings for the
-catalog "portolake" name another.
+The project's tables are kept in a SQLite catalog inside the folder. To use a shared catalog
+instead, configure one named "portolake" in ~/.pyiceberg.yaml or the environment.
 
-With --migrations-only, make just a folder for migrations and iceberg-ops.yaml.`,
+To manage only the schemas of tables that other tools fill, pass --migrations-only. It creates
+a folder for migrations and the config file iceberg-ops.yaml.`,
 		Example: `  firn init my-catalog
   firn init --title "City data" --license CC-BY-4.0
   firn init --backend file
-  firn init --migrations-only`,
+  firn init --migrations-only --namespace dev,prod --contracts contracts`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if backend := strings.ToLower(opts.Backend); backend != project.Iceberg && backend != project.File {
@@ -58,7 +59,8 @@ With --migrations-only, make just a folder for migrations and iceberg-ops.yaml.`
 	flags.StringVar(&opts.License, "license", "", "an SPDX id, or \"other\" with --license-url")
 	flags.StringVar(&opts.LicenseURL, "license-url", "", "where the licence can be read")
 	flags.BoolVar(&migrationsOnly, "migrations-only", false, "set up migrations for an existing catalog, and no collections")
-	flags.BoolVarP(&force, "force", "f", false, "with --migrations-only, write iceberg-ops.yaml anew")
+	flags.BoolVarP(&force, "force", "f", false, "with --migrations-only, write iceberg-ops.yaml again")
+	flags.StringVar(&a.migrationOptions.Contracts, "contracts", "", "with --migrations-only, the `folder` of contracts to create and use")
 	ignoreFlags(flags, "auto")
 	lackFlags(flags, "logo=", "logo-title=")
 	return a.migrationFlags(cmd)

@@ -27,11 +27,12 @@ func newInspectCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "inspect [TABLE]",
 		GroupID: groupSchema,
-		Short:   "List live tables, or describe them as contracts",
+		Short:   "List tables, or write their contracts",
 		Long: `Print a table's columns, identifier fields, partitioning, sort order and properties as a
-contract. Edit it, and 'firn revision --autogenerate' writes the migration.
+contract, which is a YAML description of the table. After you edit a contract,
+'firn revision --autogenerate' writes the migration that makes the table match it.
 
-With no table, list the namespace's tables. With --all, write a contract for each into a folder.`,
+Without a TABLE, list the tables of the namespace. With --all, write all their contracts to a folder.`,
 		Example: "  firn inspect\n  firn inspect orders\n  firn inspect --all -o contracts/",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -85,7 +86,7 @@ With no table, list the namespace's tables. With --all, write a contract for eac
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "write a contract for every table of the namespace")
 	cmd.Flags().StringVarP(&dir, "output", "o", "", "write TABLE.yaml into this `folder` (default with --all: contracts_dir in the config)")
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "replace contracts that say something else")
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "overwrite contract files that differ from the tables")
 	return a.migrationFlags(cmd)
 }
 

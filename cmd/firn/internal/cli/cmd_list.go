@@ -58,7 +58,7 @@ func newListCommand(a *app) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&only, "collection", "c", "", "list only the collection of this `id`")
+	flags.StringVarP(&only, "collection", "c", "", "list only the collection with this `id`")
 	flags.BoolVar(&trackedOnly, "tracked-only", false, "list only tracked files")
 	flags.BoolVar(&untrackedOnly, "untracked-only", false, "list only untracked files")
 	exclusive(cmd, "tracked-only", "untracked-only")

@@ -19,7 +19,7 @@ func newLogCommand(a *app) *cobra.Command {
 	var version string
 	cmd := &cobra.Command{
 		Use:   "log [COLLECTION]",
-		Short: "Show who changed what and when, in a collection or in one row",
+		Short: "Show who changed what, and when",
 		Long: `Show versions and rollbacks, newest first, each with its author, time, message, row counts and
 schema changes. Without a collection it shows those of the whole project.
 
@@ -27,7 +27,7 @@ schema changes. Without a collection it shows those of the whole project.
 if it is gone. It finds the row by the collection's key, or by the columns that --key names.
 
 ` + anyTableHelp + ` The log is then that of its commits.`,
-		GroupID: groupRead,
+		GroupID: groupCommon,
 		Example: `  firn log
   firn log parcels --limit 5
   firn log parcels --row 1042

@@ -21,13 +21,14 @@ func newMaintainCommand(a *app) *cobra.Command {
 	var only []string
 	cmd := a.catalogFlags(&cobra.Command{
 		Use:     "maintain [TABLE...]",
-		Short:   "Report on the health of tables, and compact and clean them",
+		Short:   "Compact and clean up any Iceberg table",
 		GroupID: groupProject,
-		Long: `Report how many small files, delete files, manifests, old snapshots and orphan files each table has.
-With --apply, expire the snapshots, delete the files that nothing needs, and compact the rest, by the
-table's own properties. No row changes, and other writers can carry on meanwhile.
+		Long: `Report each table's small files, delete files, manifests, old snapshots and orphan files.
 
-A TABLE is namespace.table, or a name in the chosen namespace. A collection keeps every version.`,
+With --apply, expire old snapshots, delete orphan files and compact the rest, following the table's
+own properties. No row changes, and other writers can keep working. A collection keeps every version.
+
+Give each TABLE as namespace.table, or by its name alone if a namespace is chosen.`,
 		Example: `  firn maintain --all
   firn maintain sales.orders --apply
   firn maintain --all --catalog-name prod --only expire,orphans --apply`,

@@ -21,7 +21,7 @@ import (
 const someConflicts = 20
 
 func wholeRowsFlag(flags *pflag.FlagSet, wholeRows *bool) {
-	flags.BoolVar(wholeRows, "whole-rows", false, "in a merge, let any two different edits of one row conflict")
+	flags.BoolVar(wholeRows, "whole-rows", false, "in a merge, treat different edits of one row as a conflict, even in different columns")
 }
 
 func newConflictsCommand(a *app) *cobra.Command {
@@ -78,7 +78,7 @@ With -o, it writes each side's whole row for each conflict to a file.`,
 		},
 	}
 	out.addFlags(cmd.Flags(), formatNames(formatTable))
-	cmd.Flags().StringVar(&asset, "asset", "", "show only those of the asset of this `name`")
+	cmd.Flags().StringVar(&asset, "asset", "", "show only those of the asset with this `name`")
 	return cmd
 }
 
@@ -133,7 +133,7 @@ A choice holds for as long as both sides' values in those cells stay the same.`,
 	flags.BoolVar(&opts.Ours, "ours", false, "take this folder's side, or the revert's")
 	flags.BoolVar(&opts.Theirs, "theirs", false, "take the collection's side")
 	flags.StringVar(&opts.From, "from", "", "take the rows of this `file`, which has one for each conflict that it settles")
-	flags.StringVar(&opts.Asset, "asset", "", "settle only those of the asset of this `name`")
+	flags.StringVar(&opts.Asset, "asset", "", "settle only those of the asset with this `name`")
 	flags.BoolVar(&abort, "abort", false, "forget the command that stopped, and the choices")
 	return cmd
 }

@@ -18,11 +18,11 @@ func newMigrateCommand(a *app) *cobra.Command {
 		Use:     "migrate",
 		GroupID: groupSchema,
 		Short:   "Apply pending migrations",
-		Long: `Apply the migrations that are not applied yet, in order.
+		Long: `Apply the pending migrations in order.
 
-A migration is all or nothing. The run stops at the first that fails, and can always be
-repeated. If another run is at work, this one waits for it. With several namespaces,
-all are planned before any is changed.`,
+Each migration is all or nothing. The command stops at the first one that fails, and is always safe
+to run again. If another run is in progress, this one waits for it. With several namespaces, Firn
+checks the plan for all of them before it changes any.`,
 		Example: `  firn migrate
   firn --catalog sqlite --namespace sales migrate --target 3`,
 		Args: arguments,
@@ -42,8 +42,8 @@ func newPlanCommand(a *app) *cobra.Command {
 		Use:     "plan",
 		GroupID: groupSchema,
 		Short:   "Show what migrate would change",
-		Long: `Run the pending migrations against staged copies of their tables, and show each change,
-marked safe, breaking, destructive or irreversible. It fails where migrate would, and writes nothing.`,
+		Long: `Show the changes that the pending migrations would make, each marked safe, breaking, destructive
+or irreversible. This is a dry run of 'firn migrate': it fails for the same reasons, and writes nothing.`,
 		Example: "  firn plan\n  firn plan --target 3 --json\n  firn --namespace dev,staging,prod plan --format markdown --fail-on destructive",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -31,7 +31,7 @@ until Ctrl-C. Edits that have not been added are not shown. Nothing goes to the 
 			})
 		},
 	}
-	cmd.Flags().StringVarP(&opts.Collection, "collection", "c", "", "only the collection of this `id`")
+	cmd.Flags().StringVarP(&opts.Collection, "collection", "c", "", "only the collection with this `id`")
 	cmd.Flags().Uint16Var(&port, "port", 0, "listen on this `port`, not on any free one")
 	cmd.Flags().BoolVar(&opts.NoTiles, "no-tiles", false, "make no vector tiles")
 	return cmd

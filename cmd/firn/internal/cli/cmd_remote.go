@@ -15,7 +15,7 @@ import (
 )
 
 func remoteFlags(cmd *cobra.Command, opts *project.RemoteOptions) *cobra.Command {
-	cmd.Flags().StringVarP(&opts.Collection, "collection", "c", "", "only the collection of this `id`")
+	cmd.Flags().StringVarP(&opts.Collection, "collection", "c", "", "only the collection with this `id`")
 	cmd.Flags().StringVar(&opts.Profile, "profile", "", "AWS `profile`")
 	cmd.Flags().IntVar(&opts.Transfers, "concurrency", 8, "how many `files` move at once")
 	ignoreFlags(cmd.Flags(), "workers,w=", "chunk-concurrency=", "max-connections=", "adaptive", "no-adaptive")
@@ -26,12 +26,12 @@ func newPushCommand(a *app) *cobra.Command {
 	var opts project.PushOptions
 	cmd := &cobra.Command{
 		Use:   "push [DEST]",
-		Short: "Publish the current versions as a static catalog",
-		Long: `Publish the current versions to a folder, S3, GCS or Azure: STAC, web pages, a thumbnail, rows as
-spatially ordered GeoParquet and as vector tiles, and other files as they are. Only what changed is sent.
-Edits that have not been added are not published. DEST defaults to PORTOLAN_REMOTE.
+		Short: "Publish the current versions as a website and STAC catalog",
+		Long: `Publish the current versions to a folder, S3, GCS or Azure. Rows are published as GeoParquet and
+vector tiles, with STAC metadata and web pages. Other files are published as they are.
 
-A push that is cut short leaves each collection whole, at its old version or its new one.`,
+Only what changed is sent, and unrecorded edits are never published. If a push is interrupted, each
+collection stays complete at either its old version or its new one. DEST defaults to PORTOLAN_REMOTE.`,
 		GroupID: groupShare,
 		Example: `  firn push ../site
   firn push s3://open-data/city -c roads --dry-run`,
@@ -81,8 +81,9 @@ func newCloneCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "clone URL [FOLDER]",
 		Short: "Make a project from a published catalog",
-		Long: `Make a project from a published catalog, Firn's or Portolan's, with its version numbers. Only the
-current versions' data is fetched. FOLDER must be empty or new, and defaults to the end of the URL.`,
+		Long: `Make a project from a catalog that Firn or Portolan published. The project keeps the catalog's version
+numbers, but only the data of the current versions is downloaded. FOLDER must be empty or new, and
+defaults to the last part of the URL.`,
 		GroupID: groupShare,
 		Example: `  firn clone https://data.example.org/city
   firn clone s3://open-data/city mine -c roads --backend file`,

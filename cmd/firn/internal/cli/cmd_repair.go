@@ -14,17 +14,16 @@ import (
 func newRepairCommand(a *app) *cobra.Command {
 	return a.migrationFlags(&cobra.Command{
 		Use:     "repair",
-		Short:   "Mend a project that was moved, or whose tables lost Firn's own files",
+		Short:   "Repair a project after a move, or after losing its _firn folders",
 		GroupID: groupProject,
-		Long: `Mend two kinds of damage. Every version is kept, and no rows are rewritten.
+		Long: `Repair two kinds of damage. Every version is kept, and no rows are rewritten.
 
-After a project's folder was moved or copied, it points the tables of the local catalog at their
-files. Iceberg records absolute paths, so until then Firn refuses to use them. Nothing in the old
-place is read or changed.
+Iceberg records absolute paths, so Firn refuses to use a project that was moved or copied.
+This command points the tables at their new location. It does not touch the old one.
 
-After another engine's cleanup deleted a table's _firn folder, it rebuilds the records of the
-versions from the table. It puts back the copy of each file without rows, such as a raster, if a
-file with the same content is anywhere in the project.`,
+Another engine's cleanup can delete a table's _firn folder. This command rebuilds the version
+records from the table. It also stores files without rows again, such as rasters, if it finds
+the same content anywhere in the project.`,
 		Example: `  mv my-catalog /data/ && cd /data/my-catalog
   firn repair`,
 		Args: arguments,

@@ -14,14 +14,16 @@ func newRestoreCommand(a *app) *cobra.Command {
 	var opts project.RestoreOptions
 	cmd := &cobra.Command{
 		Use:   "restore COLLECTION",
-		Short: "Put a collection's working files back",
-		Long: `Put a collection's working files back as a version has them. Each comes back at its own path and in
-its own format. In a GeoPackage only the tracked layer changes. No version is made.
+		Short: "Write a version back into the working files",
+		Long: `Write the current version, or another one, into a collection's working files. Each file keeps its
+path and format. In a GeoPackage, only the tracked layer changes. No new version is made.
 
-A file with unrecorded edits gets the changes that others have made to its rows, and keeps its own.
-If they have made none, or the two conflict, it is left as it is, and the command exits 1.
---force discards the edits, and deletes the files of assets that the version does not have, if Firn can give them back.`,
-		GroupID: groupData,
+If a file has unrecorded edits, other people's changes are merged into it. If there is nothing to
+merge, or the edits conflict, the file is left alone and the command exits 1.
+
+--force discards unrecorded edits. It also deletes files that the version does not have, provided
+that Firn can restore them from another version.`,
+		GroupID: groupCommon,
 		Example: `  firn restore roads
   firn restore roads --version 1.0.0
   firn restore roads --asset north.parquet --force`,
@@ -37,7 +39,7 @@ If they have made none, or the two conflict, it is left as it is, and the comman
 	}
 	cmd.Flags().StringVar(&opts.Version, "version", "", "take the files from this `version`, not the current one")
 	a.asOfFlag(cmd, &opts.Version)
-	cmd.Flags().StringArrayVar(&opts.Assets, "asset", nil, "restore only the asset of this `name`; repeatable")
+	cmd.Flags().StringArrayVar(&opts.Assets, "asset", nil, "restore only the asset with this `name`; repeatable")
 	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "discard unrecorded edits")
 	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "say what would happen, and change nothing")
 	wholeRowsFlag(cmd.Flags(), &opts.WholeRows)

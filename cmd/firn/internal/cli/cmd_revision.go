@@ -29,12 +29,12 @@ func newRevisionCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "revision -m MESSAGE",
 		GroupID: groupSchema,
-		Short:   "Write the next migration, by hand or from a contract",
-		Long: `Write the next numbered file in the migrations folder.
+		Short:   "Write the next migration, from contracts or by hand",
+		Long: `Write the next numbered migration file. No table changes until you run 'firn migrate'.
 
-With --autogenerate, it holds the steps from the live tables to a folder of contracts, or from one table to a
-contract or an Arrow schema, and their reverse. Without it, it is a skeleton to fill in.
-No table changes until you run 'firn migrate'.`,
+With --autogenerate, Firn compares the tables with a folder of contracts, and writes the steps that
+make them match, along with the steps that undo those. It can also compare a single table with a
+contract or an Arrow schema. Without --autogenerate, the file is a template for you to fill in.`,
 		Example: `  firn revision -m "add currency"
   firn revision -m baseline --autogenerate --contracts contracts/
   firn revision -m "align orders" --autogenerate --target-table orders \
@@ -71,7 +71,7 @@ No table changes until you run 'firn migrate'.`,
 func (o revisionOptions) target(ctx context.Context) (target migrate.Target, err error) {
 	switch {
 	case o.table == "":
-		return target, errors.New("--autogenerate needs --target-table, or --contracts")
+		return target, errors.New("--autogenerate needs --target-table, or a folder of contracts: pass --contracts, or set contracts_dir in iceberg-ops.yaml")
 	case (o.yaml == "") == (o.arrow == ""):
 		return target, errors.New("--autogenerate needs exactly one of --target-schema-yaml and --target-schema-arrow")
 	}
@@ -91,7 +91,7 @@ func (a *app) runRevision(ctx context.Context, o revisionOptions) error {
 	single, folder := o.table+o.yaml+o.arrow != "" || o.hints != nil || o.create, a.migrationOptions.Contracts != "" || o.drop != nil
 	switch {
 	case !o.autogenerate && (single || folder):
-		return usagef("--contracts, --drop, --target-table, --target-schema-yaml, --target-schema-arrow, --rename-hint and --create go only with --autogenerate")
+		return usagef("add --autogenerate to write the steps from a contract or schema; without it, revision writes an empty migration and takes only -m")
 	case single && folder:
 		return usagef("--contracts and --drop are for a folder of contracts, and go with none of the flags for one table; declare a rename there with renamed_from")
 	}

@@ -14,12 +14,12 @@ func newRemoveCommand(a *app) *cobra.Command {
 	var force, keep bool
 	cmd := &cobra.Command{
 		Use:     "rm PATH...",
-		Short:   "Take files and their rows out of a collection",
+		Short:   "Remove files and their rows from a collection",
 		GroupID: groupData,
-		Long: `Take files and their rows out of a collection, as a new version. Earlier versions keep them.
+		Long: `Make a new version without these files and their rows. Earlier versions still have them.
 
-Say what becomes of the working files: --keep leaves them and lists them in .firnignore, and
---force deletes them. A file with edits that no version holds is never deleted.`,
+Pass --keep to leave the files on disk and list them in .firnignore, or --force to delete them.
+A file with unrecorded edits is never deleted.`,
 		Example: `  firn rm --keep roads/2019.parquet
   firn rm --force roads/2019.parquet -m "Superseded"
   firn rm --dry-run roads`,
@@ -63,7 +63,7 @@ Say what becomes of the working files: --keep leaves them and lists them in .fir
 	flags := cmd.Flags()
 	flags.BoolVarP(&force, "force", "f", false, "delete the working files too")
 	flags.BoolVar(&keep, "keep", false, "leave the working files on disk")
-	flags.BoolVar(&opts.Outdated, "outdated", false, "also remove files that this folder does not hold as they now are")
+	flags.BoolVar(&opts.Outdated, "outdated", false, "also remove files that someone else has changed or added since you last restored")
 	flags.BoolVarP(&opts.DryRun, "dry-run", "n", false, "show the result, and change nothing")
 	flags.StringVarP(&opts.Message, "message", "m", "", "say why (default \"Removed FILE\")")
 	return cmd

@@ -22,16 +22,16 @@ func newStageCommand(a *app) *cobra.Command {
 	var hints []string
 	cmd := &cobra.Command{
 		Use:     "stage PLAN [KEY...]",
-		Short:   "Plan an add, or do one machine's share of it",
+		Short:   "Spread a large add over many machines",
 		GroupID: groupShare,
-		Long: `Spread an add over many machines, in three steps that each print JSON for the next.
+		Long: `Spread an add over many machines. Each of the first two steps prints JSON for the next one.
 
-  firn stage --plan COLLECTION FILE...   fixes the columns and layout, and prints the plan
-  firn stage PLAN [KEY...]               writes data files for those of the plan's files, or for all
-  firn commit PLAN STAGE...              makes one version of them
+  firn stage --plan COLLECTION FILE...   decides the columns and layout, and prints the plan
+  firn stage PLAN [KEY...]               writes data files for some or all of the plan's files
+  firn commit PLAN STAGE...              makes one version from the staged files
 
-Files may be local or on an object store. Staging needs no project folder where PyIceberg's
-settings name the catalog. It commits nothing, so it is safe to repeat.`,
+Files may be local or on an object store. If PyIceberg's settings name the catalog, the second step
+needs no project folder. It commits nothing, so it is safe to repeat.`,
 		Example: `  firn stage --plan buildings s3://raw/part-0.parquet s3://raw/part-1.parquet > plan.json
   firn stage plan.json part-0.parquet > stage-0.json
   firn stage plan.json part-1.parquet > stage-1.json
@@ -102,11 +102,13 @@ func newCommitCommand(a *app) *cobra.Command {
 	var opts project.AddOptions
 	cmd := &cobra.Command{
 		Use:     "commit PLAN STAGE...",
-		Short:   "Make one version of a plan's stages",
+		Short:   "Make one version from the output of 'firn stage'",
 		GroupID: groupShare,
-		Long: `Make one version of what 'firn stage' wrote, or none if a file of the plan is not staged or the
-plan no longer fits the table. A file that was staged twice counts once. One STAGE file may hold
-many stages, one after another, and - is standard input.`,
+		Long: `Make one version from the data files that 'firn stage' wrote. To record ordinary edits, use 'firn add'.
+
+No version is made if one of the plan's files was not staged, or if the plan no longer fits the table.
+A file that was staged twice counts once. A STAGE file may hold the output of many stages, and - reads
+standard input.`,
 		Example: `  firn commit plan.json stage-*.json -m "October release"
   firn stage plan.json | firn commit plan.json -`,
 		Args: func(cmd *cobra.Command, args []string) error {

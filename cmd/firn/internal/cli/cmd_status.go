@@ -19,14 +19,13 @@ func newStatusCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status",
 		Aliases: []string{"current"},
-		Short:   "Show what is not yet recorded or applied",
-		GroupID: groupProject,
+		Short:   "Show unrecorded edits and pending migrations",
+		GroupID: groupCommon,
 		Long: `Show how the working files differ from each collection's current version, and which
 migrations are applied.
 
-Every file under the project is tracked, untracked or ignored. Tracked files that are unchanged are
-not listed, and ignored ones only if they are data; -v lists those too. A file left by a rollback,
-or overtaken by another folder's work, is shown with the version that it is from.`,
+Unchanged files are not listed. A file that holds a version other than the current one, as it
+does after a rollback, is shown with that version. Pass -v to list every file.`,
 		Example: `  firn status
   firn status -c roads --json`,
 		Args: arguments,
@@ -34,7 +33,7 @@ or overtaken by another folder's work, is shown with the version that it is from
 			return a.runStatus(cmd.Context(), only, offline)
 		},
 	}
-	cmd.Flags().StringVarP(&only, "collection", "c", "", "show only the collection of this `id`")
+	cmd.Flags().StringVarP(&only, "collection", "c", "", "show only the collection with this `id`")
 	cmd.Flags().BoolVar(&offline, "offline", false, "do not ask the remote")
 	return a.migrationFlags(cmd)
 }

@@ -43,7 +43,8 @@ func newVersionListCommand(a *app) *cobra.Command {
 		Short: "List a collection's versions, oldest first",
 		Long: `List a collection's versions, oldest first. A star marks the current one.
 
-Most engines travel to a version by its tag, which is its number. DuckDB needs the snapshot id.`,
+To read a version from another engine, use its number as an Iceberg tag. DuckDB needs the
+snapshot id instead.`,
 		Example: "  firn version list roads\n  firn version list roads --json",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -145,10 +146,10 @@ func newVersionRollbackCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback COLLECTION VERSION",
 		Short: "Make another version the current one",
-		Long: `Make any kept version, older or newer, the current one, with its columns, CRS and STAC.
+		Long: `Make an older or newer version the current one, including its columns, CRS and STAC.
 
-No data is copied and no version is lost. The working files stay as they are; 'firn restore'
-brings them along.`,
+No data is copied and no version is lost. Your working files do not change until you run
+'firn restore'.`,
 		Example: "  firn version rollback roads 1.0.0",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -190,8 +191,8 @@ func newVersionPruneCommand(a *app) *cobra.Command {
 		Short: "Delete old versions, and the files that only they use",
 		Long: `Delete old versions, and the stored files that only they use. This cannot be undone.
 
-It keeps the N newest versions, the current one with its N-1 nearest ancestors, and anything under
-a tag or branch of your own. Working files are not touched.`,
+Firn keeps the N newest versions, the current version and the N-1 that led to it, and any snapshot
+that one of your own tags or branches needs. Working files are not touched.`,
 		Example: "  firn version prune roads --keep 5 --dry-run\n  firn version prune roads --keep 5",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -243,9 +244,10 @@ func newVersionBumpCommand(a *app) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "bump COLLECTION VERSION",
-		Short: "Record edits under a number of your choosing",
-		Long: `Record a collection's modified, renamed and deleted files, and whatever other engines have
-committed to its table, as VERSION. Untracked files, and files left by a rollback, are not included.`,
+		Short: "Record edits under a version number that you choose",
+		Long: `Make the version VERSION from a collection's modified, renamed and deleted files, and from any
+commits that other engines have made to its table. Untracked files are not included, and neither
+are files that hold another version.`,
 		Example: `  firn version bump roads 2.0.0 -m "New survey" --breaking --yes`,
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -5,32 +5,26 @@ import "github.com/spf13/cobra"
 // commands lists every command, in the order of "firn --help".
 func commands(a *app) []*cobra.Command {
 	return []*cobra.Command{
-		// Set up and look round.
+		// Everyday commands.
 		newInitCommand(a),
-		newStatusCommand(a),
-		newListCommand(a),
-		newInfoCommand(a),
-		newCheckCommand(a),
-		newConfigCommand(a),
-		newRepairCommand(a),
-		newMaintainCommand(a),
-
-		// Version data.
 		newAddCommand(a),
+		newStatusCommand(a),
+		newDiffCommand(a),
+		newLogCommand(a),
+		newRestoreCommand(a),
+
+		// Manage versions.
 		newRemoveCommand(a),
 		newVersionCommand(a),
-		newRestoreCommand(a),
 		newConflictsCommand(a),
 		newResolveCommand(a),
 		newFollowCommand(a),
 		newRefreshCommand(a),
 
 		// Read data.
-		newLogCommand(a),
-		newDiffCommand(a),
-		newBlameCommand(a),
 		newQueryCommand(a),
 		newExportCommand(a),
+		newBlameCommand(a),
 
 		// Migrate schemas.
 		newInspectCommand(a),
@@ -49,5 +43,13 @@ func commands(a *app) []*cobra.Command {
 		newCloneCommand(a),
 		newStageCommand(a),
 		newCommitCommand(a),
+
+		// Look after a project.
+		newListCommand(a),
+		newInfoCommand(a),
+		newCheckCommand(a),
+		newConfigCommand(a),
+		newMaintainCommand(a),
+		newRepairCommand(a),
 	}
 }

@@ -29,7 +29,7 @@ func (a *app) migrationFlags(cmd *cobra.Command) *cobra.Command {
 	flags, o := pflag.NewFlagSet("", pflag.ContinueOnError), &a.migrationOptions
 	flags.StringVar(&o.CatalogName, "catalog-name", "", "use the catalog of this `name` in PyIceberg's settings")
 	flags.StringVar(&o.Namespace, "namespace", "", "the `namespace` that migrations apply to, or several with commas")
-	flags.BoolVar(&a.createNamespace, "create-namespace", false, "take a namespace that does not exist as new, however like another its name is")
+	flags.BoolVar(&a.createNamespace, "create-namespace", false, "create the namespace even if its name looks like a typo for another")
 	flags.StringVar(&o.DBPath, "db-path", "", "the sqlite catalog's `file` (default local_data/iceberg_catalog.db)")
 	flags.StringVar(&o.Warehouse, "warehouse", "", "the `location` of new tables")
 	flags.StringVar(&o.Dir, "migrations-dir", "", "the `folder` of migrations (default migrations)")

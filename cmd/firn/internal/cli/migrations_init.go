@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"path/filepath"
+
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
@@ -29,9 +31,13 @@ func (a *app) initMigrations(cmd *cobra.Command, dir string, force bool) error {
 		for _, path := range written {
 			out.Printf("Wrote %s\n", path)
 		}
-		if len(written) == 0 {
-			out.Printf("Migrations are set up already; --force writes the config anew.\n")
-		} else {
+		switch {
+		case len(written) == 0:
+			out.Printf("Migrations are set up already; --force writes the config again.\n")
+		case opts.Contracts != "":
+			out.Printf("\nDescribe each table in %s, or let 'firn inspect --all' do so. Then write a first migration:\n  firn revision -m baseline --autogenerate\n",
+				filepath.Join(opts.Contracts, "TABLE.yaml"))
+		default:
 			out.Printf("\nCheck the catalog and namespace in the config, and write a first migration:\n  firn revision -m \"create orders\"\n")
 		}
 	})

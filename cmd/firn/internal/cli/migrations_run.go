@@ -68,6 +68,9 @@ func (a *app) runMigrations(ctx context.Context, m migrationRun) error {
 		for _, runner := range runners {
 			current = &namespaceRun{namespace: runner.Namespace()}
 			if shown && !a.json && !m.markdown && len(runners) > 1 {
+				if len(runs) > 0 {
+					a.out.Printf("\n")
+				}
 				a.out.Printf("%s\n", render.Bold.On("Namespace "+current.namespace))
 			}
 			current.results, current.err = m.run(runner, dry)

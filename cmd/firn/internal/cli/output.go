@@ -35,7 +35,7 @@ type output struct {
 
 func (o *output) addFlags(flags *pflag.FlagSet, formats string) {
 	flags.StringVarP(&o.path, "output", "o", "", "write to this `file`, or with - to standard output")
-	flags.StringVar(&o.format, "format", "", "`kind` of output, if the file's name does not tell: "+formats)
+	flags.StringVar(&o.format, "format", "", "`kind` of output, if the file's extension does not say: "+formats)
 	flags.BoolVarP(&o.force, "force", "f", false, "write even over a working file with unrecorded edits")
 	flags.BoolVar(&o.Verbatim, "verbatim", false, "in CSV, do not put an apostrophe before text that a spreadsheet would run")
 }

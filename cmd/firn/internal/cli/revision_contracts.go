@@ -51,6 +51,9 @@ func (a *app) reviseFromContracts(ctx context.Context, o revisionOptions) error 
 	}
 	for _, c := range compared.Tables {
 		report.Steps = append(report.Steps, c.Steps(namespace)...)
+		for _, path := range c.Kept {
+			report.Kept = append(report.Kept, c.Table+"."+path.String())
+		}
 		for _, note := range c.Notes {
 			report.Notes = append(report.Notes, c.Table+": "+note)
 		}
@@ -68,6 +71,7 @@ type contractsReport struct {
 	Namespace   string         `json:"namespace"`
 	Steps       []migrate.Step `json:"steps"`
 	Uncovered   []string       `json:"tables_without_contract,omitempty"`
+	Kept        []string       `json:"kept_columns,omitempty"`
 	Notes       []string       `json:"notes,omitempty"`
 	Suggestions []string       `json:"suggested_renames,omitempty"`
 }
@@ -82,6 +86,7 @@ func (r *contractsReport) print(out *render.Printer, contracts int) {
 	if len(r.Uncovered) > 0 {
 		out.Printf("Left alone, having no contract: %s. To drop one, pass --drop TABLE.\n", strings.Join(r.Uncovered, ", "))
 	}
+	printSection(out, "These columns are not in their contracts, and stay. To rename one, use renamed_from; to drop it, set strict: true:", r.Kept)
 	printRevisionNotes(out, r.Revision, r.Notes)
 	printSection(out, "This looks like a rename. To keep the values, delete the file, edit the contract and run this again:", r.Suggestions)
 }

@@ -23,6 +23,7 @@ const version = "0.2.0-dev"
 
 // The headings of "firn --help".
 const (
+	groupCommon  = "common"
 	groupData    = "data"
 	groupRead    = "read"
 	groupSchema  = "schema"
@@ -70,11 +71,15 @@ func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "firn",
 		Short: "Version control for Apache Iceberg tables",
-		Long: `Firn is version control for Apache Iceberg tables. It versions their data, as collections
-that you can compare, roll back and export, and their shape, as migrations that you can review.`,
+		Long: `Firn is version control for Apache Iceberg tables. Keep your data files in folders, edit them with
+any tool, and record each change as a version that you can compare, merge or roll back.
+Firn also changes the schemas of tables, with migrations that you can review first.
+
+Run 'firn COMMAND --help' to learn about a command.`,
 		Example: `  firn init my-catalog && cd my-catalog
   firn add boundaries/data.parquet -m "First import"
-  firn version list boundaries
+  firn diff boundaries -o changes.html
+  firn log boundaries
   firn export boundaries -o out.parquet`,
 		Version:           version,
 		SilenceErrors:     true,
@@ -90,11 +95,12 @@ that you can compare, roll back and export, and their shape, as migrations that 
 	root.SetFlagErrorFunc(explainFlagError)
 	a.globalFlags(root.PersistentFlags())
 	root.AddGroup(
-		&cobra.Group{ID: groupProject, Title: "Set up and look round:"},
-		&cobra.Group{ID: groupData, Title: "Version data:"},
+		&cobra.Group{ID: groupCommon, Title: "Everyday commands:"},
+		&cobra.Group{ID: groupData, Title: "Manage versions:"},
 		&cobra.Group{ID: groupRead, Title: "Read data:"},
 		&cobra.Group{ID: groupSchema, Title: "Migrate schemas:"},
 		&cobra.Group{ID: groupShare, Title: "Publish and scale out:"},
+		&cobra.Group{ID: groupProject, Title: "Look after a project:"},
 	)
 	cobra.EnableCommandSorting = false
 	return parent(root, append(withAuthorFlags(commands(a)), lackedCommands()...)...)

@@ -21,8 +21,8 @@ import (
 	"github.com/firn/firn/project"
 )
 
-const anyTableHelp = `In place of a collection, name any Iceberg table as namespace.table. Its versions are then its tags,
-its branches and the ids of its snapshots.`
+const anyTableHelp = `You can also name any Iceberg table, as namespace.table. To choose a version of such a table, give
+a tag, a branch or a snapshot id.`
 
 // catalogFlags gives a command those of the migration commands' flags that find a catalog and its tables.
 func (a *app) catalogFlags(cmd *cobra.Command) *cobra.Command {

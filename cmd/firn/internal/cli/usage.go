@@ -21,6 +21,11 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 		if len(args) == 0 {
 			return cmd.Help()
 		}
+		for _, child := range cmd.Commands() { // "firn revert" for "firn version revert"
+			if nested, _, _ := child.Find(args[:1]); nested != nil && nested != child {
+				return usagef("unknown command %q; did you mean %q?", args[0], nested.CommandPath())
+			}
+		}
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 			return usagef("unknown command %q; did you mean %q?", args[0], cmd.CommandPath()+" "+near[0])
 		}
