@@ -1,6 +1,7 @@
 package collection
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -78,7 +79,13 @@ func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error 
 // RestoreAsset writes an asset of the version to a local path, in the asset's own format, whole or
 // not at all. Adding the file again finds no change. In a GeoPackage that is there, only the asset's layer changes.
 func (v *View) RestoreAsset(ctx context.Context, key, path string, opts RestoreOptions) (*Written, error) {
-	return query.Restore(ctx, v.stored, key, path, opts)
+	return v.UpdateAsset(ctx, nil, key, path, opts)
+}
+
+// UpdateAsset is [View.RestoreAsset] for a file that holds exactly the rows which another version has of
+// the asset. In a GeoPackage it reads only the rows in which the versions differ. Base may be nil.
+func (v *View) UpdateAsset(ctx context.Context, base *View, key, path string, opts RestoreOptions) (*Written, error) {
+	return query.Restore(ctx, v.stored, cmp.Or(base, &View{}).stored, key, path, opts)
 }
 
 // LacksCopy reports whether the stored copy of an asset is known to be lost. Publishing the file puts it back.

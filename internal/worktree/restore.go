@@ -69,6 +69,8 @@ type restoreWrite struct {
 	move *Item
 	// merge, if set, has the asset's rows with the file's edits.
 	merge *assetMerge
+	// base, if set, is a version whose rows the file holds.
+	base *collection.View
 }
 
 // Restore brings the working files to a version.
@@ -223,7 +225,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	if r.Edited = append(r.Edited, edited...); len(edited) > 0 {
 		return nil
 	}
-	w := restoreWrite{key: item.Key, path: place, over: over}
+	w := restoreWrite{key: item.Key, path: place, over: over, base: r.versionHeldBy(ctx, over, asset)}
 	switch {
 	case !held || own.Path == place:
 	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && own.Base.Migrations == "" && !refresh && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1 && place == item.Key:
@@ -233,6 +235,18 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	}
 	r.writes, r.Written = append(r.writes, w), append(r.Written, place)
 	return nil
+}
+
+// versionHeldBy finds a version that has exactly the rows of an unedited GeoPackage, so that only a delta need be written.
+func (r *restoration) versionHeldBy(ctx context.Context, file Item, asset collection.Asset) *collection.View {
+	if asset.Format != "GeoPackage" || file.Base.ID != asset.ID || file.Digest != file.Base.Digest || file.Base.Merged != "" {
+		return nil
+	}
+	view, _, _ := r.versionOf(ctx, file) // without it, all rows are compared
+	if view == nil || strings.Join(view.Migrations, "\n") != file.Base.Migrations {
+		return nil
+	}
+	return view
 }
 
 func isMadeFromRows(asset collection.Asset) bool { return asset.Format != "" && asset.Stored == "" }
@@ -361,7 +375,7 @@ func (r *restoration) trackRestored(x *Index, file string, hash Hash, size int64
 
 func (r *restoration) write(ctx context.Context, w restoreWrite) (notices []string, err error) {
 	unchanged := func() error {
-		if r.Force {
+		if r.Force && w.base == nil {
 			return nil
 		}
 		return r.CheckUnchanged(ctx, Item{Path: w.path, File: w.over.File})
@@ -378,7 +392,7 @@ func (r *restoration) write(ctx context.Context, w restoreWrite) (notices []stri
 	if w.merge != nil {
 		return w.merge.WriteFile(ctx, r.Path(w.path), unchanged)
 	}
-	written, err := r.from.RestoreAsset(ctx, w.key, r.Path(w.path), collection.RestoreOptions{Memory: r.Tree.Memory, Progress: r.Tree.Progress, BeforeReplace: unchanged})
+	written, err := r.from.UpdateAsset(ctx, w.base, w.key, r.Path(w.path), collection.RestoreOptions{Memory: r.Tree.Memory, Progress: r.Tree.Progress, BeforeReplace: unchanged})
 	if err != nil {
 		return nil, err
 	}

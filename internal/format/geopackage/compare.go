@@ -3,22 +3,16 @@ package geopackage
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"math"
-	"math/bits"
+	"fmt"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/zeebo/xxh3"
 
 	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
-	"github.com/firn/firn/internal/geo"
 )
 
 // comparison is how a layer in a file differs from the one that it should be.
@@ -35,63 +29,88 @@ type comparison struct {
 	from []int
 	// key holds the places, in a feature's record, of the columns by which a changed row keeps its id.
 	key []int
-	// rows are the file's, by hash. Those that are wanted as they are get marked as kept.
-	rows []storedRow
-	kept []atomic.Bool
-	// starts has where the rows of each bucket of hashes start, and then their end.
-	starts []int
+	// rows are those of the file that were compared: all, or those that a delta removes.
+	rows rowSet
+	// missing holds the features that the file lacks.
+	missing *sink.Rows
+
+	layer *geoPackageLayer
+	table *sqliteTable
 }
 
-type storedRow struct {
-	hash    xxh3.Uint128
-	keyHash uint64
-	id      int64
-}
-
-func compareHashes(a, b xxh3.Uint128) int {
-	if a.Hi != b.Hi {
-		return cmp.Compare(a.Hi, b.Hi)
+// compare finds how the layer in the file at path differs from the rows that feed gives. With a delta in
+// the shape it reads only the rows that the delta names, and may fail with errOtherRows.
+// The caller must Close the missing rows of the result.
+func compare(ctx context.Context, path string, shape sink.Shape, feed func(sink.Sink) error) (*comparison, error) {
+	f, err := newFeatures(shape)
+	if err != nil {
+		return nil, err
 	}
-	return cmp.Compare(a.Lo, b.Lo)
-}
-
-// compare reads the layer in the file at path.
-func compare(ctx context.Context, path string, f *features) (_ *comparison, err error) {
 	in := &source.Input{Path: path, Options: source.Options{CRS: "unknown"}} // one that cannot be read is replaced
 	defer in.Close()
-	if in.Data, err = in.OpenPart(path); err != nil {
+	c := &comparison{features: f, replace: true}
+	err = c.compareLayer(ctx, in)
+	byDelta := shape.Delta != nil && !c.changesLayer()
+	if err == nil && !c.replace && !byDelta {
+		c.rows, err = c.hashRows(ctx, nil, nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; to get a new file, move this one away", path, err)
+	}
+	if c.missing, err = sink.NewRows(ctx, f.shape, c.encodeMissing, nil); err != nil {
 		return nil, err
+	}
+	if byDelta {
+		err = c.compareDelta(ctx, shape.Delta)
+	} else {
+		err = feed(c.missing)
+	}
+	if err != nil {
+		c.missing.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// changesLayer reports whether more than rows must change.
+func (c *comparison) changesLayer() bool {
+	return c.replace || c.relabel || len(c.renames)+len(c.drops)+len(c.adds) > 0
+}
+
+// compareLayer finds the layer, and compares its columns and its CRS.
+func (c *comparison) compareLayer(ctx context.Context, in *source.Input) (err error) {
+	if in.Data, err = in.OpenPart(in.Path); err != nil {
+		return err
 	}
 	g, err := connectGeoPackage(in)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	spatial, plain, err := g.layers(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c, names := &comparison{features: f, replace: true}, slices.Concat(spatial, plain)
-	at := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, f.name) })
+	names := slices.Concat(spatial, plain)
+	at := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, c.name) })
 	if c.exists = at >= 0; !c.exists {
-		return c, c.chooseSRSID(ctx, g, nil)
+		return c.chooseSRSID(ctx, g, nil)
 	}
-	f.name = names[at]
-	layer := &geoPackageLayer{geoPackage: g, name: f.name, rowid: -1, geometryIndex: -1}
+	c.name = names[at]
+	c.layer = &geoPackageLayer{geoPackage: g, name: c.name, rowid: -1, geometryIndex: -1}
 	if at < len(spatial) {
-		if err := layer.readGeometryColumn(ctx); err != nil {
-			return nil, err
+		if err := c.layer.readGeometryColumn(ctx); err != nil {
+			return err
 		}
 	}
-	table, err := layer.readColumns(ctx)
-	if err == nil && table == nil {
-		err = sink.Refuse("layer %s is a view, or another kind of table that Firn cannot edit; write its rows with 'firn export'", f.name)
+	if c.table, err = c.layer.readColumns(ctx); err == nil && c.table == nil {
+		err = sink.Refuse("layer %s is a view, or another kind of table that Firn cannot edit; write its rows with 'firn export'", c.name)
 	}
-	if err = cmp.Or(err, c.chooseSRSID(ctx, g, layer)); err != nil || !c.isLike(layer) {
-		return c, err
+	if err = cmp.Or(err, c.chooseSRSID(ctx, g, c.layer)); err != nil || !c.isLike(c.layer) {
+		return err
 	}
 	c.replace = false
-	c.matchColumns(layer)
-	return c, source.AsDamage(c.hashRows(ctx, layer, table))
+	c.matchColumns(c.layer)
+	return nil
 }
 
 // chooseSRSID keeps the layer's number if its CRS is right, and else takes one that the file has no other use for.
@@ -159,15 +178,22 @@ func (c *comparison) matchColumns(layer *geoPackageLayer) {
 	}
 }
 
-func (c *comparison) hashRows(ctx context.Context, layer *geoPackageLayer, table *sqliteTable) error {
-	var mu sync.Mutex
+// hashRows reads the file's rows. Unless they are nil, ids and keys pick some by their id or the hash of their key.
+func (c *comparison) hashRows(ctx context.Context, ids []int64, keys map[uint64]bool) (rowSet, error) {
 	type worker struct {
 		hasher
 		rows []storedRow
 	}
 	var workers sync.Map // by the sink of each run
+	var mu sync.Mutex
+	var parts [][]storedRow
+	table := *c.table
+	table.only = ids
 	err := source.InParallel(ctx, func(send func(source.FeatureRun) error) error {
 		return table.split(send, func(run *source.FeatureSink, id int64, record []byte) error {
+			if ids != nil && !isAmong(ids, id) {
+				return nil
+			}
 			found, _ := workers.Load(run)
 			w := found.(*worker)
 			n, err := decodeRecord(run.Row, record)
@@ -177,146 +203,41 @@ func (c *comparison) hashRows(ctx context.Context, layer *geoPackageLayer, table
 				}
 			}
 			row := storedRow{keyHash: w.keyHash(), id: id}
-			if n >= layer.leastColumns { // else only SQLite knows its values, and it matches nothing
+			if keys != nil && !keys[row.keyHash] {
+				return err
+			}
+			if n >= c.layer.leastColumns { // else only SQLite knows its values, and it matches nothing
 				row.hash = w.hash(id)
 			}
 			w.rows = append(w.rows, row)
 			return err
 		})
 	}, func(decode source.FeatureRun) error {
-		run, w := &source.FeatureSink{Row: make([]source.Datum, len(layer.columns))}, &worker{hasher: c.newHasher()}
+		run, w := &source.FeatureSink{Row: make([]source.Datum, len(c.layer.columns))}, &worker{hasher: c.newHasher()}
 		workers.Store(run, w)
 		defer workers.Delete(run)
 		err := decode(run)
 		mu.Lock()
 		defer mu.Unlock()
-		c.rows = append(c.rows, w.rows...)
+		parts = append(parts, w.rows)
 		return err
 	})
-	c.sortRows()
-	return err
+	return newRowSet(parts...), source.AsDamage(err)
 }
 
-// bucket divides the hashes evenly, so that a search starts among a few rows and not all.
-func (c *comparison) bucket(hash xxh3.Uint128) int {
-	bucket, _ := bits.Mul64(hash.Hi, uint64(len(c.starts)-1))
-	return int(bucket)
-}
-
-func (c *comparison) sortRows() {
-	const rowsInBucket = 8
-	c.starts, c.kept = make([]int, len(c.rows)/rowsInBucket+2), make([]atomic.Bool, len(c.rows))
-	for _, row := range c.rows {
-		c.starts[c.bucket(row.hash)]++
-	}
-	for i := 1; i < len(c.starts); i++ {
-		c.starts[i] += c.starts[i-1]
-	}
-	sorted := make([]storedRow, len(c.rows))
-	for _, row := range c.rows {
-		next := &c.starts[c.bucket(row.hash)]
-		*next--
-		sorted[*next] = row
-	}
-	for i, end := range c.starts[1:] {
-		slices.SortFunc(sorted[c.starts[i]:end], func(a, b storedRow) int { return compareHashes(a.hash, b.hash) })
-	}
-	c.rows = sorted
-}
-
-// missing is the encoder of the features that the file lacks. It marks the rows that it has as kept.
-func (c *comparison) missing(batch arrow.RecordBatch) sink.Encoder {
+// encodeMissing is the encoder of the features that the file lacks. It marks the rows that it has as kept.
+func (c *comparison) encodeMissing(batch arrow.RecordBatch) sink.Encoder {
 	all, h := c.encoder(batch), c.newHasher()
 	return sink.Encoder{Done: all.Done, Append: func(dst []byte, row int) ([]byte, error) {
 		with, err := all.Append(dst, row)
-		if err != nil || len(c.rows) == 0 {
+		if err != nil || len(c.rows.all) == 0 {
 			return with, err
 		}
 		encoded := feature(with[len(dst):])
 		id, has := encoded.id()
-		if _, err = decodeRecord(h.row, encoded.record()); err == nil && (has || c.idField < 0) && c.keep(h.hash(id)) {
+		if _, err = decodeRecord(h.row, encoded.record()); err == nil && (has || c.idField < 0) && c.rows.keep(h.hash(id)) {
 			return with[:len(dst)], nil
 		}
 		return with, err
 	}}
-}
-
-// keep marks one row that has the hash and is not kept yet, and reports whether there was one.
-func (c *comparison) keep(hash xxh3.Uint128) bool {
-	start, end := c.starts[c.bucket(hash)], c.starts[c.bucket(hash)+1]
-	rows, kept := c.rows[start:end], c.kept[start:end]
-	for {
-		// The kept ones come first among equals, so many copies of a row are no slower than one.
-		at := sort.Search(len(rows), func(i int) bool {
-			order := compareHashes(rows[i].hash, hash)
-			return order > 0 || order == 0 && !kept[i].Load()
-		})
-		if at == len(rows) || rows[at].hash != hash {
-			return false
-		}
-		if kept[at].CompareAndSwap(false, true) {
-			return true
-		}
-	}
-}
-
-// hasher hashes what the values in row mean, however another program spelled them.
-type hasher struct {
-	*comparison
-	row   []source.Datum
-	bytes []byte
-}
-
-func (c *comparison) newHasher() hasher {
-	return hasher{comparison: c, row: make([]source.Datum, c.firstAttribute()+len(c.attributes))}
-}
-
-func (h *hasher) hash(id int64) xxh3.Uint128 {
-	if h.bytes = h.bytes[:0]; h.idField >= 0 {
-		h.bytes = source.LE.AppendUint64(h.bytes, uint64(id))
-	}
-	for i := range h.row {
-		h.add(i)
-	}
-	return xxh3.Hash128(h.bytes)
-}
-
-func (h *hasher) keyHash() uint64 {
-	h.bytes = h.bytes[:0]
-	for _, i := range h.key {
-		h.add(i)
-	}
-	return xxh3.Hash(h.bytes)
-}
-
-func (h *hasher) add(column int) {
-	v, attribute := h.row[column], column-h.firstAttribute()
-	switch {
-	case v.Kind == source.RealDatum && v.Real == math.Trunc(v.Real) && math.Abs(v.Real) < 1<<53:
-		v = integer(int64(v.Real)) // as SQLite stores it
-	case v.Kind == source.RealDatum:
-		v.Integer = int64(math.Float64bits(v.Real))
-	case v.Kind == source.BlobDatum && attribute == -1 && len(v.Bytes) >= 8:
-		var order binary.ByteOrder = source.BE
-		if v.Bytes[3]&1 != 0 {
-			order = source.LE
-		}
-		if start := 8 + envelopeBytes(v.Bytes); start < len(v.Bytes) {
-			v.Integer, v.Bytes = int64(order.Uint32(v.Bytes[4:])), v.Bytes[start:]
-		}
-		if geo.IsCurved(v.Bytes) { // a curve stays if it is read as the right line
-			v.Bytes, _, _ = geo.Linearize(nil, v.Bytes) // a broken one matches nothing
-		}
-	case v.Kind == source.TextDatum && attribute >= 0 && h.attributes[attribute].Kind == sink.Binary:
-		v.Kind = source.BlobDatum // text that is not UTF-8
-	case v.Kind == source.TextDatum && attribute >= 0 && h.attributes[attribute].Kind == sink.Timestamp:
-		if m, ok := source.ParseMoment(v.Bytes, source.AsDayFirst); ok && m.Timed && !m.Swappable {
-			v = source.Datum{Kind: source.UnsignedDatum, Integer: m.Micros * 2}
-			if m.Zoned {
-				v.Integer++
-			}
-		}
-	}
-	h.bytes = source.LE.AppendUint64(append(h.bytes, byte(v.Kind)), uint64(v.Integer))
-	h.bytes = append(source.LE.AppendUint32(h.bytes, uint32(len(v.Bytes))), v.Bytes...)
 }

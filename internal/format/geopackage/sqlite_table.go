@@ -24,12 +24,16 @@ type sqliteTable struct {
 	data             *io.SectionReader
 	pageSize, usable int
 	root             uint32
+	// only, unless nil, has sorted row ids. A walk then skips most pages that hold none of them.
+	only []int64
 }
 
 // tableWalk is one pass over a table.
 type tableWalk struct {
 	*sqliteTable
 	visited []bool
+	// ahead has the ids of only that the walk has not passed.
+	ahead []int64
 	// overflow counts pages, so that rows which share a chain cannot multiply the work.
 	overflow atomic.Int64
 }
@@ -52,7 +56,7 @@ func (t *sqliteTable) readPages(buf []byte, first uint32) error {
 
 // split sends the rows as runs, which pass each row's id and record to decode.
 func (t *sqliteTable) split(send func(source.FeatureRun) error, decode func(w *source.FeatureSink, rowid int64, record []byte) error) error {
-	walk := &tableWalk{sqliteTable: t, visited: make([]bool, t.data.Size()/int64(t.pageSize)+1)}
+	walk := &tableWalk{sqliteTable: t, ahead: t.only, visited: make([]bool, t.data.Size()/int64(t.pageSize)+1)}
 	depth, err := t.depth()
 	if err != nil {
 		return err
@@ -99,7 +103,17 @@ func (t *tableWalk) descend(number uint32, depth int, leaf func(uint32) error) e
 	if err := t.readPages(page, number); err != nil {
 		return err
 	}
-	err := t.eachCell(page, interiorPage, func(cell []byte) error { return t.descend(source.BE.Uint32(cell), depth-1, leaf) })
+	err := t.eachCell(page, interiorPage, func(cell []byte) error {
+		last, _ := sqliteVarint(cell[4:])
+		if t.only != nil && (len(t.ahead) == 0 || t.ahead[0] > int64(last)) {
+			return nil
+		}
+		err := t.descend(source.BE.Uint32(cell), depth-1, leaf)
+		for len(t.ahead) > 0 && t.ahead[0] <= int64(last) {
+			t.ahead = t.ahead[1:]
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package geopackage
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -72,41 +71,37 @@ func Update(ctx context.Context, path string, shape sink.Shape, feed func(sink.S
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return nil, err
 	}
-	f, err := newFeatures(shape)
-	if err = cmp.Or(err, checkIdle(ctx, path)); err != nil {
+	if err := checkIdle(ctx, path); err != nil {
 		return nil, err
 	}
 	seen, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
-	c, err := compare(ctx, path, f)
+	c, err := compare(ctx, path, shape, feed)
+	if errors.Is(err, errOtherRows) {
+		shape.Delta = nil
+		c, err = compare(ctx, path, shape, feed)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; to get a new file, move this one away", path, err)
+		return nil, err
 	}
-	missing, err := sink.NewRows(ctx, f.shape, c.missing, nil)
+	defer c.missing.Close()
+	differs := c.changesLayer() || c.missing.Held.Len() > 0 || slices.ContainsFunc(c.rows.all, func(row storedRow) bool { return row.kept == 0 })
+	// A delta says nothing of a file that has been saved since its rows were known.
+	if before != nil && (differs || shape.Delta != nil) {
+		err = before()
+	}
+	if err == nil && differs {
+		err = c.apply(ctx, path, seen)
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer missing.Close()
-	if err := feed(missing); err != nil {
-		return nil, err
-	}
-	if !c.replace && !c.relabel && len(c.renames)+len(c.drops)+len(c.adds) == 0 && missing.Held.Len() == 0 && c.count == int64(len(c.rows)) {
-		return f.allNotices(), nil
-	}
-	if before != nil {
-		if err := before(); err != nil {
-			return nil, err
-		}
-	}
-	if err := c.apply(ctx, path, seen, missing); err != nil {
-		return nil, err
-	}
-	return f.allNotices(), nil
+	return c.allNotices(), nil
 }
 
-func (c *comparison) apply(ctx context.Context, path string, seen fs.FileInfo, missing *sink.Rows) error {
+func (c *comparison) apply(ctx context.Context, path string, seen fs.FileInfo) error {
 	if err := fault.At("write", path); err != nil {
 		return err
 	}
@@ -130,10 +125,7 @@ func (c *comparison) apply(ctx context.Context, path string, seen fs.FileInfo, m
 	if c.replace {
 		c.replaceLayer(s)
 	}
-	indexed := c.geometry != nil && s.hasTable(c.rtreeName())
-	taken, freed := c.deleteStale(ctx, s, indexed)
-	c.alterColumns(s)
-	c.insert(ctx, s, missing, indexed, taken, freed)
+	c.editRows(ctx, s)
 	if s.describeRows(c.features); c.replace {
 		s.createTriggers(c.features)
 	} else {
@@ -165,52 +157,6 @@ func (c *comparison) replaceLayer(s *session) {
 	s.createLayer(c.features)
 }
 
-// prepare returns a function that runs a statement, and returns the id of a row that it inserted.
-func (s *session) prepare(statement string) func(args ...any) (id int64) {
-	var prepared *sql.Stmt // the transaction closes it
-	return func(args ...any) (id int64) {
-		if s.err == nil && prepared == nil {
-			prepared, s.err = s.tx.PrepareContext(s.ctx, statement)
-		}
-		var result sql.Result
-		if s.err == nil {
-			result, s.err = prepared.ExecContext(s.ctx, args...)
-		}
-		if s.err == nil {
-			id, s.err = result.LastInsertId()
-		}
-		return id
-	}
-}
-
-// deleteStale returns the sorted ids of the rows that stay, and those of the others by the hash of their key.
-func (c *comparison) deleteStale(ctx context.Context, s *session, indexed bool) (taken []int64, freed map[uint64]int64) {
-	var stale []int64
-	freed = map[uint64]int64{}
-	for i, row := range c.rows {
-		if c.kept[i].Load() {
-			taken = append(taken, row.id)
-		} else if stale = append(stale, row.id); c.key != nil {
-			freed[row.keyHash] = row.id
-		}
-	}
-	slices.Sort(taken)
-	slices.Sort(stale)
-	deletes := []func(...any) int64{s.prepare("DELETE FROM " + identifier(c.name) + " WHERE _rowid_ = ?")}
-	if indexed {
-		deletes = append(deletes, s.prepare("DELETE FROM "+identifier(c.rtreeName())+" WHERE id = ?"))
-	}
-	for _, id := range stale {
-		if s.err = cmp.Or(s.err, ctx.Err()); s.err != nil {
-			break
-		}
-		for _, run := range deletes {
-			run(id)
-		}
-	}
-	return taken, freed
-}
-
 func (c *comparison) alterColumns(s *session) {
 	alter := "ALTER TABLE " + identifier(c.name)
 	for _, name := range c.drops {
@@ -235,65 +181,4 @@ func (c *comparison) renameColumns(s *session) {
 			s.exec(`UPDATE gpkg_data_columns SET column_name = ? WHERE lower(table_name) = lower(?) AND column_name = ?`, names[1], c.name, names[0])
 		}
 	}
-}
-
-func (c *comparison) insert(ctx context.Context, s *session, missing *sink.Rows, indexed bool, taken []int64, freed map[uint64]int64) {
-	names, index := []string{cmp.Or(c.id, "_rowid_")}, func(...any) int64 { return 0 }
-	if c.geometry != nil {
-		names = append(names, c.geometry.Name)
-	}
-	if indexed {
-		index = s.prepare("INSERT OR REPLACE INTO " + identifier(c.rtreeName()) + " VALUES (?, ?, ?, ?, ?)")
-	}
-	for _, a := range c.attributes {
-		if at := slices.IndexFunc(c.renames, func(names [2]string) bool { return names[1] == a.Name }); at >= 0 {
-			a.Name = c.renames[at][0]
-		}
-		names = append(names, a.Name)
-	}
-	for i, name := range names {
-		names[i] = identifier(name)
-	}
-	// ABORT overrides a constraint that would skip or replace a row.
-	insert := s.prepare(fmt.Sprintf("INSERT OR ABORT INTO %s (%s) VALUES (?%s)", identifier(c.name), strings.Join(names, ", "), strings.Repeat(", ?", len(names)-1)))
-	h, args := c.newHasher(), make([]any, len(names))
-	var last *int64
-	err := c.putNumbered(ctx, missing, func(row feature) (int64, bool) {
-		if id, has := row.id(); has {
-			_, isTaken := slices.BinarySearch(taken, id)
-			repeated := last != nil && *last == id
-			last = &id
-			return id, !isTaken && !repeated
-		}
-		_, _ = decodeRecord(h.row, row.record()) // it was just encoded
-		id, found := freed[h.keyHash()]
-		delete(freed, h.keyHash())
-		return id, found
-	}, func(id *int64, row feature) error {
-		_, _ = decodeRecord(h.row, row.record())
-		for i, v := range h.row[len(h.row)-len(args)+1:] {
-			args[i+1] = sqlValue(v)
-		}
-		args[0] = id
-		if number, box := insert(args...), readBox(row.box()); !box.IsEmpty() {
-			index(number, box.XMin, box.XMax, box.YMin, box.YMax)
-		}
-		return s.err
-	})
-	s.err = cmp.Or(s.err, err)
-}
-
-// sqlValue is the reverse of [sqlDatum].
-func sqlValue(v source.Datum) any {
-	switch v.Kind {
-	case source.IntegerDatum:
-		return v.Integer
-	case source.RealDatum:
-		return v.Real
-	case source.TextDatum:
-		return string(v.Bytes)
-	case source.BlobDatum:
-		return v.Bytes
-	}
-	return nil
 }

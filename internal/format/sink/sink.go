@@ -48,8 +48,18 @@ type Shape struct {
 	CountInOrder func(context.Context) (int64, error)
 	// Dialect, if set, asks for a file that reads as exactly these rows, spelled as it says.
 	Dialect *source.Dialect
+	// Delta, if set, says how the rows differ from those of the file that they replace. It needs Measured.
+	Delta *Delta
 	// Memory is how many bytes of rows may wait in memory. Zero is a default.
 	Memory int64
+}
+
+// Delta leads from the rows that a file holds to those that it should. A row may be both removed and added.
+type Delta struct {
+	// Removed and Added give their rows to a sink, in the fields of the shape.
+	Removed, Added func(Sink) error
+	// Rows is how many there are afterwards.
+	Rows int64
 }
 
 // Index returns the position of the field of a name, or -1.

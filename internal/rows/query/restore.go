@@ -27,7 +27,8 @@ type RestoreOptions struct {
 }
 
 // Restore writes an asset to a local path, in the asset's own format, whole or not at all.
-func Restore(ctx context.Context, v *history.View, name, path string, opts RestoreOptions) (*Written, error) {
+// Base, if not nil, is a version whose rows of the same asset the file is known to hold.
+func Restore(ctx context.Context, v, base *history.View, name, path string, opts RestoreOptions) (*Written, error) {
 	key, err := v.FindAsset(name)
 	if err != nil {
 		return nil, err
@@ -60,6 +61,15 @@ func Restore(ctx context.Context, v *history.View, name, path string, opts Resto
 		shape.Layer = onlyLayer(ctx, path, asset, shape)
 	}
 	written := &Written{}
+	if as == format.GeoPackage && base != nil && shape.Measured {
+		delta, err := openDelta(ctx, base, v, key)
+		if err != nil {
+			return nil, err
+		} else if delta != nil {
+			defer delta.Close()
+			shape.Delta, written.Rows = delta.inFields(ctx, shape.Fields), asset.Rows
+		}
+	}
 	notices, err := format.Restore(ctx, path, asset.Format, shape, func(to sink.Sink) (err error) {
 		written.Rows, err = s.run(ctx, shape.Fields, to)
 		return err
