@@ -109,6 +109,26 @@ def test_parcels_thin_without_holes(firn):
         assert shapely.union_all(list(drawn.values())).area == pytest.approx(15_000**2, rel=0.2)
 
 
+def test_a_large_layer_thins_scattered_polygons_but_no_surface(firn):
+    rng = np.random.default_rng(1)
+    x, y = np.mgrid[:30, :30].reshape(2, -1) * 80.0 + 1000
+    parcels = shapely.box(x, y, x + 80, y + 80)
+    x, y = np.mgrid[:20, :20].reshape(2, -1) * 400.0 + rng.uniform(10_000, 10_100, (2, 400))
+    sheds, lone = shapely.box(x, y, x + 60, y + 60), shapely.box(31_000, 31_000, 31_060, 31_060)
+    x, y = rng.uniform(1e6, 1.02e6, (2, 150_000))
+    tiles = Tiles(firn, frame([*parcels, *sheds, lone, *shapely.box(x, y, x + 1, y + 1)], 3857), "--max-zoom", 13)
+    tiles.tiles = {(z, x, y): data for (z, x, y), data in tiles.tiles.items() if x < 0.51 * 2**z}
+    deeper = set(tiles.shapes(13))
+    assert deeper == set(range(1301))
+    # At zoom 11 the sheds are under two pixels wide, so those that stay take the area of the others.
+    for zoom, share, area in [(12, 0.61, 0.61), (11, 0.37, 1)]:
+        drawn = tiles.shapes(zoom)
+        assert set(drawn) >= {*range(900), 1300} and set(drawn) <= deeper
+        assert len(drawn) - 901 == pytest.approx(400 * share, rel=0.15)
+        assert sum(shape.area for n, shape in drawn.items() if n >= 900) == pytest.approx(400 * 60**2 * area, rel=0.4)
+        deeper = set(drawn)
+
+
 @pytest.mark.parametrize(
     "crs, shape, inside, outside",
     [

@@ -16,8 +16,6 @@ const (
 	// hugeBytes is the size at which a tile that cannot be thinned is given up.
 	hugeBytes = 128 << 20
 
-	// finestCell is two pixels of a tile that is shown 512 wide. With four, the grid would show.
-	finestCell = 16
 	// leastDust is the side of the smallest square that stands for small polygons.
 	leastDust = 3
 	// densest is how many points a polygon may have for each unit of its width.
@@ -29,21 +27,11 @@ const (
 var errOverfull = errors.New("the tile is too large")
 
 // painter draws tiles, one at a time. It reuses its memory.
-//
-// Below the top zoom it lays a grid over the tile, and of the features that are small beside a cell
-// it keeps the largest in each. So only crowds thin, and no place that had a feature is left bare.
-// A tile that is still too large is drawn again with wider cells.
 type painter struct {
+	thinner
 	layer layer
-	// solid is set if every feature covers the whole tile, as it then does many others.
+	// solid is set if every feature covers the whole tile. Many other tiles then have the same content.
 	solid bool
-
-	origin point
-	shift  int
-	cell   int64 // zero keeps everything
-	// grid has, for each kind and cell, one more than its place in crowds, or else zero.
-	grid   []int32
-	crowds []crowd
 
 	exact, shape paths
 	mender       mender
@@ -51,17 +39,10 @@ type painter struct {
 	packer       packer
 }
 
-// crowd is the small features of one kind in one cell.
-type crowd struct {
-	slot    int
-	largest int // its place in the list
-	span    int64
-	area    float64
-}
-
 // draw returns a compressed tile, which lasts until the next call, or nil if nothing shows in it.
-func (p *painter) draw(t tile, features *list, isTop bool) ([]byte, error) {
-	p.origin, p.shift, p.cell = t.box().min, MaxZoom-t.z, finestCell
+// Below the top zoom, a tile that is too large is drawn again with wider cells.
+func (p *painter) draw(t tile, features *list, isTop bool, share float64) ([]byte, error) {
+	p.origin, p.shift, p.cell, p.share = t.box().min, MaxZoom-t.z, finestCell, share
 	most := mostRawBytes
 	if isTop {
 		p.cell, most = 0, hugeBytes
@@ -97,18 +78,17 @@ func (p *painter) fill(features *list, most int) error {
 	return features.each(func(f feature) error {
 		n++
 		b, k := p.boxOf(f), f.kind()
-		var c *crowd
-		if slot, isSmall := p.slotOf(k, b); isSmall {
-			if c = &p.crowds[p.grid[slot]-1]; c.largest != n {
-				return nil
-			}
-		}
-		switch {
-		case k == polygons && !b.grown(p.cell).meets(shown):
+		c := p.crowdOf(k, b)
+		if c != nil && c.largest != n || k == polygons && !b.grown(p.cell).meets(shown) {
 			return nil
-		case k == polygons && c != nil:
-			p.dust(b.middle(), c.area)
-		default:
+		}
+		if k != polygons {
+			p.trace(f)
+		} else if weight := p.weight(f, b, c); weight == 0 {
+			return nil
+		} else if c != nil {
+			p.dust(b.middle(), weight*c.area)
+		} else {
 			p.trace(f)
 		}
 		if len(p.shape.ends) > 0 {
@@ -117,54 +97,6 @@ func (p *painter) fill(features *list, most int) error {
 		}
 		if p.layer.size() > most {
 			return errOverfull
-		}
-		return nil
-	})
-}
-
-// boxOf returns the box of a feature on the tile's grid.
-func (p *painter) boxOf(f feature) box {
-	b, shift := f.box(), p.shift&63
-	return box{point{(b.min.x - p.origin.x) >> shift, (b.min.y - p.origin.y) >> shift}, point{(b.max.x - p.origin.x) >> shift, (b.max.y - p.origin.y) >> shift}}
-}
-
-const gridWidth = (extent+2*buffer)/finestCell + 1
-
-// small is the width under which a feature joins a crowd. A wide cell needs several to be filled evenly.
-func (p *painter) small() int64 { return min(p.cell, max(finestCell, p.cell/2)) }
-
-func (p *painter) slotOf(k kind, b box) (slot int, isSmall bool) {
-	if b.span() >= p.small() {
-		return 0, false
-	}
-	at, cell := b.middle(), uint32(p.cell)
-	return int(((uint32(k)-1)*gridWidth+uint32(at.y+buffer)/cell)*gridWidth + uint32(at.x+buffer)/cell), true
-}
-
-// gather finds the crowds.
-func (p *painter) gather(features *list) error {
-	for _, c := range p.crowds {
-		p.grid[c.slot] = 0
-	}
-	if p.crowds = p.crowds[:0]; p.cell == 0 {
-		return nil
-	} else if p.grid == nil {
-		p.grid = make([]int32, int(polygons)*gridWidth*gridWidth)
-	}
-	n, unit := 0, math.Ldexp(1, -2*p.shift)
-	return features.each(func(f feature) error {
-		n++
-		slot, isSmall := p.slotOf(f.kind(), p.boxOf(f))
-		if !isSmall {
-			return nil
-		}
-		if p.grid[slot] == 0 {
-			p.crowds = append(p.crowds, crowd{slot: slot, span: -1})
-			p.grid[slot] = int32(len(p.crowds))
-		}
-		c := &p.crowds[p.grid[slot]-1]
-		if c.area += f.area() * unit; f.box().span() > c.span {
-			c.largest, c.span = n, f.box().span()
 		}
 		return nil
 	})
@@ -185,7 +117,7 @@ func (p *painter) square(at point, side int64) {
 	p.shape.add(at, point{at.x + side, at.y}, point{at.x + side, at.y + side}, point{at.x, at.y + side})
 }
 
-// trace draws a feature's own shape. One that is too thin for the grid leaves a speck.
+// trace draws a feature's own shape. One that is too thin for the grid becomes a dot.
 func (p *painter) trace(f feature) {
 	k := f.kind()
 	if k == points {

@@ -117,6 +117,7 @@ const (
 	eastWord
 	southWord
 	areaWord
+	rankWord
 	valuesWord
 	headerBytes = 4 * iota
 )
@@ -125,6 +126,13 @@ func (f feature) word(i int) uint32 { return binary.LittleEndian.Uint32(f[4*i:])
 func (f feature) kind() kind        { return kind(f.word(kindWord)) }
 func (f feature) area() float64     { return float64(math.Float32frombits(f.word(areaWord))) }
 func (f feature) values() []byte    { return f[headerBytes:][:f.word(valuesWord)] }
+
+// rank is from 0 to 1. A zoom that thins its specks keeps those of the lowest ranks. A piece that was cut has rank 0.
+func (f feature) rank() float64 { return float64(f.word(rankWord)) / (1 << 32) }
+
+// setRank ranks the nth feature by the golden ratio, which spreads the low ranks evenly over any run of
+// features. Rows are stored in spatial order, so they are spread evenly over the ground too.
+func (f feature) setRank(n int) { binary.LittleEndian.PutUint32(f[4*rankWord:], uint32(n)*0x9e3779b9) }
 
 func (f feature) box() box {
 	at := func(i int) int64 { return int64(int32(f.word(i))) }

@@ -47,6 +47,7 @@ type job struct {
 // depth first keeps few lists alive, and no geometry is handled whole more than once.
 type pyramid struct {
 	top     int
+	count   int // of the features in the layer
 	layer   layer
 	archive *archive
 	// strict makes a tile that is too large at the top zoom an [errOverfull].
@@ -102,7 +103,7 @@ func (p *pyramid) draw(painter *painter, j job) error {
 	if j.features.isEmpty() {
 		return nil
 	}
-	packed, err := painter.draw(j.tile, j.features, j.z == p.top)
+	packed, err := painter.draw(j.tile, j.features, j.z == p.top, keptShare(j.z, p.top, p.count))
 	switch {
 	case errors.Is(err, errOverfull) || len(packed) >= mostTileBytes && p.strict && j.z == p.top:
 		return errOverfull

@@ -59,6 +59,7 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, maxZoom *in
 		for rest := record; len(rest) > 0; {
 			var f feature
 			f, rest = cutFeature(rest)
+			f.setRank(w.survey.count)
 			w.survey.add(f)
 		}
 		return w.features.add(record)
@@ -131,7 +132,7 @@ func (w *writer) write(top int, strict bool) error {
 		return err
 	}
 	defer a.close()
-	p := pyramid{top: top, layer: layer{name: cmp.Or(w.shape.Layer, "layer")}, archive: a, strict: strict}
+	p := pyramid{top: top, count: w.survey.count, layer: layer{name: cmp.Or(w.shape.Layer, "layer")}, archive: a, strict: strict}
 	fields := map[string]string{}
 	for _, attribute := range w.attributes {
 		p.layer.columns, fields[attribute.Name] = append(p.layer.columns, attribute.Name), fieldType(attribute.Kind)
