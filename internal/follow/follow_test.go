@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -57,6 +58,7 @@ type fetched struct {
 	*Fetched
 	columns, crs string
 	rows         []string
+	percents     []int64 // of its progress
 }
 
 func fetchAll(ctx context.Context, upstream history.Upstream) (got fetched, err error) {
@@ -65,7 +67,13 @@ func fetchAll(ctx context.Context, upstream history.Upstream) (got fetched, err 
 		return got, err
 	}
 	defer os.RemoveAll(folder)
-	got.Fetched, err = Fetch(ctx, Request{Source: upstream, Folder: folder, Current: history.Description{Collection: "places"}})
+	var mu sync.Mutex
+	progress := func(_ string, done, total int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		got.percents = append(got.percents, 100*done/max(total, 1))
+	}
+	got.Fetched, err = Fetch(ctx, Request{Source: upstream, Folder: folder, Current: history.Description{Collection: "places"}, Progress: progress})
 	if err != nil || got.Path == "" {
 		return got, err
 	}
@@ -80,7 +88,6 @@ func fetchAll(ctx context.Context, upstream history.Upstream) (got fetched, err 
 	if s.Geo != nil {
 		got.crs = s.Geo.PrimaryColumn().CRS.String()
 	}
-	var mu sync.Mutex
 	err = s.Read(ctx, func(batch arrow.RecordBatch) (err error) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -187,8 +194,11 @@ func TestAFaultyFetchFailsOrHasEveryRow(t *testing.T) {
 }
 
 func TestPagesComeSeveralAtATimeAndNoMore(t *testing.T) {
-	for _, path := range []string{servicetest.ArcGISLayer, servicetest.OGCCollection} {
-		s := &servicetest.Service{Rows: servicetest.Rows(100), Limit: 5}
+	for _, path := range []string{servicetest.ArcGISLayer, servicetest.OGCCollection, servicetest.WFS} {
+		if _, err := exec.LookPath("ogr2ogr"); err != nil && path == servicetest.WFS {
+			t.Skip("GDAL is not installed")
+		}
+		s := &servicetest.Service{Rows: servicetest.Rows(98), Limit: 5}
 		var mu sync.Mutex
 		var now, most int
 		count := func(change int) {
@@ -203,8 +213,12 @@ func TestPagesComeSeveralAtATimeAndNoMore(t *testing.T) {
 			count(-1)
 			s.ServeHTTP(w, r)
 		}))
-		if _, err := fetchAll(t.Context(), history.Upstream{URL: address + path}); err != nil || most < 2 || most > DefaultConcurrency {
-			t.Errorf("%s: %d requests at once, %v", path, most, err)
+		got, err := fetchAll(t.Context(), history.Upstream{URL: address + path, Layer: servicetest.WFSType})
+		if err != nil || len(slices.Compact(got.rows)) != len(s.Rows) || most < 2 || most > DefaultConcurrency || s.Pages > 25 {
+			t.Errorf("%s: %d pages, %d at once, gave %v, %v", path, s.Pages, most, got.rows, err)
+		}
+		if n := len(got.percents); n < 20 || !slices.IsSorted(got.percents) || got.percents[n-1] != 100 {
+			t.Errorf("%s: the progress was %v", path, got.percents)
 		}
 	}
 }

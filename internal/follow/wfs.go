@@ -4,18 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -109,57 +106,22 @@ func (f *fetch) wfs(ctx context.Context) error {
 	if err != nil || total < 0 {
 		return errors.New("the server does not count the layer's rows, so a fetch could not be checked")
 	}
-	f.progress(0, 0)
+	f.progress(0, total)
 	converted := f.scratch("rows.gpkg")
-	err = f.throughRelay(ctx, func(ctx context.Context, relay string) (err error) {
+	relay := &wfsRelay{fetch: f, pageSize: int64(size), total: total}
+	err = relay.serve(ctx, func(ctx context.Context, relay string) (err error) {
 		f.Notices, err = ogr.FetchWFS(ctx, relay+"?VERSION="+capabilities.Version, f.Source.Layer, size, converted)
 		return err
 	})
-	if err != nil {
+	if errors.Is(err, ogr.ErrNotInstalled) {
+		return errors.New("a WFS is read with GDAL's ogr2ogr, which is not on the PATH; install it (apt install gdal-bin, or brew install gdal)")
+	} else if err != nil {
 		return err
 	}
 	for i, notice := range f.Notices {
 		f.Notices[i] = f.client.Excerpt(notice)
 	}
 	return f.convertWFS(ctx, converted, total)
-}
-
-// throughRelay gives GDAL a loopback address that stands for the service. GDAL then holds no credentials and
-// reaches no other host, and its requests are repeated and paced as Firn's own are.
-func (f *fetch) throughRelay(ctx context.Context, run func(ctx context.Context, relay string) error) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	private := "/" + rand.Text()
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != private {
-			http.NotFound(w, r)
-			return
-		}
-		var parameters []string
-		for name, values := range r.URL.Query() {
-			parameters = append(parameters, name, values[0])
-		}
-		err := f.client.Get(ctx, address(f.url, "", parameters...), "*/*", func(body []byte, header http.Header) error {
-			w.Header().Set("Content-Type", header.Get("Content-Type"))
-			_, _ = w.Write(body) // GDAL reports it if this fails
-			return nil
-		})
-		if err != nil {
-			stop(err)
-			w.WriteHeader(http.StatusBadGateway)
-		}
-	})}
-	go func() { _ = server.Serve(listener) }() // until it is closed
-	defer server.Close()
-	err = run(ctx, "http://"+listener.Addr().String()+private)
-	if errors.Is(err, ogr.ErrNotInstalled) {
-		return errors.New("a WFS is read with GDAL's ogr2ogr, which is not on the PATH; install it (apt install gdal-bin, or brew install gdal)")
-	}
-	return cmp.Or(context.Cause(ctx), err)
 }
 
 // convertWFS checks the rows that GDAL fetched, and leaves out its numbering.
@@ -175,6 +137,7 @@ func (f *fetch) convertWFS(ctx context.Context, path string, total int64) error 
 	}
 	var mu sync.Mutex
 	t, schema := f.newTally(total), arrow.NewSchema(s.Schema.Fields()[1:], nil)
+	t.progress = func(int64, int64) {} // the relay has reported these rows
 	hasIDs := schema.HasField(idColumn)
 	err = f.writeTable(schema.Fields(), s.Geo, func(emit func(arrow.RecordBatch) error) error {
 		return withoutPath(s.Read(ctx, func(batch arrow.RecordBatch) error {

@@ -69,7 +69,7 @@ func (r *upload) publish(ctx context.Context) (err error) {
 		return err
 	}
 	own := documents[0].New
-	about.Credits.Or(stac.Credits{SourceURL: describe.Service(r.View)}).Apply(own)
+	about.Credits.Apply(own)
 	private := r.merge(own)
 	if err := r.gather(ctx, private); err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package servicetest stands in for ArcGIS and OGC API servers, with the faults that real ones have.
+// Package servicetest stands in for ArcGIS, OGC API and WFS servers, with the faults that real ones have.
 package servicetest
 
 import (
@@ -33,10 +33,10 @@ func Rows(count int) (rows []Row) {
 	return rows
 }
 
-// Service serves one set of rows by both protocols. While requests may come, change it only in its hooks.
+// Service serves one set of rows by each protocol. While requests may come, change it only in its hooks.
 type Service struct {
 	Rows []Row
-	// Stated is the size of a page that ArcGIS announces, and Limit the one that both keep to.
+	// Stated is the size of a page that ArcGIS announces, and Limit the size that every protocol keeps to.
 	Stated, Limit int
 	// Edited is ArcGIS's lastEditDate.
 	Edited int
@@ -71,6 +71,9 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var answer object
 	switch path := r.URL.Path; {
+	case path == WFS:
+		s.serveWFS(w, r)
+		return
 	case path == ArcGISService:
 		answer = object{"tables": []object{{"id": 2, "name": "Owners / 2024"}}, "layers": []object{
 			{"id": 0, "name": "Bus Stops"}, {"id": 1, "name": "Group", "type": "Group Layer", "subLayerIds": []int{0}}}}

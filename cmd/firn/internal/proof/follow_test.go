@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -135,25 +136,90 @@ func TestBesideAnotherKeyRenumberingALayerChangesNothing(t *testing.T) {
 	f.expectFailure("a key of its own", "refresh")
 }
 
-func TestNoFileOfAProjectOrItsSiteHoldsCredentials(t *testing.T) {
+// gitClone commits the folder, and returns a fresh checkout of it.
+func (f *folder) gitClone() *folder {
+	if _, err := exec.LookPath("git"); err != nil {
+		f.t.(*testing.T).Skip("Git is not installed")
+	}
+	clone := &folder{f.t, f.root + "-checkout"}
+	for _, args := range []string{"init -q", "add -A", "-c user.name=Ana -c user.email=ana@example.org commit -qm Follow"} {
+		f.ok(exec.Command("git", append([]string{"-C", f.root}, strings.Fields(args)...)...).Run())
+	}
+	f.ok(exec.Command("git", "clone", "-q", f.root, clone.root).Run())
+	return clone
+}
+
+func TestEveryFolderThatSharesTheCatalogCanRefreshAndPush(t *testing.T) {
+	shared := t.TempDir()
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", "sqlite:///"+filepath.Join(shared, "lake.db"))
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", filepath.Join(shared, "warehouse"))
+	first := newFolder(t, shared)
+	s, address := first.serve()
+	first.must("follow", "places", address+servicetest.ArcGISLayer)
+	first.must("push", first.site())
+	for i, f := range []*folder{first.gitClone(), newFolder(t, shared), first} {
+		s.Change(func() { s.Pages = 0 })
+		if f.must("refresh"); s.Pages > 0 {
+			t.Errorf("folder %d downloaded an unchanged layer", i)
+		}
+		s.Change(func() { s.Rows, s.Edited = servicetest.Rows(10+i), s.Edited+1 })
+		f.must("refresh")
+		f.must("check", "--strict")
+		f.must("push", first.site())
+		if _, rows := f.rows(""); len(rows) != 10+i {
+			t.Errorf("folder %d has %d rows", i, len(rows))
+		}
+	}
+	first.expectVersions("1.0.0 1.1.0 1.2.0 1.3.0*")
+}
+
+func TestACloneOfASiteKnowsNoSourceButCanFollowItAgain(t *testing.T) {
+	for _, path := range []string{servicetest.ArcGISLayer, servicetest.OGCCollection} {
+		first := newFolder(t, t.TempDir())
+		s, address := first.serve()
+		first.must("follow", "places", address+path)
+		first.must("push", first.site())
+		clone := &folder{t, filepath.Join(t.TempDir(), "clone")}
+		clone.must("clone", first.site(), clone.root)
+		clone.expectFailure("follows no source", "refresh", "places")
+		clone.must("follow", "places", address+path, "--force")
+		clone.must("refresh")
+		s.Change(func() { s.Rows, s.Edited = servicetest.Rows(10), 2 })
+		clone.must("refresh")
+		clone.must("push", first.site())
+		clone.expectVersions("1.0.0 1.1.0 1.2.0*")
+		if _, rows := clone.rows(""); len(rows) != 10 {
+			t.Errorf("the clone has %d rows", len(rows))
+		}
+	}
+}
+
+// filesWith lists the files below a folder that hold a text.
+func (f *folder) filesWith(dir, text string) (paths []string) {
+	f.ok(filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if content, _ := os.ReadFile(path); strings.Contains(string(content), text) {
+			paths = append(paths, path)
+		}
+		return err
+	}))
+	return paths
+}
+
+func TestCredentialsAreNeverStoredAndAnAddressIsPublishedOnlyByChoice(t *testing.T) {
 	f := newFolder(t, t.TempDir())
 	_, address := f.serve()
 	u, _ := url.Parse(address)
 	t.Setenv(web.Variable(credentials.Token, u), "sesame-token")
 	t.Setenv(web.Variable(credentials.Query, u), "key=sesame-key")
 	f.must("follow", "places", address+servicetest.OGCCollection)
+	f.must("follow", "stops", address+servicetest.ArcGISLayer)
 	f.must("push", f.site())
-	var withAddress []string
-	f.ok(filepath.WalkDir(filepath.Dir(f.root), func(path string, _ fs.DirEntry, err error) error {
-		content, _ := os.ReadFile(path)
-		if strings.Contains(string(content), "sesame") {
-			t.Errorf("%s holds a secret", path)
-		} else if strings.Contains(string(content), address) {
-			withAddress = append(withAddress, path)
-		}
-		return err
-	}))
-	if !slices.Contains(withAddress, filepath.Join(f.site(), "places", "collection.json")) {
-		t.Errorf("the site does not credit the service; only %v name it", withAddress)
+	if leaks := slices.Concat(f.filesWith(filepath.Dir(f.root), "sesame"), f.filesWith(f.site(), u.Host), f.filesWith(f.path("places"), u.Host)); leaks != nil {
+		t.Errorf("%v hold a secret or the address", leaks)
+	}
+	f.write("places/.portolan/metadata.yaml", "source_url: "+address)
+	f.must("push", f.site())
+	if named := f.filesWith(f.site(), address); !slices.Contains(named, filepath.Join(f.site(), "places", "index.html")) {
+		t.Errorf("the page does not credit the source; only %v name it", named)
 	}
 }
