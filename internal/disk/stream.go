@@ -20,6 +20,8 @@ type Stream struct {
 	piece  *[pieceBytes]byte // nil once ended or aborted
 	filled int
 	failed error
+	// writing, unless nil, gets the outcome of the piece that is on its way to the disk while the next is filled.
+	writing chan error
 }
 
 // CreateStream is [Create] for a Stream.
@@ -40,33 +42,54 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		n := copy(s.piece[s.filled:], p[written:])
 		if written, s.filled = written+n, s.filled+n; s.filled == pieceBytes {
-			err = s.flush()
+			err = s.startFlush()
 		}
 	}
 	return written, err
 }
 
-func (s *Stream) flush() error {
-	n, err := s.file.Write(s.piece[:s.filled])
+func (s *Stream) startFlush() error {
+	if err := s.wait(); err != nil {
+		return err
+	}
+	full, done := s.piece, make(chan error, 1)
+	s.piece, s.filled, s.writing = pieces.Get().(*[pieceBytes]byte), 0, done
+	go func() {
+		defer pieces.Put(full)
+		done <- s.write(full[:])
+	}()
+	return nil
+}
+
+func (s *Stream) write(piece []byte) error {
+	n, err := s.file.Write(piece)
 	// Some file systems take the flag and refuse the write. So do all, for the rest of one that a full disk cut short.
 	if errors.Is(err, syscall.EINVAL) {
 		setDirect(s.file.temp, false)
-		_, err = s.file.Write(s.piece[n:s.filled])
-	}
-	if s.filled, s.failed = 0, err; err != nil {
-		s.Abort()
+		_, err = s.file.Write(piece[n:])
 	}
 	return err
 }
 
+// wait aborts the stream if the piece that was on its way is lost.
+func (s *Stream) wait() error {
+	if s.writing != nil {
+		if s.failed, s.writing = <-s.writing, nil; s.failed != nil {
+			s.Abort()
+		}
+	}
+	return s.failed
+}
+
 // End writes what is left, and returns the file for what remains to be done with it.
 func (s *Stream) End() (*File, error) {
-	if s.piece == nil {
+	if s.wait() != nil || s.piece == nil {
 		return s.file, s.failed
 	}
 	setDirect(s.file.temp, false) // the rest is not whole blocks
-	if err := s.flush(); err != nil {
-		return nil, err
+	if s.failed = s.write(s.piece[:s.filled]); s.failed != nil {
+		s.Abort()
+		return nil, s.failed
 	}
 	pieces.Put(s.piece)
 	s.piece = nil
@@ -84,6 +107,7 @@ func (s *Stream) Close() error {
 
 // Abort discards the content. It does nothing after Close.
 func (s *Stream) Abort() {
+	_ = s.wait() // the content is not wanted
 	if s.file.Abort(); s.piece != nil {
 		pieces.Put(s.piece)
 		s.piece = nil

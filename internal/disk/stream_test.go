@@ -46,7 +46,7 @@ func TestAStreamThatLostAPieceLeavesNoFile(t *testing.T) {
 	sound := s.file.temp
 	s.file.temp, _ = os.Open(sound.Name()) // for reading only
 	_ = sound.Close()
-	_, failed := s.Write(make([]byte, pieceBytes))
+	_, failed := s.Write(make([]byte, 2*pieceBytes))
 	if _, err := s.Write([]byte("more")); failed == nil || !errors.Is(err, failed) || !errors.Is(s.Close(), failed) {
 		t.Errorf("the write gave %v, and the next %v", failed, err)
 	}

@@ -55,6 +55,9 @@ func NewRows(ctx context.Context, shape Shape, encoder func(arrow.RecordBatch) E
 	return r, err
 }
 
+// BorrowsBatches makes it a [Borrower]. An encoder's Done must not look at the batch's values.
+func (*Rows) BorrowsBatches() {}
+
 // Prepare encodes the rows.
 func (r *Rows) Prepare(stored arrow.RecordBatch) (Step, error) {
 	batch, err := r.restore(stored)

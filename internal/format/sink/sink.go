@@ -22,6 +22,9 @@ type Sink interface {
 	Prepare(batch arrow.RecordBatch) (Step, error)
 }
 
+// A Borrower is a sink that has no more use for a batch once Prepare returns, so its memory can be used again.
+type Borrower interface{ BorrowsBatches() }
+
 // A Writer is a sink that makes a file. Close frees what it holds, whether or not it was finished.
 type Writer interface {
 	Sink

@@ -27,9 +27,11 @@ type Sorter struct {
 	Memory int64
 
 	blocks, spare [][]byte
-	entries       []entry
 	held, count   int64
-	unsorted      bool
+	// inMemory counts the records of the blocks. Entries puts them in order, once they have been sorted.
+	inMemory int
+	entries  []entry
+	keyed    bool
 
 	scratch *disk.Scratch
 	runEnds []int64
@@ -51,12 +53,9 @@ func (s *Sorter) Add(key, record []byte) error {
 	if last < 0 || len(s.blocks[last])+size > cap(s.blocks[last]) {
 		s.blocks, last = append(s.blocks, s.newBlock(size)), last+1
 	}
-	var start [16]byte
-	copy(start[:], key)
-	s.entries = append(s.entries, entry{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), uint32(last), uint32(len(s.blocks[last]))})
 	block := binary.LittleEndian.AppendUint64(s.blocks[last], uint64(len(key))<<32|uint64(len(record)))
 	s.blocks[last] = append(append(block, key...), record...)
-	s.count, s.unsorted = s.count+1, s.unsorted || len(key) > 0
+	s.count, s.inMemory, s.keyed = s.count+1, s.inMemory+1, s.keyed || len(key) > 0
 	if s.held += int64(size + entryBytes); s.held > cmp.Or(s.Memory, defaultMemory) {
 		return s.spill()
 	}
@@ -86,10 +85,18 @@ func (s *Sorter) frame(e entry) []byte {
 }
 
 func (s *Sorter) sort() {
-	if !s.unsorted {
+	if len(s.entries) == s.inMemory {
 		return
 	}
-	s.unsorted = false
+	s.entries = slices.Grow(s.entries[:0], s.inMemory)
+	for i, block := range s.blocks {
+		for at := 0; at < len(block); at += frameSize(block[at:]) {
+			var start [16]byte
+			key, _ := unframe(block[at:])
+			copy(start[:], key)
+			s.entries = append(s.entries, entry{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), uint32(i), uint32(at)})
+		}
+	}
 	slices.SortFunc(s.entries, func(a, b entry) int {
 		if a.high != b.high {
 			return cmp.Compare(a.high, b.high)
@@ -108,23 +115,21 @@ func (s *Sorter) spill() (err error) {
 			return err
 		}
 	}
-	s.sort()
-	out := bufio.NewWriterSize(s.scratch, blockBytes)
-	for _, e := range s.entries {
-		_, _ = out.Write(s.frame(e)) // Flush reports it
+	out, next := bufio.NewWriterSize(s.scratch, blockBytes), s.memoryReader()
+	for frame := next(); frame != nil; frame = next() {
+		_, _ = out.Write(frame) // Flush reports it
 	}
 	if err := out.Flush(); err != nil {
 		return err
 	}
 	end, err := s.scratch.Seek(0, io.SeekCurrent)
 	s.spare = slices.DeleteFunc(s.blocks, func(block []byte) bool { return cap(block) != blockBytes })
-	s.runEnds, s.blocks, s.entries, s.held = append(s.runEnds, end), nil, s.entries[:0], 0
+	s.runEnds, s.blocks, s.entries, s.held, s.inMemory = append(s.runEnds, end), nil, s.entries[:0], 0, 0
 	return err
 }
 
 // Each visits the records in order. A record lasts only for its visit. Each may be called again.
 func (s *Sorter) Each(ctx context.Context, visit func(key, record []byte) error) error {
-	s.sort()
 	var pending runs
 	for i, next := range s.readers() {
 		frame, err := next()
@@ -150,7 +155,7 @@ func (s *Sorter) Each(ctx context.Context, visit func(key, record []byte) error)
 			return err
 		case first.frame == nil:
 			heap.Pop(&pending)
-		default:
+		case len(pending) > 1:
 			heap.Fix(&pending, 0)
 		}
 	}
@@ -175,13 +180,33 @@ func (s *Sorter) readers() (readers []func() ([]byte, error)) {
 			return frame, err
 		})
 	}
-	rest := s.entries
-	return append(readers, func() (frame []byte, _ error) {
-		if len(rest) > 0 {
-			frame, rest = s.frame(rest[0]), rest[1:]
+	next := s.memoryReader()
+	return append(readers, func() ([]byte, error) { return next(), nil })
+}
+
+// memoryReader returns a function that gives the next frame that is in memory, or nil.
+func (s *Sorter) memoryReader() func() []byte {
+	if s.keyed {
+		s.sort()
+		rest := s.entries
+		return func() (frame []byte) {
+			if len(rest) > 0 {
+				frame, rest = s.frame(rest[0]), rest[1:]
+			}
+			return frame
 		}
-		return frame, nil
-	})
+	}
+	var rest []byte
+	blocks := s.blocks
+	return func() (frame []byte) {
+		if len(rest) == 0 && len(blocks) > 0 {
+			rest, blocks = blocks[0], blocks[1:]
+		}
+		if len(rest) > 0 {
+			frame, rest = rest[:frameSize(rest)], rest[frameSize(rest):]
+		}
+		return frame
+	}
 }
 
 // Close lets go of the records.

@@ -15,7 +15,20 @@ func Filter(batch arrow.RecordBatch, keep []bool) (arrow.RecordBatch, error) {
 	if !slices.Contains(keep, false) {
 		return batch, nil
 	}
-	if !slices.Contains(keep, true) {
+	return copyRows(batch, keep)
+}
+
+// copyRows is Filter for a result that shares no values with the batch.
+func copyRows(batch arrow.RecordBatch, keep []bool) (arrow.RecordBatch, error) {
+	if batch.NumCols() == 0 {
+		var count int64
+		for _, kept := range keep {
+			if kept {
+				count++
+			}
+		}
+		return batch.NewSlice(0, count), nil
+	} else if !slices.Contains(keep, true) {
 		return batch.NewSlice(0, 0), nil
 	}
 	mask := array.NewBooleanBuilder(memory.DefaultAllocator)
@@ -26,8 +39,17 @@ func Filter(batch arrow.RecordBatch, keep []bool) (arrow.RecordBatch, error) {
 // Keeping returns a function that passes emit the rows marked in keep, out of the successive
 // batches that it is given. It leaves out empty batches.
 func Keeping(keep []bool, emit func(arrow.RecordBatch) error) func(arrow.RecordBatch) error {
+	return filtering(Filter, keep, emit)
+}
+
+// Copying is [Keeping] for batches that are only lent. Emit may keep those that it gets.
+func Copying(keep []bool, emit func(arrow.RecordBatch) error) func(arrow.RecordBatch) error {
+	return filtering(copyRows, keep, emit)
+}
+
+func filtering(filter func(arrow.RecordBatch, []bool) (arrow.RecordBatch, error), keep []bool, emit func(arrow.RecordBatch) error) func(arrow.RecordBatch) error {
 	return func(batch arrow.RecordBatch) error {
-		kept, err := Filter(batch, keep[:batch.NumRows()])
+		kept, err := filter(batch, keep[:batch.NumRows()])
 		keep = keep[batch.NumRows():]
 		if err != nil || kept.NumRows() == 0 {
 			return err

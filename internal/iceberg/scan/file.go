@@ -164,18 +164,37 @@ func (g *RowGroup) stored() *metadata.RowGroupMetaData { return g.file.parquet.M
 
 // Read passes emit the rows that are not deleted, in order. The schema's fields carry their ids.
 func (g *RowGroup) Read(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
+	return g.readLive(ctx, schema, g.file.parquet.ReadRowGroup, emit)
+}
+
+// Lend is faster than [RowGroup.Read], but each batch lasts only until emit returns.
+func (g *RowGroup) Lend(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
+	return g.readLive(ctx, schema, g.file.parquet.LendRowGroup, emit)
+}
+
+// groupReader reads or lends some columns of a row group.
+type groupReader func(ctx context.Context, r io.ReaderAt, group int, wanted []int, emit func(arrow.RecordBatch) error) error
+
+func (g *RowGroup) readLive(ctx context.Context, schema *arrow.Schema, read groupReader, emit func(arrow.RecordBatch) error) error {
 	if !g.HasDeletes() {
-		return g.ReadStored(ctx, schema, emit)
+		return g.readStored(ctx, schema, read, emit)
 	}
 	live, err := g.Live(ctx)
-	if err != nil || !slices.Contains(live, true) {
+	switch {
+	case err != nil || !slices.Contains(live, true):
 		return err
+	case !slices.Contains(live, false):
+		return g.readStored(ctx, schema, read, emit)
 	}
-	return g.ReadStored(ctx, schema, columns.Keeping(live, emit))
+	return g.readStored(ctx, schema, g.file.parquet.LendRowGroup, columns.Copying(live, emit))
 }
 
 // ReadStored is [RowGroup.Read] with the deleted rows left in.
 func (g *RowGroup) ReadStored(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
+	return g.readStored(ctx, schema, g.file.parquet.ReadRowGroup, emit)
+}
+
+func (g *RowGroup) readStored(ctx context.Context, schema *arrow.Schema, read groupReader, emit func(arrow.RecordBatch) error) error {
 	f := g.file
 	var wanted []int
 	var fields []arrow.Field
@@ -188,7 +207,7 @@ func (g *RowGroup) ReadStored(ctx context.Context, schema *arrow.Schema, emit fu
 	var emitErr error
 	position := g.firstRow
 	err := g.fetch(wanted, func(r io.ReaderAt) error {
-		return f.parquet.ReadRowGroup(ctx, r, g.index, wanted, func(batch arrow.RecordBatch) (err error) {
+		return read(ctx, r, g.index, wanted, func(batch arrow.RecordBatch) (err error) {
 			if f.mapped {
 				if batch, err = columns.Conform(batch, withIDs, columns.ByName); err != nil {
 					return err

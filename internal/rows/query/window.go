@@ -107,7 +107,7 @@ func (w *window) narrow(ctx context.Context, p Part, keep []bool) (pass []bool, 
 		}
 	}
 	pass = make([]bool, 0, p.RowCount())
-	err = p.Read(ctx, []arrow.Field{w.geometry}, nil, func(batch arrow.RecordBatch) error {
+	err = p.Lend(ctx, []arrow.Field{w.geometry}, nil, func(batch arrow.RecordBatch) error {
 		geometries := batch.Column(0).(*array.Binary)
 		for i := range geometries.Len() {
 			meets := geometries.IsValid(i) && (keep == nil || keep[len(pass)])

@@ -2,6 +2,8 @@ package where
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"regexp"
 	"slices"
 	"strings"
@@ -91,7 +93,7 @@ func (l like) Test(batch arrow.RecordBatch) []bool {
 	// One search runs through the text of all rows, and only those that it stops in are matched.
 	offsets, data := texts.ValueOffsets(), texts.ValueBytes()
 	for row := 0; row < len(pass); row++ {
-		found := bytes.Index(data[offsets[row]-offsets[0]:], l.needle)
+		found := index(data[offsets[row]-offsets[0]:], l.needle)
 		at, first := offsets[row]+int32(found), row
 		for row < len(pass) && (found < 0 || offsets[row+1] <= at) {
 			row++
@@ -104,6 +106,31 @@ func (l like) Test(batch arrow.RecordBatch) []bool {
 		}
 	}
 	return pass
+}
+
+// index is [bytes.Index], which is slow where the needle's first byte is common. This one tests eight
+// places at a time for both the first and the last byte.
+func index(text, needle []byte) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	last := len(needle) - 1
+	if last == 0 {
+		return bytes.IndexByte(text, needle[0])
+	}
+	firsts, lasts := ones*uint64(needle[0]), ones*uint64(needle[last])
+	at := 0
+	for ; at+last+8 <= len(text); at += 8 {
+		window := text[at : at+last+8]
+		differences := (binary.LittleEndian.Uint64(window) ^ firsts) | (binary.LittleEndian.Uint64(window[last:]) ^ lasts)
+		for zeros := (differences - ones) &^ differences & highs; zeros != 0; zeros &= zeros - 1 {
+			if start := at + bits.TrailingZeros64(zeros)/8; bytes.HasPrefix(text[start:], needle) {
+				return start
+			}
+		}
+	}
+	if found := bytes.Index(text[at:], needle); found >= 0 {
+		return at + found
+	}
+	return -1
 }
 
 func (l like) Possible(ranges columns.Ranges) bool {

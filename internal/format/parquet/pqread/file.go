@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -45,7 +44,6 @@ type File struct {
 	written []writtenField
 	fields  []*field
 	leaves  []leafType
-	spare   sync.Pool // of the readers of parts that were lent
 }
 
 // Open reads the footer. It also reads any columns whose values decide their type, such as nanoseconds.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sort"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -43,6 +45,15 @@ func (p *File) ReadRowGroup(ctx context.Context, r io.ReaderAt, group int, wante
 		return err
 	}
 	return parts[0].Read(ctx, emit)
+}
+
+// LendRowGroup is ReadRowGroup with batches that last only until emit returns.
+func (p *File) LendRowGroup(ctx context.Context, r io.ReaderAt, group int, wanted []int, emit func(arrow.RecordBatch) error) error {
+	parts, err := p.split(io.NewSectionReader(r, 0, p.data.Size()), group, wanted, 1)
+	if len(parts) == 0 {
+		return err
+	}
+	return parts[0].Lend(ctx, func(int) bool { return true }, emit)
 }
 
 // Split cuts all columns of a row group into parts: as many as wanted, if that wastes little work.
@@ -119,17 +130,15 @@ func (p *Part) survey() (size, overlap int64, largest *columnChunk) {
 
 // Read passes the rows to emit in order, in batches of a few megabytes that emit may keep.
 func (p Part) Read(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-	return (&cursor{Part: p, leaves: p.file.newReaders(false)}).read(ctx, emit)
+	return (&cursor{Part: p, leaves: p.file.readers(nil, false)}).read(ctx, emit)
 }
 
 // Lend is faster than Read, but each batch lasts only until emit returns, and has dictionary arrays
 // where the file's codes are worth keeping. The top-level columns that are plain have none.
 func (p Part) Lend(ctx context.Context, plain func(column int) bool, emit func(arrow.RecordBatch) error) error {
-	leaves, ok := p.file.spare.Get().(*[]leafReader)
-	if !ok {
-		leaves = new(p.file.newReaders(true))
-	}
-	defer p.file.spare.Put(leaves)
+	leaves := spareReaders.Get().(*[]leafReader)
+	defer spareReaders.Put(leaves)
+	*leaves = p.file.readers(*leaves, true)
 	c := cursor{Part: p, leaves: *leaves, keepsCodes: make([]bool, len(p.chunks))}
 	for column, f := range p.fields {
 		for leaf := range f.leaves {
@@ -139,8 +148,12 @@ func (p Part) Lend(ctx context.Context, plain func(column int) bool, emit func(a
 	return c.read(ctx, emit)
 }
 
-func (p *File) newReaders(lend bool) []leafReader {
-	readers := make([]leafReader, len(p.leaves))
+// spareReaders has the readers of parts that were lent. All files share it, since a table has many with few row groups.
+var spareReaders = sync.Pool{New: func() any { return new([]leafReader) }}
+
+// readers returns one for each leaf, with the memory of some spare ones.
+func (p *File) readers(spare []leafReader, lend bool) []leafReader {
+	readers := slices.Grow(spare[:0], len(p.leaves))[:len(p.leaves)]
 	for i := range readers {
 		readers[i].column, readers[i].t, readers[i].lends = p.Meta.Schema.Column(i), p.leaves[i], lend
 	}
