@@ -214,7 +214,7 @@ func (f *fixture) branchOff(name, branch, rows string) {
 	main := f.table(name).CurrentSnapshot().SnapshotID
 	f.append(name, rows)
 	txn := lake.On(f.cat, f.table(name))
-	f.ok(errors.Join(txn.Apply(table.NewSetSnapshotRefUpdate(branch, txn.Metadata().CurrentSnapshot().SnapshotID, table.BranchRef, 0, 0, 0)), txn.SetMain(main)))
+	f.ok(errors.Join(txn.Apply(table.NewSetSnapshotRefUpdate(branch, txn.Metadata().CurrentSnapshot().SnapshotID, table.BranchRef, 0, 0, 0)), txn.SetBranch(table.MainBranch, main)))
 	f.ok(lake.Commit(f.Context(), txn))
 }
 
@@ -238,7 +238,7 @@ func TestAColumnCannotBeRequiredWhileAStagedWriteHasNulls(t *testing.T) {
 	f.append("orders", `[{"id": 2}]`)
 	txn := lake.On(f.cat, f.table("orders"))
 	_, err := txn.AddSnapshot(t.Context(), lake.SnapshotChange{Summary: map[string]string{"wap.id": "nightly"}})
-	f.ok(errors.Join(err, txn.SetMain(main), txn.SetProperties(map[string]string{"write.wap.enabled": "true"})))
+	f.ok(errors.Join(err, txn.SetBranch(table.MainBranch, main), txn.SetProperties(map[string]string{"write.wap.enabled": "true"})))
 	f.ok(lake.Commit(t.Context(), txn))
 	f.write(2, `ctx.set_nullable("orders", "amount", False)`, "pass")
 	f.refused(f.tryPlan(), nil, "on staged write nightly, it holds nulls")

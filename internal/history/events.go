@@ -76,12 +76,12 @@ func noteRollback(ctx context.Context, txn *lake.Txn, from, to *table.Snapshot) 
 	}
 	r := Rollback{Time: time.Now().UTC().Truncate(time.Millisecond), Author: Author(ctx, ""), From: NumberOf(from), To: NumberOf(to)}
 	all := append(rollbacksOf(txn.Base()), storedRollback{r, to.SnapshotID, txn.Base().LastSequenceNumber()})
-	return txn.SetProperties(map[string]string{rollbacksProperty: JSONText(all)})
+	return setBranchProperty(txn, txn.Branch(), rollbacksProperty, JSONText(all))
 }
 
 // rollbacksAfterPrune leaves out those from before the oldest version that stays.
 func rollbacksAfterPrune(meta table.Metadata, kept map[int64]bool) []storedRollback {
-	versions := slices.DeleteFunc(versionSnapshots(meta), func(version *table.Snapshot) bool { return !kept[version.SnapshotID] })
+	versions := slices.DeleteFunc(versionsOnBranch(meta), func(version *table.Snapshot) bool { return !kept[version.SnapshotID] })
 	return slices.DeleteFunc(rollbacksOf(meta), func(r storedRollback) bool { return len(versions) == 0 || r.After < versions[0].SequenceNumber })
 }
 
@@ -115,11 +115,11 @@ func EventsOf(versions []Version) []Event {
 	return events
 }
 
-// Events lists all that happened to the view's collection, oldest first. It reads no file.
+// Events lists all that happened to the view's collection on its branch, oldest first. It reads no file.
 func (v *View) Events() []Event {
 	meta := v.Table.Metadata()
 	current, events := currentVersion(meta), EventsOf(earlierVersions(meta))
-	for i, snapshot := range versionSnapshots(meta) {
+	for i, snapshot := range versionsOnBranch(meta) {
 		e := Event{Version: versionOf(snapshot, current), Pruned: parentWasPruned(meta, snapshot), sequence: snapshot.SequenceNumber}
 		if parent := parentVersion(meta, snapshot); parent != nil {
 			e.Parent = new(versionOf(parent, current))

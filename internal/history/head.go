@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -47,8 +46,7 @@ func ReadHead(ctx context.Context, txn *lake.Txn) (*Head, error) {
 	return h, nil
 }
 
-// Begin starts a transaction on a collection's table, which it stages if there is none. A new
-// table starts with one column, so that no catalog can renumber the others.
+// Begin starts a transaction on a collection's table, which it stages if there is none.
 func (b *Tables) Begin(ctx context.Context, id string) (*lake.Txn, error) {
 	if err := CheckID(id); err != nil {
 		return nil, err
@@ -60,10 +58,11 @@ func (b *Tables) Begin(ctx context.Context, id string) (*lake.Txn, error) {
 	if _, collides := errors.AsType[*collisionError](err); collides || !errors.Is(err, ErrNoCollection) {
 		return nil, err
 	}
-	return lake.Create(ctx, b.Catalog, b.identifier(id), lake.Definition{
-		Schema:     iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: AssetColumn, Type: iceberg.PrimitiveTypes.String}),
-		Properties: b.TableProperties(id),
-	})
+	txn, err := lake.Create(ctx, b.Catalog, b.identifier(id), lake.Definition{Schema: blankSchema(), Properties: b.TableProperties(id)})
+	if err == nil && b.Branch != "" {
+		txn.OnBranch(b.Branch)
+	}
+	return txn, err
 }
 
 // TableProperties returns those that every collection's table starts with.

@@ -22,7 +22,8 @@ func (b *Tables) Prune(ctx context.Context, id string, opts PruneOptions) (*Prun
 	}
 	var result *Pruned
 	var sweep *maintain.Sweep
-	err := b.withTable(ctx, id, func(tbl *table.Table) (err error) {
+	err := b.On(Main).withTable(ctx, id, func(tbl *table.Table) (err error) {
+		tbl = lake.Showing(tbl, lake.Unbranched(tbl.Metadata()), b.Catalog)
 		if err = b.needHistory("prune"); err == nil {
 			result, sweep, err = b.prune(ctx, tbl, opts)
 		}
@@ -121,7 +122,7 @@ func keepWhatOutlives(txn *lake.Txn, kept map[int64]bool) error {
 
 // keptSnapshots picks what a prune spares.
 func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
-	kept, versions := map[int64]bool{}, versionSnapshots(meta)
+	kept, versions := map[int64]bool{}, versionsOnBranch(meta)
 	for _, snapshot := range versions[max(len(versions)-keep, 0):] {
 		kept[snapshot.SnapshotID] = true
 	}
@@ -140,6 +141,7 @@ func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
 			kept[snapshot.SnapshotID] = true
 		}
 	}
+	maps.Copy(kept, neededByBranches(meta))
 	for name, ref := range meta.Refs() {
 		tip := meta.SnapshotByID(ref.SnapshotID)
 		if ref.SnapshotRefType == table.TagRef && name == NumberOf(tip) {

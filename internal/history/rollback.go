@@ -24,9 +24,13 @@ func (b *Tables) Rollback(ctx context.Context, id, version string, opts Rollback
 			return err
 		}
 		meta, txn := tbl.Metadata(), lake.On(b.Catalog, tbl)
-		target, err := b.findVersion(meta, id, version)
+		opened, err := b.OpenIn(ctx, tbl, version)
 		if err != nil {
 			return err
+		}
+		target := meta.SnapshotByID(opened.Version.SnapshotID)
+		if b.Branch == "" && branchOf(target) != Main {
+			return fmt.Errorf("%w: %s is a version of the branch %s; 'firn merge %[3]s' brings its changes to main", ErrNoVersion, NumberOf(target), branchOf(target))
 		}
 		h, err := ReadHead(ctx, txn)
 		if err != nil {
@@ -40,7 +44,7 @@ func (b *Tables) Rollback(ctx context.Context, id, version string, opts Rollback
 		if err != nil {
 			return err
 		}
-		if crossed := inOnlyOne(h.Record.Migrations, then.Migrations); len(crossed) > 0 && !opts.Force {
+		if crossed := inOnlyOne(h.Record.Migrations, then.Migrations); len(crossed) > 0 && !opts.Force && b.Branch == "" {
 			return fmt.Errorf("%w: migration %s lies between %s %s and %s. Undo it with 'firn rollback', or pass --force, after which an undone migration is pending again",
 				ErrCrossesMigration, strings.Join(crossed, ", "), id, NumberOf(h.Version), NumberOf(target))
 		}
@@ -66,6 +70,10 @@ func inOnlyOne(a, b []string) []string {
 }
 
 func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
+	if txn.Branch() != "" { // a branch has the columns of whichever version it is at
+		txn.Require(NumberOf(target))
+		return errors.Join(txn.SetHead(target), setBranchProperty(txn, txn.Branch(), versionProperty, NumberOf(target)))
+	}
 	meta := txn.Base()
 	schema, hidden := withPartitionSources(schemaOf(meta, target), meta, then.Retired)
 	var order []table.SortField
@@ -90,7 +98,7 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
 	}
 	if current := meta.CurrentSnapshot(); current == nil || current.SnapshotID != target.SnapshotID {
 		txn.Require(NumberOf(target))
-		if err := txn.SetMain(target.SnapshotID); err != nil {
+		if err := txn.SetHead(target); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,9 +33,9 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 	files.Summary = portolanSummary(version, next.ToView("", meta.CurrentSchema()))
 	maps.Copy(files.Summary, given)
 	files.Summary[assetCountKey] = strconv.Itoa(len(next.Assets))
-	files.Summary[parentsKey] = ""
-	if parent := currentVersion(meta); parent != nil {
-		files.Summary[parentsKey] = strconv.FormatInt(parent.SnapshotID, 10)
+	if noteParents(txn, next, version, files.Summary); txn.Branch() != "" {
+		delete(files.Summary, versionKey) // by which Portolan would take it for one of main's
+		files.Summary[branchVersionKey] = version.Number
 	}
 	if given[CreatedKey] == "" { // who copies a version is not its author
 		version.Author = Author(ctx, version.Author)
@@ -57,7 +58,30 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 	}
 	props := mirror(version.Number, next)
 	props[highestProperty] = version.Number
-	return versionOf(snapshot, snapshot), errors.Join(txn.Tag(version.Number, snapshot.SnapshotID), txn.SetProperties(props))
+	err = errors.Join(txn.Tag(version.Number, snapshot.SnapshotID), txn.SetProperties(props))
+	if txn.Branch() != "" {
+		err = errors.Join(err, setBranchProperty(txn, txn.Branch(), versionProperty, version.Number), showColumnsOfBranch(txn))
+	}
+	return versionOf(snapshot, snapshot), err
+}
+
+// noteParents says in a new version's summary what it was built on.
+func noteParents(txn *lake.Txn, next *Record, version Version, summary map[string]string) {
+	meta := txn.Metadata()
+	parent, merged := currentVersion(meta), nearestVersion(meta, meta.SnapshotByID(version.Merges))
+	if txn.Head() != meta.CurrentSnapshot() && txn.Branch() != "" { // it starts from another version
+		parent = versionOfHead(lake.Unbranched(meta), txn.Branch(), txn.Head())
+	}
+	if summary[parentsKey] = ""; parent != nil {
+		summary[parentsKey] = strconv.FormatInt(parent.SnapshotID, 10)
+	}
+	if version.Merges != 0 {
+		summary[parentsKey] += "," + strconv.FormatInt(version.Merges, 10)
+		summary[mergesKey], next.backedUp = NumberOf(merged), nil // the record may come from either parent
+	}
+	if others := includedNext(meta, cmp.Or(txn.Branch(), Main), parent, merged); len(others) > 0 {
+		summary[includesKey] = JSONText(others)
+	}
 }
 
 // mirror gives the table properties that follow the current version.

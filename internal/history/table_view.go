@@ -36,8 +36,10 @@ func OpenTable(ctx context.Context, tbl *table.Table, ref string, at time.Time) 
 		return nil, err
 	}
 	schema := meta.CurrentSchema()
-	if !isBranch {
+	if version := nearestVersion(meta, snapshot); !isBranch {
 		schema = schemaOf(meta, snapshot)
+	} else if version != nil && ref != "" && ref != Main { // a collection's branch has columns of its own
+		schema = schemaOf(meta, version)
 	}
 	r, err := recordFor(ctx, tbl, snapshot, schema)
 	if err != nil {

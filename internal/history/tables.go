@@ -3,9 +3,11 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -33,6 +35,8 @@ const (
 type Tables struct {
 	Catalog catalog.Catalog
 	Copies  Copies
+	// Branch is the one that is read and changed. It is empty for main.
+	Branch string
 }
 
 func (b *Tables) identifier(id string) table.Identifier {
@@ -44,7 +48,7 @@ func idOf(tbl *table.Table) string {
 	return tbl.Properties().Get(properties.CollectionKey, catalog.TableNameFromIdent(tbl.Identifier()))
 }
 
-// Load returns the table of a collection, or ErrNoCollection.
+// Load returns the table of a collection as the branch has it, or ErrNoCollection.
 func (b *Tables) Load(ctx context.Context, id string) (*table.Table, error) {
 	if err := CheckID(id); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoCollection, err)
@@ -63,7 +67,7 @@ func (b *Tables) Load(ctx context.Context, id string) (*table.Table, error) {
 	if holder := idOf(tbl); holder != id {
 		return nil, &collisionError{id, holder, strings.Join(tbl.Identifier(), ".")}
 	}
-	return tbl, nil
+	return b.onBranch(ctx, tbl)
 }
 
 // CheckDistinct refuses collections of which two would share a table.
@@ -87,10 +91,20 @@ func (e *collisionError) Error() string {
 
 func (e *collisionError) Unwrap() error { return ErrNoCollection }
 
-// Collections lists the tables of the namespace that have a version.
-func (b *Tables) Collections(ctx context.Context) ([]string, error) {
+// Collections lists the tables of the namespace that have a version on the branch.
+func (b *Tables) Collections(ctx context.Context) (ids []string, err error) {
+	tables, err := b.loadAll(ctx)
+	for _, tbl := range tables {
+		if _, onBranch := lake.Branches(tbl.Metadata())[b.Branch]; onBranch || currentVersion(tbl.Metadata()) != nil {
+			ids = append(ids, idOf(tbl))
+		}
+	}
+	return ids, err
+}
+
+// loadAll returns the tables that have a version on any branch, in the order of their ids.
+func (b *Tables) loadAll(ctx context.Context) (tables []*table.Table, err error) {
 	var mu sync.Mutex
-	var ids []string
 	var loads errgroup.Group
 	loads.SetLimit(8)
 	for ident, err := range b.Catalog.ListTables(ctx, table.Identifier{Namespace}) {
@@ -105,17 +119,17 @@ func (b *Tables) Collections(ctx context.Context) ([]string, error) {
 			if errors.Is(err, catalog.ErrNoSuchTable) {
 				return nil
 			}
-			if err == nil && currentVersion(tbl.Metadata()) != nil {
+			if err == nil && len(versionSnapshots(tbl.Metadata())) > 0 {
 				mu.Lock()
 				defer mu.Unlock()
-				ids = append(ids, idOf(tbl))
+				tables = append(tables, tbl)
 			}
 			return err
 		})
 	}
-	err := loads.Wait()
-	slices.Sort(ids)
-	return ids, err
+	err = loads.Wait()
+	slices.SortFunc(tables, func(a, b *table.Table) int { return strings.Compare(idOf(a), idOf(b)) })
+	return tables, err
 }
 
 // Versions loads the table once, and reads nothing else.
@@ -132,7 +146,7 @@ func (b *Tables) Versions(ctx context.Context, id string) ([]Version, error) {
 	}
 	meta := tbl.Metadata()
 	versions, current := earlierVersions(meta), currentVersion(meta)
-	for _, snapshot := range versionSnapshots(meta) {
+	for _, snapshot := range versionsOnBranch(meta) {
 		versions = append(versions, versionOf(snapshot, current))
 	}
 	return versions, nil
@@ -145,46 +159,81 @@ func (b *Tables) needHistory(action string) error {
 	return nil
 }
 
-// Open also takes a snapshot id, which tells apart the repeated numbers of Portolan's tables.
+// Open also takes the name of a branch, and a snapshot id, which tells apart the repeated numbers of Portolan's tables.
 func (b *Tables) Open(ctx context.Context, id, version string) (view *View, err error) {
 	err = b.withTable(ctx, id, func(tbl *table.Table) (err error) {
-		meta := tbl.Metadata()
-		current := currentVersion(meta)
-		wanted := current
-		if version != "" {
-			if wanted, err = b.findVersion(meta, id, version); err != nil {
-				return err
-			}
-		} else if current == nil {
-			return fmt.Errorf("%w: %s", ErrNoCollection, id)
-		}
-		store, err := storage.OfTable(ctx, tbl)
-		if err != nil {
-			return err
-		}
-		r, err := readRecord(ctx, store, meta, wanted)
-		if err != nil {
-			return err
-		}
-		if version == "" {
-			r.catchUp(meta, current)
-			view, err = CurrentView(ctx, id, tbl, current, r)
-			return err
-		}
-		view = versionView(id, tbl, wanted, r)
-		return nil
+		view, err = b.OpenIn(ctx, tbl, version)
+		return err
 	})
+	return view, err
+}
+
+// OpenIn is [Tables.Open] for a table that [Tables.Load] returned.
+func (b *Tables) OpenIn(ctx context.Context, tbl *table.Table, version string) (view *View, err error) {
+	id := idOf(tbl)
+	if _, isBranch := lake.Branches(tbl.Metadata())[version]; isBranch || version == Main || version == b.Branch && version != "" {
+		if tbl, err = b.On(version).onBranch(ctx, tbl); err != nil {
+			return nil, err
+		}
+		version = ""
+	}
+	meta := tbl.Metadata()
+	wanted := currentVersion(meta)
+	if version != "" {
+		if wanted, err = b.findVersion(meta, id, version); err != nil {
+			return nil, err
+		}
+	} else if wanted == nil {
+		return nil, noVersionOnBranch(id, meta)
+	}
+	store, err := storage.OfTable(ctx, tbl)
 	if err != nil {
 		return nil, err
 	}
+	r, err := readRecord(ctx, store, meta, wanted)
+	if err != nil {
+		return nil, err
+	}
+	if version != "" {
+		view = versionView(id, tbl, wanted, r)
+	} else {
+		r.catchUp(meta, wanted)
+		if view, err = CurrentView(ctx, id, tbl, wanted, r); err != nil {
+			return nil, err
+		}
+	}
 	view.Copies = b.Copies
 	return view, nil
+}
+
+// OtherBranchError is the [ErrNoCollection] for a collection that only other branches have.
+type OtherBranchError struct {
+	Collection string
+	// Branches is empty if they have all been deleted.
+	Branches []string
+}
+
+func (e *OtherBranchError) Error() string {
+	if len(e.Branches) == 0 {
+		return fmt.Sprintf("%v: %s was only on a branch that has been deleted", ErrNoCollection, e.Collection)
+	}
+	return fmt.Sprintf("%v: %s is only on the branch %s", ErrNoCollection, e.Collection, strings.Join(e.Branches, ", "))
+}
+
+func (e *OtherBranchError) Unwrap() error { return ErrNoCollection }
+
+func noVersionOnBranch(id string, meta table.Metadata) error {
+	if meta.Properties()[branchColumnsProperty] != "" || len(versionSnapshots(meta)) > 0 && len(lake.Branches(meta)) > 0 {
+		return &OtherBranchError{id, slices.Sorted(maps.Keys(lake.Branches(meta)))}
+	}
+	return fmt.Errorf("%w: %s", ErrNoCollection, id)
 }
 
 // CurrentView shows the table as it is now, given its current version and that version's record, caught up.
 func CurrentView(ctx context.Context, id string, tbl *table.Table, version *table.Snapshot, r *Record) (view *View, err error) {
 	view = r.ToView(id, tbl.Schema())
 	view.Version, view.Table, view.Snapshot = versionOf(version, version), tbl, tbl.CurrentSnapshot()
+	view.Branch = cmp.Or(lake.BranchName(tbl.Metadata()), Main)
 	if view.Drifted = view.Snapshot == nil || view.Snapshot.SnapshotID != version.SnapshotID; view.Drifted {
 		view.Rows, err = countRows(ctx, tbl, view.Snapshot)
 	}

@@ -28,12 +28,16 @@ var (
 
 // Version is one entry in a collection's history.
 type Version struct {
+	// Number is a semantic version on main. On another branch it is the branch's name, "@" and a count.
 	Number   string    `json:"version"`
 	Created  time.Time `json:"created"`
 	Breaking bool      `json:"breaking"`
 	Message  string    `json:"message"`
 	// Author is empty in versions from before Firn recorded authors, and in copies of those that were published without.
 	Author string `json:"author,omitempty"`
+	// Merged names the version that a merge took in. To make such a version, set Merges to the id of that one's snapshot.
+	Merged string `json:"merged,omitempty"`
+	Merges int64  `json:"-"`
 	// AssetCount is how many assets the version has; [View] lists them.
 	AssetCount int `json:"assets"`
 	// Changes names the assets that were new or changed.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,20 +20,23 @@ import (
 
 // The summary of a version's snapshot has Portolan's six keys and our own.
 const (
-	versionKey    = properties.VersionKey
-	breakingKey   = "portolake.breaking"
-	messageKey    = "portolake.message"
-	assetsKey     = "portolake.assets"
-	schemaKey     = "portolake.schema"
-	changesKey    = "portolake.changes"
-	recordKey     = "firn.record"
-	assetCountKey = "firn.asset-count"
-	authorKey     = "firn.author"
-	parentsKey    = "firn.parents"
-	addedKey      = "firn.rows-added"
-	removedKey    = "firn.rows-removed"
-	changedKey    = "firn.rows-changed"
-	CreatedKey    = "firn.created" // only on a copy of a version made elsewhere
+	versionKey       = properties.VersionKey
+	branchVersionKey = properties.BranchVersionKey
+	includesKey      = "firn.includes"
+	mergesKey        = "firn.merges"
+	breakingKey      = "portolake.breaking"
+	messageKey       = "portolake.message"
+	assetsKey        = "portolake.assets"
+	schemaKey        = "portolake.schema"
+	changesKey       = "portolake.changes"
+	recordKey        = "firn.record"
+	assetCountKey    = "firn.asset-count"
+	authorKey        = "firn.author"
+	parentsKey       = "firn.parents"
+	addedKey         = "firn.rows-added"
+	removedKey       = "firn.rows-removed"
+	changedKey       = "firn.rows-changed"
+	CreatedKey       = "firn.created" // only on a copy of a version made elsewhere
 )
 
 func summaryOf(snapshot *table.Snapshot) iceberg.Properties {
@@ -42,10 +46,14 @@ func summaryOf(snapshot *table.Snapshot) iceberg.Properties {
 	return snapshot.Summary.Properties
 }
 
-// NumberOf returns the version that a snapshot is, or "" for another engine's.
-func NumberOf(snapshot *table.Snapshot) string { return summaryOf(snapshot)[versionKey] }
+// NumberOf returns the number of the version that a snapshot is, its name if it was made on a branch,
+// or "" for another engine's.
+func NumberOf(snapshot *table.Snapshot) string {
+	summary := summaryOf(snapshot)
+	return cmp.Or(summary[versionKey], summary[branchVersionKey])
+}
 
-// versionSnapshots lists the snapshots that are versions, oldest first.
+// versionSnapshots lists the snapshots that are versions, on any branch, oldest first.
 func versionSnapshots(meta table.Metadata) []*table.Snapshot {
 	var versions []*table.Snapshot
 	all := meta.Snapshots()
@@ -75,7 +83,19 @@ func parentVersion(meta table.Metadata, version *table.Snapshot) *table.Snapshot
 		id, _ := strconv.ParseInt(first, 10, 64) // the first version has none
 		return meta.SnapshotByID(id)
 	}
-	for snapshot := range lake.Ancestry(meta, parentSnapshot(meta, version)) {
+	return nearestVersion(meta, parentSnapshot(meta, version))
+}
+
+// mergedSnapshot returns the id of a merge's second parent, or zero.
+func mergedSnapshot(version *table.Snapshot) int64 {
+	_, second, _ := strings.Cut(summaryOf(version)[parentsKey], ",")
+	id, _ := strconv.ParseInt(second, 10, 64)
+	return id
+}
+
+// nearestVersion is the first version among a snapshot and its ancestors, or nil.
+func nearestVersion(meta table.Metadata, from *table.Snapshot) *table.Snapshot {
+	for snapshot := range lake.Ancestry(meta, from) {
 		if NumberOf(snapshot) != "" {
 			return snapshot
 		}
@@ -89,7 +109,7 @@ func parentWasPruned(meta table.Metadata, version *table.Snapshot) bool {
 		return false
 	}
 	if parents, recorded := summaryOf(version)[parentsKey]; recorded {
-		return parents != ""
+		return parents != "" && parents[0] != ','
 	}
 	oldest := version
 	for snapshot := range lake.Ancestry(meta, version) {
@@ -98,15 +118,18 @@ func parentWasPruned(meta table.Metadata, version *table.Snapshot) bool {
 	return oldest.ParentSnapshotID != nil || oldest.SequenceNumber > 1 // some engines' expiry clears the parent
 }
 
-// currentVersion is the nearest version on main, which other engines may have committed on.
+// currentVersion is the nearest version on the branch that meta shows, which other engines may have committed on.
 func currentVersion(meta table.Metadata) *table.Snapshot {
-	for snapshot := range lake.Ancestry(meta, meta.CurrentSnapshot()) {
-		if NumberOf(snapshot) != "" {
-			return snapshot
-		}
+	return versionOfHead(meta, Main, meta.CurrentSnapshot()) // a [lake.Branch] has its own properties under main's names
+}
+
+// versionOfHead is [currentVersion] for any branch.
+func versionOfHead(meta table.Metadata, branch string, head *table.Snapshot) *table.Snapshot {
+	if version := nearestVersion(meta, head); version != nil {
+		return version
 	}
 	// Their expiry can cut the line, but it spares our tag.
-	if tagged := meta.SnapshotByName(meta.Properties()[versionProperty]); NumberOf(tagged) != "" {
+	if tagged := meta.SnapshotByName(meta.Properties()[versionProperty+propertySuffix(branch)]); NumberOf(tagged) != "" {
 		return tagged
 	}
 	return nil
@@ -115,7 +138,7 @@ func currentVersion(meta table.Metadata) *table.Snapshot {
 func versionOf(snapshot, current *table.Snapshot) Version {
 	summary := summaryOf(snapshot)
 	v := Version{
-		Number: summary[versionKey], Created: time.UnixMilli(snapshot.TimestampMs).UTC(),
+		Number: NumberOf(snapshot), Merged: summary[mergesKey], Created: time.UnixMilli(snapshot.TimestampMs).UTC(),
 		Breaking: summary[breakingKey] == "true", Message: summary[messageKey], Author: summary[authorKey], Changes: []string{},
 		Current: current != nil && current.SnapshotID == snapshot.SnapshotID, SnapshotID: snapshot.SnapshotID,
 	}
@@ -176,12 +199,14 @@ func (b *Tables) findVersion(meta table.Metadata, id, version string) (*table.Sn
 	}
 	const listed = 8
 	var numbers []string
+	kept = versionsOnBranch(meta)
 	for _, snapshot := range kept[max(len(kept)-listed, 0):] {
 		numbers = append(numbers, NumberOf(snapshot))
 	}
 	if len(kept) > listed {
 		numbers = slices.Insert(numbers, 0, "...")
 	}
+	numbers = append(numbers, slices.Sorted(maps.Keys(lake.Branches(meta)))...)
 	return nil, fmt.Errorf("%w: %s has no version %s; it has %s", ErrNoVersion, id, version, cmp.Or(strings.Join(numbers, ", "), "none"))
 }
 

@@ -43,6 +43,8 @@ type View struct {
 type Description struct {
 	Collection string
 	Version    Version
+	// Branch names the branch that the view shows as it is now. It is empty for a version that was opened by itself.
+	Branch string
 	// Assets holds every asset of the version, by key.
 	Assets map[string]Asset
 	// Schema has the user's columns: none that Firn derived or retired. It is nil when the

@@ -16,14 +16,15 @@ import (
 )
 
 // chooseGrid settles the partitioning for a table of so many rows. It reports whether the table
-// has outgrown its layout; the caller must then choose the width, and lay the rows out again.
-func (e *evolution) chooseGrid(rows int64, limits lake.CatalogLimits) (grown bool) {
+// has outgrown its layout; the caller must then choose the width, and lay the rows out again. A branch
+// never does, because a partition spec belongs to the whole table.
+func (e *evolution) chooseGrid(rows int64, txn *lake.Txn) (grown bool) {
 	r := e.record
-	if len(r.Geometry) == 0 || !layout.CanLocate(r.Geometry[0].CRS) || limits.NoTransforms {
+	if len(r.Geometry) == 0 || !layout.CanLocate(r.Geometry[0].CRS) || txn.Limits().NoTransforms {
 		r.Grid = history.Grid{}
 		return false
 	}
-	if length := history.LengthFor(rows); length > r.Grid.Length {
+	if length := history.LengthFor(rows); length > r.Grid.Length && txn.Branch() == "" {
 		r.Grid = history.Grid{Length: length}
 		return true
 	}

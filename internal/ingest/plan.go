@@ -196,7 +196,7 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 		rows += count
 	}
 	user := e.userSchema()
-	if e.chooseGrid(rows, lake.Limits(b.Catalog)) {
+	if e.chooseGrid(rows, txn) {
 		if next.Grid.Width, err = b.sampleWidth(ctx, e, rows); err != nil {
 			return nil, err
 		}

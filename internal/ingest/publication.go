@@ -51,6 +51,8 @@ type Publication struct {
 	// Created, if set, says that the version is a copy of one made elsewhere at that time. It is
 	// made even if no asset differs, and is breaking only if Breaking says so.
 	Created time.Time
+	// Merges, if set, is the id of a snapshot whose changes the version takes in. The version is then made even if nothing differs.
+	Merges int64
 	// Progress, if set, is told of the rows done in each stage, from any goroutine. A total of
 	// zero is unknown.
 	Progress func(stage string, done, total int64)

@@ -28,6 +28,8 @@ type publishing struct {
 	staged bool
 	// presumption, if set, lets large files be read before they are known to have changed.
 	presumption *presumption
+	// uncommitted leaves the commit to the caller.
+	uncommitted bool
 }
 
 func (b *Writer) newPublishing(id string, p Publication) *publishing {
@@ -58,6 +60,28 @@ func (b *Writer) Publish(ctx context.Context, id string, p Publication) (*Publis
 		defer func() { closeInputs(slices.Collect(maps.Values(pub.inputs))) }()
 		return pub.publish(ctx)
 	})
+}
+
+// StageOn is [Writer.Publish] without the commit, which the caller makes or aborts.
+func (b *Writer) StageOn(ctx context.Context, txn *lake.Txn, id string, p Publication) (*Published, error) {
+	if err := CheckKeys(p.Files); err != nil {
+		return nil, err
+	}
+	pub := b.newPublishing(id, p)
+	pub.uncommitted = true
+	defer func() { closeInputs(slices.Collect(maps.Values(pub.inputs))) }()
+	txn.Hold(pub.run.Finish)
+	published, err := pub.attempt(ctx, txn)
+	for _, location := range pub.run.Files {
+		txn.Own(location)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if published.View != nil {
+		published.View.Copies = b.Copies
+	}
+	return published, nil
 }
 
 func (p *publishing) publish(ctx context.Context) (published *Published, err error) {
@@ -117,9 +141,10 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
-	highest := history.HighestUsed(txn.Base())
-	if p.Version != "" {
-		if err := history.CheckNumber(p.Version, highest); err != nil {
+	if p.Version != "" && txn.Branch() != "" {
+		return nil, fmt.Errorf("giving a version a number %w; on the branch %s, 'firn add' records changes", history.ErrOnlyOnMain, txn.Branch())
+	} else if p.Version != "" {
+		if err := history.CheckNumber(p.Version, history.HighestUsed(txn.Base())); err != nil {
 			return nil, err
 		}
 	}
@@ -137,7 +162,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	}
 	carriesHistory := h.Version == nil && len(p.Earlier) > 0 // also that of a collection with no assets left
 	// wanted is whether there is a version to make even if no file's content has changed.
-	wanted := refollows || len(renamed)+len(result.Removed) > 0 || p.IsCopy() || p.Version != "" && (h.Drifted() || carriesHistory) || p.changesKey(txn.Base().CurrentSchema())
+	wanted := refollows || p.Merges != 0 || len(renamed)+len(result.Removed) > 0 || p.IsCopy() || p.Version != "" && (h.Drifted() || carriesHistory) || p.changesKey(txn.Base().CurrentSchema())
 	if len(changed) == 0 && !wanted {
 		return p.nothingNew(ctx, h, result)
 	}
@@ -182,13 +207,13 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	}
 	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices, rows.w.notices, lake.SchemaNotices(p.backend.Catalog, e.userSchema()))
 	result.Rows = rows.w.counts(e, h.Record, changed)
-	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(e.record.Assets), Rows: new(result.Rows)}
+	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(e.record.Assets), Rows: new(result.Rows), Merges: p.Merges}
 	for _, in := range slices.Concat(changed, renamed) {
 		version.Changes = append(version.Changes, in.Key)
 	}
 	version.Breaking = p.Breaking || !p.IsCopy() && slices.ContainsFunc(result.Differences, func(d history.Difference) bool { return d.Breaking })
 	if version.Number == "" {
-		version.Number = history.NextNumber(highest, version.Breaking)
+		version.Number = history.NextVersion(txn, version.Breaking)
 	}
 	if !p.DryRun {
 		if version, err = p.commit(ctx, h, e.record, version, snapshot); err != nil {
@@ -291,7 +316,7 @@ func (p *publishing) commit(ctx context.Context, h *history.Head, next *history.
 		files.Summary = map[string]string{history.CreatedKey: version.Created.Format(time.RFC3339Nano)}
 	}
 	version, err := history.StageVersion(ctx, h.Txn, next, version, files)
-	if err != nil {
+	if err != nil || p.uncommitted {
 		return version, err
 	}
 	return version, lake.Commit(ctx, h.Txn)

@@ -163,7 +163,7 @@ func (t *writing) arrange(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if e.record.Rows = staying + reused + t.sorter.Rows(); !e.chooseGrid(e.record.Rows, lake.Limits(t.backend.Catalog)) {
+	if e.record.Rows = staying + reused + t.sorter.Rows(); !e.chooseGrid(e.record.Rows, files.txn) {
 		return nil
 	}
 	if !t.fresh && t.w.grid.Length != e.record.Grid.Length {

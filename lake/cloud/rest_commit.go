@@ -64,10 +64,23 @@ func (c *restCatalog) commit(commits []table.TableCommit, send func([]tableChang
 			c.noTags.Store(true)
 		}
 	}
+	if declined(err) && slices.ContainsFunc(untagged, makesBranch) {
+		return fmt.Errorf("%w: %w", lake.ErrNoBranches, err)
+	}
 	if status(err) == http.StatusConflict {
 		return fmt.Errorf("%w: %w", lake.ErrConflict, err)
 	}
 	return err
+}
+
+// makesBranch reports whether a change only starts a branch other than main.
+func makesBranch(change tableChange) bool {
+	isBranch := func(u table.Update) bool {
+		fields := inspect(u)
+		return fields.Type == string(table.BranchRef) && fields.RefName != table.MainBranch
+	}
+	addsSnapshot := func(u table.Update) bool { return u.Action() == table.UpdateAddSnapshot }
+	return !slices.ContainsFunc(change.Updates, addsSnapshot) && slices.ContainsFunc(change.Updates, isBranch)
 }
 
 // removingSingly gives each snapshot to remove an update of its own. Iceberg Java 1.8 and older take no other.
@@ -99,6 +112,7 @@ func withoutTags(change tableChange) tableChange {
 
 type refFields struct {
 	Type, Ref   string
+	RefName     string  `json:"ref-name"`
 	SnapshotID  *int64  `json:"snapshot-id"`
 	SnapshotIDs []int64 `json:"snapshot-ids"`
 }

@@ -51,7 +51,11 @@ func settle(ctx context.Context, txns []*Txn, err error) error {
 			t.Abort(ctx)
 		}
 		t.written = nil
+		t.release()
 		if err == nil && !t.dropped {
+			if t.branch != nil {
+				t.branch.base = t.branch.staged
+			}
 			deleteOldMetadata(ctx, t)
 			t.base, t.staged = t.next, t.next.Metadata()
 			t.updates, t.refs, t.snapshot, t.next, t.isNew, t.doubted = nil, nil, nil, nil, false, false
@@ -97,7 +101,7 @@ func (t *Txn) commitAlone(ctx context.Context) error {
 	}
 	requirements, updates := t.requirements(), t.updates
 	if t.isNew {
-		requirements, updates = []table.Requirement{table.AssertCreate()}, append(founding(t.Base()), updates...)
+		requirements, updates = []table.Requirement{table.AssertCreate()}, append(founding(t.base.Metadata()), updates...)
 	} else if !t.Changed() { // placing it was all there was to do
 		t.next = t.base
 		return nil

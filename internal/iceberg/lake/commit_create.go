@@ -69,7 +69,7 @@ func (t *Txn) adoptPlace(tbl *table.Table) error {
 	if props := tbl.Properties(); len(props) > 0 {
 		place = append(place, table.NewSetPropertiesUpdate(props))
 	}
-	base, err := table.UpdateTableMetadata(t.Base(), place, "")
+	base, err := table.UpdateTableMetadata(t.base.Metadata(), place, "")
 	if err != nil {
 		return err
 	}

@@ -145,7 +145,7 @@ func (t *Txn) fateIn(tbl *table.Table) fate {
 	}
 	failed := func(r table.Requirement) bool { return r.Validate(meta) != nil }
 	// A snapshot on another branch breaks no requirement, but takes the sequence number.
-	outnumbered := t.Base().CurrentSnapshot() != nil && meta.LastSequenceNumber() > t.Base().LastSequenceNumber()
+	outnumbered := len(t.Base().Snapshots()) > 0 && meta.LastSequenceNumber() > t.Base().LastSequenceNumber()
 	if !Limits(t.cat).NoHistory && (outnumbered || slices.ContainsFunc(t.requirements(), failed)) {
 		return beaten
 	}
@@ -162,7 +162,7 @@ func (t *Txn) ignoredIn(meta table.Metadata, location string) bool {
 
 // showsIn reports whether a table has each change of a commit that adds no snapshot.
 func (t *Txn) showsIn(meta table.Metadata) bool {
-	base, staged := t.Base(), t.staged
+	base, staged := t.base.Metadata(), t.staged
 	refs := func(m table.Metadata) map[string]int64 {
 		ids := map[string]int64{}
 		for name, ref := range m.Refs() {
@@ -200,5 +200,5 @@ func (t *Txn) standOn(reloaded *table.Table) {
 	if reloaded != nil && orZero(reloaded.CurrentSnapshot()).SnapshotID != orZero(t.staged.CurrentSnapshot()).SnapshotID {
 		reloaded = nil
 	}
-	t.next = cmp.Or(reloaded, t.Table())
+	t.next = cmp.Or(reloaded, Showing(t.base, t.staged, t.cat))
 }

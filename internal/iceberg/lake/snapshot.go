@@ -24,8 +24,10 @@ type SnapshotChange struct {
 	Add []iceberg.DataFile
 	// Remove holds the locations of live data or delete files. Deletes that are left with no data file
 	// go too. A deletion vector is never named: it goes with its data file, or when Add holds another for it.
-	Remove  []string
-	Summary map[string]string
+	Remove []string
+	// RemoveVectors holds the locations of data files that lose their deletion vectors.
+	RemoveVectors []string
+	Summary       map[string]string
 	// Complete, if set, may add to the summary once the snapshot's manifests can be read.
 	Complete func(*table.Snapshot) error
 
@@ -43,7 +45,10 @@ func (t *Txn) AddSnapshot(ctx context.Context, change SnapshotChange) (*table.Sn
 	if err != nil {
 		return nil, err
 	}
-	meta, parent := t.staged, t.staged.CurrentSnapshot()
+	if change, err = t.rebase(ctx, change); err != nil {
+		return nil, err
+	}
+	meta, parent := t.Metadata(), t.Head()
 	schemaID := meta.CurrentSchema().ID
 	snapshot := &table.Snapshot{SnapshotID: rand.Int64N(1<<63-1) + 1, SchemaID: &schemaID, TimestampMs: time.Now().UnixMilli()}
 	if meta.Version() > 1 {
@@ -54,7 +59,7 @@ func (t *Txn) AddSnapshot(ctx context.Context, change SnapshotChange) (*table.Sn
 		// Portolan orders versions by time, so a slow clock must not put this one first.
 		snapshot.TimestampMs = max(snapshot.TimestampMs, parent.TimestampMs+1)
 	}
-	kept, drafts, removed, err := planManifests(ctx, store, meta, change)
+	kept, drafts, removed, err := planManifests(ctx, store, meta, parent, change)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +86,7 @@ func (t *Txn) AddSnapshot(ctx context.Context, change SnapshotChange) (*table.Sn
 		}
 	}
 	t.snapshot = &snapshot.SnapshotID
-	return snapshot, t.Apply(table.NewAddSnapshotUpdate(snapshot), t.moveMain(snapshot.SnapshotID))
+	return snapshot, t.Apply(table.NewAddSnapshotUpdate(snapshot), t.moveHead(snapshot))
 }
 
 // draft is a manifest to be written.
@@ -93,8 +98,8 @@ type draft struct {
 }
 
 // planManifests says which of the parent's manifests stay as they are, and what replaces the others.
-func planManifests(ctx context.Context, store storage.Store, meta table.Metadata, change SnapshotChange) (kept []iceberg.ManifestFile, drafts []*draft, removed []iceberg.DataFile, err error) {
-	files, err := scan.ManifestFiles(ctx, store, meta.CurrentSnapshot())
+func planManifests(ctx context.Context, store storage.Store, meta table.Metadata, parent *table.Snapshot, change SnapshotChange) (kept []iceberg.ManifestFile, drafts []*draft, removed []iceberg.DataFile, err error) {
+	files, err := scan.ManifestFiles(ctx, store, parent)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -190,11 +195,12 @@ func (t *Txn) writeManifest(ctx context.Context, snapshotID int64, sequence *int
 	if spec == nil {
 		return nil, fmt.Errorf("table %s has no partition spec %d", dotted(t.ident), d.specID)
 	}
-	if err := CheckWritable(*spec, t.staged.CurrentSchema()); err != nil {
+	schema := t.Metadata().CurrentSchema()
+	if err := CheckWritable(*spec, schema); err != nil {
 		return nil, err
 	}
 	var out bytes.Buffer
-	w, err := iceberg.NewManifestWriter(t.staged.Version(), &out, withAvroNames(*spec), t.staged.CurrentSchema(), snapshotID, iceberg.WithManifestWriterContent(d.content))
+	w, err := iceberg.NewManifestWriter(t.staged.Version(), &out, withAvroNames(*spec), schema, snapshotID, iceberg.WithManifestWriterContent(d.content))
 	if err != nil {
 		return nil, err
 	}

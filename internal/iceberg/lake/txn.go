@@ -36,6 +36,8 @@ type Txn struct {
 	doubted  bool
 	snapshot *int64       // the last one added
 	next     *table.Table // what the commit makes of the table
+	branch   *branching   // nil unless the table shows a [Branch]
+	releases []func()
 
 	mu      sync.Mutex
 	store   storage.Store
@@ -71,7 +73,11 @@ func Load(ctx context.Context, cat catalog.Catalog, ident table.Identifier) (*ta
 
 // On starts to change a table that is already loaded.
 func On(cat catalog.Catalog, tbl *table.Table) *Txn {
-	return &Txn{cat: cat, ident: tbl.Identifier(), base: tbl, staged: tbl.Metadata()}
+	t := &Txn{cat: cat, ident: tbl.Identifier(), base: tbl, staged: Unbranched(tbl.Metadata())}
+	if b, ok := tbl.Metadata().(Branch); ok {
+		t.base, t.branch = Showing(tbl, t.staged, cat), &branching{base: b, staged: b, head: b.Head}
+	}
+	return t
 }
 
 // Create stages a new table. The commit creates its namespace too, and conflicts if the table exists by then.
@@ -102,6 +108,12 @@ func Create(ctx context.Context, cat catalog.Catalog, ident table.Identifier, de
 	return t, nil
 }
 
+// OnBranch makes a Txn from [Create] commit to a branch of the new table.
+func (t *Txn) OnBranch(name string) {
+	b := Branch{Name: name, Schema: t.staged.CurrentSchema(), Props: t.staged.Properties()}
+	t.branch = &branching{base: b, staged: b}
+}
+
 // Identifier names the table.
 func (t *Txn) Identifier() table.Identifier { return t.ident }
 
@@ -109,17 +121,27 @@ func (t *Txn) Identifier() table.Identifier { return t.ident }
 func (t *Txn) IsNew() bool { return t.isNew }
 
 // Base is the metadata as it was read, or as [Create] made it.
-func (t *Txn) Base() table.Metadata { return t.base.Metadata() }
+func (t *Txn) Base() table.Metadata {
+	if t.branch != nil {
+		return t.branch.base.of(t.base.Metadata())
+	}
+	return t.base.Metadata()
+}
 
 // Metadata is the table with the staged changes.
-func (t *Txn) Metadata() table.Metadata { return t.staged }
+func (t *Txn) Metadata() table.Metadata {
+	if t.branch != nil {
+		return t.branch.staged.of(t.staged)
+	}
+	return t.staged
+}
 
 // Table is the table with the staged changes, for reading.
 func (t *Txn) Table() *table.Table {
-	if len(t.updates) == 0 {
+	if len(t.updates) == 0 && t.branch == nil {
 		return t.base
 	}
-	return table.New(t.ident, t.staged, t.base.MetadataLocation(), t.base.FS, t.cat)
+	return table.New(t.ident, t.Metadata(), t.base.MetadataLocation(), t.base.FS, t.cat)
 }
 
 // Changed reports whether there is anything to commit.
@@ -158,7 +180,7 @@ func (t *Txn) Drop() { t.dropped = true }
 // SetSchema makes a schema current, field ids as given. An equal one that the table has had is
 // selected by its id: Java servers refuse to add it again.
 func (t *Txn) SetSchema(schema *iceberg.Schema) error {
-	if schema.Equals(t.staged.CurrentSchema()) {
+	if t.branch == nil && schema.Equals(t.staged.CurrentSchema()) {
 		return nil
 	}
 	if t.Trimmed() && slices.ContainsFunc(t.trimmed.schemas, schema.Equals) {
@@ -170,12 +192,25 @@ func (t *Txn) SetSchema(schema *iceberg.Schema) error {
 	for _, known := range t.staged.Schemas() {
 		if known.Equals(schema) {
 			t.reused = append(t.reused, known.ID)
-			return t.Apply(table.NewSetCurrentSchemaUpdate(known.ID))
+			return t.useSchema(known, table.NewSetCurrentSchemaUpdate(known.ID))
 		}
 		id = max(id, known.ID+1)
 	}
 	fresh := iceberg.NewSchemaWithIdentifiers(id, schema.IdentifierFieldIDs, schema.Fields()...)
-	return t.Apply(table.NewAddSchemaUpdate(fresh), table.NewSetCurrentSchemaUpdate(-1))
+	return t.useSchema(fresh, table.NewAddSchemaUpdate(fresh), table.NewSetCurrentSchemaUpdate(-1))
+}
+
+// useSchema stages updates of which the last makes a schema current. A branch other than main does without that.
+func (t *Txn) useSchema(schema *iceberg.Schema, updates ...table.Update) error {
+	if t.branch != nil {
+		t.branch.staged.Schema = schema
+	}
+	if t.Branch() != "" {
+		if updates = updates[:len(updates)-1]; len(updates) == 0 {
+			return nil
+		}
+	}
+	return t.Apply(updates...)
 }
 
 // AddSpec makes sure that the table has a partition spec with these fields, and returns it. The
@@ -247,7 +282,7 @@ func (t *Txn) namesakesRenamed(fields []iceberg.PartitionField) (renamed []icebe
 // SetSpec partitions new data by these fields, as [Txn.AddSpec] takes them.
 func (t *Txn) SetSpec(fields ...iceberg.PartitionField) error {
 	spec, err := t.AddSpec(fields...)
-	if err != nil || spec.ID() == t.staged.DefaultPartitionSpec() {
+	if err != nil || spec.ID() == t.staged.DefaultPartitionSpec() || t.Branch() != "" {
 		return err
 	}
 	return t.Apply(table.NewSetDefaultSpecUpdate(spec.ID()))
@@ -255,6 +290,9 @@ func (t *Txn) SetSpec(fields ...iceberg.PartitionField) error {
 
 // SetSortOrder makes these fields the table's sort order. None means unsorted.
 func (t *Txn) SetSortOrder(fields ...table.SortField) error {
+	if t.Branch() != "" {
+		return nil
+	}
 	id := table.InitialSortOrderID
 	for _, known := range t.staged.SortOrders() {
 		if slices.EqualFunc(SortFields(known), fields, table.SortField.Equals) {
@@ -286,6 +324,11 @@ func SortFields(order table.SortOrder) []table.SortField {
 
 // SetProperties merges properties into the table's, and removes the named ones.
 func (t *Txn) SetProperties(set map[string]string, remove ...string) error {
+	if t.branch != nil {
+		if t.setBranchProperties(set, remove); t.Branch() != "" {
+			return nil
+		}
+	}
 	current, changed := t.staged.Properties(), iceberg.Properties{}
 	for key, value := range set {
 		if old, ok := current[key]; !ok || old != value {
@@ -313,16 +356,6 @@ func (t *Txn) Require(refs ...string) { t.refs = append(t.refs, refs...) }
 func (t *Txn) Tag(name string, snapshotID int64) error {
 	t.Require(name)
 	return t.Apply(table.NewSetSnapshotRefUpdate(name, snapshotID, table.TagRef, 0, 0, 0))
-}
-
-// SetMain makes any of the table's snapshots the current one.
-func (t *Txn) SetMain(snapshotID int64) error { return t.Apply(t.moveMain(snapshotID)) }
-
-// moveMain keeps the retention settings that the branch has.
-func (t *Txn) moveMain(snapshotID int64) table.Update {
-	ref := t.staged.Ref()
-	return table.NewSetSnapshotRefUpdate(table.MainBranch, snapshotID, table.BranchRef,
-		orZero(ref.MaxRefAgeMs), orZero(ref.MaxSnapshotAgeMs), orZero(ref.MinSnapshotsToKeep))
 }
 
 func orZero[T any](p *T) (value T) {
@@ -386,4 +419,15 @@ func (t *Txn) Abort(ctx context.Context) {
 		_ = t.store.Remove(context.WithoutCancel(ctx), location) // prune clears what is left
 	}
 	t.written = nil
+	t.release()
+}
+
+// Hold has release called once the Txn is committed or aborted.
+func (t *Txn) Hold(release func()) { t.releases = append(t.releases, release) }
+
+func (t *Txn) release() {
+	for _, release := range t.releases {
+		release()
+	}
+	t.releases = nil
 }

@@ -156,7 +156,7 @@ func (j *job) run(ctx context.Context) error {
 // whoManages says why a table's snapshots and files are not for this package to change, if they are not.
 func whoManages(tbl *table.Table) string {
 	isVersion := func(s table.Snapshot) bool {
-		return s.Summary != nil && s.Summary.Properties[properties.VersionKey] != ""
+		return s.Summary != nil && s.Summary.Properties[properties.VersionKey]+s.Summary.Properties[properties.BranchVersionKey] != ""
 	}
 	_, isHistory := tbl.Schema().FindFieldByName("applied_at")
 	switch {

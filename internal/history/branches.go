@@ -1,0 +1,173 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/suggest"
+)
+
+var (
+	// ErrNoBranch means that no collection has a branch of this name.
+	ErrNoBranch = errors.New("no such branch")
+	// ErrBranchExists means that the name is taken.
+	ErrBranchExists = errors.New("branch already exists")
+	// ErrUnmerged means that deleting a branch would lose work.
+	ErrUnmerged = errors.New("has work that is not merged")
+)
+
+// Branch is a line of versions that has one name in all the collections.
+type Branch struct {
+	Name string `json:"name"`
+	// Unmerged names the collections in which the branch has changes that main lacks.
+	Unmerged []string `json:"unmerged"`
+	// Updated and Author are those of the newest version that it has.
+	Updated time.Time `json:"updated"`
+	Author  string    `json:"author,omitempty"`
+}
+
+// outline is a view of a branch that has its versions, but no record, and so costs no reading. It is nil if the branch has none.
+func outline(tbl *table.Table, branch string) *View {
+	meta := lake.Unbranched(tbl.Metadata())
+	head, own := lake.Branches(meta)[branch]
+	if !own {
+		branch, head = Main, meta.CurrentSnapshot()
+	}
+	version := versionOfHead(meta, branch, head)
+	if version == nil {
+		return nil
+	}
+	return &View{Description: Description{Branch: branch, Version: versionOf(version, version), Table: tbl, Snapshot: head}}
+}
+
+// isMergedInto reports whether a table has nothing on one branch that another lacks.
+func isMergedInto(tbl *table.Table, branch, other string) bool {
+	from, into := outline(tbl, branch), outline(tbl, other)
+	return from == nil || into != nil && into.Includes(from)
+}
+
+// Branches lists main, and then the others by name.
+func (b *Tables) Branches(ctx context.Context) ([]Branch, error) {
+	tables, err := b.loadAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]Branch{Main: {Name: Main, Unmerged: []string{}}}
+	for _, tbl := range tables {
+		for _, name := range slices.AppendSeq([]string{Main}, maps.Keys(lake.Branches(tbl.Metadata()))) {
+			branch, known := found[name]
+			if !known {
+				branch = Branch{Name: name, Unmerged: []string{}}
+			}
+			if view := outline(tbl, name); view != nil && view.Version.Created.After(branch.Updated) {
+				branch.Updated, branch.Author = view.Version.Created, view.Version.Author
+			}
+			if name != Main && !isMergedInto(tbl, name, Main) {
+				branch.Unmerged = append(branch.Unmerged, idOf(tbl))
+			}
+			found[name] = branch
+		}
+	}
+	main := found[Main]
+	delete(found, Main)
+	return append([]Branch{main}, slices.SortedFunc(maps.Values(found), func(a, b Branch) int { return strings.Compare(a.Name, b.Name) })...), nil
+}
+
+// CreateBranch starts a branch in every collection, where the tables' own branch now is. It copies nothing.
+func (b *Tables) CreateBranch(ctx context.Context, name string) error {
+	if err := CheckBranchName(name); err != nil {
+		return err
+	}
+	if lake.Limits(b.Catalog).NoHistory {
+		return lake.ErrNoBranches
+	}
+	exists := fmt.Errorf("%w: %s; 'firn switch %[2]s' goes to it", ErrBranchExists, name)
+	return b.changeAll(ctx, func(tables []*table.Table) (txns []*lake.Txn, err error) {
+		started := name == Main
+		for _, tbl := range tables {
+			from := outline(tbl, b.Branch)
+			switch ref, taken := maps.Collect(tbl.Metadata().Refs())[name]; {
+			case taken && ref.SnapshotRefType == table.TagRef:
+				return nil, fmt.Errorf("%q is %w here, because collection %s has a tag of that name", name, ErrBadBranch, idOf(tbl))
+			case name == Main, taken && (from == nil || from.Snapshot == nil || ref.SnapshotID != from.Snapshot.SnapshotID):
+				return nil, exists
+			case taken: // by a run that did not get through all the tables
+				started = true
+			case from != nil && from.Snapshot != nil:
+				txn := lake.On(b.Catalog, tbl)
+				txn.Require(cmp.Or(b.Branch, Main))
+				txns = append(txns, txn)
+				err = errors.Join(err, txn.SetBranch(name, from.Snapshot.SnapshotID), setBranchProperty(txn, name, versionProperty, from.Version.Number))
+			}
+		}
+		if started && len(txns) == 0 {
+			return nil, exists
+		}
+		return txns, err
+	})
+}
+
+// DeleteBranch removes a branch from every collection. Its versions stay until the next prune. Without force, it
+// fails with [ErrUnmerged] unless main or the tables' own branch has all its changes.
+func (b *Tables) DeleteBranch(ctx context.Context, name string, force bool) error {
+	if name == Main {
+		return fmt.Errorf("%w to delete: every collection needs %s", ErrBadBranch, Main)
+	}
+	found := false // a later attempt finds only the tables that an earlier one did not reach
+	return b.changeAll(ctx, func(tables []*table.Table) (txns []*lake.Txn, err error) {
+		var unmerged, others []string
+		for _, tbl := range tables {
+			heads := lake.Branches(tbl.Metadata())
+			if _, has := heads[name]; !has {
+				others = slices.AppendSeq(others, maps.Keys(heads))
+				continue
+			}
+			if !force && !isMergedInto(tbl, name, Main) && (name == b.Branch || !isMergedInto(tbl, name, b.Branch)) {
+				unmerged = append(unmerged, idOf(tbl))
+			}
+			txn, own := lake.On(b.Catalog, tbl), slices.Clone(branchProperties)
+			for i := range own {
+				own[i] += propertySuffix(name)
+			}
+			txn.Require(name, cmp.Or(b.Branch, Main))
+			txns, found = append(txns, txn), true
+			err = errors.Join(err, txn.Apply(table.NewRemoveSnapshotRefUpdate(name)), txn.SetProperties(nil, own...))
+		}
+		switch {
+		case !found:
+			return nil, UnknownBranch(name, others)
+		case len(unmerged) > 0:
+			return nil, fmt.Errorf("branch %s %w, in %s; 'firn merge %[1]s' merges it, and --force deletes it all the same", name, ErrUnmerged, strings.Join(unmerged, ", "))
+		}
+		return txns, err
+	})
+}
+
+// UnknownBranch is the error for a name that is not among those of the branches.
+func UnknownBranch(name string, known []string) error {
+	return fmt.Errorf("%w: %s%s", ErrNoBranch, name, cmp.Or(suggest.Hint(name, known), "; 'firn branch' lists them, and 'firn switch -c' makes one"))
+}
+
+// changeAll commits what stage makes of all the tables, together where the catalog can, and tries again after each conflict.
+func (b *Tables) changeAll(ctx context.Context, stage func([]*table.Table) ([]*lake.Txn, error)) error {
+	return lake.Retry(ctx, func() error {
+		tables, err := b.loadAll(ctx)
+		if err != nil {
+			return err
+		}
+		txns, err := stage(tables)
+		if err != nil {
+			return err
+		}
+		return lake.Commit(ctx, txns...)
+	})
+}
