@@ -63,23 +63,29 @@ func stdoutOf(t *testing.T, cmd *exec.Cmd) string {
 	return string(stdout)
 }
 
-// A guide's sh blocks are one script, and its blocks with no language are parts of what that prints.
-// A command that needs a server goes in a console block.
+// runGuide runs a page's sh blocks as one script, and returns what that prints. A command that needs a server
+// goes in a console block.
+func runGuide(t *testing.T, page string) string {
+	t.Helper()
+	script := strings.Join(blocks(page, "sh"), "")
+	if len(blocks(page, "")) == 0 || strings.Contains(strings.ReplaceAll(script, "sqlite://", ""), "://") {
+		t.Fatal("a guide shows some output, and its sh blocks name no server")
+	}
+	if _, err := exec.LookPath("git"); err != nil && strings.Contains(script, "git ") {
+		t.Skip("the guide needs Git")
+	}
+	// A failure to the left of && would not stop the shell.
+	return newcomer(t, "sh", "-exc", strings.ReplaceAll(script, " && ", "; "))
+}
+
+// A guide's blocks with no language are parts of what its commands print.
 func TestGuidesRunAndPrintWhatTheyShow(t *testing.T) {
 	for _, name := range []string{"guide", "files", "teams", "migrations", "reading", "history", "merging", "publishing", "spark"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			page := readPage(t, "docs/"+name+".md")
-			script, shown := strings.Join(blocks(page, "sh"), ""), blocks(page, "")
-			if len(shown) == 0 || strings.Contains(strings.ReplaceAll(script, "sqlite://", ""), "://") {
-				t.Fatal("a guide shows some output, and its sh blocks name no server")
-			}
-			if _, err := exec.LookPath("git"); err != nil && strings.Contains(script, "git ") {
-				t.Skip("the guide needs Git")
-			}
-			// A failure to the left of && would not stop the shell.
-			printed := newcomer(t, "sh", "-exc", strings.ReplaceAll(script, " && ", "; "))
-			for _, want := range shown {
+			printed := runGuide(t, page)
+			for _, want := range blocks(page, "") {
 				if !strings.Contains(printed, want) {
 					t.Errorf("the page shows\n%s\nbut its commands print\n%s", want, printed)
 				}
@@ -88,15 +94,20 @@ func TestGuidesRunAndPrintWhatTheyShow(t *testing.T) {
 	}
 }
 
-// A command's flags are in its own section, in the introduction above that, or among the global ones.
-func TestCommandsPageNamesEveryCommandAndFlagAndNoOthers(t *testing.T) {
+func fullRoot() *cobra.Command {
 	root := newRoot(&app{})
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpFlag()
+	return root
+}
+
+// documentedFlags returns the flags that a commands page names for each command, with the global ones under root.
+// It fails if a section names a command or flag that does not exist.
+func documentedFlags(t *testing.T, root *cobra.Command, page string) map[*cobra.Command][]string {
+	t.Helper()
 	flagsIn := func(text string) []string { return captures(`--([a-z][a-z-]*)`, text) }
-	parts := strings.Split(readPage(t, "docs/commands.md"), "\n## ")
-	global := flagsIn(parts[0] + parts[1])
-	documented, taken := map[*cobra.Command][]string{root: nil}, map[string]bool{}
+	parts := strings.Split(page, "\n## ")
+	documented := map[*cobra.Command][]string{root: flagsIn(parts[0] + parts[1])}
 	for _, part := range parts[2:] {
 		sections := strings.Split(part, "\n### ")
 		for _, section := range sections[1:] {
@@ -111,6 +122,14 @@ func TestCommandsPageNamesEveryCommandAndFlagAndNoOthers(t *testing.T) {
 			checkFlagsExist(t, root, heading, flagsIn(sections[0]+section))
 		}
 	}
+	return documented
+}
+
+// A command's flags are in its own section, in the introduction above that, or among the global ones.
+func TestCommandsPageNamesEveryCommandAndFlagAndNoOthers(t *testing.T) {
+	root := fullRoot()
+	documented, taken := documentedFlags(t, root, readPage(t, "docs/commands.md")), map[string]bool{}
+	global := documented[root]
 	for _, cmd := range visibleCommands(root) {
 		named, ok := documented[cmd]
 		if !ok && !cmd.HasSubCommands() && cmd.Parent().Name() != "completion" {
