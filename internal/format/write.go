@@ -76,6 +76,7 @@ func (o Output) IsText() bool { return o == GeoJSON || o == GeoJSONLines || o ==
 type WriteOptions struct {
 	Covering bool // in GeoParquet, add a column with each geometry's box
 	Verbatim bool // in CSV, leave formulas as they are
+	KeepCRS  bool // in GeoJSON, leave the coordinates as they are stored
 	MaxZoom  *int // in PMTiles, the top zoom; nil chooses it from the rows
 }
 
@@ -95,7 +96,7 @@ func NewWriter(ctx context.Context, out io.Writer, as Output, shape sink.Shape, 
 	case Shapefile, ZippedShapefile:
 		return shapefile.NewWriter(ctx, out, shape, as == ZippedShapefile)
 	case GeoJSON, GeoJSONLines:
-		return geojson.NewWriter(ctx, out, shape, as == GeoJSONLines)
+		return geojson.NewWriter(ctx, out, shape, as == GeoJSONLines, opts.KeepCRS)
 	case CSV:
 		return csv.NewWriter(ctx, out, shape, opts.Verbatim)
 	case PMTiles:

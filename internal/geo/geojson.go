@@ -46,7 +46,7 @@ func NewRFC7946(crs CRS) (*RFC7946, error) {
 }
 
 func notWGS84(cause string, args ...any) error {
-	return fmt.Errorf("%w: GeoJSON holds WGS 84 longitudes and latitudes, and %s; write GeoParquet (.parquet), which keeps the CRS",
+	return fmt.Errorf("%w: GeoJSON holds WGS 84 longitudes and latitudes, and %s; write GeoParquet (.parquet), which keeps the CRS, or give --keep-crs",
 		errors.ErrUnsupported, fmt.Sprintf(cause, args...))
 }
 

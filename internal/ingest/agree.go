@@ -105,7 +105,9 @@ func (e *evolution) columnsByName() columnNames {
 	e.root.Walk(func(c *column) {
 		names.exact[c.Path()] = c
 		for _, name := range append([]string{c.Name}, e.record.FormerNames[c.ID]...) {
-			names.others[strings.ToLower(c.Parent.MemberPath(name))] = c
+			if names.others[strings.ToLower(c.Parent.MemberPath(name))] = c; len(name) > source.ShortNameBytes {
+				names.others[strings.ToLower(c.Parent.MemberPath(source.ShortName(name, c.ID)))] = c
+			}
 		}
 	})
 	return names

@@ -41,7 +41,7 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 			continue
 		}
 		if c == nil {
-			if slices.Contains(e.record.Dropped, history.DroppedColumn{Parent: into.ID, Name: field.Name}) {
+			if e.wasDropped(into, field.Name) {
 				e.notice("%s: column %s was left out, because a migration dropped it", b.Key, into.MemberPath(field.Name))
 				continue
 			}
@@ -67,6 +67,21 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 		}
 	}
 	return nil
+}
+
+// wasDropped reports whether a migration dropped the member of a struct that a file knows by a name.
+func (e *evolution) wasDropped(from *column, name string) bool {
+	return slices.ContainsFunc(e.record.Dropped, func(c history.DroppedColumn) bool {
+		id := source.ShortNameID(name, c.Name)
+		return c.Parent == from.ID && (c.Name == name || id > 0 && id <= e.Shape.LastColumnID && e.byID[id] == nil)
+	})
+}
+
+// isKnownAs reports whether a column had a name before, or has it in a restored Shapefile.
+func (e *evolution) isKnownAs(c *column, name string) bool {
+	isShort := func(long string) bool { return source.ShortNameID(name, long) == c.ID }
+	former := e.record.FormerNames[c.ID]
+	return slices.Contains(former, name) || isShort(c.Name) || slices.ContainsFunc(former, isShort)
 }
 
 // namesakes finds the members of a struct that a file's fields name. A file that still has a
@@ -113,7 +128,7 @@ func (e *evolution) namesakes(into *column, fields []arrow.Field) map[string]*co
 // or its own name for the primary geometry.
 func (e *evolution) alias(b *Binding, into *column, name string, byName map[string]*column) *column {
 	free := func(c *column) bool { _, taken := b.names[c]; return byName[c.Name] == nil && !taken }
-	if c := into.Member(func(c *column) bool { return free(c) && slices.Contains(e.record.FormerNames[c.ID], name) }); c != nil {
+	if c := into.Member(func(c *column) bool { return free(c) && e.isKnownAs(c, name) }); c != nil {
 		return c
 	}
 	c := into.Member(func(c *column) bool { return strings.EqualFold(c.Name, name) && free(c) })

@@ -22,6 +22,8 @@ type writer struct {
 	sink.Text
 	// exact keeps all that RFC 7946 would change: the CRS, the order of rings, measures and NaN.
 	exact bool
+	// keepsCRS is exact for geometries alone.
+	keepsCRS bool
 	// opening and closing are round the members of each feature.
 	opening, closing string
 	id               *member
@@ -43,14 +45,20 @@ type placedColumn struct {
 }
 
 // NewWriter starts a feature collection, or with lines a feature on each line. Coordinates become
-// longitude and latitude, unless the shape has a dialect.
-func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, lines bool) (sink.Writer, error) {
+// longitude and latitude, unless the shape has a dialect or keepCRS is set.
+func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, lines, keepCRS bool) (sink.Writer, error) {
 	w, dialect := &writer{exact: shape.Dialect != nil}, cmp.Or(shape.Dialect, &source.Dialect{})
+	primary, _ := shape.Primary()
+	hasOtherCRS := primary != nil && !primary.CRS.Equal(geo.CRS{})
+	w.keepsCRS = w.exact || keepCRS && hasOtherCRS
 	for i, field := range shape.Fields {
 		column, spelled := shape.Geo.Column(field.Name), dialect.Column(field.Name)
 		m := member{append(columns.AppendJSONString(nil, field.Name), ':'), i, column != nil, spelled.Type == typeJSON}
 		switch {
 		case column != nil && (field.Name == shape.Geo.Primary || field.Name == shape.StandIn):
+			if w.keepsCRS && !column.CRS.Equal(primary.CRS) {
+				return nil, sink.Refuse("the rows are in both %s and %s, and GeoJSON can name only one; leave out --keep-crs", column.CRS, primary.CRS)
+			}
 			if err := w.addGeometry(i, column); err != nil {
 				return nil, err
 			}
@@ -61,8 +69,16 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, lines bool)
 		}
 	}
 	crs, lineEnd := "", "\n"
-	if primary, _ := shape.Primary(); w.exact && primary != nil {
+	if w.keepsCRS && primary != nil {
 		crs = crsMember(primary.CRS, dialect.CRS)
+	}
+	switch {
+	case !lines || !hasOtherCRS || w.exact:
+	case w.keepsCRS:
+		w.notices = append(w.notices, fmt.Sprintf("each feature names its CRS, %s, but GDAL and QGIS take every such file for longitude and latitude; "+
+			"set the CRS there by hand, as with 'ogr2ogr -s_srs'", primary.CRS))
+	default:
+		w.notices = append(w.notices, fmt.Sprintf("the coordinates became longitude and latitude, as readers of this format expect; --keep-crs keeps %s", primary.CRS))
 	}
 	if dialect.CRLF {
 		lineEnd = "\r\n"
@@ -81,10 +97,10 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, lines bool)
 
 func (w *writer) addGeometry(field int, column *geo.Column) (err error) {
 	placed := placedColumn{field: field}
-	if !w.exact {
+	if !w.keepsCRS {
 		placed.standard, err = geo.NewRFC7946(column.CRS)
 	}
-	if !w.exact && slices.ContainsFunc(column.Types, func(name string) bool { return strings.HasSuffix(name, "M") }) {
+	if !w.keepsCRS && slices.ContainsFunc(column.Types, func(name string) bool { return strings.HasSuffix(name, "M") }) {
 		w.notices = []string{"GeoJSON has no room for M coordinates, so they were left out; GeoParquet and CSV keep them"}
 	}
 	w.geometries = append(w.geometries, placed)
@@ -162,7 +178,7 @@ func (w *writer) appendGeometry(dst []byte, parsed *sink.Geometry, batch arrow.R
 		switch {
 		case values.IsNull(row):
 			continue
-		case !w.exact:
+		case !w.keepsCRS:
 			dst, err = column.standard.Append(dst, values.Value(row))
 		default:
 			if err = parsed.Parse(values.Value(row)); err == nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/firn/firn/internal/format/sink"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // noteSuffixes are the sidecars that people write, which stay true when the rows change.
@@ -63,9 +64,7 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, zipped bool
 	if w.attributes, w.notices, err = shape.Attributes("Shapefile", sink.Uint64, sink.Timestamp, sink.Binary); err != nil {
 		return nil, err
 	}
-	if err := w.nameFields(); err != nil {
-		return nil, err
-	}
+	w.nameFields()
 	w.fields = slices.Clone(w.declared)
 	if column, _ := shape.Primary(); column != nil {
 		w.measured = slices.ContainsFunc(column.Types, func(name string) bool { return strings.HasSuffix(name, " M") })
@@ -98,7 +97,7 @@ func (w *writer) part(extension string) (io.Writer, error) {
 	return file.Sidecar(append(source.Siblings(source.Stem(file.Path), extension), source.Stem(file.Path)+extension)[0])
 }
 
-func (w *writer) nameFields() error {
+func (w *writer) nameFields() {
 	encode := func(name string) []byte {
 		if w.charset != nil {
 			name, _ = encoding.ReplaceUnsupported(w.charset.NewEncoder()).String(name) // it replaces what would fail
@@ -114,12 +113,14 @@ func (w *writer) nameFields() error {
 		if field.name = encode(a.Name); len(field.name) > maxNameBytes || a.Spelling.Was == "" {
 			field.name = encode(cmp.Or(a.Spelling.Title, a.Spelling.Was, a.Name)) // an add knows a column by its former name too
 		}
-		if len(field.name) > maxNameBytes+1 { // some writers use the byte that should end a name
-			return sink.Refuse("the name of column %s has over %d bytes, so the Shapefile cannot hold it; use 'firn export'", a.Name, maxNameBytes)
+		// The file's own names stay, though some writers use the byte that should end one.
+		if isOwn := a.Spelling.Name != "" && len(field.name) == maxNameBytes+1; len(field.name) > maxNameBytes && !isOwn {
+			short := source.ShortName(a.Name, columns.FieldID(w.shape.Fields[a.Field]))
+			field.name = encode(short)
+			w.notices = append(w.notices, fmt.Sprintf("a Shapefile's names have at most %d bytes, so column %s is %s there; an add knows it by that name", maxNameBytes, a.Name, short))
 		}
 		w.declared = append(w.declared, field)
 	}
-	return nil
 }
 
 // encoder makes records of a shape's size, the shape and the cells.

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxNameBytes = 10
+	maxNameBytes = source.ShortNameBytes
 	maxTextBytes = 254
 	// maxFields is what the 16 bits of a header's size allow.
 	maxFields = 2046

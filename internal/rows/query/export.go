@@ -34,6 +34,8 @@ type WriteOptions struct {
 	// Verbatim leaves CSV text that a spreadsheet would run as a formula as it is. By default
 	// such a cell gets a leading apostrophe.
 	Verbatim bool
+	// KeepCRS leaves GeoJSON in the stored coordinates, and names their CRS in a crs member.
+	KeepCRS bool
 	// MaxZoom is the top zoom of PMTiles, from 0 to 18. If it is nil, it is chosen from the rows.
 	MaxZoom *int
 }
@@ -52,7 +54,7 @@ func NewRowWriter(ctx context.Context, out io.Writer, shape RowShape, opts Write
 	if opts.Format != "" && !slices.Contains(format.Outputs(), opts.Format) {
 		return nil, fmt.Errorf("%w: the format is one of %s, not %q", ErrBadQuery, format.Outputs(), opts.Format)
 	}
-	return format.NewWriter(ctx, out, opts.Format, shape, format.WriteOptions{Covering: opts.Covering, Verbatim: opts.Verbatim, MaxZoom: opts.MaxZoom})
+	return format.NewWriter(ctx, out, opts.Format, shape, format.WriteOptions{Covering: opts.Covering, Verbatim: opts.Verbatim, KeepCRS: opts.KeepCRS, MaxZoom: opts.MaxZoom})
 }
 
 // Export writes the rows that a query picks. On failure, out may hold part of a file.

@@ -67,7 +67,8 @@ func newExportCommand(a *app) *cobra.Command {
   postgresql://...     a new PostGIS table, loaded in one transaction; --force replaces one that exists
   .pmtiles             vector tiles, for web maps
 
-GeoJSON is in longitude and latitude, tiles are in Web Mercator, and the others are in the stored CRS.
+GeoJSON is in longitude and latitude unless you give --keep-crs. Tiles are in Web Mercator, and the
+others are in the stored CRS.
 
 --asset gets one asset back: its rows or, if it has none, its bytes.`,
 		Example: `  firn export roads -o roads.parquet

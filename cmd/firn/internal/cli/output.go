@@ -38,6 +38,7 @@ func (o *output) addFlags(flags *pflag.FlagSet, formats string) {
 	flags.StringVar(&o.format, "format", "", "`kind` of output, if the file's extension does not say: "+formats)
 	flags.BoolVarP(&o.force, "force", "f", false, "write even over a working file with unrecorded edits")
 	flags.BoolVar(&o.Verbatim, "verbatim", false, "in CSV, do not put an apostrophe before text that a spreadsheet would run")
+	flags.BoolVar(&o.KeepCRS, "keep-crs", false, "in GeoJSON, keep the stored coordinates and name their CRS")
 }
 
 func (o *output) setMaxZoom(text string) error {
@@ -65,6 +66,8 @@ func (o *output) resolve(a *app, extra collection.Format) error {
 	switch o.Format = format; {
 	case o.MaxZoom != nil && format != collection.PMTiles:
 		return usagef("--max-zoom is for tiles; name a .pmtiles file with -o")
+	case o.KeepCRS && format == collection.PMTiles:
+		return usagef("tiles are always in Web Mercator; leave out --keep-crs")
 	case o.path == "" && o.format == "":
 	case !known && o.format != "":
 		return usagef("--format is one of %s, not %q", names, o.format)
