@@ -139,13 +139,22 @@ func (f *fetch) arcGIS(ctx context.Context) (err error) {
 	if f.isAt(q.layer.revision()) {
 		return nil
 	}
-	if q.esriLayout, err = f.newEsriLayout(&q.layer); err != nil {
-		return err
+	// A field that needs a wider type starts the fetch again. Later fetches find that type in the collection.
+	for widened, notices := map[string]arrow.DataType{}, f.Notices; ; {
+		f.Notices = slices.Clone(notices)
+		if q.esriLayout, err = f.newEsriLayout(&q.layer, widened); err != nil {
+			return err
+		}
+		err = f.writeTable(q.schema.Fields(), q.geometry, func(emit func(arrow.RecordBatch) error) error {
+			q.emit = emit
+			return q.all(ctx)
+		})
+		narrow, isTooNarrow := errors.AsType[*tooNarrowError](err)
+		if !isTooNarrow {
+			return err
+		}
+		widened[narrow.field], notices = narrow.wider, append(notices, fmt.Sprintf("%v, so the column is stored as %s", narrow, narrow.wider))
 	}
-	return f.writeTable(q.schema.Fields(), q.geometry, func(emit func(arrow.RecordBatch) error) error {
-		q.emit = emit
-		return q.all(ctx)
-	})
 }
 
 // query is the address that asks for the rows which meet the user's condition, and one more.

@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type esriLayout struct {
 	idField  string
 	// columns holds the position of each field, by its name and by that in lower case, or -1 if it is left out.
 	columns map[string]int
+	// widened has the types of the fields that the layer wrongly calls 32-bit integers.
+	widened map[string]arrow.DataType
 }
 
 // esriType is nil for the fields whose values no query returns.
@@ -54,15 +57,33 @@ func esriType(name string) arrow.DataType {
 	return arrow.BinaryTypes.String
 }
 
-func (f *fetch) newEsriLayout(layer *arcGISLayer) (*esriLayout, error) {
-	l := &esriLayout{idField: layer.ObjectIDField, columns: map[string]int{}}
+// tooNarrowError is a number that does not fit the integer type of its field. Servers that guess their types
+// from one row, as Koop does, send such numbers.
+type tooNarrowError struct {
+	field, value string
+	wider        arrow.DataType
+}
+
+func (e *tooNarrowError) Error() string {
+	return fmt.Sprintf("the layer says that %s is a 32-bit integer, but a row has %s there", e.field, e.value)
+}
+
+// newEsriLayout takes the wider types that some integer fields were found to need, and adds those that they have in the collection.
+func (f *fetch) newEsriLayout(layer *arcGISLayer, widened map[string]arrow.DataType) (*esriLayout, error) {
+	l := &esriLayout{idField: layer.ObjectIDField, columns: map[string]int{}, widened: widened}
 	var fields []arrow.Field
 	for _, field := range layer.Fields {
 		if l.idField == "" && field.Type == "esriFieldTypeOID" || strings.EqualFold(l.idField, field.Name) {
 			l.idField, f.Fetched.Key = field.Name, []string{field.Name}
 		}
 		at, dataType := -1, esriType(field.Type)
-		// Beside another key the id is only a numbering, which reloading the layer changes in every row.
+		if dataType == arrow.PrimitiveTypes.Int32 {
+			if now := f.currentType([]string{field.Name}); widened[field.Name] == nil && now != nil && (now.ID() == arrow.INT64 || now.ID() == arrow.FLOAT64) {
+				widened[field.Name] = now
+			}
+			dataType = cmp.Or(widened[field.Name], dataType)
+		}
+		// The id is left out when the collection has another key, because reloading the layer renumbers every row.
 		isSpare := field.Name == l.idField && len(f.Request.Key) > 0 && !slices.ContainsFunc(f.Request.Key, func(name string) bool { return f.isNameOf(name, field.Name) })
 		if dataType != nil && !isSpare {
 			at, fields = len(fields), append(fields, arrow.Field{Name: field.Name, Type: dataType, Nullable: true})
@@ -138,7 +159,8 @@ func (l *esriLayout) decode(body []byte, refusal func([]byte) error) (esriRows, 
 			d.c.Raw()
 		}
 	}
-	if _, misfit := errors.AsType[*source.Refusal](d.c.Err()); misfit {
+	_, isTooNarrow := errors.AsType[*tooNarrowError](d.c.Err())
+	if _, misfit := errors.AsType[*source.Refusal](d.c.Err()); misfit || isTooNarrow {
 		return esriRows{}, d.c.Err()
 	} else if d.c.Err() != nil || !hasFeatures {
 		return esriRows{}, web.Transient{Err: errBrokenPage}
@@ -214,11 +236,31 @@ func (d *esriDecoder) attributes(row int) {
 		if at < 0 {
 			continue
 		}
-		field := d.schema.Field(at)
-		if d.filled[at]++; !appendEsriValue(d.cells[at], field.Type.ID(), text) {
-			d.c.Fail(misfit("the layer says that %s is of the type %s, but a row has %s there", field.Name, field.Type, source.Excerpt(text)))
+		d.filled[at]++
+		if err := d.value(at, text); err != nil {
+			d.c.Fail(err)
 		}
 	}
+}
+
+// value appends a value to a column.
+func (d *esriDecoder) value(at int, text []byte) error {
+	field := d.schema.Field(at)
+	kind, fits := field.Type.ID(), appendEsriValue(d.cells[at], field.Type.ID(), text)
+	if fits && (kind != arrow.FLOAT64 || d.widened[field.Name] == nil) {
+		return nil
+	}
+	whole, isWhole := parseWhole(text, 64)
+	_, notNumber := strconv.ParseFloat(string(text), 64)
+	switch {
+	case fits && (!isWhole || max(whole, -whole) <= 1<<53): // a double would round a larger integer
+		return nil
+	case kind == arrow.INT32 && isWhole:
+		return &tooNarrowError{field.Name, string(text), arrow.PrimitiveTypes.Int64}
+	case (kind == arrow.INT32 || kind == arrow.INT64 && d.widened[field.Name] != nil) && notNumber == nil:
+		return &tooNarrowError{field.Name, string(text), arrow.PrimitiveTypes.Float64}
+	}
+	return misfit("the column %s is of the type %s, but a row has %s there", field.Name, field.Type, source.Excerpt(text))
 }
 
 // parseWhole also takes a whole number that is written as 7.0.

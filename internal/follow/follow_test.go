@@ -342,8 +342,18 @@ func TestArcGISTypesAndShapesAreKept(t *testing.T) {
 		"1|7|9007199254740993|0.1|2.0|é|1969-12-31T23:59:59.999Z|1960-02-03|13:14:15.5|2024-01-01T00:00:00Z|"+
 			"MULTIPOLYGON M (((9 9 0, 9 10 0, 10 9 0, 9 9 0)), ((0 0 0, 0 5 0, 5 5 0, 5 0 0, 0 0 0), (1 1 0, 2 1 0, 2 2 0, 1 1 0)))",
 		"2||||||||||LINESTRING M (0 0 5, 1 1 6)", "3|||||||||||")
+	for value, want := range map[string]string{"3000000000": "int64", "1.5": "float64"} {
+		got, err := fetchAll(t.Context(), layer(`{"attributes":{"OID":1,"SmallInteger":`+value+`}}`+others))
+		if err != nil || !strings.Contains(got.columns, "SmallInteger:"+want) || !strings.HasPrefix(got.rows[0], "1|"+value+"|") {
+			t.Errorf("%s in an integer field gave %s, %v, %v", value, got.columns, got.rows, err)
+		}
+	}
+	rounded := `{"attributes":{"OID":1,"SmallInteger":9007199254740993}}` + strings.Replace(others, `"OID":2`, `"OID":2,"SmallInteger":1.5`, 1)
+	if _, err := fetchAll(t.Context(), layer(rounded)); err == nil || !strings.Contains(err.Error(), "9007199254740993") {
+		t.Errorf("an integer that a double would round gave %v", err)
+	}
 	for feature, want := range map[string]string{
-		`{"attributes":{"OID":1,"SmallInteger":1.5}}`:           "of the type int32",
+		`{"attributes":{"OID":1,"SmallInteger":"a"}}`:           "of the type int32",
 		`{"attributes":{"OID":1,"Extra":1}}`:                    "does not list",
 		`{"attributes":{"Double":1}}`:                           "has no OID",
 		`{"attributes":{"OID":1},"geometry":{"curveRings":[]}}`: "curveRings",

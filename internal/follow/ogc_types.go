@@ -77,11 +77,11 @@ func withoutPath(err error) error {
 }
 
 // currentType is that of a column of the collection, or nil. While its values allow, a column keeps its type.
-func (o *ogcItems) currentType(path []string) arrow.DataType {
-	if o.Current.Schema == nil || len(path) > 1 {
+func (f *fetch) currentType(path []string) arrow.DataType {
+	if f.Current.Schema == nil || len(path) > 1 {
 		return nil
 	}
-	if fields, ok := columns.ArrowSchema(o.Current.Schema).FieldsByName(path[0]); ok {
+	if fields, ok := columns.ArrowSchema(f.Current.Schema).FieldsByName(path[0]); ok {
 		return fields[0].Type
 	}
 	return nil
