@@ -78,11 +78,11 @@ def portolan(tmp_path):
     return portolan_in(tmp_path)
 
 
-def duck():
-    """DuckDB with its Iceberg extension, which it is not to download."""
+def duck(extensions=("avro", "iceberg")):
+    """DuckDB with extensions from their Python packages, so that it downloads none."""
     import duckdb
 
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    for name in ("avro", "iceberg"):
+    for name in extensions:
         db.load_extension(str(next(Path(str(resources.files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension"))))
     return db

@@ -13,7 +13,7 @@ import pytest
 import servers
 import shapely
 from browsing import DESKTOP, PHONE, chromium
-from conftest import Firn
+from conftest import Firn, duck
 from playwright.sync_api import expect
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
@@ -36,7 +36,11 @@ def site(binary, tmp_path_factory):
         rows = gpd.GeoDataFrame({"id": range(count), MARKUP: MARKUP}, geometry=shapes, crs=25831)
         rows.to_parquet(folder / "owner's #1.parquet")
         firn.run("add", folder, "-m", MARKUP)
-    firn.run("config", "set", "downloads", "gpkg, csv")
+    (firn.cwd / "stops").mkdir()
+    (firn.cwd / "stops/bus.csv").write_text("id,lon,lat\n0,2.1,41.3\n")
+    (firn.cwd / "stops/metro.csv").write_text("id,lon,lat\n1,2.2,41.4\n2,2.3,41.5\n")
+    firn.run("add", "stops")
+    firn.run("config", "set", "downloads", "gpkg, csv", "-c", "land/parcels")
     firn.run("config", "set", "basemap", BASEMAP)
     with subprocess.Popen([binary, "preview"], cwd=firn.cwd, stdout=subprocess.PIPE, text=True) as preview:
         yield re.search(r"http://\S+", preview.stdout.readline())[0]
@@ -81,23 +85,50 @@ def page(browser, site, request):
 @pytest.mark.parametrize("page", [DESKTOP, PHONE], ids=["desktop", "phone"], indirect=True)
 def test_map_shows_a_features_values(page, site):
     page.goto(site + "land/parcels/")
-    page.wait_for_function(f"{MAP}?.getLayer('chosen-fill') !== undefined && {MAP}.loaded()")
+    page.wait_for_function(f"{MAP}?.loaded()")
     assert page.evaluate(f"{MAP}.getStyle().layers[0].id") == "ground"
     canvas, panel = page.locator("#map canvas"), page.locator("#feature")
     size = canvas.bounding_box()
     canvas.click(position={"x": size["width"] / 2, "y": size["height"] / 2})
     expect(panel.locator("th, td")).to_have_text(["id", "1", MARKUP, MARKUP])
+    page.wait_for_function(f"{MAP}.queryRenderedFeatures({{layers: ['chosen-fill']}})[0]?.properties.id === 1")
     page.keyboard.press("Escape")
     expect(panel).to_be_hidden()
     page.keyboard.press("Enter")
     expect(panel.locator("td").first).to_have_text("1")
 
-    sql, python, qgis = page.locator("pre").all_text_contents()
-    address = site + "land/parcels/owner%27s%20%231.parquet"
-    assert (sql, qgis) == (f"SELECT * FROM read_parquet('{address}');", "/vsicurl/" + address)
-    pasted = {}
-    exec(python, pasted)
-    assert len(pasted["data"]) == 3
+
+def pasted(page, address):
+    page.goto(address)
+    return page.locator("pre").all_text_contents()
+
+
+@pytest.mark.parametrize("collection, epsg", [("land/parcels/", 25831), ("stops/", 4326)])
+@pytest.mark.parametrize("page", [DESKTOP], ids=["desktop"], indirect=True)
+def test_the_lines_for_duckdb_and_geopandas_read_every_row(page, site, collection, epsg):
+    sql, python, _ = pasted(page, site + collection)
+    db = duck(["httpfs"])
+    db.execute("SET s3_endpoint = '127.0.0.1:1'")
+    rows = db.sql(sql)
+    assert sorted(rows.select("id").fetchall()) == [(0,), (1,), (2,)]
+    assert str(rows.select("geometry").types[0]).startswith("GEOMETRY")
+    names = {}
+    exec(python, names)
+    assert sorted(names["data"].id) == [0, 1, 2] and names["data"].crs.equals(epsg, ignore_axis_order=True)
+
+
+@pytest.mark.parametrize("collection, driver", [("land/parcels/", "GPKG"), ("stops/", "Parquet")])
+@pytest.mark.parametrize("page", [DESKTOP], ids=["desktop"], indirect=True)
+def test_the_lines_for_qgis_read_every_row_through_gdal(page, site, collection, driver):
+    def ogrinfo(*args):
+        return subprocess.run(["ogrinfo", *args], check=True, capture_output=True, text=True).stdout
+
+    if f"  {driver} -" not in ogrinfo("--formats"):
+        pytest.skip(f"this GDAL has no {driver} driver")
+    listed = "".join(ogrinfo("-ro", "-al", line) for line in pasted(page, site + collection)[2].splitlines())
+    assert f"using driver `{driver}'" in listed
+    assert sorted(re.findall(r"  id \(Integer64\) = (\d)", listed)) == ["0", "1", "2"]
+    assert len(re.findall(r"^  (POINT|POLYGON) \(", listed, re.MULTILINE)) == 3
 
 
 @pytest.mark.parametrize("page", [PHONE | {"java_script_enabled": False}], ids=["phone"], indirect=True)

@@ -51,6 +51,8 @@ type collectionPage struct {
 	Tables         []table
 	MoreTables     int
 	GeometryColumn string
+	// GeoPackages are the downloads that the line for QGIS reads if there are any, because not every QGIS reads Parquet.
+	GeoPackages []table
 
 	Recent, Earlier []version
 	MoreVersions    int
@@ -143,6 +145,8 @@ func (p *collectionPage) listFiles(files []stac.PublicAsset) {
 			if p.GeometryColumn != "" {
 				format = "GeoParquet"
 			}
+		} else if format == "GeoPackage" && file.Role == stac.DownloadRole {
+			p.GeoPackages = append(p.GeoPackages, table{Path: file.Path})
 		}
 		p.Downloads = append(p.Downloads, download{file.Path, cmp.Or(format, "File"), file.Size})
 	}
@@ -151,6 +155,7 @@ func (p *collectionPage) listFiles(files []stac.PublicAsset) {
 	}
 	slices.SortStableFunc(p.Downloads, func(a, b download) int { return rank(b) - rank(a) })
 	p.Downloads, p.MoreDownloads = first(p.Downloads, mostFiles)
+	p.GeoPackages, _ = first(p.GeoPackages, mostSnippetFiles)
 	p.Tables, p.MoreTables = first(p.Tables, mostSnippetFiles)
 }
 

@@ -1,7 +1,7 @@
 
 "use strict";
 
-// The lines to paste name files, because only the browser knows where the page is.
+// The lines to paste get their full addresses here, because only the browser knows where the page is hosted.
 if (location.protocol.startsWith("http")) {
   for (const name of document.querySelectorAll("[data-href]")) {
     name.textContent = (name.dataset.prefix ?? "") + new URL(name.dataset.href, location).href.replaceAll("'", "%27");
@@ -30,7 +30,7 @@ async function fetchStyle(address) {
   return style;
 }
 
-// readable spells a nested value, which a tile holds as JSON, with a line for each part that is not null.
+// readable shows a nested value, which a tile holds as JSON, with one line for each part that is not null.
 function readable(value) {
   const lines = (part, name) => {
     if (part === null) return [];
@@ -38,7 +38,7 @@ function readable(value) {
     return Object.entries(part).flatMap(([key, inner]) => lines(inner, Array.isArray(part) ? name : name ? `${name}.${key}` : key));
   };
   try {
-    // Numbers keep their digits, however many.
+    // The source text of a number is kept, because parsing would round a long one.
     const parse = () => JSON.parse(value, (_, part, { source } = {}) => (typeof part === "number" ? (source ?? part) : part));
     return /^[[{]/.test(value) ? lines(parse(), "").join("\n") || value : value;
   } catch {
@@ -46,7 +46,8 @@ function readable(value) {
   }
 }
 
-// firstView shows all the data. The box of data on both sides of the antimeridian may span the world, but its tiles know better.
+// firstView shows all the data. Data on both sides of the antimeridian may have a box as wide as the world,
+// so the view then comes from the tiles' header.
 async function firstView(style) {
   const [west, south, east, north] = JSON.parse(frame.dataset.box) ?? [-180, -90, 180, 90];
   const tiles = Object.values(style.sources).find(({ url }) => url?.startsWith("pmtiles://"));
@@ -54,22 +55,31 @@ async function firstView(style) {
     const { centerLon, centerLat, centerZoom } = await new pmtiles.PMTiles(tiles.url.slice("pmtiles://".length)).getHeader();
     if (Math.abs(centerLon - (west + east) / 2) > 45) return { center: [centerLon, centerLat], zoom: centerZoom + Math.log2(frame.parentElement.clientWidth / 1024) + 0.5 };
   }
-  const isWorld = north - south > 140; // whose poles would take most of the room
+  const isWorld = north - south > 140; // In Web Mercator, the poles would take most of the room.
   const bounds = [west, isWorld ? -56 : Math.max(south, -85), east < west ? east + 360 : east, isWorld ? 76 : Math.min(north, 85)];
   return { bounds, fitBoundsOptions: { padding: 24, maxZoom: 17 } };
+}
+
+const orange = "#e8590c";
+const highlights = [
+  { id: "chosen-fill", type: "fill", on: ["Polygon"], paint: { "fill-color": orange, "fill-opacity": 0.5, "fill-antialias": false } },
+  { id: "chosen-line", type: "line", on: ["Polygon", "LineString"], layout: { "line-join": "round" }, paint: { "line-color": orange, "line-width": 3 } },
+  { id: "chosen-point", type: "circle", on: ["Point"], paint: { "circle-color": orange, "circle-radius": 7, "circle-stroke-color": "#fff", "circle-stroke-width": 2 } },
+];
+
+// highlight marks one feature, or none. A feature is cut into tiles, so its pieces are found by having all the same values.
+function highlight(map, feature) {
+  const sameValues = Object.entries(feature?.properties ?? {}).map(([name, value]) => ["==", name, value]);
+  for (const { on, ...layer } of highlights) {
+    if (map.getLayer(layer.id)) map.removeLayer(layer.id);
+    if (sameValues.length === 0) continue;
+    map.addLayer({ ...layer, source: feature.source, "source-layer": feature.sourceLayer, filter: ["all", ["in", "$type", ...on], ...sameValues] });
+  }
 }
 
 // inspect shows the values of the feature that the user clicks, or has in the middle of the map on pressing Enter.
 function inspect(map, layers) {
   const panel = document.getElementById("feature");
-  const color = "#e8590c";
-  map.addSource("chosen", { type: "geojson", data: { type: "FeatureCollection", features: [] } });
-  map.addLayer({ id: "chosen-fill", source: "chosen", type: "fill", filter: ["==", "$type", "Polygon"], paint: { "fill-color": color, "fill-opacity": 0.6, "fill-antialias": false } });
-  map.addLayer({ id: "chosen-line", source: "chosen", type: "line", filter: ["==", "$type", "LineString"], paint: { "line-color": color, "line-width": 4 } });
-  map.addLayer({
-    id: "chosen-point", source: "chosen", type: "circle", filter: ["==", "$type", "Point"],
-    paint: { "circle-color": color, "circle-radius": 7, "circle-stroke-color": "#fff", "circle-stroke-width": 2 },
-  });
 
   function featureAt({ x, y }, most) {
     for (let reach = 0; reach <= most; reach += 3) {
@@ -78,17 +88,7 @@ function inspect(map, layers) {
     }
   }
 
-  // A feature is cut into tiles, which differ at each zoom. Its pieces are those with all the same values.
-  let chosen;
-  function highlight() {
-    const values = Object.entries(chosen?.properties ?? {});
-    const filter = ["all", ...values.map(([name, value]) => ["==", ["get", name], value])];
-    const pieces = values.length ? map.querySourceFeatures(chosen.source, { sourceLayer: chosen.sourceLayer, filter }) : chosen ? [chosen] : [];
-    const features = pieces.map(({ geometry }) => ({ type: "Feature", properties: {}, geometry }));
-    map.getSource("chosen").setData({ type: "FeatureCollection", features });
-  }
   function choose(feature) {
-    chosen = feature;
     panel.hidden = !feature;
     const rows = panel.querySelector("tbody");
     const values = Object.entries(feature?.properties ?? {});
@@ -98,13 +98,12 @@ function inspect(map, layers) {
       row.append(Object.assign(document.createElement("th"), { scope: "row", textContent: name }));
       row.insertCell().append(Object.assign(document.createElement("div"), { textContent: readable(value) }));
     }
-    highlight();
+    highlight(map, feature);
   }
 
   const canvas = map.getCanvas();
   map.on("click", ({ point }) => choose(featureAt(point, 12)));
   map.on("mousemove", ({ point }) => (canvas.style.cursor = featureAt(point, 3) ? "pointer" : ""));
-  map.on("moveend", () => chosen && map.once("idle", highlight));
   canvas.addEventListener("keydown", ({ key }) => key === "Enter" && choose(featureAt(map.project(map.getCenter()), 50)));
   const close = () => (choose(), canvas.focus());
   panel.querySelector("button").onclick = close;
@@ -119,7 +118,7 @@ async function showMap() {
   const style = basemap ? { ...own, ...basemap, sources: { ...basemap.sources, ...own.sources }, layers: [...basemap.layers, ...own.layers] } : own;
   const view = await firstView(own);
   maplibregl.addProtocol("pmtiles", new pmtiles.Protocol().tile);
-  document.getElementById("map-css").media = "all"; // until now it did not hold up the page
+  document.getElementById("map-css").media = "all"; // It was loaded for print, so that it did not delay the page.
   frame.hidden = false;
   const map = new maplibregl.Map({
     container: frame, style, ...view, cooperativeGestures: true, dragRotate: false, touchPitch: false, attributionControl: basemap ? {} : false,

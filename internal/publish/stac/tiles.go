@@ -16,7 +16,7 @@ var looks = []struct{ name, kind, geometry, paint string }{
 	{"outline", "line", "Polygon", `{"line-color": "#2c7fb8", "line-width": ["interpolate", ["linear"], ["zoom"], 10, 0.7, 17, 1.4]}`},
 	{"line", "line", "LineString", `{"line-color": "#216198", "line-width": ["interpolate", ["linear"], ["zoom"], 8, 1.2, 17, 3]}`},
 	{"circle", "circle", "Point", `{"circle-color": "#216198", "circle-opacity": 0.85, "circle-stroke-color": "#fff", "circle-stroke-width": 0.6,
-		"circle-radius": ["interpolate", ["linear"], ["zoom"], 2, 2.5, 12, 4.5, 17, 7]}`},
+		"circle-radius": ["interpolate", ["linear"], ["zoom"], 0, 3, 12, 4.5, 17, 7]}`},
 }
 
 // tileSets lists the PMTiles.

@@ -26,7 +26,8 @@ func (c colour) towards(other colour, share float32) colour {
 
 // JPEG paints the map. Marks are larger where there are few, and darker where many fall together.
 func (m *Map) JPEG() []byte {
-	points := spread(m.point, min(max(260/math.Sqrt(float64(used(m.point))+1), 1), 11))
+	marks := used(m.point) + used(m.line) + used(m.outline) // or tiny polygons would become dots that hide the others
+	points := spread(m.point, min(max(260/math.Sqrt(float64(marks)+1), 1), 11))
 	lines := spread(m.line, min(max(60_000/float64(used(m.line)+1), 0.5), 2))
 	outlines := spread(m.outline, min(60_000/float64(used(m.outline)+1), 1))
 	pointShade := shades(points)
