@@ -22,8 +22,8 @@ func (c AddColumn) apply(d *draft) (Change, error) {
 		return nil, err
 	}
 	name := c.Path.Leaf()
-	// A partition field ties its name to one field id for good, so that name can only go to the same column again.
-	if n := parent.Named(name, nil); n != nil && d.nameIsHeld(n) && Equivalent(n.Field(d.retired).Type, c.Type) {
+	// A partition field's name is tied to one field id permanently, so only the same column can have that name again.
+	if n := parent.Named(name, nil); n != nil && d.partitionHasName(n) && Equivalent(n.Field(d.retired).Type, c.Type) {
 		delete(d.retired, n.ID)
 		n.Doc, c.Revived = c.Doc, true
 		return c, nil

@@ -13,8 +13,8 @@ import (
 	"github.com/google/uuid"
 )
 
-// SetDefault sets the value that writers store in a column for which they are given none. It needs table format 3,
-// and changes no row that is there.
+// SetDefault sets the value that writers store in a column when they are given none. It needs table format 3, and
+// changes no existing row.
 type SetDefault struct {
 	Path  Path
 	Value *string // as text; nil removes the default

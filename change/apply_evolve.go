@@ -17,7 +17,7 @@ type MoveColumn struct {
 	OldAfter string // found
 }
 
-// UpgradeFormat raises a table's format version. It holds if the table has that one or a later one.
+// UpgradeFormat raises a table's format version. It does nothing if the table has that version or a later one.
 type UpgradeFormat struct{ Version int }
 
 // A Conversion says how a column's values become those of another type.
@@ -28,14 +28,14 @@ type Conversion struct {
 	NullOnError bool
 }
 
-// ConvertColumn replaces a column with an optional one of another type, under the same name and in the same place.
-// That one has another field id, so the caller must rewrite the files to give it values.
+// ConvertColumn replaces a column with an optional column of another type, with the same name and position. The new
+// column has a different field id, so the caller must rewrite the data files to give it values.
 type ConvertColumn struct {
 	Path Path
 	From iceberg.Type // found
 	To   iceberg.Type
 	Conversion
-	// FieldID, if set, is that of a column which this one once replaced, and which comes back.
+	// FieldID, if set, is the id of a column that this one replaced earlier. That column is restored.
 	FieldID int
 }
 

@@ -90,8 +90,8 @@ func sameTerm(a, b iceberg.PartitionField) bool {
 	return slices.Equal(a.SourceIDs, b.SourceIDs) && a.Transform.Equals(b.Transform)
 }
 
-// spec freezes the partition fields. An earlier spec with the same fields is reused, in its order, so that putting
-// a removed field back returns exactly to the start.
+// spec builds the partition spec. It reuses an earlier spec that has the same fields, in that spec's order, so that
+// removing a field and adding it again gives back exactly the original.
 func (d *draft) spec() (spec iceberg.PartitionSpec, known bool) {
 	for _, spec := range append([]iceberg.PartitionSpec{d.base.Spec}, d.base.Specs...) {
 		fields := partitionFieldsOf(spec)

@@ -16,7 +16,7 @@ import (
 
 const columnMetricsPrefix = "write.metadata.metrics.column."
 
-// managed reports whether a property is bookkeeping that Firn keeps up itself, and so is never diffed or inspected.
+// managed reports whether a property is Firn's own bookkeeping, which is never compared or shown in a contract.
 func managed(key string) bool {
 	return strings.HasPrefix(key, "firn.") || strings.HasPrefix(key, "portolake.") || key == table.DefaultNameMappingKey
 }
@@ -33,7 +33,7 @@ func checkKey(key string) error {
 	return nil
 }
 
-// checkValue refuses values that engines parse before every write, and fail on.
+// checkValue refuses a property value that would make other engines fail on every write.
 func checkValue(key, value string) error {
 	oneOf := func(choices ...string) error {
 		if slices.Contains(choices, strings.ToLower(value)) {
@@ -102,7 +102,7 @@ func (c RemoveProperty) apply(d *draft) (Change, error) {
 	return c, nil
 }
 
-// applyWithProperties applies a change to a column, and takes the column's properties along.
+// applyWithProperties applies a change to a column, and renames or removes the table properties that refer to it.
 func (d *draft) applyWithProperties(c Change) (Change, error) {
 	for key := range d.properties {
 		if _, ok := properties.ColumnOf(key); ok {
@@ -119,8 +119,9 @@ func (d *draft) visibleSchema() *iceberg.Schema {
 	return iceberg.NewSchema(0, d.root.Fields(d.retired)...)
 }
 
-// extendNameMapping teaches a table's name mapping, if it has one, the names of the draft's columns. Without that,
-// a file registered later that has no field ids would read as null in them. No name is taken from another field.
+// extendNameMapping adds the draft's column names to the table's name mapping, if it has one. Otherwise a file
+// without field ids that is registered later would read as null in those columns. It never takes a name from another
+// field.
 func (d *draft) extendNameMapping() error {
 	text, ok := d.properties[table.DefaultNameMappingKey]
 	if !ok {

@@ -17,15 +17,16 @@ import (
 	"github.com/firn/firn/internal/iceberg/properties"
 )
 
-// A Change is one step in a table's shape. The types in this package are its only implementations.
+// A Change is one step that changes a table's shape. The types in this package are its only implementations. Applying
+// a change that the table already has does nothing.
 //
-// Fields marked "found" describe the state before the change. Callers leave them empty; the differs and
-// [Shape.Apply] fill them in, which is what lets [Reverse] undo the change.
+// Fields marked "found" describe the state before the change. Callers leave them empty. The differs and [Shape.Apply]
+// fill them in, so that [Reverse] can undo the change.
 type Change interface {
 	fmt.Stringer
 	// Risk classifies the change.
 	Risk() Risk
-	// apply returns the change as it took effect, or nil if it already held.
+	// apply returns the change as it took effect, or nil if the table already had it.
 	apply(*draft) (Change, error)
 }
 
@@ -63,7 +64,7 @@ func (p Path) Sibling(name string) Path { return p[:len(p)-1].child(name) }
 
 func (p Path) child(name string) Path { return append(p[:len(p):len(p)], name) }
 
-// CreateTable makes a table. It holds already for any shape that has a schema.
+// CreateTable creates a table. It does nothing if the shape already has a schema.
 type CreateTable struct {
 	Schema       *iceberg.Schema // its field ids are assigned afresh
 	Partitioning []PartitionField
@@ -71,13 +72,13 @@ type CreateTable struct {
 	Properties   map[string]string
 }
 
-// AddColumn adds an optional column with fresh field ids. It holds if a column of an equivalent type is there.
+// AddColumn adds an optional column with new field ids. It does nothing if the column exists with an equivalent type.
 type AddColumn struct {
 	Path Path
 	Type iceberg.Type
 	Doc  string
-	// Revived (found) is set when a retired column had to come back, values and all, because a past partition
-	// field ties the name to it.
+	// Revived (found) is set if a retired column was restored with its values instead, because an old partition field
+	// ties the name to that column.
 	Revived bool
 }
 
@@ -98,7 +99,7 @@ type RestoreColumn struct {
 	Position int
 }
 
-// RenameColumn renames a column within its parent. It holds if only the new name exists.
+// RenameColumn renames a column within its parent. It does nothing if only the new name exists.
 type RenameColumn struct {
 	Path    Path
 	NewName string
@@ -133,7 +134,8 @@ type SetIdentifierFields struct {
 // AddPartitionField partitions new data by one more field.
 type AddPartitionField struct{ PartitionField }
 
-// RemovePartitionField stops partitioning new data by the field called Name. Its other members are found.
+// RemovePartitionField stops partitioning new data by the field called Name. Its other fields are "found" fields: see
+// [Change].
 type RemovePartitionField struct{ PartitionField }
 
 // SetSortOrder replaces the sort order. No fields means unsorted.
@@ -154,7 +156,7 @@ type RemoveProperty struct {
 	Old *string // found
 }
 
-// Blocked stands in a list for a change that cannot be applied. See [Shape.Vet].
+// Blocked takes the place, in a list of changes, of one that cannot be applied. See [Shape.Vet].
 type Blocked struct {
 	Change
 	Reason string

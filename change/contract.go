@@ -12,15 +12,17 @@ import (
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
-// A Contract says what a table should look like. A section that is nil is left alone; an empty one asks for none.
+// A Contract says what a table should look like. A nil section is left alone, and an empty one clears that part of
+// the table.
 type Contract struct {
-	// Strict makes columns that are not listed a difference. It governs nothing else.
+	// Strict drops the columns that are not listed. It affects only columns.
 	Strict bool
 	// Ordered makes the order of the listed columns count.
 	Ordered bool
 	// RenamedFrom is the table's earlier name.
 	RenamedFrom string
-	// FormatVersion is that of a table created from the contract, and an earlier one is upgraded to it; 0 leaves it alone.
+	// FormatVersion is the format of a table created from the contract. A table with a lower one is upgraded. Zero
+	// leaves the format alone.
 	FormatVersion    int
 	Columns          []Column
 	IdentifierFields []Path
@@ -28,11 +30,12 @@ type Contract struct {
 	SortOrder        []SortField
 	// Properties merge into the table's. A nil value removes the key.
 	Properties map[string]*string
-	// NamespaceProperties holds, by key and then by namespace, those that differ. They count only after [Contract.In].
+	// NamespaceProperties holds the properties whose values differ by namespace, by key and then by namespace. They
+	// take effect only through [Contract.In].
 	NamespaceProperties map[string]map[string]*string
 }
 
-// A Column is a contract's demand on one column.
+// A Column describes one column in a contract.
 type Column struct {
 	Name string
 	Type iceberg.Type
@@ -45,14 +48,15 @@ type Column struct {
 	NoDefault bool
 	// RenamedFrom is the column's earlier name. It counts only while the table has that name and lacks this one.
 	RenamedFrom string
-	// Convert, if set, lets a column of any other primitive type be rewritten as this one.
+	// Convert, if set, allows an existing column of any other primitive type to be rewritten as this type.
 	Convert *Conversion
-	// Members describes the fields of a struct, the element of a list, or the key and value of a map; Type then
-	// only tells which. If it is nil, Type's own members count, demanding the required flags and docs that are set.
+	// Members describes the fields of a struct, the element of a list, or the key and value of a map. Type then says
+	// only which of the three this is. If Members is nil, Type's own members are used, and only the required flags
+	// and docs that they set are enforced.
 	Members []Column
 }
 
-// columnsOf describes fields as columns. If exact, being optional is a demand too.
+// columnsOf describes fields as contract columns. If exact is set, optional fields must stay optional.
 func columnsOf(fields []iceberg.NestedField, exact bool) []Column {
 	var columns []Column
 	for _, field := range fields {
@@ -73,10 +77,11 @@ func columnsOf(fields []iceberg.NestedField, exact bool) []Column {
 	return columns
 }
 
-// ContractOf describes a table as a strict, ordered contract from which it does not differ. It leaves out retired columns,
-// credentials and Firn's own properties. The hidden field ids are those of a collection's derived columns: they are left out with
-// their metrics settings, and so are the partitioning and sort order, which the collection manages. So is a section
-// with a transform that Firn does not know.
+// ContractOf returns a strict, ordered contract that exactly describes a table. It leaves out retired columns,
+// credentials, Firn's own properties, and any section with a transform that Firn does not know.
+//
+// For a collection, pass the field ids of its derived columns as hidden. They are left out along with their metrics
+// settings, and so are the partitioning and sort order, which Firn manages.
 func ContractOf(s Shape, hidden ...int) (*Contract, error) {
 	d := s.draft()
 	derived := slices.ContainsFunc(hidden, func(id int) bool { return !d.retired[id] })
@@ -127,7 +132,7 @@ type targetTree struct {
 	columns map[*node]Column
 	strict  bool
 	byID    bool
-	// exact makes differences in nullability and docs changes, where otherwise they are notes.
+	// exact turns differences in nullability and docs into changes. Otherwise they are only notes.
 	exact bool
 }
 

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// OtherNamespaces stands, among the values of a property that differs by namespace, for those that are not named.
+// OtherNamespaces is the key, in a property's values by namespace, that applies to every namespace not listed.
 const OtherNamespaces = "*"
 
 // ValueIn picks a namespace's value of a property. If there is none, the property is left alone there.
@@ -24,7 +24,7 @@ func ValueIn(values map[string]*string, namespace string) (value *string, ok boo
 	return value, ok
 }
 
-// In returns the contract as it applies to one namespace, whose values of NamespaceProperties are among its Properties.
+// In returns the contract for one namespace, with that namespace's NamespaceProperties merged into Properties.
 func (c *Contract) In(namespace string) *Contract {
 	resolved := *c
 	resolved.Properties, resolved.NamespaceProperties = map[string]*string{}, nil

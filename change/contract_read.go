@@ -82,7 +82,7 @@ func ParseContract(data []byte) (*Contract, error) {
 	return c, nil
 }
 
-// A contractReader keeps the first fault that it meets, and from then on reads nothing.
+// A contractReader keeps the first error that it meets, and reads nothing after that.
 type contractReader struct {
 	err  *ContractError
 	keys int

@@ -25,7 +25,7 @@ func (c *Contract) YAML() ([]byte, error) {
 	if err := encoder.Close(); err != nil {
 		return nil, err
 	}
-	// The encoder lets through some characters that a terminal acts on. They are all within double quotes.
+	// The encoder leaves some terminal control characters unescaped. They are always inside double quotes.
 	var text []byte
 	for _, r := range out.String() {
 		if r == '\n' || unicode.IsPrint(r) {

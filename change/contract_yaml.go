@@ -10,14 +10,14 @@ import (
 	"github.com/firn/firn/internal/suggest"
 )
 
-// This file reads YAML's own forms for a contractReader, with the line of every fault.
+// This file has the contractReader's helpers for YAML mappings, lists and scalars. Every error gets a line number.
 
 const commaAdvice = "; inside { } or [ ], put quotes round a value that holds a comma"
 
 // synonyms are other names for keys, from ctx and from Iceberg's metadata.
 var synonyms = [][2]string{{"partition_spec", "partitioning"}, {"source", "column"}, {"source_column", "column"}}
 
-// syntaxError adds the likely cause, where the parser's words would hide it.
+// syntaxError adds the likely cause of an error whose message from the parser is misleading.
 func syntaxError(err error, text string) *ContractError {
 	fault := &ContractError{Reason: "it is not valid YAML: " + strings.TrimPrefix(err.Error(), "yaml: ")}
 	for i, line := range strings.Split(text, "\n") {
@@ -99,7 +99,7 @@ func (r *contractReader) mapping(n *yaml.Node, what string, known ...string) map
 	return values
 }
 
-// needed returns the value of a key that must be there. If it is not, the mapping stands in.
+// needed returns the value of a required key. If the key is missing, it returns the mapping itself.
 func (r *contractReader) needed(mapping *yaml.Node, values map[string]*yaml.Node, key, what string) *yaml.Node {
 	if values[key] == nil {
 		r.fail(mapping, "%s has no %s", what, key)

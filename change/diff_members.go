@@ -47,7 +47,7 @@ func (d *draft) defaultsAndOrder(w *targetTree, have, want *node, ordered bool) 
 	return changes
 }
 
-// longestInOrder marks the most of the wanted columns that can stay where they are.
+// longestInOrder marks the largest set of wanted columns that can stay where they are.
 func longestInOrder(wanted, members []*node) []bool {
 	position := make(map[*node]int, len(members))
 	for i, n := range members {

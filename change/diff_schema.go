@@ -33,7 +33,7 @@ type Options struct {
 	Restore func(fieldID int) bool
 }
 
-// A Diff is the way from a table to a target.
+// A Diff lists the changes that make a table match a target.
 type Diff struct {
 	Changes []Change
 	// Kept lists the columns that a contract without strict does not mention.
@@ -86,8 +86,8 @@ type matching struct {
 	hidden map[int]bool
 	hints  map[*node]hint
 
-	// pinned are the field ids that an outgoing sort order or identifier still needs. Changes from index release
-	// on may take them away.
+	// pinned holds the field ids that the old sort order or identifier fields still use. Only changes from the index
+	// release onwards may remove them.
 	pinned  []int
 	release int
 
@@ -230,7 +230,8 @@ func (m *matching) restorable(opts Options) map[*node]RestoreColumn {
 
 func (m *matching) add(c Change) { m.Changes = append(m.Changes, c) }
 
-// dropUnlisted returns the drops that must wait: those that are pinned, or would empty their struct before the adds.
+// dropUnlisted drops the unlisted columns. It returns those that must be dropped later, because they are pinned or
+// because their struct would be empty until the new columns are added.
 func (m *matching) dropUnlisted() (postponed []*node) {
 	for _, n := range m.unlisted {
 		switch {
@@ -252,7 +253,7 @@ func (m *matching) drop(n *node) {
 	n.Detach()
 }
 
-// rename goes from the outside in, and waits with a column while a sibling still has its new name.
+// rename renames parents before their members. It postpones a column while a sibling still has its new name.
 func (m *matching) rename() {
 	pending := slices.DeleteFunc(slices.Clone(m.pairs), func(p pair) bool { return p.have.Name == p.want.Name })
 	slices.SortStableFunc(pending, func(a, b pair) int { return cmp.Compare(len(pathOf(a.have)), len(pathOf(b.have))) })

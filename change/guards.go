@@ -17,7 +17,7 @@ func (d *draft) find(path Path) *node {
 	return d.root.Find(path, d.retired)
 }
 
-// column is find for a column that must exist.
+// column is like find, but fails if the column does not exist.
 func (d *draft) column(path Path) (*node, error) {
 	if n := d.find(path); n != nil {
 		return n, nil
@@ -25,7 +25,7 @@ func (d *draft) column(path Path) (*node, error) {
 	return nil, fmt.Errorf("there is no column %s%s", path, d.hint(path))
 }
 
-// source is column for what partitions, sorts or identifies rows.
+// source is like column, for a column that is to partition, sort or identify rows.
 func (d *draft) source(path Path) (*node, error) {
 	n, err := d.column(path)
 	switch {
@@ -151,7 +151,7 @@ func (d *draft) claimName(n *node, name string) (err error) {
 			}
 		}
 	}
-	if other := d.namesake(n); other != nil {
+	if other := d.findSameDottedName(n); other != nil {
 		return fmt.Errorf("engines could not tell it from column %s; choose another name", pathOf(other))
 	}
 	var retired []*node
@@ -170,9 +170,9 @@ func (d *draft) claimName(n *node, name string) (err error) {
 	return nil
 }
 
-// namesake finds a column elsewhere whose dotted name is also that of n or one of its members, as with a column
-// called "a.b" beside a struct a that has a field b.
-func (d *draft) namesake(n *node) *node {
+// findSameDottedName finds another column whose dotted name equals that of n or one of its members. For example, a
+// column called "a.b" clashes with the field b of a struct a.
+func (d *draft) findSameDottedName(n *node) *node {
 	dotted := func(top *node) bool { return !top.Every(func(m *node) bool { return !strings.Contains(m.Name, ".") }) }
 	if !dotted(n) && !dotted(d.root) {
 		return nil
@@ -189,8 +189,8 @@ func (d *draft) namesake(n *node) *node {
 	return nil
 }
 
-// nameIsHeld reports whether a partition field, past or present, has the name of n or one of its members.
-func (d *draft) nameIsHeld(n *node) bool {
+// partitionHasName reports whether a current or past partition field has the name of n or one of its members.
+func (d *draft) partitionHasName(n *node) bool {
 	for member := range n.All() {
 		for field := range d.everyPartitionField() {
 			if field.Name == pathOf(member).String() {

@@ -242,7 +242,8 @@ func (p *typeParser) primitive(name string) (iceberg.Type, error) {
 	return t, nil
 }
 
-// holdsSize reports whether a type holds all that SQL means by it with the given size, as in varchar(20).
+// holdsSize reports whether the Iceberg type can hold every value of the SQL type with the given size, as in
+// varchar(20).
 func holdsSize(t iceberg.Type, size []int) bool {
 	switch t.(type) {
 	case iceberg.StringType, iceberg.BinaryType:

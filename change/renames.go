@@ -59,8 +59,8 @@ func (m *matching) readHints(hints map[string]string) error {
 	return nil
 }
 
-// declaredRenames maps members of have to the members of want that say that they were renamed from them. A rename
-// is still to be made if its new name is free, or will be once another is made.
+// declaredRenames maps each member of have to the member of want that names it in renamed_from. A rename is still
+// pending if its new name is free, or will be free after another rename.
 func (m *matching) declaredRenames(have, want *node) (map[*node]*node, error) {
 	var pending []pair
 	for _, n := range want.Members {
@@ -129,8 +129,8 @@ func (m *matching) checkHintsUsed() error {
 	return nil
 }
 
-// suggestRenames pairs each column that goes with one that comes into the same struct and could hold its values:
-// the one whose name is most alike, or the only one.
+// suggestRenames pairs each removed column with a new column in the same struct that could hold its values. It picks
+// the most similar name, or the only candidate.
 func (m *matching) suggestRenames() {
 	const mostComparisons = 100_000 // beyond this the target is another table, and no edit of this one
 	if len(m.missing)*len(m.unlisted) > mostComparisons {

@@ -76,7 +76,7 @@ func (s Shape) UsedBy(path Path) []string {
 	return nil
 }
 
-// Former returns the change that restores the column last dropped or retired at path, as optional.
+// Former returns the change that restores, as optional, the column that was last dropped or retired at path.
 func (s Shape) Former(path Path) (RestoreColumn, bool) {
 	d := s.draft()
 	parent, err := d.parentOf(path)
@@ -103,8 +103,8 @@ func (s Shape) Former(path Path) (RestoreColumn, bool) {
 	return RestoreColumn{Path: path, Field: last.Field(nil), Position: last.Position()}, true
 }
 
-// Apply returns the shape after the changes, and those of them that took effect, with their found fields filled in.
-// A change that already holds is skipped. The error is a [*RefusedError].
+// Apply returns the shape after the changes, and the changes that took effect, with their found fields filled in. It
+// skips a change that the table already has. The error is a [*RefusedError].
 func (s Shape) Apply(changes ...Change) (Shape, []Change, error) {
 	d := s.draft()
 	var applied []Change
@@ -155,7 +155,7 @@ type draft struct {
 	properties  iceberg.Properties
 
 	lastColumnID, lastPartitionID int
-	// following holds the changes that stand or fall with the one being applied.
+	// following holds the changes that must succeed or fail together with the one being applied.
 	following []Change
 }
 

@@ -68,8 +68,8 @@ func Repair(ctx context.Context, cat catalog.Catalog) ([]table.Identifier, error
 	return lake.Repair(ctx, cat)
 }
 
-// Read passes emit a snapshot's rows, with its deletes applied, one batch at a time. Columns are found
-// by field id, so the schema may be any of the table's, or part of one. Emit may keep the batches.
+// Read calls emit with a snapshot's rows, one batch at a time, with deletes applied. Columns are found by field id,
+// so the schema may be any of the table's schemas, or part of one. emit may keep the batches.
 func Read(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot, schema *iceberg.Schema, emit func(arrow.RecordBatch) error) error {
 	rows, err := scan.New(ctx, tbl, snapshot)
 	if err != nil {

@@ -13,7 +13,7 @@ type (
 	// MaintainOptions adjust [Maintain], with Apply, Only, OrphanAge, DiscardDropped, Memory and Progress.
 	// The zero value reports on everything, and changes nothing.
 	MaintainOptions = maintain.Options
-	// MaintainTask is one kind of upkeep.
+	// MaintainTask is one kind of maintenance.
 	MaintainTask = maintain.Task
 	// MaintainReport has a table's Health, what its Expiry, Orphans and Compaction would remove or did,
 	// and Notices of what is left alone.

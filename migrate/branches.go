@@ -8,8 +8,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
-// onBranches runs a check on each branch but main, and on each staged write that is yet to be published. They share
-// the table's schema, so a change to it must suit their rows too. The commit conflicts if one of the branches moves.
+// onBranches runs a check on every branch except main, and on every staged write that is not yet published. They all
+// share the table's schema, so a schema change must be valid for their rows too. The commit conflicts if one of the
+// branches moves.
 func (t *stagedTable) onBranches(check func() error) error {
 	if t.txn == nil {
 		return nil
@@ -35,7 +36,7 @@ func (t *stagedTable) onBranches(check func() error) error {
 	return nil
 }
 
-// unpublished finds the snapshots of Spark's write-audit-publish that main has not taken.
+// unpublished finds the write-audit-publish snapshots that Spark has staged but not yet published to main.
 func unpublished(meta table.Metadata) map[string]*table.Snapshot {
 	const name = "staged write "
 	staged := map[string]*table.Snapshot{}

@@ -31,17 +31,18 @@ type Finding struct {
 	Message string `json:"message"`
 	// Warning marks a finding that need not fail a check.
 	Warning bool `json:"warning,omitempty"`
-	// Differences are those of a table that has drifted, and Steps those that a contract needs.
+	// Differences is set for a table that has drifted. Steps is set for a table that needs a migration to match its
+	// contract.
 	Differences []Difference `json:"differences,omitempty"`
 	Steps       []Step       `json:"steps,omitempty"`
 }
 
-// Check finds migrations that are pending, failed, edited, out of order or missing, and tables that
-// are no longer as the last migration to work on them left them. It writes nothing.
+// Check finds migrations that are pending, failed, edited, out of order or missing, and tables that have drifted. It
+// writes nothing.
 func (r *Runner) Check(ctx context.Context) ([]Finding, error) { return r.CheckContracts(ctx, nil) }
 
-// CheckContracts is [Runner.Check] that also finds the contracts, given by table, that need a migration besides
-// the pending ones.
+// CheckContracts is like [Runner.Check], but also reports each table that would not match its contract even after the
+// pending migrations. The contracts are keyed by table name.
 func (r *Runner) CheckContracts(ctx context.Context, contracts map[string]*change.Contract) ([]Finding, error) {
 	run, err := r.preview(ctx)
 	if err != nil {

@@ -87,7 +87,7 @@ func isDocstring(node syntax.Node) bool {
 	return ok
 }
 
-// label says what a node is, with whatever its children alone would leave ambiguous.
+// label returns a node's kind, plus any detail that its children do not show.
 func label(node syntax.Node) string {
 	switch n := node.(type) {
 	case *syntax.Ident:

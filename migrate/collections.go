@@ -35,7 +35,8 @@ func (t *stagedTable) derived() []int {
 	return t.collection.Derived()
 }
 
-// protectCollection refuses changes to what a collection's layout rests on.
+// protectCollection refuses changes to the columns, partitioning and sort order that a collection's layout depends
+// on.
 func (t *stagedTable) protectCollection(c change.Change) error {
 	if t.collection == nil {
 		return nil
@@ -86,7 +87,7 @@ func (t *stagedTable) protectValues(field iceberg.NestedField) error {
 	return nil
 }
 
-// replacement starts the data file that takes another's place. It outlives the transaction: see [rewrites].
+// replacement creates the data file that will replace old. The file survives an aborted transaction: see [rewrites].
 func (t *stagedTable) replacement(store storage.Store, old iceberg.DataFile) (*lake.DataWriter, error) {
 	meta := t.txn.Metadata()
 	location := lake.DataLocation(meta, uuid.NewString()+".parquet")
@@ -96,7 +97,7 @@ func (t *stagedTable) replacement(store storage.Store, old iceberg.DataFile) (*l
 	return lake.NewDataWriter(t.ctx, store, meta, location)
 }
 
-// stageVersion makes the migration a version, if the table holds a collection.
+// stageVersion stages a new collection version for the migration, if the table is a collection.
 func (t *stagedTable) stageVersion() error {
 	if t.collection == nil {
 		return nil
@@ -119,9 +120,9 @@ func (t *stagedTable) stageVersion() error {
 	return nil
 }
 
-// followCollections corrects history by the collections' current versions, which a version
-// rollback can take back to before a migration, or forward to after one that was rolled back.
-func (s *versionStates) followCollections(ctx context.Context, h *migrationLog) error {
+// applyVersionRollbacks corrects the migration states using each collection's current version. A version rollback can
+// go back to before an applied migration, or forward to after one that was rolled back.
+func (s *versionStates) applyVersionRollbacks(ctx context.Context, h *migrationLog) error {
 	last := map[State]map[string]row{Applied: {}, RolledBack: {}}
 	for _, r := range slices.Concat(h.rows, slices.Collect(maps.Values(s.latest))) {
 		if rows := last[r.Status]; rows != nil && r.AppliedAt >= rows[r.Version].AppliedAt {
@@ -144,7 +145,7 @@ func (s *versionStates) followCollections(ctx context.Context, h *migrationLog) 
 					return err
 				}
 			}
-			// History speaks for a table of which its last word made no version.
+			// If the migration's latest run made no version of this table, trust the history table.
 			has, step := !undone, record.Tables[name]
 			if undone {
 				step = last[RolledBack][version].undo().Tables[name]

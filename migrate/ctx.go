@@ -14,7 +14,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// step is a ctx method whose first argument, a table that exists, has been taken off.
+// step is a ctx method that works on an existing table. The table has already been removed from its arguments.
 type step func(*stagedTable, call) error
 
 func steps() map[string]step {
@@ -126,7 +126,7 @@ func (s *session) take(step step, table string, c call) (starlark.Value, error) 
 	return starlark.None, nil
 }
 
-// namedBy returns the table that is a call's only argument.
+// namedBy returns the table named by a call's only argument.
 func (s *session) namedBy(c call) (*stagedTable, error) {
 	var name string
 	if err := c.unpack("identifier", &name); err != nil {
@@ -182,7 +182,7 @@ func (s *session) helper(c call) (starlark.Value, error) {
 	return object("helper", members), nil
 }
 
-// tableView is a table to read. Its methods follow later steps.
+// tableView is a read-only view of a table. It reflects steps that are staged after it was created.
 type tableView struct {
 	*starlarkstruct.Module
 	table *stagedTable

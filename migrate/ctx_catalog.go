@@ -13,7 +13,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// The subjects of a table's own name, and of its absence, in [tableRecord.Unchanged].
+// The subjects that [tableRecord.Unchanged] uses for a table's name and for a table that was already absent.
 const tableName, tableAbsence = "name of the table", "absence of the table"
 
 func (s *session) dropTable(name string, c call) (starlark.Value, error) {
@@ -27,7 +27,7 @@ func (s *session) dropTable(name string, c call) (starlark.Value, error) {
 	const description = "drop table"
 	switch {
 	case !t.exists():
-		t.touches, t.record.Unchanged = append(t.touches, touch{aspect: AspectTable, absent: true}), append(t.record.Unchanged, tableAbsence)
+		t.effects, t.record.Unchanged = append(t.effects, effect{aspect: AspectTable, absent: true}), append(t.record.Unchanged, tableAbsence)
 		t.skip(description, "it does not exist")
 	case t.undoing.Adopted:
 		t.skip(description, onlyAdopted)
@@ -52,7 +52,7 @@ func (s *session) dropTable(name string, c call) (starlark.Value, error) {
 		if t.did(description, change.Destructive); rows > 0 {
 			s.losses = append(s.losses, fmt.Sprintf("table %s is dropped with the %d rows in it", t.name, rows))
 		}
-		t.touches = append(t.touches, touch{aspect: AspectTable, changed: true, absent: true})
+		t.effects = append(t.effects, effect{aspect: AspectTable, changed: true, absent: true})
 		if t.shape = (change.Shape{}); t.txn != nil {
 			t.record.DroppedAt = t.txn.Table().MetadataLocation()
 			t.txn.Drop()
@@ -61,7 +61,8 @@ func (s *session) dropTable(name string, c call) (starlark.Value, error) {
 	return starlark.None, nil
 }
 
-// restoreTable puts back in the catalog a table that the upgrade dropped. It reports false if the table must be made anew.
+// restoreTable registers a table that the upgrade dropped in the catalog again. It reports false if the table has to
+// be created from scratch.
 func (t *stagedTable) restoreTable(location string) (bool, error) {
 	defer t.budget.pause()()
 	txn, err := lake.Register(t.ctx, t.cat, t.identifier(), location, t.selection.history.table)
@@ -111,7 +112,7 @@ func (s *session) renameTable(name string, c call) (starlark.Value, error) {
 	case slices.Contains(from.undoing.Unchanged, tableName):
 		from.skip(description, "the upgrade did not change that")
 	case !from.exists() && to.exists():
-		from.touches, to.record.Unchanged = append(from.touches, touch{aspect: AspectTable, absent: true}), append(to.record.Unchanged, tableName)
+		from.effects, to.record.Unchanged = append(from.effects, effect{aspect: AspectTable, absent: true}), append(to.record.Unchanged, tableName)
 		from.skip(description, "already so")
 	case !from.exists():
 		_, err = s.existing(name)
@@ -128,7 +129,8 @@ func (s *session) renameTable(name string, c call) (starlark.Value, error) {
 	return starlark.None, err
 }
 
-// moveTo swaps names with a table that does not exist, which then stands for the name that is given up.
+// moveTo renames the table by swapping names with a staged table that does not exist, which then represents the old
+// name.
 func (t *stagedTable) moveTo(vacant *stagedTable) {
 	if len(vacant.drift) > 0 { // the table that was expected under the new name is gone
 		t.drift, vacant.drift = append(t.drift, vacant.drift...), nil
@@ -140,8 +142,8 @@ func (t *stagedTable) moveTo(vacant *stagedTable) {
 	}
 }
 
-// adopt compares a table that is there with the one that create_table_if_not_exists describes. What differs is
-// drift from then on, or with verify, an error.
+// adopt compares an existing table with the one that create_table_if_not_exists describes. Any difference becomes
+// drift, or an error if verify is set.
 func (t *stagedTable) adopt(create change.CreateTable, described change.Shape, verify bool) error {
 	state, expected := stateOf(t.shape, t.uuid(), t.derived()), stateOf(described, "", nil)
 	var stated []Difference

@@ -111,7 +111,7 @@ func (t *stagedTable) enforceRename(c call) error {
 	return t.finishEnforcing(to, e)
 }
 
-// finishEnforcing writes a doc that differs, and checks the contract.
+// finishEnforcing updates the column's doc if it differs, and checks the contract.
 func (t *stagedTable) finishEnforcing(path change.Path, e enforcement) error {
 	if field, ok := t.shape.Find(path); ok && e.doc != nil && field.Doc != *e.doc {
 		if err := t.applyAll(change.SetDoc{Path: path, Doc: *e.doc}); err != nil {
@@ -124,7 +124,7 @@ func (t *stagedTable) finishEnforcing(path change.Path, e enforcement) error {
 	return t.enforce(e.contract)
 }
 
-// archive sets a column aside, values and all, to free its name.
+// archive renames a column to free its name, and keeps its values.
 func (t *stagedTable) archive(path change.Path, field iceberg.NestedField) error {
 	if users := t.shape.UsedBy(path); len(users) > 0 {
 		return fmt.Errorf("cannot archive column %s: it is used by %s; change that first", path, strings.Join(users, " and "))
@@ -245,7 +245,7 @@ func (t *stagedTable) restoreColumn(c call) error {
 	return t.restore(dropped)
 }
 
-// restore brings a column back, and says what it has lost.
+// restore brings a dropped column back, and reports any values that it has lost.
 func (t *stagedTable) restore(dropped droppedColumn) error {
 	if err := t.untrim(); err != nil {
 		return err

@@ -54,8 +54,9 @@ func (t *stagedTable) upgradeFormat(c call) error {
 	return t.applyAll(upgrade)
 }
 
-// convertColumn gives a column another type by rewriting the files. They keep the old column too, out of sight, so
-// that a downgrade gets every value back as it was, and converts only those written since.
+// convertColumn changes a column's type by rewriting the data files. The new files also keep the old column, which is
+// no longer in the schema. A downgrade can then restore every original value, and has to convert only rows that were
+// written since.
 func (t *stagedTable) convertColumn(c call) error {
 	var name columnName
 	var typ sizedType
@@ -125,7 +126,7 @@ func (t *stagedTable) rewriteConverted(old member, convert change.ConvertColumn)
 	return nil
 }
 
-// checkFormat refuses a format that does not suit a conversion. A zone is never assumed, and never dropped.
+// checkFormat refuses a format that does not suit a conversion. A time zone is never assumed or dropped.
 func checkFormat(format string, from, to iceberg.Type) error {
 	if format == "" {
 		return nil

@@ -240,7 +240,7 @@ func (t *stagedTable) unsetProperties(c call) error {
 	return nil
 }
 
-// times parses a number, and gives it in a smaller unit.
+// times parses a number and multiplies it, to convert it to a smaller unit.
 func times(factor float64) func(starlark.Value) (string, error) {
 	return func(v starlark.Value) (string, error) {
 		number, ok := starlark.AsFloat(v)

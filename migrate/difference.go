@@ -15,7 +15,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
-// An Aspect is one respect in which a table can differ from what its migrations left.
+// An Aspect is a part of a table's definition that can drift, such as a column's type or the sort order.
 type Aspect string
 
 // The aspects of a column, and then those of a whole table.
@@ -44,7 +44,7 @@ func (a Aspect) ofColumn() bool { return a == AspectColumn || slices.Contains(co
 // A Difference is one thing that was changed outside a table's migrations.
 type Difference struct {
 	Aspect Aspect `json:"aspect"`
-	// Name is that of the column or property, if it is about one.
+	// Name is the name of the column or property, if the difference concerns one.
 	Name string `json:"name,omitempty"`
 	// FieldID is zero for a column that is known only by its name.
 	FieldID int `json:"field_id,omitempty"`
@@ -98,7 +98,7 @@ func joinDifferences(differences []Difference) string {
 	return strings.Join(texts, "; ")
 }
 
-// about reports whether two differences are about the same thing.
+// about reports whether two differences concern the same aspect of the same column or property.
 func (d Difference) about(other Difference) bool {
 	if d.FieldID != 0 && other.FieldID != 0 {
 		return d.Aspect == other.Aspect && d.FieldID == other.FieldID
@@ -106,7 +106,7 @@ func (d Difference) about(other Difference) bool {
 	return d.Aspect == other.Aspect && d.Name == other.Name
 }
 
-// tableState answers what each aspect of a table is. The zero value is a table that does not exist.
+// tableState looks up the value of each aspect of a table. The zero value is a table that does not exist.
 type tableState struct {
 	change.Shape
 	uuid   string
@@ -133,7 +133,8 @@ func (s *tableState) column(d Difference) *schematree.Field {
 	return s.byName[d.Name]
 }
 
-// valueOf gives the aspect that a difference is about. It is not ok for a column that is gone, but to say so.
+// valueOf returns this state's value for the aspect that d concerns. If d's column or table is gone, ok is false for
+// every aspect except its existence.
 func (s *tableState) valueOf(d Difference) (value string, ok bool) {
 	f := s.column(d)
 	switch {
@@ -200,7 +201,7 @@ func (s *tableState) path(id int) change.Path {
 	return change.Path{"field " + strconv.Itoa(id)}
 }
 
-// propertyText is a property's value as history and findings may hold it.
+// propertyText returns a property's value in a form that is safe to store and print. A credential becomes a digest.
 func propertyText(props map[string]string, key string) string {
 	if _, ok := props[key]; ok && (properties.IsCredential(key) || props[key] == "") {
 		return digestPrefix + digest(props, key)
@@ -265,7 +266,7 @@ func (s *tableState) columnDifferences(expected *tableState, byID bool) []Differ
 	return s.remaining(candidates)
 }
 
-// differencesIn compares aspects of the whole table, or with names, properties.
+// differencesIn compares the given table-level aspects or properties with the expected state.
 func (s *tableState) differencesIn(expected *tableState, about ...Difference) []Difference {
 	for i := range about {
 		about[i].Expected, _ = expected.valueOf(about[i])

@@ -116,7 +116,7 @@ func (f *migrationFile) read(fsys fs.FS) error {
 	return f.readHeader(tree)
 }
 
-// readHeader takes version and description from the syntax, so that listing files runs none.
+// readHeader takes the version and description from the syntax tree, so that listing migrations runs no code.
 func (f *migrationFile) readHeader(tree *syntax.File) error {
 	for _, stmt := range tree.Stmts {
 		assign, ok := stmt.(*syntax.AssignStmt)

@@ -16,8 +16,8 @@ import (
 	"github.com/firn/firn/change"
 )
 
-// Drift is how one table differs from what its migrations left. It lasts until it is repaired, a migration
-// asks for just what is there, or [Runner.AcceptDrift] names it.
+// Drift is how one table differs from what its migrations left. It lasts until the change is undone, a migration
+// makes exactly the same change, or [Runner.AcceptDrift] accepts it.
 type Drift struct {
 	Table       string       `json:"table"`
 	Differences []Difference `json:"differences"`
@@ -31,8 +31,8 @@ func (d Drift) advice() string {
 	return "undo that, or keep it with 'firn stamp --accept-drift " + d.Table + "'"
 }
 
-// expectations is what history says that each table should be like. Any namespace's migrations may have had
-// the last word on a table.
+// expectations is the state that each table should be in, according to history. It covers all namespaces, because a
+// migration can change a table outside its own.
 type expectations struct {
 	undoRecord
 	// own holds the tables that this namespace's migrations have worked on.
@@ -67,7 +67,7 @@ func (s *selection) expectations() *expectations {
 	return e
 }
 
-// note takes in what one migration left.
+// note updates the expectations with the state that one migration left.
 func (e *expectations) note(records map[string]*tableRecord, own bool) {
 	for name, record := range records {
 		if earlier := e.Tables[record.RenamedFrom]; earlier != nil {
@@ -81,7 +81,7 @@ func (e *expectations) note(records map[string]*tableRecord, own bool) {
 			e.put(name, expected)
 		}
 		expected.UUID, e.own[name] = record.UUID, e.own[name] || own
-		expected.follow(record)
+		expected.merge(record)
 	}
 }
 
@@ -106,7 +106,7 @@ func (t *stagedTable) findDrift() []Difference {
 	}
 
 	left, now := *expected.Left, *idsOf(t.txn.Metadata())
-	if t.collection != nil { // adds change a collection too, so its current version has the last word
+	if t.collection != nil { // adds change a collection too, so compare with its current version
 		number, schema := t.collection.Version()
 		if number == left.Version {
 			schema = left.Schema
@@ -128,7 +128,7 @@ func (t *stagedTable) findDrift() []Difference {
 	}
 	state := stateOf(t.found, t.uuid(), t.derived())
 	found = append(t.shapeDrift(state, left, now), found...)
-	// What earlier migrations passed over is older, and so says what was really expected.
+	// Prefer drift that earlier migrations recorded: it is older, so its expected value is the original one.
 	found = slices.DeleteFunc(found, func(d Difference) bool { return slices.ContainsFunc(expected.Drift, d.about) })
 	return state.remaining(slices.Concat(expected.Drift, found))
 }
@@ -198,21 +198,21 @@ func (r *run) drift(ctx context.Context) ([]Drift, error) {
 	return slices.DeleteFunc(all, func(d Drift) bool { return len(d.Differences) == 0 }), err
 }
 
-// A touch is something that a step changed, or found to be as it wanted.
-type touch struct {
+// An effect is an aspect of the table that a step changed, or found to be already as requested.
+type effect struct {
 	aspect  Aspect
 	name    string
 	changed bool
-	// absent means that the step wants the column gone.
+	// absent means that the step drops the column.
 	absent bool
-	// implied marks a rename's wish that one name be there and the other not, which says nothing about field ids.
+	// implied marks the effects of a rename on its old and new names. They say nothing about field ids.
 	implied bool
 }
 
-// touchesOf lists what a change is about.
-func touchesOf(c change.Change, changed bool) []touch {
-	one := func(aspect Aspect, path change.Path) []touch {
-		return []touch{{aspect: aspect, name: path.String(), changed: changed}}
+// effectsOf lists the aspects of a table that a change affects.
+func effectsOf(c change.Change, changed bool) []effect {
+	one := func(aspect Aspect, path change.Path) []effect {
+		return []effect{{aspect: aspect, name: path.String(), changed: changed}}
 	}
 	switch c := c.(type) {
 	case change.CreateTable:
@@ -222,12 +222,12 @@ func touchesOf(c change.Change, changed bool) []touch {
 	case change.RestoreColumn:
 		return one(AspectColumn, c.Path)
 	case change.DropColumn:
-		return []touch{{aspect: AspectColumn, name: c.Path.String(), changed: changed, absent: true}}
+		return []effect{{aspect: AspectColumn, name: c.Path.String(), changed: changed, absent: true}}
 	case change.RenameColumn:
 		to := c.Path.Sibling(c.NewName)
 		return append(one(AspectName, to),
-			touch{aspect: AspectColumn, name: c.Path.String(), changed: changed, absent: true, implied: true},
-			touch{aspect: AspectColumn, name: to.String(), changed: changed, implied: true})
+			effect{aspect: AspectColumn, name: c.Path.String(), changed: changed, absent: true, implied: true},
+			effect{aspect: AspectColumn, name: to.String(), changed: changed, implied: true})
 	case change.ChangeType:
 		return one(AspectType, c.Path)
 	case change.ConvertColumn:
@@ -256,31 +256,34 @@ func touchesOf(c change.Change, changed bool) []touch {
 	return nil
 }
 
-// adopts reports whether the step asked for just what a difference made. current is the name that its column has.
-func (t touch) adopts(d Difference, current string) bool {
-	return !t.changed && t.aspect == d.Aspect && t.name == current && (!t.implied || d.FieldID == 0) &&
-		(d.Aspect != AspectColumn && d.Aspect != AspectTable || t.absent == (d.Actual == ""))
+// adopts reports whether the step requests exactly the change that caused the drift d. current is the present name of
+// d's column.
+func (e effect) adopts(d Difference, current string) bool {
+	return !e.changed && e.aspect == d.Aspect && e.name == current && (!e.implied || d.FieldID == 0) &&
+		(d.Aspect != AspectColumn && d.Aspect != AspectTable || e.absent == (d.Actual == ""))
 }
 
-// collides reports whether the step changes what a difference is about, or is misled by it.
-func (t touch) collides(d Difference, current string) bool {
+// collides reports whether the step changes something that has drifted, or refers to a column by a name that has
+// drifted.
+func (e effect) collides(d Difference, current string) bool {
 	within := func(a, b string) bool { return a == b || strings.HasPrefix(a, b+".") }
-	overlaps := func(name string) bool { return within(t.name, name) || within(name, t.name) }
+	overlaps := func(name string) bool { return within(e.name, name) || within(name, e.name) }
 	switch {
-	case t.aspect == AspectTable || d.Aspect == AspectTable:
-		return t.changed
+	case e.aspect == AspectTable || d.Aspect == AspectTable:
+		return e.changed
 	case d.Aspect == AspectSchema:
-		return t.changed && t.aspect.ofColumn()
-	case t.aspect.ofColumn() && d.Aspect.ofColumn() && t.changed:
+		return e.changed && e.aspect.ofColumn()
+	case e.aspect.ofColumn() && d.Aspect.ofColumn() && e.changed:
 		return overlaps(d.Name) || overlaps(current)
-	case t.aspect.ofColumn() && d.Aspect == AspectName:
-		return t.name == d.Name
+	case e.aspect.ofColumn() && d.Aspect == AspectName:
+		return e.name == d.Name
 	}
-	return t.changed && t.aspect == d.Aspect && t.name == d.Name
+	return e.changed && e.aspect == d.Aspect && e.name == d.Name
 }
 
-// carryDrift leaves the drift that the steps neither repaired nor adopted. An upgrade stops if it collides with any.
-func (t *stagedTable) carryDrift() error {
+// reconcileDrift removes the drift that the steps repaired or adopted, and keeps the rest. It fails an upgrade whose
+// steps collide with the drift.
+func (t *stagedTable) reconcileDrift() error {
 	if len(t.drift) == 0 {
 		return nil
 	}
@@ -293,10 +296,10 @@ func (t *stagedTable) carryDrift() error {
 		}
 		left := after.remaining([]Difference{d})
 		_, stillThere := after.valueOf(d)
-		collides := slices.ContainsFunc(t.touches, func(touch touch) bool { return touch.collides(d, current) })
+		collides := slices.ContainsFunc(t.effects, func(e effect) bool { return e.collides(d, current) })
 		switch {
 		case len(left) == 0 && stillThere:
-		case slices.ContainsFunc(t.touches, func(touch touch) bool { return touch.adopts(d, current) }):
+		case slices.ContainsFunc(t.effects, func(e effect) bool { return e.adopts(d, current) }):
 			t.accept(d)
 		case collides && t.direction == Upgrade:
 			collided = append(collided, d)
@@ -312,7 +315,8 @@ func (t *stagedTable) carryDrift() error {
 	return nil
 }
 
-// accept makes what a difference found the thing to expect. For all but a property, the ids that the record gets do that.
+// accept makes a drifted value the expected one. Only properties and the table's identity need work here: the schema,
+// spec and sort order ids in the new record cover the rest.
 func (t *stagedTable) accept(d Difference) {
 	switch d.Aspect {
 	case AspectProperty:

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Faults of the migrations folder. They come wrapped in a [FileError].
+// Problems with the migrations folder. They are wrapped in a [FileError].
 var (
 	// ErrDuplicateVersion means that two files have one number.
 	ErrDuplicateVersion = errors.New("two migrations have one number")
@@ -33,7 +33,7 @@ var (
 	ErrConcurrentRun = errors.New("another runner got in")
 )
 
-// FileError is a fault in a migration file, or in running it.
+// FileError is an error in a migration file, or in running it.
 type FileError struct {
 	Path string
 	Line int // zero when no one line is at fault

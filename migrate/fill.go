@@ -32,7 +32,7 @@ type fill struct {
 	rejected *atomic.Int64 // counts the values that became null
 }
 
-// member is a top-level column, or a field that only structs lead to.
+// member is a top-level column, or a field nested only in structs.
 type member struct {
 	iceberg.NestedField
 	path change.Path
@@ -87,12 +87,13 @@ func (t *stagedTable) fillColumn(c call) error {
 		}
 		t.fills = append(t.fills, given)
 	}
-	t.touches = append(t.touches, touch{aspect: AspectColumn, name: f.target.path.String(), changed: true})
+	t.effects = append(t.effects, effect{aspect: AspectColumn, name: f.target.path.String(), changed: true})
 	t.noteRewrite(len(t.result.Steps)-1, f.target.path, rewritten, t.droppedValuesIn(rewritten))
 	return nil
 }
 
-// noteRewrite adds to a step the size of the files that it replaces, and the dropped columns whose values go with them.
+// noteRewrite records in a step the size of the files that it replaces, and the dropped columns whose values will be
+// lost.
 func (t *stagedTable) noteRewrite(at int, path change.Path, rewritten []iceberg.ManifestEntry, erased []string) {
 	step := &t.result.Steps[at]
 	step.RewrittenFiles, step.RewrittenBytes = len(rewritten), bytesIn(rewritten)

@@ -11,14 +11,14 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// dryFill is a fill in a dry run. It writes no file, so each later read makes it again.
+// dryFill is a fill in a dry run. It writes no files, so every later read applies it again in memory.
 type dryFill struct {
 	fill
 	schema *iceberg.Schema // of the files that it would write
 	files  map[string]bool // that it would replace
 }
 
-// fillDry notes a fill, and converts its values to see that they fit.
+// fillDry records a fill in a dry run, and converts its values to check that they fit.
 func (t *stagedTable) fillDry(f fill, data, deletes []iceberg.ManifestEntry) error {
 	t.dryFills = append(t.dryFills, dryFill{f, t.shape.Schema, pathsOf(data)})
 	if f.constant != nil {
@@ -27,8 +27,8 @@ func (t *stagedTable) fillDry(f fill, data, deletes []iceberg.ManifestEntry) err
 	return t.readRows(data, deletes, iceberg.NewSchema(0, f.target.top), func(arrow.RecordBatch) error { return nil })
 }
 
-// afterDryFills says whether a dry run would have replaced a file, and if so, whether the
-// replacement would hold a field, and whether it would hold all the values that the file has for it.
+// afterDryFills reports whether the fills of a dry run would have replaced a file. If so, it also reports whether the
+// replacement would contain the field, and whether it would keep all of that field's values.
 func (t *stagedTable) afterDryFills(file iceberg.DataFile, id int) (replaced, holds, intact bool) {
 	intact = true
 	for _, r := range t.dryFills {

@@ -11,8 +11,9 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// rewrites keeps the files that one migration's fills have written. When another writer gets in first, the next
-// attempt rewrites only the files that are new, and so gains on a steady writer. It is safe for concurrent use.
+// rewrites keeps the files that one migration's fills have written. If another writer commits first, the next attempt
+// rewrites only that writer's new files, so it can catch up with a steady stream of writes. It is safe for concurrent
+// use.
 type rewrites struct {
 	mu    sync.Mutex
 	files map[string]*rewrittenFile
@@ -37,7 +38,7 @@ func (r *rewrites) put(key string, file *rewrittenFile) {
 	r.files = with(r.files, key, file)
 }
 
-// discard deletes the files that no commit names.
+// discard deletes the files that no commit refers to.
 func (r *rewrites) discard(ctx context.Context) {
 	for _, f := range r.files {
 		if f.file != nil && !f.sent {

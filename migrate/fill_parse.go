@@ -22,7 +22,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// constantOf returns a Starlark value as an array of one.
+// constantOf returns a Starlark value as an array of length one.
 func constantOf(value starlark.Value, to iceberg.Type) (arrow.Array, error) {
 	text, err := scalarText(value)
 	if err != nil {
@@ -35,7 +35,7 @@ func constantOf(value starlark.Value, to iceberg.Type) (arrow.Array, error) {
 	return builder.NewArray(), nil
 }
 
-// reparse converts the source's values by way of their text. Those that are not wanted become null.
+// reparse converts the source's values by formatting and parsing them. Values that are not needed become null.
 func (f fill) reparse(values arrow.Array, wanted func(row int) bool) (arrow.Array, error) {
 	to := f.target.Type
 	builder := array.NewBuilder(memory.DefaultAllocator, columns.ArrowType(to))
@@ -202,7 +202,7 @@ func parseFloat(text string, bits int) (float64, bool) {
 		number.Cmp(parseNumber(strconv.FormatFloat(value, 'e', -1, bits))) == 0)
 }
 
-// parseMoment reads ISO 8601. A zone is never assumed, and never dropped.
+// parseMoment reads an ISO 8601 date or time. A time zone is never assumed or dropped.
 func parseMoment(text string, zoned bool) (time.Time, bool) {
 	layouts := []string{"2006-01-02T15:04:05", time.DateOnly, "2006-01-02T15:04"}
 	if zoned {

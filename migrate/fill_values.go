@@ -39,7 +39,7 @@ func (f fill) column(batch arrow.RecordBatch) (arrow.Array, error) {
 	return values, nil
 }
 
-// withMember returns a struct, without its nulls, in which one member has other values.
+// withMember returns a copy of a struct array, without its null mask, with new values for one member.
 func withMember(parent *array.Struct, name string, values arrow.Array) arrow.Array {
 	members := make([]arrow.ArrayData, parent.NumField())
 	for i, field := range columns.Children(parent.DataType()) {
@@ -109,7 +109,8 @@ func (f fill) convert(values arrow.Array, wanted func(row int) bool) (arrow.Arra
 	return columns.Convert(values, columns.ArrowType(to))
 }
 
-// holdsAll reports whether every member of a type has its place, as wide and as nullable, in another.
+// holdsAll reports whether one type can hold another: every member must be present, and at least as wide and as
+// nullable.
 func holdsAll(to, from iceberg.Type) bool {
 	source, nested := from.(iceberg.NestedType)
 	if !nested || to.Type() != from.Type() {

@@ -36,13 +36,13 @@ const (
 	Failed     State = "failed"
 )
 
-// Entry is one row of history: one attempt, stamp or rollback. Rows that iceberg-ops wrote have
-// nothing after Error.
+// Entry is one row of history: an attempt, a stamp or a rollback. In rows that iceberg-ops wrote, the fields after
+// Error are empty.
 type Entry struct {
 	Version     string `json:"version"`
 	Namespace   string `json:"namespace"`
 	Description string `json:"description"`
-	// AppliedAt is a UTC time in RFC 3339. Of a version's rows, the greatest as text is in force.
+	// AppliedAt is a UTC time in RFC 3339. A version's current state is that of its row whose AppliedAt sorts last.
 	AppliedAt string `json:"applied_at"`
 	Status    State  `json:"status"`
 	Error     string `json:"error,omitempty"`
@@ -83,8 +83,7 @@ func (h *migrationLog) loadTable(ctx context.Context) error {
 	return nil
 }
 
-// load reads the table and its rows. A runner that is at work deletes old files, so a reader
-// that falls behind starts again.
+// load reads the table and its rows. It starts again if an active runner has deleted the old files in the meantime.
 func (h *migrationLog) load(ctx context.Context) error {
 	for stale := ""; ; stale = h.table.MetadataLocation() {
 		if err := h.loadTable(ctx); err != nil {
@@ -116,7 +115,7 @@ func (h *migrationLog) loadRows(ctx context.Context) error {
 	return nil
 }
 
-// note adds rows to what is known.
+// note adds rows to the copy in memory.
 func (h *migrationLog) note(rows ...row) {
 	for _, r := range rows {
 		h.rows = append(h.rows, r)
@@ -146,7 +145,7 @@ func (h *migrationLog) property(key string) string {
 	return h.table.Properties()[key]
 }
 
-// newRow starts a row that outranks the version's others, even if their writer's clock was ahead.
+// newRow starts a row that sorts after the version's other rows, even if their writer's clock was ahead.
 func (h *migrationLog) newRow(f *migrationFile, status State, action string) row {
 	now := time.Now()
 	if last, err := time.Parse(time.RFC3339Nano, h.latest[f.Version].AppliedAt); err == nil && now.Before(last.Add(time.Microsecond)) {
@@ -158,7 +157,7 @@ func (h *migrationLog) newRow(f *migrationFile, status State, action string) row
 	}}
 }
 
-// errorText is an error as history keeps it.
+// errorText formats an error for the history table.
 func errorText(err error) string {
 	words := strings.Split(err.Error(), " ")
 	for i, word := range words {
@@ -168,8 +167,8 @@ func errorText(err error) string {
 	return string(text[:min(len(text), maxErrorLength)])
 }
 
-// History returns the row in force for each version, by ascending version. With attempts, it
-// returns every row, oldest first. It reads no migration file.
+// History returns the latest row of each version, in ascending order of version. If attempts is true, it returns
+// every row, oldest first. It reads no migration file.
 func (r *Runner) History(ctx context.Context, attempts bool) ([]Entry, error) {
 	h := r.history()
 	if err := h.load(ctx); err != nil {

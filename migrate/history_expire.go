@@ -8,15 +8,15 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
-// Firn's snapshots of the history table are cut back to keptSnapshots when there are more than
-// mostSnapshots. Those of iceberg-ops stay: they are its only record of earlier attempts.
+// Once Firn has made more than mostSnapshots snapshots of the history table, it expires all but keptSnapshots.
+// Snapshots made by iceberg-ops are kept, because they are its only record of earlier attempts.
 const (
 	keptSnapshots, mostSnapshots = 8, 24
 	ownSnapshot                  = "firn.history"
 )
 
-// expiring picks the snapshots to expire, and those of the others that may share files with them.
-// A file is live over one unbroken stretch of a linear history, so these are just their neighbours.
+// expiring picks the snapshots to expire, and the kept snapshots that may share files with them. In a linear history
+// a file is live in consecutive snapshots, so only the neighbours can share one.
 func expiring(meta table.Metadata) (expired, neighbours []table.Snapshot) {
 	snapshots := slices.Clone(meta.Snapshots())
 	slices.SortStableFunc(snapshots, func(a, b table.Snapshot) int { return cmp.Compare(a.TimestampMs, b.TimestampMs) })

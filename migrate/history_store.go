@@ -20,8 +20,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/scan"
 )
 
-// fullFile is the number of rows from which a history file is left alone. Smaller ones are
-// rewritten with each new row, so the table has few files however it grew.
+// fullFile is the number of rows at which a history file stops growing. Smaller files are rewritten with each new
+// row, so the table always has few files.
 const fullFile = 256
 
 // historyColumn ties a column to a field of a row: a *string or an *int64.
@@ -145,7 +145,7 @@ func writeRows(ctx context.Context, txn *lake.Txn, rows []row) (iceberg.DataFile
 	return w.Close(spec, nil, nil)
 }
 
-// tail is the history files that are not full, and their rows, of every namespace.
+// tail holds the history files that are not full, and their rows from all namespaces.
 type tail struct {
 	files []string
 	rows  []row
@@ -179,7 +179,7 @@ func (h *migrationLog) readTail(ctx context.Context, txn *lake.Txn) (*tail, erro
 	return t, err
 }
 
-// begin creates the table, or gives one that iceberg-ops made the columns that it lacks.
+// begin creates the history table, or adds Firn's columns to one that iceberg-ops created.
 func (h *migrationLog) begin(ctx context.Context) (*lake.Txn, error) {
 	if h.table == nil {
 		return lake.Create(ctx, h.cat, h.ident, lake.Definition{Schema: historySchema(), Properties: h.tableProperties()})
@@ -248,7 +248,8 @@ func (h *migrationLog) commit(ctx context.Context, c historyChange, with []*lake
 	return nil
 }
 
-// conflictIfMoved explains a file that could not be read: a later runner may have expired it.
+// conflictIfMoved turns a read error into a conflict if the table has changed, because a later runner may have
+// expired the file.
 func (h *migrationLog) conflictIfMoved(ctx context.Context, err error) error {
 	if now, _ := lake.Load(ctx, h.cat, h.ident); now != nil && h.table != nil && now.MetadataLocation() != h.table.MetadataLocation() {
 		return fmt.Errorf("%w: %w", lake.ErrConflict, err)

@@ -44,8 +44,8 @@ func (h *migrationLog) holder() (current holder) {
 	return current
 }
 
-// alive may be wrong. That costs a live holder its run, but never makes it run twice, because
-// each of its commits asserts the snapshot that it last wrote.
+// alive guesses whether the holder is still running. A wrong guess can stop a live run, but never makes a migration
+// run twice, because each commit asserts the snapshot that the run last wrote.
 func (h holder) alive() bool {
 	if time.Now().After(h.Expires) {
 		return false
@@ -57,8 +57,8 @@ func (h holder) alive() bool {
 	return err == nil && !errors.Is(process.Signal(syscall.Signal(0)), os.ErrProcessDone)
 }
 
-// lease is the right to write history. A property names its holder. A property cannot be
-// asserted over REST, so each change to it comes with a snapshot, and asserts main.
+// lease is the exclusive right to write history. A table property names its holder. REST catalogs cannot assert a
+// property, so each change to it also adds a snapshot and asserts the main branch.
 type lease struct {
 	me       holder
 	stop     context.CancelFunc
@@ -99,7 +99,8 @@ func acquire(ctx context.Context, h *migrationLog, waiting func(who string)) (*l
 	return l, nil
 }
 
-// awaitLease also gives up on a holder that has not renewed for a whole term, whatever its clock says.
+// awaitLease waits until the lease is free, or until its holder has not renewed it for a whole term. That does not
+// depend on the holder's clock.
 func awaitLease(ctx context.Context, h *migrationLog, waiting func(who string)) error {
 	var seen holder
 	var since time.Time
@@ -145,7 +146,7 @@ func (l *lease) renew(ctx context.Context) {
 	}
 }
 
-// release gives the lease up. If that fails, it lapses.
+// release frees the lease. If that fails, the lease expires by itself.
 func (l *lease) release(ctx context.Context) {
 	l.stop()
 	l.renewals.Wait()
@@ -174,7 +175,7 @@ func (l *lease) commit(ctx context.Context, change historyChange, with ...*lake.
 	return err
 }
 
-// verify reads the table again, and notes whether this run may go on.
+// verify reloads the history table, and sets lost if another runner has taken the lease or written history.
 func (l *lease) verify(ctx context.Context) error {
 	h := l.history
 	now := &migrationLog{cat: h.cat, ident: h.ident, namespace: h.namespace}
@@ -205,7 +206,7 @@ func (l *lease) write(ctx context.Context, change historyChange, with ...*lake.T
 	return l.history.commit(ctx, change, with)
 }
 
-// intent says how far this run's announced commits got.
+// intent reads which of this run's announced commits have been made.
 func (l *lease) intent(ctx context.Context) (*intent, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -121,8 +121,8 @@ func renderBody(steps []renderedStep) Body {
 	return body
 }
 
-// RenderFile writes a whole migration file for changes to a table. Any names and description give a file that
-// parses, and in which they are only ever text.
+// RenderFile returns a whole migration file for changes to a table. Names and the description are escaped, so the
+// file always parses and they can never be run as code.
 func RenderFile(version, description string, changes []change.Change, table string) ([]byte, error) {
 	upgrade, downgrade, err := RenderBodies(changes, table)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/firn/firn/internal/star"
 )
 
-// renderStep writes a change as a call that does nothing where the change already holds.
+// renderStep writes a change as a ctx call that does nothing if the table already has the change.
 func renderStep(c change.Change) (renderedStep, error) {
 	const ifNeeded = "if_needed = True"
 	var call string

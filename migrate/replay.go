@@ -12,9 +12,9 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// Replay runs a namespace's migrations up, down and up again on an empty catalog in memory, and compares the
-// tables with their contracts, which may be nil. It needs no credentials, and touches nothing outside.
-// A migration that is irreversible is not rolled back, and those on either side of it are.
+// Replay applies a namespace's migrations to an empty catalog in memory, rolls them back and applies them again. It
+// then compares the tables with their contracts, which may be nil. It needs no credentials and touches no real
+// catalog. An irreversible migration is not rolled back, but those before and after it are.
 func Replay(ctx context.Context, fsys fs.FS, namespace string, contracts map[string]*change.Contract) ([]Finding, error) {
 	cat := lake.NewMemoryCatalog()
 	defer func() { _ = lake.Close(cat) }()
@@ -56,7 +56,8 @@ func (r *Runner) replay(ctx context.Context) (findings []Finding, err error) {
 	return findings, err
 }
 
-// upAndDown applies the migrations after floor up to top, rolls them back, and says what is not as it was.
+// upAndDown applies the migrations after floor up to top, rolls them back, and reports what the rollback failed to
+// restore.
 func (r *Runner) upAndDown(ctx context.Context, floor, top string) (differences []string, err error) {
 	before, err := r.tableStates(ctx)
 	if err == nil {

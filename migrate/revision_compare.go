@@ -22,11 +22,11 @@ type Target struct {
 	Contract    *change.Contract
 	Arrow       *arrow.Schema
 	RenameHints map[string]string
-	// Create lets the table be absent, and then makes its creation the one change.
+	// Create allows the table to be absent. The only change is then to create it.
 	Create bool
 }
 
-// A Comparison is the way from a live table to a [Target].
+// A Comparison lists the changes that make a live table match a [Target].
 type Comparison struct {
 	Table string // as in the target
 	change.Diff
@@ -59,8 +59,7 @@ func (c *Comparison) Steps(namespace string) []Step {
 	return steps
 }
 
-// A TargetError is a fault in what a table is compared with, or a table that is not there, rather than a failure
-// of the catalog.
+// A TargetError means that the target is invalid or the table does not exist, as opposed to a failure of the catalog.
 type TargetError struct{ Err error }
 
 func (e *TargetError) Error() string { return e.Err.Error() }
@@ -149,7 +148,7 @@ func (t Target) diff(shape change.Shape, opts change.Options) (*change.Diff, err
 	return diff, nil
 }
 
-// Inspect describes a live table of a namespace as a contract from which it does not differ.
+// Inspect returns a contract that exactly describes a live table of a namespace.
 func Inspect(ctx context.Context, cat catalog.Catalog, namespace, name string) (*change.Contract, error) {
 	contracts, err := (&Runner{cat: cat, namespace: namespace}).Inspect(ctx, name)
 	if err != nil {
@@ -187,7 +186,7 @@ func (t *stagedTable) missing() error {
 	return &TargetError{fmt.Errorf("%w: %s%s", catalog.ErrNoSuchTable, t.name, nearestTable(t.ctx, t.cat, t.identifier()))}
 }
 
-// nearestTable ends the message about a table that is not there.
+// nearestTable returns a "did you mean" suffix for the error about a missing table.
 func nearestTable(ctx context.Context, cat catalog.Catalog, ident table.Identifier) string {
 	namespace := catalog.NamespaceFromIdent(ident)
 	var names []string

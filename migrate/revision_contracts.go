@@ -12,7 +12,7 @@ import (
 	"github.com/firn/firn/change"
 )
 
-// ContractsComparison is the way from a namespace's tables to a folder of contracts.
+// ContractsComparison lists the changes that make a namespace's tables match a folder of contracts.
 type ContractsComparison struct {
 	// Tables are those that need steps, by name.
 	Tables []*Comparison
@@ -81,8 +81,8 @@ func (r *Runner) qualify(names []string) []string {
 	return full
 }
 
-// AddPropertiesOf takes from another namespace's comparison the properties that differ by namespace, so that
-// a value which changed only there gets its step too.
+// AddPropertiesOf adds the changes to per-namespace properties from another namespace's comparison. A value that
+// changed only in that namespace then gets a step too.
 func (c *ContractsComparison) AddPropertiesOf(other *ContractsComparison) {
 	for _, theirs := range other.Tables {
 		for _, step := range theirs.Changes {
@@ -169,8 +169,8 @@ func (t *stagedTable) creation(keep func(key string) bool) ([]change.Change, err
 	return diff.Changes, nil
 }
 
-// withNamespaceProperties makes each change to a property that differs by namespace one for all namespaces. With
-// all, those that need no change here get one too.
+// withNamespaceProperties replaces each change to a per-namespace property with one that sets it in every namespace.
+// If all is set, it also adds such a change for properties that already match here.
 func withNamespaceProperties(changes []change.Change, contract *change.Contract, all bool) []change.Change {
 	for _, key := range slices.Sorted(maps.Keys(contract.NamespaceProperties)) {
 		property := namespaceProperty{change.SetProperty{Key: key}, contract.NamespaceProperties[key]}
@@ -195,7 +195,7 @@ func (r *run) stagePending(ctx context.Context) error {
 	for _, f := range pending {
 		var s *script
 		if s, err = f.load(ctx); err == nil {
-			_, err = r.one(ctx, s)
+			_, err = r.runOne(ctx, s)
 		}
 		if err != nil {
 			break

@@ -33,7 +33,7 @@ func (t *stagedTable) files(snapshot *table.Snapshot) (data, deletes []iceberg.M
 	return scan.Files(t.ctx, store, snapshot)
 }
 
-// scan passes use a scan of some of the table's files, if there are any.
+// scan calls use with a scan of the given files, if there are any.
 func (t *stagedTable) scan(data, deletes []iceberg.ManifestEntry, use func(*scan.Scan) error) error {
 	if len(data) == 0 {
 		return nil
@@ -47,7 +47,7 @@ func (t *stagedTable) scan(data, deletes []iceberg.ManifestEntry, use func(*scan
 	return use(scan)
 }
 
-// readRows passes emit the rows of some of the table's files.
+// readRows calls emit with the rows of the given files.
 func (t *stagedTable) readRows(data, deletes []iceberg.ManifestEntry, schema *iceberg.Schema, emit func(arrow.RecordBatch) error) error {
 	if len(t.dryFills) > 0 {
 		schema, emit = replaying(t.dryFills, schema, emit)
@@ -144,7 +144,7 @@ func (t *stagedTable) fileWithout(path change.Path, field iceberg.NestedField) (
 	return location, err
 }
 
-// checkNoDeletesBy fails if an equality delete compares a field. Spark looks for it in the current schema.
+// checkNoDeletesBy fails if an equality delete file uses the field, because Spark looks it up in the current schema.
 func (t *stagedTable) checkNoDeletesBy(field iceberg.NestedField) error {
 	if len(t.dryFills) > 0 { // a fill leaves no delete file
 		return nil
@@ -193,7 +193,7 @@ func nullAt(values arrow.Array, start, end int, path change.Path) bool {
 	return false
 }
 
-// traceDrop finds the last snapshot that had a column, when no record says.
+// traceDrop finds the last snapshot that had a column, for drops that no undo record describes.
 func (t *stagedTable) traceDrop(dropped *droppedColumn) (err error) {
 	meta := t.txn.Metadata()
 	had := map[int]bool{}
@@ -213,8 +213,8 @@ func (t *stagedTable) traceDrop(dropped *droppedColumn) (err error) {
 	return err
 }
 
-// sinceDrop says whether files have been written without a dropped column, and at most how many rows
-// they took over from files that had it. Rows that were only deleted, or only added, are no loss.
+// sinceDrop reports whether files have been written without a dropped column, and at most how many rows were
+// rewritten without their values for it. Rows that were only deleted or only added do not count as lost.
 func (t *stagedTable) sinceDrop(dropped droppedColumn) (lost int64, newer bool, err error) {
 	now, deletes, err := t.files(t.snapshot())
 	if err != nil || len(now) == 0 {

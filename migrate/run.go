@@ -11,11 +11,11 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// Migrate applies the migrations that are not applied, in order, up to a target of one to four
-// digits. An empty target means all. It waits for any other runner to finish.
+// Migrate applies the pending migrations in order, up to a target of one to four digits. An empty target means all.
+// It waits for any other runner to finish.
 //
-// It stops at the first that fails, which is recorded as failed and can be run again. The results
-// are those of the migrations that it tried, also when there is an error.
+// It stops at the first migration that fails, which is recorded as failed and can be run again. It returns a result
+// for each migration that it tried, even with an error.
 func (r *Runner) Migrate(ctx context.Context, target string) ([]Result, error) {
 	return r.upgrade(ctx, target, false)
 }
@@ -28,7 +28,7 @@ func (r *Runner) Plan(ctx context.Context, target string) ([]Result, error) {
 
 func (r *Runner) upgrade(ctx context.Context, target string, dry bool) ([]Result, error) {
 	run := &run{Runner: r, direction: Upgrade, dry: dry}
-	return run.all(ctx, func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
+	return run.runAll(ctx, func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
 		return s.toUpgrade(files, target)
 	})
 }
@@ -51,7 +51,7 @@ func (r *Runner) Rollback(ctx context.Context, opts RollbackOptions) ([]Result, 
 		return nil, fmt.Errorf("%w: give either a positive number of steps or a target", ErrUnknownTarget)
 	}
 	run := &run{Runner: r, direction: Downgrade, dry: opts.DryRun, allowDataLoss: opts.AllowDataLoss}
-	return run.all(ctx, func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
+	return run.runAll(ctx, func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
 		return s.toDowngrade(files, opts)
 	})
 }
@@ -62,7 +62,8 @@ type run struct {
 	*selection
 	direction          Direction
 	dry, allowDataLoss bool
-	// tables are those that need not be loaded: the last migration's, and in a dry run all that are staged.
+	// tables caches the last migration's tables, and in a dry run all staged tables, so that they are not loaded
+	// again.
 	tables map[string]*stagedTable
 	// firstSchemas holds the id of the schema that the run found in each table. Another engine may be in the middle of a write under it.
 	firstSchemas map[string]int
@@ -78,8 +79,8 @@ func (r *run) start(ctx context.Context, write bool, pick selector) (err error) 
 	return err
 }
 
-// all runs the selected files, and then reports drift.
-func (r *run) all(ctx context.Context, pick selector) ([]Result, error) {
+// runAll runs the selected files, and then reports drift.
+func (r *run) runAll(ctx context.Context, pick selector) ([]Result, error) {
 	if err := r.start(ctx, !r.dry, pick); err != nil {
 		return nil, err
 	}
@@ -114,7 +115,7 @@ func (r *run) inOrder(ctx context.Context) (results []Result, err error) {
 		done := r.inOneCommit(ctx, r.nextGroup(scripts, len(results)))
 		if len(done) == 0 {
 			var result Result
-			result, err = r.one(ctx, scripts[len(results)])
+			result, err = r.runOne(ctx, scripts[len(results)])
 			result.Failed = err != nil
 			done = []Result{result}
 		}
@@ -129,15 +130,15 @@ func (r *run) inOrder(ctx context.Context) (results []Result, err error) {
 	return results, nil
 }
 
-// checkDataLoss refuses a rollback of several migrations before it starts. If it stopped midway, the
-// same number of steps with consent would go further than was meant.
+// checkDataLoss refuses a rollback of several migrations before it starts. If it stopped midway instead, repeating
+// the command with --allow-data-loss would roll back further than the user meant.
 func (r *run) checkDataLoss(ctx context.Context, scripts []*script) error {
 	if r.direction != Downgrade || r.dry || r.allowDataLoss || len(scripts) < 2 {
 		return nil
 	}
 	preview := &run{Runner: r.Runner, selection: r.selection, direction: Downgrade, dry: true, firstSchemas: r.firstSchemas, expected: r.expectations()}
 	for _, s := range scripts {
-		if _, err := preview.one(ctx, s); errors.Is(err, ErrDataLoss) {
+		if _, err := preview.runOne(ctx, s); errors.Is(err, ErrDataLoss) {
 			return err
 		} else if err != nil {
 			break // the real run reports it, after undoing what it can
@@ -146,8 +147,8 @@ func (r *run) checkDataLoss(ctx context.Context, scripts []*script) error {
 	return nil
 }
 
-// one runs a migration again whenever another writer changed one of its tables first.
-func (r *run) one(ctx context.Context, s *script) (Result, error) {
+// runOne runs one migration, and retries it whenever another writer changes one of its tables first.
+func (r *run) runOne(ctx context.Context, s *script) (Result, error) {
 	started := time.Now()
 	var session *session
 	attempt := func() (err error) {
@@ -177,7 +178,7 @@ func (r *run) one(ctx context.Context, s *script) (Result, error) {
 	result := session.result
 	if err != nil {
 		result.Versions = nil
-		return *result, r.failed(ctx, s.migrationFile, err, started)
+		return *result, r.recordFailure(ctx, s.migrationFile, err, started)
 	}
 	r.keep(session)
 	if _, ok := s.globals[r.direction.post()]; ok {
@@ -232,8 +233,8 @@ func (r *run) postHook(ctx context.Context, s *script, main *session) error {
 	if r.dry || len(hook.txns()) == 0 || len(hook.result.Steps) == 0 {
 		return nil
 	}
-	// A second row, so that the shape that the hook left is not taken for drift.
-	main.undo.follow(hook.undo)
+	// Write a second row, so that the hook's changes are not mistaken for drift.
+	main.undo.merge(hook.undo)
 	if err := r.lease.record(ctx, historyChange{rows: []row{r.row(main, time.Now())}}); err != nil {
 		return fmt.Errorf("%w: %w", errHookCommit, err)
 	}
@@ -242,7 +243,7 @@ func (r *run) postHook(ctx context.Context, s *script, main *session) error {
 
 var errHookCommit = errors.New("it stopped while committing")
 
-// keep lets the next migration start from this one's tables.
+// keep caches this migration's tables for the next one.
 func (r *run) keep(session *session) {
 	if !session.uncommitted() || r.tables == nil {
 		r.tables = map[string]*stagedTable{}
@@ -267,8 +268,9 @@ func (r *run) row(session *session, started time.Time) row {
 	return row
 }
 
-// failed records a failed upgrade, unless it may have been committed, is another runner's to finish, or only waits on drift.
-func (r *run) failed(ctx context.Context, f *migrationFile, err error, started time.Time) error {
+// recordFailure records a failed upgrade in history. It records nothing if the upgrade may have been committed, if
+// another runner has taken over, or if only drift stopped it.
+func (r *run) recordFailure(ctx context.Context, f *migrationFile, err error, started time.Time) error {
 	if !errors.As(err, new(*FileError)) {
 		err = &FileError{Path: f.Path, Err: err}
 	}
@@ -284,7 +286,7 @@ func (r *run) failed(ctx context.Context, f *migrationFile, err error, started t
 	return err
 }
 
-// newSession prepares an attempt, which takes over whatever an earlier one has left in some tables.
+// newSession prepares an attempt. If an earlier attempt committed to only some tables, the new one resumes it.
 func (r *run) newSession(ctx context.Context, f *migrationFile) *session {
 	s := &session{
 		run: r, ctx: ctx, file: f, undo: &undoRecord{},

@@ -61,8 +61,8 @@ func (s *session) atomicTxns() []*lake.Txn {
 	return txns
 }
 
-// commitTables commits without the history. Where that takes several requests, a table is renamed only once it has
-// its changes and its mark, so that the next run can tell how far this one got.
+// commitTables commits the tables without the history row. If that takes several requests, a table is renamed only
+// after its changes and its marker are committed, so that the next run can tell how far this one got.
 func (s *session) commitTables() error {
 	s.keepRewrites()
 	if lake.Atomic(s.cat) {
@@ -91,7 +91,7 @@ func (s *session) commitTables() error {
 	return nil
 }
 
-// plannedCommits includes those of an attempt that this one resumes.
+// plannedCommits lists the commits to announce, including those of an earlier attempt that this one resumes.
 func (s *session) plannedCommits() []plannedCommit {
 	var commits []plannedCommit
 	for _, t := range s.tables {

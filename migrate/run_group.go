@@ -12,11 +12,13 @@ import (
 // trimEvery is how many migrations are staged on a collection between two trims of its transaction.
 const trimEvery = 8
 
-// errOwnCommit is how a step that rewrites files or changes the catalog's list of tables leaves a group.
+// errOwnCommit takes a migration out of its group. Steps that rewrite files or change the catalog's list of tables
+// return it.
 var errOwnCommit = errors.New("this migration needs a commit of its own")
 
-// nextGroup picks the migrations to commit together, once done of them are applied. Each commit writes a table's
-// whole metadata, which grows with every version of a collection. Groups that grow with the run keep the total linear.
+// nextGroup picks the next migrations to commit together, given how many are done. Each commit writes a table's whole
+// metadata, which grows with every version of a collection. Making the groups larger as the run goes on keeps the
+// total cost linear.
 func (r *run) nextGroup(scripts []*script, done int) []*script {
 	if r.dry || r.direction != Upgrade || !lake.Atomic(r.cat) || r.states.intent != nil {
 		return nil
@@ -28,8 +30,8 @@ func (r *run) nextGroup(scripts []*script, done int) []*script {
 	return group
 }
 
-// inOneCommit applies as many of the first migrations as it can in one transaction. It reports no error: the
-// migration that it stopped at runs by itself next, and meets the error again or gets past it.
+// inOneCommit applies as many of the leading migrations as it can in one transaction. It returns no error: the
+// migration that it stopped at then runs alone, and either succeeds or reports the error itself.
 func (r *run) inOneCommit(ctx context.Context, scripts []*script) (results []Result) {
 	if len(scripts) < 2 {
 		return nil

@@ -30,7 +30,7 @@ type Runner struct {
 // Option adjusts a [Runner].
 type Option func(*Runner)
 
-// WithHistoryNamespace keeps the history table in another namespace than [DefaultHistoryNamespace].
+// WithHistoryNamespace keeps the history table in a namespace other than [DefaultHistoryNamespace].
 func WithHistoryNamespace(namespace string) Option {
 	return func(r *Runner) { r.historyNamespace = namespace }
 }

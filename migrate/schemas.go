@@ -7,13 +7,14 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
-// Each schema is stored whole in every metadata file, so a table's metadata would grow with the
-// square of its migrations. Once it has spareSchemas too many, or spareColumns in them, all but the keptSchemas newest go.
+// Every metadata file repeats all the schemas, so the total size would grow with the square of the number of
+// migrations. Old schemas are removed once spareSchemas of them, or spareColumns columns in all, can go. The newest
+// keptSchemas always stay.
 const keptSchemas, spareSchemas, spareColumns = 8, 16, 1000
 
-// spentSchemas lists the schemas that nothing needs: no snapshot was written under them, and none
-// is the last to have had a column, under that name and as that type.
-func spentSchemas(meta table.Metadata, next *iceberg.Schema, inUse int) (ids []int) {
+// removableSchemas lists the schemas that nothing needs. A schema is needed if a snapshot uses it, or if it is the
+// last in which some column had a given name and type.
+func removableSchemas(meta table.Metadata, next *iceberg.Schema, inUse int) (ids []int) {
 	schemas := meta.Schemas()
 	spare := min(spareSchemas, 1+spareColumns/next.NumFields())
 	if len(schemas) < keptSchemas+spare {

@@ -13,7 +13,7 @@ import (
 	"go.starlark.net/syntax"
 )
 
-// What one run of a file may use. Waiting for the catalog or for rows does not count as time.
+// The limits on one run of a file. Waiting for the catalog or for rows does not count as time.
 const (
 	maxSteps  = 20_000_000
 	maxCalls  = 20_000
@@ -67,7 +67,7 @@ func (s *script) call(name string, session *session) error {
 	}))
 }
 
-// locate gives an error of Starlark's the file and the innermost line.
+// locate adds the file and the innermost line to a Starlark error.
 func (f *migrationFile) locate(err error) error {
 	if err == nil {
 		return nil
@@ -120,7 +120,7 @@ func (b *budget) run(ctx context.Context, print func(string), code func(*starlar
 	return err
 }
 
-// watch returns the limit that was passed, or nothing once done is closed.
+// watch returns the limit that was exceeded, or nothing once done is closed.
 func (b *budget) watch(ctx context.Context, done <-chan struct{}) string {
 	const interval = 10 * time.Millisecond
 	ticker := time.NewTicker(interval)

@@ -8,7 +8,7 @@ import (
 // selector picks the files that a command works on.
 type selector func(*versionStates, []*migrationFile) ([]*migrationFile, error)
 
-// selection is the files that a command works on, the history that it chose them by, and its lease.
+// selection holds the files that a command works on, the history that was used to choose them, and the lease.
 type selection struct {
 	history *migrationLog
 	states  *versionStates
@@ -56,7 +56,7 @@ func (t *selection) end(ctx context.Context) {
 	}
 }
 
-// finish records rows, and withdraws the intent.
+// finish writes the history rows, and removes the intent.
 func (t *selection) finish(ctx context.Context, rows ...row) error {
 	t.states.intent = nil
 	return t.lease.record(ctx, historyChange{rows: rows, remove: []string{intentProperty(t.history.namespace)}})

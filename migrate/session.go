@@ -25,7 +25,7 @@ type session struct {
 	isHook bool
 	// grouped is set if the migration will be committed together with others.
 	grouped bool
-	// stamping is set if steps only note what they name.
+	// stamping is set if steps only record the columns and properties that they name, and change nothing.
 	stamping bool
 	mark     string // goes into each table that the session commits to
 

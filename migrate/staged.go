@@ -37,7 +37,7 @@ type stagedTable struct {
 	undoing   *tableRecord // in a downgrade, what the upgrade found in this table
 
 	drift   []Difference
-	touches []touch
+	effects []effect
 	head    *table.Snapshot // read in place of the current one, by onBranches
 	revived []int           // ids of the fields that this migration added once before
 
@@ -72,7 +72,7 @@ func (t *stagedTable) ids() *shapeIDs {
 	return ids
 }
 
-// read finds the table as the run has left it so far, and changes nothing of the run's.
+// read loads the table, including what earlier migrations of this run have staged. It does not modify the run.
 func (t *stagedTable) read() (err error) {
 	if slices.Contains(t.identifier(), "") {
 		return &TargetError{fmt.Errorf("%q is not a table's name; write one like orders or sales.orders", t.name)}
@@ -127,7 +127,7 @@ func (t *stagedTable) load() error {
 	return nil
 }
 
-// untrim is called before a step that looks at the table's past.
+// untrim restores the old snapshots and schemas that were trimmed from the transaction, for a step that needs them.
 func (t *stagedTable) untrim() error {
 	if t.txn == nil || !t.txn.Trimmed() {
 		return nil
@@ -137,7 +137,8 @@ func (t *stagedTable) untrim() error {
 	return err
 }
 
-// edit is called before each step. It reports whether the step is to be made.
+// edit is called before each step. It reports false if the step should be skipped because an earlier run committed
+// it.
 func (t *stagedTable) edit() (bool, error) {
 	if t.name == strings.Join(t.selection.history.ident, ".") {
 		return false, errors.New("the history table is not for migrations to change")
@@ -166,14 +167,15 @@ func (t *stagedTable) did(description any, risk change.Risk) {
 	t.report(Step{Table: t.name, Description: fmt.Sprint(description), Risk: risk})
 }
 
-// apply stages a change, and returns it with what it found, or nil if it held already.
+// apply stages a change, and returns it with its previous values filled in. It returns nil if the table already has
+// the change.
 func (t *stagedTable) apply(c change.Change) (change.Change, error) {
 	about := subject(c, t.direction)
 	if slices.Contains(t.undoing.Unchanged, about) {
 		t.skip(c, "the upgrade did not change that")
 		return nil, nil
 	}
-	c = t.asEarlier(c)
+	c = t.withEarlierValue(c)
 	shape, applied, err := t.shape.Apply(c)
 	if _, adds := c.(change.AddColumn); err != nil || len(applied) > 0 || adds {
 		err = cmp.Or(t.protectCollection(c), err)
@@ -181,7 +183,7 @@ func (t *stagedTable) apply(c change.Change) (change.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.touches = append(t.touches, touchesOf(c, len(applied) > 0)...)
+	t.effects = append(t.effects, effectsOf(c, len(applied) > 0)...)
 	if len(applied) == 0 {
 		if about != "" && !slices.ContainsFunc(t.changes, func(c change.Change) bool { return subject(c, t.direction) == about }) {
 			t.record.Unchanged = append(t.record.Unchanged, about)
@@ -237,7 +239,7 @@ func (t *stagedTable) stageShape() error {
 		return err
 	}
 	if lake.Atomic(t.cat) && !t.txn.Trimmed() { // not every server knows this update
-		if spent := spentSchemas(meta, t.shape.Schema, t.firstSchemas[t.name]); len(spent) > 0 {
+		if spent := removableSchemas(meta, t.shape.Schema, t.firstSchemas[t.name]); len(spent) > 0 {
 			if err := t.txn.Apply(table.NewRemoveSchemasUpdate(spent)); err != nil {
 				return err
 			}
@@ -272,12 +274,12 @@ func (t *stagedTable) create() (err error) {
 	return err
 }
 
-// prepareCommit stages all that the commit holds, and files the table's record.
+// prepareCommit stages everything for the commit, and adds the table's record to the undo record.
 func (t *stagedTable) prepareCommit() error {
 	if t.record == nil || t.committed {
 		return nil
 	}
-	if err := t.carryDrift(); err != nil {
+	if err := t.reconcileDrift(); err != nil {
 		return err
 	}
 	if t.changed && t.exists() {
@@ -297,6 +299,6 @@ func (t *stagedTable) prepareCommit() error {
 	if t.exists() {
 		t.record.Left, t.record.Drift = t.ids(), t.drift
 	}
-	t.undo.follow(&undoRecord{Tables: map[string]*tableRecord{t.name: t.record}})
+	t.undo.merge(&undoRecord{Tables: map[string]*tableRecord{t.name: t.record}})
 	return nil
 }

@@ -16,8 +16,9 @@ const (
 	actionAcceptDrift = "accept-drift"
 )
 
-// Stamp records as applied the files up to a target that are not, and changes no table. An empty target means all.
-// Drift in what those files name is taken as their work; other drift stays. It returns the rows that it wrote.
+// Stamp records the pending migrations up to a target as applied, and changes no table. An empty target means all. It
+// accepts drift in the columns and properties that those migrations name, and leaves other drift. It returns the rows
+// that it wrote.
 func (r *Runner) Stamp(ctx context.Context, target string) ([]Entry, error) {
 	pick := func(s *versionStates, files []*migrationFile) ([]*migrationFile, error) {
 		return s.notApplied(files, target)
@@ -30,7 +31,7 @@ func (r *Runner) Stamp(ctx context.Context, target string) ([]Entry, error) {
 	})
 }
 
-// stamp runs a file's upgrade with steps that only note what they name.
+// stamp runs a file's upgrade with steps that only record the columns and properties that they name.
 func (r *run) stamp(ctx context.Context, f *migrationFile) (*undoRecord, error) {
 	s := &session{run: r, ctx: ctx, file: f, stamping: true, undo: &undoRecord{}, result: &Result{}}
 	if script, err := f.load(ctx); err == nil {
@@ -39,9 +40,9 @@ func (r *run) stamp(ctx context.Context, f *migrationFile) (*undoRecord, error) 
 		}
 	}
 	for _, t := range s.tables {
-		if len(t.touches) > 0 {
+		if len(t.effects) > 0 {
 			t.acceptInto(s.undo, func(d Difference) bool {
-				return slices.ContainsFunc(t.touches, func(touch touch) bool { return touch.collides(d, t.currentName(d)) })
+				return slices.ContainsFunc(t.effects, func(e effect) bool { return e.collides(d, t.currentName(d)) })
 			})
 		}
 	}
@@ -49,14 +50,14 @@ func (r *run) stamp(ctx context.Context, f *migrationFile) (*undoRecord, error) 
 	return s.undo, ctx.Err()
 }
 
-// stampedAspects says what the steps are about that name no column.
+// stampedAspects gives the aspect of each step that affects the whole table rather than a column.
 var stampedAspects = map[string]Aspect{
 	"create_table_if_not_exists": AspectTable, "drop_table_if_exists": AspectTable, "rename_table": AspectTable,
 	"update_partition_spec": AspectPartitioning, "replace_sort_order": AspectSortOrder, "set_clustering_keys": AspectSortOrder,
 	"set_identifier_fields": AspectIdentifiers, "upgrade_format": AspectFormat, "move_column": AspectOrder,
 }
 
-// noteNames stands in for a step while stamping. Each text among its arguments may be a column or a property.
+// noteNames replaces a step while stamping. It treats every string argument as a possible column or property name.
 func (s *session) noteNames(table string, c call) (starlark.Value, error) {
 	t, err := s.lookup(table)
 	if err != nil {
@@ -93,7 +94,7 @@ func (s *session) noteNames(table string, c call) (starlark.Value, error) {
 		aspect = AspectColumn
 	}
 	for _, name := range names {
-		t.touches = append(t.touches, touch{aspect: aspect, name: name, changed: true})
+		t.effects = append(t.effects, effect{aspect: aspect, name: name, changed: true})
 	}
 	return t.view(), nil
 }
@@ -107,7 +108,8 @@ func (t *stagedTable) currentName(d Difference) string {
 	return d.Name
 }
 
-// acceptInto records the table as it is, with the drift that is not accepted. It returns the drift that is.
+// acceptInto records the table's present state along with the drift that is not accepted. It returns the accepted
+// drift.
 func (t *stagedTable) acceptInto(record *undoRecord, accepts func(Difference) bool) (accepted []Difference) {
 	t.record = &tableRecord{UUID: t.uuid()}
 	for _, d := range t.drift {
@@ -127,8 +129,8 @@ func (t *stagedTable) acceptInto(record *undoRecord, accepts func(Difference) bo
 	return accepted
 }
 
-// Accept takes the edited files of these applied versions as what was applied. It runs nothing, and
-// returns a row for each file that had been edited.
+// Accept records the edited files of these applied versions as the applied ones. It runs nothing, and returns a row
+// for each file that had been edited.
 func (r *Runner) Accept(ctx context.Context, versions ...string) ([]Entry, error) {
 	pick := func(s *versionStates, files []*migrationFile) (edited []*migrationFile, err error) {
 		for _, version := range versions {
@@ -153,10 +155,10 @@ func (r *Runner) Accept(ctx context.Context, versions ...string) ([]Entry, error
 	})
 }
 
-// AcceptDrift takes what was changed outside the migrations as what to expect from now on, and returns it. A name
-// is that of a table, or "table:name" for the differences of one column or property, or of an [Aspect] of the table.
+// AcceptDrift accepts changes that were made outside the migrations, and returns them. Each name is a table, or
+// "table:name" for only one column, property or [Aspect] of the table.
 func (r *Runner) AcceptDrift(ctx context.Context, names ...string) (accepted []Drift, err error) {
-	// The row repeats the state of a version, so that it changes none.
+	// The new row repeats the latest status of a version, so that no status changes.
 	pick := func(s *versionStates, _ []*migrationFile) ([]*migrationFile, error) {
 		var newest row
 		for _, row := range s.latest {

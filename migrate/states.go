@@ -15,8 +15,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/properties"
 )
 
-// intent announces, in a property of the history table, commits that the catalog cannot make in
-// one transaction. It goes when the migration's row is written.
+// intent lists the commits that a run is about to make, on a catalog that cannot make them in one transaction. It is
+// stored in a property of the history table until the migration's row is written.
 type intent struct {
 	Mark      string          `json:"mark"`
 	Direction Direction       `json:"direction"`
@@ -40,7 +40,7 @@ func markProperty(namespace string) string { return properties.MigrationPrefix +
 // versionStates holds the state of each version: what history says, corrected by what the tables say.
 type versionStates struct {
 	latest map[string]row
-	// intent is that of a run that stopped among its commits, or is among them now.
+	// intent belongs to a run that crashed between its commits, or is making them now.
 	intent *intent
 	// reverted lists, by version, the tables that lack it because of a version rollback.
 	reverted map[string][]string
@@ -69,7 +69,8 @@ func (s *versionStates) applied() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.latest)), func(v string) bool { return s.state(v) != Applied })
 }
 
-// readStates writes nothing, so that status and plan see what the next run will make of a crash.
+// readStates works out each version's state. It writes nothing, so that status and plan can show how the next run
+// will recover from a crash.
 func (h *migrationLog) readStates(ctx context.Context) (*versionStates, error) {
 	s := &versionStates{latest: maps.Clone(h.latest)}
 	var err error
@@ -79,7 +80,7 @@ func (h *migrationLog) readStates(ctx context.Context) (*versionStates, error) {
 	if s.unrecorded() {
 		s.latest[s.intent.Row.Version] = s.intent.Row
 	}
-	return s, s.followCollections(ctx, h)
+	return s, s.applyVersionRollbacks(ctx, h)
 }
 
 func (h *migrationLog) readIntent(ctx context.Context) (*intent, error) {
@@ -114,7 +115,7 @@ func (h *migrationLog) readIntent(ctx context.Context) (*intent, error) {
 	return in, nil
 }
 
-// unfinished is an error unless the partly committed migration, if any, is what runs next.
+// unfinished returns an error if a migration is partly committed and is not the next one to run.
 func (s *versionStates) unfinished(direction Direction, next []*migrationFile) error {
 	if !s.partial() || s.intent.Direction == direction && len(next) > 0 && next[0].Version == s.intent.Row.Version {
 		return nil

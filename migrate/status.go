@@ -12,7 +12,7 @@ type Status struct {
 	Version     string `json:"version"`
 	Description string `json:"description"`
 	State       State  `json:"status"`
-	// Path is empty for a version that history knows, but no file does.
+	// Path is empty for a version that is in history but has no file.
 	Path      string `json:"path,omitempty"`
 	AppliedAt string `json:"applied_at,omitempty"`
 	Error     string `json:"error,omitempty"`

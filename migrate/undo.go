@@ -14,11 +14,11 @@ import (
 	"github.com/firn/firn/internal/iceberg/properties"
 )
 
-// undoRecord is what a migration found in each table that it worked on, and what it left there.
-// A downgrade reads the first, and the check for drift the second.
+// undoRecord describes each table before and after a migration. A downgrade uses the state before, and the drift
+// check uses the state after.
 type undoRecord struct {
 	Tables map[string]*tableRecord `json:"tables,omitempty"`
-	// Accepted is what a row that accepts drift adds to the record that it repeats.
+	// Accepted holds the table states that an accept-drift row accepted. Its Tables repeat those of the previous row.
 	Accepted map[string]*tableRecord `json:"accepted,omitempty"`
 }
 
@@ -33,9 +33,9 @@ type tableRecord struct {
 	AbsentColumns     []change.Path   `json:"absent_columns,omitempty"`
 	AbsentPartitions  []string        `json:"absent_partitions,omitempty"`
 	Dropped           []droppedColumn `json:"dropped,omitempty"`
-	// Unchanged names, as [subject] does, what the migration found to be as it wanted already.
+	// Unchanged lists the [subject] of each step that had nothing to change.
 	Unchanged []string `json:"unchanged,omitempty"`
-	// Earlier holds, by subject too, what it replaced.
+	// Earlier holds the values that the migration replaced, by [subject].
 	Earlier     map[string]earlierValue `json:"earlier,omitempty"`
 	RenamedFrom string                  `json:"renamed_from,omitempty"`
 	DroppedAt   string                  `json:"dropped_at,omitempty"` // the last metadata file of a table that it dropped
@@ -43,7 +43,7 @@ type tableRecord struct {
 	Left       *shapeIDs         `json:"left,omitempty"`       // nil if the table is gone
 	Properties map[string]string `json:"properties,omitempty"` // the [digest] of each that it set, and "" if removed
 	Values     map[string]string `json:"values,omitempty"`     // their [propertyText]
-	// Drift is what had been changed outside the migrations, and is still so in what this one left.
+	// Drift lists the outside changes that still remained after this migration.
 	Drift []Difference `json:"drift,omitempty"`
 }
 
@@ -54,7 +54,7 @@ type droppedColumn struct {
 	Snapshot   int64               `json:"snapshot,omitempty"`    // the last that could hold values
 	Rows       int64               `json:"rows,omitempty"`        // in its data files
 	ReplacedBy int                 `json:"replaced_by,omitempty"` // the field id of what it was converted to
-	// Properties are those of the table that named it or a member of it.
+	// Properties holds the table properties that referred to the column or one of its members.
 	Properties map[string]string `json:"properties,omitempty"`
 }
 
@@ -99,18 +99,18 @@ func (u *undoRecord) tablesExcept(names []string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(u.Tables)), func(name string) bool { return slices.Contains(names, name) })
 }
 
-// follow notes what a later commit of the same migration left.
-func (u *undoRecord) follow(later *undoRecord) {
+// merge adds the state that a later commit of the same migration left.
+func (u *undoRecord) merge(later *undoRecord) {
 	for name, next := range later.Tables {
 		if record, ok := u.Tables[name]; ok {
-			record.follow(next)
+			record.merge(next)
 		} else {
 			u.put(name, next)
 		}
 	}
 }
 
-func (t *tableRecord) follow(next *tableRecord) {
+func (t *tableRecord) merge(next *tableRecord) {
 	t.Left, t.Drift, t.Dropped = next.Left, next.Drift, append(t.Dropped, next.Dropped...)
 	t.Collection = t.Collection || next.Collection
 	for key, value := range next.Properties {
@@ -118,12 +118,13 @@ func (t *tableRecord) follow(next *tableRecord) {
 	}
 }
 
-// noteProperty notes that the table is to have a property as it is in props.
+// noteProperty records the value in props as the property's expected value.
 func (t *tableRecord) noteProperty(props map[string]string, key string) {
 	t.Properties, t.Values = with(t.Properties, key, digest(props, key)), with(t.Values, key, propertyText(props, key))
 }
 
-// propertyText is the value that the record expects. Of one that Firn 0.1.0 set, only the digest is known.
+// propertyText returns the value that the record expects. For a property that Firn 0.1.0 set, only the digest is
+// known.
 func (t *tableRecord) propertyText(key string) string {
 	if t.Values[key] == "" && t.Properties[key] != "" {
 		return digestPrefix + t.Properties[key]
@@ -131,7 +132,7 @@ func (t *tableRecord) propertyText(key string) string {
 	return t.Values[key]
 }
 
-// noteMoved notes the properties that went with a renamed or dropped column.
+// noteMoved records the properties that were renamed or removed along with a column.
 func (t *tableRecord) noteMoved(before, after map[string]string) {
 	for _, props := range []map[string]string{before, after} {
 		for key := range props {
@@ -142,7 +143,7 @@ func (t *tableRecord) noteMoved(before, after map[string]string) {
 	}
 }
 
-// digest stands for a property's value, which may be a secret. It is empty if there is none.
+// digest returns a short hash of a property's value, which may be a secret. It is empty if the property is not set.
 func digest(props map[string]string, key string) string {
 	value, ok := props[key]
 	if !ok {
@@ -156,8 +157,8 @@ func digestOf(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// subject names what a change is about, alike for the change and its reverse. It is empty for
-// changes whose adoption is recorded in other ways.
+// subject names the thing that a change affects, such as "doc of amount". A change and its reverse have the same
+// subject. It is empty for changes that [tableRecord] tracks in other fields.
 func subject(c change.Change, direction Direction) string {
 	switch c := c.(type) {
 	case change.RenameColumn:

@@ -10,8 +10,9 @@ import (
 	"github.com/firn/firn/internal/iceberg/properties"
 )
 
-// earlierValue is what a table had before an upgrade changed it. A file is written against one namespace and run in
-// all, so its downgrade cannot know that. The subject under which it is kept says which field counts.
+// earlierValue is a value that an upgrade replaced. It is stored in history because each namespace may have had a
+// different one, which the migration file cannot know. The subject that it is stored under decides which field is
+// used.
 type earlierValue struct {
 	Text    *string       `json:"text,omitempty"` // a property, doc or default, or the column that this one followed
 	Secret  bool          `json:"secret,omitempty"`
@@ -29,7 +30,7 @@ type storedTerm struct {
 
 func partitionSubject(name string) string { return "partition field " + name }
 
-// noteEarlier keeps what the first change to a subject found.
+// noteEarlier records the value that a change replaced, unless an earlier change had the same subject.
 func (t *tableRecord) noteEarlier(applied change.Change) {
 	about, earlier := subject(applied, Upgrade), earlierValue{}
 	property := func(key string, old *string) {
@@ -75,8 +76,8 @@ func with[V any](m map[string]V, key string, value V) map[string]V {
 	return m
 }
 
-// asEarlier turns a downgrade's change into the one that puts back what the upgrade found in this table.
-func (t *stagedTable) asEarlier(c change.Change) change.Change {
+// withEarlierValue rewrites a downgrade's change so that it restores the value that the upgrade found in this table.
+func (t *stagedTable) withEarlierValue(c change.Change) change.Change {
 	about := subject(c, Downgrade)
 	if add, ok := c.(change.AddPartitionField); ok {
 		about = partitionSubject(add.Name)
@@ -178,7 +179,8 @@ func (t *stagedTable) droppedByRollback(c change.AddColumn) (dropped droppedColu
 	if rollback.Checksum == t.file.Checksum {
 		return dropped, true
 	}
-	// A file that was corrected must not get its old fill back. Where nobody else has written, there is nothing else.
+	// An edited migration must not get back the values that it filled before. If nobody else has written since, those
+	// are the column's only values, so it can start empty.
 	if left := upgrade.undo().Tables[t.name]; left != nil && left.Left != nil && left.Left.Snapshot == dropped.Snapshot {
 		return dropped, false
 	}

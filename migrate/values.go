@@ -12,7 +12,8 @@ import (
 	"github.com/firn/firn/change"
 )
 
-// maxTypeSize bounds the fields of one type, which sharing could make astronomically many.
+// maxTypeSize limits the number of fields in one type. Reusing nested types could otherwise make it grow
+// exponentially.
 const maxTypeSize, maxTypeDepth = 100_000, 100
 
 // builtins are the names that a migration has besides Starlark's own.
@@ -45,7 +46,7 @@ func builtin(name string, f func(call) (starlark.Value, error)) *starlark.Builti
 	})
 }
 
-// fail is Starlark's, without its name in front of the reason.
+// fail is Starlark's fail, without "fail:" in front of the message.
 func fail(c call) (starlark.Value, error) {
 	var words []string
 	for _, arg := range c.args {
@@ -61,7 +62,8 @@ func fail(c call) (starlark.Value, error) {
 	return nil, errors.New(strings.Join(words, " "))
 }
 
-// boundedRange is Starlark's range, short enough for list, max and the like, which no budget can interrupt.
+// boundedRange is Starlark's range with a limit on its length, because the budget cannot interrupt builtins such as
+// list and max.
 func boundedRange(c call) (starlark.Value, error) {
 	numbers, err := starlark.Universe["range"].(*starlark.Builtin).CallInternal(nil, c.args, c.kwargs)
 	if err == nil && uint(starlark.Len(numbers)) > maxRange {
@@ -143,7 +145,7 @@ func toText(v starlark.Value) (string, error) {
 	return string(text), nil
 }
 
-// toDoc tells an empty doc from none.
+// toDoc distinguishes an empty doc from None.
 func toDoc(v starlark.Value) (*string, error) {
 	text, err := toText(v)
 	return &text, err

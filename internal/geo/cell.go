@@ -10,7 +10,7 @@ const CurveBits = 2 * axisBits
 
 const (
 	axisBits = 27
-	// cellAxisBits makes the cells of a four-character geohash.
+	// cellAxisBits is the number of bits on each axis of a four-character geohash.
 	cellAxisBits = 10
 )
 
@@ -25,7 +25,8 @@ func CurveLonLat(lon, lat float64) uint64 {
 	return hilbert(gridStep(lon/360), gridStep(lat/180))
 }
 
-// CurvePlane is [CurveLonLat] for coordinates that cannot be put on earth, in steps of one unit.
+// CurvePlane is like [CurveLonLat], for coordinates that cannot be converted to longitude and latitude. Its step is
+// one unit.
 func CurvePlane(x, y float64) uint64 {
 	return hilbert(gridStep(x/(1<<axisBits)), gridStep(y/(1<<axisBits)))
 }

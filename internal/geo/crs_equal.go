@@ -19,12 +19,12 @@ func (c CRS) Equal(o CRS) bool {
 	return c.definition().equal(o.definition())
 }
 
-// near allows for the digits that dialects round away.
+// near compares numbers with a tolerance for the digits that WKT dialects round away.
 func near(a, b float64) bool { return math.Abs(a-b) <= 1e-10*max(math.Abs(a), math.Abs(b)) }
 
 func (d *definition) equal(o *definition) bool {
 	if d.Source != nil || o.Source != nil {
-		// A transformation only advises, unless it is all that tells two unnamed datums apart.
+		// An attached transformation is ignored, unless it is the only thing that distinguishes two unnamed datums.
 		crs, _ := d.horizontal()
 		if crs.Base != nil {
 			crs = crs.Base
@@ -59,8 +59,7 @@ func sameAxes(a, b []axis) bool {
 	return slices.EqualFunc(a, b, func(a, b axis) bool { return a.Direction == b.Direction && near(a.Unit.Factor, b.Unit.Factor) })
 }
 
-// projectsLike compares projections that are spelled differently by what they do,
-// since one map can be written with several methods.
+// projectsLike compares two projections by their results, because the same map can be defined with different methods.
 func (d *definition) projectsLike(o *definition) bool {
 	const tolerance = 0.01 // metres, for the digits that dialects round away
 	if sameAxes(d.System.xy(), o.System.xy()) && d.Conversion.sameParameters(o.Conversion) &&
@@ -98,7 +97,7 @@ func (d datum) equal(o datum, anyName bool) bool {
 		(anyName || d.Name == o.Name || d.key() == o.key())
 }
 
-// official returns the registry's entry for a datum, under whichever name it came.
+// official returns the registry's entry for a datum, under any of its names.
 func (d datum) official() (registry.Datum, bool) {
 	find := registry.GeodeticDatum
 	if d.Ellipsoid == (ellipsoid{}) {
@@ -123,7 +122,7 @@ func (d datum) key() string {
 	return key
 }
 
-// settings returns the parameters that do anything, in order.
+// settings returns the parameters that have an effect, in order.
 func (o operation) settings(order func(a, b parameter) int) []parameter {
 	all := slices.DeleteFunc(slices.Clone(o.Parameters), func(p parameter) bool {
 		return p.number() == 0 || p.Unit == unityUnit && p.number() == 1
@@ -173,8 +172,8 @@ func identify(d definition, hasAxes bool) (CRS, error) {
 	return d.crs()
 }
 
-// describes is equal, with allowance for what WKT 1 cannot say: EPSG's names for a method
-// that is not implemented and, if anyAxes is set, the directions of axes.
+// describes is like equal, but tolerates what WKT 1 cannot express: EPSG's names for a method that is not implemented
+// and, if anyAxes is set, the directions of axes.
 func (d definition) describes(known *definition, anyAxes bool) bool {
 	if d.Source != nil && d.Source.Base != nil {
 		d = *d.Source

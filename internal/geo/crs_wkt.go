@@ -155,7 +155,7 @@ func (r *wktReader) geodetic(n *node) definition {
 	prime := n.child("PRIMEM", "PRIMEMERIDIAN")
 	if prime != nil && frame.keyword != "ENSEMBLE" && (r.number(prime, 1) != 0 || prime.text(0) != "Greenwich" && !isEarth(d.Datum.Ellipsoid)) {
 		longitude := quantity{r.number(prime, 1), r.unit(prime, angle)}
-		// In WKT 1 it is in degrees whatever the unit, but for some writers' Paris in grads.
+		// WKT 1 gives it in degrees whatever the unit, except that some writers give the Paris meridian in grads.
 		if n.keyword == "GEOGCS" && math.Abs(longitude.Value-2.5969213) > 1e-7 {
 			longitude.Unit = degreeUnit
 		}

@@ -65,7 +65,7 @@ func (r *wktReader) projected1(n *node) definition {
 		parameters = append(parameters, Parameter{p.text(0), r.number(p, 1)})
 	}
 	method := r.need(n, "PROJECTION").text(0)
-	// WKT 1 cannot say web Mercator, so GDAL calls it Mercator and adds the truth as a PROJ string.
+	// WKT 1 cannot express web Mercator, so GDAL calls it Mercator and adds the real definition as a PROJ string.
 	hint := n.child("EXTENSION").text(1)
 	if strings.Contains(hint, "+proj=merc") && strings.Contains(hint, "+b=6378137") ||
 		method == "Mercator_1SP" && strings.Contains(registry.Fold(d.Name), "pseudomercator") {
@@ -176,7 +176,8 @@ func (p *wkt1Projection) become(code int) {
 	p.method = &projection.Methods[slices.IndexFunc(projection.Methods, func(m projection.Method) bool { return m.Code == code })]
 }
 
-// chooseVariant settles the methods that share a name in WKT 1, and the parameters that it leaves implied.
+// chooseVariant picks between methods that share a name in WKT 1, and fills in the parameters that WKT 1 leaves
+// implied.
 func (p *wkt1Projection) chooseVariant(name string, angle unit, hasAxes bool, firstAxis string) {
 	v := p.values
 	lat0, hasLat0 := v[projection.Lat0]

@@ -5,10 +5,9 @@ import (
 	"slices"
 )
 
-// Filter finds the geometries whose longitude-latitude box meets a window.
-// It is safe for concurrent use.
+// Filter finds the geometries whose longitude-latitude box intersects a window. It is safe for concurrent use.
 type Filter struct {
-	// Boxes are the CRS's Windows. Rows, row groups and files that meet none of them have no match.
+	// Boxes is the result of [CRS.Windows]. A row, row group or file that intersects none of them cannot match.
 	Boxes []Box
 
 	placement *placement
@@ -29,8 +28,8 @@ func (c *Column) Filter(lonLat Box) (*Filter, bool) {
 	return f, true
 }
 
-// margin is how far, in metres, a position in a window may be from where the placement puts it.
-// Where a datum's transformations disagree, the window finds what any of them would put in it.
+// margin is the largest error, in metres, of a converted position in a window. If a datum's transformations disagree,
+// the margin covers all of them.
 func (p *placement) margin(window Box, boxes []Box) float64 {
 	switch {
 	case p.isExact():
@@ -66,8 +65,8 @@ func meetOnEarth(a, b Box) bool {
 	return b.XMin <= a.XMax && a.YMin <= b.YMax && b.YMin <= a.YMax
 }
 
-// tracer follows a geometry's paths over the earth. Its longitudes run on past
-// the antimeridian, so that a shape which crosses it keeps a narrow extent.
+// tracer follows a geometry's paths in longitude and latitude. Its longitudes continue past 180, so that a shape
+// which crosses the antimeridian keeps a narrow extent.
 type tracer struct {
 	placement *placement
 	spherical bool
@@ -116,7 +115,7 @@ func (t *tracer) path(r run, _ Type, isShell bool) {
 
 const maxEdgeSteps = 256
 
-// eachPath visits the points, lines and rings of a valid geometry, but for the empty ones.
+// eachPath visits the non-empty points, lines and rings of a valid geometry.
 func (c *cursor) eachPath(visit func(r run, kind Type, isShell bool)) {
 	t, n := c.header(0, 0), 1
 	if t.Kind() >= Polygon {

@@ -16,7 +16,7 @@ type RFC7946 struct {
 	crs CRS
 	// placement is nil for a CRS that is WGS 84 already.
 	placement *placement
-	// needsTransformation is set for a datum that may be far from WGS 84, and so cannot be taken as it.
+	// needsTransformation is set for a datum that may be too far from WGS 84 to be treated as WGS 84.
 	needsTransformation bool
 	// disputed is the last of the shifts that was used although it is far from the datum's others.
 	disputed atomic.Pointer[shift]
@@ -83,8 +83,8 @@ func (r *RFC7946) convert(x, y, height float64) (lon, lat float64, err error) {
 	return lon, lat, nil
 }
 
-// isBackwards reports whether a ring must be turned. Projections keep the sense of a ring, unless
-// their axes mirror it, so the stored positions tell, even round a pole or across the antimeridian.
+// isBackwards reports whether a ring must be reversed. A projection preserves winding order unless its axes are
+// mirrored, so the stored positions give the answer, even around a pole or across the antimeridian.
 func (r *RFC7946) isBackwards(ring run, isShell bool) bool {
 	if len(ring.data) == 0 {
 		return false

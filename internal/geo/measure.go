@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// Shape is what laying out a row needs to know of its geometry.
+// Shape holds what the table layout needs to know about a row's geometry.
 type Shape struct {
 	Type Type
 	Box  Box // empty if the geometry is
@@ -32,8 +32,8 @@ func Bounds(wkb []byte, spherical bool) (Box, error) {
 	return shape.Box, err
 }
 
-// Centroid is that of the parts with the most dimensions, as GEOS computes it, of a geometry that
-// is not empty. A spherical one that spans all longitudes has the mean direction of its vertices instead.
+// Centroid returns the centroid of a non-empty geometry. As in GEOS, only the parts with the most dimensions count.
+// For a spherical geometry that spans all longitudes, it is the mean direction of the vertices instead.
 func (shape Shape) Centroid(wkb []byte, spherical bool) (x, y float64) {
 	if shape.Type.Kind() == Point {
 		return shape.Box.XMin, shape.Box.YMin
@@ -55,7 +55,7 @@ func (shape Shape) Centroid(wkb []byte, spherical bool) (x, y float64) {
 
 func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
-// weighing says what a scan takes the centre of, in place of the box.
+// weighing says which kind of part a scan computes the centroid of, instead of computing the box.
 type weighing uint8
 
 const (
@@ -155,9 +155,9 @@ func (r run) bounds() Box {
 	return box
 }
 
-// boundsOfBits compares coordinates as integers, which takes no branch: along an outline, whether
-// the next vertex is a new extreme cannot be predicted. That orders numbers of one sign by their
-// size, with NaN beyond infinity, so it serves unless the run crosses an axis.
+// boundsOfBits compares coordinates as integers to avoid branches, which the CPU cannot predict along an outline.
+// Integer order sorts numbers of one sign by magnitude, with NaN beyond infinity, so this works unless the run
+// crosses an axis.
 func (r run) boundsOfBits() (box Box, ok bool) {
 	var xMin, yMin, xMax, yMax int64 = math.MaxInt64, math.MaxInt64, math.MinInt64, math.MinInt64
 	for data, i := r.data, 0; i+16 <= len(data); i += r.stride {

@@ -1,7 +1,7 @@
 package geo
 
-// EachPath visits the points, lines and rings of a valid geometry, but for the empty ones, as x and y
-// pairs that last only for the visit. The kind is Point, LineString or, for a ring, Polygon.
+// EachPath visits the non-empty points, lines and rings of a valid geometry, as x and y pairs that are valid only
+// during the call. The kind is Point, LineString or, for a ring, Polygon.
 func EachPath(wkb []byte, visit func(kind Type, xy []float64)) {
 	var xy []float64
 	(&cursor{rest: wkb}).eachPath(func(r run, kind Type, _ bool) {

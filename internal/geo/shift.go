@@ -139,7 +139,7 @@ func (p *placement) shiftAt(x, y float64) (best *shift) {
 	return best
 }
 
-// beats reports whether a transformation takes the place of an earlier one.
+// beats reports whether a transformation is preferred to an earlier one.
 func (s *shift) beats(earlier *shift) bool {
 	if s.Accuracy == earlier.Accuracy {
 		return !s.IsOffshore && !earlier.WinsTies && s.size < earlier.size
@@ -193,7 +193,8 @@ func (all shifts) markDisputed() {
 	}
 }
 
-// spread is how far apart, in metres, a place is put by the first shift and those whose areas meet any of some boxes.
+// spread is the largest distance, in metres, between the results of the first shift and those of the shifts whose
+// areas intersect the boxes.
 func (all shifts) spread(lon, lat float64, boxes []Box) float64 {
 	places := EmptyBox()
 	for i, s := range all {

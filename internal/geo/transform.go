@@ -13,7 +13,7 @@ import (
 // Transform maps a position to WGS 84 degrees. It returns NaN for one that is nowhere on earth.
 type Transform = func(x, y float64) (lon, lat float64)
 
-// datumMargin is how near to WGS 84, in metres, a datum must be to be taken as it in sorting and searching.
+// datumMargin is the distance in metres within which a datum is treated as WGS 84 for sorting and searching.
 const datumMargin = 10
 
 // ToLonLat returns the transform to WGS 84, with longitudes from -180 to 180, and false if there is none.
@@ -28,7 +28,7 @@ func (c CRS) ToLonLat() (Transform, bool) {
 	return p.toLonLat, true
 }
 
-// placement ties the coordinates of a CRS to the earth.
+// placement converts between the coordinates of a CRS and longitude and latitude.
 type placement struct {
 	// plane projects, in radians. For a geographic CRS it does nothing.
 	plane projection.Projection
@@ -36,7 +36,7 @@ type placement struct {
 	axes [2][2]float64
 	// meridian is the plane's central meridian, in degrees from Greenwich.
 	meridian float64
-	// latitude is one at which the projection is at home, clear of the poles, in degrees.
+	// latitude is a latitude in degrees at which the projection is valid, away from the poles.
 	latitude float64
 	figure   ellipsoid
 	// shifts is empty for a datum that is, or has to be taken as, WGS 84.

@@ -5,7 +5,7 @@ import "math"
 // metresPerDegree is the shortest that a degree of latitude gets.
 const metresPerDegree = 110_000
 
-// windowPadding is the least, in metres, by which a window grows on its way into other coordinates.
+// windowPadding is the minimum padding, in metres, of a window that is converted to another CRS.
 const windowPadding = 500
 
 var (
@@ -54,7 +54,7 @@ func (p *placement) windows(lonLat Box) []Box {
 	return pieces
 }
 
-// padded grows a window by so many metres all round.
+// padded grows a window by the given number of metres on every side.
 func padded(b Box, metres float64) Box {
 	pad := metres / metresPerDegree
 	b.YMin, b.YMax = max(-90, b.YMin-pad), min(90, b.YMax+pad)
@@ -79,8 +79,8 @@ func pieces(b Box, meridian, reach float64) (all []Box) {
 	return all
 }
 
-// image bounds the projection of a window by projecting a grid over it. Between
-// grid points a smooth map strays less than it bends from one point to the next.
+// image bounds the projection of a window by projecting a grid of points over it. A smooth projection deviates less
+// between grid points than it bends from one point to the next, so that bend is enough padding.
 func (p *placement) image(window Box) Box {
 	const steps = 32
 	var grid [steps + 1][steps + 1][2]float64

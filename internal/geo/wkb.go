@@ -84,7 +84,7 @@ const (
 	extended     = extendedZ | extendedM | extendedSRID
 )
 
-// cursor reads WKB in place. After a fault it reads as empty, so that callers check once, with finish.
+// cursor reads WKB in place. After an error it reads as empty, so callers check only once, with finish.
 type cursor struct {
 	rest      []byte
 	bigEndian bool

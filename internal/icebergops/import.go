@@ -27,7 +27,7 @@ type Imported struct {
 	Original string `json:"original"`
 	// Path is the Starlark file. It is empty if the Python file has no migration, so that iceberg-ops skipped it too.
 	Path string `json:"path,omitempty"`
-	// Problems are the statements that could not be converted. Each step that needs one fails when it is reached.
+	// Problems lists the statements that could not be converted. A step that needs one of them fails when it is run.
 	Problems []ImportProblem `json:"problems,omitempty"`
 
 	from    string
@@ -74,7 +74,7 @@ func Import(dir string, dryRun bool) ([]Imported, error) {
 	return imports, nil
 }
 
-// save moves the original last, since a folder that still has it refuses to run.
+// save moves the original last. Migrations refuse to run while it is there, so an interrupted import is noticed.
 func (i Imported) save() error {
 	if i.Path != "" {
 		if err := disk.WriteFile(i.Path, i.content); err != nil {

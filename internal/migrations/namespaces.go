@@ -11,8 +11,8 @@ import (
 	"github.com/firn/firn/internal/suggest"
 )
 
-// CheckNamespaces returns a notice for each chosen namespace that the catalog lacks. One that only a flag names,
-// and that looks like a slip for another, is an error unless create is set.
+// CheckNamespaces returns a notice for each chosen namespace that the catalog lacks. If such a namespace is not in
+// the config and looks like a typo for another, that is an error unless create is set.
 func (w *Workspace) CheckNamespaces(ctx context.Context, create bool) (notices []string, err error) {
 	cat, err := w.Catalog(ctx)
 	if err != nil || create {
@@ -48,7 +48,7 @@ func (w *Workspace) CheckNamespaces(ctx context.Context, create bool) (notices [
 	return notices, nil
 }
 
-// namespacesBeside lists those of the same parent, or else of the top level, that are not chosen.
+// namespacesBeside lists the namespaces with the same parent, or else those at the top level, except the chosen ones.
 func (w *Workspace) namespacesBeside(ctx context.Context, cat catalog.Catalog, ident []string) (names []string) {
 	siblings, _ := cat.ListNamespaces(ctx, ident[:len(ident)-1]) // only for the hint
 	if len(siblings) == 0 && len(ident) > 1 {

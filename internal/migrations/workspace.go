@@ -22,8 +22,8 @@ import (
 	"github.com/firn/firn/project"
 )
 
-// ErrSetup means that the options or iceberg-ops.yaml do not say, or contradict
-// themselves about, where the migrations or their catalog are.
+// ErrSetup means that the options and iceberg-ops.yaml do not say where the migrations or their catalog are, or
+// contradict each other.
 var ErrSetup = errors.New("cannot set up migrations")
 
 func setupError(format string, args ...any) error {
@@ -58,7 +58,7 @@ type Workspace struct {
 	// Contracts is the folder of contracts, if one is chosen.
 	Contracts  string
 	Namespaces []string
-	// NamespacesChosen is false if they are only a project's default, or none.
+	// NamespacesChosen is false if there are no namespaces, or only a project's default.
 	NamespacesChosen bool
 	// Project is set if the catalog is a project's own.
 	Project *project.Project
@@ -133,7 +133,7 @@ func Find(opts Options) (*Workspace, error) {
 	return w, err
 }
 
-// takeProject opens the project that Catalog names, if it names one, and leaves only a kind there.
+// takeProject opens the project if Catalog is a project's folder. Afterwards, Catalog is a kind of catalog or empty.
 func (o *Options) takeProject() (*project.Project, error) {
 	if o.Catalog == "" || IsCatalogKind(o.Catalog) {
 		o.Catalog = strings.ToLower(o.Catalog)
@@ -150,8 +150,8 @@ func (o *Options) takeProject() (*project.Project, error) {
 	return p, err
 }
 
-// over merges options with those of the file. What the file says about its catalog counts only
-// if that is the one chosen.
+// over merges the options with those of the config file. The file's catalog settings apply only if its catalog is the
+// chosen one.
 func (o Options) over(file Options, projectChosen bool) (Options, error) {
 	if !projectChosen && o.Catalog+o.CatalogName == "" {
 		o.Catalog, o.CatalogName = file.Catalog, file.CatalogName
@@ -201,8 +201,8 @@ func (w *Workspace) Close() (err error) {
 	return err
 }
 
-// InUse reports whether there is a migrations half to report on: one that was configured, or a
-// project's folder that holds something.
+// InUse reports whether there are migrations to report on: either they were configured, or the project's migrations
+// folder is not empty.
 func (w *Workspace) InUse() bool {
 	entries, _ := os.ReadDir(w.Dir) // a folder that cannot be read holds nothing
 	return w.Configured || w.Project != nil && slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), ".") })
@@ -291,7 +291,7 @@ func (w *Workspace) historyNamespace(cat catalog.Catalog) string {
 	return cmp.Or(w.options.HistoryNamespace, migrate.DefaultHistoryNamespace)
 }
 
-// UpdateSTAC describes anew the project's collections after migrations have run.
+// UpdateSTAC rewrites the STAC of the project's collections after migrations have run.
 func (w *Workspace) UpdateSTAC(ctx context.Context, results []migrate.Result) error {
 	if w.Project == nil {
 		return nil

@@ -1,5 +1,5 @@
-// Package portolan knows the habits of Portolan, whose catalogs Firn takes over. Portolan lists among
-// a version's assets the files that it generated, each sidecar of a Shapefile, and a source beside its conversion.
+// Package portolan knows the conventions of Portolan, whose catalogs Firn takes over. Portolan's list of a version's
+// assets includes the files that it generated, each sidecar of a Shapefile, and both a source and its conversion.
 package portolan
 
 import (
@@ -40,7 +40,7 @@ func IsDescription(file string) bool {
 	return slices.Contains([]string{stac.CollectionFile, stac.CatalogFile, versions.File}, path.Base(file))
 }
 
-// IsOwnAsset recognises by name what Portolan lists among a version's assets, but made itself.
+// IsOwnAsset recognises, by name, a file that Portolan generated and lists among a version's assets.
 func IsOwnAsset(key string) bool {
 	return IsDescription(key) || key == "items.parquet" || strings.HasSuffix(key, stac.PortolanThumbnail)
 }
@@ -58,7 +58,7 @@ func IsSource(assets map[string]history.Asset, key, dir string) bool {
 	return hasRows
 }
 
-// Digest is that of an asset with its sidecars, also where those are assets of their own.
+// Digest returns the digest of an asset together with its sidecars, even if those are listed as separate assets.
 func Digest(assets map[string]history.Asset, key, dir string) string {
 	sum := assets[key].Checksum
 	if sum.Sidecars == nil {

@@ -61,8 +61,8 @@ func Read(root string) (*Settings, error) {
 	return &Settings{root, c}, err
 }
 
-// Get looks a key up in, strongest first: the variable PORTOLAN_<KEY>, the collection's settings
-// (if one is given), the project's, and the defaults.
+// Get returns the first value that it finds in: the variable PORTOLAN_<KEY>, the collection's settings (if one is
+// given), the project's settings, and the defaults.
 func (s *Settings) Get(key, collection string) Setting {
 	if value := os.Getenv(Variable(key)); value != "" {
 		return Setting{value, "env"}

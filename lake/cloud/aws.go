@@ -83,7 +83,7 @@ func awsRetryer(retryable retry.IsErrorRetryableFunc) aws.Retryer {
 	})
 }
 
-// commitRetryer repeats only a request that the service is known to have turned away.
+// commitRetryer retries a request only if the service is known to have rejected it.
 func commitRetryer() aws.Retryer {
 	return awsRetryer(func(err error) aws.Ternary { return aws.BoolTernary(throttled(err)) })
 }
@@ -116,10 +116,10 @@ func awsError(err error) error {
 		}
 		return &statusError{status: awsStatus(err), Message: message}
 	}
-	return plainly(err)
+	return conciseNetworkError(err)
 }
 
-// awsCommitError says whether a failed swap may have been made.
+// awsCommitError classifies a failed commit by whether it may still have been applied.
 func awsCommitError(err error) error {
 	if err == nil {
 		return nil

@@ -125,7 +125,7 @@ func azureError(err error) error {
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		return &statusError{status: refusal.StatusCode, Message: refusal.ErrorCode}
 	}
-	return plainly(err)
+	return conciseNetworkError(err)
 }
 
 func value[T any](p *T) (v T) {
@@ -135,7 +135,7 @@ func value[T any](p *T) (v T) {
 	return v
 }
 
-// get gives the first bytes for the last: Azure has no ranges from the end.
+// get returns the first bytes when asked for the last ones, because Azure has no suffix ranges.
 func (b azureBucket) get(ctx context.Context, key string, offset, length int64) (piece, error) {
 	options := &blob.DownloadStreamOptions{Range: blob.HTTPRange{Offset: max(offset, 0), Count: length}}
 	out, err := b.client.NewBlobClient(key).DownloadStream(ctx, options)

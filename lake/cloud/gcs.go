@@ -134,7 +134,8 @@ func (b *gcsBucket) startUpload(ctx context.Context, key string) (upload, error)
 	return upload{key: key, id: resp.header.Get("Location"), ordered: true}, err
 }
 
-// putPart finishes the upload with its last part. Of any other, the service may keep only the start.
+// putPart uploads a part, and finishes the upload if it is the last. The service may keep only the start of any other
+// part.
 func (b *gcsBucket) putPart(ctx context.Context, u upload, p part) (string, error) {
 	end, total := p.offset+int64(len(p.data)), "*"
 	if p.last {

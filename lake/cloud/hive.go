@@ -49,7 +49,7 @@ func openHive(_ context.Context, _ string, props map[string]string) (catalog.Cat
 func (hivePointers) Limits() lake.CatalogLimits { return metastoreLimits }
 func (hivePointers) Close() error               { return nil }
 
-// with makes a connection for each use, because a Thrift client serves one caller and never reconnects.
+// with opens a new connection for each call, because a Thrift client serves one caller and never reconnects.
 func (h hivePointers) with(ctx context.Context, use func(hiveClient) error) (err error) {
 	var conn net.Conn
 	for _, address := range h.addresses {
@@ -69,7 +69,7 @@ func (h hivePointers) with(ctx context.Context, use func(hiveClient) error) (err
 			return err
 		}
 	}
-	return plainly(use(client))
+	return conciseNetworkError(use(client))
 }
 
 // hiveTable uses the call that Hive has had since 2.3. Hive 4.0.1 removed the older one.
@@ -123,11 +123,11 @@ func (h hivePointers) Swap(ctx context.Context, swaps []lake.Swap) error {
 	})
 }
 
-// alterHiveTable moves the pointer, and makes the metastore's copy of the columns match the schema.
+// alterHiveTable moves the metadata pointer, and updates the metastore's copy of the columns to match the schema.
 //
-// By default a metastore compares the old and new columns' types by position, as far as the shorter list
-// goes. When it refuses, the old list is first cut where they part. Keeping the old order instead would
-// break Java and PyIceberg, which send the schema's order with each commit.
+// By default a metastore compares the old and new column types by position, up to the end of the shorter list. If it
+// refuses the change, the old list is first truncated at the point where the two differ. Keeping the old order
+// instead would break Java and PyIceberg, which send the schema's order with each commit.
 func alterHiveTable(ctx context.Context, c hiveClient, current *hms.Table, swap lake.Swap) error {
 	// Newer metastores check the pointer themselves, which covers writers that take no lock.
 	check := map[string]string{"DO_NOT_UPDATE_STATS": "true", "expected_parameter_key": pointerKey, "expected_parameter_value": swap.From}

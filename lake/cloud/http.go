@@ -28,7 +28,7 @@ func backoff(attempt int) time.Duration {
 // api sends HTTP requests to a service that has no SDK here, and repeats those that are safe to repeat.
 type api struct {
 	client *http.Client
-	// authorize runs before each attempt. With renew, the server has just rejected the credentials.
+	// authorize runs before each attempt. renew is true if the server has just rejected the credentials.
 	authorize func(r *http.Request, body []byte, renew bool) error
 }
 
@@ -81,7 +81,7 @@ func (a api) send(ctx context.Context, req request) (response, error) {
 func (a api) attempt(ctx context.Context, req request, renew bool) (response, error) {
 	r, err := http.NewRequestWithContext(ctx, req.method, req.url, bytes.NewReader(req.body))
 	if err != nil {
-		return response{}, plainly(err)
+		return response{}, conciseNetworkError(err)
 	}
 	maps.Copy(r.Header, req.header)
 	r.Header.Set("User-Agent", "firn")
@@ -90,9 +90,9 @@ func (a api) attempt(ctx context.Context, req request, renew bool) (response, er
 	}
 	resp, err := a.client.Do(r)
 	if neverSent(err) {
-		return response{}, plainly(err)
+		return response{}, conciseNetworkError(err)
 	} else if err != nil {
-		return response{}, unansweredError{plainly(err)}
+		return response{}, unansweredError{conciseNetworkError(err)}
 	}
 	body, err := readBody(resp.Body, resp.ContentLength)
 	if err != nil {
@@ -108,7 +108,7 @@ func readBody(body io.ReadCloser, length int64) ([]byte, error) {
 	defer body.Close()
 	buffer := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), partSize)+bytes.MinRead))
 	if _, err := buffer.ReadFrom(body); err != nil {
-		return nil, unansweredError{plainly(err)}
+		return nil, unansweredError{conciseNetworkError(err)}
 	}
 	return buffer.Bytes(), nil
 }

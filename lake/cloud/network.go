@@ -43,8 +43,8 @@ func has[E error](err error) bool {
 	return ok
 }
 
-// plainly keeps the part of a network error that a user can act on. The rest may quote a signed URL.
-func plainly(err error) error {
+// conciseNetworkError keeps only the part of a network error that a user can act on. The rest may quote a signed URL.
+func conciseNetworkError(err error) error {
 	if unreachable, ok := errors.AsType[*unreachableError](err); ok {
 		return unreachable
 	}

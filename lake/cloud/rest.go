@@ -34,9 +34,9 @@ type restCatalog struct {
 	store     *store // for tables that come without credentials of their own
 	limits    lake.CatalogLimits
 	noTags    atomic.Bool
-	// placesNothing is true of Glue, which must be told where a new table goes.
-	placesNothing bool
-	tableTokens   sync.Map // by the table's path, where the server gave one
+	// needsTableLocation is true for Glue, which must be told where a new table goes.
+	needsTableLocation bool
+	tableTokens        sync.Map // by the table's path, where the server gave one
 }
 
 func openS3Tables(ctx context.Context, name string, props map[string]string) (catalog.Catalog, error) {
@@ -97,7 +97,7 @@ func (c *restCatalog) configure(ctx context.Context) error {
 	s3Tables := c.props["rest.signing-name"] == "s3tables" || strings.Contains(c.props["warehouse"], ":s3tablescatalog/")
 	nessie, unity := c.props.is("nessie.is-nessie-catalog"), strings.Contains(c.props["uri"], "/unity-catalog/")
 	glue := c.props["rest.signing-name"] == "glue"
-	c.placesNothing = glue && !s3Tables
+	c.needsTableLocation = glue && !s3Tables
 	c.noTags.Store(nessie || unity)
 	c.limits = lake.CatalogLimits{
 		NoHistory:           nessie,
@@ -112,7 +112,7 @@ func (c *restCatalog) configure(ctx context.Context) error {
 	return nil
 }
 
-// serves assumes the best of a server that lists no endpoints.
+// serves reports whether the server supports an endpoint. A server that lists none is assumed to support it.
 func (c *restCatalog) serves(endpoint string) bool {
 	return len(c.endpoints) == 0 || slices.Contains(c.endpoints, endpoint)
 }
@@ -136,11 +136,11 @@ func (c *restCatalog) call(ctx context.Context, method, path string, in, out any
 	return err
 }
 
-// errUnconfirmed means that a change was answered with some other success than the protocol's, as a gateway might.
+// errUnconfirmed means that a change got a success status other than the protocol's, as a gateway might send.
 var errUnconfirmed = fmt.Errorf("%w: the answer is not that of an Iceberg REST catalog", lake.ErrUnknownOutcome)
 
-// change makes a request that must not be applied twice, and says whether a failed one may have been applied.
-// With no answer to fill in, only 204 shows that it was.
+// change makes a request that must not be applied twice. If it fails, the error says whether it may have been
+// applied. If no response body is expected, only status 204 confirms it.
 func (c *restCatalog) change(ctx context.Context, ident table.Identifier, method, path string, in, out any) error {
 	answered, err := c.exchange(ctx, ident, request{method: method, url: c.root + path, once: true}, in, out)
 	switch code := status(err); {
@@ -183,7 +183,7 @@ func (c *restCatalog) exchange(ctx context.Context, ident table.Identifier, req 
 	return resp.status, nil
 }
 
-// unknownOperation recognises how AWS answers, with 200, a path that it does not serve.
+// unknownOperation recognises the 200 response that AWS sends for a path that it does not serve.
 func unknownOperation(body []byte) bool {
 	return len(body) < 512 && bytes.Contains(body, []byte("UnknownOperationException"))
 }
@@ -202,7 +202,7 @@ func status(err error) int {
 	return value(refusal).status
 }
 
-// meaning gives a status the sense that it has for one request.
+// meaning translates an HTTP status into the error that it stands for in one request.
 func meaning(err error, code int, name table.Identifier, sense error) error {
 	if status(err) == code {
 		return fmt.Errorf("%s: %w", strings.Join(name, "."), sense)
@@ -215,7 +215,7 @@ func (c *restCatalog) joinLevels(namespace table.Identifier) string {
 	return strings.Join(namespace, separator)
 }
 
-// escape also hides "+", which Java's servers read as a space.
+// escape also escapes "+", which Java's servers read as a space.
 func escape(segment string) string { return strings.ReplaceAll(url.QueryEscape(segment), "+", "%20") }
 
 func (c *restCatalog) namespacePath(namespace table.Identifier) string {

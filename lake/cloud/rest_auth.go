@@ -176,7 +176,7 @@ func (a *restAuth) setToken(r *http.Request, renew bool) error {
 	if a.fetch != nil && (renew || !a.token.Valid()) {
 		token, err := a.fetch(r.Context())
 		if err != nil {
-			// Not wrapped: the token server's status must not pass for the catalog's.
+			// Not wrapped, so that the token server's status is not mistaken for the catalog's.
 			return errors.New("get a token: " + err.Error())
 		}
 		a.token = token

@@ -50,7 +50,7 @@ func (c *restCatalog) commit(commits []table.TableCommit, send func([]tableChang
 	var tagged, untagged []tableChange
 	hasTags := false
 	for _, commit := range commits {
-		change := tableChange{identify(commit.Identifier), append([]table.Requirement{}, commit.Requirements...), removingSingly(commit.Updates)}
+		change := tableChange{identify(commit.Identifier), append([]table.Requirement{}, commit.Requirements...), splitSnapshotRemovals(commit.Updates)}
 		bare := withoutTags(change)
 		tagged, untagged = append(tagged, change), append(untagged, bare)
 		hasTags = hasTags || len(bare.Updates) < len(change.Updates) || len(bare.Requirements) < len(change.Requirements)
@@ -83,8 +83,8 @@ func makesBranch(change tableChange) bool {
 	return !slices.ContainsFunc(change.Updates, addsSnapshot) && slices.ContainsFunc(change.Updates, isBranch)
 }
 
-// removingSingly gives each snapshot to remove an update of its own. Iceberg Java 1.8 and older take no other.
-func removingSingly(updates []table.Update) []table.Update {
+// splitSnapshotRemovals uses a separate update for each snapshot to remove, as Iceberg Java 1.8 and older require.
+func splitSnapshotRemovals(updates []table.Update) []table.Update {
 	split := []table.Update{}
 	for _, update := range updates {
 		if update.Action() != table.UpdateRemoveSnapshots {
@@ -98,7 +98,7 @@ func removingSingly(updates []table.Update) []table.Update {
 	return split
 }
 
-// withoutTags leaves out the making of tags, and each requirement that some other ref than main be absent.
+// withoutTags removes the updates that create tags, and the requirements that a ref other than main be absent.
 func withoutTags(change tableChange) tableChange {
 	change.Updates = slices.DeleteFunc(slices.Clone(change.Updates), func(u table.Update) bool {
 		return u.Action() == table.UpdateSetSnapshotRef && inspect(u).Type == string(table.TagRef)

@@ -106,7 +106,7 @@ func (c *restCatalog) StageTable(ctx context.Context, ident table.Identifier, sc
 	return tbl, err
 }
 
-// declined reports whether the server turned down what was asked for, rather than who asked or when.
+// declined reports whether the server rejected the content of a request, as opposed to its credentials or timing.
 func declined(err error) bool {
 	switch status(err) {
 	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusUnprocessableEntity, http.StatusNotImplemented:
@@ -120,7 +120,7 @@ func (c *restCatalog) create(ctx context.Context, ident table.Identifier, schema
 	for _, opt := range opts {
 		opt(&cfg)
 	}
-	if cfg.Location == "" && c.placesNothing {
+	if cfg.Location == "" && c.needsTableLocation {
 		var err error
 		if cfg.Location, err = c.defaultLocation(ctx, ident); err != nil {
 			return nil, err
@@ -138,7 +138,7 @@ func (c *restCatalog) create(ctx context.Context, ident table.Identifier, schema
 	if !cfg.SortOrder.IsUnsorted() {
 		body.Order = &cfg.SortOrder
 	}
-	// Sent twice, it finds the table there, which callers must expect anyway.
+	// A retry may find that the table exists, which callers must handle anyway.
 	send := func(ctx context.Context) (answer tableAnswer, err error) {
 		answer, err = c.fetch(ctx, ident, http.MethodPost, c.tablesPath(ident), body)
 		err = meaning(err, http.StatusNotFound, catalog.NamespaceFromIdent(ident), catalog.ErrNoSuchNamespace)

@@ -14,7 +14,7 @@ import (
 type s3Encryption struct {
 	kind   types.ServerSideEncryption
 	kmsKey *string
-	// A key of the customer's own goes with each request, reads included.
+	// A customer-provided key must be sent with every request, including reads.
 	algorithm, key, keyMD5 *string
 }
 

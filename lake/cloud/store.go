@@ -61,7 +61,7 @@ type scopedCredentials struct {
 	Config properties `json:"config"`
 }
 
-// overlay never leaves the parts of two sets of S3 credentials mixed.
+// overlay merges two sets of properties, and never mixes parts of two sets of S3 credentials.
 func overlay(base, over properties) properties {
 	merged := properties{}
 	maps.Copy(merged, base)
@@ -225,8 +225,9 @@ func (s *store) WriteIf(ctx context.Context, location string, data []byte, versi
 	return err
 }
 
-// checkAndWrite stands in for a conditional write where there is none, as on Backblaze B2. It looks before
-// and after, so two writers both succeed only if one does its write and last look within the other's write.
+// checkAndWrite emulates a conditional write on stores that lack one, such as Backblaze B2. It checks the object
+// before and after writing. Two writers can both succeed only if one completes its write and final check during the
+// other's write.
 func (s *store) checkAndWrite(ctx context.Context, location string, data []byte, version string) error {
 	conflict := &fs.PathError{Op: "write", Path: storage.MaskURI(location), Err: lake.ErrConflict}
 	if _, current, err := s.ReadVersion(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {

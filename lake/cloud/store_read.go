@@ -20,7 +20,7 @@ const firstRead = 256 << 10
 // errEmptyRange is how a bucket says that a range starts at or past the end.
 var errEmptyRange = errors.New("the object is shorter than expected")
 
-// piece is a range of an object, with what the answer said about the whole.
+// piece is a byte range of an object, with what the response said about the whole object.
 type piece struct {
 	data         []byte
 	offset, size int64
@@ -134,7 +134,7 @@ type file struct {
 func (f *file) Stat() (fs.FileInfo, error) { return f.object, nil }
 func (f *file) Close() error               { return nil }
 
-// Read fetches more the longer it reads in a row, so that a stream takes few requests.
+// Read fetches larger ranges the longer it reads sequentially, so that a stream takes few requests.
 func (f *file) Read(p []byte) (int, error) {
 	offset, _ := f.Seek(0, io.SeekCurrent)
 	if offset >= f.Size() {

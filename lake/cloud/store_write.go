@@ -76,7 +76,8 @@ func (w *writer) Write(p []byte) (int, error) {
 		return 0, fs.ErrClosed
 	}
 	for rest := p; len(rest) > 0; {
-		// Cloudflare R2 needs parts of one size, and S3 takes 10,000. So they grow only in the last thousand.
+		// Cloudflare R2 needs parts of equal size, and S3 allows at most 10,000. So parts grow only in the last
+		// thousand.
 		size := w.partSize << max(0, len(w.receipts)/100-89)
 		if len(w.buffer) == size {
 			if err := w.sendPart(false); err != nil {

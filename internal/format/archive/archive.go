@@ -18,8 +18,8 @@ import (
 	"github.com/firn/firn/internal/format/source"
 )
 
-// An archive may expand to maxRatio times its size, or to the floor of its kind if that is more. That
-// of gzip is lower because only unpacking it tells its size.
+// An archive may expand to maxRatio times its size, or to a fixed allowance if that is more. The allowance for gzip
+// is lower, because its size is known only after unpacking it.
 const (
 	maxRatio  = 100
 	zipFloor  = 8 << 30
@@ -104,7 +104,7 @@ func (a *Archive) tooLarge() error {
 	return &source.Refusal{Reason: fmt.Sprintf("it expands to more than %s; unpack it yourself, %s", humanize.IBytes(uint64(a.limit)), source.OrKeepAsBytes)}
 }
 
-// UnpackStart is [Archive.Unpack] for no more than so many bytes of one member.
+// UnpackStart is like [Archive.Unpack], but writes only the first bytes of one member.
 func (a *Archive) UnpackStart(ctx context.Context, folder string, m Member, bytes int64) (err error) {
 	content, err := m.open()
 	if err != nil {

@@ -15,7 +15,7 @@ const (
 	typePoint = "point" // numbers with a decimal point, in a file that also has decimal commas
 )
 
-// dialect says how the file spells the fields that it was read as.
+// dialect describes how the file writes each of the fields that were read from it.
 func (t *csvTable) dialect(in *source.Input, fields []arrow.Field) *source.Dialect {
 	d, start := in.TextDialect()
 	d.Separator, d.SeparatorLine = string([]byte{t.separator}), bytes.HasPrefix(bytes.ToLower(start), []byte{'s', 'e', 'p', '=', t.separator})

@@ -130,8 +130,8 @@ func namesGeometry(names []string) bool {
 	return len(coordinatePairs(names)) > 0 || slices.ContainsFunc(names, func(name string) bool { return isOneOf(shapeNames, name) })
 }
 
-// findShapes returns the column that holds the geometry as text, or -1. One that is named so counts
-// even if some values are broken, so that they are reported; any other must be WKT throughout.
+// findShapes returns the column that holds the geometry as text, or -1. A column with a name such as "geometry"
+// counts even if some values are invalid, so that they are reported. Any other column must be valid WKT throughout.
 func findShapes(columns []csvColumn) int {
 	named := slices.IndexFunc(columns, func(c csvColumn) bool { return c.saw&sawShape != 0 && isOneOf(shapeNames, c.name) })
 	if named >= 0 {

@@ -101,8 +101,8 @@ func (h *csvHeader) locate() int {
 	return matching*2*source.MaxTextColumns + len(h.names)
 }
 
-// headerIndex passes over titles and notes, which are narrower or emptier than the table. In doubt
-// it takes the first record, since a wrong header is refused but a row taken for a title is lost.
+// headerIndex skips titles and notes, which have fewer values than the table's rows. If in doubt it picks the first
+// record: a wrong header causes an error, whereas a row mistaken for a title would be lost silently.
 func headerIndex(sample []sampleRecord) int {
 	usual, counts := 0, map[int]int{}
 	for _, record := range sample {
@@ -146,7 +146,7 @@ func areNames(cells []string) bool {
 	})
 }
 
-// check refuses a header that is none.
+// check refuses a first record that cannot be a header.
 func (h *csvHeader) check() error {
 	fractions, shapes := 0, 0
 	for _, name := range h.names {

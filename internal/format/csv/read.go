@@ -74,7 +74,7 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 		return nil, err
 	}
 	s.Rows = rows
-	s.Notices = append(s.Notices, t.settle()...)
+	s.Notices = append(s.Notices, t.resolveTypes()...)
 	if err := t.describe(s, in); err != nil {
 		return nil, err
 	}
@@ -142,8 +142,8 @@ func (t *csvTable) survey(chunk source.LoadedChunk) (rows int, err error) {
 	return rows, err
 }
 
-// settle names the columns, finds the geometry, and chooses how to read the rest.
-func (t *csvTable) settle() (notices []string) {
+// resolveTypes names the columns, finds the geometry, and chooses the types of the other columns.
+func (t *csvTable) resolveTypes() (notices []string) {
 	marks := decimalMarks{commaSeparates: t.separator == ','}
 	for i := range t.columns {
 		c := &t.columns[i]
@@ -176,7 +176,7 @@ func (t *csvTable) settle() (notices []string) {
 		}
 		if i == t.shapes {
 			c.reading = source.AsWKT
-		} else if notice := c.settle(own); notice != "" {
+		} else if notice := c.resolveTypes(own); notice != "" {
 			notices = append(notices, notice)
 		}
 	}

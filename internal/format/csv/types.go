@@ -18,18 +18,18 @@ const (
 	asShape  = source.AsWKT | source.AsHexWKB
 )
 
-// sightings is a set of things that some value of a column showed.
-type sightings uint16
+// valueTraits is a set of features that were seen in at least one value of a column.
+type valueTraits uint16
 
 const (
-	sawValue     sightings = 1 << iota // other than a marker
-	sawMarker                          // NA and the like
-	sawDigits                          // a number other than NaN
-	sawCode                            // 0E0 or +4930: a number only among fractions
-	sawPadded                          // 00501
-	sawFraction                        // 1.5, 1e-05
-	sawUngrouped                       // a fraction whose mark cannot be one between thousands
-	sawSwappable                       // 01/02/2024
+	sawValue     valueTraits = 1 << iota // other than a marker
+	sawMarker                            // NA and the like
+	sawDigits                            // a number other than NaN
+	sawCode                              // 0E0 or +4930: a number only among fractions
+	sawPadded                            // 00501
+	sawFraction                          // 1.5, 1e-05
+	sawUngrouped                         // a fraction whose mark cannot be one between thousands
+	sawSwappable                         // 01/02/2024
 	sawTime
 	sawZone
 	sawNoZone
@@ -39,10 +39,11 @@ const (
 // csvColumn is what the values of one column have in common.
 type csvColumn struct {
 	ruledOut source.Readings
-	saw      sightings
+	saw      valueTraits
 	numbers  source.NumberRange
 	spelling source.Spelling
-	// The first value that left only text, and how many of the first values are like numbers: these explain a text column.
+	// To explain why a column is text, keep the first value that ruled out every other type, and how many of the
+	// first values look like numbers.
 	spoiler             witness
 	sampled, numberLike int
 	firstShape          witness // which may have an SRID
@@ -51,7 +52,7 @@ type csvColumn struct {
 	reading source.Readings // set by settle; 0 is text
 }
 
-// witness is the start of the earliest of some values.
+// witness holds the start of the earliest value of some kind, to quote in a notice.
 type witness struct {
 	start  []byte
 	offset int64
@@ -223,8 +224,8 @@ func (c *csvColumn) merge(other *csvColumn) {
 // decimalMarks says which marks the numbers of a file are known to use.
 type decimalMarks struct{ point, comma, commaSeparates bool }
 
-// settle chooses how to read the column, and returns a notice if the user may expect otherwise.
-func (c *csvColumn) settle(marks decimalMarks) (notice string) {
+// resolveTypes chooses the column's type, and returns a notice if the user might expect a different one.
+func (c *csvColumn) resolveTypes(marks decimalMarks) (notice string) {
 	fits := ^c.ruledOut
 	c.reading = fits.First()
 	mayBeGrouped := c.saw&(sawFraction|sawUngrouped) == sawFraction

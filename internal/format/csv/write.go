@@ -150,8 +150,8 @@ func (w *writer) appendShape(dst, wkb []byte, asHex bool) ([]byte, error) {
 	return append(dst, bytes.ToUpper(hex.AppendEncode(nil, wkb))...), err
 }
 
-// respell gives the number at the end of dst its decimal mark. Three decimals get a fourth, since
-// in a file with decimal commas 1,234 and 1.234 could be thousands.
+// respell rewrites the number at the end of dst with the file's decimal mark. Three decimals get a fourth, because in
+// a file with decimal commas, 1,234 and 1.234 could be read as thousands.
 func respell(dst []byte, start int, comma bool) []byte {
 	at := bytes.IndexByte(dst[start:], '.')
 	if at < 0 {
@@ -167,7 +167,7 @@ func respell(dst []byte, start int, comma bool) []byte {
 	return dst
 }
 
-// escape makes a cell of the end of dst.
+// escape quotes the end of dst as a CSV cell, if it needs that.
 func (w *writer) escape(dst []byte, start int, isText bool) []byte {
 	cell := dst[start:]
 	if isText && !w.verbatim && len(cell) > 0 && bytes.ContainsAny(cell[:1], "=+-@ \t\r\n") && formula().Match(cell) {

@@ -8,7 +8,7 @@ import (
 
 var errOffset = errors.New("an offset is zero, or points outside its message")
 
-// Message is one FlatBuffer. What lies outside it reads as zero and sets Err, so that callers check once.
+// Message is one FlatBuffer. A read outside it returns zero and sets Err, so callers check only once.
 type Message struct {
 	Data []byte
 	Err  error

@@ -190,7 +190,8 @@ func (f *flatGeobuf) decode(w *source.FeatureSink, features []byte) error {
 		if shape := feature.Table(fgbGeometry); w.Shapes != nil && shape.IsAbsent() {
 			w.Shapes.Null()
 		} else if w.Shapes != nil && err == nil {
-			// WKB is at most a few times larger, unless members are shared so as to multiply.
+			// WKB is at most a few times larger than the feature, unless the file reuses members to make it grow
+			// exponentially.
 			w.Shapes.Data, err = f.appendShape(w.Shapes.Data, shape, f.kind, 0, len(w.Shapes.Data)+4*size)
 			w.Shapes.End()
 		}

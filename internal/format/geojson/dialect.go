@@ -17,7 +17,7 @@ const (
 	recordSeparator = "\x1e"
 )
 
-// dialect says how the file spells the fields that it was read as.
+// dialect describes how the file writes each of the fields that were read from it.
 func (s *featureSurvey) dialect(in *source.Input, frame *geoJSONFrame, fields []arrow.Field) *source.Dialect {
 	d, start := in.TextDialect()
 	if d.Sequence, d.Layer = !frame.inArray, frame.name; bytes.HasPrefix(start, []byte(recordSeparator)) {
@@ -35,7 +35,7 @@ func (s *featureSurvey) dialect(in *source.Input, frame *geoJSONFrame, fields []
 		if t == &s.id {
 			column.Role = source.RoleID
 		}
-		// Where strings are among the values, the text no longer tells which they were.
+		// If some of the values were strings, the stored text no longer shows which ones.
 		if t.reading == 0 && t.spelling == (source.Spelling{}) {
 			column.Type = typeJSON
 		}

@@ -203,14 +203,15 @@ func crsName(member string) string {
 	return member
 }
 
-// describe settles the columns. Properties keep their names; the id and the geometry take free ones.
+// describe decides the columns. Properties keep their names, and the id and the geometry get names that are not
+// taken.
 func (s *featureSurvey) describe(crs geo.CRS) *source.Source {
 	taken := func(name string) bool { _, ok := s.properties.index[name]; return ok }
 	var fields []arrow.Field
 	var asText []string
 	guesses := map[string]*source.Guess{}
 	add := func(name string, t *jsonType) {
-		dataType, inner := t.settle(name)
+		dataType, inner := t.resolveTypes(name)
 		if !t.seen {
 			dataType = arrow.Null
 		}

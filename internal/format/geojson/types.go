@@ -160,8 +160,8 @@ func (t *jsonType) sortMembers() {
 	}
 }
 
-// settle chooses how to read t. It returns its type, and the paths of the places that are read as JSON text.
-func (t *jsonType) settle(path string) (_ arrow.DataType, asText []string) {
+// resolveTypes chooses how to read t. It returns its type, and the paths of the values that are read as JSON text.
+func (t *jsonType) resolveTypes(path string) (_ arrow.DataType, asText []string) {
 	if !t.seen {
 		t.reading = source.AsString
 		return arrow.BinaryTypes.String, nil
@@ -171,13 +171,13 @@ func (t *jsonType) settle(path string) (_ arrow.DataType, asText []string) {
 	switch t.reading {
 	case source.AsList:
 		var element arrow.DataType
-		element, asText = t.element.settle(path + "[]")
+		element, asText = t.element.resolveTypes(path + "[]")
 		nested = arrow.ListOf(element)
 	case source.AsStruct:
 		t.sortMembers()
 		fields := make([]arrow.Field, len(t.members))
 		for i, m := range t.members {
-			member, inner := m.settle(path + "." + m.name)
+			member, inner := m.resolveTypes(path + "." + m.name)
 			fields[i], asText = arrow.Field{Name: m.name, Type: member, Nullable: true}, append(asText, inner...)
 		}
 		if _, nameless := t.index[""]; len(fields) > 0 && !nameless {
@@ -193,7 +193,7 @@ func (t *jsonType) settle(path string) (_ arrow.DataType, asText []string) {
 	return arrow.BinaryTypes.String, []string{path}
 }
 
-// noteGuesses records what is known of each leaf of the field that t was settled as.
+// noteGuesses records what is known about each leaf of the field that was chosen for t.
 func (t *jsonType) noteGuesses(guesses map[string]*source.Guess, parent []string, field arrow.Field) {
 	path, members := append(slices.Clip(parent), field.Name), columns.Children(field.Type)
 	switch t.reading {

@@ -174,8 +174,8 @@ func (r Reader) Open(ctx context.Context, in *source.Input) (*source.Source, err
 	return s, nil
 }
 
-// selection returns the arguments that pick the layer. It takes a query to keep more than one
-// geometry, since a GeoPackage holds only one, and to keep a name from passing for an option.
+// selection returns the arguments that pick the layer. It needs an SQL query if the layer has several geometries,
+// because a GeoPackage holds only one, or if the layer's name could be mistaken for an option.
 func (l layer) selection() (args, notices []string, err error) {
 	if len(l.geometries) <= 1 && !strings.HasPrefix(l.name, "-") {
 		return []string{l.name}, nil, nil

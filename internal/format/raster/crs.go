@@ -94,7 +94,7 @@ func (k geoKeys) code(key int) int {
 
 func epsgCRS(code int) (geo.CRS, error) { return geo.ParseCRS(fmt.Sprint("EPSG:", code)) }
 
-// Crs returns the horizontal CRS. An image is versioned whether or not that can be read.
+// crs returns the horizontal CRS. An image is versioned even if that cannot be read.
 func (k geoKeys) crs() geo.CRS {
 	crs, err := k.describedCRS()
 	if err != nil {

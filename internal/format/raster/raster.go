@@ -31,7 +31,7 @@ const (
 // It returns nil for any other file, and for a TIFF that is not georeferenced.
 func Read(path string) (*Info, error) { return ReadWith(path, source.Options{}) }
 
-// ReadWith is Raster for a file that opts.Open opens.
+// ReadWith is like [Read], for a file that opts.Open opens.
 func ReadWith(path string, opts source.Options) (*Info, error) {
 	in := &source.Input{Options: opts, Path: path}
 	info, err := readRaster(in)

@@ -25,7 +25,8 @@ type codePage struct {
 	guessed  bool
 }
 
-// guessAgain changes a guess of UTF-8 to Windows-1252, and reports false if the code page was declared.
+// guessAgain changes a guess of UTF-8 to Windows-1252. It reports false if the code page was declared rather than
+// guessed.
 func (c *codePage) guessAgain() bool {
 	guessed := c.guessed
 	if guessed {

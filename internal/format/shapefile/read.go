@@ -30,8 +30,8 @@ type shapefile struct {
 // shpRecord is where a shape lies, with its record header. Its size is 0 if it was never written.
 type shpRecord struct{ offset, size int64 }
 
-// indexSlack is how far the size in the index may be from that in the record's own header, which
-// then counts. Some writers include the header in it.
+// indexSlack is how far the size in the index may differ from the size in the record's own header, which is then
+// used. Some writers include the header in the index's size.
 const indexSlack = 16
 
 // content returns the shape from data, which starts at the record and runs on as far as its size may.

@@ -42,7 +42,8 @@ func (d *shpDecoder) add(shapes *source.Cells, r shpRecord, data []byte) error {
 		return err
 	}
 	if len(record) < 4 || source.LE.Uint32(record) == shpNull {
-		// Some writers pad a null to the size of a point. Only a record after it shows that it was not zeroed.
+		// Some writers pad a null shape to the size of a point. Only a following record proves that it is not zeroed
+		// damage.
 		if isLast := len(data) == 8+len(record); len(record) > maxPointBytes || len(record) > 4 && isLast {
 			return errors.New("its shape is zeroed")
 		}
@@ -127,8 +128,9 @@ func (d *shpDecoder) parse(code uint32, body []byte) (kind uint32, err error) {
 	return kind, nil
 }
 
-// isZeroed reports whether some coordinates are zero though the box rules that out. The last one
-// shows zeros that run to the end of the file. They may start within it, and leave a tiny number.
+// isZeroed reports whether some coordinates are zero although the bounding box rules that out. Checking the last
+// coordinate detects zeros that run to the end of the file. They may start in the middle of it and leave a tiny
+// number.
 func (d *shpDecoder) isZeroed(box []byte) bool {
 	if d.Len() == 0 {
 		return false
@@ -163,7 +165,7 @@ func (d *shpDecoder) appendRings(dst []byte) ([]byte, error) {
 	for i, part := range d.parts {
 		rings[i] = d.measure(part)
 	}
-	// The largest ring is an outer one, which shows up the writers that wind the other way round.
+	// The largest ring must be an outer ring, which reveals writers that use the opposite winding order.
 	clockwise := slices.MaxFunc(rings, bySize).area >= 0
 	var outers []*ring
 	for i := range rings {

@@ -46,7 +46,7 @@ const (
 	InBinary
 )
 
-// What a declared type may widen to. SQLite and dBASE do not hold values to their column's type.
+// The types that each declared type may widen to. SQLite and dBASE do not enforce column types.
 const (
 	LikeText     = inString | InBinary
 	LikeFloat64  = InFloat64 | LikeText

@@ -56,7 +56,7 @@ func (c *Cells) bits(v uint64) {
 // Take returns the values so far as an array that wastes no memory, and starts again.
 func (c *Cells) Take() arrow.Array { return c.finish(bytes.Clone) }
 
-// lend is [Cells.Take] without the copy, so the array lasts only until the next value is added.
+// lend is like [Cells.Take] without the copy, so the array is valid only until the next value is added.
 func (c *Cells) lend() arrow.Array { return c.finish(slices.Clip) }
 
 func (c *Cells) finish(handOver func([]byte) []byte) arrow.Array {

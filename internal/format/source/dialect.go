@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// Dialect is how a file spells its rows. A reader reports it and the version records it, so that a
-// writer can make the file again from the rows.
+// Dialect describes how a file writes its rows, such as its encoding and separator. A reader reports it and the
+// version records it, so that a writer can recreate the file from the rows.
 type Dialect struct {
 	// Encoding is the IANA name of the text's encoding, and is empty for UTF-8.
 	Encoding string `json:"encoding,omitempty"`
@@ -38,7 +38,7 @@ type Dialect struct {
 	Columns []Column `json:"columns,omitempty"`
 }
 
-// Column is how a file spells one column.
+// Column describes how a file writes one column.
 type Column struct {
 	// Name is the one that the reader gave the column, and Title the file's own, where that differs.
 	Name  string `json:"name"`

@@ -35,12 +35,12 @@ func NotA(format string) error {
 	return fmt.Errorf("it is not a %s file, whatever its name says; check how it was downloaded, or give it the right extension", format)
 }
 
-// Refusal is about a sound file that Firn cannot take. It names the way out itself.
+// Refusal is the error for a valid file that Firn cannot accept. Its message says what the user can do.
 type Refusal struct{ Reason string }
 
 func (r *Refusal) Error() string { return r.Reason }
 
-// AsDamage blames the file for a decoding error, unless the error has another known cause.
+// AsDamage reports a decoding error as damage to the file, unless the error has another known cause.
 func AsDamage(err error) error {
 	if reason, ok := errors.AsType[pqread.UnsupportedError](err); ok {
 		return reason

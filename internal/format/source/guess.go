@@ -59,8 +59,8 @@ func (s *Source) ReadAs(leaves []*Leaf) {
 // GuessKey is the key of a leaf in [Source.Guesses].
 func GuessKey(path []string) string { return strings.Join(path, "\x00") }
 
-// Guess is what the survey of a text file found out about a leaf. Its values alone do not settle
-// the type: 2 may be a double, and 28001 a postcode.
+// Guess is what the survey of a text file learned about a leaf. The values alone do not decide its type: 2 may be a
+// double, and 28001 a postcode.
 type Guess struct {
 	First    arrow.DataType
 	Fits     Readings

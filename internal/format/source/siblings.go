@@ -34,7 +34,7 @@ type listing struct {
 	byStem map[string][]string
 }
 
-// lastListing spares a folder of thousands of Shapefiles from being listed once for each.
+// lastListing caches a folder's listing, so that a folder with thousands of Shapefiles is not listed once for each.
 var lastListing atomic.Pointer[listing]
 
 // namesLike lists the files of a folder that have a stem, in any letter case.

@@ -65,7 +65,8 @@ type Source struct {
 	Guesses  map[string]*Guess // of a text file, by path
 	ReadRows Reader
 	LendRows Reader // nil if the format has no faster way
-	// LendsDictionaries means that a lent column which is not geometry may have dictionary arrays in place of primitive ones.
+	// LendsDictionaries means that in batches from [Source.Lend], any column but a geometry may have dictionary
+	// arrays in place of primitive ones.
 	LendsDictionaries bool
 }
 
@@ -86,7 +87,8 @@ func (s *Source) Read(ctx context.Context, emit func(arrow.RecordBatch) error) e
 	return s.readWith(ctx, s.ReadRows, emit)
 }
 
-// Lend is faster than Read, but each batch lasts only until emit returns. See also [Source.LendsDictionaries].
+// Lend is like Read but faster, because it reuses memory: each batch is valid only until emit returns. See also
+// [Source.LendsDictionaries].
 func (s *Source) Lend(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 	if s.LendRows == nil {
 		return s.Read(ctx, emit)

@@ -269,8 +269,8 @@ func RereadText(ctx context.Context, in *Input, chunks []*textChunk, convert fun
 	})
 }
 
-// textBatches collects the rows of one chunk. Few bytes of text can stand for many nulls, so a
-// chunk of a wide table becomes several batches.
+// textBatches collects the rows of one chunk. A few bytes of text can stand for many nulls, so a chunk of a wide
+// table is split into several batches.
 type textBatches struct {
 	*array.RecordBuilder
 	emit       func(arrow.RecordBatch) error
@@ -322,7 +322,7 @@ func (b *textBatches) Finish() error {
 	return nil
 }
 
-// UnlessContent keeps a failure to read a file, and drops a complaint about what is in it.
+// UnlessContent returns an error that came from reading the file, and nil for one about the file's content.
 func UnlessContent(err error) error {
 	if _, ok := errors.AsType[*LineError](err); ok || errors.Is(err, ErrEmptyFile) {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// Spelling says whether some texts could all be UUIDs, or times of day. They stay text unless a
+// Spelling tracks whether all the strings of a column could be UUIDs, or times of day. They stay text unless a
 // contract or the table asks for that type.
 type Spelling struct{ notUUID, notTime bool }
 

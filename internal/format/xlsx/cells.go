@@ -18,7 +18,8 @@ import (
 	"github.com/firn/firn/internal/disk"
 )
 
-// writeCSV writes a line for each row of the sheet, so that a message's line is its row. All lines are equally wide.
+// writeCSV writes one line for each row of the sheet, so that line numbers in messages match row numbers. All lines
+// have the same number of values.
 func (w *workbook) writeCSV(ctx context.Context, sheet, path string) (err error) {
 	ragged, err := disk.NewScratch("xlsx")
 	if err != nil {

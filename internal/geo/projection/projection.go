@@ -75,7 +75,7 @@ type mapping = func(float64, float64) (float64, float64)
 
 func nowhere() (float64, float64) { return math.NaN(), math.NaN() }
 
-// asin forgives a sine that rounding has pushed just past 1.
+// asin tolerates a sine that rounding has pushed just past 1.
 func asin(v float64) float64 {
 	if size := math.Abs(v); size > 1 && size < 1+1e-7 {
 		v /= size
@@ -83,7 +83,8 @@ func asin(v float64) float64 {
 	return math.Asin(v)
 }
 
-// refined inverts forward, given the inverse of a similar projection, by feeding the miss back.
+// refined inverts forward iteratively. It starts from the inverse of a similar projection, and corrects by the
+// remaining error.
 func refined(forward, roughInverse mapping) Projection {
 	return Projection{Forward: forward, Inverse: func(x, y float64) (float64, float64) {
 		aimX, aimY := x, y

@@ -22,9 +22,9 @@ type Transformation struct {
 	SemiMajor  float64 `json:"a"`
 	Flattening float64 `json:"f"`
 
-	// IsBallpark marks PROJ's last resort, which takes the datum for WGS 84 however far apart they are.
+	// IsBallpark marks PROJ's last resort, which treats the datum as WGS 84 however far apart they are.
 	IsBallpark bool `json:"ballpark"`
-	// IsOffshore marks one for the sea, whose area's box takes in land too.
+	// IsOffshore marks a transformation for use at sea, whose bounding box also includes land.
 	IsOffshore bool `json:"offshore"`
 	// WinsTies marks one that PROJ keeps when another is as accurate over a smaller area.
 	WinsTies bool `json:"wins_ties"`

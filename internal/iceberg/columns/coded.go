@@ -9,8 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/compute"
 )
 
-// A batch that is lent may have a dictionary array wherever a primitive one is expected. Arrow wants
-// the types round it to say so, which the functions here see to.
+// A borrowed batch may have a dictionary array wherever a primitive one is expected. Arrow requires the enclosing
+// types to declare that, and the functions in this file adjust them.
 
 // NewBatch makes a batch of the schema's columns.
 func NewBatch(schema *arrow.Schema, data []arrow.ArrayData, rows int) arrow.RecordBatch {

@@ -143,7 +143,8 @@ func (s shaper) convert(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayDat
 	}
 }
 
-// countNanoseconds gives times as a table holds those that are finer than its microseconds.
+// countNanoseconds converts times to counts of nanoseconds, which is how a table stores times finer than a
+// microsecond.
 func countNanoseconds(data arrow.ArrayData) (arrow.ArrayData, error) {
 	fine := arrow.FixedWidthTypes.Time64ns
 	if moments, ok := data.DataType().(*arrow.TimestampType); ok {

@@ -36,13 +36,14 @@ func copyRows(batch arrow.RecordBatch, keep []bool) (arrow.RecordBatch, error) {
 	return compute.FilterRecordBatch(context.Background(), batch, mask.NewArray(), compute.DefaultFilterOptions())
 }
 
-// Keeping returns a function that passes emit the rows marked in keep, out of the successive
-// batches that it is given. It leaves out empty batches.
+// Keeping returns a function that takes successive batches, and calls emit with the rows that are marked in keep. It
+// skips empty batches.
 func Keeping(keep []bool, emit func(arrow.RecordBatch) error) func(arrow.RecordBatch) error {
 	return filtering(Filter, keep, emit)
 }
 
-// Copying is [Keeping] for batches that are only lent. Emit may keep those that it gets.
+// Copying is like [Keeping], for batches that are valid only during the call. It copies the rows, so emit may keep
+// them.
 func Copying(keep []bool, emit func(arrow.RecordBatch) error) func(arrow.RecordBatch) error {
 	return filtering(copyRows, keep, emit)
 }
@@ -103,7 +104,7 @@ func (p Path) Values(batch arrow.RecordBatch) (values arrow.Array, present []boo
 	return values, present
 }
 
-// IsNull is values.IsNull(i), made true of Arrow's null type too.
+// IsNull is like values.IsNull(i), but is also true for Arrow's null type.
 func IsNull(values arrow.Array, i int) bool {
 	return values.IsNull(i) || values.DataType().ID() == arrow.NULL
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/scan"
 )
 
-// commitBytes of old files are rewritten for each commit, so that a failure loses little work.
+// commitBytes is how many bytes of old files are rewritten for each commit, so that a failure loses little work.
 const commitBytes = 16 << 30
 
 // compact carries out a plan. It returns how many groups it had to give up because other writers changed their files.
@@ -59,7 +59,7 @@ func (p *plan) discard(ctx context.Context, g *group) {
 	}
 }
 
-// commit swaps in the files of those groups that still hold the table's rows, in one replace snapshot.
+// commit swaps in the new files, in one replace snapshot. It skips groups whose old files another writer has changed.
 func (j *job) commit(ctx context.Context, p *plan, groups []*group, started time.Time) (committed []*group, inDoubt bool, err error) {
 	err = lake.Retry(ctx, func() error {
 		if time.Since(started) > LongestRun {
@@ -127,7 +127,8 @@ func (p *plan) change(now *state, groups []*group) (valid []*group, change lake.
 			continue
 		}
 		if valid, change.Add = append(valid, g), append(change.Add, g.written...); laterKeys {
-			// Equality deletes apply to older files, so the new ones take the age of the rows that they hold.
+			// Equality deletes apply only to older files, so the new files keep the sequence number of the rows that
+			// they hold.
 			change.Sequence = &start.SequenceNumber
 		}
 		for _, entry := range g.files {
@@ -137,7 +138,7 @@ func (p *plan) change(now *state, groups []*group) (valid []*group, change lake.
 	return valid, change
 }
 
-// identities name the deletes of one data file, which has at most one vector in any Puffin file.
+// identities returns a key for each delete of one data file. A Puffin file has at most one vector for each data file.
 func identities(deletes []iceberg.ManifestEntry) []string {
 	names := make([]string, len(deletes))
 	for i, entry := range deletes {

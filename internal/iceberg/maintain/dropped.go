@@ -14,8 +14,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// dropped is what a migration's rollback needs to bring columns back with their values: the files that hold
-// those, and the last snapshot with each column, by which it tells these files from later ones.
+// dropped holds what a migration's rollback needs to restore dropped columns: the files that have their values, and
+// the last snapshot with each column. That snapshot distinguishes those files from later ones.
 type dropped struct {
 	names     map[int]string // by field id
 	snapshots []int64

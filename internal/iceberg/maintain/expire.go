@@ -32,7 +32,7 @@ type expiry struct {
 	refs      []string
 }
 
-// planExpiry keeps the pinned snapshots too.
+// planExpiry applies the retention policy, and also keeps the pinned snapshots.
 func planExpiry(meta table.Metadata, now time.Time, pinned []int64) (e expiry, err error) {
 	minSnapshots, errMin := positive(meta, table.MinSnapshotsToKeepKey, table.MinSnapshotsToKeepDefault)
 	maxAge, errAge := positive(meta, table.MaxSnapshotAgeMsKey, table.MaxSnapshotAgeMsDefault)
@@ -77,7 +77,7 @@ func planExpiry(meta table.Metadata, now time.Time, pinned []int64) (e expiry, e
 		}
 	}
 	for _, snapshot := range meta.Snapshots() {
-		// One on no branch may be staged, or left by a rollback.
+		// A snapshot on no branch may be a staged write, or left over from a rollback.
 		if !kept[snapshot.SnapshotID] && (onBranch[snapshot.SnapshotID] || age(&snapshot) > maxAge) {
 			e.snapshots = append(e.snapshots, snapshot.SnapshotID)
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/firn/firn/internal/parallel"
 )
 
-// stored is a table's metadata with the schema that its files are written in. From format 3 that
-// has each row's id and the commit that last changed it, which a rewrite must not alter.
+// stored is a table's metadata with the schema that its files are written in. From format 3, that schema includes
+// each row's id and last-updated sequence number, which a rewrite must preserve.
 type stored struct {
 	table.Metadata
 	schema *iceberg.Schema
@@ -31,7 +31,7 @@ func storedForm(meta table.Metadata) stored {
 	return stored{meta, iceberg.SchemaWithRowLineage(meta.CurrentSchema())}
 }
 
-// read passes emit the live rows of a scan's files, in the schema of [storedForm].
+// read calls emit with the live rows of a scan's files, in the schema of [storedForm].
 func (p *plan) read(ctx context.Context, rows *scan.Scan, schema *iceberg.Schema, emit func(arrow.RecordBatch) error) error {
 	if p.meta.Version() < 3 {
 		return rows.Read(ctx, schema, emit)
@@ -63,7 +63,7 @@ func (p *plan) read(ctx context.Context, rows *scan.Scan, schema *iceberg.Schema
 	}, emit)
 }
 
-// inherit gives each null the value that its row takes from its file.
+// inherit replaces each null with the value that its row inherits from its data file.
 func inherit(values arrow.Array, first, step int64) arrow.Array {
 	own, filled := values.(*array.Int64), array.NewInt64Builder(memory.DefaultAllocator)
 	filled.Reserve(own.Len())

@@ -20,10 +20,10 @@ import (
 	"github.com/firn/firn/internal/iceberg/properties"
 )
 
-// Task is one kind of upkeep.
+// Task is one kind of maintenance.
 type Task string
 
-// The kinds of upkeep, in the order that they are done.
+// The kinds of maintenance, in the order that they are done.
 const (
 	Expire  Task = "expire"
 	Orphans Task = "orphans"
@@ -36,7 +36,7 @@ const DefaultOrphanAge = 72 * time.Hour
 // ErrOptions means that the [Options] are not valid.
 var ErrOptions = errors.New("invalid options")
 
-// Options adjust upkeep. The zero value reports on all of it, and changes nothing.
+// Options adjust maintenance. The zero value reports on all of it, and changes nothing.
 type Options struct {
 	// Apply does the work.
 	Apply bool
@@ -49,7 +49,7 @@ type Options struct {
 	DiscardDropped bool
 	// Memory is the budget in bytes, by default 1 GB. A table whose list of files does not fit it is not compacted.
 	Memory int64
-	// Progress, if set, hears how many bytes of a compaction are done.
+	// Progress, if set, is called with the number of bytes that a compaction has done.
 	Progress func(label string, done, total int64)
 }
 
@@ -89,7 +89,7 @@ func Run(ctx context.Context, cat catalog.Catalog, tables []table.Identifier, op
 	return reports, err
 }
 
-// job is the upkeep of one table.
+// job is the maintenance of one table.
 type job struct {
 	Options
 	cat       catalog.Catalog
@@ -119,7 +119,7 @@ func (j *job) withTable(ctx context.Context, work func(*table.Table) error) erro
 	})
 }
 
-// run expires before it compacts, so that the files which readers are on outlast it.
+// run expires snapshots before it compacts, so that this run does not delete files that readers are still using.
 func (j *job) run(ctx context.Context) error {
 	var managed string
 	var fits bool
@@ -153,7 +153,7 @@ func (j *job) run(ctx context.Context) error {
 	return j.compactAll(ctx)
 }
 
-// whoManages says why a table's snapshots and files are not for this package to change, if they are not.
+// whoManages returns the reason that this package must leave a table's snapshots and files alone, if there is one.
 func whoManages(tbl *table.Table) string {
 	isVersion := func(s table.Snapshot) bool {
 		return s.Summary != nil && s.Summary.Properties[properties.VersionKey]+s.Summary.Properties[properties.BranchVersionKey] != ""
@@ -175,8 +175,8 @@ func (j *job) dropped(meta table.Metadata) *dropped {
 	return new(findDropped(meta))
 }
 
-// clean commits the expiry before it looks at any file, so that a busy table's writers rarely get in first.
-// If it dies after that, the freed files are orphans for a later run.
+// clean commits the expiry before it looks at any file, so that it rarely conflicts with the writers of a busy table.
+// If it crashes after that, a later run removes the freed files as orphans.
 func (j *job) clean(ctx context.Context) error {
 	var before *table.Table
 	var after table.Metadata
@@ -236,7 +236,7 @@ func (j *job) planExpiry(meta table.Metadata) (expiry, error) {
 	return planExpiry(meta, time.Now(), j.dropped(meta).snapshots)
 }
 
-// compactAll plans again for the files that other writers changed while it worked, a few times.
+// compactAll compacts the table. If other writers change some files meanwhile, it plans again for those, a few times.
 func (j *job) compactAll(ctx context.Context) error {
 	const rounds = 3
 	for range rounds {

@@ -16,8 +16,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// leastFiles is how many small files are worth a rewrite, as in Spark.
-const leastFiles = 5
+// minSmallFiles is how many small files are worth a rewrite, as in Spark.
+const minSmallFiles = 5
 
 // state is the current snapshot of a table, with its files listed.
 type state struct {
@@ -88,7 +88,8 @@ type plan struct {
 
 func isSmall(size, target int64) bool { return size < target/4*3 }
 
-// worthApplying is false of the one delete file that takes under a tenth of a data file's rows: it costs readers little.
+// worthApplying is false for a single delete file that removes under a tenth of a data file's rows, which costs
+// readers little.
 func worthApplying(file iceberg.DataFile, deletes []iceberg.ManifestEntry) bool {
 	if len(deletes) != 1 {
 		return len(deletes) > 1
@@ -116,7 +117,7 @@ func planCompaction(s *state, target int64, keep *dropped) *plan {
 	rewritten := map[iceberg.ManifestEntry]bool{}
 	for _, key := range slices.Sorted(maps.Keys(partitions)) {
 		for _, g := range pack(partitions[key], target) {
-			if len(g.files) >= leastFiles || len(g.files) > 1 && !isSmall(g.bytes, target) ||
+			if len(g.files) >= minSmallFiles || len(g.files) > 1 && !isSmall(g.bytes, target) ||
 				slices.ContainsFunc(g.files, func(e iceberg.ManifestEntry) bool { return deleted[e] }) {
 				p.groups = append(p.groups, g)
 				for _, entry := range g.files {

@@ -24,7 +24,7 @@ type Files struct {
 
 func (f *Files) add(size int64) { f.Count, f.Bytes = f.Count+1, f.Bytes+size }
 
-// Report is the health of a table, and what upkeep would do to it, or did.
+// Report is the health of a table, and what maintenance would do to it, or did.
 type Report struct {
 	Table string `json:"table"`
 	// Applied is false if the report only says what would be done.
@@ -35,7 +35,7 @@ type Report struct {
 	Compaction Compaction `json:"compaction"`
 	// Notices say what is left alone, and why.
 	Notices []string `json:"notices"`
-	// Error is set if the upkeep stopped early.
+	// Error is set if the maintenance stopped early.
 	Error string `json:"error,omitempty"`
 }
 
@@ -52,7 +52,7 @@ type Health struct {
 // Expiry counts the snapshots that are past their retention, and the files that only they need.
 type Expiry struct {
 	Snapshots int `json:"snapshots"`
-	// Refs are the tags and branches that are past theirs.
+	// Refs lists the tags and branches that are past their retention.
 	Refs  []string `json:"refs"`
 	Files Files    `json:"files"`
 }

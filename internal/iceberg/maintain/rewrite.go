@@ -22,11 +22,11 @@ import (
 
 const (
 	groupRows, groupBytes = 60_000, 8 << 20 // of a row group, before it is encoded
-	// busyBytes of stored files keep every core busy. Smaller groups are rewritten side by side.
+	// busyBytes is the size of a group that can keep every core busy. Smaller groups are rewritten concurrently.
 	busyBytes = 32 << 20
 )
 
-// rewriteAll fills in what each group has written, also when it fails.
+// rewriteAll rewrites every group. It records the files that each has written even if it fails.
 func (p *plan) rewriteAll(ctx context.Context, groups []*group, done func(bytes int64)) error {
 	rewrites, stopped := errgroup.WithContext(ctx)
 	room, least := semaphore.NewWeighted(busyBytes), int64(busyBytes/min(2*runtime.GOMAXPROCS(0), transfers))
@@ -117,7 +117,7 @@ func (p *plan) rewrite(ctx context.Context, g *group, deletes []iceberg.Manifest
 	return g.checkRows(len(deletes) > 0)
 }
 
-// checkRows is a last guard before the old files are given up.
+// checkRows is a final check of the row count before the old files are replaced.
 func (g *group) checkRows(hasDeletes bool) error {
 	var before, after int64
 	for _, entry := range g.files {
@@ -132,7 +132,7 @@ func (g *group) checkRows(hasDeletes bool) error {
 	return nil
 }
 
-// inRowGroups passes emit the batches that make up each row group.
+// inRowGroups calls emit with the batches that make up each row group.
 func inRowGroups(read func(emit func(arrow.RecordBatch) error) error, emit func([]arrow.RecordBatch) error) error {
 	var batches []arrow.RecordBatch
 	var rows, bytes int64

@@ -100,7 +100,7 @@ func readFolders(ctx context.Context, cat catalog.Catalog) (folders, error) {
 	for _, ident := range tables {
 		loads.Go(func() error {
 			tbl, err := lake.Load(ctx, cat, ident)
-			if err != nil { // one broken table must not stop the upkeep of all the others
+			if err != nil { // one broken table must not stop the maintenance of all the others
 				return ctx.Err()
 			}
 			mu.Lock()
@@ -116,7 +116,7 @@ func readFolders(ctx context.Context, cat catalog.Catalog) (folders, error) {
 	return all, loads.Wait()
 }
 
-// sharing names another table that writes where this one's files are, or is empty.
+// sharing returns the name of another table that writes to this table's folders, or "".
 func (f folders) sharing(tbl *table.Table) (other string) {
 	holds := func(outer, inner string) bool {
 		_, inside := storage.Within(outer, storage.Join(inner, "x"))

@@ -23,9 +23,9 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// SweepOptions say what a [Sweep] may take for an orphan.
+// SweepOptions say which files a [Sweep] may treat as orphans.
 type SweepOptions struct {
-	// OrphanAge is how old it must be. With zero, only the files of expired snapshots go.
+	// OrphanAge is the minimum age of an orphan. If it is zero, only the files of expired snapshots are deleted.
 	OrphanAge time.Duration
 	// Own lists the files that a snapshot needs in [OwnFolder]. Without it, that folder is left alone.
 	Own OwnFiles
@@ -43,7 +43,7 @@ type Sweep struct {
 	used  *uses
 	// expired and orphans hold sizes by name.
 	expired, orphans map[string]int64
-	// notes are the locks of dead runs, and the lists of prunes. They go last.
+	// notes holds the locks of crashed runs and the lists that prunes wrote. They are deleted last.
 	notes []string
 }
 
@@ -153,7 +153,7 @@ func (s *Sweep) findOrphans(ctx context.Context) error {
 	return err
 }
 
-// mayDelete keeps to the folders that writers use, since people keep other things beside them.
+// mayDelete allows only the folders that Iceberg writers use, because people keep other things beside them.
 func (s *Sweep) mayDelete(name string) bool {
 	folder, _, _ := strings.Cut(name, "/")
 	return (folder == "data" || folder == "metadata" || folder == OwnFolder && s.opts.Own != nil) && !strings.Contains(path.Base(name), "version-hint.text")
@@ -212,7 +212,7 @@ func count(sizes map[string]int64) (files Files) {
 	return files
 }
 
-// Delete reads the table again, spares what it has come to need, and removes the rest.
+// Delete reads the table again, keeps any file that it now needs, and deletes the rest.
 func (s *Sweep) Delete(ctx context.Context, cat catalog.Catalog) error {
 	if len(s.expired)+len(s.orphans)+len(s.notes) == 0 {
 		return nil

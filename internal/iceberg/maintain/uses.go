@@ -16,11 +16,11 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// uses is a set of the files that a table needs.
+// uses is the set of files that a table needs.
 //
-// It knows a file by the last part of its location alone, which writers make unique. So it is not fooled by
-// another spelling of the rest: s3a:// for s3://, a symbolic link, or an escaped partition folder. It keeps
-// only a hash of that. Both can spare a file that is not needed, but never miss one that is.
+// It identifies a file only by the last part of its location, which writers make unique. Different spellings of the
+// rest therefore do not matter, such as s3a:// for s3://, a symbolic link, or an escaped partition folder. It stores
+// only a hash of that name. Either shortcut can keep a file that is not needed, but neither can miss one that is.
 type uses struct {
 	walker    Walker
 	snapshots map[int64]bool
@@ -76,7 +76,8 @@ func statisticsFiles(meta table.Metadata) (files []File) {
 	return files
 }
 
-// freedBy returns the files below a folder that some other snapshots need and the set lacks: their sizes, by name.
+// freedBy returns the sizes, by name, of the files below a folder that other snapshots use and that are not in the
+// set.
 func (u *uses) freedBy(ctx context.Context, folder string, snapshots []table.Snapshot) (map[string]int64, error) {
 	freed, walker := map[string]int64{}, u.walker
 	walker.seen = maps.Clone(walker.seen)

@@ -52,7 +52,7 @@ func (w *Walker) Walk(ctx context.Context, snapshots []table.Snapshot, visit fun
 					continue
 				}
 				w.seen[manifest.FilePath()] = true
-				// An entry takes some tens of times more room once it is read.
+				// A decoded manifest entry is tens of times larger than a stored one.
 				share := max(1.0/transfers, float64(manifest.Length())/(4<<20))
 				if err := start(share, func(ctx context.Context, send func(found) error) error {
 					return send(found{snapshot: list.snapshot, files: w.contents(ctx, manifest)})

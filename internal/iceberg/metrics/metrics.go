@@ -46,8 +46,8 @@ func Measure(footer *metadata.FileMetaData, meta table.Metadata) File {
 		}
 		m.values[id], m.nulls[id] = sum.values, sum.nulls
 		if physical := column.PhysicalType(); physical == parquet.Types.Float || physical == parquet.Types.Double {
-			// Bounds leave NaN out, and Java and PyIceberg take a missing count for none. They would
-			// delete a whole file by its bounds alone, NaNs and all.
+			// Bounds exclude NaN, and Java and PyIceberg treat a missing NaN count as zero. Without the count, they
+			// could delete a whole file based on its bounds, including its NaNs.
 			if sum.nansUnknown {
 				continue
 			}

@@ -36,7 +36,8 @@ type Options struct {
 	Name string
 	// Contract gives the Starlark for a contract that the file loads from YAML.
 	Contract func(path string) (string, error)
-	// Compile checks the result, so that Python which was never valid gives a file that loads, and fails when run.
+	// Compile checks the result. If the Python was never valid, the output is a file that loads, and fails when it is
+	// run.
 	Compile func(source []byte) error
 }
 
@@ -206,8 +207,8 @@ func (c *converter) declareFunction(s *statement, p *part) {
 	})
 }
 
-// guarded converts a statement or, if that cannot be done, leaves a failure in its place. Outside functions, one
-// that only defines new names is left out instead, so that only the steps that use them fail.
+// guarded converts a statement, or replaces it with a call to fail. A statement outside functions that only defines
+// new names is left out instead, so that only the steps that use those names fail.
 func (c *converter) guarded(s *statement, convert func() string) string {
 	var text string
 	before, known := c.scope, len(c.result.Problems)

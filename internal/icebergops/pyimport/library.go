@@ -25,7 +25,7 @@ type constructor struct {
 	convert    func(c *converter, a arguments) string
 }
 
-// arguments holds a call's by parameter. One that is absent is nil.
+// arguments holds a call's arguments by parameter name. A missing one is nil.
 type arguments map[string]*expr
 
 func constructors() map[string]constructor {

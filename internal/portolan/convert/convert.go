@@ -27,7 +27,7 @@ func ToIceberg(ctx context.Context, files, tables *worktree.Tree, ids []string) 
 	return tables.Commit(ctx, drafts)
 }
 
-// draft fails unless the working files are as the current version recorded them, since only they have its bytes.
+// draft fails unless the working files match the current version, because they are the only copy of its data.
 func draft(ctx context.Context, files, tables *worktree.Tree, id string) (*worktree.Draft, error) {
 	from, err := files.Open(ctx, id)
 	if err != nil {

@@ -23,9 +23,9 @@ import (
 	"github.com/firn/firn/internal/portolan/versions"
 )
 
-// Backend is the [Backend] that keeps history in Portolan's versions.json files. It records
-// checksums, not data, so only the working files hold rows and there is nothing to roll back to.
-// Schemas are the publisher's affair, and numbers are Portolan's: an add is a patch, a removal minor.
+// Backend keeps history in Portolan's versions.json files. It records checksums and no data, so only the working
+// files hold rows, and rollback is impossible. It does not check schemas. It numbers versions as Portolan does: an
+// add makes a patch version and a removal a minor one.
 type Backend struct{ root string }
 
 // New returns the file backend of the catalog in a folder.
@@ -105,7 +105,7 @@ func (b *Backend) view(id string, log *versionLog, i int, known descriptions) *h
 	described := descriptions{}
 	for key, logged := range log.Versions[i].Assets {
 		d := known.of(key, logged, b.path(id, key))
-		// Portolan, which alone writes an mtime, lists a source beside its conversion. The rows count once.
+		// Only Portolan writes an mtime. It lists both a source and its conversion, whose rows must be counted once.
 		conversion := strings.TrimSuffix(key, path.Ext(key)) + ".parquet"
 		if _, converted := log.Versions[i].Assets[conversion]; converted && key != conversion && logged.Mtime != nil && d.Format != "" {
 			d = &description{Asset: history.Asset{Checksum: d.Checksum, Href: d.Href}}
@@ -167,7 +167,8 @@ func (b *Backend) Publish(ctx context.Context, id string, p ingest.Publication) 
 	return published, nil
 }
 
-// read describes the files to publish, and those of Portolan's that Firn has not met, which STAC sums up with them.
+// read describes the files to publish. It also describes files that Portolan added and Firn has not read yet, because
+// the STAC summary covers them too.
 func (b *Backend) read(ctx context.Context, id string, p ingest.Publication) (read descriptions, notices []string, err error) {
 	current, err := b.Open(ctx, id, "")
 	if errors.Is(err, history.ErrNoCollection) {

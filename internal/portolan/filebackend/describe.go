@@ -164,7 +164,7 @@ func (known descriptions) has(key, sha256 string) bool {
 	return known[key] != nil && known[key].SHA256 == sha256
 }
 
-// of describes a logged asset: in full if Firn has read it, and else from the log and its name.
+// of describes an asset in the log. If Firn has never read the file, it uses only the log entry and the file's name.
 func (known descriptions) of(key string, logged versions.Asset, file string) *description {
 	d := description{Asset: history.Asset{Checksum: history.Checksum{SHA256: logged.SHA256, Size: logged.Size}, Rows: logged.Rows}}
 	if known.has(key, logged.SHA256) {
@@ -176,7 +176,8 @@ func (known descriptions) of(key string, logged versions.Asset, file string) *de
 	return &d
 }
 
-// view sums assets up. Columns are matched by name, and the first asset to have one gives its type.
+// view combines the descriptions of the assets. Columns are matched by name, and take their type from the first asset
+// that has them.
 func (known descriptions) view() *history.View {
 	view, complete := &history.View{Description: history.Description{Assets: map[string]history.Asset{}}}, true
 	var fields []iceberg.NestedField

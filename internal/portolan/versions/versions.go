@@ -30,9 +30,9 @@ type Entry struct {
 	Changes  []string         `json:"changes"`
 	Schema   json.RawMessage  `json:"schema,omitempty"`
 	Message  string           `json:"message,omitempty"`
-	// Author is Firn's, and is published only if a setting asks.
+	// Author is added by Firn, and is published only if the setting publish_authors is on.
 	Author string `json:"firn_author,omitempty"`
-	// Rows is Firn's, in a published catalog.
+	// Rows is added by Firn, in a published catalog.
 	Rows *RowCounts `json:"firn_rows,omitempty"`
 }
 
@@ -53,7 +53,7 @@ type Asset struct {
 	Mtime             json.RawMessage `json:"mtime,omitempty"`
 	Rows              int64           `json:"feature_count,omitempty"`
 	SchemaFingerprint string          `json:"schema_fingerprint,omitempty"`
-	// MadeFrom is Firn's, in a published catalog. It changes whenever the file would.
+	// MadeFrom is added by Firn, in a published catalog. It changes whenever the file's content would.
 	MadeFrom string `json:"firn_made_from,omitempty"`
 }
 
@@ -65,7 +65,7 @@ func (l *Log) Find(number string) int {
 	return slices.IndexFunc(l.Versions, func(v Entry) bool { return v.Number == strings.TrimPrefix(number, "v") })
 }
 
-// Last returns the version that Portolan takes for current. It is zero if there is none.
+// Last returns the version that Portolan treats as current. It is zero if there is none.
 func (l *Log) Last() Entry {
 	if len(l.Versions) == 0 {
 		return Entry{}
