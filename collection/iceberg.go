@@ -15,13 +15,14 @@ import (
 type Iceberg struct {
 	tables *history.Tables
 	writer *ingest.Writer
+	opts   Options
 	owns   bool // whether Close closes the catalog
 }
 
 // NewIceberg builds a backend round any catalog, which stays the caller's to close.
 func NewIceberg(cat catalog.Catalog, opts Options) *Iceberg {
 	tables := &history.Tables{Catalog: cat, Copies: opts.StoreProperties}
-	return &Iceberg{tables: tables, writer: ingest.NewWriter(tables, opts)}
+	return &Iceberg{tables: tables, writer: ingest.NewWriter(tables, opts), opts: opts}
 }
 
 // Name is "iceberg".
@@ -51,7 +52,7 @@ func (b *Iceberg) Versions(ctx context.Context, id string) ([]Version, error) {
 	return b.tables.Versions(ctx, id)
 }
 
-// Open also takes a snapshot id, which tells apart the repeated numbers of Portolan's tables.
+// Open also takes the name of a branch, and a snapshot id, which tells apart the repeated numbers of Portolan's tables.
 func (b *Iceberg) Open(ctx context.Context, id, version string) (*View, error) {
 	return viewOrError(b.tables.Open(ctx, id, version))
 }

@@ -20,9 +20,18 @@ const (
 	File    = "file"
 )
 
-// Backend returns the backend that the project's settings choose. It lasts until the project is closed.
+// Backend returns the backend that the project's settings choose, on the folder's branch. It lasts until the project is closed.
 func (p *Project) Backend(ctx context.Context) (collection.Backend, error) {
-	return p.backendNamed(ctx, p.Setting(settings.Backend, "").Value)
+	backend, err := p.backendNamed(ctx, p.Setting(settings.Backend, "").Value)
+	tables, hasBranches := backend.(*collection.Iceberg)
+	if !hasBranches {
+		return backend, err
+	}
+	branch, err := p.Branch()
+	if err != nil {
+		return nil, err
+	}
+	return tables.On(branch), nil
 }
 
 func (p *Project) backendNamed(ctx context.Context, name string) (backend collection.Backend, err error) {

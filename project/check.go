@@ -97,7 +97,7 @@ func (p *Project) Check(ctx context.Context, opts CheckOptions) (*Checked, error
 	if opts.Collection != "" {
 		return checked, nil
 	}
-	orphans, err := checkOrphans(tree, ".", ids)
+	orphans, err := checkOrphans(ctx, tree, ".", ids)
 	if err != nil {
 		return nil, err
 	}
@@ -213,7 +213,7 @@ func checkSTAC(f *worktree.Folder) (findings []Finding) {
 }
 
 // checkOrphans finds the collections that STAC lists under a folder and that have no version.
-func checkOrphans(tree *worktree.Tree, dir string, ids []string) (findings []Finding, err error) {
+func checkOrphans(ctx context.Context, tree *worktree.Tree, dir string, ids []string) (findings []Finding, err error) {
 	doc, err := tree.ReadSTAC(path.Join(dir, stac.CatalogFile))
 	if invalid, ok := errors.AsType[*STACError](err); ok && len(ids) == 0 { // else a collection has reported it
 		return []Finding{{Code: "stac-invalid", Severity: Error, Path: invalid.File, Message: err.Error()}}, nil
@@ -228,12 +228,15 @@ func checkOrphans(tree *worktree.Tree, dir string, ids []string) (findings []Fin
 		switch {
 		case id == dir || !worktree.Within(id, dir) || strings.HasPrefix(id, "..") || slices.Contains(ids, worktree.ID(id)) && path.Base(file) != stac.CatalogFile:
 		case path.Base(file) == stac.CatalogFile:
-			more, err := checkOrphans(tree, id, ids)
+			more, err := checkOrphans(ctx, tree, id, ids)
 			if err != nil {
 				return nil, err
 			}
 			findings = append(findings, more...)
 		case path.Base(file) == stac.CollectionFile:
+			if f, err := tree.Open(ctx, worktree.ID(id)); err == nil && f.OtherBranches != nil && len(f.OtherBranches.Branches) > 0 {
+				continue
+			}
 			findings = append(findings, Finding{Code: "stac-orphan", Severity: Warning, Object: worktree.ID(id), Path: file,
 				Message: "STAC lists this collection, but it has no version; add its files, or remove the link from " + path.Join(dir, stac.CatalogFile)})
 		}

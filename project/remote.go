@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/firn/firn/internal/publish"
@@ -50,7 +51,7 @@ const (
 // and another push finishes the job. If a later collection fails, the result comes with the error.
 func (p *Project) Push(ctx context.Context, opts PushOptions) (*Transferred, error) {
 	tree, err := p.tree(ctx)
-	if err != nil {
+	if err := cmp.Or(err, p.RequireMain("a push")); err != nil {
 		return nil, err
 	}
 	return publish.Push(ctx, tree, opts)
@@ -60,7 +61,7 @@ func (p *Project) Push(ctx context.Context, opts PushOptions) (*Transferred, err
 // before anything changes. It fails with [ErrUnrecorded] rather than overwrite an edit.
 func (p *Project) Pull(ctx context.Context, opts PullOptions) (*Transferred, error) {
 	tree, err := p.tree(ctx)
-	if err != nil {
+	if err := cmp.Or(err, p.RequireMain("a pull")); err != nil {
 		return nil, err
 	}
 	return publish.Pull(ctx, tree, opts)

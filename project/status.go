@@ -70,6 +70,8 @@ type CollectionStatus struct {
 	Files []WorkingFile
 	// HistoryElsewhere means that the files come from a table which this project's catalog does not hold.
 	HistoryElsewhere bool
+	// OnOtherBranches means that the collection has versions, but none on this branch.
+	OnOtherBranches bool
 	// RemoteVersion and Sync are empty until [Project.AskRemote] fills them in.
 	RemoteVersion string
 	Sync          Sync
@@ -125,12 +127,13 @@ func statusOf(ctx context.Context, tree *worktree.Tree, id string) (statuses []C
 	if err != nil {
 		return nil, err
 	}
-	if id != "" && statuses[0].View == nil && len(statuses[0].Paths(Untracked)) == 0 {
+	if id != "" && statuses[0].View == nil && !statuses[0].OnOtherBranches && len(statuses[0].Paths(Untracked)) == 0 {
 		return nil, tree.NoCollection(ctx, id)
 	}
 	for _, status := range statuses {
 		owned[status.Dir] = true
 	}
+	statuses = slices.DeleteFunc(statuses, func(s CollectionStatus) bool { return id == "" && s.OnOtherBranches && len(s.Files) == 0 })
 	loose, err := looseStatus(tree, slices.DeleteFunc(places, func(place worktree.Place) bool { return id != "" || owned[place.Dir] }))
 	if len(loose.Files) > 0 {
 		statuses = append(statuses, loose)
@@ -168,7 +171,7 @@ func collectionStatus(ctx context.Context, tree *worktree.Tree, id string, place
 		return CollectionStatus{}, err
 	}
 	f.Remember(ctx)
-	status := CollectionStatus{ID: id, Dir: f.Dir, HistoryElsewhere: f.Elsewhere() != nil}
+	status := CollectionStatus{ID: id, Dir: f.Dir, HistoryElsewhere: f.Elsewhere() != nil, OnOtherBranches: f.OtherBranches != nil}
 	if f.Exists() {
 		status.View = f.View
 	}

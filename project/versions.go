@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/worktree"
 )
 
@@ -140,8 +141,10 @@ func (p *Project) View(ctx context.Context, id, version string) (*collection.Vie
 		return nil, err
 	}
 	view, err := tree.Backend.Open(ctx, id, version)
-	if errors.Is(err, collection.ErrNoCollection) {
+	if _, elsewhere := errors.AsType[*history.OtherBranchError](err); errors.Is(err, collection.ErrNoCollection) && !elsewhere {
 		err = tree.NoCollection(ctx, id)
+	} else if err != nil {
+		view, err = p.openOnBranch(ctx, id, version, err)
 	}
 	if err := cmp.Or(err, worktree.CheckKeys(view)); err != nil {
 		return nil, err

@@ -18,6 +18,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/portolan"
 )
 
@@ -32,6 +33,8 @@ type Folder struct {
 	// View has no assets and no number before the first version.
 	View  *collection.View
 	Index *Index
+	// OtherBranches is set if the collection has versions, but none on this branch.
+	OtherBranches *history.OtherBranchError
 
 	checkout checkout
 	read     Index // the entries and hashes as they were loaded
@@ -48,13 +51,16 @@ func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
 		return nil, err
 	}
 	if f.View, err = t.Backend.Open(ctx, id, ""); errors.Is(err, collection.ErrNoCollection) {
+		f.OtherBranches, _ = errors.AsType[*history.OtherBranchError](err)
 		f.View, err = &collection.View{Description: collection.Description{Collection: id}}, nil
 	}
 	if err := cmp.Or(err, CheckKeys(f.View)); err != nil {
 		return nil, err
 	}
-	if err := t.rebuild(ctx, f.Index, f.checkout, f.View); err != nil {
-		return nil, err
+	if f.OtherBranches == nil {
+		if err := t.rebuild(ctx, f.Index, f.checkout, f.View); err != nil {
+			return nil, err
+		}
 	}
 	f.read = Index{Entries: maps.Clone(f.Index.Entries), Hashes: maps.Clone(f.Index.Hashes)}
 	if err := f.adoptMerges(ctx); err != nil {
@@ -66,7 +72,9 @@ func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
 // OpenExisting is [Tree.Open] for a collection that must have a version.
 func (t *Tree) OpenExisting(ctx context.Context, id string) (*Folder, error) {
 	f, err := t.Open(ctx, id)
-	if err == nil && !f.Exists() {
+	if err == nil && f.OtherBranches != nil {
+		return nil, f.OtherBranches
+	} else if err == nil && !f.Exists() {
 		return nil, t.NoCollection(ctx, id)
 	}
 	return f, err
@@ -91,7 +99,7 @@ func (f *Folder) Exists() bool { return f.View.Version.Number != "" }
 
 // Elsewhere fails with [ErrHistoryElsewhere] if the folder's files come from a table that this catalog lacks.
 func (f *Folder) Elsewhere() error {
-	if f.checkout.isElsewhere(f.View) {
+	if f.OtherBranches == nil && f.checkout.isElsewhere(f.View) {
 		return historyElsewhere(f.Dir)
 	}
 	return nil
@@ -300,21 +308,29 @@ func (f *Folder) versionOf(ctx context.Context, item Item) (_ *collection.View, 
 	kept := f.kept
 	if at := slices.IndexFunc(kept, func(v collection.Version) bool { return v.Number == item.Base.Version }); at >= 0 {
 		kept = kept[at : at+1]
+	} else if item.Base.Version != "" { // it may be another branch's
+		if view, _ := f.open(ctx, item.Base.Version); view != nil && holds(view) {
+			return view, key, nil
+		}
 	}
 	for _, version := range kept {
 		if version.SnapshotID == 0 {
 			continue
 		}
-		if f.opened[version.Number] == nil {
-			if f.opened[version.Number], err = f.Tree.Backend.Open(ctx, f.ID, version.Number); err != nil {
-				return nil, "", err
-			}
-		}
-		if holds(f.opened[version.Number]) {
-			return f.opened[version.Number], key, nil
+		if view, err := f.open(ctx, version.Number); err != nil {
+			return nil, "", err
+		} else if holds(view) {
+			return view, key, nil
 		}
 	}
 	return nil, "", nil
+}
+
+func (f *Folder) open(ctx context.Context, version string) (_ *collection.View, err error) {
+	if f.opened[version] == nil {
+		f.opened[version], err = f.Tree.Backend.Open(ctx, f.ID, version)
+	}
+	return f.opened[version], err
 }
 
 // CheckDeletable is [Folder.CheckRecorded] for a file that is to go as a whole.

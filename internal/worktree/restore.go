@@ -59,6 +59,8 @@ type restoration struct {
 	discard   []Item
 	opened    []*assetMerge
 	conflicts []error
+	// keepsEdits leaves a file with edits as it is, where otherwise the collection's changes are merged into it.
+	keepsEdits bool
 }
 
 // restoreWrite puts an asset at its path, over whatever was there.
@@ -188,7 +190,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 		r.trackRestored(r.Index, place, r.Index.Hashes[place], item.Size, item.Key)
 		return nil
 	}
-	if item.State == Conflict && !r.Force && r.from == r.View {
+	if item.State == Conflict && !r.Force && !r.keepsEdits && r.from == r.View {
 		if merged, err := r.planMerge(ctx, item); merged || err != nil {
 			return err
 		}

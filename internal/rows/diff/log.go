@@ -36,6 +36,8 @@ type LogEntry struct {
 	// The rest is only for versions.
 	Message  string `json:"message,omitempty"`
 	Breaking bool   `json:"breaking,omitempty"`
+	// Merged names the version of another branch that this one took in.
+	Merged string `json:"merged,omitempty"`
 	// Files lists the assets that were new or changed.
 	Files []string `json:"files,omitempty"`
 	// Rows is nil if the counts were not recorded, and cannot be worked out any more.
@@ -69,7 +71,7 @@ func Log(ctx context.Context, v *history.View, events []history.Event, opts LogO
 func (entry *LogEntry) describeVersion(ctx context.Context, v *history.View, e history.Event, opts LogOptions) error {
 	version := e.Version
 	entry.Kind, entry.Time, entry.Author, entry.Message, entry.Breaking = "version", version.Created, version.Author, version.Message, version.Breaking
-	entry.Files, entry.Rows, entry.Pruned = version.Changes, version.Rows, e.Pruned
+	entry.Files, entry.Rows, entry.Merged, entry.Pruned = version.Changes, version.Rows, version.Merged, e.Pruned
 	if e.Parent != nil {
 		entry.Previous = e.Parent.Number
 	}

@@ -58,8 +58,12 @@ if it is gone. It finds the row by the collection's key, or by the columns that 
 			if err != nil {
 				return err
 			}
-			return a.show(object{"entries": orEmpty(entries)}, func(out *render.Printer) {
-				if len(entries) == 0 {
+			branch, err := p.Branch()
+			if err != nil {
+				return err
+			}
+			return a.show(object{"branch": branch, "entries": orEmpty(entries)}, func(out *render.Printer) {
+				if a.printBranch(branch); len(entries) == 0 {
 					out.Printf("There are no versions yet; 'firn add' makes the first.\n")
 				}
 				for i, entry := range entries {
@@ -116,6 +120,7 @@ func (a *app) printLogEntry(e collection.LogEntry, withCollection bool) {
 	a.printLogHeading(title, e.Time, e.Author, marks...)
 	a.printMessage(e.Message)
 	facts := factSheet{table: render.Table{Indent: "  "}}
+	facts.add("Merges", &e.Merged)
 	if e.Rows != nil {
 		facts.add("Rows", new(rowCountsText(e.Rows.Added, e.Rows.Removed, e.Rows.Changed)))
 	}

@@ -48,6 +48,7 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 	}
 	data := object{}
 	var statuses []project.CollectionStatus
+	var branch string
 	if p != nil || only != "" {
 		var id string
 		if p, id, err = a.collection(only); err != nil {
@@ -56,12 +57,15 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 		if statuses, err = p.Status(ctx, id); err != nil {
 			return err
 		}
-		if !offline {
+		if branch, err = p.Branch(); err != nil {
+			return err
+		}
+		if !offline && branch == project.Main {
 			if err := p.AskRemote(ctx, statuses, project.RemoteOptions{}); err != nil && !errors.Is(err, project.ErrNoRemote) {
 				a.warn("the remote was not compared (--offline skips it): " + err.Error())
 			}
 		}
-		data["collections"], data["other_files"] = statusData(statuses), looseFiles(statuses)
+		data["branch"], data["collections"], data["other_files"] = branch, statusData(statuses), looseFiles(statuses)
 	}
 	var printMigrations func(*render.Printer)
 	if m != nil && only == "" {
@@ -70,7 +74,7 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 		}
 	}
 	return a.show(data, func(out *render.Printer) {
-		if len(statuses) > 0 || printMigrations == nil {
+		if a.printBranch(branch); len(statuses) > 0 || printMigrations == nil {
 			a.printStatuses(statuses)
 		}
 		if len(statuses) > 0 && printMigrations != nil {
@@ -146,7 +150,11 @@ func (a *app) printStatuses(statuses []project.CollectionStatus) {
 			a.out.Printf("  its history is not in this project's catalog\n")
 		}
 		if s.View != nil && s.View.Drifted {
-			a.out.Printf("  another engine has changed the table since; 'firn version bump' records that\n")
+			recorder := "'firn version bump'"
+			if s.View.Branch != project.Main {
+				recorder = "the next version"
+			}
+			a.out.Printf("  another engine has changed the table since; %s records that\n", recorder)
 		}
 		files.print()
 	}
@@ -179,6 +187,8 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 		return nextStep{"firn rm --force PATH", "takes a deleted file's rows out"}, true
 	case state == project.Conflict:
 		return nextStep{"firn add PATH", "merges a file in conflict with the collection's own changes to it; --force publishes it over them"}, true
+	case state == project.OtherVersion && file.Key == "" && strings.Contains(file.Version, "@"):
+		return nextStep{"firn switch BRANCH", "goes to the branch that a file is from"}, true
 	case state == project.OtherVersion && file.Key == "" && file.Layer != "": // rm would take the file's other layers out
 		return nextStep{"edit .firnignore", "ignores a file whose layer only another version has"}, true
 	case state == project.OtherVersion && file.Key == "":
@@ -197,6 +207,8 @@ func (a *app) printHeading(s project.CollectionStatus) {
 	case isLoose(s):
 		a.out.Printf("%s", render.Bold.On("In no collection"))
 		return
+	case s.OnOtherBranches:
+		a.out.Printf("%s  %s", render.Bold.On(s.ID), render.Dim.On("not on this branch"))
 	case s.View == nil:
 		a.out.Printf("%s  %s", render.Bold.On(s.ID), render.Dim.On("no version yet"))
 	default:

@@ -12,10 +12,12 @@ func commands(a *app) []*cobra.Command {
 		newDiffCommand(a),
 		newLogCommand(a),
 		newRestoreCommand(a),
+		newSwitchCommand(a),
 
 		// Manage versions.
 		newRemoveCommand(a),
 		newVersionCommand(a),
+		newBranchCommand(a),
 		newConflictsCommand(a),
 		newResolveCommand(a),
 		newFollowCommand(a),

@@ -64,6 +64,11 @@ func (a *app) runMigrations(ctx context.Context, m migrationRun) error {
 	if err != nil {
 		return err
 	}
+	if p := a.workspace.Project; p != nil && !m.dry {
+		if err := p.RequireMain("a migration"); err != nil {
+			return err
+		}
+	}
 	inEach := func(dry bool) (runs []*namespaceRun, err error) {
 		for _, runner := range runners {
 			current = &namespaceRun{namespace: runner.Namespace()}

@@ -1,0 +1,140 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/history"
+)
+
+// branchFile names the branch that the folder is on. Without it, that is main.
+const branchFile = IndexDir + "/BRANCH"
+
+// Branch names the branch that the folder is on.
+func (t *Tree) Branch() (string, error) {
+	data, err := os.ReadFile(t.Path(branchFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return collection.Main, nil
+	} else if err != nil {
+		return "", err
+	}
+	name := strings.TrimSpace(string(data))
+	if history.CheckBranchName(name) != nil {
+		return "", fmt.Errorf("%s is damaged; delete it, and run 'firn switch' with the name of your branch", t.Path(branchFile))
+	}
+	return name, nil
+}
+
+// SetBranch puts the folder on a branch. It leaves the working files alone.
+func (t *Tree) SetBranch(ctx context.Context, name string) error {
+	return t.Locked(ctx, func() error { return disk.WriteFile(t.Path(branchFile), []byte(name+"\n")) })
+}
+
+// Checkout takes the working files of one collection from one version to the current one, for a switch or a merge.
+// Unlike a restore, it writes no file for an asset that the folder did not hold before, and never merges edits.
+type Checkout struct {
+	*Folder
+	// Before is the version that the files are from. It has no assets if the collection is new.
+	Before *collection.View
+}
+
+// Edits lists the files that stand in the way, from the root: those with unrecorded edits, and untracked ones that would be overwritten.
+func (c Checkout) Edits(ctx context.Context) (files []string, err error) {
+	r, err := c.plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range r.Edited {
+		files = append(files, c.Name(file))
+	}
+	return files, nil
+}
+
+// EditsError is the [ErrUnrecorded] for the files that stop a command. It is nil if there are none.
+func EditsError(command string, files []string) error {
+	if len(files) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s %w, which 'firn %s' would overwrite. Record that with 'firn add %s', or discard it with 'firn restore COLLECTION --force'",
+		Some(files), ErrUnrecorded, command, Quote(files[0]))
+}
+
+// Apply writes and deletes the files. One that has edits is left as it is.
+func (c Checkout) Apply(ctx context.Context) (*Restored, error) {
+	r, err := c.plan(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case !c.Exists():
+		err = r.deleteAll(ctx)
+	case len(r.writes) > 0 || len(c.Index.Entries) > 0 || c.Tree.IsCollection(c.Dir): // else it is only in a shared catalog
+		err = r.apply(ctx)
+	}
+	return &r.Restored, err
+}
+
+func (c Checkout) plan(ctx context.Context) (*restoration, error) {
+	r := &restoration{Folder: c.Folder, from: c.View, keepsEdits: true}
+	r.Restored.Version, r.Current = c.View.Version.Number, c.View.Version.Number
+	items, err := r.reconcile(ctx)
+	if err := cmp.Or(err, c.Elsewhere(), c.Tree.CheckDescribable(c.ID)); err != nil {
+		return nil, err
+	}
+	r.present = ByPath(items)
+	had, written := history.KeysByID(c.Before.Assets), map[string]bool{}
+	holdsAny := len(had) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(r.present)), func(item Item) bool { return item.Base.ID != "" })
+	for _, item := range items {
+		asset := c.View.Assets[item.Key]
+		isNew := item.State == Absent && had[asset.ID] == "" && holdsAny && asset.Upstream == nil
+		if item.Key == "" || (item.State == Absent || item.State == Deleted) && !isNew {
+			continue
+		}
+		if item.State == Tracked { // later edits are made on top of this branch
+			item.Base.Version = c.View.Version.Number
+		}
+		if err := r.planAsset(ctx, item); err != nil {
+			return nil, err
+		}
+	}
+	for _, w := range r.writes {
+		written[w.path] = true
+	}
+	r.discard = slices.DeleteFunc(r.discard, func(item Item) bool { return written[item.Path] })
+	for _, item := range items {
+		switch {
+		case item.Key != "" || had[item.Base.ID] == "" || written[item.Path] || slices.Contains(r.Edited, item.Path):
+		case item.State == Conflict || item.From != "":
+			r.Edited = append(r.Edited, item.Path)
+		case item.State == OtherVersion:
+			r.planLeftover(ctx, item, true)
+		}
+	}
+	for _, item := range r.discard {
+		r.Deleted = append(r.Deleted, item.Path)
+	}
+	return r, ctx.Err()
+}
+
+// deleteAll is apply for a collection that this branch lacks, and so cannot describe.
+func (r *restoration) deleteAll(ctx context.Context) error {
+	return r.Tree.Locked(ctx, func() (err error) {
+		return errors.Join(r.Tree.EditIndex(r.ID, func(x *Index) error {
+			for _, item := range r.discard {
+				if err = r.Delete(ctx, item); err != nil {
+					break // what it did so far is stored all the same
+				}
+				delete(x.Entries, item.Path)
+			}
+			return nil
+		}), err)
+	})
+}
