@@ -82,7 +82,9 @@ def every_command(rows: int, s: Session) -> Iterator[Row]:
 def publishing(s: Session, rows: int) -> Iterator[Row]:
     source, site, copy = s.project(), s.folder(), Project(s.firn, s.folder())
     source.add(source.place(s.inputs.parquet(datasets.polygons, rows).path))
-    yield Row(f"`push` to a folder, {rows:,} polygons", source.run("push", site), bounded=True)
+    yield Row(f"`push --no-tiles`, {rows:,} polygons", source.run("push", s.folder(), "--no-tiles"), bounded=True)
+    yield Row(f"`push` with tiles and pages, {rows:,} polygons", source.run("push", site), bounded=True)
+    expect("the map", (site / "data/data.pmtiles").exists() and (site / "data/index.html").exists(), True)
     yield Row(f"`push` with nothing new, {rows:,} polygons", source.run("push", site), bounded=True)
     yield Row(f"`clone` from a folder, {rows:,} polygons", copy.run("clone", site, "."), bounded=True)
     copy.expect_rows(rows)

@@ -1,10 +1,12 @@
 """Following a slow web service and a PostGIS table, beside ogr2ogr."""
 
 import json
+import math
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -47,7 +49,7 @@ def encode(data: Input, for_arcgis: bool) -> list[bytes]:
     return features
 
 
-def answer(features: list[bytes], url: str) -> bytes:
+def answer(features: list[bytes], edited: int, url: str) -> bytes:
     """What ArcGIS or an OGC API would say."""
     address, total = urlsplit(url), len(features)
     query, root = dict(parse_qsl(address.query)), f"http://{address.netloc}"
@@ -63,7 +65,8 @@ def answer(features: list[bytes], url: str) -> bytes:
     if "returnIdsOnly" in query:
         return json.dumps({"objectIds": list(range(1, total + 1))}).encode()
     if address.path == ARCGIS:
-        return json.dumps(layer | {"type": "Feature Layer", "maxRecordCount": PAGE, "extent": layer}).encode()
+        head = {"type": "Feature Layer", "maxRecordCount": PAGE, "editingInfo": {"lastEditDate": edited}}
+        return json.dumps(layer | head | {"extent": layer}).encode()
     if address.path.endswith("/query"):
         head = layer | {"objectIdFieldName": "id", "exceededTransferLimit": end < total}
     elif address.path.endswith("/items"):
@@ -90,8 +93,21 @@ def race(s: Session, rows: int, work: str, faster: float, ours: list[str], their
     return Row(f"follow {rows:,} polygons {work}", s.median(follow), "ogr2ogr", s.peer(convert), faster, bounded=True)
 
 
+def daily(s: Session, rows: int, work: str, address: str, edit: Callable[[], object]) -> Iterator[Row]:
+    """Refreshes a source before and after an edit of one row in a hundred."""
+    project = s.project()
+    project.run("follow", "data", address)
+    for what, changes in [("unchanged polygons", []), ("polygons with 1% changed", [math.ceil(rows / 100)])]:
+        if changes:
+            edit()
+        run = project.run("refresh", "--json")
+        versions = json.loads(run.stdout)["data"]["versions"]
+        expect("changed rows", [version["row_changes"]["changed"] for version in versions], changes)
+        yield Row(f"refresh {rows:,} {what} {work}", run, bounded=True)
+
+
 def service(kind: str, s: Session) -> Iterator[Row]:
-    features = encode(polygons(s), kind == "arcgis")
+    features, edits = encode(polygons(s), kind == "arcgis"), [1]
 
     class Slow(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -99,7 +115,7 @@ def service(kind: str, s: Session) -> Iterator[Row]:
 
         def do_GET(self) -> None:
             time.sleep(DELAY)
-            body = answer(features, f"http://{self.headers['Host']}{self.path}")
+            body = answer(features, edits[-1], f"http://{self.headers['Host']}{self.path}")
             self.send_response_only(200)
             self.send_header("Content-Type", "application/geo+json" if "/items" in self.path else "application/json")
             self.send_header("Content-Length", str(len(body)))
@@ -114,6 +130,13 @@ def service(kind: str, s: Session) -> Iterator[Row]:
             theirs = ["-oo", f"PAGE_SIZE={PAGE}", f"OAPIF:{url}{OGC}"]
             yield race(s, len(features), "from an OGC API, 50 ms away", 3, [url + OGC], theirs)
 
+        def edit() -> None:
+            features[::100] = [feature.replace(b'"name":"', b'"name":"New ') for feature in features[::100]]
+            edits.append(2)
+
+        name, path = ("ArcGIS", ARCGIS) if kind == "arcgis" else ("an OGC API", OGC)
+        yield from daily(s, len(features), f"from {name}, 50 ms away", url + path, edit)
+
 
 def postgis(s: Session) -> Iterator[Row]:
     data = polygons(s)
@@ -123,3 +146,5 @@ def postgis(s: Session) -> Iterator[Row]:
         yield Row(f"export {data.rows:,} polygons to PostGIS", load, bounded=True)
         sources.psql(address, "ALTER TABLE data ADD PRIMARY KEY (id); VACUUM data")
         yield race(s, data.rows, "from PostGIS", 2, [address], ["PG:" + address, "data"])
+        edit = partial(sources.psql, address, "UPDATE data SET height = height + 1 WHERE id % 100 = 0")
+        yield from daily(s, data.rows, "from PostGIS", address, edit)

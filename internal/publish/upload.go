@@ -38,7 +38,8 @@ type upload struct {
 	items   map[string]worktree.Item // by key; found on first use
 	made    map[string]stac.Listed   // the remote's assets by path; found on first use
 	files   []remote.File
-	names   map[string]string // of the published files, by key
+	names   map[string]string   // of the published files, by key
+	columns map[string][]string // what changed in them, by version number
 	facts   stac.Public
 	entry   versions.Entry // with each file at its own address
 	public  *stac.Object
@@ -133,6 +134,10 @@ func (r *upload) gather(ctx context.Context, private *stac.Object) error {
 			r.names[key] = file.name
 		}
 	}
+	var err error
+	if r.columns, err = r.findColumnChanges(ctx); err != nil {
+		return err
+	}
 	if r.entry = r.entryOf(r.View.Version); r.sync == InSync { // it may have another number there
 		r.entry = r.there.Log.Last()
 		r.entry.Assets = map[string]versions.Asset{}
@@ -168,7 +173,7 @@ func (r *upload) keepSources() {
 func (r *upload) entryOf(v collection.Version) versions.Entry {
 	entry := versions.Entry{
 		Number: v.Number, Created: versions.Stamp(v.Created), Breaking: v.Breaking, Assets: map[string]versions.Asset{}, Changes: []string{}, Rows: (*versions.RowCounts)(v.Rows),
-		Message: strings.ReplaceAll(v.Message, r.Tree.Root+string(filepath.Separator), ""),
+		Message: strings.ReplaceAll(v.Message, r.Tree.Root+string(filepath.Separator), ""), Columns: r.columns[v.Number],
 	}
 	for _, key := range v.Changes {
 		entry.Changes = append(entry.Changes, cmp.Or(r.names[key], key))

@@ -34,6 +34,8 @@ type Entry struct {
 	Author string `json:"firn_author,omitempty"`
 	// Rows is added by Firn, in a published catalog.
 	Rows *RowCounts `json:"firn_rows,omitempty"`
+	// Columns is Firn's, in a published catalog. It says which columns were added, removed, renamed or retyped.
+	Columns []string `json:"firn_columns,omitempty"`
 }
 
 // RowCounts says what a version did to the rows.

@@ -14,7 +14,6 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/follow"
 	"github.com/firn/firn/internal/follow/postgis"
-	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/project"
 )
@@ -177,25 +176,11 @@ func (r *reading) loadPostGIS(ctx context.Context, a *app, view *collection.View
 		return usagef("a database has no --format")
 	}
 	r.Progress = a.progress.Update
-	selection, err := view.Select(ctx, r.Query)
+	loaded, err := view.ExportToPostGIS(ctx, r.path, r.Query, collection.PostGISOptions{Table: r.table, Replace: r.force})
 	if err != nil {
 		return err
 	}
-	defer selection.Close()
-	table := postgis.Table{Name: cmp.Or(r.table, `"`+postgis.TableName(view.Collection)+`"`), Geo: selection.Geo(), Key: history.KeyNames(view.Schema), Replace: r.force, Read: selection.Read}
-	if table.Schema, err = selection.Schema(); err != nil {
-		return err
-	}
-	db, err := postgis.Connect(ctx, r.path, postgis.Typed)
-	if err != nil {
-		return storage.Redact(err, map[string]string{"uri": r.path})
-	}
-	defer db.Close(ctx)
-	loaded, err := db.Load(ctx, table)
-	if err != nil {
-		return err
-	}
-	a.warn(slices.Concat(selection.Notices(), loaded.Notices)...)
+	a.warn(loaded.Notices...)
 	data["count"], data["output"], data["format"], data["table"] = loaded.Rows, storage.MaskURI(r.path), "postgis", cmp.Or(r.table, postgis.TableName(view.Collection))
 	return a.show(data, func(out *render.Printer) {
 		out.Printf("Wrote %s of %s %s to the table %s in %s.\n", render.Count(loaded.Rows, "row"), view.Collection, view.Version.Number, data["table"], data["output"])
