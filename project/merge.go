@@ -27,6 +27,9 @@ type Merge = worktree.Merge
 // Conflicts is the error for an Asset whose two sides' edits cannot all hold. It has a List of them.
 type Conflicts = worktree.Conflicts
 
+// WholeFile is the kind of conflict in which one side's file must be chosen, because the two cannot be merged.
+const WholeFile = worktree.WholeFile
+
 // ConflictsIn returns the conflicts that stopped a command.
 func ConflictsIn(err error) []*Conflicts { return worktree.ConflictsIn(err) }
 
@@ -35,7 +38,8 @@ const stoppedDir = worktree.IndexDir + "/stopped"
 // stopped is a command that met conflicts, and the choices made for them. Conflicts are never stored,
 // but found by running the command again, so they follow the files and the collection.
 type stopped struct {
-	// Exactly one of the three is set. Paths, from the root, go with Add, and Collection with the others.
+	// Exactly one command's options are set. Paths, from the root, go with Add, and Collection with Restore and Revert.
+	Pull       *PullOptions    `json:"pull,omitempty"`
 	Add        *AddOptions     `json:"add,omitempty"`
 	Restore    *RestoreOptions `json:"restore,omitempty"`
 	Revert     *RevertOptions  `json:"revert,omitempty"`
@@ -72,7 +76,7 @@ func (p *Project) readStopped() (*stopped, error) {
 		return nil, err
 	}
 	s := &stopped{}
-	if err := json.Unmarshal(data, s); err != nil || s.Add == nil && s.Restore == nil && s.Revert == nil {
+	if err := json.Unmarshal(data, s); err != nil || s.Pull == nil && s.Add == nil && s.Restore == nil && s.Revert == nil {
 		return nil, fmt.Errorf("%s is damaged; 'firn resolve --abort' removes it", p.stoppedPath("command.json"))
 	}
 	return s, nil
@@ -97,7 +101,7 @@ func (p *Project) noteEnd(s stopped, done []string, err error) error {
 		return errors.Join(err, p.writeStopped(&s))
 	}
 	earlier, _ := p.readStopped()
-	if earlier != nil && earlier.Version == s.Version && !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
+	if earlier != nil && earlier.Version == s.Version && (earlier.Pull == nil) == (s.Pull == nil) && !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
 		return errors.Join(err, p.Abort())
 	}
 	return err
@@ -117,6 +121,7 @@ type Resolved struct {
 	Added    *Added
 	Restored *Restored
 	Reverted *Outcome
+	Pulled   *Transferred
 	// Collection goes with Restored.
 	Collection string
 }
@@ -138,6 +143,10 @@ func (p *Project) rerun(ctx context.Context, s *stopped, dryRun bool) (r Resolve
 		}
 		opts.DryRun = dryRun
 		r.Added, err = p.add(ctx, paths, opts, merging)
+	case s.Pull != nil:
+		opts := *s.Pull
+		opts.DryRun = dryRun
+		r.Pulled, err = p.pull(ctx, opts, merging)
 	case s.Restore != nil:
 		opts := *s.Restore
 		opts.DryRun = dryRun
@@ -152,7 +161,7 @@ func (p *Project) rerun(ctx context.Context, s *stopped, dryRun bool) (r Resolve
 
 func (p *Project) conflictsOf(ctx context.Context, s *stopped) ([]*Conflicts, error) {
 	_, err := p.rerun(ctx, s, true)
-	if all := ConflictsIn(err); len(all) > 0 || errors.Is(err, ErrUnrecorded) { // restoring leaves such files alone
+	if all := ConflictsIn(err); len(all) > 0 || s.Restore != nil && errors.Is(err, ErrUnrecorded) { // restoring leaves such files alone
 		return all, nil
 	}
 	return nil, err
@@ -211,7 +220,7 @@ func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, 
 		}
 	}
 	resolved, err := p.rerun(ctx, s, false)
-	if err == nil || errors.Is(err, ErrUnrecorded) && len(ConflictsIn(err)) == 0 {
+	if err == nil || s.Restore != nil && errors.Is(err, ErrUnrecorded) && len(ConflictsIn(err)) == 0 {
 		err = errors.Join(err, p.Abort())
 	} else if left := ConflictsIn(err); len(left) > 0 && s.show(left) {
 		err = errors.Join(err, p.writeStopped(s))

@@ -3,8 +3,13 @@ package project
 import (
 	"cmp"
 	"context"
+	"path/filepath"
+	"slices"
 
+	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/publish"
+	"github.com/firn/firn/internal/publish/remote"
+	"github.com/firn/firn/internal/worktree"
 )
 
 var (
@@ -14,7 +19,7 @@ var (
 	ErrRemoteNewer = publish.ErrRemoteNewer
 	// ErrRemoteBusy means that another folder is pushing to the same place.
 	ErrRemoteBusy = publish.ErrRemoteBusy
-	// ErrDiverged means that a pull would replace versions that the remote does not have.
+	// ErrDiverged means that both sides have versions of their own, and that a pull cannot merge them.
 	ErrDiverged = publish.ErrDiverged
 	// ErrInvalidRemote means that a published catalog is damaged, or asks for something unsafe.
 	ErrInvalidRemote = publish.ErrInvalidRemote
@@ -26,7 +31,7 @@ type (
 	RemoteOptions = publish.RemoteOptions
 	// PushOptions are [RemoteOptions], Force and DryRun.
 	PushOptions = publish.PushOptions
-	// PullOptions are [RemoteOptions], Force, Restore and DryRun.
+	// PullOptions are [RemoteOptions], Force, Restore, DryRun and WholeRows.
 	PullOptions = publish.PullOptions
 	// Transferred is the outcome of a push or a pull: its Remote, Collections, Files, Bytes and Notices.
 	Transferred = publish.Transferred
@@ -57,13 +62,34 @@ func (p *Project) Push(ctx context.Context, opts PushOptions) (*Transferred, err
 	return publish.Push(ctx, tree, opts)
 }
 
-// Pull takes a published catalog's current versions, with their numbers. All is fetched and checked
+// Pull takes a published catalog's current versions, with their numbers. Everything is fetched and checked
 // before anything changes. It fails with [ErrUnrecorded] rather than overwrite an edit.
+//
+// Where both sides have versions of their own, it merges them into a new one. It then fails with
+// [*Conflicts] if [Project.Resolve] can help, and otherwise with [ErrDiverged].
 func (p *Project) Pull(ctx context.Context, opts PullOptions) (*Transferred, error) {
+	pulled, err := p.pull(ctx, opts, worktree.Merging{})
+	if opts.DryRun {
+		return pulled, err
+	}
+	var done []string
+	if earlier, _ := p.readStopped(); err == nil && earlier != nil {
+		done = slices.DeleteFunc(earlier.Assets, func(asset string) bool { return opts.Collection != "" && !worktree.Within(asset, opts.Collection) })
+	}
+	// The stopped command must work from any folder, and must hold no credentials.
+	if folder, local := storage.LocalPath(opts.Address); local && opts.Address != "" {
+		opts.Address, _ = filepath.Abs(folder) // if that fails, so has the pull
+	}
+	opts.Address = remote.WithoutCredentials(opts.Address)
+	return pulled, p.noteEnd(stopped{Pull: &opts}, done, err)
+}
+
+func (p *Project) pull(ctx context.Context, opts PullOptions, merging worktree.Merging) (*Transferred, error) {
 	tree, err := p.tree(ctx)
 	if err := cmp.Or(err, p.RequireMain("a pull")); err != nil {
 		return nil, err
 	}
+	tree.Merging = merging
 	return publish.Pull(ctx, tree, opts)
 }
 

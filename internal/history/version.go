@@ -47,6 +47,8 @@ type Version struct {
 	Current bool       `json:"current"`
 	// SnapshotID is zero for a version that has only checksums, and no data to go back to.
 	SnapshotID int64 `json:"snapshot_id,string,omitempty"`
+	// MergedRemote is set on a version that a pull merged. It is when the remote's version was made.
+	MergedRemote time.Time `json:"-"`
 	// Checksums, by asset key, is only for [Publication.Earlier]. The file backend keeps them.
 	Checksums map[string]Checksum `json:"-"`
 }

@@ -37,6 +37,8 @@ const (
 	removedKey       = "firn.rows-removed"
 	changedKey       = "firn.rows-changed"
 	CreatedKey       = "firn.created" // only on a copy of a version made elsewhere
+
+	MergedRemoteKey = "firn.merged-remote" // only on a version that a pull merged
 )
 
 func summaryOf(snapshot *table.Snapshot) iceberg.Properties {
@@ -145,6 +147,7 @@ func versionOf(snapshot, current *table.Snapshot) Version {
 	if created, err := time.Parse(time.RFC3339Nano, summary[CreatedKey]); err == nil {
 		v.Created = created
 	}
+	v.MergedRemote, _ = time.Parse(time.RFC3339Nano, summary[MergedRemoteKey]) // most versions have none
 	if added, counted := lake.SummaryCount(snapshot, addedKey); counted {
 		v.Rows = &RowCounts{Added: added}
 		v.Rows.Removed, _ = lake.SummaryCount(snapshot, removedKey)

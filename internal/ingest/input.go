@@ -156,7 +156,9 @@ func (in *Input) Asset(id string) (history.Asset, error) {
 		return history.Asset{}, err
 	}
 	asset := history.Asset{ID: in.ID, Checksum: sum, Href: in.Href(id), Raster: in.raster, Upstream: in.earlier.Upstream.WithoutRevision()}
-	if in.Source != nil {
+	if was := in.earlier; in.Converted {
+		asset.Format, asset.ReadOptions, asset.DeclaredCRS, asset.Dialect = was.Format, was.ReadOptions, was.DeclaredCRS, was.Dialect
+	} else if in.Source != nil {
 		asset.Format, asset.ReadOptions, asset.DeclaredCRS = in.Source.Format, in.ReadOptions(), in.Source.DeclaredCRS
 		if !in.needsCopy() && asset.Format != "Parquet" {
 			asset.Dialect = in.Source.Dialect
@@ -185,7 +187,9 @@ func (b *Binding) DescribeRows(asset *history.Asset, rows RowSummary) {
 		asset.Untyped = append(asset.Untyped, latest(c).ID)
 	}
 	asset.Fields = append(asset.Fields, asset.Untyped...)
-	slices.Sort(asset.Fields)
+	if slices.Sort(asset.Fields); b.Converted && slices.Contains(asset.Fields, b.earlier.Numbering) {
+		asset.Numbering = b.earlier.Numbering
+	}
 	if b.Source.Geo == nil {
 		return
 	}

@@ -51,6 +51,9 @@ type Publication struct {
 	// Created, if set, says that the version is a copy of one made elsewhere at that time. It is
 	// made even if no asset differs, and is breaking only if Breaking says so.
 	Created time.Time
+	// MergedRemote, if set, says that the version merges the one that a remote made at that time. It is
+	// made even if no asset differs.
+	MergedRemote time.Time
 	// Merges, if set, is the id of a snapshot whose changes the version takes in. The version is then made even if nothing differs.
 	Merges int64
 	// Progress, if set, is told of the rows done in each stage, from any goroutine. A total of
@@ -62,6 +65,8 @@ type Publication struct {
 
 // IsCopy reports whether the version was first made elsewhere.
 func (p Publication) IsCopy() bool { return !p.Created.IsZero() }
+
+func (p Publication) isPulled() bool { return p.IsCopy() || !p.MergedRemote.IsZero() }
 
 // Time is when the version counts as made.
 func (p Publication) Time() time.Time {
@@ -95,6 +100,9 @@ type File struct {
 	// Rows reads the rows of a workbook with one sheet, or of an asset that is stored as bytes so far.
 	// It changes nothing for a file that has none.
 	Rows bool `json:"rows,omitempty"`
+	// Converted means that Path has the asset's next rows as Parquet. The asset keeps the format and the
+	// options of its own file, which a restore then brings up to date.
+	Converted bool `json:"converted,omitempty"`
 	// InParent means that the file is in the folder above the collection's, and is shared with others.
 	InParent bool `json:"in_parent,omitempty"`
 }

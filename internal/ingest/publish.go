@@ -162,7 +162,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	}
 	carriesHistory := h.Version == nil && len(p.Earlier) > 0 // also that of a collection with no assets left
 	// wanted is whether there is a version to make even if no file's content has changed.
-	wanted := refollows || p.Merges != 0 || len(renamed)+len(result.Removed) > 0 || p.IsCopy() || p.Version != "" && (h.Drifted() || carriesHistory) || p.changesKey(txn.Base().CurrentSchema())
+	wanted := refollows || p.Merges != 0 || len(renamed)+len(result.Removed) > 0 || p.isPulled() || p.Version != "" && (h.Drifted() || carriesHistory) || p.changesKey(txn.Base().CurrentSchema())
 	if len(changed) == 0 && !wanted {
 		return p.nothingNew(ctx, h, result)
 	}
@@ -181,7 +181,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err := cmp.Or(rows.read(ctx, changed), p.presumption.verdict()); err != nil {
 		return nil, err
 	}
-	if !p.Force && !p.IsCopy() && !h.Record.FromPortolan {
+	if !p.Force && !p.isPulled() && !h.Record.FromPortolan {
 		for _, in := range rows.w.onlyResaved(e, h.Record, txn.Base().CurrentSchema()) {
 			e.record.Assets[in.Key], result.Skipped = in.earlier, append(result.Skipped, in.Key)
 			changed = slices.DeleteFunc(changed, func(other *Input) bool { return other == in })
@@ -282,7 +282,9 @@ func (p *publishing) input(ctx context.Context, file File) (*Input, error) {
 
 // open gives a copy no override of its earlier state's CRS, since it has its own CRS.
 func (p *publishing) open(ctx context.Context, in *Input, earlier history.Asset) error {
-	if p.IsCopy() {
+	if in.Converted {
+		earlier = history.Asset{}
+	} else if p.isPulled() {
 		if same, _ := in.Matches(earlier); !same {
 			earlier.CRSOverride = ""
 		}
@@ -314,6 +316,8 @@ func (p *publishing) commit(ctx context.Context, h *history.Head, next *history.
 	}
 	if p.IsCopy() {
 		files.Summary = map[string]string{history.CreatedKey: version.Created.Format(time.RFC3339Nano)}
+	} else if !p.MergedRemote.IsZero() {
+		files.Summary = map[string]string{history.MergedRemoteKey: p.MergedRemote.UTC().Format(time.RFC3339Nano)}
 	}
 	version, err := history.StageVersion(ctx, h.Txn, next, version, files)
 	if err != nil || p.uncommitted {

@@ -22,8 +22,9 @@ type publicFile struct {
 
 // publicFiles names each asset's published file after its id, so that the address outlives renames and
 // replacements. Rows become GeoParquet, under a name that nothing else has.
-func (c *comparison) publicFiles() (files []publicFile) {
-	view := c.View
+func (c *comparison) publicFiles() []publicFile { return c.publicFilesOf(c.View) }
+
+func (c *comparison) publicFilesOf(view *collection.View) (files []publicFile) {
 	taken, whole := map[string]bool{}, view.Table != nil && (view.Foreign || view.FromPortolan)
 	add := func(name string, keys []string, rows bool) {
 		name = history.FreeName(name, func(name string) bool { return taken[strings.ToLower(name)] })
@@ -33,10 +34,11 @@ func (c *comparison) publicFiles() (files []publicFile) {
 	keys := history.KeysByID(view.Assets)
 	for _, id := range slices.Sorted(maps.Keys(keys)) {
 		key := keys[id]
-		switch rows := view.Assets[key].Format != ""; {
+		rows := view.Assets[key].Format != ""
+		switch hasCopy := view.Table != nil && (rows || view.Assets[key].Stored != ""); {
 		case portolan.IsOwnAsset(key), portolan.IsSource(view.Assets, key, c.Path(".")):
-		case !c.HasCopy(key) && c.Tree.MainFile(c.Name(key)) != c.Name(key): // Portolan lists a Shapefile's parts
-		case !c.HasCopy(key) && portolan.IsGenerated(c.Path(key)):
+		case !hasCopy && c.Tree.MainFile(c.Name(key)) != c.Name(key): // Portolan lists a Shapefile's parts
+		case !hasCopy && portolan.IsGenerated(c.Path(key)):
 		case !rows:
 			add(stem(id)+path.Ext(key), []string{key}, false)
 		case isParquet(id) && !whole:

@@ -21,7 +21,8 @@ const (
 	// Ahead means that the remote's current version, if it has one, is one of this project's earlier ones.
 	Ahead Sync = "ahead"
 	// Behind means that this project's current version, if it has one, is one of the remote's earlier ones.
-	Behind   Sync = "behind"
+	Behind Sync = "behind"
+	// Diverged means that each side has versions that the other lacks.
 	Diverged Sync = "diverged"
 )
 
@@ -52,7 +53,7 @@ func compare(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog, 
 		c.sync = InSync
 	case !c.Exists() || c.base().Number != "" || c.there.FromSTAC && c.Index.HasShared(c.View.Version.Created):
 		c.sync = Behind
-	case c.Index.HasShared(theirs.Time()),
+	case c.Index.HasShared(theirs.Time()), c.hasMerged(theirs),
 		slices.ContainsFunc(c.versions, func(v collection.Version) bool { return isSameVersion(v, theirs) }):
 		c.sync = Ahead
 	default:
@@ -79,6 +80,15 @@ func (c *comparison) base() versions.Entry {
 		}
 	}
 	return versions.Entry{}
+}
+
+// hasMerged reports whether a pull merged a remote's version, and no rollback has taken that back.
+func (c *comparison) hasMerged(entry versions.Entry) bool {
+	return slices.ContainsFunc(c.View.Ancestors(), func(v collection.Version) bool { return isMergeOf(v, entry) })
+}
+
+func isMergeOf(v collection.Version, entry versions.Entry) bool {
+	return !v.MergedRemote.IsZero() && v.MergedRemote.UnixMilli() == entry.Time().UnixMilli()
 }
 
 // isSameVersion goes by the time too, because two projects can each make a 1.1.0 of their own.

@@ -27,7 +27,7 @@ var (
 	ErrRemoteNewer = errors.New("the remote is newer")
 	// ErrRemoteBusy means that another folder is pushing to the same place.
 	ErrRemoteBusy = remote.ErrBusy
-	// ErrDiverged means that a pull would replace versions that the remote does not have.
+	// ErrDiverged means that both sides have versions of their own, and that a pull cannot merge them.
 	ErrDiverged = errors.New("the histories have diverged")
 	// ErrInvalidRemote means that a published catalog is damaged, or asks for something unsafe.
 	ErrInvalidRemote = remote.ErrInvalid
@@ -53,7 +53,7 @@ type RemoteOptions struct {
 	// Transfers is how many files move at once. Zero means 8.
 	Transfers int
 	// Client, if set, fetches from the web.
-	Client *http.Client
+	Client *http.Client `json:"-"`
 }
 
 func (o RemoteOptions) transfers() int { return cmp.Or(max(o.Transfers, 0), defaultTransfers) }
@@ -62,6 +62,9 @@ func (o RemoteOptions) transfers() int { return cmp.Or(max(o.Transfers, 0), defa
 func openRemote(ctx context.Context, tree *worktree.Tree, opts RemoteOptions) (*remote.Catalog, error) {
 	setting := func(key string) string { return tree.Settings.Get(key, opts.Collection).Value }
 	address := cmp.Or(opts.Address, setting(settings.Remote))
+	if address == remote.WithoutCredentials(setting(settings.Remote)) { // a stopped pull remembers no more than that
+		address = setting(settings.Remote)
+	}
 	if address == "" {
 		return nil, fmt.Errorf("%w: give its address, or put %s=ADDRESS in the project's .env", ErrNoRemote, settings.Variable(settings.Remote))
 	}

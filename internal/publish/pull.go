@@ -29,12 +29,15 @@ type PullOptions struct {
 	Force bool
 	// Restore also fetches the files that were deleted from the folder.
 	Restore bool
-	// DryRun reads only the remote's JSON, and changes nothing.
+	// DryRun changes nothing. It reads only the remote's JSON, unless there is a merge to try.
 	DryRun bool
+	// WholeRows makes any two edits of one row conflict in a merge.
+	WholeRows bool
 }
 
-// Pull takes a published catalog's current versions, with their numbers. All is fetched and checked
-// before anything changes. It fails with [worktree.ErrUnrecorded] rather than overwrite an edit.
+// Pull takes a published catalog's current versions, with their numbers. Where this project has versions of
+// its own, it merges the two sides. Everything is fetched and checked before anything changes.
+// It fails with [worktree.ErrUnrecorded] rather than overwrite an edit.
 func Pull(ctx context.Context, tree *worktree.Tree, opts PullOptions) (*Transferred, error) {
 	return pull(ctx, tree, opts, false, true)
 }
@@ -68,8 +71,20 @@ func pull(ctx context.Context, tree *worktree.Tree, opts PullOptions, clone, reh
 		if err != nil {
 			return err
 		}
-		if !opts.DryRun {
-			if err := receive(ctx, catalog, downloads, opts.transfers(), rehearse); err != nil {
+		var problems []error
+		merging := slices.DeleteFunc(slices.Clone(downloads), func(a *download) bool { return a.merge == nil })
+		for _, a := range merging { // one at a time, because each may use the whole memory budget
+			problems = append(problems, a.planMerge(ctx))
+		}
+		if err := errors.Join(problems...); err != nil {
+			return err
+		}
+		if opts.DryRun {
+			if err := receive(ctx, merging, opts.transfers(), rehearse); err != nil {
+				return err
+			}
+		} else {
+			if err := receive(ctx, downloads, opts.transfers(), rehearse); err != nil {
 				return err
 			}
 			if err := adoptCatalogs(ctx, tree, catalog.Name, found, clone); err != nil {
@@ -104,22 +119,14 @@ func findCollections(ctx context.Context, catalog *remote.Catalog, only string) 
 }
 
 // receive fetches every file aside, and makes sure that each version can be made of them.
-func receive(ctx context.Context, catalog *remote.Catalog, downloads []*download, transfers int, rehearse bool) error {
+func receive(ctx context.Context, downloads []*download, transfers int, rehearse bool) error {
 	group, fetching := errgroup.WithContext(ctx)
 	group.SetLimit(transfers)
 	for _, a := range downloads {
 		for name := range a.fetch {
-			group.Go(func() error {
-				out, err := disk.Create(a.aside(name))
-				if err != nil {
-					return cmp.Or(context.Cause(fetching), err)
-				}
-				defer out.Abort()
-				if err := catalog.Fetch(fetching, out, a.there.Files[name]); err != nil {
-					return err
-				}
-				return out.Close()
-			})
+			if !a.merge.hasMerged(name) {
+				group.Go(func() error { return a.fetchTo(fetching, a.aside(name), name) })
+			}
 		}
 	}
 	if err := group.Wait(); err != nil {
@@ -131,6 +138,18 @@ func receive(ctx context.Context, catalog *remote.Catalog, downloads []*download
 		}
 	}
 	return nil
+}
+
+func (a *download) fetchTo(ctx context.Context, file, name string) error {
+	out, err := disk.Create(file)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	defer out.Abort()
+	if err := a.catalog.Fetch(ctx, out, a.there.Files[name]); err != nil {
+		return err
+	}
+	return out.Close()
 }
 
 // adoptCatalogs takes the titles and other annotations of the remote's catalogs, but for those edited here.

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/describe"
@@ -57,6 +58,10 @@ type Transfer struct {
 	Version string
 	// Files were written there, and Removed taken away.
 	Files, Removed []string
+	// Theirs lists the remote's versions that a pull merged with this project's, oldest first.
+	// Merged lists the files whose rows both sides had changed.
+	Theirs []collection.Version
+	Merged []worktree.Merge
 }
 
 func (c *comparison) transfer() Transfer {
@@ -140,7 +145,7 @@ func planPush(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog,
 			return nil, fmt.Errorf("%w: %s is at %s there, which came after this project's %s; take it with 'firn pull', or replace it with --force",
 				ErrRemoteNewer, id, c.there.Log.Last().Number, c.View.Version.Number)
 		case c.sync == Diverged && !opts.Force:
-			return nil, fmt.Errorf("%w: %s has a version %s there that this project does not know; take it with 'firn pull --force', or replace it with --force",
+			return nil, fmt.Errorf("%w: %s has a version %s there that this project does not know; merge it with 'firn pull', or replace it with --force",
 				ErrRemoteNewer, id, c.there.Log.Last().Number)
 		}
 		_, err = readSiteSettings(tree, id)

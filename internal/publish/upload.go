@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/portolan"
@@ -100,6 +101,9 @@ func (r *upload) publish(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if r.push.Lasts() && r.sync != InSync {
+		r.dropRemoteCopies(nil)
+	}
 	return notePushed(ctx, r.Tree, r.push, r.ID, own)
 }
 
@@ -138,7 +142,10 @@ func (r *upload) gather(ctx context.Context, private *stac.Object) error {
 	if r.columns, err = r.findColumnChanges(ctx); err != nil {
 		return err
 	}
-	if r.entry = r.entryOf(r.View.Version); r.sync == InSync { // it may have another number there
+	if r.entry = r.entryOf(r.View.Version); r.View.Table != nil && !r.View.Foreign { // other engines may repeat a key
+		r.entry.Key, r.entry.FormerNames = append([]string{}, history.KeyNames(r.View.Schema)...), r.View.FormerNames
+	}
+	if r.sync == InSync { // it may have another number there
 		r.entry = r.there.Log.Last()
 		r.entry.Assets = map[string]versions.Asset{}
 	}
@@ -256,7 +263,11 @@ func (r *upload) rowsFile(ctx context.Context, name, key string) (out remote.Fil
 	if err != nil {
 		return out, listed, err
 	}
-	return out, versions.Asset{MadeFrom: madeFrom, Rows: written.Rows}, nil
+	listed = versions.Asset{MadeFrom: madeFrom, Rows: written.Rows, Numbering: old.Numbering} // a clone's Parquet file cannot say
+	if id := r.View.Assets[key].Numbering; id != 0 {
+		listed.Numbering, _ = r.View.Schema.FindColumnName(id)
+	}
+	return out, listed, nil
 }
 
 // export writes rows aside, as the next of the files.

@@ -80,6 +80,13 @@ func (d *Draft) Put(item Item, file collection.File) {
 	d.Expect(file.Predecessor())
 }
 
+// PutConverted gives an asset the rows of a Parquet file from outside the folder. The working file stays as it is.
+func (d *Draft) PutConverted(key, file string) {
+	inParent := d.View.Assets[key].InParent(d.ID, key)
+	d.Publication.Files = append(d.Publication.Files, collection.File{Key: key, Path: file, InParent: inParent, Converted: true})
+	d.Expect(key)
+}
+
 // Remove takes the asset that an item stands for out of the collection.
 func (d *Draft) Remove(item Item) {
 	d.Publication.Remove, d.removed = append(d.Publication.Remove, item.Key), append(d.removed, item)
@@ -111,7 +118,7 @@ func (d *Draft) StartHistory() {
 
 func (d *Draft) isEmpty() bool {
 	p := d.Publication
-	return len(p.Files)+len(p.Remove)+len(p.Key)+len(p.Upstreams) == 0 && p.Version == "" && !p.NoKey
+	return len(p.Files)+len(p.Remove)+len(p.Key)+len(p.Upstreams) == 0 && p.Version == "" && !p.NoKey && p.MergedRemote.IsZero()
 }
 
 // Prepare finds, before anything is committed, what would stop the folder from following.
@@ -232,6 +239,9 @@ func Behind(id, number string, err error) error {
 // ReadInPlace has the files read from the folder, once they have been moved there.
 func (d *Draft) ReadInPlace() {
 	for i, file := range d.Publication.Files {
+		if file.Converted {
+			continue
+		}
 		d.Publication.Files[i].Path = d.Path(file.Key)
 		d.files[file.Key] = draftFile{d.files[file.Key].Item, Stamp(d.Path(file.Key))}
 	}

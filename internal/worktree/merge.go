@@ -40,14 +40,24 @@ type Conflicts struct {
 	Asset string
 	// Theirs lists the versions whose changes are on the other side.
 	Theirs []collection.Version
+	// Remote means that those versions are a remote's.
+	Remote bool
 	List   []collection.Conflict
-	// Merged can still write the rows of the conflicts.
+	// Merged can still write the rows of the conflicts. It is nil if the file conflicts whole, and Reason then says why.
 	Merged *collection.Merged
+	Reason string
 }
 
 func (c *Conflicts) Error() string {
-	text := fmt.Sprintf("%s has edits that conflict with version %s, so nothing of it was changed. "+
-		"Choose with 'firn resolve --ours' or 'firn resolve --theirs'; 'firn conflicts' lists them again", c.Asset, c.Theirs[len(c.Theirs)-1].Number)
+	theirs := "version " + c.Theirs[len(c.Theirs)-1].Number
+	if c.Remote {
+		theirs = "the remote's " + theirs
+	}
+	if c.Reason != "" {
+		return fmt.Sprintf("%s cannot be merged with %s, because %s. Keep one side's file with 'firn resolve --ours' or 'firn resolve --theirs'", c.Asset, theirs, c.Reason)
+	}
+	text := fmt.Sprintf("%s has edits that conflict with %s, so nothing of it was changed. "+
+		"Choose with 'firn resolve --ours' or 'firn resolve --theirs'; 'firn conflicts' lists them again", c.Asset, theirs)
 	if slices.ContainsFunc(c.List, func(c collection.Conflict) bool { return c.Kind == merge.Unkeyed }) {
 		text += ". Without a key, Firn cannot tell which row an edit was made to; 'firn add --key COLUMN' declares one"
 	}

@@ -36,6 +36,10 @@ type Entry struct {
 	Rows *RowCounts `json:"firn_rows,omitempty"`
 	// Columns is Firn's, in a published catalog. It says which columns were added, removed, renamed or retyped.
 	Columns []string `json:"firn_columns,omitempty"`
+	// Key and FormerNames are added by Firn, and let a pull match rows and columns. Key is empty if the
+	// collection has none, and nil if the publisher does not say.
+	Key         []string            `json:"firn_key,omitzero"`
+	FormerNames map[string][]string `json:"firn_former_names,omitempty"`
 }
 
 // RowCounts says what a version did to the rows.
@@ -57,6 +61,8 @@ type Asset struct {
 	SchemaFingerprint string          `json:"schema_fingerprint,omitempty"`
 	// MadeFrom is added by Firn, in a published catalog. It changes whenever the file's content would.
 	MadeFrom string `json:"firn_made_from,omitempty"`
+	// Numbering is added by Firn too. It names the column that only numbers the rows, as a GeoPackage's fid does.
+	Numbering string `json:"firn_numbering,omitempty"`
 }
 
 // NewLog returns a history with no versions.

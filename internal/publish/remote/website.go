@@ -46,6 +46,14 @@ func (w *website) name() string {
 	return (&url.URL{Scheme: w.base.Scheme, Host: w.base.Host, Path: w.base.Path}).String()
 }
 
+// WithoutCredentials returns a website's address as [Catalog.Name] has it, and any other address as it is.
+func WithoutCredentials(address string) string {
+	if w, err := openWebsite(address, nil); err == nil && strings.HasPrefix(w.base.Scheme, "http") {
+		return w.name()
+	}
+	return address
+}
+
 func (w *website) open(ctx context.Context, file string) (io.ReadCloser, int64, error) {
 	address := *w.base
 	address.Path += "/" + file

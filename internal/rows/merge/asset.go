@@ -26,6 +26,8 @@ type State struct {
 	Path string
 	// Like is the asset whose options the file is read with.
 	Like history.Asset
+	// Numbering names a column that only numbers the rows, in a file whose format cannot say so.
+	Numbering string
 }
 
 // Request names the states of an asset to merge. Theirs is the collection as it is now.

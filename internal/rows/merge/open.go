@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -86,6 +87,7 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State)
 	} else if in.Source == nil {
 		return unmergeable("%s has no rows", file.Key)
 	}
+	in.Source.Numbering = cmp.Or(in.Source.Numbering, state.Numbering)
 	v, p := r.Theirs.View, ingest.Publication{Key: r.Publication.Key, NoKey: r.Publication.NoKey, Contract: r.Publication.Contract, Preview: true}
 	if side != Base {
 		p.Renames = r.Publication.Renames

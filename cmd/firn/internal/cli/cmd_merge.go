@@ -57,6 +57,11 @@ With -o, it writes each side's whole row for each conflict to a file.`,
 			if all, err = project.PickAsset(all, asset); err != nil {
 				return err
 			}
+			if hasRows := func(c *project.Conflicts) bool { return c.Merged != nil }; toFile && slices.ContainsFunc(all, hasRows) {
+				all = slices.DeleteFunc(all, func(c *project.Conflicts) bool { return !hasRows(c) })
+			} else if toFile && len(all) > 0 {
+				return usagef("%s conflicts as a whole file, so there are no rows to write", all[0].Asset)
+			}
 			if toFile && len(all) > 1 {
 				return usagef("both %s and %s have conflicts; say which to write with --asset", all[0].Asset, all[1].Asset)
 			} else if toFile && len(all) == 1 {
@@ -120,6 +125,8 @@ A choice holds for as long as both sides' values in those cells stay the same.`,
 			switch r, err := p.Resolve(cmd.Context(), opts); {
 			case r == nil:
 				return err
+			case r.Pulled != nil:
+				return a.showTransfer(r.Pulled, err, pulling, false, object{})
 			case r.Restored != nil:
 				return a.showRestored(r.Collection, r.Restored, false, err)
 			case r.Reverted != nil:
@@ -221,16 +228,27 @@ func whose(versions []collection.Version) string {
 func (a *app) printMerges(merges []project.Merge) {
 	for _, m := range merges {
 		a.out.Printf("  Merged %s with the changes of %s.\n", m.Path, whose(m.Versions))
-		if m.Renumbered > 0 {
-			a.out.Printf("  Both sides gave new rows the same fid, so %s from here got another.\n", render.Count(m.Renumbered, "row"))
-		}
+		a.printRenumbered(m)
 	}
+}
+
+func (a *app) printRenumbered(m project.Merge) {
+	if m.Renumbered > 0 {
+		a.out.Printf("  Both sides gave new rows the same fid, so %s from here got another.\n", render.Count(m.Renumbered, "row"))
+	}
+}
+
+func theirSide(c *project.Conflicts) string {
+	if c.Remote {
+		return "the remote's " + whose(c.Theirs)
+	}
+	return whose(c.Theirs)
 }
 
 // printConflicts prints up to most of each asset's conflicts, or all for zero.
 func (a *app) printConflicts(all []*project.Conflicts, most int) {
 	for _, asset := range all {
-		a.out.Printf("%s: %s with %s\n", render.Bold.On(asset.Asset), render.Count(len(asset.List), "conflict"), whose(asset.Theirs))
+		a.out.Printf("%s: %s with %s\n", render.Bold.On(asset.Asset), render.Count(len(asset.List), "conflict"), theirSide(asset))
 		table := &render.Table{Header: []string{"KEY", "COLUMN", "BASE", "OURS", "THEIRS"}, Indent: "  ", MaxWidth: 40}
 		shown := asset.List[:min(cmp.Or(most, len(asset.List)), len(asset.List))]
 		for _, c := range shown {
@@ -240,6 +258,8 @@ func (a *app) printConflicts(all []*project.Conflicts, most int) {
 					return render.Red.On("(dropped)")
 				case slices.Contains(c.Missing, side) && side != "base":
 					return render.Red.On("(deleted)")
+				case slices.Contains(c.Missing, side) && c.Kind == project.WholeFile:
+					return render.Dim.On("(no file)")
 				case slices.Contains(c.Missing, side):
 					return render.Dim.On("(no row)")
 				case c.Kind == merge.DroppedColumn:
@@ -254,7 +274,7 @@ func (a *app) printConflicts(all []*project.Conflicts, most int) {
 			}
 			key := c.Key
 			for _, cell := range c.Cells {
-				table.Row(key, cell.Column, value("base", cell.Base), value("ours", cell.Ours), value("theirs", cell.Theirs))
+				table.Row(key, cmp.Or(cell.Column, "(whole file)"), value("base", cell.Base), value("ours", cell.Ours), value("theirs", cell.Theirs))
 				key = ""
 			}
 		}

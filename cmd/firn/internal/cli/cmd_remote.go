@@ -71,6 +71,7 @@ nothing changes and the command exits 1. URL defaults to PORTOLAN_REMOTE, which 
 		},
 	}
 	cmd.Flags().BoolVarP(&opts.Force, "force", "f", false, "discard conflicting edits, and take the remote's version over this project's own")
+	wholeRowsFlag(cmd.Flags(), &opts.WholeRows)
 	cmd.Flags().BoolVar(&opts.Restore, "restore", false, "also fetch files that were deleted from the folder")
 	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "say what would be fetched, and change nothing")
 	return remoteFlags(cmd, &opts.RemoteOptions)
@@ -138,7 +139,7 @@ var (
 
 func (a *app) showTransfer(t *project.Transferred, err error, d direction, dryRun bool, data object) error {
 	if t == nil {
-		return err
+		return a.stoppedBy(err)
 	}
 	collections, newVersions := []object{}, 0
 	for _, c := range t.Collections {
@@ -146,6 +147,9 @@ func (a *app) showTransfer(t *project.Transferred, err error, d direction, dryRu
 			"collection": c.Collection, "version": c.Version, "local_version": orNull(c.Local), "remote_version": orNull(c.Remote),
 			"sync_state": c.Sync, "files": orEmpty(c.Files), "removed": orEmpty(c.Removed),
 		})
+		if d == pulling {
+			collections[len(collections)-1]["kept"], collections[len(collections)-1]["merged"] = numbersOf(c.Theirs), mergesData(c.Merged)
+		}
 		if before := d.before(c); c.Version != before || c.Sync == project.Diverged {
 			newVersions++
 		}
@@ -202,12 +206,29 @@ func (a *app) printTransfer(t *project.Transferred, d direction, dryRun bool) {
 			list.add(render.Red.On("removed"), strings.TrimPrefix(file, c.Collection+"/"), "")
 		}
 		list.print()
+		if len(c.Theirs) > 0 {
+			a.printRemoteMerge(c, dryRun)
+		}
 	}
 	verb := d.did
 	if dryRun {
 		verb = d.would
 	}
 	a.out.Printf("%s %s (%s) %s %s.\n", verb, render.Count(t.Files, "file"), render.Bytes(t.Bytes), d.preposition, t.Remote)
+}
+
+func (a *app) printRemoteMerge(c project.Transfer, dryRun bool) {
+	verb := "Merged"
+	if dryRun {
+		verb = "Would merge"
+	}
+	for _, m := range c.Merged {
+		a.out.Printf("  %s %s with the changes of the remote's %s.\n", verb, m.Path, whose(m.Versions))
+		a.printRenumbered(m)
+	}
+	if !dryRun {
+		a.out.Printf("  %s has this project's changes and those of the remote's %s; 'firn push' publishes it.\n", c.Version, whose(c.Theirs))
+	}
 }
 
 func syncLabel(s project.CollectionStatus) render.Styled {

@@ -62,6 +62,8 @@ type scenario struct {
 	locksItsRun bool
 	// finished, if set, checks that a second run left nothing to do. It replaces the checks of the project.
 	finished func(f *folder)
+	// mayBeDone, if set, is the error with which a second run may say that the first one finished.
+	mayBeDone string
 }
 
 func threeVersions(f *folder) {
@@ -95,6 +97,8 @@ func scenarios() []scenario {
 		}},
 		{name: "restore into a GeoPackage", state: geoPackageState, finished: func(f *folder) { f.must("check", "--deep", "--strict") }, prepare: prepareGeoPackage},
 		{name: "add that merges", prepare: prepareMerge, finished: checkNextEditMerges},
+		{name: "resolve", prepare: prepareResolve, finished: checkResolveIsFinished, mayBeDone: "no command has stopped"},
+		{name: "pull that merges", prepare: prepareDivergedPull, finished: checkMergedPullIsFinished},
 		{name: "version revert", locksItsRun: true, prepare: prepareRevert},
 		{name: "pull", finished: checkFolderIsClean, prepare: preparePull},
 		{name: "clone", state: cloneState, finished: func(f *folder) { checkFolderIsClean(f.clone()) }, prepare: func(f *folder) []string {
@@ -261,7 +265,9 @@ func TestEveryFaultLeavesTheOldStateOrTheNew(t *testing.T) {
 					if state != unrepaired && s.finished == nil && step/stride%2 == 0 { // the command must finish the job with or without this
 						f.check("--fix")
 					}
-					f.must(command...)
+					if r := f.run(command...); !r.Success && (state != after || s.mayBeDone == "" || !strings.Contains(r.Errors[0].Message, s.mayBeDone)) {
+						f.t.Fatalf("running it again: %v", r.Errors)
+					}
 					if state := s.state(f); state != after {
 						f.t.Fatalf("running it again gave\n%s\nnot\n%s", state, after)
 					}

@@ -111,9 +111,10 @@ type reply struct {
 			Version string
 			Current bool
 		}
-		History  []struct{ Version, Status string }
-		UpToDate bool `json:"up_to_date"`
-		Findings []struct{ Code, Severity, Message string }
+		History        []struct{ Version, Status string }
+		UpToDate       bool `json:"up_to_date"`
+		VersionsPushed int  `json:"total_versions_pushed"`
+		Findings       []struct{ Code, Severity, Message string }
 	}
 }
 

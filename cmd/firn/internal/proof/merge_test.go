@@ -56,6 +56,27 @@ func checkNextEditMerges(f *folder) {
 	checkFolderIsClean(f)
 }
 
+// prepareResolve leaves an add stopped at one conflict, beside an edit that merges.
+func prepareResolve(f *folder) []string {
+	f.write(".portolan/index/places.json", string(threeEdits(f)))
+	if r := f.run("add", f.writeOwners("places/a.csv", "mine", "b", "C")); r.Success {
+		f.t.Fatalf("the add met no conflict")
+	}
+	return []string{"resolve", "--ours"}
+}
+
+func checkResolveIsFinished(f *folder) {
+	if r := f.run("resolve"); r.Success {
+		f.t.Fatalf("the add is still stopped")
+	}
+	f.must("add", f.writeOwners("places/a.csv", "mine", "b", "c"))
+	if got := f.owners(); !slices.Equal(got, []string{"mine", "B", "c"}) {
+		f.t.Fatalf("the next edit gave %v", got)
+	}
+	f.must("restore", "places")
+	checkFolderIsClean(f)
+}
+
 func prepareRevert(f *folder) []string {
 	threeEdits(f)
 	return []string{"version", "revert", "places", "1.1.0"}
