@@ -57,9 +57,9 @@ type Refreshed struct {
 	Err         error
 }
 
-// Follow records a live source for a collection, and fetches its rows. The source needs only a URL where
-// that tells its Kind. A service with layers gives a collection below id for each, unless Layer names one.
-// A failure of one does not stop the others: the results then come with an error that joins them all.
+// Follow records a live source for a collection, and fetches its rows. Kind may be empty if
+// the URL shows it. A service with layers gives a collection below id for each, unless Layer names one.
+// If some layers fail, the others are still followed, and the results come with an error that joins the failures.
 func (p *Project) Follow(ctx context.Context, id string, source collection.Upstream, opts FollowOptions) ([]Refreshed, error) {
 	tree, err := p.followingTree(ctx)
 	if err := cmp.Or(err, collection.CheckID(id)); err != nil {
@@ -123,8 +123,8 @@ func (p *Project) followingTree(ctx context.Context) (*worktree.Tree, error) {
 	return tree, err
 }
 
-// followers finds the collections with a source at or below some ids. One that cannot be opened is among
-// them, so that its failure is reported with the rest.
+// followers finds the collections with a source at or below some ids. It includes any that cannot be
+// opened, so that its failure is reported with the rest.
 func (p *Project) followers(ctx context.Context, wanted []string) (tree *worktree.Tree, ids []string, err error) {
 	if tree, err = p.followingTree(ctx); err != nil {
 		return nil, nil, err

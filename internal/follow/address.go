@@ -74,7 +74,7 @@ func kindOf(u *url.URL) string {
 	return ""
 }
 
-// refuseSecrets keeps them out of the history, which records the address.
+// refuseSecrets rejects an address that holds credentials, because the history records the address.
 func refuseSecrets(u *url.URL, kind string) error {
 	const refusal = "the address is recorded with each version, so it may not hold %s; leave that out, and set %s"
 	if _, hasPassword := u.User.Password(); kind == PostGIS && (hasPassword || u.Query().Has("password")) {
@@ -95,8 +95,8 @@ func refuseSecrets(u *url.URL, kind string) error {
 	return nil
 }
 
-// address returns a URL with more steps in its path, and with parameters in place of any of the same
-// names in any letter case. An empty value removes one.
+// address adds a step to a URL's path, and sets parameters that are given as name and value pairs. Each replaces any
+// parameter of that name in any letter case, and an empty value removes it.
 func address(base *url.URL, step string, parameters ...string) string {
 	u, query := *base, base.Query()
 	if step != "" {

@@ -84,7 +84,7 @@ func (f *fetch) askArcGIS(ctx context.Context, address string, answer any) error
 	})
 }
 
-// arcGISBase is the address of the layer or the service, without what only shapes an answer.
+// arcGISBase returns the address of the layer or the service, without the parameters that only format an answer.
 func (f *fetch) arcGISBase() *url.URL {
 	base, kept := withoutSuffix(f.url, "/query"), url.Values{}
 	for name, values := range base.Query() {
@@ -157,7 +157,7 @@ func (f *fetch) arcGIS(ctx context.Context) (err error) {
 	}
 }
 
-// query is the address that asks for the rows which meet the user's condition, and one more.
+// query returns the address that asks for the rows which meet both the user's condition and the given one.
 func (q *arcGISQuery) query(condition string, parameters ...string) string {
 	where := q.base.Query().Get("where")
 	if where != "" && condition != "" {
@@ -176,7 +176,8 @@ func (q *arcGISQuery) count(ctx context.Context) (int64, error) {
 	return *answer.Count, nil
 }
 
-// all prefers ranges of ids to offsets: every server has them, edits do not move them, and the last is as quick as the first.
+// all fetches every row. It prefers ranges of ids to offsets, because every server supports them, edits do not shift them,
+// and late pages are as fast as early ones.
 func (q *arcGISQuery) all(ctx context.Context) error {
 	total, err := q.count(ctx)
 	if err != nil {

@@ -34,7 +34,7 @@ type esriLayout struct {
 	widened map[string]arrow.DataType
 }
 
-// esriType is nil for the fields whose values no query returns.
+// esriType returns the Arrow type of a field, or nil if queries do not return its values.
 func esriType(name string) arrow.DataType {
 	switch strings.TrimPrefix(name, "esriFieldType") {
 	case "SmallInteger", "Integer":

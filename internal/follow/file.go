@@ -21,9 +21,9 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// settled is how old a file must be for its time to stand for its content. Times are in whole seconds, so
-// a newer one could be written again without a sign of it.
-const settled = 2 * time.Second
+// trustedAge is how old a file must be before its modification time is used as its revision. Times are in whole seconds, so
+// a newer file could be written again without its time changing.
+const trustedAge = 2 * time.Second
 
 func (f *fetch) file(ctx context.Context) (err error) {
 	if source.Extension(f.url.Path) == ".shp" {
@@ -73,7 +73,7 @@ func revisionOf(header http.Header) string {
 		return tag
 	}
 	modified, err := http.ParseTime(header.Get("Last-Modified"))
-	if now, _ := http.ParseTime(header.Get("Date")); err != nil || now.Sub(modified) < settled {
+	if now, _ := http.ParseTime(header.Get("Date")); err != nil || now.Sub(modified) < trustedAge {
 		return ""
 	}
 	return header.Get("Last-Modified")
@@ -111,7 +111,7 @@ func (f *fetch) copyObject(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if modified := info.ModTime(); !modified.IsZero() && time.Since(modified) >= settled && f.isAt(fmt.Sprintf("%s %d", modified.UTC().Format(time.RFC3339), info.Size())) {
+	if modified := info.ModTime(); !modified.IsZero() && time.Since(modified) >= trustedAge && f.isAt(fmt.Sprintf("%s %d", modified.UTC().Format(time.RFC3339), info.Size())) {
 		return nil
 	}
 	const largeReads = 16 << 20 // each is a request

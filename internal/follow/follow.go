@@ -1,5 +1,5 @@
-// Package follow fetches the rows of a live source into a temporary file, whole or not at all. The file
-// is then published as any other is.
+// Package follow fetches all the rows of a live source into a temporary file, or fails. The caller then adds that file like
+// any other.
 package follow
 
 import (
@@ -78,7 +78,7 @@ func choose(layers []Layer, wanted string) ([]Layer, error) {
 
 // Request says what to fetch.
 type Request struct {
-	// Source has the revision that the collection holds, if the download may be skipped for it.
+	// Source includes the revision that the collection holds, if the download may be skipped when the source is still at it.
 	Source history.Upstream
 	// Folder is an empty folder to work in. The caller removes it.
 	Folder string
@@ -92,7 +92,7 @@ type Request struct {
 	Linearize bool
 	// Concurrency is the most requests to make at once. Zero is [DefaultConcurrency].
 	Concurrency int
-	// Progress, if set, hears of the rows or bytes so far. A total below 1 is unknown.
+	// Progress, if set, is called with the rows or bytes so far. A total below 1 is unknown.
 	Progress func(stage string, done, total int64)
 }
 
@@ -100,7 +100,7 @@ type Request struct {
 type Fetched struct {
 	// Path is the file of its rows. It is empty if the source is still at the revision of the request.
 	Path string
-	// Revision is what the source calls this state, or "".
+	// Revision is the source's own name for this state, such as an ETag, or "".
 	Revision string
 	// Key names the source's own id, if it has one.
 	Key []string
@@ -183,7 +183,7 @@ func (f *fetch) notice(format string, args ...any) {
 	f.Notices = append(f.Notices, fmt.Sprintf(format, args...))
 }
 
-// layer is one that the source offers at another address.
+// layer describes one of the service's layers, which has its own address.
 func (f *fetch) layer(name, id, address string) Layer {
 	source := f.Source
 	source.URL, source.Layer = address, ""

@@ -99,7 +99,7 @@ func (f *fetch) ogc(ctx context.Context) error {
 		return err
 	}
 	_, _ = out.WriteString("\n]}\n")
-	// The standard has no word for "unchanged", but the same pages need not be read again.
+	// The standard cannot say that nothing has changed, but pages with the same digest as last time need not be parsed again.
 	if err := out.Flush(); err != nil || f.isAt(fmt.Sprintf("%x %s", digest.Sum128().Bytes(), items.crsURI)) {
 		return err
 	}
@@ -153,7 +153,8 @@ func (o *ogcItems) all(ctx context.Context) error {
 	return cmp.Or(err, t.finish())
 }
 
-// firstPage asks for a large one. The standard has a server send fewer rows then, but some refuse.
+// firstPage asks for a large page. The standard lets a server send fewer rows, but some refuse, so it then tries smaller
+// sizes.
 func (o *ogcItems) firstPage(ctx context.Context) (p ogcPage, err error) {
 	for _, limit := range []string{strconv.Itoa(cmp.Or(o.Source.PageSize, 5000)), "1000", "100", ""} {
 		p, err = o.get(ctx, address(o.url, "items", "limit", limit, "crs", o.crsURI))
@@ -164,8 +165,8 @@ func (o *ogcItems) firstPage(ctx context.Context) (p ogcPage, err error) {
 	return p, err
 }
 
-// offsetParameter names the parameter by which a link skips the rows so far, or is "". The standard leaves
-// that to the server, and only with one can pages be fetched at the same time.
+// offsetParameter returns the name of the parameter with which a next link skips the rows so far, or "". The standard does
+// not define one, and pages can be fetched concurrently only if the server has one.
 func offsetParameter(next *url.URL, rows int64) string {
 	if next == nil || rows == 0 {
 		return ""

@@ -76,7 +76,8 @@ func withoutPath(err error) error {
 	return err
 }
 
-// currentType is that of a column of the collection, or nil. While its values allow, a column keeps its type.
+// currentType returns the type that a column has in the collection, or nil. A column keeps its type for as long as its
+// values fit.
 func (f *fetch) currentType(path []string) arrow.DataType {
 	if f.Current.Schema == nil || len(path) > 1 {
 		return nil
@@ -143,7 +144,7 @@ func (o *ogcItems) sendsNorthingFirst(ctx context.Context) (bool, error) {
 	return math.IsNaN(asSent) || swapped <= asSent, nil
 }
 
-// firstPosition is that of the first few features in a CRS, or nil if they have none.
+// firstPosition returns the first position among the first few features, in a CRS, or nil if they have none.
 func (o *ogcItems) firstPosition(ctx context.Context, crs string) (position []float64, err error) {
 	err = o.client.Get(ctx, address(o.url, "items", "limit", "10", "crs", crs), geoJSONType, func(body []byte, _ http.Header) error {
 		var sample struct {

@@ -17,7 +17,7 @@ func incomplete(format string, args ...any) error {
 	return fmt.Errorf("%w: %s. The source may be in the middle of a change, so try again later", ErrIncomplete, fmt.Sprintf(format, args...))
 }
 
-// unknownCount is that of a service which does not count its rows.
+// unknownCount is the total of a service that does not count its rows.
 const unknownCount = -1
 
 // rowID stands for the id of a row or, if it has none, for its content.
@@ -107,8 +107,8 @@ func (f *fetch) inParts(ctx context.Context, t *tally, size int64, part func(ctx
 	}, t.add)
 }
 
-// byOffset fetches rows by their positions. A row that is deleted meanwhile moves all after it, and with
-// another added the count would not show that one was skipped. So each page repeats the last row of the one before.
+// byOffset fetches rows by their positions. If a row is deleted during the fetch, the later rows move up and one is skipped.
+// If another is added too, the count does not reveal that. So each page asks again for the last row of the page before.
 func (f *fetch) byOffset(ctx context.Context, t *tally, size int64, get func(ctx context.Context, offset, limit int64) (page, error)) error {
 	overlap := min(size-1, 1)
 	return f.inParts(ctx, t, size-overlap, func(ctx context.Context, start, end int64, send func(page) error) error {

@@ -62,7 +62,7 @@ func (f *fetch) askWFS(ctx context.Context, parameters ...string) (answer wfsAns
 	return answer, err
 }
 
-// parameter returns one of the address, whose name may be in any letter case.
+// parameter returns a parameter of the source's address, whose name may be in any letter case.
 func (f *fetch) parameter(name string) string {
 	for key, values := range f.url.Query() {
 		if strings.EqualFold(key, name) {

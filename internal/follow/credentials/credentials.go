@@ -1,5 +1,5 @@
-// Package credentials finds the secrets of a host in the environment. Each variable is named for one host
-// and port, so a source that someone else recorded cannot draw out those of another.
+// Package credentials finds a host's secrets in the environment. Each variable is named for one host and port, so a source
+// that someone else recorded cannot obtain the secrets of another host.
 package credentials
 
 import (

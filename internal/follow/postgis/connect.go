@@ -25,7 +25,7 @@ func IsAddress(text string) bool {
 	return strings.HasPrefix(text, "postgresql://") || strings.HasPrefix(text, "postgres://")
 }
 
-// TableName is that of the table which stands for a collection, where the user names no other.
+// TableName returns the default name of a collection's table.
 func TableName(collection string) string {
 	name := path.Base(collection)
 	return strings.ReplaceAll(name[strings.LastIndexByte(name, '.')+1:], "-", "_")

@@ -19,7 +19,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// Table is rows to load.
+// Table describes the rows to load, and the table to make for them.
 type Table struct {
 	// Name is as SQL spells it, with or without a schema.
 	Name   string
@@ -140,7 +140,7 @@ func typeOf(t arrow.DataType) string {
 	return "text"
 }
 
-// geometryType is as narrow as the column's geometries allow.
+// geometryType returns the narrowest PostGIS type that holds all the column's geometries.
 func (l *loading) geometryType(ctx context.Context, shape *geo.Column) (string, error) {
 	code := shape.CRS.Code()
 	if shape.CRS.Equal(geo.CRS{}) {

@@ -17,7 +17,7 @@ import (
 	"github.com/firn/firn/internal/parallel"
 )
 
-// Rows are those of a table or a query, in one snapshot of the database.
+// Rows reads a table or a query from one snapshot of the database.
 type Rows struct {
 	Schema *arrow.Schema
 	// Geo is nil without geometry. Its columns have their CRS once the rows are read.
@@ -110,7 +110,8 @@ func (r *Rows) describe(ctx context.Context, described pgconn.FieldDescription) 
 	return c, nil
 }
 
-// describeNumber reads a numeric without a precision as a double if every value survives that, and else as text.
+// describeNumber chooses how to read a numeric that has no precision: as a double if that holds every value exactly, and
+// otherwise as text.
 func (r *Rows) describeNumber(ctx context.Context, c *column) error {
 	exact, err := r.db.query(ctx, fmt.Sprintf(`SELECT bool_and(CASE WHEN %s = 0 OR abs(%[1]s) BETWEEN 1e-300 AND 1e300
 		THEN %[1]s::float8::text::numeric = %[1]s ELSE %[1]s IS NULL END) FROM %s`, c.expression, r.from))

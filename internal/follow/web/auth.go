@@ -38,7 +38,7 @@ type authorizer struct {
 	origin origin
 	header http.Header
 	query  url.Values
-	// secrets holds them as they may be quoted, in the form that [storage.Redact] takes.
+	// secrets holds the credentials in each form that a server may quote, for [storage.Redact].
 	secrets map[string]string
 }
 

@@ -1,5 +1,5 @@
-// Package web asks one HTTP source for things: with retries, within the server's limits, and with the
-// credentials that the environment has for it.
+// Package web makes the HTTP requests to one source. It retries them, obeys Retry-After, and adds the credentials that the
+// environment has for the source.
 package web
 
 import (
@@ -78,7 +78,8 @@ type Transient struct{ Err error }
 func (e Transient) Error() string { return e.Err.Error() }
 func (e Transient) Unwrap() error { return e.Err }
 
-// Stream passes use the answer to a GET, unless that is a refusal. Use may be called again after it fails.
+// Stream makes a GET request and passes a successful response to use. If use fails with a [Transient] error, it is called
+// again with a new response.
 func (c *Client) Stream(ctx context.Context, address string, header http.Header, use func(*http.Response) error) error {
 	var wait time.Duration
 	for attempt := 1; ; attempt++ {
@@ -108,7 +109,7 @@ func (c *Client) Stream(ctx context.Context, address string, header http.Header,
 	}
 }
 
-// pause waits so long, and for as long as the server has asked all requests to.
+// pause waits for the given time, or longer if the server's Retry-After has not passed.
 func (c *Client) pause(ctx context.Context, wait time.Duration) error {
 	for ; ; wait = 0 {
 		c.mu.Lock()
@@ -159,7 +160,8 @@ func (c *Client) attempt(ctx context.Context, address string, header http.Header
 	return refusal
 }
 
-// Excerpt shortens what a server said. It hides the credentials first, since half of one would not be found later.
+// Excerpt shortens what a server said. It hides credentials first, because one that was cut in half could not be found
+// afterwards.
 func (c *Client) Excerpt(text string) string {
 	return fmt.Sprintf("%.300s", strings.Join(strings.Fields(c.Redact(errors.New(text)).Error()), " "))
 }
@@ -169,7 +171,7 @@ func IsWebPage(start []byte) bool {
 	return strings.HasPrefix(http.DetectContentType(start), "text/html")
 }
 
-// unanswered leaves the address out of a failure, and marks those that may pass.
+// unanswered removes the address from a failed request's error, and marks the errors that are worth a retry.
 func unanswered(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
@@ -212,7 +214,7 @@ func (b watchedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Get passes parse a whole answer, which it may keep. It may be called again after it fails.
+// Get reads a whole response and passes it to parse, which may keep it. After a [Transient] error, parse is called again.
 func (c *Client) Get(ctx context.Context, address, accept string, parse func(body []byte, header http.Header) error) error {
 	return c.Stream(ctx, address, http.Header{"Accept": {accept}}, func(response *http.Response) error {
 		body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), maxPageBytes)+bytes.MinRead))

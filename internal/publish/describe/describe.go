@@ -1,4 +1,4 @@
-// Package describe says what STAC should of a version: from its assets and table, and from metadata.yaml.
+// Package describe gathers the facts that STAC gives about a version, from its assets, its table and metadata.yaml.
 package describe
 
 import (
@@ -47,7 +47,7 @@ func Collection(root, dir string, view *collection.View) (stac.Collection, error
 	return facts, err
 }
 
-// CRSCode gives longitude and latitude the code that STAC's readers know.
+// CRSCode returns a CRS's code. For longitude and latitude it returns EPSG:4326, which STAC's readers know.
 func CRSCode(crs geo.CRS) string {
 	if crs.Equal(geo.CRS{}) {
 		return "EPSG:4326"
@@ -145,7 +145,7 @@ func Iceberg(root string, view *collection.View) (*stac.Iceberg, error) {
 	if described.CatalogType == "s3tables" {
 		described.CatalogType = "rest"
 	}
-	// A database's address is nobody else's business; a service's is given without what logs in to it.
+	// A database's address is left out. A catalog service's address is given without its credentials.
 	if uri, err := url.Parse(storage.MaskURI(settings["uri"].Value)); err == nil && uri.Host != "" && described.CatalogType != "sql" {
 		described.CatalogURI = (&url.URL{Scheme: uri.Scheme, Host: uri.Host, Path: uri.Path}).String()
 	}

@@ -29,7 +29,7 @@ type Metadata struct {
 	Credits                     stac.Credits `yaml:",inline"`
 }
 
-// ReadMetadata reads that of one folder. An absent file says nothing.
+// ReadMetadata reads the metadata.yaml of one folder. A missing file gives empty metadata.
 func ReadMetadata(root, dir string) (m Metadata, err error) {
 	text, err := os.ReadFile(filepath.Join(root, dir, MetadataFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -41,8 +41,7 @@ func ReadMetadata(root, dir string) (m Metadata, err error) {
 	return m, nil
 }
 
-// About merges the metadata.yaml files from the root down to a collection. A title and a
-// description name only the folder that they are in.
+// About merges the metadata.yaml files from the root down to a collection. A title and a description are not inherited.
 func About(root, own string) (stac.About, error) {
 	var about stac.About
 	var host stac.Provider

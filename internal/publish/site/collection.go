@@ -10,7 +10,7 @@ import (
 	"github.com/firn/firn/internal/publish/stac"
 )
 
-// A page lists at most so many of these, and says where the rest are.
+// A page lists at most this many of each, and links to the rest.
 const (
 	mostVersions     = 200
 	mostFiles        = 200
@@ -24,9 +24,9 @@ const (
 type Collection struct {
 	Doc *stac.Object
 	Log *versions.Log
-	// Files are all the published ones, with those that only STAC items list.
+	// Files are all the published files, including those that only STAC items list.
 	Files []stac.PublicAsset
-	// CRS names that of the data, if it has one.
+	// CRS is the name of the data's CRS, if it has one.
 	CRS string
 	// Basemap is the address of a MapLibre style to draw under the data, or empty.
 	Basemap string
@@ -58,7 +58,7 @@ type collectionPage struct {
 	MoreVersions    int
 }
 
-// link has no address unless it is to the web.
+// link is a text with an optional address. Only web addresses are kept.
 type link struct{ Text, Address string }
 
 func linkTo(text, address string) link {

@@ -49,10 +49,10 @@ var parsePages = sync.OnceValues(func() (*template.Template, error) {
 	}).ParseFS(files, "*.html")
 })
 
-// IsGenerated tells a page that Firn wrote from one that a person did.
+// IsGenerated reports whether Firn wrote a page.
 func IsGenerated(page []byte) bool { return bytes.Contains(page, []byte(stac.GeneratedMark)) }
 
-// IsCatalog tells the page that Firn wrote for a catalog.
+// IsCatalog reports whether a page is one that Firn wrote for a catalog.
 func IsCatalog(page []byte) bool {
 	return IsGenerated(page) && bytes.Contains(page, []byte(`<body class="catalog">`))
 }

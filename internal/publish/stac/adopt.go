@@ -28,7 +28,7 @@ func Assets(doc *Object) (listed []Listed) {
 	return listed
 }
 
-// Hrefs lists what a document's links of one relation say.
+// Hrefs lists the addresses of a document's links that have one relation.
 func Hrefs(doc *Object, rel string) (hrefs []string) {
 	for _, l := range doc.links {
 		if l.Rel == rel {
@@ -38,8 +38,8 @@ func Hrefs(doc *Object, rel string) (hrefs []string) {
 	return hrefs
 }
 
-// The memo holds the project's annotations as they were when it last pushed to or pulled from each
-// remote. One that differs from that has been edited here.
+// For each remote, the memo holds the project's annotations as they were at the last push or pull. An annotation that
+// differs from the memo has been edited in this project since.
 const (
 	sharedWith = "shared:" // and the remote's name
 	lastPulled = "shared"  // stands in for a remote that is new, such as the bucket behind a website
@@ -59,8 +59,8 @@ func (m Memo) base(remote string) (base annotations, known bool) {
 // Pushed notes that a document, as it was before [KeepNewer], has been published.
 func (m Memo) Pushed(remote string, doc *Object) { m[sharedWith+remote] = encode(annotationsOf(doc)) }
 
-// KeepNewer returns the project's document with the published annotations wherever its own have not been
-// edited since it last pushed or pulled.
+// KeepNewer returns the document to publish. It has the project's value for each annotation that was edited since the last
+// push or pull, and the published value for all others.
 func KeepNewer(doc, public *Object, memo Memo, remote string) *Object {
 	merged := doc.Clone()
 	if base, known := memo.base(remote); known && len(public.keys) > 0 {
@@ -70,8 +70,8 @@ func KeepNewer(doc, public *Object, memo Memo, remote string) *Object {
 	return merged
 }
 
-// KeepColumns takes the list of columns that was published for the same rows. A clone of files that
-// 0.1.0 published has one more: the box that publishing added, which those files do not mark.
+// KeepColumns copies the published list of columns into a document that describes the same rows. This matters in a clone of
+// what Firn 0.1.0 published, which has an extra bbox column that its files do not mark as a covering.
 func KeepColumns(doc, public *Object) {
 	if doc.Has("table:columns") && public.Has("table:columns") {
 		ours, theirs := annotationsOf(doc), annotationsOf(public)
@@ -80,7 +80,7 @@ func KeepColumns(doc, public *Object) {
 	}
 }
 
-// Unless returns the published document if it says the same as this one in another order, and else this one.
+// Unless returns the published document if it differs from this one only in order, and otherwise this one.
 func (o *Object) Unless(public *Object) *Object {
 	sorted := func(doc *Object) *Object {
 		doc = doc.Clone()
@@ -95,8 +95,8 @@ func (o *Object) Unless(public *Object) *Object {
 	return o
 }
 
-// Adopt copies what a published document says into the project's, but for what has been edited here.
-// Files names the tracked files, whose entries a new document takes too.
+// Adopt copies a published document's annotations into the project's document, except those that were edited in the project.
+// A new document also takes the entries of the tracked files that are named.
 func Adopt(doc, public *Object, memo Memo, remote string, files []string) {
 	isNew, theirs := len(doc.keys) == 0, annotationsOf(public)
 	base, _ := memo.base(remote)

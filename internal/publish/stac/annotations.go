@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// annotations are what people write in a document, as against what Firn works out from the data. Each
-// can be edited by itself: a member, the time, a link to the web, or the notes on a column or an asset.
-// A key is the annotation's kind, a colon and its name.
+// annotations are the parts of a document that people write, and that Firn does not derive from the data. Each can be edited
+// separately: a member, the time range, a link to the web, or the notes on a column or an asset. A key is the annotation's
+// kind, a colon and its name.
 type annotations map[string]json.RawMessage
 
-// isAnnotation tells the members that are an annotation as a whole.
+// isAnnotation reports whether a whole member is one annotation.
 func isAnnotation(member string) bool {
 	family, _, _ := strings.Cut(member, ":")
 	return member != CheckoutMember && !slices.Contains([]string{
@@ -20,7 +20,7 @@ func isAnnotation(member string) bool {
 	}, family)
 }
 
-// annotationsOf leaves out what it cannot read.
+// annotationsOf collects a document's annotations, and skips any that it cannot decode.
 func annotationsOf(doc *Object) annotations {
 	w := annotations{}
 	for _, member := range doc.keys {
@@ -105,7 +105,7 @@ func (o *Object) within(key string, edit func(*Object)) {
 	}
 }
 
-// unedited lists the annotations, of any of the three, that are in ours as they are in base.
+// unedited lists the keys, from all three sets, whose value in ours is the same as in base.
 func (ours annotations) unedited(base, theirs annotations) []string {
 	all := annotations{}
 	for _, w := range []annotations{ours, base, theirs} {
@@ -114,7 +114,7 @@ func (ours annotations) unedited(base, theirs annotations) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key string) bool { return !sameJSON(ours[key], base[key]) })
 }
 
-// take gives a document those annotations of another.
+// take sets the annotations with the given keys to their values in theirs.
 func (o *Object) take(keys []string, theirs annotations) {
 	ours := annotationsOf(o)
 	for _, key := range keys {

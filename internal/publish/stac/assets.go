@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// trackedMark tells the documents and pictures that Firn listed from those that the user did.
+// trackedMark marks the documents and pictures that Firn added to the assets, as opposed to those that the user added.
 const trackedMark = "firn:tracked"
 
 // PortolanThumbnail ends the names of the previews that Portolan draws, and lists itself.
@@ -65,7 +65,7 @@ func (c Collection) setAssets(doc *Object, memo Memo) error {
 	return nil
 }
 
-// wasTracked recognises what Firn or Portolan listed, including Portolan's link to the table's folder.
+// wasTracked reports whether Firn or Portolan wrote an asset's entry. That includes Portolan's link to the table's folder.
 func wasTracked(entry Object) bool {
 	var roles []string
 	_ = entry.Get("roles", &roles)
@@ -75,7 +75,7 @@ func wasTracked(entry Object) bool {
 		entry.Has("file:checksum") && LocalPath(target) != "" && slices.Contains(roles, "data")
 }
 
-// apply updates an entry. Unless the asset was read, a CRS that the entry gives is the better guess.
+// apply updates an asset's entry. It keeps a CRS that the entry already has, unless Firn has read the asset.
 func (a Asset) apply(entry *Object, read bool) {
 	format := FormatOf(a.Path)
 	entry.Default("href", href(a.Path))
@@ -89,7 +89,7 @@ func (a Asset) apply(entry *Object, read bool) {
 	}
 }
 
-// freeKey is the file's stem, as in Portolan, or its whole name where that is taken.
+// freeKey returns an unused asset key: the file's stem, as in Portolan, or its whole name if the stem is taken.
 func freeKey(assets *Object, file string) string {
 	key := strings.TrimSuffix(file, path.Ext(file))
 	if assets.Has(key) {
@@ -104,7 +104,7 @@ func freeKey(assets *Object, file string) string {
 // Format is what a file's name says about it.
 type Format struct{ Name, MediaType, Role string }
 
-// FormatOf goes by the file's extension.
+// FormatOf finds a file's format from its extension.
 func FormatOf(file string) Format {
 	switch extension := strings.ToLower(path.Ext(file)); extension {
 	case ".parquet", ".geoparquet":

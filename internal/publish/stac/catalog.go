@@ -29,7 +29,7 @@ type Catalog struct {
 	Namesake bool
 }
 
-// Apply gives a catalog's document what it lacks.
+// Apply fills in the members that a catalog's document lacks.
 func (c Catalog) Apply(doc *Object) {
 	title := cmp.Or(c.Title, Title(c.ID))
 	doc.Default("type", "Catalog")

@@ -17,7 +17,7 @@ type Collection struct {
 	Box    []float64
 	Time   time.Time // if set, becomes the temporal extent
 	Assets []Asset
-	// Table is nil where the rows are not known. The document's own account of them then stays.
+	// Table is nil if the rows are not known. The document then keeps what it says about them.
 	Table   *Table
 	Iceberg *Iceberg
 }
@@ -29,7 +29,7 @@ type About struct {
 	Keywords            []string
 	Providers           []Provider
 	Credits             Credits
-	// Overwrite puts these over what users wrote in the document.
+	// Overwrite lets these values replace what users wrote in the document.
 	Overwrite bool
 }
 
@@ -42,7 +42,7 @@ type Provider struct {
 	Email       string   `json:"email,omitempty"`
 }
 
-// Table describes the rows. With no columns it says that there are none.
+// Table describes the rows. A Table without columns means that the collection has no rows.
 type Table struct {
 	Columns       []Column
 	Rows          int64
@@ -108,7 +108,7 @@ func (c Collection) describe(doc *Object, memo Memo) {
 	title := cmp.Or(c.About.Title, derived)
 	offer := func(key string, given bool, value, placeholder any) {
 		old := doc.values[key]
-		// What Firn wrote and a pull then replaced gives way when metadata.yaml changes again.
+		// A value that a pull replaced is written again when metadata.yaml changes.
 		overtaken := given && memo[key] != nil && sameJSON(old, memo[adopted+key]) && !sameJSON(encode(value), memo[key])
 		if old == nil || overtaken || c.About.Overwrite || sameJSON(old, memo[key]) || sameJSON(old, encode(placeholder)) {
 			doc.Set(key, value)
@@ -239,7 +239,7 @@ func (c Collection) declareExtensions(doc *Object) error {
 	return nil
 }
 
-// shelve remembers the members of entry other than Firn's own.
+// shelve saves the members of an entry that the user wrote, so that they return if the entry does.
 func (m Memo) shelve(key string, entry Object, own ...string) {
 	var written Object
 	for _, member := range entry.keys {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Credits is what metadata.yaml says of a collection that only its published form shows.
+// Credits are the parts of metadata.yaml that appear only in the published STAC.
 type Credits struct {
 	SourceURL       string `yaml:"source_url"`
 	Citation, DOI   string
@@ -16,7 +16,7 @@ type Credits struct {
 	KnownIssues     any    `yaml:"known_issues"` // a text, or a list of them
 }
 
-// Or fills in what is empty from the credits of the folder above.
+// Or fills in the empty credits from those of the folder above.
 func (c Credits) Or(above Credits) Credits {
 	if c.KnownIssues == nil {
 		c.KnownIssues = above.KnownIssues

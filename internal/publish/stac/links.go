@@ -63,7 +63,7 @@ func linkUp(doc *Object, depth int) {
 	}
 }
 
-// pointLink leaves a link alone if the user pointed it at the web.
+// pointLink makes the link of a relation point to a file, unless the user has pointed it to the web.
 func (o *Object) pointLink(rel, file string) {
 	wanted := link{Rel: rel, Href: href(file), Type: jsonType, file: file}
 	if i := o.findLink(rel); i < 0 {
@@ -93,7 +93,7 @@ func href(file string) string {
 	return "./" + escaped
 }
 
-// LocalPath undoes href. It is "" for an absolute reference.
+// LocalPath turns a relative URL reference into a path. It returns "" for an absolute reference.
 func LocalPath(reference string) string {
 	if reference == "" || strings.Contains(reference, "://") || isMachinePath(reference) {
 		return ""

@@ -12,25 +12,25 @@ import (
 	"sync"
 )
 
-// Object is a JSON object that keeps its members' order, and the text of those it is not asked to change.
-// The zero value is empty.
+// Object is a JSON object that keeps the order of its members, and the exact text of those that are not changed. The zero
+// value is an empty object.
 type Object struct {
 	keys   []string
 	values map[string]json.RawMessage
-	// links is the member of that name, decoded once: a catalog may have thousands. It is never edited in place.
+	// links caches the decoded "links" member, because a catalog may have thousands. It is never edited in place.
 	links []link
-	// assets decodes the member of that name once, for the same reason. It is nil if there is none.
+	// assets returns the decoded "assets" member, and caches it. It is nil if the object has no such member.
 	assets func() []assetEntry
 }
 
-// assetEntry is one member of a document's assets, only to read.
+// assetEntry is a read-only copy of one of a document's assets.
 type assetEntry struct {
 	key  string
 	text json.RawMessage
 	Object
 }
 
-// assetEntries leaves out what it cannot read.
+// assetEntries lists the document's assets, and skips any that it cannot decode.
 func (o *Object) assetEntries() []assetEntry {
 	if !o.Has("assets") {
 		return nil
@@ -49,7 +49,7 @@ func decodeAssets(text json.RawMessage) (entries []assetEntry) {
 	return entries
 }
 
-// Parse reads a document. No bytes give an empty one.
+// Parse reads a document. Empty input gives an empty document.
 func Parse(data []byte) (*Object, error) {
 	o := &Object{}
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
@@ -127,7 +127,7 @@ func (o *Object) Text(key string) (text string) {
 	return text
 }
 
-// Set gives a member a value, where it stands or else at the end.
+// Set replaces a member's value in place, or adds the member at the end.
 func (o *Object) Set(key string, value any) { o.setRaw(key, encode(value)) }
 
 // Default sets a member only if there is none.
@@ -137,7 +137,7 @@ func (o *Object) Default(key string, value any) {
 	}
 }
 
-// SetIf sets a member, or deletes it.
+// SetIf sets a member if it is wanted, and otherwise deletes it.
 func (o *Object) SetIf(wanted bool, key string, value any) {
 	if wanted {
 		o.Set(key, value)
@@ -154,7 +154,7 @@ func (o *Object) Delete(key string) {
 	}
 }
 
-// Differences names the members whose values differ between two documents, layout aside.
+// Differences names the members whose values differ between two documents. It ignores formatting.
 func Differences(a, b *Object) []string {
 	var keys []string
 	for _, key := range slices.Concat(a.keys, b.keys) {
@@ -177,7 +177,7 @@ func (o *Object) setRaw(key string, value json.RawMessage) {
 	}
 }
 
-// encode is only given strings, finite numbers and collections of them.
+// encode returns a value as JSON. It cannot fail, because callers pass only strings, finite numbers and collections of them.
 func encode(value any) json.RawMessage {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

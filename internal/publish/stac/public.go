@@ -26,9 +26,9 @@ const DownloadRole = "download"
 // PublicAsset is a file of a published collection.
 type PublicAsset struct {
 	Asset
-	// At is where it is for now, which during a push may not be its Path.
+	// At is the file's current address. During a push, that may be a temporary one.
 	At string
-	// From is the tracked file that it stands for.
+	// From is the tracked file that it was made from.
 	From string
 	// MadeFrom marks a file that a push made, such as a thumbnail, and changes whenever the file would.
 	// Only such a file has a Role and a Title here.
@@ -36,7 +36,7 @@ type PublicAsset struct {
 	// LonLat is a raster's extent. Optimized says that the raster is known to be a COG.
 	LonLat    []float64
 	Optimized bool
-	// Layers names those of vector tiles.
+	// Layers names the layers of vector tiles.
 	Layers []string
 }
 
@@ -131,7 +131,7 @@ func (p Public) Describe(private *Object) (parts []Part, dropped []string, err e
 // CheckoutMember of a collection says which version each working file is from.
 const CheckoutMember = "firn:checkout"
 
-// isPrivate tells the members about the table and the folder, neither of which is published.
+// isPrivate reports whether a member describes the Iceberg table or the working folder. Neither is published.
 func isPrivate(member string) bool {
 	return member == CheckoutMember || strings.HasPrefix(member, "iceberg:")
 }
@@ -176,8 +176,8 @@ func (o *Object) addRole(role string) {
 // Child is a catalog or collection that a published catalog links to.
 type Child struct{ File, Title string }
 
-// PublicCatalog turns the project's document into the published one. It keeps the children of
-// the one that is there, which other pushes published.
+// PublicCatalog turns the project's catalog document into the published one. It keeps the children that other pushes have
+// added to the remote's document.
 func PublicCatalog(private, there *Object, depth int, children []Child, updated time.Time) *Object {
 	doc := private.Clone()
 	doc.keepPublicLinks(func(string) bool { return false })
@@ -238,7 +238,8 @@ func (o *Object) linkPublic(depth int) {
 	o.declare(portolanSchemas, "v0.2.0")
 }
 
-// declare names one version of an extension, or with "" none. It drops Iceberg's, whose members are never published.
+// declare lists one version of a STAC extension, or removes the extension if the version is "". It also removes the Iceberg
+// extension, whose members are never published.
 func (o *Object) declare(home, version string) {
 	var declared []string
 	_ = o.Get("stac_extensions", &declared)

@@ -159,7 +159,8 @@ func (a *archive) write(ctx context.Context, out io.Writer, h header, metadata [
 	return cmp.Or(err, w.Flush())
 }
 
-// directories puts the entries in the root if they fit, and otherwise in leaves, of which [mostTiles] makes few enough.
+// directories puts the entries in the root if they fit, and otherwise in leaves. With [mostTiles] entries, the root can
+// still list every leaf.
 func directories(p *packer, entries []entry) (root, leaves []byte) {
 	if len(entries) <= leafEntries {
 		if root = p.pack(directory(entries)); len(root) <= firstBytes-binary.Size(header{}) {

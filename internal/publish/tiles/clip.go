@@ -6,7 +6,7 @@ import "math"
 type clipper struct{ halves [2]paths }
 
 // clip adds to out what a box holds of a path. The pieces of a ring stay joined along the box's
-// edge, by lines that enclose nothing and that a [mender] removes.
+// edge, by lines that enclose nothing and that a [repairer] removes.
 func (c *clipper) clip(out *paths, k kind, path []point, to box) {
 	switch b := boxOf(path); {
 	case !to.meets(b):
@@ -31,15 +31,15 @@ func (c *clipper) clip(out *paths, k kind, path []point, to box) {
 			from, into = into, from
 		}
 		for i := range from.ends {
-			if piece := from.path(i); k == lines || !skirts(piece, to) {
+			if piece := from.path(i); k == lines || !liesOnEdge(piece, to) {
 				out.add(piece...)
 			}
 		}
 	}
 }
 
-// skirts reports whether a ring only runs to and fro along the edge of a box.
-func skirts(ring []point, b box) bool {
+// liesOnEdge reports whether a ring only runs back and forth along the edge of a box.
+func liesOnEdge(ring []point, b box) bool {
 	inside := b.grown(-1)
 	for _, p := range ring {
 		if inside.holds(box{p, p}) {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// mostTileBytes is the limit on a compressed tile, and mostRawBytes that on one that is not yet.
+	// mostTileBytes limits a compressed tile, and mostRawBytes limits a tile before compression.
 	mostTileBytes = 500_000
 	mostRawBytes  = 4 << 20
 	// hugeBytes is the size at which a tile that cannot be thinned is given up.
@@ -34,7 +34,7 @@ type painter struct {
 	solid bool
 
 	exact, shape paths
-	mender       mender
+	repairer     repairer
 	raw          []byte
 	packer       packer
 }
@@ -127,13 +127,13 @@ func (p *painter) trace(f feature) {
 	f.read(&p.exact, p.origin, p.shift)
 	tolerance := float64(p.small()) / 3.5
 	p.simplify(k, tolerance)
-	// Mending takes time by the pairs of edges that overlap, so a scribble loses detail first.
+	// The time to repair a polygon grows with the pairs of edges that overlap, so a very dense one is simplified first.
 	for k == polygons && int64(len(p.shape.points)) > max(extent, densest*p.boxOf(f).span()) {
 		tolerance = max(2*tolerance, 1)
 		p.simplify(k, tolerance)
 	}
 	if k == polygons {
-		p.mender.mend(&p.shape)
+		p.repairer.repair(&p.shape)
 	}
 	if len(p.shape.ends) > 0 {
 		return

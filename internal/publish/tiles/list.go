@@ -9,7 +9,7 @@ import (
 
 const (
 	blockBytes = 64 << 10
-	// listBytes is how much of a list stays in memory. A core has at most four lists for each zoom.
+	// listBytes is how much of a list stays in memory. Each core holds at most four lists for each zoom.
 	listBytes = 8 << 20
 )
 
@@ -59,7 +59,7 @@ func (l *list) spill() (err error) {
 	return nil
 }
 
-// each visits the features, which last only for their visit.
+// each calls visit for every feature. A feature's bytes are valid only during that call.
 func (l *list) each(visit func(feature) error) (err error) {
 	walk := func(block []byte) {
 		for len(block) > 0 && err == nil {

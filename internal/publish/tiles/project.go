@@ -79,8 +79,8 @@ type projector struct {
 	*projection
 	// shapes has the paths of each kind.
 	shapes [polygons + 1]paths
-	// strayed is set when a position was nowhere on earth.
-	strayed bool
+	// offEarth is set when a position could not be placed on the earth.
+	offEarth bool
 
 	parsed  sink.Geometry
 	path    []point
@@ -91,7 +91,7 @@ func (p *projector) project(wkb []byte) error {
 	for k := range p.shapes {
 		p.shapes[k].reset()
 	}
-	p.strayed = false
+	p.offEarth = false
 	err := p.parsed.Parse(wkb)
 	if err == nil {
 		p.geometry(&p.parsed)
@@ -139,7 +139,7 @@ func (p *projector) lineTo(from, to stored, halvings int) (onEarth bool) {
 	}
 	at, ok := p.place(to, last.x)
 	if !ok {
-		p.strayed = true
+		p.offEarth = true
 		return false
 	}
 	if len(p.path) > 0 && halvings > 0 && math.Abs(to.x-from.x)+math.Abs(to.y-from.y) > p.straightRun {
@@ -158,7 +158,7 @@ func bends(a, middle, b point) bool {
 	return max(middle.x-a.x, a.x-middle.x) > world/16 || math.Abs(float64(cross(a, b, middle))) > length*max(length/1000, 16)
 }
 
-// closeRing takes a ring that goes round the earth over its pole, and turns it the way that it must run.
+// closeRing closes a ring that circles the earth by leading it over the pole. It also orients the ring as a shell or a hole.
 func (p *projector) closeRing(isShell bool) {
 	first, last := p.path[0], p.path[len(p.path)-1]
 	if nearest(last.x-first.x, world) != 0 {

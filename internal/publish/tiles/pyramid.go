@@ -43,8 +43,8 @@ type job struct {
 	features *list
 }
 
-// pyramid draws each tile and then deals its features to its four children, cut to size. Going
-// depth first keeps few lists alive, and no geometry is handled whole more than once.
+// pyramid draws each tile and then splits its features among its four children, clipped to each. It works depth first, so
+// that few lists exist at once, and each level handles only the pieces from the level above.
 type pyramid struct {
 	top     int
 	count   int // of the features in the layer
@@ -60,7 +60,7 @@ type pyramid struct {
 	err     error
 }
 
-// build leaves the list as it is.
+// build draws all the tiles. It does not change the list.
 func (p *pyramid) build(ctx context.Context, features *list) error {
 	p.changed.L, p.waiting = &p.mutex, []job{{features: features}}
 	var workers sync.WaitGroup
@@ -88,7 +88,7 @@ func (p *pyramid) work(ctx context.Context) {
 			err = p.draw(&w.painter, j)
 		}
 		if err == nil && j.z < p.top {
-			children, err = w.deal(j)
+			children, err = w.split(j)
 		}
 		if j.z > 0 {
 			j.features.close()
@@ -120,8 +120,9 @@ type worker struct {
 	record       []byte
 }
 
-// deal returns the children that have features, even with an error.
-func (w *worker) deal(j job) (children []job, err error) {
+// split divides a tile's features among its children. It returns those that have any, even with an error, so that they get
+// closed.
+func (w *worker) split(j job) (children []job, err error) {
 	var all [4]job
 	var reaches [4]box
 	for i := range all {

@@ -1,6 +1,6 @@
 // Package tiles writes rows as a PMTiles archive of vector tiles, in bounded memory.
 //
-// Rows are projected to Web Mercator once, into a list. A [pyramid] deals that list down the
+// Rows are projected to Web Mercator once, into a list. A [pyramid] splits that list down the
 // quadtree, a [painter] draws each tile, and an [archive] puts the tiles in order.
 package tiles
 
@@ -32,9 +32,9 @@ type writer struct {
 	attributes []sink.Attribute
 	notices    []string
 
-	features         list
-	survey           survey
-	leftOut, strayed int
+	features          list
+	survey            survey
+	leftOut, offEarth int
 }
 
 // NewWriter starts an archive with one layer, from zoom 0 to maxZoom. If that is nil, it is chosen from the rows.
@@ -72,7 +72,7 @@ func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 	cells, geometries := sink.NewValues(w.attributes, batch), w.shape.Geometries(batch)
 	p := projector{projection: w.projection}
 	var value, values []byte
-	var leftOut, strayed int
+	var leftOut, offEarth int
 	return sink.Encoder{Append: func(dst []byte, row int) ([]byte, error) {
 		wkb := geometries(row)
 		if wkb == nil {
@@ -94,19 +94,19 @@ func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 		}
 		if len(dst) == start {
 			leftOut++
-		} else if p.strayed {
-			strayed++
+		} else if p.offEarth {
+			offEarth++
 		}
 		return dst, err
-	}, Done: func() { w.leftOut, w.strayed = w.leftOut+leftOut, w.strayed+strayed }}
+	}, Done: func() { w.leftOut, w.offEarth = w.leftOut+leftOut, w.offEarth+offEarth }}
 }
 
 func (w *writer) Finish() ([]string, error) {
 	if w.leftOut > 0 {
 		w.notices = append(w.notices, fmt.Sprintf("rows with no geometry, or with one that is nowhere on earth, are not in the tiles (rows: %d)", w.leftOut))
 	}
-	if w.strayed > 0 {
-		w.notices = append(w.notices, fmt.Sprintf("positions that are nowhere on earth were left out of their lines and polygons (rows: %d)", w.strayed))
+	if w.offEarth > 0 {
+		w.notices = append(w.notices, fmt.Sprintf("positions that are nowhere on earth were left out of their lines and polygons (rows: %d)", w.offEarth))
 	}
 	if w.maxZoom != nil {
 		if w.survey.tiles(*w.maxZoom) > 2*mostTiles {
@@ -115,7 +115,8 @@ func (w *writer) Finish() ([]string, error) {
 		err := w.write(*w.maxZoom, false)
 		return w.notices, err
 	}
-	// The estimate is seldom too low. A few more zooms mend that, but no number of them parts rows that lie on one another.
+	// If the estimated zoom gives a tile that is too large, try up to three more. No zoom can separate rows that lie on one
+	// another, so going further would not help.
 	first := w.survey.topZoom()
 	for top := first; ; top++ {
 		mayDeepen := top < min(first+3, MaxZoom) && w.survey.tiles(top+1) < mostTiles/4

@@ -11,7 +11,7 @@ const (
 	usualZoom = 14
 	// pointZoom has a grid of 10 m or less.
 	pointZoom = 10
-	// fewTiles cost so little that small data may as well be exact.
+	// fewTiles is a number of tiles that costs so little that small data gets a deeper, more exact zoom.
 	fewTiles   = 64
 	sampleSize = 1 << 15
 )
@@ -22,7 +22,7 @@ type survey struct {
 	bounds box
 	// across is the bounds in a world that starts at Greenwich, which are narrower for data on the antimeridian.
 	across box
-	// area and length are those of the polygons, and of the boxes of the lines and polygons.
+	// area is the total area of the polygons, and length is the total width of the lines and polygons.
 	area, length float64
 	// sample has every stride-th feature.
 	sample []sampled

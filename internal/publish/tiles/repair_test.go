@@ -28,9 +28,9 @@ func winding(rings *paths, p point) (turns int, isNear bool) {
 	return turns, isNear
 }
 
-func TestMendedRingsCoverTheSameAndNeverCross(t *testing.T) {
+func TestRepairedRingsCoverTheSameAndNeverCross(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	var m mender
+	var m repairer
 	for range 3000 {
 		var before, after paths
 		size := 3 + r.Int64N(40)
@@ -42,7 +42,7 @@ func TestMendedRingsCoverTheSameAndNeverCross(t *testing.T) {
 			after.add(before.open()...)
 			before.end(3)
 		}
-		m.mend(&after)
+		m.repair(&after)
 		if len(after.ends) > 0 && area(after.path(0)) <= 0 {
 			t.Fatalf("%v became %v, which starts with a hole", before, after)
 		}
