@@ -223,6 +223,33 @@ func TestPagesComeSeveralAtATimeAndNoMore(t *testing.T) {
 	}
 }
 
+func TestAFaultyWFSGivesNoRows(t *testing.T) {
+	if _, err := exec.LookPath("ogr2ogr"); err != nil {
+		t.Skip("GDAL is not installed")
+	}
+	for fault, s := range map[string]*servicetest.Service{
+		"short pages": {Spoil: func(page []servicetest.Row) []servicetest.Row { return page[min(1, len(page)):] }},
+		"a repeated row": {Spoil: func(page []servicetest.Row) []servicetest.Row {
+			return slices.Replace(page, 0, min(1, len(page)), servicetest.Rows(min(1, len(page)))...)
+		}},
+		"a high count":                   {Miscount: 1},
+		"a low count":                    {Miscount: -1},
+		"a count capped at a page's end": {Miscount: -2},
+		"a failing page": {Before: func(w http.ResponseWriter, r *http.Request) bool {
+			if r.FormValue("STARTINDEX") == "10" {
+				w.WriteHeader(http.StatusBadGateway)
+			}
+			return r.FormValue("STARTINDEX") == "10"
+		}},
+	} {
+		s.Rows, s.Limit = servicetest.Rows(12), 5
+		got, err := fetchAll(t.Context(), history.Upstream{URL: serve(t, s) + servicetest.WFS, Layer: servicetest.WFSType})
+		if _, refused := errors.AsType[*web.StatusError](err); !refused && !errors.Is(err, ErrIncomplete) {
+			t.Errorf("%s gave %d rows, %v", fault, len(got.rows), err)
+		}
+	}
+}
+
 func TestRetryAfterIsObeyedOrEndsTheFetch(t *testing.T) {
 	s, retryAfter := &servicetest.Service{Rows: servicetest.Rows(3), Limit: 5}, []string{"86400", "1"}
 	s.Before = func(w http.ResponseWriter, _ *http.Request) bool {
