@@ -125,6 +125,7 @@ func (c *restCatalog) create(ctx context.Context, ident table.Identifier, schema
 		if cfg.Location, err = c.defaultLocation(ctx, ident); err != nil {
 			return nil, err
 		}
+		cfg.Location = strings.NewReplacer("s3a://", "s3://", "s3n://", "s3://").Replace(cfg.Location) // Glue refuses Hadoop's schemes
 	}
 	body := struct {
 		Name       string                 `json:"name"`

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -107,13 +108,21 @@ func TestABucketWithObjectLockGetsContentMD5(t *testing.T) {
 	}
 }
 
-func TestAStoreWithoutConditionalWritesStillRefusesAStaleOne(t *testing.T) {
-	ctx, store := t.Context(), oneObject(t, nil, func(r *http.Request, _ []byte) any {
+func TestAStoreThatRefusesConditionsStillRefusesAStaleWrite(t *testing.T) {
+	checkStaleWritesFail(t, oneObject(t, nil, func(r *http.Request, _ []byte) any {
 		if r.Method == http.MethodPut && r.Header.Get("If-Match")+r.Header.Get("If-None-Match") != "" {
 			return s3Refusal(http.StatusNotImplemented, "NotImplemented", "A header you provided implies functionality that is not implemented")
 		}
 		return nil
-	})
+	}))
+}
+
+func TestAStoreThatIgnoresConditionsStillRefusesAStaleWrite(t *testing.T) {
+	checkStaleWritesFail(t, oneObject(t, nil, func(*http.Request, []byte) any { return nil }))
+}
+
+func checkStaleWritesFail(t *testing.T, store storage.VersionedStore) {
+	ctx := t.Context()
 	must(t, store.WriteIf(ctx, "s3://lake/f", []byte("1"), ""))
 	_, first, err := store.ReadVersion(ctx, "s3://lake/f")
 	must(t, errors.Join(err, store.WriteIf(ctx, "s3://lake/f", []byte("2"), first)))
@@ -256,4 +265,23 @@ func TestASuccessThatShowsNoChangeIsNoCommit(t *testing.T) {
 		})
 	}
 	commits.Wait()
+}
+
+func TestGlueIsGivenALocationThatStartsWithS3(t *testing.T) {
+	for folder, want := range map[string]string{"s3a://lake/db": "s3://lake/db/t", "s3://lake/db": "s3://lake/db/t"} {
+		var sent struct{ Location string }
+		uri := routes{
+			"/v1/config":        func(*http.Request) any { return document{} },
+			"/v1/namespaces/db": func(*http.Request) any { return document{"properties": document{"location": folder}} },
+			"/v1/namespaces/db/tables": func(r *http.Request) any {
+				must(t, json.NewDecoder(r.Body).Decode(&sent))
+				return http.StatusForbidden
+			},
+		}.serve(t)
+		cat, err := lake.Open(t.Context(), "glue", map[string]string{"uri": uri, "rest.signing-name": "glue"})
+		must(t, err)
+		if _, err = cat.CreateTable(t.Context(), []string{"db", "t"}, iceberg.NewSchema(0)); sent.Location != want {
+			t.Errorf("a database at %s gave the location %q: %v", folder, sent.Location, err)
+		}
+	}
 }

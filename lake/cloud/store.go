@@ -212,9 +212,17 @@ func (s *store) ReadVersion(ctx context.Context, location string) ([]byte, strin
 }
 
 func (s *store) WriteIf(ctx context.Context, location string, data []byte, version string) error {
+	// Some stores that speak S3, such as Google's, take a condition on a write and ignore it.
+	if strings.HasPrefix(location, "s3") {
+		if _, current, err := s.ReadVersion(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		} else if current != version {
+			return conflictAt(location)
+		}
+	}
 	err := s.put(ctx, location, data, &version)
 	if status(err) == http.StatusNotImplemented {
-		return s.checkAndWrite(ctx, location, data, version)
+		return s.writeAndCheck(ctx, location, data)
 	}
 	if errors.Is(err, lake.ErrConflict) {
 		// When an answer is lost, the repeated request conflicts with our own write.
@@ -225,22 +233,19 @@ func (s *store) WriteIf(ctx context.Context, location string, data []byte, versi
 	return err
 }
 
-// checkAndWrite emulates a conditional write on stores that lack one, such as Backblaze B2. It checks the object
-// before and after writing. Two writers can both succeed only if one completes its write and final check during the
-// other's write.
-func (s *store) checkAndWrite(ctx context.Context, location string, data []byte, version string) error {
-	conflict := &fs.PathError{Op: "write", Path: storage.MaskURI(location), Err: lake.ErrConflict}
-	if _, current, err := s.ReadVersion(ctx, location); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	} else if current != version {
-		return conflict
-	}
+func conflictAt(location string) error {
+	return &fs.PathError{Op: "write", Path: storage.MaskURI(location), Err: lake.ErrConflict}
+}
+
+// writeAndCheck is for a store that refuses conditional writes, such as Backblaze B2. It reads the file
+// back, to find a writer that came at the same time.
+func (s *store) writeAndCheck(ctx context.Context, location string, data []byte) error {
 	if err := s.put(ctx, location, data, nil); err != nil {
 		return err
 	}
 	stored, _, err := s.ReadVersion(ctx, location)
 	if err == nil && !bytes.Equal(stored, data) {
-		return conflict
+		return conflictAt(location)
 	}
 	return err
 }
