@@ -1,7 +1,9 @@
 // Example builds Firn and takes it through its main job, in a new folder that it leaves for you
-// to look round. Run it from the root of the repository:
+// to explore. Run it from the root of the repository:
 //
 //	go run ./example
+//
+// With -picture docs/diff.png, it also makes the README's picture.
 package main
 
 import (
@@ -16,7 +18,6 @@ import (
 	"strings"
 
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/testkit/geotest"
 )
 
 const (
@@ -28,7 +29,7 @@ columns:
 	secondContract = `strict: true
 columns:
   - {name: order_id, type: long, nullable: false}
-  - {name: order_amount, type: double}
+  - {name: order_amount, type: double, renamed_from: amount}
 `
 )
 
@@ -38,6 +39,7 @@ type tour struct{ firn, folder string }
 func main() {
 	log.SetFlags(0)
 	binary := flag.String("firn", "", "use this `binary` instead of building one")
+	picture := flag.String("picture", "", "save a picture of the diff page in this PNG `file`, using Chromium")
 	flag.Parse()
 	work, err := os.MkdirTemp("", "firn-example-")
 	check(err)
@@ -50,50 +52,49 @@ func main() {
 	t.firn, err = filepath.Abs(t.firn)
 	check(err)
 	t.versionData()
+	if *picture != "" {
+		screenshot(filepath.Join(t.folder, "changes.html"), *picture)
+	}
+	t.folder = filepath.Join(work, "platform")
+	check(disk.MkdirAll(t.folder))
 	t.migrateSchema()
-	fmt.Printf("\nFirn is %s, and the example is in %s\n", t.firn, t.folder)
+	fmt.Printf("\nFirn is %s, and the example is in %s\n", t.firn, work)
 }
 
 func (t *tour) versionData() {
-	t.do("init", "my-catalog")
-	t.folder = filepath.Join(t.folder, "my-catalog")
-	sample := filepath.Join(t.folder, "boundaries", "data.parquet")
+	t.do("init", "town")
+	t.folder = filepath.Join(t.folder, "town")
+	file, parcels := filepath.Join(t.folder, "parcels", "parcels.geojson"), firstSurvey()
 
-	fmt.Println("\n# boundaries/data.parquet is a sample of 5,000 points")
-	check(geotest.Points{Rows: 5000}.Write(sample))
-	t.do("add", "boundaries/data.parquet", "-m", "First import")
+	fmt.Println("\n# parcels/parcels.geojson holds the parcels of an invented town")
+	check(writeParcels(file, parcels))
+	t.do("add", "parcels", "--key", "id", "-m", "First survey")
 
-	fmt.Println("\n# The file gets 200 more rows, a new column, and some edits")
-	check(geotest.Points{Rows: 5200, Edit: 100, Columns: []string{"id:int64", "name:string", "area:float64"}}.Write(sample))
-	t.do("add", "boundaries/data.parquet", "-m", "Spring survey")
-	t.do("version", "list", "boundaries")
-	t.do("query", "boundaries", "--bbox", "2,41,2.015,41.015")
-	t.do("version", "rollback", "boundaries", "1.0.0")
-	t.do("version", "prune", "boundaries", "--keep", "5")
-	t.do("export", "boundaries", "-o", "out.parquet")
+	fmt.Println("\n# A new survey edits the file")
+	check(writeParcels(file, resurvey(parcels)))
+	t.do("diff", "parcels", "-o", "changes.html")
+	t.do("add", "parcels", "-m", "New survey")
+	t.do("log", "parcels")
+	t.do("version", "rollback", "parcels", "1.0.0")
+	t.do("restore", "parcels")
+	t.do("export", "parcels", "--version", "1.1.0", "-o", "parcels.gpkg")
 }
 
 func (t *tour) migrateSchema() {
 	contract := filepath.Join(t.folder, "contracts", "orders.yaml")
-	sales := func(args ...string) {
-		t.do(append([]string{"--catalog", "sqlite", "--namespace", "sales"}, args...)...)
-	}
-	revision := func(message string, more ...string) {
-		target := []string{"--autogenerate", "--target-table", "orders", "--target-schema-yaml", "contracts/orders.yaml"}
-		sales(slices.Concat([]string{"revision", "-m", message}, target, more)...)
-	}
+	t.do("init", "--migrations-only", "--namespace", "dev,prod", "--contracts", "contracts")
 
 	fmt.Println("\n# contracts/orders.yaml describes a table with order_id and amount")
 	check(disk.WriteFile(contract, []byte(firstContract)))
-	revision("create orders", "--create")
-	sales("migrate")
+	t.do("revision", "-m", "Create orders", "--autogenerate")
+	t.do("migrate")
 
-	fmt.Println("\n# The contract now says order_amount")
+	fmt.Println("\n# The contract now renames amount to order_amount")
 	check(disk.WriteFile(contract, []byte(secondContract)))
-	revision("align orders with v2 schema", "--rename-hint", "amount:order_amount")
-	sales("plan")
-	sales("migrate")
-	sales("rollback")
+	t.do("revision", "-m", "Rename amount", "--autogenerate")
+	t.do("plan")
+	t.do("migrate")
+	t.do("rollback", "--namespace", "dev")
 }
 
 func (t *tour) do(args ...string) {
