@@ -11,7 +11,7 @@ import pytest
 
 REPO = Path(__file__).resolve().parent.parent
 
-pytest_plugins = ["catalog_projects"]
+pytest_plugins = ["servers.projects"]
 collect_ignore = ["test_sources.py"]  # unless it is named, as run-sources does
 
 os.environ.update(

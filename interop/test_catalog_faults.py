@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import pytest
 import servers
-from catalog_projects import Project, is_commit, refusal
 from pyiceberg.catalog import load_catalog
+from servers.projects import Project, is_commit, refusal
 from servers.proxy import Response
 
 

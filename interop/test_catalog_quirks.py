@@ -6,8 +6,8 @@ from uuid import uuid4
 
 import geopandas as gpd
 import pytest
-from catalog_projects import Project, data_files, is_commit, refusal
 from pyiceberg.catalog import load_catalog
+from servers.projects import Project, data_files, is_commit, refusal
 from servers.proxy import Response
 
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import servers
-from catalog_projects import Project, data_files
 from conftest import REPO
 from pyiceberg.catalog import load_catalog
+from servers.projects import Project, data_files
 
 KINDS = ["postgresql", "rest", "glue", "dynamodb", "hive"]
 

@@ -1,5 +1,7 @@
 """Writing the GIS formats beside GDAL and tiles beside tylertoo, and restoring a GeoPackage in place."""
 
+import itertools
+import os
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -65,11 +67,33 @@ def restore_geopackage(s: Session) -> Iterator[Row]:
     shutil.move(made, path)
     project.add(path)
 
-    def attempt() -> Run:
+    def edit(statement: str) -> None:
         with closing(sqlite3.connect(path)) as db, db:
-            db.execute("DELETE FROM polygons WHERE fid % 100 = 0")
-        run = project.run("restore", project.collection, "--force")
+            for name in "IsEmpty", "MinX", "MaxX", "MinY", "MaxY":  # the index's triggers name them, and do not run
+                db.create_function(f"ST_{name}", 1, lambda _: None)
+            db.execute(statement)
+        os.sync()
+
+    def restore(*flags: str) -> Run:
+        run = project.run("restore", project.collection, *flags)
+        expect("files written", run.stdout.startswith("Restored 1 file"), True)
         expect("features restored", pyogrio.read_info(path)["features"], data.rows)
         return run
 
-    yield Row("restore 1% of the polygons into a GeoPackage", s.median(attempt), bounded=True)
+    def whole_file() -> Run:
+        path.unlink()
+        return restore()
+
+    def over_edits() -> Run:
+        edit("UPDATE polygons SET height = height + 1 WHERE fid % 100 = 8")
+        return restore("--force")
+
+    whole = s.median(whole_file)
+    yield Row("restore the polygons as a new GeoPackage", whole, bounded=True)
+    edit("UPDATE polygons SET height = height + 1 WHERE fid % 100 = 7")
+    project.add(path)
+    versions = itertools.cycle(["1.0.0", "1.1.0"])
+    run = s.median(lambda: restore("--version", next(versions)))
+    targets = [Target("faster than a new file", run.seconds < whole.seconds)]
+    yield Row("restore another version, in which 1% differ", run, bounded=True, targets=targets)
+    yield Row("restore over edits to 1%, comparing every row", s.median(over_edits), bounded=True)
