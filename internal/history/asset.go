@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -106,6 +107,28 @@ type Extent struct {
 	Box   *geo.Box `json:"bbox,omitempty"`
 	// Covering is the field id of the file's own bbox column.
 	Covering int `json:"covering,omitempty"`
+}
+
+// UniteExtents returns the extents of two sets of rows together.
+func UniteExtents(a, b map[int]Extent) map[int]Extent {
+	all := cloneMap(a)
+	for id, extent := range b {
+		if other, both := a[id]; both {
+			extent.Types = slices.Compact(slices.Sorted(slices.Values(slices.Concat(extent.Types, other.Types))))
+			if extent.Covering != other.Covering {
+				extent.Covering = 0
+			}
+			if extent.Box != nil && other.Box != nil {
+				extent.Box = new(extent.Box.Union(*other.Box))
+			}
+			extent.Box = cmp.Or(extent.Box, other.Box)
+		}
+		all[id] = extent
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return all
 }
 
 // Digest is one string that differs whenever the file or a sidecar does.

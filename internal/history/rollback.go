@@ -75,7 +75,7 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
 		return errors.Join(txn.SetHead(target), setBranchProperty(txn, txn.Branch(), versionProperty, NumberOf(target)))
 	}
 	meta := txn.Base()
-	schema, hidden := withPartitionSources(schemaOf(meta, target), meta, then.Retired)
+	schema, hidden := WithPartitionSources(schemaOf(meta, target), meta, then.Retired)
 	var order []table.SortField
 	for _, known := range meta.SortOrders() {
 		if known.OrderID() == then.SortOrderID {
@@ -111,9 +111,9 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
 	return SetProperties(txn, props, then.Derived)
 }
 
-// withPartitionSources returns an earlier schema with every column that the table has been
+// WithPartitionSources returns an earlier schema with every column that the table has been
 // partitioned on since, which Java readers need, and the ids of those that are there only for that.
-func withPartitionSources(earlier *iceberg.Schema, meta table.Metadata, retired []int) (*iceberg.Schema, []int) {
+func WithPartitionSources(earlier *iceberg.Schema, meta table.Metadata, retired []int) (*iceberg.Schema, []int) {
 	root, present, had := schematree.Of(earlier), map[int]*schematree.Field{}, map[int]*schematree.Field{}
 	schematree.Of(meta.CurrentSchema()).Walk(func(c *schematree.Field) { present[c.ID] = c })
 	root.Walk(func(c *schematree.Field) { had[c.ID] = c })

@@ -14,7 +14,7 @@ import (
 // refuses the add if differences remain. Partitioning, sort order and properties are for migrations.
 // A preview refuses nothing, and makes no column required, because it does not check the rows.
 func (e *evolution) conform(whole *change.Contract, preview bool) error {
-	contract := &change.Contract{Strict: whole.Strict, Columns: whole.Columns, IdentifierFields: whole.IdentifierFields}
+	contract := columnsOf(whole)
 	hidden := e.record.Derived.IDs()
 	diff, err := change.DiffTable(e.Shape, contract, change.Options{Hidden: hidden, AllowDots: true})
 	if err != nil {
@@ -57,6 +57,11 @@ func (e *evolution) conform(whole *change.Contract, preview bool) error {
 		return ContractError(keys, problems)
 	}
 	return nil
+}
+
+// columnsOf leaves out of a contract what only migrations apply.
+func columnsOf(whole *change.Contract) *change.Contract {
+	return &change.Contract{Strict: whole.Strict, Columns: whole.Columns, IdentifierFields: whole.IdentifierFields}
 }
 
 // ContractError says how the files with these keys break the contract.

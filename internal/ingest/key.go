@@ -91,13 +91,18 @@ func (e *evolution) declareKey(p Publication) error {
 		slices.ContainsFunc(p.Contract.IdentifierFields, func(path change.Path) bool { return !slices.Contains(names, strings.Join(path, ".")) })) {
 		return fmt.Errorf("%w: the collection's contract states its key; change identifier_fields there", history.ErrIncompatible)
 	}
+	e.noteKey(names)
+	_, err = e.change(append(changes, key)...)
+	return err
+}
+
+// noteKey tells the publisher of a new key.
+func (e *evolution) noteKey(names []string) {
 	text := "key cleared"
-	if len(ids) > 0 {
+	if len(names) > 0 {
 		text = "key set to " + strings.Join(names, ", ")
 	}
 	e.differences = append(e.differences, SchemaChange{Kind: "other", Difference: history.Difference{Text: text}})
-	_, err = e.change(append(changes, key)...)
-	return err
 }
 
 // isSpare reports whether a column by this name, which only numbers the rows of a file, is of no use

@@ -207,20 +207,27 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	}
 	result.Notices = slices.Concat(result.Notices, p.notices(e), e.Notices, rows.w.notices, lake.SchemaNotices(p.backend.Catalog, e.userSchema()))
 	result.Rows = rows.w.counts(e, h.Record, changed)
-	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(e.record.Assets), Rows: new(result.Rows), Merges: p.Merges}
+	var keys []string
 	for _, in := range slices.Concat(changed, renamed) {
-		version.Changes = append(version.Changes, in.Key)
+		keys = append(keys, in.Key)
 	}
+	return p.makeVersion(ctx, h, e.record, keys, snapshot, result)
+}
+
+// makeVersion numbers and commits the version that changes the assets with some keys, and completes the result.
+func (p *publishing) makeVersion(ctx context.Context, h *history.Head, next *history.Record, keys []string, files lake.SnapshotChange, result *Published) (_ *Published, err error) {
+	txn := h.Txn
+	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(next.Assets), Changes: keys, Rows: new(result.Rows), Merges: p.Merges}
 	version.Breaking = p.Breaking || !p.IsCopy() && slices.ContainsFunc(result.Differences, func(d history.Difference) bool { return d.Breaking })
 	if version.Number == "" {
 		version.Number = history.NextVersion(txn, version.Breaking)
 	}
 	if !p.DryRun {
-		if version, err = p.commit(ctx, h, e.record, version, snapshot); err != nil {
+		if version, err = p.commit(ctx, h, next, version, files); err != nil {
 			return nil, err
 		}
 	}
-	result.Created, result.View = true, e.record.ToView(p.id, txn.Metadata().CurrentSchema())
+	result.Created, result.View = true, next.ToView(p.id, txn.Metadata().CurrentSchema())
 	if result.View.Version = version; !p.DryRun {
 		result.View.Table, result.View.Snapshot = txn.Table(), txn.Metadata().SnapshotByID(version.SnapshotID)
 	}

@@ -202,14 +202,20 @@ func (a *Asset) shape(fields []arrow.Field) sink.Shape {
 
 // dialect is the model's, with the columns that only the other side has.
 func (a *Asset) dialect() *source.Dialect {
-	dialect := *cmp.Or(a.Like.Dialect, &source.Dialect{})
+	dialect := cmp.Or(a.Like.Dialect, &source.Dialect{})
 	for _, side := range []int{Ours, Theirs} {
-		if other := a.opened[side].asset; other.Dialect != nil && other.Format == a.Like.Format && dialect.Columns != nil {
-			for _, column := range other.Dialect.Columns {
-				if column.Role == "" && dialect.Column(column.Name).Name == "" && !sink.HasField(a.model().fields(), column.Name) {
-					dialect.Columns = append(slices.Clip(dialect.Columns), column)
-				}
-			}
+		if other := a.opened[side].asset; other.Dialect != nil && other.Format == a.Like.Format {
+			dialect = withColumnsOf(*dialect, other.Dialect, func(name string) bool { return !sink.HasField(a.model().fields(), name) })
+		}
+	}
+	return dialect
+}
+
+// withColumnsOf adds to a dialect the wanted ones of the plain columns that only another has.
+func withColumnsOf(dialect source.Dialect, other *source.Dialect, wanted func(name string) bool) *source.Dialect {
+	for _, column := range other.Columns {
+		if dialect.Columns != nil && column.Role == "" && dialect.Column(column.Name).Name == "" && wanted(column.Name) {
+			dialect.Columns = append(slices.Clip(dialect.Columns), column)
 		}
 	}
 	return &dialect

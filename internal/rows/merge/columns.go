@@ -142,8 +142,8 @@ func (m *Merge) decideDrop(c *column) {
 	if !c.in(Base) || c.Numbering || c.in(Ours) && c.in(Theirs) {
 		return
 	}
-	choice, chosen := m.opts.Choices[c.conflict().ID]
-	if chosen && choice == c.keeper() || !c.in(Ours) && m.sides[Base].Columns[c.at[Base]].Unfiled {
+	choice, chosen := m.opts.Choices[m.columnConflict(c).ID]
+	if chosen && m.opts.shown(choice) == c.keeper() || !c.in(Ours) && m.sides[Base].Columns[c.at[Base]].Unfiled {
 		c.at[Base] = -1 // it counts as new on the side that has it
 	} else {
 		c.dropped = true
@@ -229,17 +229,33 @@ func (m *Merge) conform(side int, batch arrow.RecordBatch) (arrow.RecordBatch, e
 			data[i] = columns.Nulls(c.Type, int(batch.NumRows())).Data()
 			continue
 		}
-		values := batch.Column(c.at[side])
-		if c.Type.ID() == arrow.STRING && values.DataType().ID() != arrow.STRING {
-			values = asText(values)
-		}
-		values, err := columns.Convert(values, c.Type)
+		values, err := convert(batch.Column(c.at[side]), c.Type)
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", c.Name, err)
 		}
 		data[i] = values.Data()
 	}
 	return columns.NewBatch(m.schema, data, int(batch.NumRows())), nil
+}
+
+// convert is [columns.Convert], and also turns values into text and back.
+func convert(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	texts, isText := values.(*array.String)
+	switch {
+	case !isText && to.ID() == arrow.STRING:
+		return asText(values), nil
+	case !isText || to.ID() == arrow.STRING || texts.NullN() == texts.Len():
+		return columns.Convert(values, to)
+	}
+	parsed := array.NewBuilder(memory.DefaultAllocator, to)
+	for i := range texts.Len() {
+		if texts.IsNull(i) {
+			parsed.AppendNull()
+		} else if err := parsed.AppendValueFromString(texts.Value(i)); err != nil {
+			return nil, fmt.Errorf("%q is not a value of type %s", texts.Value(i), to)
+		}
+	}
+	return parsed.NewArray(), nil
 }
 
 func asText(values arrow.Array) arrow.Array {

@@ -34,6 +34,8 @@ const (
 	DroppedColumn     Kind = "dropped_column"
 	// Unkeyed is a row without a key that both sides may have edited.
 	Unkeyed Kind = "unkeyed"
+	// WholeFile is an asset, or its name, that must be taken from one side.
+	WholeFile Kind = "whole_file"
 )
 
 // Conflict is a row, or a column, that the user must choose for.
@@ -41,7 +43,7 @@ type Conflict struct {
 	// ID stays the same for as long as the two sides' values in dispute do.
 	ID   string `json:"id"`
 	Kind Kind   `json:"kind"`
-	// Key is the row's key or number, with commas between its parts, or else the name of the column.
+	// Key is the row's key or number, with commas between its parts, or else the name of the column or file.
 	// A row that has neither goes by the ID.
 	Key string `json:"key"`
 	// Missing names the sides that lack the row or column: base, ours or theirs.
@@ -50,6 +52,8 @@ type Conflict struct {
 	Cells []Cell `json:"cells"`
 	// Rows counts the edits in a column that was dropped.
 	Rows int `json:"rows,omitempty"`
+	// Reason says why a whole file is in conflict.
+	Reason string `json:"reason,omitempty"`
 	// Edited means that the last of the edited sides has the row, with all the columns in dispute.
 	Edited bool `json:"-"`
 
@@ -85,7 +89,7 @@ func (m *Merge) note(ctx context.Context, h *held, conflict *Conflict) error {
 	var rows []mergedRow
 	keys, sides := array.NewStringBuilder(memory.DefaultAllocator), array.NewStringBuilder(memory.DefaultAllocator)
 	for side, name := range sideNames {
-		if row := conflict.rows[side]; row != none {
+		if row := conflict.rows[m.opts.shown(side)]; row != none {
 			rows = append(rows, mergedRow{slices.Repeat([]int{row}, len(m.columns)), conflict.number})
 			keys.Append(conflict.Key)
 			sides.Append(name)
@@ -123,13 +127,13 @@ func (c Conflict) identified() *Conflict {
 	return &c
 }
 
-func (c *column) conflict() *Conflict {
-	return Conflict{Kind: DroppedColumn, Key: c.Name, Missing: []string{sideNames[opposite(c.keeper())]}, Cells: []Cell{}}.identified()
+func (m *Merge) columnConflict(c *column) *Conflict {
+	return Conflict{Kind: DroppedColumn, Key: c.Name, Missing: []string{sideNames[m.opts.shown(opposite(c.keeper()))]}, Cells: []Cell{}}.identified()
 }
 
 func (m *Merge) listColumnConflicts() {
 	for _, c := range m.columns {
-		if conflict := c.conflict(); c.edits > 0 && m.opts.Choices[conflict.ID] == Base {
+		if conflict := m.columnConflict(c); c.edits > 0 && m.opts.Choices[conflict.ID] == Base {
 			conflict.Rows = c.edits
 			m.Conflicts = append(m.Conflicts, *conflict)
 		}
@@ -149,12 +153,13 @@ func (m *Merge) rowConflict(kind Kind, h *held, id delta.Hash, rows, disputed []
 	case byContent:
 	}
 	for side, name := range sideNames {
-		if rows[side] == none {
+		if rows[m.opts.shown(side)] == none {
 			c.Missing = append(c.Missing, name)
 		}
 	}
 	for _, i := range disputed {
-		c.Cells = append(c.Cells, Cell{m.columns[i].Name, m.text(h.batch, i, rows[Base]), m.text(h.batch, i, rows[Ours]), m.text(h.batch, i, rows[Theirs])})
+		text := func(side int) *string { return m.text(h.batch, i, rows[m.opts.shown(side)]) }
+		c.Cells = append(c.Cells, Cell{m.columns[i].Name, text(Base), text(Ours), text(Theirs)})
 		c.Edited = c.Edited && m.columns[i].in(last)
 	}
 	return c.identified()

@@ -38,6 +38,8 @@ type index struct {
 	taken map[int64]bool
 	// same maps the id of a row that both sides inserted to the one that it has on their side.
 	same map[delta.Hash]delta.Hash
+	// hasNewGeometry means that a side gave one of the base's numbers another geometry.
+	hasNewGeometry bool
 }
 
 // entry sums up the rows with one id.
@@ -61,7 +63,7 @@ func (e *entry) touched(side int) bool { return e.changed(side) || e.rest[side] 
 func (x *index) find(id delta.Hash) *entry { return &x.entries[x.places[id]] }
 
 func (m *Merge) buildIndex(ctx context.Context) error {
-	m.index = index{places: map[delta.Hash]uint32{}, entries: make([]entry, 1), number: m.number, taken: map[int64]bool{}, same: map[delta.Hash]delta.Hash{}}
+	m.index = index{places: map[delta.Hash]uint32{}, entries: make([]entry, 1), number: m.number, highest: m.opts.highest, taken: map[int64]bool{}, same: map[delta.Hash]delta.Hash{}}
 	for _, number := range m.opts.Numbers.Moved {
 		m.taken[number] = true
 	}
@@ -232,7 +234,7 @@ func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
 	gone := map[delta.Hash]bool{}
 	for id, geometry := range geometries[Base] {
 		if geometries[side][id] != geometry {
-			gone[geometry] = true
+			gone[geometry], m.hasNewGeometry = true, m.hasNewGeometry || m.find(id).count[side] > 0
 		}
 	}
 	for id, geometry := range geometries[side] {
@@ -242,6 +244,9 @@ func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
 	}
 	return nil
 }
+
+// mayBeRenumbered reports whether a row's number may have gone to another row, which only all the changed rows can tell.
+func (m *Merge) mayBeRenumbered() bool { return m.Numbers.Unrelated || m.hasNewGeometry }
 
 // numberInserts gives each row that our side inserted its number in the outcome. One that their side
 // inserted too is the same row.

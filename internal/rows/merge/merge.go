@@ -2,6 +2,8 @@
 //
 // It hashes the rows of all three sides, and holds in memory only those that our side touched. The
 // other rows pass through from their side as they are.
+//
+// A merge of versions first compares where the rows are stored, and so reads only those that both sides changed.
 package merge
 
 import (
@@ -20,9 +22,14 @@ import (
 // ErrUnmergeable means that the sides differ in a way that no choice of rows can settle.
 var ErrUnmergeable = errors.New("cannot be merged")
 
-func unmergeable(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrUnmergeable, fmt.Sprintf(format, args...))
-}
+// refusal is the reason for [ErrUnmergeable].
+type refusal string
+
+func (r refusal) Error() string { return fmt.Sprintf("%v: %s", ErrUnmergeable, string(r)) }
+
+func (r refusal) Unwrap() error { return ErrUnmergeable }
+
+func unmergeable(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
 
 // The places of the sides. Any further ones hold rows that the user edited to settle conflicts.
 const (
@@ -62,6 +69,19 @@ type Options struct {
 	KeepRows bool
 	// Memory is the budget in bytes.
 	Memory int64
+
+	// swapped means that conflicts and choices call our side theirs, and theirs ours.
+	swapped bool
+	// highest is the greatest number of the rows that the sides leave out.
+	highest int64
+}
+
+// shown turns a side into the one that the user knows it as, and back.
+func (o Options) shown(side int) int {
+	if o.swapped && (side == Ours || side == Theirs) {
+		return opposite(side)
+	}
+	return side
 }
 
 // matching is what makes rows of two sides the same row.
@@ -156,16 +176,28 @@ func (m *Merge) Read(ctx context.Context, emit func(arrow.RecordBatch) error) er
 		}
 		return emit(batch)
 	}
-	err := m.readSide(ctx, Theirs, func(batch arrow.RecordBatch, ids []delta.Hash) error {
-		untouched := make([]bool, len(ids))
-		for i, id := range ids {
-			untouched[i] = !m.find(id).held
-		}
+	err := m.readUntouched(ctx, func(batch arrow.RecordBatch, untouched []bool) error {
 		return columns.Keeping(untouched, narrow)(batch)
 	})
 	if err != nil {
 		return err
 	}
+	return m.readCombined(ctx, narrow)
+}
+
+// readUntouched passes emit their side's rows, and marks those that the outcome has as they are.
+func (m *Merge) readUntouched(ctx context.Context, emit func(arrow.RecordBatch, []bool) error) error {
+	return m.readSide(ctx, Theirs, func(batch arrow.RecordBatch, ids []delta.Hash) error {
+		untouched := make([]bool, len(ids))
+		for i, id := range ids {
+			untouched[i] = !m.find(id).held
+		}
+		return emit(batch, untouched)
+	})
+}
+
+// readCombined passes emit the other rows of the outcome. The dropped columns are there, and empty.
+func (m *Merge) readCombined(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 	return m.eachPart(ctx, func(h *held) error {
 		rows, err := m.combine(ctx, h, false)
 		if err != nil {
@@ -174,7 +206,7 @@ func (m *Merge) Read(ctx context.Context, emit func(arrow.RecordBatch) error) er
 		for rows := range slices.Chunk(rows, int(1+source.BatchBytes/m.rowBytes)) {
 			batch, err := m.assemble(ctx, h, rows)
 			if err == nil {
-				err = narrow(batch)
+				err = emit(batch)
 			}
 			if err != nil {
 				return err

@@ -93,6 +93,7 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State)
 		p.Renames = r.Publication.Renames
 	}
 	next, shape := v.Record.Clone(), change.ShapeOf(v.Table.Metadata())
+	shape.Schema = v.StoredSchema
 	delete(next.Assets, r.Theirs.Key)
 	next.Dropped = slices.DeleteFunc(next.Dropped, func(c history.DroppedColumn) bool { // an edit to one that went since must be seen
 		return c.Parent == 0 && !slices.Contains(r.Base.View.Record.Dropped, c)

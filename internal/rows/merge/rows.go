@@ -145,6 +145,7 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 // choice returns the side that settles a conflict. Edited rows settle only those that they have a row for.
 func (m *Merge) choice(conflict *Conflict, rows []int) (side int, chosen bool) {
 	side, chosen = m.opts.Choices[conflict.ID]
+	side = m.opts.shown(side)
 	return side, chosen && (side == Ours || side == Theirs || side > Theirs && side < len(rows) && rows[side] != none)
 }
 

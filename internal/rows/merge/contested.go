@@ -1,0 +1,280 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/disk/spool"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/schematree"
+	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+// mergeRows decides which stored rows of an asset stay, and makes the rows that neither side has.
+func (v *Versions) mergeRows(ctx context.Context, a *tracked) error {
+	changed := func(side int) bool {
+		return a.moved[side] || !v.root.Every(func(f *field) bool { return v.keepsColumn(a, side, f) })
+	}
+	a.kept = [3]rowSet{}
+	switch {
+	case a.winner != Base:
+		a.kept[a.winner] = a.rows[a.winner]
+		return nil
+	case len(a.rows[Ours])+len(a.rows[Theirs]) == 0, !changed(Ours):
+		a.kept[Theirs] = a.rows[Theirs]
+		return nil
+	case !changed(Theirs):
+		a.kept[Ours] = a.rows[Ours]
+		return nil
+	}
+	contested, err := v.findContested(ctx, a)
+	if err != nil {
+		return err
+	}
+	if contested != nil {
+		for _, side := range []int{Ours, Theirs} {
+			a.kept[side] = a.rows[side].without(a.rows[Base]).without(contested[side])
+		}
+		if done, err := v.compare(ctx, a, *contested, true); done || err != nil {
+			return err
+		}
+		a.kept = [3]rowSet{}
+	}
+	_, err = v.compare(ctx, a, a.rows, false)
+	return err
+}
+
+// hasColumn reports whether an asset's rows may have values in a field on a side.
+func (v *Versions) hasColumn(a *tracked, side int, f *field) bool {
+	listed := func(side int) bool {
+		return f.State.of[side] != nil && slices.Contains(a.states[side].Fields, f.State.of[side].ID)
+	}
+	switch {
+	case f == v.root:
+		return true
+	case side == Base && a.isAsset() && !a.has(Base):
+		return v.hasColumn(a, Ours, f) && v.hasColumn(a, Theirs, f)
+	case !f.State.readable[side]:
+		return false
+	case listed(side), !v.sides[side].owns(f.State.of[side].ID):
+		return true
+	case side == Base && v.isDroppedByFile(f): // that drops no values but the file's own
+		return false
+	}
+	return !listed(Base) && (v.sides[Ours].Foreign || v.sides[Theirs].Foreign)
+}
+
+// keepsColumn reports whether a side has a field for an asset just as the base does.
+func (v *Versions) keepsColumn(a *tracked, side int, f *field) bool {
+	had, has := v.hasColumn(a, Base, f), v.hasColumn(a, side, f)
+	return had == has && (!has || f.State.of[Base] == nil || f.State.of[Base].ID == f.State.of[side].ID)
+}
+
+// isDroppedByFile reports whether a field left one side's table only because no asset there had it any more.
+func (v *Versions) isDroppedByFile(f *field) bool {
+	was := f.State.of[Base]
+	if !isDropped(f) || !v.sides[Base].owns(was.ID) {
+		return false
+	}
+	dropper := v.sides[opposite(f.State.from)]
+	return !slices.Contains(dropper.Record.Dropped, history.DroppedColumn{Parent: was.Parent.ID, Name: was.Name})
+}
+
+// numbering returns the column that only numbers an asset's rows on a side, or nil.
+func (v *Versions) numbering(a *tracked, side int) *field {
+	f := v.fieldOf[side][a.states[side].Numbering]
+	if f == nil || !f.Type.Equals(iceberg.PrimitiveTypes.Int64) || slices.Contains(v.key, f.ID) {
+		return nil
+	}
+	return f
+}
+
+// identity returns the columns that tell an asset's rows apart, if any do.
+func (v *Versions) identity(a *tracked) []*field {
+	if number := v.numbering(a, Theirs); len(v.key) == 0 && number != nil && number == v.numbering(a, Ours) {
+		return []*field{number}
+	}
+	return slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !slices.Contains(v.key, f.ID) })
+}
+
+// findContested returns the rows that both sides removed, and the new rows that may be rivals of those or of each other.
+// It reads only their keys. It returns nil where a row's place and key do not tell that only one side changed it.
+func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, error) {
+	identity := v.identity(a)
+	if sound, err := v.placesTell(ctx, a, identity); !sound || err != nil {
+		return nil, err
+	}
+	rows := [3]rowSet{a.rows[Base].without(a.rows[Ours]).without(a.rows[Theirs]), a.rows[Ours].without(a.rows[Base]), a.rows[Theirs].without(a.rows[Base])}
+	var ids, sorted [3][]uint64
+	for side := range rows {
+		var err error
+		if ids[side], err = v.sides[side].hashes(ctx, rows[side], v.project(side, identity, nil)); err != nil {
+			return nil, err
+		}
+		sorted[side] = slices.Sorted(slices.Values(ids[side]))
+	}
+	has := func(sorted []uint64, id uint64) bool { _, found := slices.BinarySearch(sorted, id); return found }
+	// Two inserts under different numbers may be the same row.
+	isRivalInsert := func(uint64) bool { return false }
+	if len(v.key) == 0 && len(ids[Ours]) > 0 && len(ids[Theirs]) > 0 {
+		old, err := v.sides[Base].hashes(ctx, a.rows[Base], v.project(Base, identity, nil))
+		if err != nil {
+			return nil, err
+		}
+		slices.Sort(old)
+		isInsert := func(id uint64) bool { return !has(old, id) }
+		if slices.ContainsFunc(ids[Ours], isInsert) && slices.ContainsFunc(ids[Theirs], isInsert) {
+			isRivalInsert = isInsert
+		}
+	}
+	for _, side := range []int{Ours, Theirs} {
+		rows[side] = rows[side].filter(func(n int) bool {
+			id := ids[side][n]
+			return has(sorted[Base], id) || has(sorted[opposite(side)], id) || isRivalInsert(id)
+		})
+	}
+	return &rows, nil
+}
+
+// placesTell reports whether all sides know an asset's rows by the same columns, and read a stored row alike.
+func (v *Versions) placesTell(ctx context.Context, a *tracked, identity []*field) (bool, error) {
+	if len(identity) == 0 || len(identity) < len(v.key) || v.hasAllRows || v.request.comparesAll {
+		return false, nil
+	}
+	for side := range v.sides {
+		if !slices.Equal(v.keyOf(side), v.key) || len(v.key) == 0 && v.numbering(a, side) != identity[0] {
+			return false, nil
+		}
+	}
+	var gained []*field
+	for f := range v.root.All() {
+		for _, side := range []int{Ours, Theirs} {
+			if v.keepsColumn(a, side, f) {
+				continue
+			} else if v.hasColumn(a, Base, f) {
+				return false, nil
+			}
+			gained = append(gained, f)
+		}
+	}
+	if len(gained) == 0 {
+		return true, nil
+	}
+	// A column that comes back brings the values that the files still have.
+	revealed, err := v.sides[Base].filesWith(ctx, a.rows[Base], func(g *scan.RowGroup) bool {
+		return slices.ContainsFunc(gained, func(f *field) bool { return showsValues(g, f) })
+	})
+	return len(revealed) == 0, err
+}
+
+// showsValues reports whether a row group may have values under any id that a field has had.
+func showsValues(g *scan.RowGroup, f *field) bool {
+	return slices.ContainsFunc(f.State.of[:], func(of *schematree.Field) bool { return of != nil && mayHaveValues(g, of) })
+}
+
+// compare merges some of an asset's rows cell by cell. With onlyContested it may find that it needs the other
+// changed rows too, and then reports false.
+func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, onlyContested bool) (done bool, err error) {
+	if len(rows[Ours])+len(rows[Theirs]) == 0 {
+		return true, nil
+	}
+	m, err := v.prepare(ctx, a, rows)
+	if err != nil {
+		return false, err
+	}
+	defer m.Close()
+	if onlyContested && m.mayBeRenumbered() {
+		return false, nil
+	}
+	if len(m.Conflicts) > 0 {
+		v.noteConflicts(v.name(a), m)
+		return true, nil
+	}
+	for _, c := range m.columns {
+		if f := v.root.Named(c.Name, nil); c.dropped {
+			a.discarded = append(a.discarded, f.IDs()...)
+		} else if v.hasColumn(a, Base, f) && !c.in(Base) {
+			a.revived = append(a.revived, f.IDs()...)
+		}
+	}
+	var untouched []bool
+	if err := m.readUntouched(ctx, func(_ arrow.RecordBatch, some []bool) error { untouched = append(untouched, some...); return nil }); err != nil {
+		return false, err
+	}
+	a.kept[Theirs], a.renumbered = a.kept[Theirs].or(rows[Theirs].filter(func(n int) bool { return untouched[n] })), m.Renumbered
+	a.fresh = &freshRows{}
+	return true, a.fresh.Each(func(emit func(arrow.RecordBatch) error) error { return m.readCombined(ctx, emit) }, func(batch arrow.RecordBatch) error {
+		for _, hash := range delta.Rows(batch) {
+			a.fresh.count, a.fresh.sum = a.fresh.count+1, a.fresh.sum+hash[0]
+		}
+		return nil
+	})
+}
+
+// prepare opens some of an asset's rows, and finds their conflicts.
+func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *Asset, err error) {
+	m, opts := &Asset{}, v.options
+	defer func() {
+		if err != nil {
+			m.Close()
+		}
+	}()
+	opts.Choices = v.request.Choices[v.name(a)]
+	for _, id := range v.key {
+		if f := v.root.ByID(id); f == nil || f.Parent != v.root {
+			return nil, unmergeable("its key is inside another column")
+		}
+		opts.Key = append(opts.Key, v.root.ByID(id).Name)
+	}
+	number := v.numbering(a, Theirs)
+	if len(v.key) > 0 {
+		number = cmp.Or(number, v.numbering(a, Ours))
+	}
+	for side, version := range v.sides {
+		m.opened = append(m.opened, v.open(a, side, rows[side], number))
+		if side != Base && number != nil && len(v.key) == 0 && number.State.of[side] != nil && number.State.of[side].Type.Equals(number.Type) {
+			highest, err := version.highestNumber(ctx, a.ids[side], number.State.of[side])
+			if opts.highest = max(opts.highest, highest); err != nil {
+				return nil, err
+			}
+		}
+	}
+	r := Request{Base: State{View: v.sides[Base].View}, Theirs: State{View: v.sides[Theirs].View, Key: a.keys[Theirs]}, Publication: ingest.Publication{Contract: v.request.Contract}}
+	for _, path := range v.request.Edited[v.name(a)] {
+		o := &opened{}
+		m.opened = append(m.opened, o)
+		if err := o.openFile(ctx, r, len(m.opened)-1, State{Path: path}); err != nil {
+			return nil, err
+		}
+		for i, c := range o.Columns {
+			o.Columns[i].ID = v.mergedID(Theirs, c.ID)
+		}
+	}
+	var sides []Side
+	for _, o := range m.opened {
+		sides = append(sides, o.Side)
+	}
+	m.Merge, err = Prepare(ctx, sides, opts)
+	return m, err
+}
+
+// open gives some rows of a side the columns of the merge. They are read from the table only once.
+func (v *Versions) open(a *tracked, side int, rows rowSet, number *field) *opened {
+	fields := slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !v.hasColumn(a, side, f) })
+	p, replay := v.project(side, fields, nil), &spool.Batches{}
+	record := &history.Record{Geometry: v.geometries(), Assets: map[string]history.Asset{"": {Extents: v.extents(a, side)}}}
+	o := &opened{close: replay.Close, geo: record.GeoMetadata(iceberg.NewSchema(0, v.root.Fields(nil)...))}
+	for i, f := range fields {
+		o.Columns = append(o.Columns, Column{Field: p.wanted.Field(i), ID: f.ID, Numbering: f == number, Geometry: o.geo.Column(f.Name) != nil})
+	}
+	o.Read = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return replay.Each(func(emit func(arrow.RecordBatch) error) error { return v.sides[side].read(ctx, rows, p, emit) }, emit)
+	}
+	return o
+}

@@ -1,0 +1,219 @@
+package merge
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/schematree"
+	"github.com/firn/firn/internal/rows/delta"
+)
+
+// mergeAsset returns an asset's entry in the next record, and notes the fields that it has lost.
+func (v *Versions) mergeAsset(a *tracked) history.Asset {
+	var states [3]history.Asset
+	for side := range states {
+		states[side] = v.withMergedIDs(a, side)
+	}
+	base, ours, theirs := states[Base], states[Ours], states[Theirs]
+	merged := states[a.winner]
+	if a.winner == Base {
+		merged = mergeFile(a, states)
+		merged.Fields = slices.Compact(slices.Sorted(slices.Values(append(threeWaySet(base.Fields, ours.Fields, theirs.Fields), a.revived...))))
+		merged.Untyped = slices.DeleteFunc(slices.Clone(merged.Fields), func(id int) bool { return isTyped(ours, id) || isTyped(theirs, id) })
+		merged.Filled = threeWaySet(base.Filled, ours.Filled, theirs.Filled)
+		merged.Rows = max(theirs.Rows-a.rows[Theirs].count()+a.kept[Ours].count()+a.kept[Theirs].count()+a.fresh.rows(), 0)
+		if !a.replaced(Ours) || !a.replaced(Theirs) { // it is one side's file, whatever other engines did to its rows
+			merged.Rows = threeWay(base.Rows, ours.Rows, theirs.Rows)
+		}
+	}
+	if a.has(Ours) && a.has(Theirs) && !a.isWhole && theirs.Upstream.Is(base.Upstream) != ours.Upstream.Is(base.Upstream) {
+		if merged.Upstream = theirs.Upstream; theirs.Upstream.Is(base.Upstream) {
+			merged.Upstream = ours.Upstream
+		}
+	}
+	if f := v.root.ByID(merged.Numbering); merged.Numbering != 0 && (f == nil || len(v.key) > 0 && !f.Required) { // beside a key it is not stored
+		merged.Fields = slices.DeleteFunc(merged.Fields, func(id int) bool { return id == merged.Numbering })
+	}
+	if !slices.Contains(merged.Fields, merged.Numbering) {
+		merged.Numbering = 0
+	}
+	for side, state := range states {
+		for _, id := range state.Fields {
+			if f := v.root.ByID(id); a.winner == Base && f != nil && f.State.of[side] != nil && v.isOwned(f) && !slices.Contains(merged.Fields, id) {
+				a.discarded = append(a.discarded, id)
+			}
+		}
+	}
+	merged.ID, merged.Href = a.id, states[a.named].Href
+	return merged
+}
+
+func isTyped(asset history.Asset, id int) bool {
+	return slices.Contains(asset.Fields, id) && !slices.Contains(asset.Untyped, id)
+}
+
+func (v *Versions) withMergedIDs(a *tracked, side int) history.Asset {
+	state := a.states[side]
+	if state.Format == "" {
+		return state
+	}
+	fields := v.mergedIDs(side, state.Fields)
+	if !slices.Equal(fields, slices.Sorted(slices.Values(state.Fields))) { // hashes depend on the ids
+		state.Sketch, state.Sketched, state.Filled = nil, 0, nil
+	}
+	state.Fields, state.Untyped, state.Numbering, state.Extents = fields, v.mergedIDs(side, state.Untyped), v.mergedID(side, state.Numbering), v.extents(a, side)
+	return state
+}
+
+func (v *Versions) extents(a *tracked, side int) map[int]history.Extent {
+	if a.states[side].Extents == nil {
+		return nil
+	}
+	extents := map[int]history.Extent{}
+	for id, extent := range a.states[side].Extents {
+		extent.Covering = v.mergedID(side, extent.Covering)
+		extents[v.mergedID(side, id)] = extent
+	}
+	return extents
+}
+
+// mergeFile returns what an asset says of its file. If both sides replaced that, no file holds the merged rows yet.
+func mergeFile(a *tracked, states [3]history.Asset) history.Asset {
+	model := Theirs
+	switch {
+	case !a.replaced(Ours), sameFile(states[Ours], states[Theirs]):
+		return states[Theirs]
+	case !a.replaced(Theirs):
+		return states[Ours]
+	case a.keys[Ours] != a.keys[Theirs]: // the key's extension gives the format
+		model = a.named
+	}
+	merged, other := states[model], states[opposite(model)]
+	merged.Checksum = history.Checksum{SHA256: mergedDigest(a), Size: max(merged.Size, other.Size), Sidecars: merged.Sidecars}
+	merged.Upstream, merged.Extents = merged.Upstream.WithoutRevision(), history.UniteExtents(merged.Extents, other.Extents)
+	if merged.Dialect != nil && other.Dialect != nil && merged.Format == other.Format {
+		merged.Dialect = withColumnsOf(*merged.Dialect, other.Dialect, func(name string) bool { return cmp.Or(states[Base].Dialect, &source.Dialect{}).Column(name).Name == "" })
+	}
+	merged.Sketch = delta.Sketch(slices.Sorted(slices.Values(threeWaySet(states[Base].Sketch, other.Sketch, merged.Sketch)))).Small()
+	if !slices.Equal(merged.Fields, other.Fields) || !slices.Equal(merged.Untyped, other.Untyped) { // the next add makes one
+		merged.Sketch, merged.Sketched = nil, 0
+	}
+	return merged
+}
+
+// mergedDigest stands for the checksum of a merged file. It differs from both sides', and with each choice.
+func mergedDigest(a *tracked) string {
+	hash := sha256.New()
+	fmt.Fprintln(hash, a.states[Base].Digest(), a.states[Ours].Digest(), a.states[Theirs].Digest(), cmp.Or(a.fresh, &freshRows{}).sum, a.revived)
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func (v *Versions) isOwned(f *field) bool {
+	return settled(f, func(side int, of *schematree.Field) bool { return v.sides[side].owns(of.ID) })
+}
+
+// dropFields takes out the fields that a side dropped, and those that came with assets of which none has them any more.
+func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
+	held, revived := map[int]bool{}, map[int]bool{}
+	for _, asset := range assets {
+		maps.Copy(held, delta.Set(asset.Fields...))
+	}
+	hasOutsideRows := false
+	for _, a := range v.assets {
+		maps.Copy(revived, delta.Set(a.revived...))
+		hasOutsideRows = hasOutsideRows || !a.isAsset() && len(a.kept[Ours])+len(a.kept[Theirs]) > 0 || !a.isAsset() && a.fresh.rows() > 0
+	}
+	isForeign := v.sides[Ours].Foreign || v.sides[Theirs].Foreign
+	goes := func(f *field) bool {
+		switch {
+		case revived[f.ID], f.HoldsAny(v.key):
+			return false
+		case isDropped(f):
+			return !v.isDroppedByFile(f) || !held[f.ID] && !hasOutsideRows
+		}
+		return len(held) > 0 && !held[f.ID] && !f.Required && !isForeign && v.isOwned(f)
+	}
+	for f := range parent.All() {
+		if staying := slices.DeleteFunc(slices.Clone(f.Members), goes); f.IsStruct() && (len(staying) > 0 || f == parent) {
+			f.Members = staying
+		}
+	}
+}
+
+// geometries lists the geometry columns, the primary one first.
+func (v *Versions) geometries() (all []history.GeometryField) {
+	primary := threeWay(v.mergedID(Base, v.sides[Base].primary()), v.mergedID(Ours, v.sides[Ours].primary()), v.mergedID(Theirs, v.sides[Theirs].primary()))
+	for _, f := range v.root.Members {
+		if g := v.sides[f.State.from].geometry(f.ID); g != nil && f.ID == primary {
+			all = slices.Insert(all, 0, *g)
+		} else if g != nil {
+			all = append(all, *g)
+		}
+	}
+	return all
+}
+
+// mergeRecord returns the next record, given its assets.
+func (v *Versions) mergeRecord(assets map[string]history.Asset) *history.Record {
+	base, ours, theirs := v.sides[Base].Record, v.sides[Ours].Record, v.sides[Theirs].Record
+	r := theirs.Clone()
+	r.Assets, r.Foreign, r.Geometry = assets, ours.Foreign || theirs.Foreign, v.geometries()
+	r.Dropped, r.Migrations = threeWaySet(base.Dropped, ours.Dropped, theirs.Dropped), threeWaySet(base.Migrations, ours.Migrations, theirs.Migrations)
+	if r.Derived.Box == [4]int{} {
+		r.Derived, r.Grid = ours.Clone().Derived, ours.Grid
+		r.Derived.Asset = theirs.Derived.Asset
+	}
+	r.Owned, r.SourceTypes, r.FormerNames = nil, map[int]string{}, map[int][]string{}
+	v.root.Walk(func(f *field) {
+		if v.isOwned(f) {
+			r.Owned = append(r.Owned, f.ID)
+		}
+		if original := v.sides[f.State.from].Record.SourceTypes[f.ID]; original != "" {
+			r.SourceTypes[f.ID] = original
+		}
+		for _, side := range []int{Theirs, Ours} {
+			if of := f.State.of[side]; of != nil {
+				for _, name := range append(slices.Clip(v.sides[side].Record.FormerNames[of.ID]), of.Name) {
+					if name != f.Name && !slices.Contains(r.FormerNames[f.ID], name) {
+						r.FormerNames[f.ID] = append(r.FormerNames[f.ID], name)
+					}
+				}
+			}
+		}
+	})
+	return r
+}
+
+// storedSchema returns the merged columns with the derived and retired ones, and notes the latter in the record.
+func (v *Versions) storedSchema(r *history.Record) *iceberg.Schema {
+	root := schematree.Root[struct{}](v.root.Fields(nil)...)
+	known := root.Index()
+	known[0], r.Retired = root, nil
+	for _, side := range []int{Theirs, Ours} {
+		version := v.sides[side]
+		for _, hidden := range slices.Collect(schematree.Of(version.StoredSchema).All()) {
+			isRetired := slices.Contains(version.Record.Retired, hidden.ID)
+			if known[hidden.ID] != nil || !isRetired && !slices.Contains(r.Derived.IDs(), hidden.ID) || known[hidden.Parent.ID] == nil {
+				continue
+			}
+			parent := known[hidden.Parent.ID]
+			for parent.Member(func(other *schematree.Field) bool { return strings.EqualFold(other.Name, hidden.Name) }) != nil {
+				hidden.Name = "firn_" + hidden.Name
+			}
+			parent.Members, known[hidden.ID] = append(parent.Members, hidden), hidden
+			if !slices.Contains(r.Derived.IDs(), hidden.ID) {
+				r.Retired = append(r.Retired, hidden.ID)
+			}
+		}
+	}
+	return iceberg.NewSchemaWithIdentifiers(0, v.key, root.Fields(nil)...)
+}
