@@ -6,21 +6,31 @@ import (
 	"io/fs"
 	"sync"
 	"syscall"
+
+	"github.com/firn/firn/internal/hugepage"
 )
 
-// pieceBytes is a multiple of any disk's block size. Go starts memory of this size on a page.
-const pieceBytes = 2 << 20
+const (
+	// blockBytes is a multiple of any disk's block size. Direct writes must be whole blocks.
+	blockBytes = 64 << 10
+	// A file of under smallBytes goes through the cache, where the next command finds it.
+	smallBytes = 1 << 20
+	// bufferBytes is large because the writing goroutine must wait for a free core after each write.
+	bufferBytes = 4 << 20
+)
 
-var pieces = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
+var buffers = sync.Pool{New: func() any { return (*[bufferBytes]byte)(hugepage.Make[byte](bufferBytes)) }}
 
 // Stream is a [File] that goes to the disk as it is written, and not through the system's cache.
 // It has to be synced anyway, and for a large one that copy costs more than encoding it.
 type Stream struct {
-	file   *File
-	piece  *[pieceBytes]byte // nil once ended or aborted
-	filled int
-	failed error
-	// writing, unless nil, gets the outcome of the piece that is on its way to the disk while the next is filled.
+	file *File
+	// pending is what has not been written yet. Once the file is not small, it lies in buffer.
+	pending []byte
+	buffer  *[bufferBytes]byte
+	ended   bool
+	failed  error
+	// writing, unless nil, gets the outcome of the buffer that is on its way to the disk while the next is filled.
 	writing chan error
 }
 
@@ -30,18 +40,22 @@ func CreateStream(path string) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	setDirect(file.temp, true)
-	return &Stream{file: file, piece: pieces.Get().(*[pieceBytes]byte)}, nil
+	return &Stream{file: file}, nil
 }
 
 // Write discards the content if it fails, so that a file with a gap can never be closed.
 func (s *Stream) Write(p []byte) (written int, err error) {
-	if s.piece == nil {
+	if s.ended {
 		return 0, cmp.Or(s.failed, fs.ErrClosed)
 	}
+	if s.buffer == nil && len(s.pending)+len(p) >= smallBytes {
+		s.buffer = buffers.Get().(*[bufferBytes]byte)
+		s.pending = append(s.buffer[:0], s.pending...)
+		setDirect(s.file.temp, true)
+	}
 	for written < len(p) && err == nil {
-		n := copy(s.piece[s.filled:], p[written:])
-		if written, s.filled = written+n, s.filled+n; s.filled == pieceBytes {
+		n := min(len(p)-written, bufferBytes-len(s.pending))
+		if s.pending, written = append(s.pending, p[written:][:n]...), written+n; len(s.pending) == bufferBytes {
 			err = s.startFlush()
 		}
 	}
@@ -52,26 +66,27 @@ func (s *Stream) startFlush() error {
 	if err := s.wait(); err != nil {
 		return err
 	}
-	full, done := s.piece, make(chan error, 1)
-	s.piece, s.filled, s.writing = pieces.Get().(*[pieceBytes]byte), 0, done
+	full, done := s.buffer, make(chan error, 1)
+	s.buffer, s.writing = buffers.Get().(*[bufferBytes]byte), done
+	s.pending = s.buffer[:0]
 	go func() {
-		defer pieces.Put(full)
+		defer buffers.Put(full)
 		done <- s.write(full[:])
 	}()
 	return nil
 }
 
-func (s *Stream) write(piece []byte) error {
-	n, err := s.file.Write(piece)
+func (s *Stream) write(data []byte) error {
+	n, err := s.file.Write(data)
 	// Some file systems take the flag and refuse the write. So do all, for the rest of one that a full disk cut short.
 	if errors.Is(err, syscall.EINVAL) {
 		setDirect(s.file.temp, false)
-		_, err = s.file.Write(piece[n:])
+		_, err = s.file.Write(data[n:])
 	}
 	return err
 }
 
-// wait aborts the stream if the piece that was on its way is lost.
+// wait aborts the stream if the buffer that was on its way is lost.
 func (s *Stream) wait() error {
 	if s.writing != nil {
 		if s.failed, s.writing = <-s.writing, nil; s.failed != nil {
@@ -83,17 +98,28 @@ func (s *Stream) wait() error {
 
 // End writes what is left, and returns the file for what remains to be done with it.
 func (s *Stream) End() (*File, error) {
-	if s.wait() != nil || s.piece == nil {
+	if s.wait() != nil || s.ended {
 		return s.file, s.failed
 	}
-	setDirect(s.file.temp, false) // the rest is not whole blocks
-	if s.failed = s.write(s.piece[:s.filled]); s.failed != nil {
-		s.Abort()
-		return nil, s.failed
+	if s.buffer != nil {
+		blocks := len(s.pending) / blockBytes * blockBytes
+		s.failed, s.pending = s.write(s.pending[:blocks]), s.pending[blocks:]
+		setDirect(s.file.temp, false)
 	}
-	pieces.Put(s.piece)
-	s.piece = nil
-	return s.file, nil
+	if s.failed == nil {
+		s.failed = s.write(s.pending)
+	}
+	if s.release(); s.failed != nil {
+		s.Abort()
+	}
+	return s.file, s.failed
+}
+
+func (s *Stream) release() {
+	if s.buffer != nil {
+		buffers.Put(s.buffer)
+	}
+	s.pending, s.buffer, s.ended = nil, nil, true
 }
 
 // Close syncs the content and moves it into place.
@@ -108,8 +134,6 @@ func (s *Stream) Close() error {
 // Abort discards the content. It does nothing after Close.
 func (s *Stream) Abort() {
 	_ = s.wait() // the content is not wanted
-	if s.file.Abort(); s.piece != nil {
-		pieces.Put(s.piece)
-		s.piece = nil
-	}
+	s.file.Abort()
+	s.release()
 }

@@ -22,12 +22,16 @@ func newStream(t *testing.T) (*Stream, string) {
 
 // Memory that starts off a block makes a disk refuse direct writes, as some file systems always do.
 func TestAStreamKeepsItsBytesWhetherOrNotTheDiskTakesThemDirectly(t *testing.T) {
-	all := make([]byte, 2*pieceBytes+1)
+	all := make([]byte, 2*bufferBytes+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(all)
 	for shift := range 2 {
-		for _, size := range []int{0, 1, pieceBytes, len(all)} {
+		for _, size := range []int{0, 1, smallBytes + 1, bufferBytes, len(all)} {
 			s, path := newStream(t)
-			s.piece = (*[pieceBytes]byte)(make([]byte, pieceBytes+1)[shift:])
+			if shift > 0 {
+				s.buffer = (*[bufferBytes]byte)(make([]byte, bufferBytes+1)[shift:])
+				s.pending = s.buffer[:0]
+				setDirect(s.file.temp, true)
+			}
 			var err error
 			for part := range slices.Chunk(all[:size], 700_001) {
 				_, failed := s.Write(part)
@@ -41,12 +45,12 @@ func TestAStreamKeepsItsBytesWhetherOrNotTheDiskTakesThemDirectly(t *testing.T) 
 	}
 }
 
-func TestAStreamThatLostAPieceLeavesNoFile(t *testing.T) {
+func TestAStreamWithAFailedWriteLeavesNoFile(t *testing.T) {
 	s, path := newStream(t)
 	sound := s.file.temp
 	s.file.temp, _ = os.Open(sound.Name()) // for reading only
 	_ = sound.Close()
-	_, failed := s.Write(make([]byte, 2*pieceBytes))
+	_, failed := s.Write(make([]byte, 2*bufferBytes))
 	if _, err := s.Write([]byte("more")); failed == nil || !errors.Is(err, failed) || !errors.Is(s.Close(), failed) {
 		t.Errorf("the write gave %v, and the next %v", failed, err)
 	}

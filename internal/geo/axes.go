@@ -22,7 +22,7 @@ func (c CRS) IsNorthingFirst() bool {
 // SwapAxes exchanges the first two numbers of each position in a valid geometry, in place.
 func SwapAxes(wkb []byte) {
 	(&cursor{rest: wkb}).eachPath(func(r run, _ Type, _ bool) {
-		for i := 0; i < len(r.data); i += r.stride {
+		for i := 0; i < len(r.data); i += r.stride() {
 			first, second := (*[8]byte)(r.data[i:]), (*[8]byte)(r.data[i+8:])
 			*first, *second = *second, *first
 		}

@@ -95,7 +95,7 @@ func (t *tracer) path(r run, _ Type, isShell bool) {
 	x0, y0 := r.xy(0)
 	t.visit(x0, y0)
 	start := t.lon
-	for i := r.stride; i < len(r.data); i += r.stride {
+	for i := r.stride(); i < len(r.data); i += r.stride() {
 		x, y := r.xy(i)
 		// An edge that is straight on the map bows in longitude and latitude.
 		steps := 1.0

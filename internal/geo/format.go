@@ -68,7 +68,7 @@ func (w *textWriter) wktPositions(t Type) {
 	if t.Kind() == Point && r.isEmptyPoint() {
 		r.data = nil
 	}
-	w.wktList(len(r.data)/r.stride, func(i int) {
-		w.list("", " ", "", t.dimensions(), func(axis int) { w.number(r.number(i*r.stride + 8*axis)) })
+	w.wktList(len(r.data)/r.stride(), func(i int) {
+		w.list("", " ", "", t.dimensions(), func(axis int) { w.number(r.number(i*r.stride() + 8*axis)) })
 	})
 }

@@ -135,12 +135,12 @@ func (w *geoJSONWriter) coordinates(t Type, depth int) {
 }
 
 func (w *geoJSONWriter) line(t Type, r run, backwards bool) {
-	count := len(r.data) / r.stride
+	count := len(r.data) / r.stride()
 	w.list("[", ",", "]", count, func(i int) {
 		if backwards {
 			i = count - 1 - i
 		}
-		w.position(t, r, i*r.stride)
+		w.position(t, r, i*r.stride())
 	})
 }
 

@@ -132,10 +132,10 @@ func (l *linearizer) readCurve(t Type, depth int) {
 		return
 	}
 	r := l.positions(t)
-	count := len(r.data) / r.stride
+	count := len(r.data) / r.stride()
 	at := func(i int) (v vertex) {
 		for axis := range t.dimensions() {
-			v[axis] = r.number(i*r.stride + 8*axis)
+			v[axis] = r.number(i*r.stride() + 8*axis)
 		}
 		return v
 	}

@@ -148,7 +148,7 @@ func (r run) bounds() Box {
 		return box
 	}
 	box := EmptyBox()
-	for i := 0; i < len(r.data); i += r.stride {
+	for i := 0; i < len(r.data); i += r.stride() {
 		x, y := r.xy(i)
 		box = box.Union(Box{x, y, x, y})
 	}
@@ -160,7 +160,7 @@ func (r run) bounds() Box {
 // crosses an axis.
 func (r run) boundsOfBits() (box Box, ok bool) {
 	var xMin, yMin, xMax, yMax int64 = math.MaxInt64, math.MaxInt64, math.MinInt64, math.MinInt64
-	for data, i := r.data, 0; i+16 <= len(data); i += r.stride {
+	for data, i := r.data, 0; i+16 <= len(data); i += r.stride() {
 		pair := data[i : i+16 : i+16]
 		x, y := int64(binary.LittleEndian.Uint64(pair)), int64(binary.LittleEndian.Uint64(pair[8:]))
 		xMin, yMin, xMax, yMax = min(xMin, x), min(yMin, y), max(xMax, x), max(yMax, y)
@@ -180,7 +180,7 @@ func (r run) boundsOfBits() (box Box, ok bool) {
 func (r run) fan() (area, sumX, sumY float64) {
 	x0, y0 := r.xy(0)
 	var px, py float64
-	for i := r.stride; i < len(r.data); i += r.stride {
+	for i := r.stride(); i < len(r.data); i += r.stride() {
 		x, y := r.xy(i)
 		x, y = x-x0, y-y0
 		cross := float64(px*y) - float64(x*py) // the conversions forbid fusing, so all CPUs agree on zero
@@ -207,7 +207,7 @@ func (m *mass) addRing(r run, isShell bool) {
 
 func (m *mass) addSegments(r run) {
 	px, py := r.xy(0)
-	for i := r.stride; i < len(r.data); i += r.stride {
+	for i := r.stride(); i < len(r.data); i += r.stride() {
 		x, y := r.xy(i)
 		m.add((px+x)/2, (py+y)/2, math.Sqrt((x-px)*(x-px)+(y-py)*(y-py)))
 		px, py = x, y

@@ -6,7 +6,7 @@ func EachPath(wkb []byte, visit func(kind Type, xy []float64)) {
 	var xy []float64
 	(&cursor{rest: wkb}).eachPath(func(r run, kind Type, _ bool) {
 		xy = xy[:0]
-		for i := 0; i < len(r.data); i += r.stride {
+		for i := 0; i < len(r.data); i += r.stride() {
 			x, y := r.xy(i)
 			xy = append(xy, x, y)
 		}

@@ -26,7 +26,7 @@ func coverArcs(box Box, r run, isShell bool) Box {
 	lon0, lat0 := r.xy(0)
 	a := direction(lon0, lat0)
 	var winding, northing float64
-	for i := r.stride; i < len(r.data); i += r.stride {
+	for i := r.stride(); i < len(r.data); i += r.stride() {
 		lon, lat := r.xy(i)
 		b := direction(lon, lat)
 		step := math.Remainder(lon-lon0, 360)
@@ -59,7 +59,7 @@ func coverArcs(box Box, r run, isShell bool) Box {
 func meanDirection(wkb []byte) (lon, lat float64) {
 	var sum vector
 	(&cursor{rest: wkb}).eachPath(func(r run, _ Type, _ bool) {
-		for i := 0; i < len(r.data); i += r.stride {
+		for i := 0; i < len(r.data); i += r.stride() {
 			v := direction(r.xy(i))
 			sum = vector{sum.x + v.x, sum.y + v.y, sum.z + v.z}
 		}

@@ -179,10 +179,10 @@ func (c *cursor) parts() int { return c.count(4) }
 
 // positions reads the one position of a point, or the counted ones of a line or ring.
 func (c *cursor) positions(t Type) run {
-	r := run{stride: 8 * t.dimensions(), bigEndian: c.bigEndian}
-	size := r.stride
+	r := run{dimensions: uint8(t.dimensions()), bigEndian: c.bigEndian}
+	size := r.stride()
 	if t.Kind() != Point {
-		size *= c.count(r.stride)
+		size *= c.count(r.stride())
 	} else if len(c.rest) < size {
 		c.fail(errTruncated)
 		return r
@@ -191,12 +191,14 @@ func (c *cursor) positions(t Type) run {
 	return r
 }
 
-// run is a sequence of positions, addressed by byte offset.
+// run is a sequence of positions, addressed by byte offset. It is small enough to be passed in registers.
 type run struct {
-	data      []byte
-	stride    int
-	bigEndian bool
+	data       []byte
+	dimensions uint8
+	bigEndian  bool
 }
+
+func (r run) stride() int { return 8 * int(r.dimensions) }
 
 func (r run) number(offset int) float64 {
 	v := binary.LittleEndian.Uint64(r.data[offset:])
@@ -266,7 +268,7 @@ func (c *cursor) appendISO(dst []byte, parent Type, depth int) []byte {
 func (c *cursor) appendISOPositions(dst []byte, t Type) []byte {
 	r := c.positions(t)
 	if t.Kind() != Point {
-		dst = binary.LittleEndian.AppendUint32(dst, uint32(len(r.data)/r.stride))
+		dst = binary.LittleEndian.AppendUint32(dst, uint32(len(r.data)/r.stride()))
 	}
 	if !r.bigEndian {
 		return append(dst, r.data...)

@@ -69,9 +69,9 @@ func (p *publishing) selectChanges(ctx context.Context, current *history.Record,
 		// Adding to a table of Portolan's is how its rows get mended, so there nothing is skipped.
 		return in.earlierKey != "" && !p.Force && !current.FromPortolan && strings.EqualFold(path.Ext(in.Key), path.Ext(in.earlierKey))
 	}
-	presumed := p.presumption.cover(given, mayBeSame)
+	assumedChanged := p.changeCheck.start(given, mayBeSame)
 	err = EachInput(given, func(i int, in *Input) (err error) {
-		if mayBeSame(in) && !presumed[in] {
+		if mayBeSame(in) && !assumedChanged[in] {
 			same[i], err = in.Matches(in.earlier)
 		}
 		return err

@@ -60,7 +60,7 @@ func (p *publishing) putBackCopies(ctx context.Context, txn *lake.Txn, current *
 		asset, in := current.Assets[key], p.inputs[key]
 		lost, err := p.backend.Copies.IsLost(ctx, txn.Table(), asset, false)
 		if lost && !p.DryRun {
-			if err := p.presumption.verdict(); err != nil {
+			if err := p.changeCheck.wait(); err != nil {
 				return err
 			}
 			err = p.backend.Copies.Put(ctx, txn.Table(), asset, in.openFile, in.Path)

@@ -38,6 +38,9 @@ type Input struct {
 	openFile history.Opener
 	checksum func() (history.Checksum, error)
 
+	// sampleTypes lets the file's column types come from its first rows, until reading it proves them right.
+	sampleTypes bool
+
 	opened bool
 	Source *source.Source // nil for an asset without rows
 	raster *geo.Column

@@ -84,6 +84,7 @@ func (in *Input) Open(ctx context.Context, earlier history.Asset) error {
 	remembered := in.CRS == "" && file.CRS != ""
 	in.File = file
 	options := in.ReadOptions().SourceOptions()
+	options.SampleTypes = in.sampleTypes && !earlier.Dialect.HasWidened()
 	options.OpenFile = func(path string) (source.File, error) { return in.openFile(path) }
 	in.Source, err = format.Open(ctx, in.Path, options)
 	if err != nil || !remembered || in.Source.Geo == nil {

@@ -26,8 +26,8 @@ type publishing struct {
 	written *written
 	// staged means that other processes wrote the files, so that they cannot be written again.
 	staged bool
-	// presumption, if set, lets large files be read before they are known to have changed.
-	presumption *presumption
+	// changeCheck, if set, lets large files be read before they are known to have changed.
+	changeCheck *changeCheck
 	// uncommitted leaves the commit to the caller.
 	uncommitted bool
 }
@@ -51,15 +51,7 @@ func (b *Writer) Publish(ctx context.Context, id string, p Publication) (*Publis
 			return nil, err
 		}
 	}
-	return presuming(ctx, func(ctx context.Context, presumed *presumption) (*Published, error) {
-		pub := b.newPublishing(id, p)
-		pub.presumption = presumed
-		for _, in := range found {
-			pub.inputs[in.Key] = new(*in) // unopened, and with the same checksum
-		}
-		defer func() { closeInputs(slices.Collect(maps.Values(pub.inputs))) }()
-		return pub.publish(ctx)
-	})
+	return b.publishOptimistically(ctx, id, p, found)
 }
 
 // StageOn is [Writer.Publish] without the commit, which the caller makes or aborts.
@@ -178,7 +170,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		return nil, err
 	}
 	defer rows.close()
-	if err := cmp.Or(rows.read(ctx, changed), p.presumption.verdict()); err != nil {
+	if err := cmp.Or(rows.read(ctx, changed), p.changeCheck.wait()); err != nil {
 		return nil, err
 	}
 	if !p.Force && !p.isPulled() && !h.Record.FromPortolan {

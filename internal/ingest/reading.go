@@ -108,6 +108,8 @@ type reader struct {
 	notices []string
 }
 
+var spareHashes = sync.Pool{New: func() any { return new([]delta.Hash) }}
+
 // matchShare is the part of the memory budget, in hundredths, that matching one asset's rows may take.
 const matchShare = 40
 
@@ -136,7 +138,10 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 				return err
 			}
 			r.progress(batch.NumRows())
-			hashes := rules.Hashes(batch)
+			spare := spareHashes.Get().(*[]delta.Hash)
+			defer spareHashes.Put(spare)
+			hashes := rules.Hashes(*spare, batch)
+			*spare = hashes
 			sketched := delta.Less(hashes, batch, unsketched)
 			if sketcher.Add(sketched); len(brought) > 0 {
 				narrow.Add(delta.Less(sketched, batch, brought))

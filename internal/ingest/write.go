@@ -92,7 +92,7 @@ func (t *writing) read(ctx context.Context, inputs []*Input) error {
 		if asset.fileRows, err = r.read(ctx, b.Input, asset.mapping, b.earlier.Rows > 0); err != nil {
 			return err
 		}
-		asset.newRows = t.sorter.Summary(b.ID).Rows
+		asset.newRows, b.sampleTypes = t.sorter.Summary(b.ID).Rows, false
 	}
 	t.w.notices = r.notices
 	return t.w.enter(t.e, t.id, inputs)

@@ -45,8 +45,11 @@ func (s *Sorter) NewSummary() Summary {
 
 // Measure checks and describes rows as [Sorter.Add] does, and keeps none.
 func (s *Sorter) Measure(batch arrow.RecordBatch) (Summary, error) {
+	p := s.packers.Get().(*packer)
+	defer s.packers.Put(p)
 	found := s.NewSummary()
-	err := s.locate(batch, everyRow(batch), nil, &found)
+	p.measured = everyRow(p.measured, batch)
+	err := s.locate(batch, p.measured, nil, &found)
 	return found, err
 }
 

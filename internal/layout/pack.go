@@ -14,6 +14,7 @@ type packer struct {
 	boxes                 []geo.Box // by row
 	hashColumn, boxColumn leaf.Column
 	columns               []leaf.Column
+	measured              []entry // for rows that are not kept
 }
 
 // newPacker returns one to put back in s.packers.

@@ -23,7 +23,7 @@ func (s *Sorter) located() bool { return len(s.geometries) > 0 && s.geometries[0
 
 // Survey notes the cells of some rows for [Sorter.Width], and keeps nothing else of them.
 func (s *Sorter) Survey(batch arrow.RecordBatch) error {
-	found, entries := s.NewSummary(), everyRow(batch)
+	found, entries := s.NewSummary(), everyRow(nil, batch)
 	err := s.locate(batch, entries, make([]geo.Box, len(entries)), &found)
 	s.mu.Lock()
 	defer s.mu.Unlock()

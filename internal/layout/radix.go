@@ -2,14 +2,17 @@ package layout
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/hugepage"
 )
 
 // radixSort joins lists of entries in the order of their positions, keeping the order of equal ones.
+// Each pass sorts by one digit of the position, the lowest first, with a share of the entries on each core.
 func radixSort(lists [][]entry) []entry {
-	const digitBits, digits, passes = 11, 1 << 11, geo.CurveBits/11 + 1
 	count := 0
 	for _, list := range lists {
 		count += len(list)
@@ -19,29 +22,46 @@ func radixSort(lists [][]entry) []entry {
 		slices.SortStableFunc(all, func(a, b entry) int { return cmp.Compare(a.position, b.position) })
 		return all
 	}
-	starts := new([passes][digits]int)
+	sorted, spare := hugepage.Make[entry](count)[:0], hugepage.Make[entry](count)
 	for _, list := range lists {
-		for _, e := range list {
-			for pass := range passes {
-				starts[pass][e.position>>(pass*digitBits)%digits]++
-			}
-		}
+		sorted = append(sorted, list...)
 	}
-	sorted, spare := preferHugePages(make([]entry, count)), preferHugePages(make([]entry, count))
-	for pass := range passes {
-		next, shift, total := &starts[pass], pass*digitBits&63, 0
-		for digit, count := range next {
-			next[digit], total = total, total+count
-		}
-		for _, list := range lists {
-			for _, e := range list {
-				digit := e.position >> shift % digits
-				spare[next[digit]] = e
-				next[digit]++
-			}
-		}
+	share := max(count/runtime.GOMAXPROCS(0)+1, 16*digits)
+	for shift := 0; shift <= geo.CurveBits; shift += digitBits {
+		distribute(spare, slices.Collect(slices.Chunk(sorted, share)), shift)
 		sorted, spare = spare, sorted
-		lists = [][]entry{sorted}
 	}
 	return sorted
+}
+
+const digitBits, digits = 11, 1 << 11
+
+// distribute copies the entries of all shares in the order of one digit.
+func distribute(to []entry, shares [][]entry, shift int) {
+	places := make([][digits]int, len(shares))
+	eachShare := func(work func(share []entry, places *[digits]int, shift int)) {
+		var all sync.WaitGroup
+		for i, share := range shares {
+			all.Go(func() { work(share, &places[i], shift) })
+		}
+		all.Wait()
+	}
+	eachShare(func(share []entry, counts *[digits]int, shift int) {
+		for _, e := range share {
+			counts[e.position>>(shift&63)%digits]++
+		}
+	})
+	total := 0
+	for digit := range digits {
+		for i := range places {
+			places[i][digit], total = total, total+places[i][digit]
+		}
+	}
+	eachShare(func(share []entry, next *[digits]int, shift int) {
+		for _, e := range share {
+			digit := e.position >> (shift & 63) % digits
+			to[next[digit]] = e
+			next[digit]++
+		}
+	})
 }

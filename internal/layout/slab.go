@@ -1,6 +1,10 @@
 package layout
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/firn/firn/internal/hugepage"
+)
 
 // slabs hands out the memory for records. It takes large pieces once there are many rows, so that
 // the system can back them with huge pages: a fault for each small page costs more than filling it.
@@ -19,9 +23,9 @@ func (s *slabs) take(size int) []byte {
 	if size > len(s.free) {
 		slab := min(s.taken, s.largest)
 		if size > slab/4 {
-			return preferHugePages(make([]byte, size))
+			return hugepage.Make[byte](size)
 		}
-		s.free = preferHugePages(make([]byte, slab))
+		s.free = hugepage.Make[byte](slab)
 	}
 	taken := s.free[:size:size]
 	s.free = s.free[min((size+7)&^7, len(s.free)):] // aligned for numbers

@@ -126,15 +126,15 @@ func (s *Sorter) Add(ctx context.Context, key string, batch arrow.RecordBatch) e
 func (s *Sorter) AddHashed(ctx context.Context, key string, batch arrow.RecordBatch, hashes []delta.Hash) error {
 	p := s.newPacker(batch, hashes)
 	defer s.packers.Put(p)
-	found, entries := s.NewSummary(), everyRow(batch)
+	found, entries := s.NewSummary(), everyRow(nil, batch)
 	if err := s.locate(batch, entries, p.boxes, &found); err != nil {
 		return err
 	}
 	return s.hold(ctx, p, batch, map[string]located{key: {entries, found}})
 }
 
-func everyRow(batch arrow.RecordBatch) []entry {
-	entries := make([]entry, batch.NumRows())
+func everyRow(spare []entry, batch arrow.RecordBatch) []entry {
+	entries := append(spare[:0], make([]entry, batch.NumRows())...)
 	for row := range entries {
 		entries[row].row = uint32(row)
 	}

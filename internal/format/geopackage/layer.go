@@ -35,6 +35,7 @@ func (l *geoPackageLayer) open(ctx context.Context) (*source.Source, error) {
 		return nil, err
 	}
 	var s *source.Source
+	l.Sample = l.in.SampleTypes
 	if table != nil {
 		l.Split = func(_ context.Context, send func(source.FeatureRun) error) error { return table.split(send, l.decode) }
 		s, err = l.Source(ctx)

@@ -231,16 +231,34 @@ func decodeRecord(row []source.Datum, record []byte) (int, error) {
 	types = types[:len(types)-len(body)]
 	n := 0
 	for ; len(types) > 0 && n < len(row); n++ {
-		var serial, size uint64
-		if serial, types = sqliteVarint(types); serial >= 12 {
+		serial, size := uint64(types[0]), uint64(0)
+		if serial < 0x80 {
+			types = types[1:]
+		} else {
+			serial, types = sqliteVarint(types)
+		}
+		if serial >= 12 {
 			size = (serial - 12) / 2
 		} else {
-			size = [12]uint64{0, 1, 2, 3, 4, 6, 8, 8}[serial]
+			size = uint64(numberBytes[serial])
 		}
 		if size > uint64(len(body)) {
 			return 0, errRecord
 		}
-		row[n], body = sqliteDatum(serial, body[:size]), body[size:]
+		v := &row[n]
+		switch v.Kind, v.Integer, v.Real, v.Bytes = source.IntegerDatum, 0, 0, nil; {
+		case serial >= 12:
+			v.Kind, v.Bytes = source.BlobDatum-source.DatumKind(serial&1), body[:size]
+		case serial == 8 || serial == 9:
+			v.Integer = int64(serial - 8)
+		case serial == 7:
+			v.Kind, v.Real = source.RealDatum, math.Float64frombits(source.BE.Uint64(body))
+		case size == 0:
+			v.Kind = source.NullDatum
+		default:
+			v.Integer = sqliteInteger(body[:size])
+		}
+		body = body[size:]
 	}
 	if len(body) > 0 {
 		return 0, errors.New("a row is longer than its columns")
@@ -249,20 +267,13 @@ func decodeRecord(row []source.Datum, record []byte) (int, error) {
 	return n, nil
 }
 
-func sqliteDatum(serial uint64, b []byte) source.Datum {
-	switch {
-	case serial >= 12:
-		return source.Datum{Kind: source.BlobDatum - source.DatumKind(serial&1), Bytes: b}
-	case serial == 8 || serial == 9:
-		return source.Datum{Kind: source.IntegerDatum, Integer: int64(serial - 8)}
-	case serial == 7:
-		return source.Datum{Kind: source.RealDatum, Real: math.Float64frombits(source.BE.Uint64(b))}
-	case len(b) == 0:
-		return source.Datum{}
-	}
+// numberBytes is the size of a value by its serial type, for those that are neither text nor blobs.
+var numberBytes = [12]uint8{0, 1, 2, 3, 4, 6, 8, 8}
+
+func sqliteInteger(b []byte) int64 {
 	n := int64(int8(b[0]))
 	for _, c := range b[1:] {
 		n = n<<8 | int64(c)
 	}
-	return source.Datum{Kind: source.IntegerDatum, Integer: n}
+	return n
 }

@@ -21,6 +21,9 @@ import (
 // readBudget bounds the pages and batches that all workers together hold.
 const readBudget = 256 << 20
 
+// partsPerCore keeps the last part short, since the other cores wait for it.
+const partsPerCore = 16
+
 type parquetFile struct {
 	*pqread.File
 	schema *arrow.Schema
@@ -82,7 +85,7 @@ func (p *parquetFile) read(ctx context.Context, lend bool, emit func(arrow.Recor
 	cores, groups := runtime.GOMAXPROCS(0), p.Groups
 	split := func(send func(job) error) error {
 		for group := range groups {
-			parts, err := p.Split(group, (4*cores+groups-1)/groups)
+			parts, err := p.Split(group, (partsPerCore*cores+groups-1)/groups)
 			for i := 0; i < len(parts) && err == nil; i++ {
 				err = send(job{parts[i], len(parts)*groups < cores})
 			}

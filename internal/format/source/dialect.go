@@ -75,6 +75,9 @@ func (d *Dialect) ColumnWith(role Role) Column {
 	return d.find(func(c Column) bool { return c.Role == role })
 }
 
+// HasWidened reports whether any column was read as a wider type than the file declares.
+func (d *Dialect) HasWidened() bool { return d.find(func(c Column) bool { return c.Widened }).Widened }
+
 func (d *Dialect) noteWidened(name string) {
 	for i := 0; d != nil && i < len(d.Columns); i++ {
 		d.Columns[i].Widened = d.Columns[i].Widened || d.Columns[i].Name == name

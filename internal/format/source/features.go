@@ -28,7 +28,14 @@ type FeatureLayer struct {
 	Dialect    *Dialect
 	// Split sends the features as runs that can be decoded at the same time.
 	Split func(ctx context.Context, send func(FeatureRun) error) error
+	// Sample finds the types from the first run alone. Reading then checks each value against them.
+	Sample bool
 }
+
+var (
+	errSampleTaken = errors.New("the first run has been sent")
+	errUnsampled   = errors.New("a value does not fit the type that the first rows gave its column")
+)
 
 // Attribute is a column other than the geometry, with the types that it may have.
 type Attribute struct {
@@ -56,8 +63,8 @@ func (l *FeatureLayer) AddGeometryColumn() {
 	})
 }
 
-// run decodes every feature. Each worker is set up once, and returns what to do at the end of each run.
-func (l *FeatureLayer) run(ctx context.Context, setUp func(*FeatureSink) (finish func() error)) error {
+// run decodes the features that split sends. Each worker is set up once, and returns what to do at the end of each run.
+func (l *FeatureLayer) run(ctx context.Context, split func(send func(FeatureRun) error) error, setUp func(*FeatureSink) (finish func() error)) error {
 	type worker struct {
 		FeatureSink
 		finish func() error
@@ -67,7 +74,6 @@ func (l *FeatureLayer) run(ctx context.Context, setUp func(*FeatureSink) (finish
 		w.finish = setUp(&w.FeatureSink)
 		return w
 	}}
-	split := func(send func(FeatureRun) error) error { return l.Split(ctx, send) }
 	return AsDamage(InParallel(ctx, split, func(run FeatureRun) error {
 		w := workers.Get().(*worker)
 		if err := run(&w.FeatureSink); err != nil {
@@ -78,14 +84,28 @@ func (l *FeatureLayer) run(ctx context.Context, setUp func(*FeatureSink) (finish
 	}))
 }
 
-// survey counts the features, and finds which types hold all values of each attribute.
+// survey counts the features, and finds which types hold all values of each attribute. The count is
+// -1 if it saw only a sample.
 func (l *FeatureLayer) survey(ctx context.Context) (total int64, types []Storage, err error) {
 	for _, a := range l.Attributes {
 		types = append(types, a.Types)
 	}
 	declared := slices.Clone(types)
 	var mu sync.Mutex
-	err = l.run(ctx, func(w *FeatureSink) func() error {
+	runs := 0
+	split := func(send func(FeatureRun) error) error {
+		err := l.Split(ctx, func(run FeatureRun) error {
+			if runs++; l.Sample && runs > 1 {
+				return errSampleTaken
+			}
+			return send(run)
+		})
+		if errors.Is(err, errSampleTaken) {
+			return nil
+		}
+		return err
+	}
+	err = l.run(ctx, split, func(w *FeatureSink) func() error {
 		rows, own := int64(0), slices.Clone(declared)
 		w.Next = func() error {
 			rows++
@@ -106,6 +126,9 @@ func (l *FeatureLayer) survey(ctx context.Context) (total int64, types []Storage
 			return nil
 		}
 	})
+	if l.Sample = l.Sample && runs > 1; l.Sample {
+		total = -1
+	}
 	return total, types, err
 }
 
@@ -115,7 +138,7 @@ func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{Rows: rows, Notices: l.Notices, Dialect: l.Dialect}
+	s := &Source{Rows: rows, Notices: l.Notices, Dialect: l.Dialect, Sampled: l.Sample}
 	var fields []arrow.Field
 	for i, a := range l.Attributes {
 		types[i] = types[i].narrowest()
@@ -135,7 +158,8 @@ func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
 	s.Schema = arrow.NewSchema(fields, nil)
 	reader := func(how batching) Reader {
 		return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-			return l.run(ctx, func(w *FeatureSink) func() error { return l.batchInto(w, s.Schema, types, how, emit) })
+			split := func(send func(FeatureRun) error) error { return l.Split(ctx, send) }
+			return l.run(ctx, split, func(w *FeatureSink) func() error { return l.batchInto(w, s.Schema, types, how, emit) })
 		}
 	}
 	s.ReadRows = reader(batching{(*Cells).Take, 3 * BatchBytes / 2})
@@ -173,7 +197,11 @@ func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []S
 	w.Next = func() error {
 		size := 0
 		for i, c := range attributes {
-			c.add(&w.Row[i], types[i])
+			v := &w.Row[i]
+			if l.Sample && !types[i].holds(v) {
+				return errUnsampled
+			}
+			c.add(v, types[i])
 			size += len(c.Data) + 4*len(c.offsets)
 		}
 		if w.Shapes != nil {

@@ -46,6 +46,8 @@ type Options struct {
 	Encoding  string                          // of a CSV file, or of a Shapefile that has no .cpg
 	Linearize bool                            // allows circular arcs to become short straight lines
 	OpenFile  func(path string) (File, error) // nil opens local files
+	// SampleTypes lets a reader choose column types from the first rows. See [Source.Sampled].
+	SampleTypes bool
 }
 
 // Source is an open file of rows.
@@ -60,6 +62,9 @@ type Source struct {
 	DeclaredCRS string
 	// Numbering names the column, if any, that only numbers the rows, and that saving the file may renumber.
 	Numbering string
+	// Sampled means that the column types were chosen from the first rows. If a later value does not
+	// fit, reading fails, and the file must be opened again without [Options.SampleTypes].
+	Sampled bool
 
 	Input    *Input
 	Guesses  map[string]*Guess // of a text file, by path
@@ -150,7 +155,7 @@ type Input struct {
 // Inner returns the input for a local file that was made from this one, and is closed with it.
 func (in *Input) Inner(path, layer string) *Input {
 	inner := &Input{Options: in.Options, Path: path, outer: in}
-	inner.Layer, inner.OpenFile, in.Closers = layer, nil, append(in.Closers, inner)
+	inner.Layer, inner.OpenFile, inner.SampleTypes, in.Closers = layer, nil, false, append(in.Closers, inner)
 	return inner
 }
 

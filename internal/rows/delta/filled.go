@@ -61,7 +61,8 @@ func (m *Matcher) unfill(ctx context.Context) (*filledValues, error) {
 		for i, cell := range Cells(fields[at], stored.values.Column(at)) {
 			given := cell == fill.Value || fill.From != 0 && (copied == nil || cell == copied[i])
 			if given && cell != (Hash{}) && !f.filled[fill.Field][i] {
-				f.filled[fill.Field][i], m.hashes[stored.rows[i]] = true, m.hashes[stored.rows[i]].minus(cell)
+				f.filled[fill.Field][i] = true
+				m.rows[stored.rows[i]].hash.subtract(cell[0], cell[1])
 			}
 		}
 	}

@@ -17,17 +17,22 @@ import (
 // taken away without the others. Data files and records keep hashes, so the function must not change.
 type Hash [2]uint64
 
-func (h Hash) plus(o Hash) Hash  { return Hash{h[0] + o[0], h[1] + o[1]} }
-func (h Hash) minus(o Hash) Hash { return Hash{h[0] - o[0], h[1] - o[1]} }
+// add and subtract work in place, because the compiler keeps no array in registers.
+func (h *Hash) add(low, high uint64)      { h[0], h[1] = h[0]+low, h[1]+high }
+func (h *Hash) subtract(low, high uint64) { h[0], h[1] = h[0]-low, h[1]-high }
 
 // Rows hashes each row of a batch whose fields carry their ids. Values count bit for bit, but
 // widening a column changes no hash.
 func Rows(batch arrow.RecordBatch) []Hash {
 	sums := make([]Hash, batch.NumRows())
+	addBatch(sums, batch)
+	return sums
+}
+
+func addBatch(sums []Hash, batch arrow.RecordBatch) {
 	for i, values := range batch.Columns() {
 		addCells(sums, batch.Schema().Field(i), values)
 	}
-	return sums
 }
 
 // Less returns the hashes of a batch's rows without the columns that have these ids.
@@ -41,8 +46,8 @@ func Less(sums []Hash, batch arrow.RecordBatch, ids map[int]bool) []Hash {
 			addCells(rest, field, values)
 		}
 	}
-	for i, sum := range sums {
-		rest[i] = sum.minus(rest[i])
+	for i := range sums {
+		rest[i][0], rest[i][1] = sums[i][0]-rest[i][0], sums[i][1]-rest[i][1]
 	}
 	return rest
 }
@@ -55,21 +60,15 @@ func scramble(x uint64) uint64 {
 }
 
 // seed makes the cells of one field unlike those of any other.
-type seed Hash
+type seed struct{ low, high uint64 }
 
 func seedOf(field arrow.Field) seed {
 	id := uint64(columns.FieldID(field))
 	return seed{scramble(2*id + 0x9e3779b97f4a7c15), scramble(2*id + 0x9e3779b97f4a7c16)}
 }
 
-func (s seed) word(w uint64) Hash { return s.pair(w, w) }
-
-func (s seed) pair(a, b uint64) Hash { return Hash{scramble(a ^ s[0]), scramble(b + s[1])} }
-
-func (s seed) text(value string) Hash {
-	sum := xxh3.HashString128(value)
-	return s.pair(sum.Lo, sum.Hi)
-}
+// cell hashes a value of two words. One of a single word is given twice.
+func (s seed) cell(a, b uint64) (low, high uint64) { return scramble(a ^ s.low), scramble(b + s.high) }
 
 // addCells adds the hash of each value that is not null to its row's.
 func addCells(sums []Hash, field arrow.Field, values arrow.Array) {
@@ -77,50 +76,63 @@ func addCells(sums []Hash, field arrow.Field, values arrow.Array) {
 		return
 	}
 	if values.NullN() == 0 {
-		addAll(sums, field, values)
+		addAll(sums, field, values, nil)
 		return
 	}
 	cells := make([]Hash, len(sums))
-	addAll(cells, field, values)
-	for i, cell := range cells {
-		if values.IsValid(i) {
-			sums[i] = sums[i].plus(cell)
-		}
+	addAll(cells, field, values, nil)
+	valid, first := values.NullBitmapBytes(), values.Data().Offset()
+	for i := range cells { // without a branch, which could not be predicted
+		mask := -uint64(valid[(first+i)>>3] >> ((first + i) & 7) & 1)
+		sums[i].add(cells[i][0]&mask, cells[i][1]&mask)
 	}
 }
 
+// codes gives each row's place in a dictionary. If it is nil, the values are the rows' own.
+type codes []uint16
+
+func (c codes) place(row, values int) int {
+	if c == nil {
+		return row
+	}
+	return min(int(c[row]), values-1) // a null's code may be anything
+}
+
 // addAll also hashes whatever lies under a null.
-func addAll(sums []Hash, field arrow.Field, values arrow.Array) {
+func addAll(sums []Hash, field arrow.Field, values arrow.Array, at codes) {
 	s := seedOf(field)
 	switch values := values.(type) {
 	case *array.Int32:
-		addIntegers(sums, s, values.Int32Values())
+		addIntegers(sums, s, values.Int32Values(), at)
 	case *array.Int64:
-		addIntegers(sums, s, values.Int64Values())
+		addIntegers(sums, s, values.Int64Values(), at)
 	case *array.Float32:
-		addFloats(sums, s, values.Float32Values())
+		addFloats(sums, s, values.Float32Values(), at)
 	case *array.Float64:
-		addFloats(sums, s, values.Float64Values())
+		addFloats(sums, s, values.Float64Values(), at)
 	case *array.Dictionary:
 		addCoded(sums, field, values)
 	case *array.Struct:
 		for i, member := range columns.Children(field.Type) {
 			addCells(sums, member, values.Field(i))
 		}
+		low, high := s.cell(0, 0)
 		for i := range sums {
-			sums[i] = sums[i].plus(s.word(0))
+			sums[i].add(low, high)
 		}
 	case array.ListLike:
 		addLists(sums, field, values)
 	default:
-		switch read := columns.Ordered(values).(type) {
+		switch count := values.Len(); read := columns.Ordered(values).(type) {
 		case func(int) int64:
 			for i := range sums {
-				sums[i] = sums[i].plus(s.word(uint64(read(i))))
+				word := uint64(read(at.place(i, count)))
+				sums[i].add(s.cell(word, word))
 			}
 		case func(int) string:
 			for i := range sums {
-				sums[i] = sums[i].plus(s.text(read(i)))
+				text := xxh3.HashString128(read(at.place(i, count)))
+				sums[i].add(s.cell(text.Lo, text.Hi))
 			}
 		default:
 			panic("no hash for values of type " + values.DataType().String())
@@ -128,26 +140,33 @@ func addAll(sums []Hash, field arrow.Field, values arrow.Array) {
 	}
 }
 
-func addIntegers[T int32 | int64](sums []Hash, s seed, values []T) {
-	for i, value := range values[:len(sums)] {
-		sums[i] = sums[i].plus(s.word(uint64(value)))
+func addIntegers[T int32 | int64](sums []Hash, s seed, values []T, at codes) {
+	for i := range sums {
+		word := uint64(values[at.place(i, len(values))])
+		sums[i].add(s.cell(word, word))
 	}
 }
 
-func addFloats[T float32 | float64](sums []Hash, s seed, values []T) {
-	for i, value := range values[:len(sums)] {
-		sums[i] = sums[i].plus(s.word(math.Float64bits(float64(value))))
+func addFloats[T float32 | float64](sums []Hash, s seed, values []T, at codes) {
+	for i := range sums {
+		word := math.Float64bits(float64(values[at.place(i, len(values))]))
+		sums[i].add(s.cell(word, word))
 	}
 }
 
-// addCoded hashes each value of a dictionary once. Lent batches have 16-bit codes.
+// addCoded hashes the dictionary's values or the rows', whichever are fewer. Readers give 16-bit
+// codes, and dictionaries without nulls.
 func addCoded(sums []Hash, field arrow.Field, values *array.Dictionary) {
-	cells := make([]Hash, values.Dictionary().Len())
-	addCells(cells, field, values.Dictionary())
-	for i, code := range arrow.GetValues[uint16](values.Data(), 1)[:len(sums)] {
-		if int(code) < len(cells) { // a null's code may be anything
-			sums[i] = sums[i].plus(cells[code])
-		}
+	dictionary, at := values.Dictionary(), codes(arrow.GetValues[uint16](values.Data(), 1))
+	if dictionary.Len() > len(sums)/2 {
+		addAll(sums, field, dictionary, at)
+		return
+	}
+	cells := make([]Hash, dictionary.Len())
+	addAll(cells, field, dictionary, nil)
+	for i := range sums {
+		cell := &cells[at.place(i, len(cells))]
+		sums[i].add(cell[0], cell[1])
 	}
 }
 
@@ -163,11 +182,11 @@ func addLists(sums []Hash, field arrow.Field, values array.ListLike) {
 	addCells(cells, element, array.NewSlice(values.ListValues(), first, last))
 	for i := range sums {
 		start, end := values.ValueOffsets(i)
-		list := s.word(uint64(end - start))
-		for _, cell := range cells[start-first : end-first] {
-			list = s.pair(list[0]+cell[0], list[1]+cell[1])
+		low, high := s.cell(uint64(end-start), uint64(end-start))
+		for at := start - first; at < end-first; at++ {
+			low, high = s.cell(low+cells[at][0], high+cells[at][1])
 		}
-		sums[i] = sums[i].plus(list)
+		sums[i].add(low, high)
 	}
 }
 

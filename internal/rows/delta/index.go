@@ -1,49 +1,96 @@
 package delta
 
-import "math/bits"
+import "math/big"
 
-// index finds stored rows by a hash of something about them. It chains the rows' numbers, and so
-// takes eight bytes a row however many are alike.
-type index struct {
-	heads, next []uint32 // one more than a row's number; zero ends a chain
+// fate is what has become of a stored row.
+type fate uint8
+
+const (
+	unmatched fate = iota
+	unchanged
+	changed
+)
+
+// storedRow is all that matching needs of a row, together so that a look-up is one cache miss.
+type storedRow struct {
+	hash Hash
+	// id is the row's number in its file, or else a hash of its identity.
+	id   uint64
+	next uint32 // in its chain of the index
+	fate fate
 }
 
-// fill makes the index hold the rows for which hash gives one.
-func (x *index) fill(rows int, hash func(row int) (uint64, bool)) {
-	if x.heads == nil {
-		x.heads, x.next = make([]uint32, rows+1), make([]uint32, rows)
+func isUnmatched(row storedRow) bool { return row.fate == unmatched }
+
+// index is a hash table of an asset's stored rows. A link is one more than a row's position, and zero ends a chain.
+// A key's chain is its remainder by a prime, so rows numbered in sequence each have their own, side by side.
+type index struct {
+	rows  []storedRow
+	heads []uint32
+}
+
+// fill puts the rows under their keys.
+func (x *index) fill(onlyUnmatched bool, keyOf func(*storedRow) uint64) {
+	chains := int64(1)
+	for i := range x.rows {
+		if !onlyUnmatched || x.rows[i].fate == unmatched {
+			chains++
+		}
 	}
-	clear(x.heads)
-	for row := rows - 1; row >= 0; row-- {
-		if sum, wanted := hash(row); wanted {
-			head := x.head(sum)
-			x.next[row], *head = *head, uint32(row+1)
+	for !big.NewInt(chains).ProbablyPrime(0) {
+		chains++
+	}
+	x.heads = make([]uint32, chains)
+	clear(x.heads) // reading fresh memory before writing it would fault each page in twice
+	for at := len(x.rows) - 1; at >= 0; at-- {
+		if row := &x.rows[at]; !onlyUnmatched || row.fate == unmatched {
+			head := x.head(keyOf(row))
+			row.next, *head = *head, uint32(at+1)
 		}
 	}
 }
 
-func (x *index) head(sum uint64) *uint32 {
-	at, _ := bits.Mul64(sum, uint64(len(x.heads)))
-	return &x.heads[at]
-}
+func byID(row *storedRow) uint64      { return row.id }
+func byContent(row *storedRow) uint64 { return row.hash[0] }
 
-// find returns the link to the first row under a hash that matches, or nil.
-func (x *index) find(sum uint64, matches func(row int) bool) *uint32 {
-	for link := x.head(sum); *link != 0; link = &x.next[*link-1] {
-		if matches(int(*link - 1)) {
+func (x *index) head(key uint64) *uint32 { return &x.heads[key%uint64(len(x.heads))] }
+
+// find returns the link to the first row under a key that matches, or nil.
+func (x *index) find(key uint64, matches func(*storedRow) bool) *uint32 {
+	for link := x.head(key); *link != 0; link = &x.rows[*link-1].next {
+		if matches(&x.rows[*link-1]) {
 			return link
 		}
 	}
 	return nil
 }
 
-// take removes the first row under a hash that matches, and returns its number, or -1.
-func (x *index) take(sum uint64, matches func(row int) bool) int {
-	link := x.find(sum, matches)
+// take gives the first row under a key that matches a fate, and unlinks it. It returns the row's position, or -1.
+func (x *index) take(key uint64, as fate, matches func(*storedRow) bool) int {
+	link := x.find(key, matches)
 	if link == nil {
 		return -1
 	}
-	row := int(*link - 1)
-	*link = x.next[row]
-	return row
+	at := int(*link - 1)
+	*link, x.rows[at].fate = x.rows[at].next, as
+	return at
+}
+
+const prefetchKeys = 128
+
+// prefetch reads what looking up some keys will, in loops without unpredictable branches, so that the cache
+// misses overlap. It is not inlined, so that the compiler keeps the reads.
+//
+//go:noinline
+func (x *index) prefetch(keys []uint64) (last uint32) {
+	var links [prefetchKeys]uint32
+	for i, key := range keys {
+		links[i] = *x.head(key)
+	}
+	for depth := 0; depth < 2 && len(x.rows) > 0; depth++ { // few chains are longer
+		for i, link := range links[:len(keys)] {
+			links[i] = x.rows[max(link, 1)-1].next
+		}
+	}
+	return links[0]
 }

@@ -22,14 +22,14 @@ type keptValues struct {
 
 func (m *Matcher) readUnmatched(ctx context.Context, ids map[int]bool) (*keptValues, error) {
 	fields := Only(m.Schema.Fields(), ids)
-	if fields == nil || !slices.Contains(m.fates, unmatched) {
+	if fields == nil || !slices.ContainsFunc(m.rows, isUnmatched) {
 		return nil, nil
 	}
 	byPart := make([][]arrow.RecordBatch, len(m.stored.parts))
 	err := m.stored.eachPart(ctx, func(ctx context.Context, i int, p part) error {
 		wanted := make([]bool, p.Rows())
 		for row, place := range p.each {
-			wanted[place] = m.fates[row] == unmatched
+			wanted[place] = m.rows[row].fate == unmatched
 		}
 		if !slices.Contains(wanted, true) {
 			return nil
@@ -43,8 +43,8 @@ func (m *Matcher) readUnmatched(ctx context.Context, ids map[int]bool) (*keptVal
 		return nil, err
 	}
 	kept := &keptValues{ids: ids}
-	for row, fate := range m.fates {
-		if fate == unmatched {
+	for row := range m.rows {
+		if m.rows[row].fate == unmatched {
 			kept.rows = append(kept.rows, uint32(row))
 		}
 	}
@@ -57,12 +57,12 @@ func (m *Matcher) RemovedWithValues(ctx context.Context) (int64, error) {
 	var count atomic.Int64
 	fields := Only(m.Schema.Fields(), m.Kept)
 	err := m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
-		if !slices.Contains(m.fates[p.first:p.first+p.count], unmatched) {
+		if !slices.ContainsFunc(m.rows[p.first:p.first+p.count], isUnmatched) {
 			return nil
 		}
 		kept, err := GroupHashes(ctx, p.RowGroup, fields)
 		for row, place := range p.each {
-			if m.fates[row] == unmatched && (kept[place] != Hash{} || m.filled.has(row)) {
+			if m.rows[row].fate == unmatched && (kept[place] != Hash{} || m.filled.has(row)) {
 				count.Add(1)
 			}
 		}

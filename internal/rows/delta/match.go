@@ -16,7 +16,7 @@ import (
 )
 
 // BytesPerRow is the memory that matching takes for each stored row, and MaxRows the most that it can number.
-const BytesPerRow, MaxRows = 34, math.MaxUint32 - 1
+const BytesPerRow, MaxRows = 36, math.MaxUint32 - 1
 
 // Rules say how the rows of a file are matched with the stored ones.
 type Rules struct {
@@ -46,12 +46,12 @@ type Delta struct {
 }
 
 // Reader passes emit every row of a file, with the hashes that [Rules.Hashes] gives. It may call
-// emit from several goroutines, and may use a batch's memory again once emit has returned.
+// emit from several goroutines, and may use their memory again once emit has returned.
 type Reader func(emit func(arrow.RecordBatch, []Hash) error) error
 
-// Hashes hashes a file's rows as they are compared.
-func (r Rules) Hashes(batch arrow.RecordBatch) []Hash {
-	sums := make([]Hash, batch.NumRows())
+// Hashes hashes a file's rows as they are compared. It reuses the memory of sums, which may be nil.
+func (r Rules) Hashes(sums []Hash, batch arrow.RecordBatch) []Hash {
+	sums = append(sums[:0], make([]Hash, batch.NumRows())...)
 	for i, values := range batch.Columns() {
 		if field := r.Schema.Field(i); columns.FieldID(field) != r.Numbering {
 			addCells(sums, field, values)
@@ -70,15 +70,6 @@ func (r Rules) Whole(batch arrow.RecordBatch, sums []Hash) []Hash {
 
 func (r Rules) numberingAt() int { return placeOf(r.Schema.Fields(), r.Numbering) }
 
-// fate is what has become of a stored row.
-type fate uint8
-
-const (
-	unmatched fate = iota
-	unchanged
-	changed
-)
-
 // Matcher holds the hashes of an asset's stored rows, to match one file with.
 type Matcher struct {
 	Rules
@@ -86,12 +77,7 @@ type Matcher struct {
 	identity []arrow.Field
 
 	mu sync.Mutex
-	// These three have an entry for each stored row. An id is its number, or else a hash of its identity.
-	hashes []Hash
-	ids    []uint64
-	fates  []fate
-	index  index
-	warmed uint64 // only keeps the compiler from dropping the reads of [Matcher.warm]
+	index
 	// fresh counts the rows of the file that match none so far, and highest is the greatest number seen.
 	fresh, refilled int64
 	highest         int64
@@ -128,9 +114,9 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 	if err != nil {
 		return nil, err
 	}
-	d := &Delta{Refilled: m.refilled, Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.fates[row] != unchanged })}
-	for _, fate := range m.fates {
-		switch fate {
+	d := &Delta{Refilled: m.refilled, Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.rows[row].fate != unchanged })}
+	for i := range m.rows {
+		switch m.rows[i].fate {
 		case unmatched:
 			d.Removed++
 		case changed:
@@ -143,7 +129,7 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 }
 
 func (m *Matcher) load(ctx context.Context) error {
-	m.hashes, m.ids, m.fates = make([]Hash, m.stored.rows), make([]uint64, m.stored.rows), make([]fate, m.stored.rows)
+	m.rows = make([]storedRow, m.stored.rows)
 	compared := Without(Without(m.Schema.Fields(), m.Kept), map[int]bool{m.Numbering: true})
 	return m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
 		hashes, err := GroupHashes(ctx, p.RowGroup, compared)
@@ -159,87 +145,74 @@ func (m *Matcher) load(ctx context.Context) error {
 			})
 		}
 		for row, place := range p.each {
-			m.hashes[row], m.ids[row] = hashes[place], ids[:p.Rows()][place]
+			m.rows[row].hash, m.rows[row].id = hashes[place], ids[:p.Rows()][place]
 		}
 		return err
 	})
 }
 
+// idsOf returns the id of each row. They may lie in the batch's memory.
 func (m *Matcher) idsOf(batch arrow.RecordBatch) ([]uint64, error) {
-	ids := make([]uint64, batch.NumRows())
 	if m.Numbering == 0 {
 		hashes, err := rowsIn(batch, m.identity)
-		for i, hash := range hashes {
-			ids[i] = hash[0]
+		ids := make([]uint64, len(hashes))
+		for i := range hashes {
+			ids[i] = hashes[i][0]
 		}
 		return ids, err
 	}
 	numbers := batch.Column(batch.Schema().FieldIndices(m.identity[0].Name)[0]).(*array.Int64)
-	for i, number := range numbers.Int64Values() {
-		if ids[i] = uint64(number); numbers.IsNull(i) {
+	ids := arrow.GetValues[uint64](numbers.Data(), 1)
+	if numbers.NullN() == 0 {
+		return ids, nil
+	}
+	ids = slices.Clone(ids)
+	for i := range ids {
+		if numbers.IsNull(i) {
 			ids[i] = 1 << 63
 		}
 	}
 	return ids, nil
 }
 
-// indexUnmatched has the index find the unmatched rows by their content, and maybe their numbers.
+// indexUnmatched has the index find the unmatched rows by their numbers, or else by their content.
 func (m *Matcher) indexUnmatched(byNumber bool) {
-	m.index.fill(m.stored.rows, func(row int) (uint64, bool) {
-		if byNumber {
-			return m.hashes[row][0] + scramble(m.ids[row]), m.fates[row] == unmatched
-		}
-		return m.hashes[row][0], m.fates[row] == unmatched
-	})
+	if byNumber {
+		m.fill(true, byID)
+	} else {
+		m.fill(true, byContent)
+	}
 }
 
-// take matches the rows of a batch that are marked fresh with those in the index. It unmarks the
+// matchFresh matches the rows of a batch that are marked fresh with those in the index. It unmarks the
 // ones that it finds there, and counts them.
-func (m *Matcher) take(batch arrow.RecordBatch, hashes []Hash, byNumber bool, fresh []bool) (taken int64, err error) {
+func (m *Matcher) matchFresh(batch arrow.RecordBatch, hashes []Hash, byNumber bool, fresh []bool) (matched int64, err error) {
 	var numbers []uint64
 	if byNumber {
 		if numbers, err = m.idsOf(batch); err != nil {
 			return 0, err
 		}
 	}
-	sums := make([]uint64, len(hashes))
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for i, hash := range hashes {
-		if sums[i] = hash[0]; byNumber {
-			sums[i], m.highest = sums[i]+scramble(numbers[i]), max(m.highest, int64(numbers[i]))
+	var room [prefetchKeys]uint64
+	for first := 0; first < len(hashes); first += prefetchKeys {
+		keys := room[:min(prefetchKeys, len(hashes)-first)]
+		for i := range keys {
+			if keys[i] = hashes[first+i][0]; byNumber {
+				keys[i], m.highest = numbers[first+i], max(m.highest, int64(numbers[first+i]))
+			}
 		}
-	}
-	for i, hash := range hashes {
-		if i%lookAhead == 0 {
-			m.warm(sums[i:min(i+lookAhead, len(sums))])
-		}
-		if !fresh[i] {
-			continue
-		}
-		if row := m.index.take(sums[i], func(row int) bool { return m.hashes[row] == hash && (!byNumber || m.ids[row] == numbers[i]) }); row >= 0 {
-			m.fates[row], fresh[i], taken = unchanged, false, taken+1
-		}
-	}
-	return taken, nil
-}
-
-const lookAhead = 64
-
-// warm reads what looking up some hashes will, in loops of its own, so that the cache misses overlap.
-func (m *Matcher) warm(sums []uint64) {
-	var links [lookAhead]uint32
-	for i, sum := range sums {
-		links[i] = *m.index.head(sum)
-	}
-	for range 2 { // few chains are longer
-		for i, link := range links[:len(sums)] {
-			if link != 0 {
-				m.warmed += m.hashes[link-1][0] + m.ids[link-1] + uint64(m.fates[link-1])
-				links[i] = m.index.next[link-1]
+		m.prefetch(keys)
+		for i, key := range keys {
+			at := first + i
+			same := func(row *storedRow) bool { return row.hash == hashes[at] && (!byNumber || row.id == numbers[at]) }
+			if fresh[at] && m.take(key, unchanged, same) >= 0 {
+				fresh[at], matched = false, matched+1
 			}
 		}
 	}
+	return matched, nil
 }
 
 // dropUnchanged passes emit the rows of the file that are not stored as they are.
@@ -248,7 +221,7 @@ func (m *Matcher) dropUnchanged(read Reader, emit func(arrow.RecordBatch) error)
 	m.indexUnmatched(m.Numbering != 0)
 	err := read(func(batch arrow.RecordBatch, hashes []Hash) error {
 		fresh := slices.Repeat([]bool{true}, len(hashes))
-		taken, err := m.take(batch, hashes, m.Numbering != 0, fresh)
+		taken, err := m.matchFresh(batch, hashes, m.Numbering != 0, fresh)
 		if left.Add(batch.NumRows() - taken); err != nil {
 			return err
 		}

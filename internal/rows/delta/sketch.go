@@ -76,8 +76,8 @@ type Sketcher struct {
 func (k *Sketcher) Add(hashes []Hash) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, hash := range hashes {
-		if sample := uint32(hash[1] >> 32); sample <= math.MaxUint32-k.margin {
+	for i := range hashes {
+		if sample := uint32(hashes[i][1] >> 32); sample <= math.MaxUint32-k.margin {
 			if k.samples = append(k.samples, sample); len(k.samples) == 4*largeSketch {
 				k.trim()
 			}

@@ -54,7 +54,7 @@ func GroupHashes(ctx context.Context, g *scan.RowGroup, fields []arrow.Field) ([
 	}
 	sums := make([]Hash, g.Rows())
 	if len(surplus) >= len(ids)-len(surplus) { // the stored hashes would save nothing
-		return sums, combine(ctx, g, fields, sums, Hash.plus)
+		return sums, addColumns(ctx, g, fields, sums)
 	}
 	rest := Bytes(sums)
 	err := g.ReadStored(ctx, arrow.NewSchema([]arrow.Field{columns.ArrowField(HashField)}, nil), func(batch arrow.RecordBatch) error {
@@ -65,24 +65,33 @@ func GroupHashes(ctx context.Context, g *scan.RowGroup, fields []arrow.Field) ([
 		rest = rest[copy(rest, data.Buffers()[1].Bytes()[data.Offset()*HashBytes:][:data.Len()*HashBytes]):]
 		return nil
 	})
-	if err == nil {
-		err = combine(ctx, g, surplus, sums, Hash.minus)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = combine(ctx, g, unhashed, sums, Hash.plus)
+	if len(surplus) > 0 { // x - y is -(-x + y)
+		negate(sums)
+		if err := addColumns(ctx, g, surplus, sums); err != nil {
+			return nil, err
+		}
+		negate(sums)
 	}
-	return sums, err
+	return sums, addColumns(ctx, g, unhashed, sums)
 }
 
-func combine(ctx context.Context, g *scan.RowGroup, fields []arrow.Field, sums []Hash, op func(Hash, Hash) Hash) error {
+func negate(sums []Hash) {
+	for i := range sums {
+		sums[i][0], sums[i][1] = -sums[i][0], -sums[i][1]
+	}
+}
+
+// addColumns adds the cells of some of a group's columns to the hashes of its rows.
+func addColumns(ctx context.Context, g *scan.RowGroup, fields []arrow.Field, sums []Hash) error {
 	fields = slices.DeleteFunc(slices.Clone(fields), func(field arrow.Field) bool { return g.Ranges(field).AllNull })
 	if len(fields) == 0 {
 		return nil
 	}
 	return g.ReadStored(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
-		for i, hash := range Rows(batch) {
-			sums[i] = op(sums[i], hash)
-		}
+		addBatch(sums[:batch.NumRows()], batch)
 		sums = sums[batch.NumRows():]
 		return nil
 	})

@@ -36,15 +36,17 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 	place := func(batch arrow.RecordBatch, _ []uint64) (arrow.RecordBatch, error) { return batch, nil }
 	switch {
 	case m.renumbered:
-		m.highest = max(m.highest, int64(slices.MaxFunc(m.ids, func(a, b uint64) int { return cmp.Compare(int64(a), int64(b)) })))
-		m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return scramble(m.ids[row]), true })
+		for i := range m.rows {
+			m.highest = max(m.highest, int64(m.rows[i].id))
+		}
+		m.fill(false, byID)
 		place = m.renumber
 	case m.identity != nil:
 		kept, err := m.readUnmatched(ctx, m.Kept)
 		if err != nil {
 			return err
 		}
-		m.index.fill(m.stored.rows, func(row int) (uint64, bool) { return scramble(m.ids[row]), m.fates[row] == unmatched })
+		m.fill(true, byID)
 		place = func(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
 			rows := m.pair(ids)
 			batch, cells, err := filled.refill(ctx, batch, rows)
@@ -84,7 +86,7 @@ func (m *Matcher) findMoved() (int64, error) {
 // rematch matches the waiting rows with the unmatched ones by their content, and maybe their
 // numbers too. It returns how many it matched.
 func (m *Matcher) rematch(byNumber bool) (matched int64, err error) {
-	if !slices.Contains(m.fates, unmatched) {
+	if !slices.ContainsFunc(m.rows, isUnmatched) {
 		return 0, nil
 	}
 	if m.stillFresh == nil {
@@ -93,7 +95,7 @@ func (m *Matcher) rematch(byNumber bool) (matched int64, err error) {
 	m.indexUnmatched(byNumber)
 	rest := m.stillFresh
 	err = m.waiting.Each(nil, func(batch arrow.RecordBatch) error {
-		taken, err := m.take(batch, m.Hashes(batch), byNumber, rest[:batch.NumRows()])
+		taken, err := m.matchFresh(batch, m.Hashes(nil, batch), byNumber, rest[:batch.NumRows()])
 		rest, matched = rest[batch.NumRows():], matched+taken
 		return err
 	})
@@ -105,9 +107,7 @@ func (m *Matcher) rematch(byNumber bool) (matched int64, err error) {
 func (m *Matcher) pair(ids []uint64) []int {
 	rows := make([]int, len(ids))
 	for i, id := range ids {
-		if rows[i] = m.index.take(scramble(id), func(row int) bool { return m.ids[row] == id }); rows[i] >= 0 {
-			m.fates[rows[i]] = changed
-		}
+		rows[i] = m.take(id, changed, func(row *storedRow) bool { return row.id == id })
 	}
 	return rows
 }
@@ -117,7 +117,7 @@ func (m *Matcher) pair(ids []uint64) []int {
 func (m *Matcher) renumber(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
 	numbers := array.NewInt64Builder(memory.DefaultAllocator)
 	for _, id := range ids {
-		if m.index.find(scramble(id), func(row int) bool { return m.ids[row] == id }) != nil {
+		if m.find(id, func(row *storedRow) bool { return row.id == id }) != nil {
 			m.highest++
 			id = uint64(m.highest)
 		}

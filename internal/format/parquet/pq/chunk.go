@@ -37,24 +37,25 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 	e.page, e.dictionaryPage = e.page[:0], e.dictionaryPage[:0]
 	column, present := meta.Descr(), e.appendLevels(c, meta.Descr())
 	values, codes := e.code(c, present)
-	coded := len(codes) > 0
+	coded, page := len(codes) > 0, e.page
 	if coded {
 		e.dictionaryPage = appendPlain(e.dictionaryPage, values, column.PhysicalType())
 		e.page = appendCodes(e.page, codes, values.Len())
+		page = e.page
 	} else {
-		e.page = appendPlain(e.page, values, column.PhysicalType())
+		page = e.plainPage(values, column.PhysicalType(), len(c.Tags))
 	}
-	if len(e.page) > math.MaxInt32 {
+	if len(page) > math.MaxInt32 {
 		return errors.New("a row group holds over 2 GB of it")
 	}
 	info := metadata.ChunkMetaInfo{NumValues: int64(len(c.Tags)), IndexPageOffset: -1}
 	start, encoding := len(e.out), parquet.Encodings.Plain
 	ofNumbers, method := column.PhysicalType() != parquet.Types.ByteArray, asTheyAre
-	if len(e.dictionaryPage) > len(e.page)/4 {
+	if len(e.dictionaryPage) > len(page)/4 {
 		method = e.choose(e.dictionaryPage, ofNumbers)
 	}
 	if method == asTheyAre {
-		method = e.choose(e.page, ofNumbers || coded)
+		method = e.choose(page, ofNumbers || coded)
 	}
 	if coded {
 		info.DictPageOffset, encoding = int64(start), parquet.Encodings.RLEDict
@@ -62,8 +63,7 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 		info.UncompressedSize = e.appendPage(file.PageTypeDictionaryPage, len(e.dictionaryPage), stored, values.Len(), int(parquet.Encodings.Plain))
 	}
 	info.DataPageOffset = int64(len(e.out))
-	rle := int(parquet.Encodings.RLE)
-	info.UncompressedSize += e.appendPage(file.PageTypeDataPage, len(e.page), e.squeeze(method, e.page), len(c.Tags), int(encoding), rle, rle)
+	info.UncompressedSize += e.appendPage(file.PageTypeDataPage, len(page), e.squeeze(method, page), dataPage(len(c.Tags), encoding)...)
 	info.CompressedSize = int64(len(e.out) - start)
 
 	setCodec(&meta.Contents().MetaData.Codec, method.codec())
@@ -77,6 +77,22 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 	err := meta.Finish(info, coded, false, pages)
 	meta.Contents().MetaData.Statistics.NanCount = countNaNs(values, codes, column.PhysicalType())
 	return err
+}
+
+// dataPage returns the details of a data page's header.
+func dataPage(entries int, encoding parquet.Encoding) []int {
+	return []int{entries, int(encoding), int(parquet.Encodings.RLE), int(parquet.Encodings.RLE)}
+}
+
+// plainPage returns the levels and values as a page, which it puts in the spare capacity of out, after room
+// for the longest header that it can have. If it stays uncompressed, it then need not be copied.
+func (e *encoder) plainPage(values *leaf.Values, physical parquet.Type, entries int) []byte {
+	size := len(e.page) + plainSize(values, physical)
+	var scratch [longestHeader]byte
+	header := len(appendHeader(scratch[:0], file.PageTypeDataPage, size, size, math.MaxInt32, dataPage(entries, parquet.Encodings.Plain)...))
+	all, room := leaf.Extend(e.out, header+size)
+	e.out = all[:len(e.out)]
+	return appendPlain(append(room[header:header], e.page...), values, physical)
 }
 
 // setCodec is generic because arrow-go keeps the field's type to itself.
@@ -117,7 +133,7 @@ func (e *encoder) appendLevels(c *leaf.Column, column *schema.Column) (present [
 // the first fields of the header for its kind. It returns the size of both before compression.
 func (e *encoder) appendPage(kind file.PageType, size int, stored []byte, details ...int) int64 {
 	start := len(e.out)
-	e.out = appendHeader(e.out, kind, size, stored, details...)
+	e.out = appendHeader(e.out, kind, size, len(stored), crc32.ChecksumIEEE(stored), details...)
 	header := len(e.out) - start
 	var to []byte
 	e.out, to = leaf.Extend(e.out, len(stored))
@@ -125,10 +141,10 @@ func (e *encoder) appendPage(kind file.PageType, size int, stored []byte, detail
 	return int64(header + size)
 }
 
-func appendHeader(out []byte, kind file.PageType, size int, stored []byte, details ...int) []byte {
+func appendHeader(out []byte, kind file.PageType, size, storedSize int, checksum uint32, details ...int) []byte {
 	// In Thrift's compact protocol, a field starts with how far its id is from the last one's, and its type.
 	const nextInt32, aStruct, stop = 1<<4 | 5, 12, 0
-	for _, field := range [...]int{int(kind), size, len(stored), int(int32(crc32.ChecksumIEEE(stored)))} {
+	for _, field := range [...]int{int(kind), size, storedSize, int(int32(checksum))} {
 		out = binary.AppendVarint(append(out, nextInt32), int64(field))
 	}
 	step := byte(1) // from crc to data_page_header

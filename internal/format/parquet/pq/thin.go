@@ -3,6 +3,7 @@ package pq
 import (
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -61,8 +62,7 @@ func (c *Column) Thin(keep []bool) error {
 		}
 		values = values[end:]
 	}
-	rle := int(parquet.Encodings.RLE)
-	header := appendHeader(nil, file.PageTypeDataPage, len(page), page, rows, int(parquet.Encodings.Plain), rle, rle)
+	header := appendHeader(nil, file.PageTypeDataPage, len(page), len(page), crc32.ChecksumIEEE(page), dataPage(rows, parquet.Encodings.Plain)...)
 	*buffer = (*buffer)[longestHeader-len(header) : longestHeader+len(page)]
 	copy(*buffer, header)
 	c.Discard()

@@ -16,25 +16,33 @@ import (
 
 const longestStatistic = 1024
 
-func appendPlain(page []byte, values *leaf.Values, physical parquet.Type) []byte {
-	var to []byte
-	switch count := values.Len(); physical {
+func plainSize(values *leaf.Values, physical parquet.Type) int {
+	switch physical {
 	case parquet.Types.ByteArray:
-		page, to = leaf.Extend(page, values.Size()+4*count)
-		for i := range count {
+		return values.Size() + 4*values.Len()
+	case parquet.Types.Boolean:
+		return (values.Len() + 7) / 8
+	}
+	return values.Size()
+}
+
+func appendPlain(page []byte, values *leaf.Values, physical parquet.Type) []byte {
+	page, to := leaf.Extend(page, plainSize(values, physical))
+	switch physical {
+	case parquet.Types.ByteArray:
+		for i := range values.Len() {
 			start, end := values.Offsets[i], values.Offsets[i+1]
 			binary.LittleEndian.PutUint32(to, uint32(end-start))
 			leaf.Move(to[4:], values.Data[start:], int(end-start))
 			to = to[4+end-start:]
 		}
 	case parquet.Types.Boolean:
-		page, to = leaf.Extend(page, (count+7)/8)
 		clear(to)
 		for i, bit := range values.Data {
 			to[i/8] |= bit << (i % 8)
 		}
 	default:
-		page = append(page, values.Data...)
+		copy(to, values.Data)
 	}
 	return page
 }
