@@ -7,6 +7,7 @@ import (
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/rows/merge"
 )
 
 // Main is the branch that other engines read by default. Only it has version numbers and migrations.
@@ -51,4 +52,46 @@ func (b *Iceberg) CreateBranch(ctx context.Context, name string) error {
 // force, it fails with [ErrUnmerged] unless main or the backend's own branch has all its changes.
 func (b *Iceberg) DeleteBranch(ctx context.Context, name string, force bool) error {
 	return b.tables.DeleteBranch(ctx, name, force)
+}
+
+type (
+	// MergeOptions adjust [Iceberg.Merge]: the Message and Author of its versions, WholeRows, DryRun and Progress.
+	// Prepare, if set, may give each collection's request the Choices that settle its conflicts.
+	MergeOptions = merge.BranchOptions
+	// BranchRequest is what [MergeOptions] prepares.
+	BranchRequest = merge.VersionsRequest
+)
+
+// ErrConflicts means that a merge committed nothing, because of the conflicts in its outcomes.
+var ErrConflicts = merge.ErrConflicts
+
+// MergeOutcome is what [Iceberg.Merge] did to one collection.
+type MergeOutcome struct {
+	Collection string
+	// Source is the version that was merged in.
+	Source Version
+	// Published is nil if the collection got no version.
+	Published *Published
+	// Conflicts holds the assets that have any, by key.
+	Conflicts map[string]*Merged
+}
+
+// Merge brings a branch's changes to the backend's own. It makes one version of each collection that the branch has changed,
+// in one transaction where the catalog has them. It returns an outcome for each collection of the branch, also with an error.
+func (b *Iceberg) Merge(ctx context.Context, branch string, opts MergeOptions) ([]MergeOutcome, error) {
+	prepare := opts.Prepare
+	opts.Prepare = func(id string, request *BranchRequest) error {
+		if request.Memory = b.opts.Memory; prepare == nil {
+			return nil
+		}
+		return prepare(id, request)
+	}
+	merged, err := merge.Branch(ctx, b.writer, branch, opts)
+	outcomes := make([]MergeOutcome, len(merged))
+	for i, o := range merged {
+		if outcomes[i] = (MergeOutcome{Collection: o.Collection, Source: o.Source, Conflicts: o.Conflicts}); o.Published != nil {
+			outcomes[i].Published, _ = publishedOrError(o.Published, nil)
+		}
+	}
+	return outcomes, err
 }

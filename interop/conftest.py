@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from importlib import resources
 from pathlib import Path
 
 import pytest
@@ -77,13 +76,3 @@ def portolan_in(folder):
 @pytest.fixture
 def portolan(tmp_path):
     return portolan_in(tmp_path)
-
-
-def duck(extensions=("avro", "iceberg")):
-    """DuckDB with extensions from their Python packages, so that it downloads none."""
-    import duckdb
-
-    db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    for name in extensions:
-        db.load_extension(str(next(Path(str(resources.files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension"))))
-    return db

@@ -188,3 +188,11 @@ def test_a_bucket_that_takes_only_iceberg_files(behind_proxy):
     project.firn.run("version", "prune", project.name, "--keep", "1")
     assert project.ids() == project.export() == [2]
     assert not any(project.table().io.new_input(path).exists() for path in first_files)
+
+
+def test_a_server_that_declines_branches_says_so(behind_proxy):
+    project, catalog, _ = behind_proxy("rest")
+    project.add("a.parquet", [1])
+    catalog.handle = lambda r: refusal(400, "only main") if b'"ref-name":"survey"' in r.body else catalog.forward(r)
+    assert "keeps no branches" in project.firn.run("switch", "-c", "survey", code=1).stderr
+    assert project.firn.json("branch")["current"] == "main"

@@ -160,3 +160,19 @@ def test_a_folder_that_staged_a_file_may_replace_it(firn, catalogs):
     project.firn.run("commit", plan, stage)
     project.add("a.parquet", [2])
     assert project.ids() == [2]
+
+
+def test_a_branch_is_kept_apart_and_then_merged(project):
+    branch = f"survey-{project.name}"  # the other tests' collections share the catalog
+    project.add("a.parquet", range(3000))
+    project.firn.run("switch", "-c", branch)
+    project.add("a.parquet", range(1, 3000))
+    project.add("b.parquet", [5000])
+    table = project.table()
+    on_branch = table.scan(snapshot_id=table.snapshot_by_name(branch).snapshot_id).to_arrow()["id"].to_pylist()
+    assert sorted(on_branch) == [*range(1, 3000), 5000] and project.ids() == list(range(3000))
+    project.firn.run("switch", "main")
+    project.add("a.parquet", range(3001))
+    project.firn.run("merge", branch)
+    project.firn.run("branch", "--delete", branch)
+    assert project.ids() == [*range(1, 3001), 5000] and branch not in project.table().refs()

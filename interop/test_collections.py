@@ -12,9 +12,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 import shapely
-from conftest import duck
 from geopandas.testing import assert_geodataframe_equal
 from pyiceberg.catalog.sql import SqlCatalog
+from read_refs import duck
 
 
 @pytest.fixture

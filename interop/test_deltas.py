@@ -1,13 +1,11 @@
 """PyIceberg and DuckDB read exactly the rows of every version of a table that has delete files."""
 
 import random
-from importlib import resources
-from pathlib import Path
 
-import duckdb
 import geopandas
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
+from read_refs import duck
 
 
 class Parcels:
@@ -41,10 +39,7 @@ class Parcels:
 
     def assert_read_everywhere(self):
         table = self.table()
-        db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-        for name in ("avro", "iceberg"):
-            folder = Path(str(resources.files(f"duckdb_extension_{name}")))
-            db.load_extension(str(next(folder.rglob("*.duckdb_extension"))))
+        db = duck()
         for version, want in self.versions.items():
             snapshot = table.snapshot_by_name(version).snapshot_id
             got = table.scan(snapshot_id=snapshot).to_arrow()

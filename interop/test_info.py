@@ -1,6 +1,6 @@
 """The lines that `firn info` prints work when pasted into DuckDB and Python."""
 
-from conftest import duck
+from read_refs import duck
 
 
 def test_the_printed_lines_read_the_current_version(firn):

@@ -13,8 +13,9 @@ import pytest
 import servers
 import shapely
 from browsing import DESKTOP, PHONE, chromium
-from conftest import Firn, duck
+from conftest import Firn
 from playwright.sync_api import expect
+from read_refs import duck
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
 CDN = "https://cdn.jsdelivr.net/npm/"

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import REPO, duck
+from conftest import REPO
 from pyiceberg.catalog import load_catalog
 from pyspark.sql import SparkSession
+from read_refs import duck
 from servers import HOME
 from test_deltas import Parcels
 
@@ -285,3 +286,31 @@ def test_every_engine_reads_the_same_rows_after_maintenance(spark, firn, version
     assert report["expiry"]["files"]["count"] > 10 and read() == before
     sql("DELETE FROM events WHERE id = 1")
     assert sql("SELECT count(*) FROM events WHERE zone = 1") == [(79,)]
+
+
+def test_spark_reads_and_writes_a_branch_that_main_does_not_see(spark, firn):
+    firn = project(firn, "project")
+    firn.run("add", write_points(firn.cwd / "places/a.parquet", range(5000)), "--key", "id")
+    sql = sql_on(spark, firn)
+    columns = sql("DESCRIBE places")
+    firn.run("switch", "-c", "survey")
+    frame = geopandas.read_parquet(firn.cwd / "places/a.parquet")
+    frame["zone"] = ["north" if n < 10 else None for n in frame["id"]]
+    frame[frame["id"] != 4999].to_parquet(firn.cwd / "places/a.parquet")
+    firn.run("add", "places", write_points(firn.cwd / "wells/a.parquet", range(3)))
+    assert sql("DESCRIBE places") == columns and sql("SELECT count(*) FROM places") == [(5000,)]
+    assert sql("SELECT count(*) FROM places VERSION AS OF 'survey'") == [(4999,)]
+    assert sql("SELECT count(zone) FROM places VERSION AS OF 'survey@1'") == [(10,)]
+    assert sql("SELECT sum(id) FROM wells VERSION AS OF 'survey'") == [(3,)] and sql("SELECT * FROM wells") == []
+
+    sql("INSERT INTO portolake.portolake.places.branch_survey (id, label) VALUES (7000, 'spark')")
+    firn.run("switch", "main")
+    frame = geopandas.read_parquet(firn.cwd / "places/a.parquet")
+    frame.loc[frame["id"] == 5, "label"] = "sold"
+    frame.to_parquet(firn.cwd / "places/a.parquet")
+    firn.run("add", "places")
+    firn.run("merge", "survey")
+    assert sql("SELECT count(*), count(DISTINCT id), count(zone), max(id) FROM places") == [(5000, 5000, 10, 7000)]
+    assert sql("SELECT label, zone FROM places WHERE id = 5") == [("sold", "north")]
+    assert sql("SELECT sum(id) FROM wells") == [(3,)]
+    firn.run("check", "--deep", "--strict")

@@ -150,9 +150,9 @@ func (p *Project) Switch(ctx context.Context, name string) ([]CheckedOut, error)
 		edited = append(edited, files...)
 	}
 	if len(edited) > 0 {
-		return nil, worktree.EditsError("switch", edited)
+		return nil, worktree.EditsError(edited)
 	}
-	done, err := checkOut(ctx, "switch", checkouts)
+	done, err := checkOut(ctx, checkouts)
 	if err != nil {
 		return done, fmt.Errorf("%w\nThis folder is still on %s; run the command again to finish", err, backend.Branch())
 	}
@@ -160,7 +160,7 @@ func (p *Project) Switch(ctx context.Context, name string) ([]CheckedOut, error)
 }
 
 // checkOut reports the collections whose files it changed, or had to leave.
-func checkOut(ctx context.Context, command string, checkouts []worktree.Checkout) (done []CheckedOut, err error) {
+func checkOut(ctx context.Context, checkouts []worktree.Checkout) (done []CheckedOut, err error) {
 	var edited []string
 	for _, c := range checkouts {
 		r, err := c.Apply(ctx)
@@ -174,7 +174,7 @@ func checkOut(ctx context.Context, command string, checkouts []worktree.Checkout
 			edited = append(edited, c.Name(file))
 		}
 	}
-	return done, worktree.EditsError(command, edited)
+	return done, worktree.EditsError(edited)
 }
 
 // openOnBranch opens a version by the name of a branch that the collection lacks, because it was made later.

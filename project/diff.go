@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/firn/firn/collection"
@@ -59,6 +60,11 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 	}
 	diff, err := f.Compare(ctx, d.Publication.Files, d.Publication.Remove, opts)
 	if err == nil {
+		for _, item := range items {
+			if item.State == Conflict && item.Key != "" && item.Base.Version != "" {
+				diff.Notices = append(diff.Notices, fmt.Sprintf("%s was edited from version %s, so later changes to the collection show here as undone; an add keeps them", f.Name(item.Path), item.Base.Version))
+			}
+		}
 		diff.Assets.Changed = slices.DeleteFunc(diff.Assets.Changed, func(key string) bool { return unedited[key] })
 		diff.Assets.Replaced = slices.DeleteFunc(diff.Assets.Replaced, func(r collection.Rename) bool {
 			if unedited[r.To] { // a restored file has the asset's rows in other bytes

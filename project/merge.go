@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,9 +44,12 @@ type stopped struct {
 	Add        *AddOptions     `json:"add,omitempty"`
 	Restore    *RestoreOptions `json:"restore,omitempty"`
 	Revert     *RevertOptions  `json:"revert,omitempty"`
+	Merge      *MergeOptions   `json:"merge,omitempty"`
 	Paths      []string        `json:"paths,omitempty"`
 	Collection string          `json:"collection,omitempty"`
-	Version    string          `json:"version,omitempty"`
+	// Version is the one to revert, or the branch to merge. Branch is the one that the folder was on.
+	Version string `json:"version,omitempty"`
+	Branch  string `json:"branch"`
 	// Assets names those that had conflicts.
 	Assets []string `json:"assets"`
 	// Shown holds, by asset, the sorted ids of the conflicts that were last listed. A choice settles no others.
@@ -76,7 +80,7 @@ func (p *Project) readStopped() (*stopped, error) {
 		return nil, err
 	}
 	s := &stopped{}
-	if err := json.Unmarshal(data, s); err != nil || s.Pull == nil && s.Add == nil && s.Restore == nil && s.Revert == nil {
+	if err := json.Unmarshal(data, s); err != nil || s.Pull == nil && s.Add == nil && s.Restore == nil && s.Revert == nil && s.Merge == nil {
 		return nil, fmt.Errorf("%s is damaged; 'firn resolve --abort' removes it", p.stoppedPath("command.json"))
 	}
 	return s, nil
@@ -98,6 +102,7 @@ func (p *Project) noteEnd(s stopped, done []string, err error) error {
 	}
 	if len(s.Assets) > 0 { // it has listed them all as open, so no earlier choice holds
 		s.show(ConflictsIn(err))
+		s.Branch, _ = p.Branch() // the command has read it too
 		return errors.Join(err, p.writeStopped(&s))
 	}
 	earlier, _ := p.readStopped()
@@ -122,12 +127,16 @@ type Resolved struct {
 	Restored *Restored
 	Reverted *Outcome
 	Pulled   *Transferred
+	Merged   *BranchMerged
 	// Collection goes with Restored.
 	Collection string
 }
 
 // rerun runs a stopped command with its choices.
 func (p *Project) rerun(ctx context.Context, s *stopped, dryRun bool) (r Resolved, err error) {
+	if branch, err := p.Branch(); err != nil || branch != s.Branch {
+		return r, cmp.Or(err, fmt.Errorf("the command that met conflicts ran on the branch %s; switch to it, or give up with 'firn resolve --abort'", s.Branch))
+	}
 	merging := s.Merging
 	merging.Edited = map[string][]string{}
 	for asset, files := range s.Edited {
@@ -143,6 +152,10 @@ func (p *Project) rerun(ctx context.Context, s *stopped, dryRun bool) (r Resolve
 		}
 		opts.DryRun = dryRun
 		r.Added, err = p.add(ctx, paths, opts, merging)
+	case s.Merge != nil:
+		opts := *s.Merge
+		opts.DryRun = dryRun
+		r.Merged, err = p.merge(ctx, s.Version, opts, merging)
 	case s.Pull != nil:
 		opts := *s.Pull
 		opts.DryRun = dryRun
@@ -180,6 +193,12 @@ func (p *Project) Conflicts(ctx context.Context, keepRows bool) ([]*Conflicts, e
 		err = p.writeStopped(s)
 	}
 	return all, err
+}
+
+// Unresolved names the assets whose conflicts stopped a command that has been neither finished nor given up. It reads no rows.
+func (p *Project) Unresolved() []string {
+	s, _ := p.readStopped()
+	return cmp.Or(s, &stopped{}).Assets
 }
 
 // ResolveOptions say how [Project.Resolve] settles conflicts. With no choice it only tries to finish.

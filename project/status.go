@@ -47,6 +47,8 @@ type WorkingFile struct {
 	State State  `json:"status"`
 	// Version is the version that a file in [OtherVersion] or [Conflict] is from.
 	Version string `json:"version,omitempty"`
+	// Merged marks a file in [OtherVersion] whose edits were merged with other changes, which it does not have yet.
+	Merged bool `json:"merged,omitempty"`
 	// Layer is set for a file that gives a collection for each of its layers.
 	Layer string `json:"layer,omitempty"`
 	// NewLayers are those that the file of an asset has gained, after it had only one.
@@ -188,7 +190,7 @@ func collectionStatus(ctx context.Context, tree *worktree.Tree, id string, place
 		case Modified:
 			file.NewLayers = f.NewLayers(ctx, item)
 		case OtherVersion, Conflict:
-			file.Version = item.Base.Version
+			file.Version, file.Merged = item.Base.Version, item.State == OtherVersion && item.Base.Merged != ""
 		case Absent:
 			if upstream := f.View.Assets[item.Key].Upstream; upstream != nil {
 				file.State, file.From = Followed, upstream.URL

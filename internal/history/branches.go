@@ -171,3 +171,19 @@ func (b *Tables) changeAll(ctx context.Context, stage func([]*table.Table) ([]*l
 		return lake.Commit(ctx, txns...)
 	})
 }
+
+// WithBranch lists the collections that have a branch. It fails with [ErrNoBranch] if there are none, unless that is main.
+func (b *Tables) WithBranch(ctx context.Context, name string) (ids []string, err error) {
+	tables, err := b.loadAll(ctx)
+	var others []string
+	for _, tbl := range tables {
+		if view := outline(tbl, name); view != nil && view.Branch == name {
+			ids = append(ids, idOf(tbl))
+		}
+		others = slices.AppendSeq(others, maps.Keys(lake.Branches(tbl.Metadata())))
+	}
+	if err == nil && len(ids) == 0 && name != Main {
+		return nil, UnknownBranch(name, others)
+	}
+	return ids, err
+}

@@ -108,7 +108,7 @@ func (a *adding) consider(ctx context.Context, item Item) {
 	case item.State == OtherVersion && !insists:
 		a.leaveOut(name, fmt.Sprintf("from another version than %s; name a file with --force to publish it again", a.View.Version.Number))
 	case item.State == Ignored && !insists:
-		if a.selection.Named[item.Path] || a.places[item.Path].HasRows {
+		if a.selection.Named[item.Path] || a.places[item.Path].HasRows && item.Ignored != listedReason {
 			a.leaveOut(name, item.Ignored+"; name a file with --force to add it")
 		}
 	case item.Key == "" && a.View.Assets[strings.TrimPrefix(item.Path, parentPrefix)].ID == "":

@@ -60,12 +60,12 @@ func (c Checkout) Edits(ctx context.Context) (files []string, err error) {
 }
 
 // EditsError is the [ErrUnrecorded] for the files that stop a command. It is nil if there are none.
-func EditsError(command string, files []string) error {
+func EditsError(files []string) error {
 	if len(files) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s %w, which 'firn %s' would overwrite. Record that with 'firn add %s', or discard it with 'firn restore COLLECTION --force'",
-		Some(files), ErrUnrecorded, command, Quote(files[0]))
+	return fmt.Errorf("%s %w, and would be overwritten. Record that with 'firn add %s', or discard it with 'firn restore COLLECTION --force'",
+		Some(files), ErrUnrecorded, Quote(files[0]))
 }
 
 // Apply writes and deletes the files. One that has edits is left as it is.
@@ -137,4 +137,60 @@ func (r *restoration) deleteAll(ctx context.Context) error {
 			return nil
 		}), err)
 	})
+}
+
+// PrepareMerge refuses to merge a branch into the collection while its files have edits. It gives the request the
+// contract, and the choices for the collection's conflicts.
+func (f *Folder) PrepareMerge(ctx context.Context, r *collection.BranchRequest) (err error) {
+	items, err := f.Status(ctx)
+	if err := cmp.Or(err, f.Elsewhere(), f.Tree.CheckDescribable(f.ID)); err != nil {
+		return err
+	}
+	f.Remember(ctx)
+	var edited []string
+	for _, item := range items {
+		key, _ := keyOf(item.Path)
+		coming, isComing := r.Source.Assets[key]
+		if item.IsEdited() && (item.Key != "" || isComing) || item.State == Renamed || item.State == Untracked && isComing && !f.holds(ctx, item, coming) {
+			edited = append(edited, f.Name(item.Path))
+		}
+	}
+	if len(edited) > 0 {
+		return EditsError(edited)
+	}
+	r.Choices, r.Edited, r.KeepRows = ofCollection(f.Tree.Merging.Choices, f.ID), ofCollection(f.Tree.Merging.Edited, f.ID), f.Tree.Merging.KeepRows
+	r.Contract, err = f.Tree.Settings.Contract(f.ID)
+	return err
+}
+
+// holds reports whether a file has exactly the bytes of an asset.
+func (f *Folder) holds(ctx context.Context, item Item, asset collection.Asset) bool {
+	hash, err := hashFile(ctx, f.Path(item.Path), f.Index.Hashes[item.Path])
+	return err == nil && hash.Digest == asset.Digest()
+}
+
+// ofCollection picks one collection's entries of a map that is by [Conflicts.Asset], and keys them by asset.
+func ofCollection[T any](all map[string]T, id string) map[string]T {
+	own := map[string]T{}
+	for name, value := range all {
+		if key, ok := strings.CutPrefix(name, id+"/"); ok {
+			own[key] = value
+		}
+	}
+	return own
+}
+
+// OutcomeOf describes a version that was not made from the folder's files.
+func OutcomeOf(before *collection.View, published *collection.Published) Outcome {
+	o := Outcome{Collection: before.Collection, Published: *published}
+	had := history.KeysByID(before.Assets)
+	for _, key := range slices.Sorted(slices.Values(published.View.Version.Changes)) {
+		asset := published.View.Assets[key]
+		if was, found := had[asset.ID]; found {
+			if o.Replaced = append(o.Replaced, key); was != key && before.Assets[was].Digest() == asset.Digest() {
+				o.OnlyRenamed = append(o.OnlyRenamed, key)
+			}
+		}
+	}
+	return o
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // authoring lists the commands that make a version or a rollback.
-var authoring = []string{"add", "rm", "bump", "commit", "migrate", "rollback", "revert", "resolve"}
+var authoring = []string{"add", "rm", "bump", "commit", "migrate", "rollback", "revert", "resolve", "merge"}
 
 // withAuthorFlags gives --author to each of them, and returns the commands.
 func withAuthorFlags(commands []*cobra.Command) []*cobra.Command {

@@ -129,6 +129,8 @@ A choice holds for as long as both sides' values in those cells stay the same.`,
 				return a.showTransfer(r.Pulled, err, pulling, false, object{})
 			case r.Restored != nil:
 				return a.showRestored(r.Collection, r.Restored, false, err)
+			case r.Merged != nil:
+				return a.showMerged(r.Merged, false, err)
 			case r.Reverted != nil:
 				return a.showReverted(r.Reverted, false, err)
 			default:

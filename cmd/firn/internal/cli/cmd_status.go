@@ -49,6 +49,7 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 	data := object{}
 	var statuses []project.CollectionStatus
 	var branch string
+	var unresolved []string
 	if p != nil || only != "" {
 		var id string
 		if p, id, err = a.collection(only); err != nil {
@@ -65,6 +66,8 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 				a.warn("the remote was not compared (--offline skips it): " + err.Error())
 			}
 		}
+		unresolved = p.Unresolved()
+		data["unresolved"] = orEmpty(unresolved)
 		data["branch"], data["collections"], data["other_files"] = branch, statusData(statuses), looseFiles(statuses)
 	}
 	var printMigrations func(*render.Printer)
@@ -75,7 +78,7 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 	}
 	return a.show(data, func(out *render.Printer) {
 		if a.printBranch(branch); len(statuses) > 0 || printMigrations == nil {
-			a.printStatuses(statuses)
+			a.printStatuses(statuses, unresolved)
 		}
 		if len(statuses) > 0 && printMigrations != nil {
 			out.Printf("\n")
@@ -120,14 +123,27 @@ func versionOrNull(s project.CollectionStatus) any {
 	return s.View.Version.Number
 }
 
-func (a *app) printStatuses(statuses []project.CollectionStatus) {
+// listedIgnored is how many of a collection's ignored data files are listed. Each replaced delivery leaves one.
+const listedIgnored = 3
+
+func (a *app) printStatuses(statuses []project.CollectionStatus, unresolved []string) {
 	if len(statuses) == 0 || isLoose(statuses[0]) {
 		a.out.Printf(noCollections)
 	}
 	var advice []nextStep
+	if len(unresolved) > 0 {
+		a.out.Printf("A command stopped at conflicts in %s.\n\n", render.Some(unresolved, 4))
+		advice = []nextStep{{"firn conflicts", "lists the conflicts"}, {"firn resolve", "settles them with --ours or --theirs, and finishes that command"}}
+	}
 	for _, s := range statuses {
 		files, clean := a.newFileList(), s.View != nil && !s.View.Drifted && !s.HistoryElsewhere
+		ignored := 0
 		for _, file := range s.Files {
+			if file.State == project.Ignored && file.IsData && !a.verbose {
+				if ignored++; ignored > listedIgnored {
+					continue
+				}
+			}
 			quiet := file.State == project.Tracked || file.State == project.Ignored
 			if clean = clean && (quiet || file.State == project.Followed); !quiet || file.State == project.Ignored && (file.IsData || a.verbose) {
 				files.add(stateLabel(file), file.Path, remarkOn(file))
@@ -135,6 +151,9 @@ func (a *app) printStatuses(statuses []project.CollectionStatus) {
 			if step, ok := adviceFor(s, file); ok && !slices.Contains(advice, step) {
 				advice = append(advice, step)
 			}
+		}
+		if ignored > listedIgnored {
+			files.add(render.Dim.On("ignored"), render.Count(ignored-listedIgnored, "more file"), "-v lists them")
 		}
 		if isLoose(s) && files.count == 0 {
 			continue
@@ -181,6 +200,8 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 		return nextStep{"firn add FOLDER", "makes a collection of a folder; move a file into one, or list it in .firnignore"}, true
 	case len(file.NewLayers) > 0:
 		return nextStep{"firn add PATH --layer NAME", "says which layer of a file is the collection's"}, true
+	case (state == project.Deleted || state == project.Untracked) && file.IsData && file.Layer == "" && hasData(s, project.Deleted) && hasData(s, project.Untracked):
+		return nextStep{"firn add NEW --replace OLD", "lets a new file take a deleted one's place, and keep its history; --new adds it as more rows"}, true
 	case state == project.Deleted && file.Layer != "":
 		return nextStep{"firn rm --force FOLDER", "takes the rows of a deleted layer out of the collection in that folder"}, true
 	case state == project.Deleted:
@@ -197,6 +218,10 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 		return nextStep{"firn restore COLLECTION", "brings the files to the current version"}, true
 	}
 	return nextStep{"firn add PATH", "records a modified, renamed or untracked file"}, true
+}
+
+func hasData(s project.CollectionStatus, state project.State) bool {
+	return slices.ContainsFunc(s.Files, func(file project.WorkingFile) bool { return file.IsData && file.State == state })
 }
 
 const noCollections = "No collections yet. Put data in a folder, and run 'firn add FOLDER'.\n"
@@ -228,6 +253,9 @@ func stateLabel(file project.WorkingFile) render.Styled {
 	case project.Deleted, project.Conflict:
 		return render.Red.On(string(file.State))
 	case project.OtherVersion:
+		if file.Merged {
+			return render.Yellow.On("behind")
+		}
 		return render.Dim.On("from version " + cmp.Or(file.Version, "unknown"))
 	case project.Absent:
 		return render.Dim.On("not in this folder")
@@ -239,6 +267,8 @@ func remarkOn(file project.WorkingFile) string {
 	switch {
 	case len(file.NewLayers) > 0:
 		return "new layers: " + strings.Join(file.NewLayers, ", ")
+	case file.Merged:
+		return "lacks the changes that it was merged with"
 	case file.State == project.Followed:
 		return "from " + file.From
 	case file.Layer != "" && file.From == "":

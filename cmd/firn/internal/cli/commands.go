@@ -13,6 +13,7 @@ func commands(a *app) []*cobra.Command {
 		newLogCommand(a),
 		newRestoreCommand(a),
 		newSwitchCommand(a),
+		newMergeCommand(a),
 
 		// Manage versions.
 		newRemoveCommand(a),

@@ -219,7 +219,7 @@ func (a at) Fatalf(format string, args ...any) {
 }
 
 func TestEveryFaultLeavesTheOldStateOrTheNew(t *testing.T) {
-	for _, s := range scenarios() {
+	for _, s := range slices.Concat(scenarios(), branchScenarios()) {
 		t.Run(s.name, func(t *testing.T) {
 			if s.state == nil {
 				s.state = projectState

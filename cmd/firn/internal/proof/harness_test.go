@@ -112,6 +112,9 @@ type reply struct {
 			Current bool
 		}
 		History        []struct{ Version, Status string }
+		Branches       []struct{ Name string }
+		Current        string
+		Count          int
 		UpToDate       bool `json:"up_to_date"`
 		VersionsPushed int  `json:"total_versions_pushed"`
 		Findings       []struct{ Code, Severity, Message string }

@@ -230,5 +230,10 @@ func TestRandomHistoriesMatchTheModel(t *testing.T) {
 			"migrate": m.migrate, "rollback": m.undoMigration, "outside commit": m.commitOutside, "": m.compare,
 		})
 		m.check("--fix")
+		refs := []string{"main"}
+		for _, v := range m.kept() {
+			refs = append(refs, v.number)
+		}
+		m.sampleForEngines(refs)
 	})
 }

@@ -1,0 +1,134 @@
+package merge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/ingest"
+)
+
+// BranchOptions adjust [Branch].
+type BranchOptions struct {
+	// Message is by default "Merge" and the branch's name.
+	Message, Author string
+	// WholeRows makes any two different edits of one row conflict.
+	WholeRows bool
+	DryRun    bool
+	Progress  func(stage string, done, total int64)
+	// Prepare, if set, is called for each collection that has something to merge. It may
+	// give the request choices and a contract, or refuse.
+	Prepare func(id string, request *VersionsRequest) error
+}
+
+// Outcome is what the merge of a branch did to one collection.
+type Outcome struct {
+	Collection string
+	// Source is the version that was merged in.
+	Source history.Version
+	// Published is nil if the collection had all the branch's changes already, or has conflicts.
+	Published *ingest.Published
+	// Conflicts holds the assets that have any, by key.
+	Conflicts map[string]*Asset
+}
+
+// ErrConflicts means that a merge committed nothing, because of the conflicts in its outcomes.
+var ErrConflicts = errors.New("the branches have conflicting edits")
+
+// Branch merges a branch into the one that a writer is on. It makes one version of each collection that the
+// branch has changed, and commits them together where the catalog can. There is an outcome for each collection that the branch has.
+func Branch(ctx context.Context, w *ingest.Writer, source string, opts BranchOptions) ([]Outcome, error) {
+	ids, err := w.WithBranch(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Message == "" {
+		opts.Message = "Merge " + source
+	}
+	outcomes := map[string]Outcome{}
+	err = lake.Retry(ctx, func() (err error) {
+		txns := map[string]*lake.Txn{}
+		defer func() {
+			for id, txn := range txns {
+				if txn.Abort(ctx); txn.Changed() && err != nil {
+					outcomes[id] = Outcome{Collection: id, Source: outcomes[id].Source}
+				}
+			}
+		}()
+		var problems []error
+		for _, id := range ids {
+			if outcomes[id].Published != nil { // a catalog without transactions took it before another conflicted
+				continue
+			}
+			txn, err := w.Begin(ctx, id)
+			if err != nil {
+				return err
+			}
+			read := txn.Table()
+			txns[id] = txn
+			outcomes[id], err = stageCollection(ctx, w, txn, id, source, opts, len(problems) > 0)
+			if err = lake.Overtaken(ctx, w.Catalog, read, err); errors.Is(err, lake.ErrConflict) || ctx.Err() != nil {
+				return errors.Join(err, ctx.Err())
+			} else if err != nil {
+				problems = append(problems, err)
+			}
+		}
+		if len(problems) > 0 || opts.DryRun {
+			return errors.Join(problems...)
+		}
+		var staged []*lake.Txn
+		for _, id := range slices.Sorted(maps.Keys(txns)) {
+			staged = append(staged, txns[id])
+		}
+		return lake.Commit(ctx, staged...)
+	})
+	all := make([]Outcome, 0, len(outcomes))
+	for _, id := range slices.Sorted(maps.Keys(outcomes)) {
+		all = append(all, outcomes[id])
+	}
+	return all, err
+}
+
+// stageCollection merges one collection. With onlyCheck, it finds the conflicts and stages nothing.
+func stageCollection(ctx context.Context, w *ingest.Writer, txn *lake.Txn, id, source string, opts BranchOptions, onlyCheck bool) (o Outcome, err error) {
+	o.Collection = id
+	r := VersionsRequest{WholeRows: opts.WholeRows}
+	if r.Source, err = w.OpenIn(ctx, txn.Table(), source); err != nil {
+		return o, err
+	}
+	o.Source = r.Source.Version
+	switch r.Target, err = w.OpenIn(ctx, txn.Table(), ""); {
+	case errors.Is(err, history.ErrNoCollection):
+	case err != nil, r.Target.Includes(r.Source):
+		return o, err
+	default:
+		if r.Base, err = history.MergeBase(ctx, r.Target, r.Source); err != nil {
+			return o, err
+		}
+	}
+	if opts.Prepare != nil {
+		if err := opts.Prepare(id, &r); err != nil {
+			return o, err
+		}
+	}
+	merged, err := OfVersions(ctx, r)
+	if err != nil {
+		return o, fmt.Errorf("%s: %w", id, err)
+	}
+	defer merged.Close()
+	if o.Conflicts = merged.Conflicts(); len(o.Conflicts) > 0 {
+		return o, ErrConflicts
+	} else if onlyCheck {
+		return o, nil
+	}
+	txn.Require(source) // or a prune could take the files that the merge shares with it
+	p := ingest.Publication{Message: opts.Message, Author: opts.Author, DryRun: opts.DryRun, Progress: opts.Progress, Merges: r.Source.Snapshot.SnapshotID}
+	if o.Published, err = merged.Stage(ctx, w, txn, p); err != nil {
+		return o, fmt.Errorf("%s: %w", id, err)
+	}
+	return o, nil
+}
