@@ -1,4 +1,4 @@
-"""The page of `firn diff`, in Chromium, offline. FIRN_SCREENSHOTS=folder keeps a picture of each test."""
+"""The pages of `firn diff` and `firn conflicts`, in Chromium, offline. FIRN_SCREENSHOTS=folder keeps a picture of each test."""
 
 import os
 import re
@@ -32,13 +32,16 @@ def page_of(firn, browser, request):
     page.on("console", lambda message: trouble.append(message.text))
     page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
 
-    def open_page(before, after, *args):
+    def open_page(before, after, *args, write=None):
         firn.run("init")
         (firn.cwd / "data").mkdir()
         for frame in (before, after):
             frame.to_parquet(firn.cwd / "data/a.parquet", index=False)
             firn.run("add", "data", "-m", MARKUP)
-        firn.run("diff", "data", "1.0.0", "-o", path, *args)
+        if write:
+            write(path)
+        else:
+            firn.run("diff", "data", "1.0.0", "-o", path, *args)
         page.goto(path.as_uri())
         return page
 
@@ -300,3 +303,44 @@ def test_contrast_and_targets_meet_wcag_aa(page_of):
             page.emulate_media(color_scheme=scheme)
             assert page.evaluate(FAULTS, least) == []
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@on_both_screens
+def test_conflicts_show_base_ours_and_theirs(page_of, firn):
+    base = squares([0, 1, 2, 3], ["plain", "edited", "moved", "kept"]).assign(id=[-1, 1, 2, 3])
+    ours = base.assign(name=[MARKUP, "again", "moved", "kept"])
+    theirs = base.assign(name=["other", "edited", "moved", "kept"]).drop(1)
+    ours.loc[2, "geometry"] = shapely.box(10.02, 50, 10.028, 50.007)
+    theirs.loc[2, "geometry"] = shapely.box(10.02, 49.998, 10.028, 50.005)
+
+    def write_conflicts(path):
+        file, site = firn.cwd / "data/a.parquet", firn.cwd.parent / f"{firn.cwd.name}-site"
+        firn.run("add", "data", "--key", "id", "--force")
+        firn.run("push", site, "--no-tiles")
+        firn.run("clone", site, f"{site}-clone")
+        theirs.to_parquet(f"{site}-clone/data/a.parquet", index=False)
+        firn.run("add", f"{site}-clone/data", "-m", MARKUP, "--catalog", f"{site}-clone")
+        firn.run("push", site, "--no-tiles", "--catalog", f"{site}-clone")
+        ours.to_parquet(file, index=False)
+        firn.run("add", "data")
+        firn.run("pull", site, code=1)
+        firn.run("conflicts", "-o", path)
+
+    page = page_of(base[:1], base, write=write_conflicts)
+    expect(page.locator(".counts button")).to_have_text(["2 changed twice", "1 edited and deleted"])
+    expect(page.locator(".versions")).to_contain_text(MARKUP)
+
+    click_at(page, 10.014, 50.002)
+    expect(page.locator(".disputed td")).to_have_text(["edited", "again", "deleted"])
+    click_at(page, 10.024, 49.999)
+    expect(page.locator(".disputed caption")).to_have_text("geometry")
+    expect(page.locator("#legend")).to_contain_text("Dashed: base · Orange: ours · Purple: theirs")
+    click_at(page, 10.004, 50.002)
+    expect(page.locator(".disputed td")).to_have_text(["plain", MARKUP, "other"])
+    assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    # The page's command settles that conflict alone.
+    firn.run(*shlex.split(page.locator("#detail code").last.inner_text())[1:], code=1)
+    firn.run("resolve", "--ours")
+    assert sorted(gpd.read_parquet(firn.cwd / "data/a.parquet").name) == ["again", "kept", "moved", "other"]

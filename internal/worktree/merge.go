@@ -46,6 +46,8 @@ type Conflicts struct {
 	// Merged can still write the rows of the conflicts. It is nil if the file conflicts whole, and Reason then says why.
 	Merged *collection.Merged
 	Reason string
+	// View is the collection's current version.
+	View *collection.View
 }
 
 func (c *Conflicts) Error() string {
@@ -109,7 +111,7 @@ func (f *Folder) mergeAsset(ctx context.Context, base, ours *collection.View, si
 		if len(theirs) == 0 { // another engine's changes
 			theirs = []collection.Version{f.View.Version}
 		}
-		return nil, &Conflicts{Asset: name, Theirs: theirs, List: merged.Conflicts, Merged: merged}
+		return nil, &Conflicts{Asset: name, Theirs: theirs, List: merged.Conflicts, Merged: merged, View: f.View}
 	}
 	return &assetMerge{merged, Merge{Path: WorkingPath(f.View, r.Theirs.Key), Versions: theirs, Renumbered: merged.Renumbered}}, nil
 }

@@ -64,5 +64,5 @@ func (f *Folder) ChooseFile(ctx context.Context, file FileConflict) (side int, e
 	if side := f.Tree.Merging.Choices[name][c.ID]; side == merge.Ours || side == merge.Theirs {
 		return side, nil
 	}
-	return merge.Base, &Conflicts{Asset: name, Theirs: file.Versions, Remote: true, List: []collection.Conflict{c}, Reason: file.Reason}
+	return merge.Base, &Conflicts{Asset: name, Theirs: file.Versions, Remote: true, List: []collection.Conflict{c}, Reason: file.Reason, View: f.View}
 }

@@ -257,6 +257,19 @@ func feed(to sink.Sink, batch arrow.RecordBatch) error {
 	return write()
 }
 
+// Geo describes the geometry columns of [Merge.ConflictRows].
+func (a *Asset) Geo() *geo.Metadata { return a.shape(a.schema.Fields()).Geo }
+
+// Identity names the columns by which rows were matched. It is empty if they were matched by content.
+func (a *Asset) Identity() (names []string) {
+	for _, c := range a.columns {
+		if a.matching == byKey && c.isKey || a.matching == byNumber && c.Numbering {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 // WriteConflicts writes what [Merge.ConflictRows] returns as a file. It works after Close too.
 func (a *Asset) WriteConflicts(ctx context.Context, out io.Writer, opts query.WriteOptions) error {
 	schema, batches := a.ConflictRows()

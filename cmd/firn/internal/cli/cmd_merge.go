@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/cmd/firn/internal/render/diffpage"
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/rows/merge"
 	"github.com/firn/firn/project"
@@ -30,17 +31,22 @@ func newConflictsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "conflicts",
 		Short: "Show the conflicts that stopped a merge",
-		Long: `Show what is left of the conflicts that stopped an add, a restore or a revert, as the files and the
-collection are now. Base is what both sides started from, ours is this folder's side or the revert's,
-and theirs is the collection's.
+		Long: `Show what is left of the conflicts that stopped a merge, as the files and the collection are now.
+Base is what both sides started from. Ours is your side: your file, your project's version in a pull,
+or the revert. Theirs is the side that it is merged with.
 
-With -o, it writes each side's whole row for each conflict to a file.`,
+-o writes each side's whole row for each conflict; an .html file is a map that works offline.`,
 		GroupID: groupData,
 		Example: `  firn conflicts
+  firn conflicts -o conflicts.html
   firn conflicts -o conflicts.gpkg`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := out.resolve(a, formatTable); err != nil {
+			extra := formatTable
+			if strings.HasSuffix(strings.ToLower("."+cmp.Or(out.format, out.path)), "."+string(formatHTML)) {
+				extra = formatHTML
+			}
+			if err := out.resolve(a, extra); err != nil {
 				return err
 			}
 			p, err := a.project()
@@ -65,7 +71,12 @@ With -o, it writes each side's whole row for each conflict to a file.`,
 			if toFile && len(all) > 1 {
 				return usagef("both %s and %s have conflicts; say which to write with --asset", all[0].Asset, all[1].Asset)
 			} else if toFile && len(all) == 1 {
-				err := out.write(cmd.Context(), a, "", func(w io.Writer) error { return all[0].Merged.WriteConflicts(cmd.Context(), w, out.WriteOptions) })
+				err := out.write(cmd.Context(), a, "", func(w io.Writer) error {
+					if out.Format == formatHTML {
+						return diffpage.WriteConflicts(cmd.Context(), w, all[0], theirSide(all[0]))
+					}
+					return all[0].Merged.WriteConflicts(cmd.Context(), w, out.WriteOptions)
+				})
 				if err != nil || out.toStdout() {
 					return err
 				}
@@ -82,7 +93,7 @@ With -o, it writes each side's whole row for each conflict to a file.`,
 			})
 		},
 	}
-	out.addFlags(cmd.Flags(), formatNames(formatTable))
+	out.addFlags(cmd.Flags(), formatNames(formatTable)+", html")
 	cmd.Flags().StringVar(&asset, "asset", "", "show only those of the asset with this `name`")
 	return cmd
 }
@@ -93,8 +104,8 @@ func newResolveCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resolve [KEY...]",
 		Short: "Settle the conflicts that stopped a merge, and finish it",
-		Long: `Settle all the conflicts that stopped an add, a restore or a revert, or those with the given keys.
-Once none is left, that command is finished. Until then the choices are kept, and it exits 1.
+		Long: `Settle all the conflicts that stopped a merge, or those with the given keys.
+Once none is left, the command that met them is finished. Until then the choices are kept, and it exits 1.
 
 --ours and --theirs decide only the cells in dispute; other edits of the row still combine.
 A choice holds for as long as both sides' values in those cells stay the same.`,
@@ -139,8 +150,8 @@ A choice holds for as long as both sides' values in those cells stay the same.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&opts.Ours, "ours", false, "take this folder's side, or the revert's")
-	flags.BoolVar(&opts.Theirs, "theirs", false, "take the collection's side")
+	flags.BoolVar(&opts.Ours, "ours", false, "take your side")
+	flags.BoolVar(&opts.Theirs, "theirs", false, "take the other side")
 	flags.StringVar(&opts.From, "from", "", "take the rows of this `file`, which has one for each conflict that it settles")
 	flags.StringVar(&opts.Asset, "asset", "", "settle only those of the asset with this `name`")
 	flags.BoolVar(&abort, "abort", false, "forget the command that stopped, and the choices")
@@ -224,12 +235,16 @@ func whose(versions []collection.Version) string {
 		author, _, _ := strings.Cut(v.Author, " <")
 		names = append(names, strings.TrimSuffix(v.Number+" by "+author, " by "))
 	}
-	return cmp.Or(render.Some(names, 4), "earlier versions")
+	return render.Some(names, 4)
 }
 
 func (a *app) printMerges(merges []project.Merge) {
 	for _, m := range merges {
-		a.out.Printf("  Merged %s with the changes of %s.\n", m.Path, whose(m.Versions))
+		if len(m.Versions) == 0 { // no version has changed it since its last merge
+			a.out.Printf("  Merged %s with the same changes as last time, which the file still lacked.\n", m.Path)
+		} else {
+			a.out.Printf("  Merged %s with the changes of %s.\n", m.Path, whose(m.Versions))
+		}
 		a.printRenumbered(m)
 	}
 }
@@ -276,6 +291,7 @@ func (a *app) printConflicts(all []*project.Conflicts, most int) {
 			}
 			key := c.Key
 			for _, cell := range c.Cells {
+				cell = withoutSharedStart(cell)
 				table.Row(key, cmp.Or(cell.Column, "(whole file)"), value("base", cell.Base), value("ours", cell.Ours), value("theirs", cell.Theirs))
 				key = ""
 			}
@@ -284,4 +300,24 @@ func (a *app) printConflicts(all []*project.Conflicts, most int) {
 			a.out.Printf("  and %s more\n", render.Number(len(asset.List)-len(shown)))
 		}
 	}
+}
+
+// withoutSharedStart cuts long values, such as geometries, so that a table shows the place where ours and theirs first differ.
+func withoutSharedStart(cell merge.Cell) merge.Cell {
+	const longestStart, context = 24, 12
+	if cell.Ours == nil || cell.Theirs == nil {
+		return cell
+	}
+	ours, theirs, shared := []rune(*cell.Ours), []rune(*cell.Theirs), 0
+	for shared < min(len(ours), len(theirs)) && ours[shared] == theirs[shared] {
+		shared++
+	}
+	for _, value := range []**string{&cell.Base, &cell.Ours, &cell.Theirs} {
+		if shared > longestStart && *value != nil {
+			if rest, ok := strings.CutPrefix(**value, string(ours[:shared-context])); ok {
+				*value = new("…" + rest)
+			}
+		}
+	}
+	return cell
 }

@@ -57,7 +57,10 @@ func newPullCommand(a *app) *cobra.Command {
 		Short: "Take the newer versions of a published catalog",
 		Long: `Take the newer versions of a published catalog, Firn's or Portolan's. Every file is checked against
 its checksum before anything changes. If the remote changed a file that has unrecorded edits here,
-nothing changes and the command exits 1. URL defaults to PORTOLAN_REMOTE, which clone sets.`,
+nothing changes and the command exits 1. URL defaults to PORTOLAN_REMOTE, which clone sets.
+
+If both sides have versions of their own, their rows are merged into a new version, ready to push.
+A conflict changes nothing, and 'firn resolve' finishes the pull.`,
 		GroupID: groupShare,
 		Example: `  firn pull
   firn pull https://data.example.org/city -c roads`,

@@ -239,22 +239,34 @@ func (g *gatherer) count(p *projector, wkb []byte, kind int) {
 
 // addUnchanged gives the changes a backdrop, since the page can fetch no map.
 func (g *gatherer) addUnchanged(ctx context.Context, diff *collection.Diff, p *projector) error {
-	size, stride, seen := 0, 1, 0
-	return diff.SampleUnchanged(ctx, g.most.unchanged, func(wkb []byte) {
-		if seen++; (seen-1)%stride != 0 {
-			return
+	b := &backdrop{projector: p, most: g.most, outlines: []outline{}}
+	err := diff.SampleUnchanged(ctx, g.most.unchanged, b.add)
+	g.Unchanged = b.outlines
+	return err
+}
+
+// backdrop holds the outlines of as many of the geometries that it is given as the limits allow, evenly spread.
+type backdrop struct {
+	*projector
+	most               limits
+	outlines           []outline
+	size, seen, halved int
+}
+
+func (b *backdrop) add(wkb []byte) {
+	if b.seen++; (b.seen-1)%(1<<b.halved) != 0 {
+		return
+	}
+	if o := b.outline(wkb, thinningFor(coarsePositions, wkb)); o != nil {
+		b.outlines, b.size = append(b.outlines, o), b.size+o.size()
+	}
+	if b.size > b.most.unchangedSize || len(b.outlines) > 2*b.most.unchanged { // every other one goes
+		all := b.outlines
+		b.outlines, b.size, b.halved = nil, 0, min(b.halved+1, 32)
+		for i := 0; i < len(all); i += 2 {
+			b.outlines, b.size = append(b.outlines, all[i]), b.size+all[i].size()
 		}
-		if o := p.outline(wkb, thinningFor(coarsePositions, wkb)); o != nil {
-			g.Unchanged, size = append(g.Unchanged, o), size+o.size()
-		}
-		if size > g.most.unchangedSize { // every other one goes
-			all := g.Unchanged
-			g.Unchanged, size, stride = nil, 0, 2*stride
-			for i := 0; i < len(all); i += 2 {
-				g.Unchanged, size = append(g.Unchanged, all[i]), size+all[i].size()
-			}
-		}
-	})
+	}
 }
 
 func describeGeometry(wkb []byte) string {

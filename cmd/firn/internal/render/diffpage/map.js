@@ -54,13 +54,13 @@ function roundStep(size) {
 
 // ChangeMap draws the changes on a canvas. Degrees of longitude are narrowed to their length at the middle of the view.
 class ChangeMap {
-  constructor(canvas, data, { shown, onPick, onHover, onDraw }) {
+  constructor(canvas, data, { shown, lookOf, onPick, onHover, onDraw }) {
     Object.assign(this, { canvas, data, shown, onPick, onHover, onDraw, pen: canvas.getContext("2d") });
     if (data.degrees) [...data.unchanged, ...data.rows.map(pathsOf)].filter((paths) => paths.length > 1).forEach(inOnePiece);
-    const shape = (paths, row, earlier) => ({ paths, row, earlier, box: boxOf(paths), turn: 0 });
+    const shape = (paths, row, look) => ({ paths, row, ...look, box: boxOf(paths), turn: 0 });
     this.backdrop = data.unchanged.map((paths) => shape(paths));
     this.shapes = data.rows.flatMap((row) =>
-      row.o.flatMap((paths, side) => (paths ? [shape(paths, row, side === 0 && row.k === 2)] : [])));
+      row.o.flatMap((paths, side) => (paths ? [shape(paths, row, lookOf(row, side))] : [])));
     this.cells = Float64Array.from(data.cells ?? [], (n, i) => (i % 5 < 2 ? (n + 0.5) * data.cellSize : n));
     this.extent = this.extentOf(this.shapes, this.cells);
     this.leastView = this.leastViewOf(this.extentOf([...this.shapes, ...this.backdrop], []));
@@ -196,13 +196,16 @@ class ChangeMap {
     if (this.isCrowded) this.visible = [];
     this.drawSquares();
     const radius = this.visible.length > 3000 ? 1.8 : this.visible.length > 300 ? 2.8 : 4;
-    this.paint(this.visible.filter((s) => s.earlier), "changed", { fill: 0, line: 0.7, width: 1.25, radius, dash: [3, 4] });
-    const byKind = KINDS.map((kind, k) => [kind, this.visible.filter((s) => s.row.k === k && !s.earlier)]);
-    for (const [kind, shapes] of byKind.sort((a, b) => b[1].length - a[1].length)) { // the rarest on top
-      this.paint(shapes, kind, { fill: 0.3, line: 0.95, width: 1.5, radius });
+    const colorOf = (s) => (s.paths[0][0] !== POINT && this.isDot(s) ? KINDS[s.row.k] : s.color); // its sides would hide each other
+    const byColor = [...new Set(this.visible.map(colorOf))].map((color) => [color, this.visible.filter((s) => colorOf(s) === color)]);
+    for (const [color, shapes] of byColor) {
+      this.paint(shapes.filter((s) => s.earlier), color, { fill: 0, line: 0.7, width: 1.25, radius, dash: [3, 4] });
+    }
+    for (const [color, shapes] of byColor.sort((a, b) => b[1].length - a[1].length)) { // the rarest on top
+      this.paint(shapes.filter((s) => !s.earlier), color, { fill: 0.3, line: 0.95, width: 1.5, radius });
     }
     for (const s of this.inView(this.shapes.filter((s) => s.row === this.selected))) {
-      this.paint([s], "ink", { fill: 0, line: 1, width: s.earlier ? 1.25 : 2, radius: radius + 4, dash: s.earlier ? [3, 4] : [] });
+      this.paint([s], s.keepsColor ? s.color : "ink", { fill: 0, line: 1, width: s.width ?? (s.earlier ? 1.25 : 2), radius: radius + 4, dash: s.earlier ? [3, 4] : [] });
     }
     const edits = (this.selected?.e ?? []).map((path) => ({ paths: [path], box: boxOf([path]), turn: 0 }));
     this.paint(this.inView(edits), "edit", { fill: 0, line: 1, width: 2, radius: 6 });

@@ -1,4 +1,4 @@
-// Package diffpage writes a comparison as one HTML file that needs nothing else.
+// Package diffpage writes a comparison, or the conflicts of a merge, as one HTML file that needs nothing else.
 package diffpage
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/firn/firn/collection"
 )
 
-//go:embed page.html page.css map.js values.js page.js
+//go:embed *.html *.css *.js
 var files embed.FS
 
 // limits keep the page quick to open, however much changed.
@@ -53,7 +53,12 @@ type page struct {
 	Data      *data
 	// Command writes every row that differs.
 	Command string
+	frame
+}
 
+// frame is what every page has round its content.
+type frame struct {
+	Name string
 	Style      template.CSS
 	Script     template.JS
 	ScriptHash string
@@ -84,17 +89,25 @@ func write(ctx context.Context, out io.Writer, diff *collection.Diff, versions [
 		p.Files = append(p.Files, fileChange{string(collection.RowChanged), r.From + " → " + r.To})
 	}
 	p.MoreFiles, p.Files = max(len(p.Files)-longestFileList, 0), p.Files[:min(len(p.Files), longestFileList)]
+	return p.frame.write(out, "diff", &p)
+}
 
-	script := embedded("map.js") + embedded("values.js") + embedded("page.js")
+// write puts a page together from the shared files, and the template and the script that have its name.
+func (f *frame) write(out io.Writer, name string, content any) error {
+	script := embedded("map.js") + embedded("values.js") + embedded(name+".js") + embedded("page.js")
+	f.Name = name
 	hash := sha256.Sum256([]byte(script))
-	p.Style, p.Script, p.ScriptHash = template.CSS(embedded("page.css")), template.JS(script), base64.StdEncoding.EncodeToString(hash[:])
+	f.Style, f.Script, f.ScriptHash = template.CSS(embedded("page.css")), template.JS(script), base64.StdEncoding.EncodeToString(hash[:])
 	layout, err := template.New("page").Funcs(template.FuncMap{
 		"number": render.Number[int64], "time": render.Time, "join": strings.Join,
 	}).Parse(embedded("page.html"))
+	if err == nil {
+		_, err = layout.Parse(embedded(name + ".html"))
+	}
 	if err != nil {
 		return err
 	}
-	return layout.Execute(out, p)
+	return layout.Execute(out, content)
 }
 
 // commands returns the one that writes the whole comparison, and for each side that is a version the start of a query.

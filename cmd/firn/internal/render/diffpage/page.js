@@ -1,4 +1,6 @@
 
+// The list, the search and the details, for both pages. What they say comes from diff.js or conflicts.js.
+
 const PAGE = 100;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
@@ -11,13 +13,13 @@ let picked = null, listed = PAGE, leftAt = null;
 
 // valueOf is undefined for a column that the side does not have.
 const valueOf = (row, side, name) => row.v[side]?.[places[side].get(name)];
-const latest = (row, name) => valueOf(row, row.v[1] ? 1 : 0, name);
-const tagOf = (row) => element("span", "tag " + KINDS[row.k], KINDS[row.k]);
+const latest = (row, name) => valueOf(row, row.v.findLastIndex(Boolean), name);
+const tagOf = (row) => element("span", "tag " + KINDS[row.k], KIND_NAMES[row.k]);
 const joined = (lists, separator) => lists.flatMap((list, i) => (i ? [separator, ...list] : list));
 const countsOf = (counts) => counts.flatMap((count, k) => (count ? [`${number(count)} ${KINDS[k]}`] : [])).join(", ");
 
 const key = data.key ?? [];
-const plainColumns = [...new Set([...names[1], ...names[0]])].filter((name) => name !== data.geometry && !key.includes(name));
+const plainColumns = [...new Set(names.toReversed().flat())].filter((name) => name !== data.geometry && !key.includes(name));
 const someRows = data.rows.filter((_, i) => i % Math.ceil(data.rows.length / 300) === 0);
 const labels = labelColumns(plainColumns, (name) => someRows.map((row) => latest(row, name))).slice(0, 3);
 
@@ -31,27 +33,18 @@ function titleOf(row) {
 
 const shownTitle = (row) => joined(titleOf(row).map((texts) => joined(texts.map((text) => [isolated(text)]), " ")), " · ");
 
-function shownChanges(row) {
-  return joined(row.c.map((name) => {
-    const [before, after] = [0, 1].map((side) => valueOf(row, side, name));
-    if (name === data.geometry && before && after) return [isolated(name), row.n ? `: ${row.n}` : ""];
-    return [isolated(name), ": ", shownValue(before, after, 10), " → ", shownValue(after, before, 10)];
-  }), ", ");
-}
-
 // searchText holds a row's values, and every word that the list shows for it.
 function searchText(row) {
-  const changes = (row.c ?? []).map((name) => `${name}: ${[0, 1].map((side) => wordFor(valueOf(row, side, name))).join(" → ")}`);
-  return (row.text ??= folded([row.title, KINDS[row.k], row.n, ...changes, ...row.v.flat()].join("\n")));
+  const changes = (row.c ?? []).map((name) => `${name}: ${names.map((_, side) => wordFor(valueOf(row, side, name))).join(" → ")}`);
+  return (row.text ??= folded([row.title, KIND_NAMES[row.k], row.n, ...changes, ...row.v.flat()].join("\n")));
 }
 
 function showList() {
   const words = folded(byId("search").value).split(/\s+/).filter(Boolean);
   const rows = (picked ?? data.rows).filter((row) => shown[row.k] && words.every((word) => searchText(row).includes(word)));
-  const only = shown.includes(false) ? KINDS[shown.indexOf(true)] + " " : "";
-  const noun = `${data.sampled ? "sampled " : ""}${only}${rows.length === 1 ? "row" : "rows"}`;
-  byId("found").textContent = !data.rows.length && !data.sampled ? "No rows differ."
-    : `${number(rows.length)} ${noun}${picked ? " at this spot; click an empty one for all" : ""}`;
+  const only = shown.includes(false) ? KIND_NAMES[shown.indexOf(true)] : "";
+  byId("found").textContent = !data.rows.length && !data.sampled ? NO_ROWS
+    : `${number(rows.length)} ${nounFor(rows.length, only)}${picked ? " at this spot; click an empty one for all" : ""}`;
   if (data.sampled) byId("beyond").hidden = !words.length;
   byId("list").replaceChildren(...rows.slice(0, listed).map((row) => {
     const button = element("button", "", element("span", "", ...shownTitle(row)), tagOf(row));
@@ -69,30 +62,6 @@ function tableOf(heads, lines) {
 
 const lineOf = (className, name, ...cells) =>
   element("tr", className, element("th", "", isolated(name)), ...cells.map((cell) => element("td", "", cell)));
-
-function linesOfChange(row, name) {
-  const [before, after] = [0, 1].map((side) => valueOf(row, side, name));
-  const line = lineOf("differs", name, shownValue(before, after), shownValue(after, before));
-  const note = (name === data.geometry && row.n) || hiddenDifference(before, after);
-  if (!note) return [line];
-  const cell = element("td", "", note[0].toUpperCase() + note.slice(1) + ".");
-  cell.colSpan = 2;
-  if (name === data.geometry && row.e && map) cell.append(link("Zoom to the edit", () => map.fit(boxOf(row.e), 0.4)));
-  return [line, element("tr", "note", element("td", ""), cell)];
-}
-
-// tablesOf puts what changed first, then the columns that only one side has, and the rest apart.
-function tablesOf(row) {
-  const plain = (name) => lineOf("", name, shownValue(latest(row, name)));
-  if (!row.c) return tableOf(["Column", row.v[1] ? "After" : "Before"], names[row.v[1] ? 1 : 0].map(plain));
-  const others = [...new Set(names.flat())].filter((name) => !row.c.includes(name));
-  const isShared = (name) => places.every((side) => side.has(name));
-  const oneSided = others.filter((name) => !isShared(name)).map((name) => lineOf("", name, ...[0, 1].map((side) => shownValue(valueOf(row, side, name)))));
-  return [
-    ...tableOf(["Changed", "Before", "After"], [...row.c.flatMap((name) => linesOfChange(row, name)), ...oneSided]),
-    ...tableOf(["Unchanged", "Before and after"], others.filter(isShared).map(plain)),
-  ];
-}
 
 function link(text, onclick) {
   return Object.assign(element("button", "link", text), { onclick });
@@ -173,9 +142,9 @@ function onDraw({ visible, backdrop, selected }) {
   byId("legend").textContent = [
     data.sampled && "Stronger squares hold more changes",
     data.sampled && (visible.length ? "Shapes: the sample" : "Click to zoom in"),
-    backdrop.length && "Grey: a sample of unchanged rows",
-    visible.some((shape) => shape.earlier && !map.isDot(shape)) && "Dashed: earlier shape",
-    selected?.e && "Orange rings: edited positions",
+    backdrop.length && BACKDROP,
+    ...legendOf(visible.filter((shape) => !map.isDot(shape))),
+    selected?.e && EDIT_RINGS,
     !data.degrees && "In the data's own coordinates",
   ].filter(Boolean).join(" · ");
 }
@@ -190,7 +159,7 @@ const inOrder = new Intl.Collator("en", { numeric: true }).compare;
 for (const row of data.rows) row.title = titleOf(row).map((texts) => texts.join(" ")).join(" · ");
 data.rows.sort((a, b) => inOrder(a.title, b.title));
 
-const map = byId("map") && new ChangeMap(document.querySelector("canvas"), data, { shown, onPick, onHover, onDraw });
+const map = byId("map") && new ChangeMap(document.querySelector("canvas"), data, { shown, lookOf, onPick, onHover, onDraw });
 if (map) {
   byId("zoom-in").onclick = () => map.zoom(2);
   byId("zoom-out").onclick = () => map.zoom(0.5);
