@@ -203,3 +203,20 @@ def test_ctrl_c_leaves_no_trace(firn):
         pytest.skip("the add was over before the signal came")
     assert (add.returncode, said) == (1, "Error: interrupted\n")
     assert sorted(firn.cwd.rglob("*")) == before
+
+
+def test_a_file_with_another_engines_rows_is_not_current_after_a_rollback(firn):
+    file = firn.cwd / "stops/a.csv"
+    file.parent.mkdir()
+    file.write_text("id,name\n1,Sants\n2,Clot\n")
+    firn.run("add", "stops")
+    load(firn, "stops").delete("id = 2")
+    firn.run("restore", "stops", "--force", "--asset", "a.csv")
+    assert "Clot" not in file.read_text()
+    firn.run("version", "bump", "stops", "1.1.0", "--yes")
+    assert not firn.json("restore", "stops")["restored"]
+
+    firn.run("version", "rollback", "stops", "1.0.0")
+    assert "other version" in firn.run("status").stdout
+    firn.run("restore", "stops")
+    assert file.read_text() == "id,name\n1,Sants\n2,Clot\n"

@@ -22,10 +22,10 @@ import (
 // ErrNoMerge means that no command has stopped at a conflict.
 var ErrNoMerge = errors.New("no command has stopped at a conflict")
 
-// Merge says whose changes to a file were kept: those of some Versions.
+// Merge names a file that was merged, by its Path, and the Versions whose changes were kept.
 type Merge = worktree.Merge
 
-// Conflicts is the error for an Asset whose two sides' edits cannot all hold. It has a List of them.
+// Conflicts is the error for an Asset in which the two sides' edits contradict each other. List holds the conflicts.
 type Conflicts = worktree.Conflicts
 
 // WholeFile is the kind of conflict in which one side's file must be chosen, because the two cannot be merged.
@@ -50,9 +50,10 @@ type stopped struct {
 	// Version is the one to revert, or the branch to merge. Branch is the one that the folder was on.
 	Version string `json:"version,omitempty"`
 	Branch  string `json:"branch"`
-	// Assets names those that had conflicts.
+	// Assets names the assets that had conflicts.
 	Assets []string `json:"assets"`
-	// Shown holds, by asset, the sorted ids of the conflicts that were last listed. A choice settles no others.
+	// Shown holds, by asset, the sorted ids of the conflicts that were last listed. A choice settles only those,
+	// so that it never discards an edit which the user has not seen.
 	Shown map[string][]string `json:"shown,omitempty"`
 	worktree.Merging
 }
@@ -94,8 +95,8 @@ func (p *Project) writeStopped(s *stopped) error {
 	return disk.WriteFile(p.stoppedPath("command.json"), data)
 }
 
-// noteEnd remembers a command that met conflicts. If it did not, and has dealt with the assets that stopped
-// an earlier one, it forgets that.
+// noteEnd runs when a command ends, and remembers the command if it met conflicts. Otherwise it forgets
+// an earlier stopped command, if this one has dealt with all of that command's assets.
 func (p *Project) noteEnd(s stopped, done []string, err error) error {
 	for _, conflicts := range ConflictsIn(err) {
 		s.Assets = append(s.Assets, conflicts.Asset)
@@ -180,8 +181,8 @@ func (p *Project) conflictsOf(ctx context.Context, s *stopped) ([]*Conflicts, er
 	return nil, err
 }
 
-// Conflicts lists those that are left of the last command that met any, as the files and the collection
-// are now. With keepRows, each can write its rows. It fails with [ErrNoMerge] if there is no such command.
+// Conflicts lists the stopped command's unsettled conflicts, as the files and the collection are now.
+// With keepRows, each can write its rows. It fails with [ErrNoMerge] if no command has stopped.
 func (p *Project) Conflicts(ctx context.Context, keepRows bool) ([]*Conflicts, error) {
 	s, err := p.readStopped()
 	if err != nil {
@@ -203,7 +204,7 @@ func (p *Project) Unresolved() []string {
 
 // ResolveOptions say how [Project.Resolve] settles conflicts. With no choice it only tries to finish.
 type ResolveOptions struct {
-	// Ours takes this folder's side, or that of the revert, and Theirs the collection's.
+	// Ours takes the side of the working file, of this project in a pull, or of the revert. Theirs takes the other side.
 	Ours, Theirs bool
 	// From is the path of a file whose rows take the place of those in conflict that have the same key.
 	From string
@@ -224,7 +225,7 @@ func PickAsset(all []*Conflicts, name string) ([]*Conflicts, error) {
 }
 
 // Resolve settles conflicts, and finishes the command that met them if none is left. Otherwise it keeps
-// the choices, and fails with the [*Conflicts] that are. It settles none that arose since they were last listed.
+// the choices, and fails with the remaining [*Conflicts]. It never settles a conflict that arose after the last listing.
 func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, error) {
 	s, err := p.readStopped()
 	if err != nil {
@@ -315,7 +316,7 @@ func (p *Project) addEdited(ctx context.Context, s *stopped, asset, file string)
 	return PickAsset(all, asset)
 }
 
-// Abort forgets the command that met conflicts, and the choices made for it. It has changed no file or version.
+// Abort forgets the command that met conflicts, and the choices made for it. It changes no file or version.
 func (p *Project) Abort() error {
 	if !disk.IsDir(p.stoppedPath(".")) {
 		return ErrNoMerge
@@ -367,8 +368,8 @@ func (p *Project) revert(ctx context.Context, id, version string, opts RevertOpt
 	return outcome, err
 }
 
-// whileOvertaken runs work again whenever another folder changed its assets before its commit. Each time,
-// that folder has finished, so only more folders than this at once can exhaust it.
+// whileOvertaken runs work again whenever another folder commits a change to the same assets first. Each
+// retry means that one rival has finished, so the limit is reached only if more folders than that write at once.
 func whileOvertaken(ctx context.Context, work func() error) (err error) {
 	const mostRivals = 64
 	for range mostRivals {

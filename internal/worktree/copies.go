@@ -18,15 +18,15 @@ import (
 	"github.com/firn/firn/internal/rows/merge"
 )
 
-// After a merge no version holds just what the working file does. So the index keeps a copy of the file
-// until it is restored, as the base of its next edits.
+// After a merge, no version has exactly the rows of the working file. The file's next edits need those rows as
+// their base, so the index keeps a copy of the file until it is restored.
 
 const (
 	copiesDir = IndexDir + "/merged"
 	copyNote  = ".note"
 )
 
-// keptCopy is what reading a copy needs.
+// keptCopy is the note beside a copy, which says how to read it.
 type keptCopy struct {
 	Name    string           `json:"name"`
 	Like    collection.Asset `json:"like"`
@@ -55,7 +55,7 @@ func CopyDataset(ctx context.Context, file, dir string) (string, error) {
 	return filepath.Join(dir, filepath.Base(file)), nil
 }
 
-// keepCopy copies a file that has been merged, and fails if it is no longer as it was reconciled.
+// keepCopy copies a file that has been merged, and fails if the file has been saved since the merge read it.
 func (f *Folder) keepCopy(ctx context.Context, item Item, m *collection.Merged) (name string, err error) {
 	name = rand.Text()
 	dir := f.Tree.copyDir(f.ID, name)
@@ -95,10 +95,10 @@ func (f *Folder) readCopy(name string) (kept keptCopy, err error) {
 	return kept, err
 }
 
-// copies names those that the index needs.
+// copies names the copies that the index refers to.
 func (x *Index) copies() (names []string) {
 	for file, entry := range x.Entries {
-		for _, name := range []string{entry.Copy, x.Pending[file].To.Copy} {
+		for _, name := range []string{entry.Copy, x.Intents[file].To.Copy} {
 			if name != "" {
 				names = append(names, name)
 			}
@@ -107,7 +107,8 @@ func (x *Index) copies() (names []string) {
 	return names
 }
 
-// sweepCopies removes the copies that an index no longer needs. One that it never named may be a running add's.
+// sweepCopies removes the copies that an index no longer needs. A copy that the index never
+// referred to may belong to an add that is still running, so it stays for a day.
 func (t *Tree) sweepCopies(id string, x *Index) {
 	const longestAdd = 24 * time.Hour
 	found, _ := os.ReadDir(t.copyDir(id, ".")) // most collections have none

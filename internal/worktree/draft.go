@@ -41,7 +41,7 @@ type Draft struct {
 
 	files   map[string]draftFile // by key
 	removed []Item
-	merges  map[string]PendingMerge // by path
+	merges  map[string]Intent // by path
 	noted   bool
 	scratch []string
 }
@@ -177,11 +177,16 @@ func (d *Draft) Report(published *collection.Published) {
 	published.Notices = append(d.Outcome.Notices, published.Notices...)
 	d.Outcome.Published = *published
 	d.Outcome.Unchanged = slices.Compact(slices.Sorted(slices.Values(append(d.Outcome.Unchanged, published.Skipped...))))
+	formerly := map[string]string{}
+	for _, rename := range published.Renamed {
+		formerly[rename.To] = rename.From
+	}
 	for _, key := range slices.Sorted(slices.Values(published.View.Version.Changes)) {
-		if _, had := d.View.Assets[key]; published.Created && (had || d.files[key].Key != "") {
+		if _, had := d.View.Assets[key]; published.Created && (had || d.files[key].Key != "" || formerly[key] != "") {
 			d.Outcome.Replaced = append(d.Outcome.Replaced, key)
 		}
-		if file := d.files[key]; published.Created && file.State == Renamed {
+		sameBytes := formerly[key] != "" && d.View.Assets[formerly[key]].Digest() == published.View.Assets[key].Digest()
+		if published.Created && (d.files[key].State == Renamed || sameBytes) {
 			d.Outcome.OnlyRenamed = append(d.Outcome.OnlyRenamed, key)
 		}
 	}
@@ -197,8 +202,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx) // the commit is made, so the rest is finished
 	err := d.Tree.Update(ctx, d.ID, d.STAC, func(x *Index) error {
 		d.mergeInto(x)
-		d.trackMerges(x, view)
-		d.clearAdding(x)
+		d.completeIntent(x, view)
 		var ignore, tracked []string
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {

@@ -27,10 +27,8 @@ type Index struct {
 	// Entries and Hashes are by a working file's path from the collection's folder.
 	Entries map[string]Entry `json:"entries"`
 	Hashes  map[string]Hash  `json:"hashes"`
-	// Pending holds, by the same paths, the merges whose commit may have been made.
-	Pending map[string]PendingMerge `json:"pending,omitempty"`
-	// Adding holds, for each file that an add is committing, the asset that it was based on. It outlasts only an add that dies.
-	Adding map[string]string `json:"adding,omitempty"`
+	// Intents holds, by the same paths, the adds whose commit may have been made. They outlast only an add that dies.
+	Intents map[string]Intent `json:"intents,omitempty"`
 	// Outputs are the latest files that Firn wrote from this collection, or into its folder.
 	Outputs []Output  `json:"outputs,omitempty"`
 	STAC    stac.Memo `json:"stac"`
@@ -56,6 +54,9 @@ type Entry struct {
 	Size   int64  `json:"size"`
 	// Migrations names, one to a line, those whose changes a restore wrote into the file. They leave Asset as it was.
 	Migrations string `json:"migrations,omitempty"`
+	// Outside is the sequence number of the last commit of another engine whose rows a restore wrote into the file.
+	// It too leaves Asset as it was.
+	Outside int64 `json:"outside,omitempty"`
 	// Merged is set if the file was merged into Version, and is then the asset's digest there. Asset is
 	// then the file's own, and Copy names a copy of the file.
 	Merged string `json:"merged,omitempty"`
@@ -138,5 +139,5 @@ func (f *Folder) track(x *Index, file string, hash Hash, size int64, view *colle
 	digest := portolan.Digest(view.Assets, key, f.Path("."))
 	x.Entries[file] = Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size}
 	x.Hashes[file] = hash
-	delete(x.Pending, file)
+	delete(x.Intents, file)
 }

@@ -10,94 +10,100 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// PendingMerge is an entry that holds once a version has its merged asset. It is noted before the commit,
-// so that a run which dies after that leaves the file with its right base.
-type PendingMerge struct {
+// Intent notes that an add is about to commit the edits of a file. The index is updated only after the commit.
+// Without this note, a run that died in between would leave the file on its old base, and the next add would
+// merge the file with the version that was made from it.
+type Intent struct {
+	// From is the file's entry before the add.
 	From Entry `json:"from"`
-	// To has the version that was merged with, in place of the one that was made.
-	To Entry `json:"to"`
+	// To is set if the file is being merged. It is the file's next entry, and holds once some version has the
+	// merged asset. Until then, its Version is the one that the file was merged with.
+	To Entry `json:"to,omitzero"`
 
+	// stamp is that of a merged file before it was read.
 	stamp string
 }
 
-// edits lists the files that the draft publishes as edits of rows, with the assets that they were based on.
-func (d *Draft) edits() map[string]string {
-	edits := map[string]string{}
-	for _, file := range d.files {
-		if file.State == Modified && file.Base.Asset != "" && d.View.Assets[file.Key].Format != "" && d.View.Table != nil && !d.Publication.DryRun {
-			edits[file.Path] = file.Base.Asset
-		}
-	}
-	return edits
+func (i Intent) isMerge() bool { return i.To.Merged != "" }
+
+// mayHaveAdded reports whether an add that died may have committed a file's edits unmerged. Nothing tells which version that would be.
+func (x *Index) mayHaveAdded(item Item) bool {
+	intent, noted := x.Intents[item.Path]
+	return noted && !intent.isMerge() && intent.From.Asset == item.Base.Asset
 }
 
-// noteIntent comes before the commit. A run that dies after the commit must not leave a file to be
-// merged with the version that was made from it.
+// intents lists the draft's edited and merged files of rows, by path.
+func (d *Draft) intents() map[string]Intent {
+	intents := map[string]Intent{}
+	maps.Copy(intents, d.merges)
+	for _, file := range d.files {
+		if file.State == Modified && file.Base.Asset != "" && d.View.Assets[file.Key].Format != "" && d.View.Table != nil && !d.Publication.DryRun {
+			intents[file.Path] = Intent{From: file.Base}
+		}
+	}
+	return intents
+}
+
+// noteIntent comes just before the commit.
 func (d *Draft) noteIntent(ctx context.Context) error {
-	edits := d.edits()
-	if len(d.merges)+len(edits) == 0 {
+	intents := d.intents()
+	if len(intents) == 0 {
 		return nil
 	}
 	d.noted = true
 	return d.Tree.Locked(ctx, func() error {
 		return d.Tree.EditIndex(d.ID, func(x *Index) error {
 			err := d.Tree.rebuild(ctx, x, d.Tree.readCheckout(d.Dir), d.View)
-			if d.mergeInto(x); x.Pending == nil {
-				x.Pending = map[string]PendingMerge{}
+			if d.mergeInto(x); x.Intents == nil {
+				x.Intents = map[string]Intent{}
 			}
-			maps.Copy(x.Pending, d.merges)
-			if x.Adding == nil {
-				x.Adding = map[string]string{}
-			}
-			maps.Copy(x.Adding, edits)
+			maps.Copy(x.Intents, intents)
 			return err
 		})
 	})
 }
 
-// withdrawIntent follows a commit that is known to have failed.
+// withdrawIntent removes the notes again, if the commit is known to have failed. A note that stays can at worst stop a merge.
 func (d *Draft) withdrawIntent(ctx context.Context, failure error) {
-	if len(d.edits()) > 0 && !errors.Is(failure, lake.ErrUnknownOutcome) {
-		_ = d.Tree.Locked(context.WithoutCancel(ctx), func() error { // if the note stays, it only stops a merge
-			return d.Tree.EditIndex(d.ID, func(x *Index) error {
-				for file, base := range d.edits() {
-					if d.Index.Adding[file] != base { // else it is an earlier run's, which may have made a version
-						delete(x.Adding, file)
-					}
+	if !d.noted || errors.Is(failure, lake.ErrUnknownOutcome) {
+		return
+	}
+	_ = d.Tree.Locked(context.WithoutCancel(ctx), func() error {
+		return d.Tree.EditIndex(d.ID, func(x *Index) error {
+			for file, intent := range d.intents() {
+				// An earlier run's note stays, and so does that of another process which is merging the same file.
+				if !d.Index.mayHaveAdded(Item{Path: file, Base: intent.From}) && x.Intents[file].To == intent.To {
+					delete(x.Intents, file)
 				}
-				return nil
-			})
+			}
+			return nil
 		})
+	})
+}
+
+// completeIntent follows the commit. It bases each merged file on its copy, and drops the notes that have served.
+func (d *Draft) completeIntent(x *Index, view *collection.View) {
+	for file, intent := range d.intents() {
+		if entry := intent.To; intent.isMerge() {
+			entry.Merged, entry.Version = view.Assets[entry.Key].Digest(), view.Version.Number
+			x.Entries[file], x.Hashes[file] = entry, Hash{Stamp: intent.stamp, Digest: entry.Digest}
+		}
+		delete(x.Intents, file)
 	}
+	maps.DeleteFunc(x.Intents, func(file string, intent Intent) bool { return x.Entries[file].Asset != intent.From.Asset })
 }
 
-// clearAdding drops the notes of the draft's files, and those of files that have a new base by now.
-func (d *Draft) clearAdding(x *Index) {
-	edits := d.edits()
-	maps.DeleteFunc(x.Adding, func(file, base string) bool { return edits[file] != "" || x.Entries[file].Asset != base })
-}
-
-// trackMerges bases each merged file on its copy.
-func (d *Draft) trackMerges(x *Index, view *collection.View) {
-	for file, pending := range d.merges {
-		entry := pending.To
-		entry.Merged, entry.Version = view.Assets[entry.Key].Digest(), view.Version.Number
-		x.Entries[file], x.Hashes[file] = entry, Hash{Stamp: pending.stamp, Digest: entry.Digest}
-		delete(x.Pending, file)
-	}
-}
-
-// adoptMerges completes the index after a run that died between its commit and its notes.
+// adoptMerges gives files their new entries after a merging add died between its commit and its update of the index.
 func (f *Folder) adoptMerges(ctx context.Context) error {
-	for file, pending := range f.Index.Pending {
-		if !f.Index.Entries[file].sameState(pending.From) {
+	for file, intent := range f.Index.Intents {
+		if !intent.isMerge() || !f.Index.Entries[file].sameState(intent.From) {
 			continue
 		}
 		versions, err := f.Tree.Backend.Versions(ctx, f.ID)
 		if err != nil {
 			return err
 		}
-		entry := pending.To
+		entry := intent.To
 		for _, version := range versions[1+slices.IndexFunc(versions, func(v collection.Version) bool { return v.Number == entry.Version }):] {
 			if version.SnapshotID == 0 || !slices.Contains(version.Changes, entry.Key) {
 				continue

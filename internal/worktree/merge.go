@@ -14,7 +14,7 @@ import (
 	"github.com/firn/firn/internal/rows/merge"
 )
 
-// Merging is how one command merges rows. Choices and Edited are by [Conflicts.Asset].
+// Merging holds what the user has decided about a command's conflicts. The keys of Choices and Edited are [Conflicts.Asset].
 type Merging struct {
 	// Choices holds the side that settles each conflict, by its id.
 	Choices map[string]map[string]int `json:"choices,omitempty"`
@@ -43,7 +43,7 @@ type Conflicts struct {
 	// Remote means that those versions are a remote's.
 	Remote bool
 	List   []collection.Conflict
-	// Merged can still write the rows of the conflicts. It is nil if the file conflicts whole, and Reason then says why.
+	// Merged can write the rows of the conflicts. It is nil if the file conflicts as a whole, and Reason then says why.
 	Merged *collection.Merged
 	Reason string
 	// View is the collection's current version.
@@ -68,7 +68,7 @@ func (c *Conflicts) Error() string {
 
 func (c *Conflicts) Unwrap() error { return collection.ErrChangedElsewhere }
 
-// ConflictsIn finds all the conflicts among the errors that one joins.
+// ConflictsIn finds every [*Conflicts] that an error wraps or joins.
 func ConflictsIn(err error) (all []*Conflicts) {
 	switch err := err.(type) { //nolint:errorlint // it walks the tree itself, to find every one
 	case *Conflicts:
@@ -124,10 +124,12 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 		return nil, f.ConflictError(item)
 	case item.Base.ID != asset.ID || item.Base.Key != item.Key || item.Path != WorkingPath(f.View, item.Key):
 		return nil, f.cannotMerge(item, "it has been renamed or replaced")
-	case f.Index.Adding[item.Path] == item.Base.Asset:
+	case f.Index.mayHaveAdded(item):
 		return nil, f.cannotMerge(item, "an add of it from this folder did not finish, so those changes may be its own")
 	case !(Target{Migrations: f.View.Migrations}).hasMigrationsOf(item.Base):
 		return nil, f.cannotMerge(item, "it holds the changes of a migration that has been undone")
+	case !outsideCommitsOf(f.View).include(item.Base.Outside):
+		return nil, f.cannotMerge(item, "it holds changes of another engine that have been rolled back")
 	}
 	base, _, err := f.versionOf(ctx, item)
 	if err != nil {
@@ -162,7 +164,7 @@ func (f *Folder) cannotMerge(item Item, reason string) error {
 	return conflictError(fmt.Sprintf("%v. They %v: %s", f.ConflictError(item), collection.ErrUnmergeable, reason))
 }
 
-// putScratch publishes, in the place of an asset, a file that write makes outside the folder.
+// putScratch has write make a temporary file, and publishes that file as the asset's next state.
 func (d *Draft) putScratch(file collection.File, like collection.Asset, write func(path string) ([]string, error)) (string, error) {
 	dir, err := os.MkdirTemp("", "firn-merge-")
 	if err != nil {
@@ -186,9 +188,9 @@ func (d *Draft) Close() {
 	for _, dir := range d.scratch {
 		_ = os.RemoveAll(dir)
 	}
-	for _, pending := range d.merges {
-		if !d.noted { // from then on they are the index's
-			_ = os.RemoveAll(d.Tree.copyDir(d.ID, pending.To.Copy))
+	for _, intent := range d.merges {
+		if !d.noted { // once the intent is noted, the index decides when the copy goes
+			_ = os.RemoveAll(d.Tree.copyDir(d.ID, intent.To.Copy))
 		}
 	}
 }
@@ -221,13 +223,13 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 		return err
 	}
 	if d.merges == nil {
-		d.merges = map[string]PendingMerge{}
+		d.merges = map[string]Intent{}
 	}
-	d.merges[item.Path] = PendingMerge{From: item.Base, To: next, stamp: stamp}
+	d.merges[item.Path] = Intent{From: item.Base, To: next, stamp: stamp}
 	return nil
 }
 
-// planMerge has the collection's changes merged into a file with edits. It reports false if that cannot be done.
+// planMerge plans to merge the collection's changes into a file with edits. It reports false if they cannot be merged.
 func (r *restoration) planMerge(ctx context.Context, item Item) (bool, error) {
 	if r.View.Assets[item.Key].Linearize { // the merged rows would put straight lines in the place of the file's arcs
 		return false, nil
@@ -247,5 +249,5 @@ func (r *restoration) planMerge(ctx context.Context, item Item) (bool, error) {
 	return true, nil
 }
 
-// recordedAs is the digest of the asset that holds what the file did.
+// recordedAs is the digest of the asset that the file's content went into, whether by a plain add or by a merge.
 func (e Entry) recordedAs() string { return cmp.Or(e.Merged, e.Asset) }

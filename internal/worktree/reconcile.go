@@ -39,6 +39,7 @@ type Target struct {
 	// Assets are by the path where each belongs, from the collection's folder.
 	Assets     map[string]Asset
 	Migrations []string
+	outside    outsideCommits
 }
 
 // hasMigrationsOf reports whether all the migrations that a file shows are still in effect.
@@ -232,7 +233,7 @@ func (r *reconciliation) followRenames(owners map[string]*Item) {
 
 func (r *reconciliation) decide(item *Item, present bool) {
 	asset, live := r.assetOf(item)
-	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base)
+	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base) && r.target.outside.include(item.Base.Outside)
 	edited := item.Digest == "" || item.Digest != item.Base.Digest
 	inPlace, taken := r.target.Assets[item.Path]
 	switch {

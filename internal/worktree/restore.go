@@ -230,7 +230,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	w := restoreWrite{key: item.Key, path: place, over: over, base: r.versionHeldBy(ctx, over, asset)}
 	switch {
 	case !held || own.Path == place:
-	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && own.Base.Migrations == "" && !refresh && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1 && place == item.Key:
+	case !occupied && !own.IsEdited() && own.Base.Asset == asset.Digest() && own.Base.Migrations == "" && own.Base.Outside == 0 && !refresh && path.Ext(own.Path) == path.Ext(place) && len(withParts(r.Path(own.Path))) == 1 && place == item.Key:
 		w.move = &own
 	default:
 		r.planLeftover(ctx, own, true)
@@ -241,7 +241,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 
 // versionHeldBy finds a version that has exactly the rows of an unedited GeoPackage, so that only a delta need be written.
 func (r *restoration) versionHeldBy(ctx context.Context, file Item, asset collection.Asset) *collection.View {
-	if asset.Format != "GeoPackage" || file.Base.ID != asset.ID || file.Digest != file.Base.Digest || file.Base.Merged != "" {
+	if asset.Format != "GeoPackage" || file.Base.ID != asset.ID || file.Digest != file.Base.Digest || file.Base.Merged != "" || file.Base.Outside != 0 {
 		return nil
 	}
 	view, _, _ := r.versionOf(ctx, file) // without it, all rows are compared
@@ -370,7 +370,7 @@ func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 func (r *restoration) trackRestored(x *Index, file string, hash Hash, size int64, key string) {
 	r.track(x, file, hash, size, r.from, key)
 	if entry := x.Entries[file]; entry.Digest != entry.Asset {
-		entry.Migrations = strings.Join(r.from.Migrations, "\n")
+		entry.Migrations, entry.Outside = strings.Join(r.from.Migrations, "\n"), outsideCommitsOf(r.from).latest()
 		x.Entries[file] = entry
 	}
 }

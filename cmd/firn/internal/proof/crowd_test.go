@@ -3,6 +3,7 @@ package proof
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -32,6 +33,24 @@ type crowd struct {
 	pruned       map[string]bool
 	migrations   int
 	done         map[string]int
+	// desks holds a folder for each worker, which shares the catalog. Each has a file of the collection "register".
+	desks []*folder
+	// register holds the owner that each worker last gave its row.
+	register []string
+}
+
+// editRegister writes a round's number into the worker's own row, in a file that has seen no other worker's edits.
+func (c *crowd) editRegister(worker, round int) error {
+	owners, desk := slices.Repeat([]string{"nobody"}, crowdSize), c.desks[worker]
+	owners[worker] = fmt.Sprint("round ", round)
+	r, err := desk.spawn(nil, "add", desk.writeOwners("register/a.csv", owners...))
+	if err == nil && !r.Success {
+		err = fmt.Errorf("the merging add of worker %d: %v", worker, r.Errors)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.register[worker] = owners[worker]
+	return err
 }
 
 // do runs a command, which may fail only in the given ways.
@@ -102,6 +121,8 @@ func (c *crowd) act(worker, round int, random *rand.Rand) error {
 		c.mu.Unlock()
 		_, err := c.do(nil, "migrate")
 		return err
+	case 1, 3:
+		return c.editRegister(worker, round)
 	}
 	return c.add(worker, round)
 }
@@ -122,7 +143,15 @@ func wholeAssets(rows []map[string]string) error {
 }
 
 func TestSixteenProcessesLoseNoVersion(t *testing.T) {
-	c := &crowd{folder: newFolder(t, t.TempDir()), scratch: t.TempDir(), acknowledged: map[string]int{}, pruned: map[string]bool{}, done: map[string]int{}}
+	c := &crowd{scratch: t.TempDir(), acknowledged: map[string]int{}, pruned: map[string]bool{}, done: map[string]int{}}
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", "sqlite:///"+c.scratch+"/lake.db")
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", "file://"+c.scratch+"/warehouse")
+	c.folder, c.register = newFolder(t, t.TempDir()), slices.Repeat([]string{"nobody"}, crowdSize)
+	c.must("add", c.writeOwners("register/a.csv", c.register...), "--key", "id")
+	for worker := range crowdSize {
+		c.desks = append(c.desks, &folder{t, filepath.Join(c.scratch, fmt.Sprint("desk-", worker))})
+		c.ok(os.CopyFS(c.desks[worker].root, os.DirFS(c.root)))
+	}
 	c.ok(c.add(crowdSize, 0))
 	rounds, until := 4, time.Now()
 	if *long {
@@ -141,6 +170,16 @@ func TestSixteenProcessesLoseNoVersion(t *testing.T) {
 	c.ok(workers.Wait())
 	t.Logf("commands that succeeded: %v", c.done)
 
+	c.must("restore", "register")
+	_, register, err := readRows(c.path("register/a.csv"))
+	if c.ok(err); len(register) != crowdSize {
+		t.Errorf("the register has %d rows", len(register))
+	}
+	for _, row := range register {
+		if worker, _ := strconv.Atoi(row["id"]); row["owner"] != c.register[worker] {
+			t.Errorf("worker %d last wrote %q, but its row has %q", worker, c.register[worker], row["owner"])
+		}
+	}
 	c.check()
 	for _, version := range c.versions() {
 		version = strings.TrimSuffix(version, "*")

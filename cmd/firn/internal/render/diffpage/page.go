@@ -58,7 +58,7 @@ type page struct {
 
 // frame is what every page has round its content.
 type frame struct {
-	Name string
+	Name       string
 	Style      template.CSS
 	Script     template.JS
 	ScriptHash string
