@@ -217,6 +217,6 @@ def test_a_file_with_another_engines_rows_is_not_current_after_a_rollback(firn):
     assert not firn.json("restore", "stops")["restored"]
 
     firn.run("version", "rollback", "stops", "1.0.0")
-    assert "other version" in firn.run("status").stdout
+    assert firn.json("restore", "stops", "--dry-run")["restored"]
     firn.run("restore", "stops")
     assert file.read_text() == "id,name\n1,Sants\n2,Clot\n"

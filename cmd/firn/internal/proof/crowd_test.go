@@ -122,7 +122,9 @@ func (c *crowd) act(worker, round int, random *rand.Rand) error {
 		_, err := c.do(nil, "migrate")
 		return err
 	case 1, 3:
-		return c.editRegister(worker, round)
+		if err := c.editRegister(worker, round); err != nil {
+			return err
+		}
 	}
 	return c.add(worker, round)
 }
