@@ -28,9 +28,6 @@ type Merge = worktree.Merge
 // Conflicts is the error for an Asset in which the two sides' edits contradict each other. List holds the conflicts.
 type Conflicts = worktree.Conflicts
 
-// WholeFile is the kind of conflict in which one side's file must be chosen, because the two cannot be merged.
-const WholeFile = worktree.WholeFile
-
 // ConflictsIn returns the conflicts that stopped a command.
 func ConflictsIn(err error) []*Conflicts { return worktree.ConflictsIn(err) }
 

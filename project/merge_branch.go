@@ -72,7 +72,7 @@ func (p *Project) merge(ctx context.Context, branch string, opts MergeOptions, m
 		}
 		for _, key := range slices.Sorted(maps.Keys(o.Conflicts)) {
 			asset := o.Conflicts[key]
-			conflicts = append(conflicts, &Conflicts{Asset: path.Join(o.Collection, key), Theirs: []collection.Version{o.Source}, List: asset.Conflicts, Merged: asset})
+			conflicts = append(conflicts, &Conflicts{Asset: path.Join(o.Collection, key), Theirs: []collection.Version{o.Source}, List: asset.Conflicts, Merged: asset, View: before[o.Collection]})
 		}
 	}
 	switch {

@@ -43,9 +43,8 @@ type Conflicts struct {
 	// Remote means that those versions are a remote's.
 	Remote bool
 	List   []collection.Conflict
-	// Merged can write the rows of the conflicts. It is nil if the file conflicts as a whole, and Reason then says why.
+	// Merged can write the rows of the conflicts, if [Conflicts.HasRows].
 	Merged *collection.Merged
-	Reason string
 	// View is the collection's current version.
 	View *collection.View
 }
@@ -55,8 +54,8 @@ func (c *Conflicts) Error() string {
 	if c.Remote {
 		theirs = "the remote's " + theirs
 	}
-	if c.Reason != "" {
-		return fmt.Sprintf("%s cannot be merged with %s, because %s. Keep one side's file with 'firn resolve --ours' or 'firn resolve --theirs'", c.Asset, theirs, c.Reason)
+	if !c.HasRows() {
+		return fmt.Sprintf("%s cannot be merged with %s, because %s. Keep one side's file with 'firn resolve --ours' or 'firn resolve --theirs'", c.Asset, theirs, c.List[0].Reason)
 	}
 	text := fmt.Sprintf("%s has edits that conflict with %s, so nothing of it was changed. "+
 		"Choose with 'firn resolve --ours' or 'firn resolve --theirs'; 'firn conflicts' lists them again", c.Asset, theirs)
@@ -64,6 +63,11 @@ func (c *Conflicts) Error() string {
 		text += ". Without a key, Firn cannot tell which row an edit was made to; 'firn add --key COLUMN' declares one"
 	}
 	return text
+}
+
+// HasRows is false if the file conflicts only as a whole.
+func (c *Conflicts) HasRows() bool {
+	return slices.ContainsFunc(c.List, func(c collection.Conflict) bool { return c.Kind != merge.WholeFile })
 }
 
 func (c *Conflicts) Unwrap() error { return collection.ErrChangedElsewhere }

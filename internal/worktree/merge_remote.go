@@ -11,9 +11,6 @@ import (
 	"github.com/firn/firn/internal/rows/merge"
 )
 
-// WholeFile is the kind of conflict in which one side's file must be chosen, because the two cannot be merged.
-const WholeFile merge.Kind = "whole_file"
-
 // MergeRemote merges an asset of the current version with a remote's Parquet file, which the request has as
 // theirs, and writes the rows to out. Versions lists the remote's versions that changed the file, oldest first.
 func (f *Folder) MergeRemote(ctx context.Context, base *collection.View, versions []collection.Version, r merge.Request, out string) (Merge, error) {
@@ -51,7 +48,7 @@ func (f *Folder) ChooseFile(ctx context.Context, file FileConflict) (side int, e
 		}
 	}
 	id := sha256.Sum256([]byte(content + "/" + file.Theirs))
-	c := collection.Conflict{ID: fmt.Sprintf("%.6x", id), Kind: WholeFile, Key: file.Key, Missing: []string{}}
+	c := collection.Conflict{ID: fmt.Sprintf("%.6x", id), Kind: merge.WholeFile, Key: file.Key, Reason: file.Reason, Missing: []string{}}
 	text := func(side, sum string) *string {
 		if sum == "" {
 			c.Missing = append(c.Missing, side)
@@ -59,10 +56,10 @@ func (f *Folder) ChooseFile(ctx context.Context, file FileConflict) (side int, e
 		}
 		return new(fmt.Sprintf("sha256:%.8s", sum))
 	}
-	c.Cells = []merge.Cell{{Base: text("base", file.Base), Ours: text("ours", asset.SHA256), Theirs: text("theirs", file.Theirs)}}
+	c.Cells = []merge.Cell{{Column: "file", Base: text("base", file.Base), Ours: text("ours", asset.SHA256), Theirs: text("theirs", file.Theirs)}}
 	name := path.Join(f.ID, file.Key)
 	if side := f.Tree.Merging.Choices[name][c.ID]; side == merge.Ours || side == merge.Theirs {
 		return side, nil
 	}
-	return merge.Base, &Conflicts{Asset: name, Theirs: file.Versions, Remote: true, List: []collection.Conflict{c}, Reason: file.Reason, View: f.View}
+	return merge.Base, &Conflicts{Asset: name, Theirs: file.Versions, Remote: true, List: []collection.Conflict{c}, View: f.View}
 }

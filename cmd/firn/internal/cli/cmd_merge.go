@@ -63,8 +63,8 @@ or the revert. Theirs is the side that it is merged with.
 			if all, err = project.PickAsset(all, asset); err != nil {
 				return err
 			}
-			if hasRows := func(c *project.Conflicts) bool { return c.Merged != nil }; toFile && slices.ContainsFunc(all, hasRows) {
-				all = slices.DeleteFunc(all, func(c *project.Conflicts) bool { return !hasRows(c) })
+			if toFile && slices.ContainsFunc(all, (*project.Conflicts).HasRows) {
+				all = slices.DeleteFunc(all, func(c *project.Conflicts) bool { return !c.HasRows() })
 			} else if toFile && len(all) > 0 {
 				return usagef("%s conflicts as a whole file, so there are no rows to write", all[0].Asset)
 			}
@@ -275,7 +275,7 @@ func (a *app) printConflicts(all []*project.Conflicts, most int) {
 					return render.Red.On("(dropped)")
 				case slices.Contains(c.Missing, side) && side != "base":
 					return render.Red.On("(deleted)")
-				case slices.Contains(c.Missing, side) && c.Kind == project.WholeFile:
+				case slices.Contains(c.Missing, side) && c.Kind == merge.WholeFile:
 					return render.Dim.On("(no file)")
 				case slices.Contains(c.Missing, side):
 					return render.Dim.On("(no row)")
@@ -292,7 +292,7 @@ func (a *app) printConflicts(all []*project.Conflicts, most int) {
 			key := c.Key
 			for _, cell := range c.Cells {
 				cell = withoutSharedStart(cell)
-				table.Row(key, cmp.Or(cell.Column, "(whole file)"), value("base", cell.Base), value("ours", cell.Ours), value("theirs", cell.Theirs))
+				table.Row(key, cell.Column, value("base", cell.Base), value("ours", cell.Ours), value("theirs", cell.Theirs))
 				key = ""
 			}
 		}

@@ -103,6 +103,9 @@ func WriteConflicts(ctx context.Context, out io.Writer, conflicts *project.Confl
 
 	places, disputes, size := placesByKey(batches), map[string]int64{}, 0
 	for _, c := range conflicts.List {
+		if c.Kind == merge.WholeFile { // it has no row to show
+			continue
+		}
 		if c.Kind == merge.DroppedColumn {
 			keeper := map[string]string{"ours": "theirs", "theirs": "ours"}[c.Missing[0]]
 			p.Dropped = append(p.Dropped, droppedColumn{c.Key, keyWord(c.Key), c.Missing[0], keeper, render.Count(c.Rows, "row")})
