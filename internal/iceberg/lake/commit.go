@@ -26,25 +26,25 @@ var (
 )
 
 // Commit applies staged changes to tables of one catalog: together where the catalog can, and
-// otherwise one table at a time, in the order given. Afterwards each Txn stands on the committed
+// otherwise one table at a time, in the order given. Afterwards each Txn is based on the committed
 // table and can be used again. After a failure it cannot: begin anew.
 func Commit(ctx context.Context, txns ...*Txn) error {
 	txns = slices.DeleteFunc(slices.Clone(txns), func(t *Txn) bool { return !t.Changed() })
 	if len(txns) > 1 {
 		if err := commitTogether(ctx, txns); !errors.Is(err, errors.ErrUnsupported) {
-			return settle(ctx, txns, err)
+			return finishCommit(ctx, txns, err)
 		}
 	}
 	for i, t := range txns {
-		if err := settle(ctx, txns[i:i+1], t.commitAlone(ctx)); err != nil {
-			return settle(ctx, txns[i+1:], err)
+		if err := finishCommit(ctx, txns[i:i+1], t.commitAlone(ctx)); err != nil {
+			return finishCommit(ctx, txns[i+1:], err)
 		}
 	}
 	return nil
 }
 
-// settle tidies up after a commit. A Txn that may have been committed no longer owns any file.
-func settle(ctx context.Context, txns []*Txn, err error) error {
+// finishCommit tidies up after a commit. A Txn that may have been committed no longer owns any file.
+func finishCommit(ctx context.Context, txns []*Txn, err error) error {
 	ctx = context.WithoutCancel(ctx)
 	for _, t := range txns {
 		if err != nil {
@@ -58,7 +58,7 @@ func settle(ctx context.Context, txns []*Txn, err error) error {
 			}
 			deleteOldMetadata(ctx, t)
 			t.base, t.staged = t.next, t.next.Metadata()
-			t.updates, t.refs, t.snapshot, t.next, t.isNew, t.doubted = nil, nil, nil, nil, false, false
+			t.updates, t.refs, t.snapshot, t.next, t.isNew, t.inDoubt = nil, nil, nil, nil, false, false
 		}
 	}
 	return err
@@ -80,13 +80,13 @@ func commitTogether(ctx context.Context, txns []*Txn) error {
 	for _, t := range txns {
 		commits = append(commits, table.TableCommit{Identifier: t.ident, Requirements: t.requirements(), Updates: t.updates})
 	}
-	return deliver(ctx, txns, func(ctx context.Context) error {
+	return sendCommit(ctx, txns, func(ctx context.Context) error {
 		if err := server.CommitTransaction(ctx, commits); err != nil {
 			return err
 		}
 		for _, t := range txns {
 			reloaded, _ := cat.LoadTable(ctx, t.ident)
-			t.standOn(reloaded)
+			t.setCommitted(reloaded)
 		}
 		return nil
 	})
@@ -101,12 +101,12 @@ func (t *Txn) commitAlone(ctx context.Context) error {
 	}
 	requirements, updates := t.requirements(), t.updates
 	if t.isNew {
-		requirements, updates = []table.Requirement{table.AssertCreate()}, append(founding(t.base.Metadata()), updates...)
+		requirements, updates = []table.Requirement{table.AssertCreate()}, append(creationUpdates(t.base.Metadata()), updates...)
 	} else if !t.Changed() { // placing it was all there was to do
 		t.next = t.base
 		return nil
 	}
-	return deliver(ctx, []*Txn{t}, func(ctx context.Context) error {
+	return sendCommit(ctx, []*Txn{t}, func(ctx context.Context) error {
 		if t.dropped {
 			return t.classify(t.cat.DropTable(ctx, t.ident))
 		}
@@ -122,7 +122,8 @@ func (t *Txn) commitAlone(ctx context.Context) error {
 	})
 }
 
-// classify assumes the worst of an error from a catalog that the caller built. Ours say what they mean.
+// classify takes an unexplained error from a catalog that the caller built for an unknown outcome.
+// Errors from the catalogs of this package already say which they are.
 func (t *Txn) classify(err error) error {
 	_, ours := t.cat.(limited)
 	switch {

@@ -80,8 +80,8 @@ func (t *Txn) adoptPlace(tbl *table.Table) error {
 	return nil
 }
 
-// founding are the updates that make a table from nothing.
-func founding(meta table.Metadata) []table.Update {
+// creationUpdates are the updates that make a table from nothing.
+func creationUpdates(meta table.Metadata) []table.Update {
 	spec, order := meta.PartitionSpec(), meta.SortOrder()
 	updates := []table.Update{
 		table.NewAssignUUIDUpdate(meta.TableUUID()), table.NewUpgradeFormatVersionUpdate(meta.Version()),

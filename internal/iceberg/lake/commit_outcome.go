@@ -15,39 +15,39 @@ import (
 	"github.com/firn/firn/internal/fault"
 )
 
-// fate is what a reloaded table shows of a commit.
-type fate int
+// outcome is what a reloaded table shows of a commit.
+type outcome int
 
 const (
-	unseen fate = iota // it may yet be made
+	unseen outcome = iota // it may yet be made
 	landed
-	beaten // another commit got in first, so it never will be
+	lostRace // another commit got in first, so it never will be
 )
 
-// deliver sends a commit and finds out what became of it. Only one that met an unavailable server is
+// sendCommit sends a commit and finds out what became of it. Only one that met an unavailable server is
 // sent again, once a reload has not shown it. Its guards let at most one of the copies through.
-func deliver(ctx context.Context, txns []*Txn, send func(context.Context) error) error {
+func sendCommit(ctx context.Context, txns []*Txn, send func(context.Context) error) error {
 	if err := errors.Join(ctx.Err(), fault.At("catalog", dotted(txns[0].ident))); err != nil {
 		return err
 	}
 	var doubt error
-	steady := context.WithoutCancel(ctx) // an interrupt must not leave the outcome open
+	uncancelled := context.WithoutCancel(ctx) // an interrupt must not leave the outcome open
 	for wait := 100 * time.Millisecond; ; wait *= 2 {
-		err := send(steady)
+		err := send(uncancelled)
 		switch {
 		case err == nil:
 			return nil
 		case errors.Is(err, ErrUnavailable) && wait < 5*time.Second && ctx.Err() == nil:
 			doubt = err
 			time.Sleep(wait)
-			if fateOf(steady, txns) == unseen {
+			if reloadOutcome(uncancelled, txns) == unseen {
 				continue
 			}
-			return resolve(steady, txns, err)
+			return resolve(uncancelled, txns, err)
 		case errors.Is(err, ErrUnknownOutcome):
-			return resolve(steady, txns, err)
+			return resolve(uncancelled, txns, err)
 		case doubt != nil:
-			return resolve(steady, txns, doubt)
+			return resolve(uncancelled, txns, doubt)
 		}
 		// A gateway that repeats a commit makes it conflict with itself, and some servers refuse
 		// a transaction after making part of it.
@@ -55,12 +55,12 @@ func deliver(ctx context.Context, txns []*Txn, send func(context.Context) error)
 		if exact || !slices.ContainsFunc(txns, func(t *Txn) bool { return t.snapshot != nil }) {
 			return err
 		}
-		switch fate := fateOf(steady, txns); {
-		case fate == landed:
+		switch seen := reloadOutcome(uncancelled, txns); {
+		case seen == landed:
 			return nil
-		case fate == unseen && errors.Is(err, ErrConflict):
+		case seen == unseen && errors.Is(err, ErrConflict):
 			keepFiles(txns)
-		case fate == beaten && !errors.Is(err, ErrConflict): // Java answers a used sequence number with 400
+		case seen == lostRace && !errors.Is(err, ErrConflict): // Java answers a used sequence number with 400
 			return fmt.Errorf("%w: %w", ErrConflict, err)
 		}
 		return err
@@ -69,14 +69,14 @@ func deliver(ctx context.Context, txns []*Txn, send func(context.Context) error)
 
 func keepFiles(txns []*Txn) {
 	for _, t := range txns {
-		t.written, t.doubted = nil, true
+		t.written, t.inDoubt = nil, true
 	}
 }
 
 // InDoubt reports whether a commit that failed may have been made all the same, so that no file
 // that it names may be deleted. That can hold after [ErrConflict] too: a commit whose answer was
-// lost looks beaten once others have built on it and pruned its snapshot.
-func (t *Txn) InDoubt() bool { return t.doubted }
+// lost seems to have lost the race once others have built on it and pruned its snapshot.
+func (t *Txn) InDoubt() bool { return t.inDoubt }
 
 // resolve reloads until it sees what became of a commit, or gives up. It leaves the files alone.
 func resolve(ctx context.Context, txns []*Txn, cause error) error {
@@ -84,10 +84,10 @@ func resolve(ctx context.Context, txns []*Txn, cause error) error {
 	defer cancel()
 	keepFiles(txns)
 	for wait := 100 * time.Millisecond; ; wait *= 2 {
-		switch fateOf(ctx, txns) {
+		switch reloadOutcome(ctx, txns) {
 		case landed:
 			return nil
-		case beaten:
+		case lostRace:
 			return fmt.Errorf("%s: %w", dotted(txns[0].ident), ErrConflict)
 		}
 		if wait > 2*time.Second || ctx.Err() != nil {
@@ -97,28 +97,28 @@ func resolve(ctx context.Context, txns []*Txn, cause error) error {
 	}
 }
 
-// fateOf reloads each table. Those that show the commit keep their files from then on.
-func fateOf(ctx context.Context, txns []*Txn) fate {
+// reloadOutcome reloads each table. Those that show the commit keep their files from then on.
+func reloadOutcome(ctx context.Context, txns []*Txn) outcome {
 	all := landed
 	for _, t := range txns {
 		one := unseen
 		tbl, err := Load(ctx, t.cat, t.ident)
 		if err == nil {
-			one = t.fateIn(tbl)
+			one = t.outcomeIn(tbl)
 		} else if t.dropped && errors.Is(err, catalog.ErrNoSuchTable) {
 			one = landed
 		}
 		if one == landed {
 			t.written = nil
-			t.standOn(tbl)
-		} else if all != beaten {
+			t.setCommitted(tbl)
+		} else if all != lostRace {
 			all = one
 		}
 	}
 	return all
 }
 
-func (t *Txn) fateIn(tbl *table.Table) fate {
+func (t *Txn) outcomeIn(tbl *table.Table) outcome {
 	meta := tbl.Metadata()
 	_, exact := t.cat.(*pointerCatalog)
 	logged := func(location string) bool {
@@ -128,11 +128,11 @@ func (t *Txn) fateIn(tbl *table.Table) fate {
 	case t.dropped:
 		return unseen
 	case meta.TableUUID() != t.staged.TableUUID():
-		return beaten
+		return lostRace
 	case t.isNew && t.snapshot == nil, exact && (tbl.MetadataLocation() == t.next.MetadataLocation() || logged(t.next.MetadataLocation())):
 		return landed
 	case exact && logged(t.base.MetadataLocation()):
-		return beaten
+		return lostRace
 	case t.snapshot == nil:
 		if !exact && t.showsIn(meta) {
 			return landed
@@ -145,9 +145,9 @@ func (t *Txn) fateIn(tbl *table.Table) fate {
 	}
 	failed := func(r table.Requirement) bool { return r.Validate(meta) != nil }
 	// A snapshot on another branch breaks no requirement, but takes the sequence number.
-	outnumbered := len(t.Base().Snapshots()) > 0 && meta.LastSequenceNumber() > t.Base().LastSequenceNumber()
-	if !Limits(t.cat).NoHistory && (outnumbered || slices.ContainsFunc(t.requirements(), failed)) {
-		return beaten
+	sequenceTaken := len(t.Base().Snapshots()) > 0 && meta.LastSequenceNumber() > t.Base().LastSequenceNumber()
+	if !Limits(t.cat).NoHistory && (sequenceTaken || slices.ContainsFunc(t.requirements(), failed)) {
+		return lostRace
 	}
 	return unseen
 }
@@ -191,9 +191,9 @@ func changesShow[M ~map[string]V, V comparable](before, after, now M) bool {
 	return true
 }
 
-// standOn sets what the commit made of the table, where the catalog's answer did not say. A reloaded
+// setCommitted sets what the commit made of the table, where the catalog's answer did not say. A reloaded
 // table will do only if main has not moved since: the next commit must conflict with that move.
-func (t *Txn) standOn(reloaded *table.Table) {
+func (t *Txn) setCommitted(reloaded *table.Table) {
 	if t.next != nil || t.dropped {
 		return
 	}

@@ -19,12 +19,12 @@ import (
 // still name the old place. Nothing there is read or written. See [Repair].
 var ErrMoved = errors.New("the catalog has been moved or copied")
 
-// home is the local warehouse of a SQLite catalog.
-type home struct{ warehouse, database string }
+// localWarehouse is the local warehouse of a SQLite catalog.
+type localWarehouse struct{ warehouse, database string }
 
 // formerWarehouse returns the warehouse that a metadata file was in, if the file belongs in this
 // one. A table that was deliberately put elsewhere has none.
-func (h *home) formerWarehouse(location string) string {
+func (h *localWarehouse) formerWarehouse(location string) string {
 	path, local := storage.LocalPath(location)
 	if h == nil || !local {
 		return ""
@@ -36,7 +36,7 @@ func (h *home) formerWarehouse(location string) string {
 	beside := filepath.Dir(h.warehouse) == filepath.Dir(h.database)
 	ending := string(filepath.Separator) + filepath.Join(filepath.Base(filepath.Dir(h.warehouse)), filepath.Base(h.warehouse))
 	for former := filepath.Dir(path); former != filepath.Dir(former); former = filepath.Dir(former) {
-		// Metadata files have unique names, so a twin can only be a copy.
+		// Metadata files have unique names, so one of the same name can only be a copy.
 		_, err := os.Stat(h.warehouse + strings.TrimPrefix(path, former))
 		if err != nil && (!beside || !strings.HasSuffix(former, ending)) {
 			continue
@@ -55,7 +55,7 @@ func sameFolder(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
-func (h *home) check(location string) error {
+func (h *localWarehouse) check(location string) error {
 	if former := h.formerWarehouse(location); former != "" {
 		return fmt.Errorf("%w: its tables still name %s. Run 'firn repair' to point them at %s", ErrMoved, former, h.warehouse)
 	}
@@ -67,7 +67,7 @@ func (h *home) check(location string) error {
 // repaired whole or not at all, so an interrupted Repair can be run again.
 func Repair(ctx context.Context, cat catalog.Catalog) (repaired []table.Identifier, err error) {
 	c, ok := cat.(*pointerCatalog)
-	if !ok || c.home == nil {
+	if !ok || c.localWarehouse == nil {
 		return nil, nil
 	}
 	namespaces, err := c.pointers.Namespaces(ctx)
@@ -94,11 +94,11 @@ func Repair(ctx context.Context, cat catalog.Catalog) (repaired []table.Identifi
 func (c *pointerCatalog) repair(ctx context.Context, ident table.Identifier) (bool, error) {
 	key := swapOf(ident, "", "")
 	location, err := c.pointers.Get(ctx, key.Namespace, key.Name)
-	former := c.home.formerWarehouse(location)
+	former := c.localWarehouse.formerWarehouse(location)
 	if err != nil || former == "" {
 		return false, err
 	}
-	r := &relocation{from: former, to: storage.LocalLocation(c.home.warehouse), done: map[string]rewritten{}}
+	r := &relocation{from: former, to: storage.LocalLocation(c.localWarehouse.warehouse), done: map[string]rewritten{}}
 	next, err := r.metadata(ctx, location)
 	if err == nil {
 		err = errors.Join(ctx.Err(), fault.At("catalog", dotted(ident)))
@@ -107,7 +107,7 @@ func (c *pointerCatalog) repair(ctx context.Context, ident table.Identifier) (bo
 		err = c.pointers.Swap(context.WithoutCancel(ctx), []Swap{swapOf(ident, location, next)})
 	}
 	if err != nil {
-		// A peer that repaired the table first has removed the files that we were reading.
+		// Another process that repaired the table first has removed the files that we were reading.
 		if now, _ := c.pointers.Get(ctx, key.Namespace, key.Name); now != "" && now != location {
 			err = ErrConflict
 		}

@@ -52,11 +52,11 @@ func NewPointerCatalog(kind catalog.Type, pointers Pointers, props map[string]st
 }
 
 type pointerCatalog struct {
-	kind     catalog.Type
-	pointers Pointers
-	props    map[string]string
-	home     *home         // nil unless the catalog can be moved
-	memory   storage.Store // if set, it holds the files of every location
+	kind           catalog.Type
+	pointers       Pointers
+	props          map[string]string
+	localWarehouse *localWarehouse // nil unless the catalog can be moved
+	memory         storage.Store   // if set, it holds the files of every location
 
 	mu     sync.Mutex
 	stores map[string]storage.Store // by scheme and bucket
@@ -108,7 +108,7 @@ func (c *pointerCatalog) pointer(ctx context.Context, ident table.Identifier) (s
 	key := swapOf(ident, "", "")
 	location, err := c.pointers.Get(ctx, key.Namespace, key.Name)
 	if err == nil {
-		err = c.home.check(location)
+		err = c.localWarehouse.check(location)
 	}
 	return location, err
 }

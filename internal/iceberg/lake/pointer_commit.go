@@ -41,7 +41,7 @@ func (c *pointerCatalog) commit(ctx context.Context, txns []*Txn) error {
 		}
 		swaps = append(swaps, swap)
 	}
-	if err := deliver(ctx, txns, func(ctx context.Context) error { return c.pointers.Swap(ctx, swaps) }); err != nil {
+	if err := sendCommit(ctx, txns, func(ctx context.Context) error { return c.pointers.Swap(ctx, swaps) }); err != nil {
 		return err
 	}
 	for _, t := range txns {

@@ -75,7 +75,7 @@ func (p *sqlPointers) ready(ctx context.Context, write bool) (bool, error) {
 		if created {
 			return false, fmt.Errorf("create the catalog's tables: %w", createErr)
 		}
-		// A peer may be creating them too, so only their absence afterwards is an error.
+		// Another process may be creating them too, so only their absence afterwards is an error.
 		createErr = p.transact(ctx, func(tx *sql.Tx) error {
 			for _, statement := range sqlLayout {
 				if _, err := tx.ExecContext(ctx, statement); err != nil {

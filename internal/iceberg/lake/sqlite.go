@@ -56,7 +56,7 @@ func openSQLite(name, dbPath string, props map[string]string) (catalog.Catalog, 
 	pointers := NewSQLPointers(name, SQLDatabase{DB: db, Prepare: prepare, Embedded: true})
 	cat := NewPointerCatalog(catalog.SQL, pointers, props).(*pointerCatalog)
 	if warehouse, local := storage.LocalPath(props["warehouse"]); local && filepath.IsAbs(warehouse) {
-		cat.home = &home{warehouse, path}
+		cat.localWarehouse = &localWarehouse{warehouse, path}
 	}
 	return cat, nil
 }

@@ -33,7 +33,7 @@ type Txn struct {
 	isNew    bool
 	placed   bool // the catalog has said where the new table goes
 	dropped  bool
-	doubted  bool
+	inDoubt  bool
 	snapshot *int64       // the last one added
 	next     *table.Table // what the commit makes of the table
 	branch   *branching   // nil unless the table shows a [Branch]

@@ -38,7 +38,7 @@ func HasVersionHint(tbl *table.Table) bool {
 // crash or another engine leaves the hint behind only until Firn next runs. Whoever writes it
 // then checks the catalog's pointer again, so racing commits leave it right.
 func (c *pointerCatalog) updateVersionHint(ctx context.Context, tbl *table.Table) {
-	if _, local := storage.LocalPath(tbl.MetadataLocation()); !local || c.home == nil || tbl.Properties()[properties.CollectionKey] == "" || HasVersionHint(tbl) {
+	if _, local := storage.LocalPath(tbl.MetadataLocation()); !local || c.localWarehouse == nil || tbl.Properties()[properties.CollectionKey] == "" || HasVersionHint(tbl) {
 		return
 	}
 	for written := ""; ; {

@@ -204,15 +204,15 @@ func (r *RowSet) Close() {
 
 func (r *RowSet) Fields() []arrow.Field { return r.View.ArrowSchema().Fields() }
 
-func (r *RowSet) ScanStats() (ScanStats scan.Stats) {
+func (r *RowSet) ScanStats() (stats scan.Stats) {
 	if r.Scan != nil {
 		return r.Scan.Stats()
 	}
 	for _, b := range r.files {
-		ScanStats.Files, ScanStats.Bytes = ScanStats.Files+1, ScanStats.Bytes+b.Info.Size()
+		stats.Files, stats.Bytes = stats.Files+1, stats.Bytes+b.Info.Size()
 	}
-	ScanStats.FilesRead, ScanStats.BytesRead = ScanStats.Files, ScanStats.Bytes
-	return ScanStats
+	stats.FilesRead, stats.BytesRead = stats.Files, stats.Bytes
+	return stats
 }
 
 // Count returns about how many rows there are without reading them, and whether that is exact.
@@ -283,13 +283,13 @@ func (r *RowSet) readFiles(ctx context.Context, emit func(arrow.RecordBatch) err
 }
 
 // Keep marks the rows of a part that pass the filters. It returns nil if none had to be tested.
-func (r *RowSet) Keep(ctx context.Context, p Part) (Keep []bool, err error) {
+func (r *RowSet) Keep(ctx context.Context, p Part) (keep []bool, err error) {
 	for _, f := range r.filters {
-		if Keep, err = f.narrow(ctx, p, Keep); err != nil || noneKept(Keep) {
+		if keep, err = f.narrow(ctx, p, keep); err != nil || noneKept(keep) {
 			break
 		}
 	}
-	return Keep, err
+	return keep, err
 }
 
 func noneKept(keep []bool) bool { return keep != nil && !slices.Contains(keep, true) }

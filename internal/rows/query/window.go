@@ -21,7 +21,7 @@ import (
 type window struct {
 	geometry arrow.Field
 	// boxes cover the window in the collection's coordinates. Unless exact, they cover more, and
-	// matches has the last word.
+	// matches then tests each geometry.
 	boxes   []geo.Box
 	exact   bool
 	matches func(wkb []byte) (bool, error)

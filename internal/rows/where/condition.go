@@ -217,15 +217,15 @@ func (c columnPair) Test(batch arrow.RecordBatch) []bool {
 	left, pass := c.left.Values(batch)
 	right, present := c.right.Values(batch)
 	a, b := ordered(c.left, left), ordered(c.right, right)
-	sign := cmp.Or(signer[int64](a, b), signer[string](a, b), signer[float64](asFloats(a), asFloats(b)))
+	sign := cmp.Or(rowComparer[int64](a, b), rowComparer[string](a, b), rowComparer[float64](asFloats(a), asFloats(b)))
 	for i := range pass {
 		pass[i] = pass[i] && present[i] && (*sign)(i)&c.allowed != 0
 	}
 	return pass
 }
 
-// signer compares two readers row by row, or is nil unless both read T.
-func signer[T cmp.Ordered](a, b any) *func(int) signs {
+// rowComparer compares two readers row by row, or is nil unless both read T.
+func rowComparer[T cmp.Ordered](a, b any) *func(int) signs {
 	left, leftOK := a.(func(int) T)
 	right, rightOK := b.(func(int) T)
 	if !leftOK || !rightOK {
