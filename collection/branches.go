@@ -79,6 +79,22 @@ type MergeOutcome struct {
 // Merge brings a branch's changes to the backend's own. It makes one version of each collection that the branch has changed,
 // in one transaction where the catalog has them. It returns an outcome for each collection of the branch, also with an error.
 func (b *Iceberg) Merge(ctx context.Context, branch string, opts MergeOptions) ([]MergeOutcome, error) {
+	merged, err := merge.Branch(ctx, b.writer, branch, b.withMemory(opts))
+	outcomes := make([]MergeOutcome, len(merged))
+	for i, o := range merged {
+		outcomes[i] = mergeOutcome(o)
+	}
+	return outcomes, err
+}
+
+// Revert makes a version that undoes the changes of one version, and keeps those of later ones. It makes none if there is
+// nothing to undo. The outcome has the undone version as its Source, and comes also with [ErrConflicts], in which the revert is ours.
+func (b *Iceberg) Revert(ctx context.Context, id, version string, opts MergeOptions) (MergeOutcome, error) {
+	reverted, err := merge.Revert(ctx, b.writer, id, version, b.withMemory(opts))
+	return mergeOutcome(reverted), err
+}
+
+func (b *Iceberg) withMemory(opts MergeOptions) MergeOptions {
 	prepare := opts.Prepare
 	opts.Prepare = func(id string, request *BranchRequest) error {
 		if request.Memory = b.opts.Memory; prepare == nil {
@@ -86,12 +102,13 @@ func (b *Iceberg) Merge(ctx context.Context, branch string, opts MergeOptions) (
 		}
 		return prepare(id, request)
 	}
-	merged, err := merge.Branch(ctx, b.writer, branch, opts)
-	outcomes := make([]MergeOutcome, len(merged))
-	for i, o := range merged {
-		if outcomes[i] = (MergeOutcome{Collection: o.Collection, Source: o.Source, Conflicts: o.Conflicts}); o.Published != nil {
-			outcomes[i].Published, _ = publishedOrError(o.Published, nil)
-		}
+	return opts
+}
+
+func mergeOutcome(o merge.Outcome) MergeOutcome {
+	outcome := MergeOutcome{Collection: o.Collection, Source: o.Source, Conflicts: o.Conflicts}
+	if o.Published != nil {
+		outcome.Published, _ = publishedOrError(o.Published, nil)
 	}
-	return outcomes, err
+	return outcome
 }

@@ -340,29 +340,13 @@ func (p *Project) Revert(ctx context.Context, id, version string, opts RevertOpt
 	return outcome, p.noteEnd(stopped{Revert: &opts, Collection: id, Version: version}, nil, err)
 }
 
-func (p *Project) revert(ctx context.Context, id, version string, opts RevertOptions, merging worktree.Merging) (outcome *Outcome, err error) {
-	err = whileOvertaken(ctx, func() error {
-		f, err := p.folder(ctx, id)
-		if err != nil {
-			return err
-		}
-		// A file that the index lacks can be told from an edited one only while its version is current.
-		if _, err := f.Reconcile(ctx, f.View, nil, false); err != nil {
-			return err
-		}
-		f.Tree.Merging = merging
-		d := f.NewDraft(collection.Publication{Message: opts.Message, DryRun: opts.DryRun})
-		defer d.Close()
-		if err := d.Revert(ctx, version, opts.WholeRows); err != nil {
-			return err
-		}
-		outcomes, err := f.Tree.Commit(ctx, []*worktree.Draft{d})
-		if len(outcomes) > 0 {
-			outcome = &outcomes[0]
-		}
-		return err
-	})
-	return outcome, err
+func (p *Project) revert(ctx context.Context, id, version string, opts RevertOptions, merging worktree.Merging) (*Outcome, error) {
+	f, err := p.folder(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	f.Tree.Merging = merging
+	return f.Revert(ctx, version, collection.MergeOptions{Message: opts.Message, WholeRows: opts.WholeRows, DryRun: opts.DryRun})
 }
 
 // whileOvertaken runs work again whenever another folder commits a change to the same assets first. Each

@@ -48,8 +48,23 @@ type Input struct {
 
 func isRemote(path string) bool { return strings.Contains(path, "://") }
 
+// madeRows are those of a file that was never written.
+type madeRows struct {
+	source.Source
+	checksum history.Checksum
+}
+
+// WithRows returns a file that is not read from its path, but has these rows and this checksum.
+func WithRows(file File, rows source.Source, sum history.Checksum) File {
+	file.made = &madeRows{rows, sum}
+	return file
+}
+
 // NewInput finds a file. The store properties reach one on an object store.
 func NewInput(ctx context.Context, file File, storeProperties map[string]string) (in *Input, err error) {
+	if made := file.made; made != nil {
+		return &Input{File: file, size: made.checksum.Size, opened: true, Source: new(made.Source), checksum: func() (history.Checksum, error) { return made.checksum, nil }}, nil
+	}
 	in = &Input{File: file, openFile: history.OpenLocal}
 	if isRemote(file.Path) {
 		if strings.EqualFold(path.Ext(file.Path), ".shp") {

@@ -105,6 +105,8 @@ type File struct {
 	Converted bool `json:"converted,omitempty"`
 	// InParent means that the file is in the folder above the collection's, and is shared with others.
 	InParent bool `json:"in_parent,omitempty"`
+
+	made *madeRows // set by [WithRows]
 }
 
 // Published is the outcome of a [Publication].

@@ -158,6 +158,11 @@ func (f *Folder) PrepareMerge(ctx context.Context, r *collection.BranchRequest) 
 	if len(edited) > 0 {
 		return EditsError(edited)
 	}
+	return f.fillRequest(r)
+}
+
+// fillRequest gives a merge of versions the collection's contract, and the choices for its conflicts.
+func (f *Folder) fillRequest(r *collection.BranchRequest) (err error) {
 	r.Choices, r.Edited, r.KeepRows = ofCollection(f.Tree.Merging.Choices, f.ID), ofCollection(f.Tree.Merging.Edited, f.ID), f.Tree.Merging.KeepRows
 	r.Contract, err = f.Tree.Settings.Contract(f.ID)
 	return err

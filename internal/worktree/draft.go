@@ -43,7 +43,7 @@ type Draft struct {
 	removed []Item
 	merges  map[string]Intent // by path
 	noted   bool
-	scratch []string
+	opened  []*assetMerge
 }
 
 // draftFile is a working file as it was before it was read.

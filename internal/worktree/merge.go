@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 
 	"github.com/firn/firn/collection"
@@ -106,18 +105,26 @@ func (f *Folder) mergeAsset(ctx context.Context, base, ours *collection.View, si
 	if err != nil {
 		return nil, err
 	}
-	theirs := slices.DeleteFunc(slices.Clone(since), func(v collection.Version) bool {
-		return len(v.Changes) > 0 && !slices.Contains(v.Changes, r.Theirs.Key)
-	})
-	slices.Reverse(theirs)
+	theirs := changing(since, r.Theirs.Key)
 	if len(merged.Conflicts) > 0 {
 		merged.Close()
-		if len(theirs) == 0 { // another engine's changes
-			theirs = []collection.Version{f.View.Version}
-		}
-		return nil, &Conflicts{Asset: name, Theirs: theirs, List: merged.Conflicts, Merged: merged, View: f.View}
+		return nil, f.conflictsOf(name, theirs, merged)
 	}
 	return &assetMerge{merged, Merge{Path: WorkingPath(f.View, r.Theirs.Key), Versions: theirs, Renumbered: merged.Renumbered}}, nil
+}
+
+// changing picks, from versions that are newest first, those that may have changed an asset. It returns them oldest first.
+func changing(versions []collection.Version, key string) []collection.Version {
+	found := slices.DeleteFunc(slices.Clone(versions), func(v collection.Version) bool { return len(v.Changes) > 0 && !slices.Contains(v.Changes, key) })
+	slices.Reverse(found)
+	return found
+}
+
+func (f *Folder) conflictsOf(name string, theirs []collection.Version, merged *collection.Merged) *Conflicts {
+	if len(theirs) == 0 { // another engine's changes
+		theirs = []collection.Version{f.View.Version}
+	}
+	return &Conflicts{Asset: name, Theirs: theirs, List: merged.Conflicts, Merged: merged, View: f.View}
 }
 
 // mergeFile merges the edits of a file in [Conflict] with the collection's. The caller must Close the result.
@@ -168,29 +175,10 @@ func (f *Folder) cannotMerge(item Item, reason string) error {
 	return conflictError(fmt.Sprintf("%v. They %v: %s", f.ConflictError(item), collection.ErrUnmergeable, reason))
 }
 
-// putScratch has write make a temporary file, and publishes that file as the asset's next state.
-func (d *Draft) putScratch(file collection.File, like collection.Asset, write func(path string) ([]string, error)) (string, error) {
-	dir, err := os.MkdirTemp("", "firn-merge-")
-	if err != nil {
-		return "", err
-	}
-	d.scratch, file.Path = append(d.scratch, dir), filepath.Join(dir, path.Base(file.Key))
-	file.Layer, file.CRS, file.Encoding, file.Linearize, file.NoRows = like.Layer, like.CRSOverride, like.Encoding, like.Linearize, like.NoRows
-	file.Rows = like.Format != ""
-	notices, err := write(file.Path)
-	for _, notice := range notices {
-		d.Notice("%s: %s", file.Key, notice)
-	}
-	d.Publication.Files = append(d.Publication.Files, file)
-	d.Expect(file.Key)
-	d.Expect(file.Predecessor())
-	return file.Path, err
-}
-
 // Close removes the draft's temporary files.
 func (d *Draft) Close() {
-	for _, dir := range d.scratch {
-		_ = os.RemoveAll(dir)
+	for _, m := range d.opened {
+		m.Close()
 	}
 	for _, intent := range d.merges {
 		if !d.noted { // once the intent is noted, the index decides when the copy goes
@@ -206,20 +194,16 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 	if err != nil {
 		return err
 	}
-	defer m.Close()
-	var file collection.File
+	d.opened = append(d.opened, m)
+	file := collection.File{Path: d.Path(item.Path)}
 	file.Key, file.InParent = keyOf(item.Path)
-	merged, err := d.putScratch(file, m.Like, func(path string) ([]string, error) { return m.WriteFile(ctx, path, nil) })
+	file, sum, err := m.AsFile(ctx, file, collection.Checksum{SHA256: item.Digest, Size: item.Size})
 	if err != nil {
 		return err
 	}
-	d.Outcome.Merged = append(d.Outcome.Merged, m.Merge)
-	if d.Publication.DryRun {
+	d.Publication.Files, d.Outcome.Merged = append(d.Publication.Files, file), append(d.Outcome.Merged, m.Merge)
+	if d.Expect(file.Key); d.Publication.DryRun {
 		return nil
-	}
-	sum, err := collection.ChecksumOf(ctx, merged)
-	if err != nil {
-		return err
 	}
 	next := item.Base
 	next.Asset, next.Digest, next.Size, next.Merged, next.Version = item.Digest, item.Digest, item.Size, sum.Digest(), d.View.Version.Number

@@ -153,7 +153,7 @@ func (v *Versions) addSharedRows(ctx context.Context) error {
 	if v.hasAllRows {
 		return nil
 	}
-	all, err := findRows(ctx, v.sides, true)
+	all, err := v.allRows(ctx)
 	if err != nil {
 		return err
 	}

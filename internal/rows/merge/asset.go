@@ -3,11 +3,15 @@ package merge
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/format/sink"
@@ -15,6 +19,7 @@ import (
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/ingest"
 	"github.com/firn/firn/internal/rows/query"
 )
@@ -50,6 +55,10 @@ type Asset struct {
 
 	request Request
 	opened  []*opened
+	closers []func()
+	// unchanged, if set, has the rows that the sides leave out, in their side's columns.
+	unchanged       *scan.Scan
+	unchangedSchema *iceberg.Schema
 }
 
 // OfAsset merges the states of an asset.
@@ -64,7 +73,6 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 	for _, path := range r.Edited {
 		states = append(states, State{Path: path})
 	}
-	var sides []Side
 	for side, state := range states {
 		o := &opened{}
 		if a.opened = append(a.opened, o); state.Path == "" {
@@ -75,7 +83,6 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 		if err != nil {
 			return nil, err
 		}
-		sides = append(sides, o.Side)
 	}
 	if err := cmp.Or(a.checkWritable(), a.checkCRS(), a.checkFills(ctx)); err != nil {
 		return nil, err
@@ -85,10 +92,25 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 		return nil, err
 	}
 	r.Memory = ingest.Options{Memory: r.Memory}.Budget()
-	if a.Merge, err = Prepare(ctx, sides, r.Options); err != nil {
+	if a.canLeaveOutUnchanged() {
+		if r.highest, err = a.leaveOutUnchanged(ctx, r.Memory); err != nil {
+			return nil, err
+		}
+		r.highestShared = r.highest
+	}
+	if err := a.prepare(ctx, r.Options); err != nil {
 		return nil, err
 	}
 	return a, nil
+}
+
+func (a *Asset) prepare(ctx context.Context, opts Options) (err error) {
+	var sides []Side
+	for _, o := range a.opened {
+		sides = append(sides, o.Side)
+	}
+	a.Merge, err = Prepare(ctx, sides, opts)
+	return err
 }
 
 // Close releases the files.
@@ -97,6 +119,9 @@ func (a *Asset) Close() {
 		if o.close != nil {
 			o.close()
 		}
+	}
+	for _, release := range a.closers {
+		release()
 	}
 }
 
@@ -221,9 +246,8 @@ func withColumnsOf(dialect source.Dialect, other *source.Dialect, wanted func(na
 	return &dialect
 }
 
-// WriteFile writes the merged rows to a local path, whole or not at all, in the asset's own format.
-// Before, if set, runs just before the file changes, and may refuse.
-func (a *Asset) WriteFile(ctx context.Context, path string, before func() error) (notices []string, err error) {
+// spelled describes the merged rows as the asset's own file would have them.
+func (a *Asset) spelled(path string) sink.Shape {
 	shape, formerNames := a.shape(a.Schema().Fields()), map[string][]string{}
 	var all, key []int
 	for _, c := range a.columns {
@@ -237,16 +261,52 @@ func (a *Asset) WriteFile(ctx context.Context, path string, before func() error)
 	}
 	query.Spell(&shape, a.dialect(), formerNames, all, key)
 	shape.Layer = cmp.Or(shape.Dialect.Layer, a.Like.Layer, format.LayerName(path))
-	schema := arrow.NewSchema(shape.Fields, nil)
+	return shape
+}
+
+// WriteFile writes the merged rows to a local path, whole or not at all, in the asset's own format.
+// Before, if set, runs just before the file changes, and may refuse.
+func (a *Asset) WriteFile(ctx context.Context, path string, before func() error) (notices []string, err error) {
+	shape := a.spelled(path)
 	return format.Restore(ctx, path, a.Like.Format, shape, func(to sink.Sink) error {
-		return a.Read(ctx, func(batch arrow.RecordBatch) error {
-			batch, err := columns.Conform(batch, schema, columns.ByID)
-			if err != nil {
-				return err
-			}
-			return feed(to, batch)
-		})
+		return a.readAll(ctx, arrow.NewSchema(shape.Fields, nil), false, func(batch arrow.RecordBatch) error { return feed(to, batch) })
 	}, before)
+}
+
+// AsFile returns what publishes the merged rows in the place of our file, which has a checksum, as if [Asset.WriteFile] had
+// written it. It also returns the checksum that the asset will have. The file can be read for as long as the merge is open.
+func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Checksum) (ingest.File, history.Checksum, error) {
+	var fresh uint64
+	err := a.readCombined(ctx, func(batch arrow.RecordBatch) error {
+		for _, hash := range appendHashes(nil, batch) {
+			fresh += hash
+		}
+		return nil
+	})
+	theirs, shape := a.opened[Theirs].asset, a.spelled(file.Path)
+	sum := history.Checksum{SHA256: digestOf(ours.Digest(), theirs.Digest(), fresh, a.opts.Choices), Size: ours.Size, Sidecars: theirs.Sidecars}
+	rows := source.Source{Format: a.Like.Format, Geo: shape.Geo, Rows: -1, Dialect: shape.Dialect, DeclaredCRS: a.Like.DeclaredCRS, Input: &source.Input{Path: file.Path}}
+	typed, fields := arrow.NewSchema(shape.Fields, nil), slices.Clone(shape.Fields)
+	for _, c := range a.Columns() {
+		at := slices.IndexFunc(fields, func(field arrow.Field) bool { return columns.FieldID(field) == columns.FieldID(c.Field) })
+		if at >= 0 && c.Numbering {
+			rows.Numbering = fields[at].Name
+		} else if at >= 0 && c.Untyped {
+			fields[at].Type = arrow.Null
+		}
+	}
+	rows.Schema = arrow.NewSchema(fields, nil)
+	rows.ReadRows = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return a.readAll(ctx, typed, true, emit)
+	}
+	file.Layer, file.CRS, file.Encoding, file.Linearize = a.Like.Layer, a.Like.CRSOverride, a.Like.Encoding, a.Like.Linearize
+	return ingest.WithRows(file, rows, sum), sum, err
+}
+
+// digestOf stands for the checksum of a merged file that was never written, given what decides its rows.
+func digestOf(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendln(nil, parts...))
+	return hex.EncodeToString(sum[:])
 }
 
 func feed(to sink.Sink, batch arrow.RecordBatch) error {

@@ -110,25 +110,34 @@ func stageCollection(ctx context.Context, w *ingest.Writer, txn *lake.Txn, id, s
 			return o, err
 		}
 	}
+	txn.Require(source) // or a prune could take the files that the merge shares with it
+	err = o.stage(ctx, w, txn, r, opts, onlyCheck)
+	return o, err
+}
+
+// stage completes an outcome by merging the versions of a request.
+func (o *Outcome) stage(ctx context.Context, w *ingest.Writer, txn *lake.Txn, r VersionsRequest, opts BranchOptions, onlyCheck bool) error {
 	if opts.Prepare != nil {
-		if err := opts.Prepare(id, &r); err != nil {
-			return o, err
+		if err := opts.Prepare(o.Collection, &r); err != nil {
+			return err
 		}
 	}
 	merged, err := OfVersions(ctx, r)
 	if err != nil {
-		return o, fmt.Errorf("%s: %w", id, err)
+		return fmt.Errorf("%s: %w", o.Collection, err)
 	}
 	defer merged.Close()
 	if o.Conflicts = merged.Conflicts(); len(o.Conflicts) > 0 {
-		return o, ErrConflicts
+		return ErrConflicts
 	} else if onlyCheck {
-		return o, nil
+		return nil
 	}
-	txn.Require(source) // or a prune could take the files that the merge shares with it
-	p := ingest.Publication{Message: opts.Message, Author: opts.Author, DryRun: opts.DryRun, Progress: opts.Progress, Merges: r.Source.Snapshot.SnapshotID}
+	p := ingest.Publication{Message: opts.Message, Author: opts.Author, DryRun: opts.DryRun, Progress: opts.Progress}
+	if !r.Revert {
+		p.Merges = r.Source.Snapshot.SnapshotID
+	}
 	if o.Published, err = merged.Stage(ctx, w, txn, p); err != nil {
-		return o, fmt.Errorf("%s: %w", id, err)
+		return fmt.Errorf("%s: %w", o.Collection, err)
 	}
-	return o, nil
+	return nil
 }

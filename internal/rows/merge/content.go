@@ -13,6 +13,9 @@ import (
 // all that they added could leave two edits of it. Likeness suggests which added row each edit is, but
 // only to show it: the user's choice alone takes a row out.
 
+const errOneRowOrTwo = refusal("both sides have the same new row, which may be an edit of a row that only one of them removed; without a key, " +
+	"Firn cannot tell if that is one row or two. 'firn add --key COLUMN' declares one")
+
 // copyOf is the nth row with some content.
 type copyOf struct {
 	id delta.Hash
@@ -22,19 +25,21 @@ type copyOf struct {
 // findRivalEdits notes the rows that both sides may have edited, and applies the choices for them.
 func (m *Merge) findRivalEdits(ctx context.Context) error {
 	if m.editsMayCoincide() {
-		return unmergeable("each side removed other rows, and both added the same one; without a key, Firn cannot tell if that is one row or two. 'firn add --key COLUMN' declares one")
+		return errOneRowOrTwo
 	}
 	var addsOwn [3]bool
-	contested := false
+	var contested, bothAdd, oneRemoves bool
 	for i := range m.entries {
 		e := &m.entries[i]
 		for _, side := range []int{Ours, Theirs} {
 			other := opposite(side)
 			addsOwn[side] = addsOwn[side] || e.count[side] > max(e.count[Base], e.count[other])
 			contested = contested || e.count[side] < e.count[Base] && e.touched(other)
+			oneRemoves = oneRemoves || e.count[side] < min(e.count[Base], e.count[other])
 		}
+		bothAdd = bothAdd || min(e.count[Ours], e.count[Theirs]) > e.count[Base]
 	}
-	if !contested || !addsOwn[Ours] && !addsOwn[Theirs] {
+	if contested = contested && (addsOwn[Ours] || addsOwn[Theirs]); !contested && (!bothAdd || !oneRemoves) {
 		return nil
 	}
 	moved := func(e *entry) bool { return e.changed(Ours) || e.changed(Theirs) }
@@ -47,6 +52,9 @@ func (m *Merge) findRivalEdits(ctx context.Context) error {
 	}
 	m.surplus = map[delta.Hash]int{}
 	edits := [3]map[copyOf]copyOf{Ours: m.pairEdits(h, Ours, addsOwn[Theirs]), Theirs: m.pairEdits(h, Theirs, addsOwn[Ours])}
+	if m.editMeetsInsert(h, edits) {
+		return errOneRowOrTwo
+	}
 	for _, id := range h.ids {
 		count := m.find(id).count
 		for n := min(count[Ours], count[Theirs]); n < count[Base]; n++ {
@@ -72,6 +80,24 @@ func (m *Merge) editsMayCoincide() bool {
 	return shared > 0 && own[Ours] < 0 && own[Theirs] < 0
 }
 
+// editMeetsInsert reports whether one side seems to have edited a row to what the other side inserted. Those would
+// be two rows, but they also look like one insert made twice, beside a delete.
+func (m *Merge) editMeetsInsert(h *held, edits [3]map[copyOf]copyOf) bool {
+	for _, side := range []int{Ours, Theirs} {
+		other := opposite(side)
+		for row, edit := range edits[side] {
+			if int(m.find(row.id).count[other]) <= row.n || int(m.find(edit.id).count[other]) <= edit.n {
+				continue
+			}
+			was, is := h.nth(row.id, row.n)[Base], h.nth(edit.id, edit.n)[side]
+			if 2*len(m.changed(h, was, is)) <= max(len(m.commonCells(h, was)), len(m.commonCells(h, is))) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // rivalEdit returns the unsettled conflict, if any, over a row that at least one side removed.
 func (m *Merge) rivalEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, addsOwn [3]bool) *Conflict {
 	rows := h.nth(row.id, row.n)
@@ -80,7 +106,9 @@ func (m *Merge) rivalEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, addsO
 		if edit, found := edits[side][row]; found {
 			shown[side] = h.nth(edit.id, edit.n)[side]
 		}
-		if other := opposite(side); rows[side] != none && (!addsOwn[other] || !m.fillsNewColumn(h, rows[side], other)) {
+	}
+	for _, side := range []int{Ours, Theirs} {
+		if other := opposite(side); rows[side] != none && (!addsOwn[other] || !m.fillsNewColumn(h, rows[side], shown[other])) {
 			return nil
 		}
 	}
@@ -112,10 +140,10 @@ func (m *Merge) rivalEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, addsO
 	return nil
 }
 
-// fillsNewColumn reports whether a row has a value in a column that a side has never had.
-func (m *Merge) fillsNewColumn(h *held, row, lacking int) bool {
+// fillsNewColumn reports whether a row has a value in a new column, which the other side's edit of it lacks.
+func (m *Merge) fillsNewColumn(h *held, row, edit int) bool {
 	for i, c := range m.columns {
-		if !c.in(lacking) && !c.dropped && !c.Numbering && h.cell(i, row) != (delta.Hash{}) {
+		if cell := h.cell(i, row); !c.isCommon() && !c.dropped && !c.Numbering && cell != (delta.Hash{}) && cell != h.cell(i, edit) {
 			return true
 		}
 	}

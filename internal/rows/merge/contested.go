@@ -8,7 +8,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/disk/spool"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/schematree"
@@ -184,7 +183,7 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 	if len(rows[Ours])+len(rows[Theirs]) == 0 {
 		return true, nil
 	}
-	m, err := v.prepare(ctx, a, rows)
+	m, err := v.prepare(ctx, a, rows, onlyContested)
 	if err != nil {
 		return false, err
 	}
@@ -218,7 +217,7 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 }
 
 // prepare opens some of an asset's rows, and finds their conflicts.
-func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *Asset, err error) {
+func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet, onlyContested bool) (_ *Asset, err error) {
 	m, opts := &Asset{}, v.options
 	defer func() {
 		if err != nil {
@@ -236,13 +235,16 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *
 	if len(v.key) > 0 {
 		number = cmp.Or(number, v.numbering(a, Ours))
 	}
-	for side, version := range v.sides {
-		m.opened = append(m.opened, v.open(a, side, rows[side], number))
-		if side != Base && number != nil && len(v.key) == 0 && number.State.of[side] != nil && number.State.of[side].Type.Equals(number.Type) {
-			highest, err := version.highestNumber(ctx, a.ids[side], number.State.of[side])
-			if opts.highest = max(opts.highest, highest); err != nil {
-				return nil, err
-			}
+	for side := range v.sides {
+		o := v.open(a, side, rows[side], number)
+		o.Read, m.opened = m.readOnce(o.Read), append(m.opened, o)
+	}
+	if number != nil && len(v.key) == 0 {
+		if opts.highest, err = v.highestNumber(ctx, a, number); err == nil && !onlyContested {
+			opts.highestShared, err = v.highestShared(ctx, a, number)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	r := Request{Base: State{View: v.sides[Base].View}, Theirs: State{View: v.sides[Theirs].View, Key: a.keys[Theirs]}, Publication: ingest.Publication{Contract: v.request.Contract}}
@@ -256,25 +258,20 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *
 			o.Columns[i].ID = v.mergedID(Theirs, c.ID)
 		}
 	}
-	var sides []Side
-	for _, o := range m.opened {
-		sides = append(sides, o.Side)
-	}
-	m.Merge, err = Prepare(ctx, sides, opts)
-	return m, err
+	return m, m.prepare(ctx, opts)
 }
 
-// open gives some rows of a side the columns of the merge. They are read from the table only once.
+// open gives some rows of a side the columns of the merge.
 func (v *Versions) open(a *tracked, side int, rows rowSet, number *field) *opened {
 	fields := slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !v.hasColumn(a, side, f) })
-	p, replay := v.project(side, fields, nil), &spool.Batches{}
+	p := v.project(side, fields, nil)
 	record := &history.Record{Geometry: v.geometries(), Assets: map[string]history.Asset{"": {Extents: v.extents(a, side)}}}
-	o := &opened{close: replay.Close, geo: record.GeoMetadata(iceberg.NewSchema(0, v.root.Fields(nil)...))}
+	o := &opened{geo: record.GeoMetadata(iceberg.NewSchema(0, v.root.Fields(nil)...))}
 	for i, f := range fields {
 		o.Columns = append(o.Columns, Column{Field: p.wanted.Field(i), ID: f.ID, Numbering: f == number, Geometry: o.geo.Column(f.Name) != nil})
 	}
 	o.Read = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		return replay.Each(func(emit func(arrow.RecordBatch) error) error { return v.sides[side].read(ctx, rows, p, emit) }, emit)
+		return v.sides[side].read(ctx, rows, p, emit)
 	}
 	return o
 }

@@ -38,8 +38,10 @@ type index struct {
 	taken map[int64]bool
 	// same maps the id of a row that both sides inserted to the one that it has on their side.
 	same map[delta.Hash]delta.Hash
-	// hasNewGeometry means that a side gave one of the base's numbers another geometry.
-	hasNewGeometry bool
+	// lastUnchanged holds the greatest number of a row that each side left as it was.
+	lastUnchanged [3]int64
+	// doubtsNumbers means that a side may have given one of the base's numbers to another row.
+	doubtsNumbers bool
 }
 
 // entry sums up the rows with one id.
@@ -91,6 +93,7 @@ func (m *Merge) buildIndex(ctx context.Context) error {
 			}
 		}
 		m.numberInserts()
+		m.findLastUnchanged()
 	}
 	weDropped := slices.ContainsFunc(m.columns, func(c *column) bool { return c.dropped && !c.in(Ours) })
 	for i := range m.entries {
@@ -234,7 +237,7 @@ func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
 	gone := map[delta.Hash]bool{}
 	for id, geometry := range geometries[Base] {
 		if geometries[side][id] != geometry {
-			gone[geometry], m.hasNewGeometry = true, m.hasNewGeometry || m.find(id).count[side] > 0
+			gone[geometry], m.doubtsNumbers = true, m.doubtsNumbers || m.find(id).count[side] > 0
 		}
 	}
 	for id, geometry := range geometries[side] {
@@ -245,8 +248,19 @@ func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
 	return nil
 }
 
+func (m *Merge) findLastUnchanged() {
+	for _, side := range []int{Ours, Theirs} {
+		m.lastUnchanged[side] = m.opts.highestShared
+		for id, place := range m.places {
+			if e := &m.entries[place]; e.count[Base] > 0 && !e.changed(side) {
+				m.lastUnchanged[side] = max(m.lastUnchanged[side], int64(id[0]))
+			}
+		}
+	}
+}
+
 // mayBeRenumbered reports whether a row's number may have gone to another row, which only all the changed rows can tell.
-func (m *Merge) mayBeRenumbered() bool { return m.Numbers.Unrelated || m.hasNewGeometry }
+func (m *Merge) mayBeRenumbered() bool { return m.Numbers.Unrelated || m.doubtsNumbers }
 
 // numberInserts gives each row that our side inserted its number in the outcome. One that their side
 // inserted too is the same row.

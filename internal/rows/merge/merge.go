@@ -72,8 +72,8 @@ type Options struct {
 
 	// swapped means that conflicts and choices call our side theirs, and theirs ours.
 	swapped bool
-	// highest is the greatest number of the rows that the sides leave out.
-	highest int64
+	// highest is the greatest number of the rows that the sides leave out, and highestShared of those among them that both have.
+	highest, highestShared int64
 }
 
 // shown turns a side into the one that the user knows it as, and back.

@@ -361,10 +361,40 @@ func TestRowsThatWereRenumberedAndEditedMergeByContent(t *testing.T) {
 	}
 }
 
-func TestEditsOfTwoRowsToOneContentAreRefusedWithoutAKey(t *testing.T) {
+func TestANewRowThatMayBeTwoIsRefusedWithoutAKey(t *testing.T) {
 	x, y, both := [2]int{1, 1}, [2]int{2, 2}, [2]int{1, 2}
-	_, err := Prepare(t.Context(), []Side{pairs(false, x, y), pairs(false, both, y), pairs(false, x, both)}, Options{Memory: 1 << 20})
-	if !errors.Is(err, ErrUnmergeable) {
-		t.Errorf("got %v, want a refusal", err)
+	unlike := [2]int{3, 3}
+	for _, c := range []struct {
+		one, other [][2]int
+		want       error
+	}{
+		{[][2]int{both, y}, [][2]int{x, both}, ErrUnmergeable},
+		{[][2]int{both, y}, [][2]int{x, y, both}, ErrUnmergeable},
+		{[][2]int{both, y, unlike}, [][2]int{x, y, both}, ErrUnmergeable},
+		{[][2]int{unlike, y}, [][2]int{x, y, unlike}, nil},
+		{[][2]int{both, y}, [][2]int{both}, nil},
+	} {
+		one, other := pairs(false, c.one...), pairs(false, c.other...)
+		for _, sides := range [][]Side{{pairs(false, x, y), one, other}, {pairs(false, x, y), other, one}} {
+			if _, err := Prepare(t.Context(), sides, Options{Memory: 1 << 20}); !errors.Is(err, c.want) {
+				t.Errorf("%v and %v: got %v, want %v", c.one, c.other, err, c.want)
+			}
+		}
+	}
+}
+
+func TestAValueInAColumnThatBothSidesAddedSurvivesAnEditWithoutAKey(t *testing.T) {
+	side := func(row map[string]int) Side {
+		s := sheet{map[int]map[string]int{1: row}, map[string]string{}, nil}
+		for name := range row {
+			s.names[name] = name
+		}
+		return s.side(nil)
+	}
+	for x, want := range []int{1, 0} {
+		sides := []Side{side(map[string]int{"id": 1, "a": 1}), side(map[string]int{"id": 1, "a": 1, "x": 1}), side(map[string]int{"id": 1, "a": 2, "x": x})}
+		if m, err := Prepare(t.Context(), sides, Options{Memory: 1 << 20}); err != nil || len(m.Conflicts) != want {
+			t.Errorf("with x = %d in the edit: got %v and %v, want %d conflicts", x, m.Conflicts, err, want)
+		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -25,6 +24,8 @@ type opened struct {
 	schema *iceberg.Schema
 	geo    *geo.Metadata
 	close  func()
+	// lend reads a file from several goroutines, in batches that last only until emit returns.
+	lend reader
 }
 
 func (o *opened) fields() []arrow.Field {
@@ -114,13 +115,15 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State)
 	fields := slices.DeleteFunc(fitted.ArrowSchema().Fields(), func(field arrow.Field) bool { return !slices.Contains(o.asset.Fields, columns.FieldID(field)) })
 	o.schema, o.geo = e.Shape.Schema, query.GeoOf(fitted.Geo, fields)
 	o.describe(fields, shape.LastColumnID)
+	schema, lend := arrow.NewSchema(fields, nil), in.Source.Lend
+	if in.Source.LendsDictionaries {
+		lend = in.Source.Read
+	}
 	o.Read = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		var mu sync.Mutex
-		return in.EachBatch(ctx, in.Source.Read, arrow.NewSchema(fields, nil), binding.FieldNames(), func(batch arrow.RecordBatch) error {
-			mu.Lock()
-			defer mu.Unlock()
-			return emit(batch)
-		})
+		return in.EachBatch(ctx, in.Source.Read, schema, binding.FieldNames(), oneAtATime(emit))
+	}
+	o.lend = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return in.EachBatch(ctx, lend, schema, binding.FieldNames(), emit)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package merge
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -186,25 +185,61 @@ func mayHaveValues(g *scan.RowGroup, of *schematree.Field) bool {
 	return g.HasField(of.ID) && (of.Kind() != schematree.Primitive || !g.Ranges(columns.ArrowField(of.NestedField)).AllNull)
 }
 
-// highestNumber returns the greatest value that any data file of an asset has in a column of longs.
-func (v *version) highestNumber(ctx context.Context, id string, of *schematree.Field) (highest int64, err error) {
-	files := slices.DeleteFunc(slices.Clone(v.scan.Files), func(entry iceberg.ManifestEntry) bool {
+// filesOf lists the data files that may have rows of an asset.
+func (v *version) filesOf(id string) []iceberg.ManifestEntry {
+	return slices.DeleteFunc(slices.Clone(v.scan.Files), func(entry iceberg.ManifestEntry) bool {
 		only, known := v.onlyAsset(entry.DataFile())
 		return known && only != id
 	})
-	numbers := columns.ArrowField(of.NestedField)
-	err = v.scan.Of(files).RowGroups(ctx, func(g *scan.RowGroup) error {
-		most, known := g.Ranges(numbers).Max.(int64)
-		if highest = max(highest, most); known || !mayHaveValues(g, of) {
-			return nil
+}
+
+func highestIn(batch arrow.RecordBatch) int64 {
+	return slices.Max(batch.Column(0).(*array.Int64).Int64Values())
+}
+
+// highestNumber returns the greatest number in any data file of an asset, on either side.
+func (v *Versions) highestNumber(ctx context.Context, a *tracked, number *field) (highest int64, err error) {
+	for _, side := range []int{Ours, Theirs} {
+		of, version := number.State.of[side], v.sides[side]
+		if of == nil || !of.Type.Equals(number.Type) {
+			continue
 		}
-		return g.Read(ctx, arrow.NewSchema([]arrow.Field{numbers}, nil), func(batch arrow.RecordBatch) error {
-			highest = max(highest, slices.Max(batch.Column(0).(*array.Int64).Int64Values()))
-			return nil
+		numbers := columns.ArrowField(of.NestedField)
+		err := version.scan.Of(version.filesOf(a.ids[side])).RowGroups(ctx, func(g *scan.RowGroup) error {
+			most, known := g.Ranges(numbers).Max.(int64)
+			if highest = max(highest, most); known || !mayHaveValues(g, of) {
+				return nil
+			}
+			return g.Read(ctx, arrow.NewSchema([]arrow.Field{numbers}, nil), func(batch arrow.RecordBatch) error {
+				highest = max(highest, highestIn(batch))
+				return nil
+			})
 		})
-	})
-	if err != nil {
-		return 0, fmt.Errorf("column %s: %w", of.Name, err)
+		if err != nil {
+			return 0, err
+		}
 	}
 	return highest, nil
+}
+
+// highestShared returns the greatest number of the rows of an asset that both sides have.
+func (v *Versions) highestShared(ctx context.Context, a *tracked, number *field) (highest int64, err error) {
+	all, err := v.allRows(ctx)
+	if err != nil {
+		return 0, err
+	}
+	shared := all[Theirs][a.ids[Theirs]].without(a.rows[Theirs])
+	err = v.sides[Theirs].read(ctx, shared, v.project(Theirs, []*field{number}, nil), func(batch arrow.RecordBatch) error {
+		highest = max(highest, highestIn(batch))
+		return nil
+	})
+	return highest, err
+}
+
+// allRows is [findRows] with the rows that both sides have.
+func (v *Versions) allRows(ctx context.Context) (_ [3]map[string]rowSet, err error) {
+	if v.all[Base] == nil {
+		v.all, err = findRows(ctx, v.sides, true)
+	}
+	return v.all, err
 }

@@ -2,9 +2,6 @@ package merge
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -98,7 +95,8 @@ func mergeFile(a *tracked, states [3]history.Asset) history.Asset {
 		model = a.named
 	}
 	merged, other := states[model], states[opposite(model)]
-	merged.Checksum = history.Checksum{SHA256: mergedDigest(a), Size: max(merged.Size, other.Size), Sidecars: merged.Sidecars}
+	digest := digestOf(states[Base].Digest(), merged.Digest(), other.Digest(), cmp.Or(a.fresh, &freshRows{}).sum, a.revived)
+	merged.Checksum = history.Checksum{SHA256: digest, Size: max(merged.Size, other.Size), Sidecars: merged.Sidecars}
 	merged.Upstream, merged.Extents = merged.Upstream.WithoutRevision(), history.UniteExtents(merged.Extents, other.Extents)
 	if merged.Dialect != nil && other.Dialect != nil && merged.Format == other.Format {
 		merged.Dialect = withColumnsOf(*merged.Dialect, other.Dialect, func(name string) bool { return cmp.Or(states[Base].Dialect, &source.Dialect{}).Column(name).Name == "" })
@@ -108,13 +106,6 @@ func mergeFile(a *tracked, states [3]history.Asset) history.Asset {
 		merged.Sketch, merged.Sketched = nil, 0
 	}
 	return merged
-}
-
-// mergedDigest stands for the checksum of a merged file. It differs from both sides', and with each choice.
-func mergedDigest(a *tracked) string {
-	hash := sha256.New()
-	fmt.Fprintln(hash, a.states[Base].Digest(), a.states[Ours].Digest(), a.states[Theirs].Digest(), cmp.Or(a.fresh, &freshRows{}).sum, a.revived)
-	return hex.EncodeToString(hash.Sum(nil))
 }
 
 func (v *Versions) isOwned(f *field) bool {

@@ -129,7 +129,8 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 	kind := ChangedTwice
 	if rows[Base] == none {
 		kind = InsertedTwice
-	} else if m.opts.WholeRows && rows[Ours] != none && rows[Theirs] != none && m.changed(h, rows[Base], rows[Ours]) != nil && m.changed(h, rows[Base], rows[Theirs]) != nil {
+	} else if rows[Ours] != none && rows[Theirs] != none && m.changed(h, rows[Base], rows[Ours]) != nil && m.changed(h, rows[Base], rows[Theirs]) != nil &&
+		(m.opts.WholeRows || m.mayBeAnotherRow(h, id, rows, Ours) || m.mayBeAnotherRow(h, id, rows, Theirs)) {
 		disputed = slices.Compact(slices.Sorted(slices.Values(append(disputed, m.changed(h, rows[Ours], rows[Theirs])...))))
 	}
 	if len(disputed) == 0 {
@@ -140,6 +141,22 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 		return m.prefer(cells, rows, choice, disputed), nil
 	}
 	return cells, conflict
+}
+
+// mayBeAnotherRow reports whether a side may have deleted a row, and given its number to a new one. Programs number
+// a new row after the last, so it is then above all the rows that stayed. It has another geometry and some other
+// value, or where there is no geometry differs in most columns.
+func (m *Merge) mayBeAnotherRow(h *held, id delta.Hash, rows []int, side int) bool {
+	if m.matching != byNumber || int64(id[0]) <= m.lastUnchanged[side] {
+		return false
+	}
+	changed := m.changed(h, rows[Base], rows[side])
+	isOther := len(changed) > 1 && 2*len(changed) > len(m.commonCells(h, rows[Base]))
+	if at := slices.IndexFunc(m.columns, func(c *column) bool { return c.Geometry && c.isCommon() }); at >= 0 {
+		isOther = len(changed) > 1 && slices.Contains(changed, at)
+	}
+	m.doubtsNumbers = m.doubtsNumbers || isOther
+	return isOther
 }
 
 // choice returns the side that settles a conflict. Edited rows settle only those that they have a row for.

@@ -223,7 +223,7 @@ func (v *Versions) fileConflict(a *tracked, reason string, texts [3]string) *Con
 			cells[shown] = &text
 		}
 	}
-	c.Cells = []Cell{{"file", cells[Base], cells[Ours], cells[Theirs]}}
+	c.Cells = []Cell{{Base: cells[Base], Ours: cells[Ours], Theirs: cells[Theirs]}}
 	return c.identified()
 }
 

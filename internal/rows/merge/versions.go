@@ -54,6 +54,7 @@ type Versions struct {
 	key     []int
 	// hasAllRows means that the assets hold the rows that both sides share too.
 	hasAllRows bool
+	all        [3]map[string]rowSet // kept by [Versions.allRows]
 
 	conflicts map[string]*Asset
 	notices   []string
@@ -101,7 +102,7 @@ func (v *Versions) merge(ctx context.Context) error {
 		return err
 	}
 	if v.hasAllRows = v.movesFields(); v.hasAllRows {
-		if rows, err = findRows(ctx, v.sides, true); err != nil {
+		if rows, err = v.allRows(ctx); err != nil {
 			return err
 		}
 		v.setRows(rows)

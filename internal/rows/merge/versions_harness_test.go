@@ -162,6 +162,24 @@ func (b *branch) listing(key string) string {
 	return strings.Join(lines, "")
 }
 
+// within counts the rows in a window.
+func (b *branch) within(box ...float64) int64 {
+	s, err := query.Select(b.Context(), b.head(), query.Query{BBox: box})
+	b.ok(err)
+	defer s.Close()
+	rows, err := s.Count(b.Context())
+	b.ok(err)
+	return rows
+}
+
+func (b *branch) restored(key string) ingest.File {
+	file := ingest.File{Key: key, Path: filepath.Join(b.dir, key), New: true}
+	b.ok(os.RemoveAll(file.Path))
+	_, err := query.Restore(b.Context(), b.head(), nil, key, file.Path, query.RestoreOptions{})
+	b.ok(err)
+	return file
+}
+
 // checkSound also checks that each asset is as its restored file says.
 func (b *branch) checkSound() {
 	b.Helper()
@@ -172,10 +190,7 @@ func (b *branch) checkSound() {
 	view := b.head()
 	for _, key := range view.RowAssets() {
 		b.equal("rows of "+key, view.Assets[key].Rows, len(b.rows(key)))
-		files = append(files, ingest.File{Key: key, Path: filepath.Join(b.dir, key), New: true})
-		b.ok(os.RemoveAll(filepath.Join(b.dir, key)))
-		_, err := query.Restore(b.Context(), view, nil, key, filepath.Join(b.dir, key), query.RestoreOptions{})
-		b.ok(err)
+		files = append(files, b.restored(key))
 	}
 	again := b.publish(ingest.Publication{Files: files, DryRun: true})
 	b.equal(fmt.Sprint("adding the restored files makes a version, with ", again.Rows, again.Differences), again.Created, false)

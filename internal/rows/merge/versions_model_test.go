@@ -64,6 +64,7 @@ type author struct {
 	// renames is the column that only this author renames. Its new rows have ids that leave this remainder by two.
 	renames string
 	parity  int
+	forked  bool
 	used    map[int]bool // the ids that any author has given out
 }
 
@@ -124,7 +125,7 @@ func (a *author) save(asset int, s sheet, p ingest.Publication) {
 func (a *author) newSheet(asset int) sheet {
 	s := sheet{map[int]map[string]int{}, map[string]string{"id": "id", "a": "a", "b": "b", "c": "c"}, map[string]bool{}}
 	for id := range rapid.SampledFrom([]int{8, 8, 8, 2}).Draw(a.t, "rows") {
-		if id += 30*asset + 1; asset < 2 || a.matching == byKey || id%2 == a.parity && !a.used[id] {
+		if id += 30*asset + 1; !a.forked || a.matching == byKey || id%2 == a.parity && !a.used[id] {
 			s.insert(a.t, id)
 			a.used[id] = true
 		}
@@ -261,6 +262,7 @@ func TestMergesOfVersionsFollowTheModelInEitherDirection(t *testing.T) {
 				return txn.SetProperties(map[string]string{lake.UpdateModeKey: "copy-on-write"})
 			})
 		}
+		main.forked = true
 		other := *main
 		other.branch, other.renames, other.parity = main.fork("other"), "b", 1
 		base := main.shelf

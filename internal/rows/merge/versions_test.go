@@ -1,0 +1,251 @@
+package merge
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/lake"
+	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/ingest"
+)
+
+// do takes steps with semicolons between them: "a.csv=id,x 1,2" adds a file, whose lines have spaces between them,
+// "rm a.csv" removes one, "mv a.csv b.csv" renames one, "key id" sets the key, and "insert {...}" is another engine's.
+func (b *branch) do(steps string) {
+	b.Helper()
+	for step := range strings.SplitSeq(steps, ";") {
+		switch words := strings.Fields(step); {
+		case len(words) == 0:
+		case words[0] == "rm":
+			b.publish(ingest.Publication{Remove: words[1:]})
+		case words[0] == "key":
+			b.publish(ingest.Publication{Key: words[1:]})
+		case words[0] == "mv":
+			file := b.restored(words[1])
+			file.Key, file.Replaces = words[2], words[1]
+			b.add(file)
+		case words[0] == "insert":
+			b.insert(words[1])
+		default:
+			key, content, _ := strings.Cut(strings.Join(words, "\n")+"\n", "=")
+			b.add(b.text(key, content))
+		}
+	}
+}
+
+func (b *branch) insert(row string) {
+	b.change(func(txn *lake.Txn) error {
+		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, columns.ArrowSchema(txn.Base().CurrentSchema()), strings.NewReader("["+row+"]"))
+		b.ok(err)
+		w, err := txn.NewDataWriter(b.Context())
+		b.ok(err)
+		b.ok(w.Write(batch))
+		file, err := w.Close(txn.Base().PartitionSpec(), nil, nil)
+		b.ok(err)
+		_, err = txn.AddSnapshot(b.Context(), lake.SnapshotChange{Add: []iceberg.DataFile{file}})
+		return err
+	})
+}
+
+// contents gives each asset with its rows or its bytes, and then the number of rows that belong to none.
+func (b *branch) contents() string {
+	var all []string
+	view := b.head()
+	outside := view.Rows
+	for _, key := range slices.Sorted(maps.Keys(view.Assets)) {
+		var text strings.Builder
+		if view.Assets[key].Format == "" {
+			b.ok(view.CopyAsset(b.Context(), &text, key))
+		} else {
+			text.WriteString(b.listing(key))
+			outside -= int64(len(b.rows(key)))
+		}
+		all = append(all, key+"="+strings.TrimSpace(text.String()))
+	}
+	if outside != 0 {
+		all = append(all, fmt.Sprint("+", outside))
+	}
+	return strings.Join(all, " ")
+}
+
+func TestMergesOfFilesAndColumns(t *testing.T) {
+	const keyed = "a.csv=id,v 1,p 2,q; key id"
+	for _, c := range []struct {
+		name, base, one, other string
+		// conflicts lists their keys. The outcome is ifOne or ifOther as that side wins them, and without any it is ifOne.
+		conflicts, ifOne, ifOther, refusal string
+	}{
+		{name: "a rename and an edit", base: keyed, one: "mv a.csv b.csv", other: "a.csv=id,v 1,r 2,q", ifOne: "b.csv=[id:1 v:r][id:2 v:q]"},
+		{name: "a rename and new bytes", base: "n.txt=1", one: "mv n.txt m.txt", other: "n.txt=2", ifOne: "m.txt=2"},
+		{name: "bytes changed twice", base: "n.txt=1", one: "n.txt=2", other: "n.txt=3", conflicts: "n.txt", ifOne: "n.txt=2", ifOther: "n.txt=3"},
+		{name: "the same bytes twice", base: "n.txt=1", one: "n.txt=2; m.txt=4", other: "n.txt=2; m.txt=4", ifOne: "m.txt=4 n.txt=2"},
+		{name: "two new files of one name", base: keyed + "; rm a.csv", one: "n.txt=2", other: "n.txt=3", conflicts: "n.txt", ifOne: "n.txt=2", ifOther: "n.txt=3"},
+		{name: "a removal on both sides", base: keyed + "; n.txt=1", one: "rm a.csv", other: "rm a.csv", ifOne: "n.txt=1"},
+		{
+			name: "an edit and a removal", base: keyed + "; n.txt=1", one: "rm a.csv", other: "a.csv=id,v 1,r 2,q",
+			conflicts: "a.csv", ifOne: "n.txt=1", ifOther: "a.csv=[id:1 v:r][id:2 v:q] n.txt=1",
+		},
+		{
+			name: "two renames", base: keyed, one: "mv a.csv b.csv; b.csv=id,v 1,r 2,q", other: "mv a.csv c.csv; c.csv=id,v 1,p 2,s",
+			conflicts: "*", ifOne: "b.csv=[id:1 v:r][id:2 v:s]", ifOther: "c.csv=[id:1 v:r][id:2 v:s]",
+		},
+		{
+			name: "a rename onto a new file", base: "n.txt=1", one: "mv n.txt m.txt", other: "m.txt=2",
+			conflicts: "m.txt", ifOne: "m.txt=1", ifOther: "m.txt=2 n.txt=1",
+		},
+		{
+			name: "one id for two assets", base: "n.txt=1", one: "a.csv=id,v 1,p; mv a.csv b.csv", other: "a.csv=id,v 2,q",
+			ifOne: "a.csv=[id:2 v:q] b.csv=[id:1 v:p] n.txt=1",
+		},
+		{
+			name: "two ids for one asset", base: "n.txt=1", one: "a.csv=id,v 1,p; mv a.csv b.csv", other: "b.csv=id,v 2,q",
+			ifOne: "b.csv=[id:1 v:p][id:2 v:q] n.txt=1",
+		},
+		{name: "a column that became text", base: "a.csv=id,v 1,1 2,2; key id", one: "a.csv=id,v 1,p 2,2", other: "a.csv=id,v 1,1 2,3", ifOne: "a.csv=[id:1 v:p][id:2 v:3]"},
+		{name: "a column that got its type", base: "a.csv=id,v,w 1,,p 2,,q; key id", one: "a.csv=id,v,w 1,5,p 2,,q", other: "a.csv=id,v,w 1,,r 2,,q", ifOne: "a.csv=[id:1 v:5 w:r][id:2 w:q]"},
+		{
+			name: "types that clash", base: keyed, one: "a.csv=id,v,w 1,p,1 2,q,2", other: "a.csv=id,v,w 1,p,true 2,q,false",
+			conflicts: "a.csv", ifOne: "a.csv=[id:1 v:p w:1][id:2 v:q w:2]", ifOther: "a.csv=[id:1 v:p w:true][id:2 v:q w:false]",
+		},
+		{
+			name: "a column dropped here and brought there", base: keyed, one: "a.csv=id 1 2", other: "b.csv=id,v 3,r",
+			ifOne: "a.csv=[id:1][id:2] b.csv=[id:3 v:r]",
+		},
+		{name: "a key from one side", base: "a.csv=id,v,w 1,p,p", one: "key id; a.csv=id,v,w 1,q,p", other: "a.csv=id,v,w 1,p,r", ifOne: "a.csv=[id:1 v:q w:r]"},
+		{name: "a key that the other side repeats", base: "a.csv=id,v 1,p", one: "key id", other: "b.csv=id,v 1,q", refusal: "id = 1 is in both a.csv and b.csv"},
+		{name: "a key that the other side lacks", base: "a.csv=id,v 1,p", one: "key id", other: "b.csv=id,v ,q 3,r", refusal: "id is null in b.csv"},
+		{name: "one key in two assets", base: keyed, one: "a.csv=id,v 1,p 2,q 3,r", other: "b.csv=id,v 3,s", refusal: "id = 3 is in both a.csv and b.csv"},
+		{name: "two keys", base: "a.csv=id,v 1,p", one: "key id", other: "key v", refusal: "another key"},
+		{
+			name: "other engines' rows", base: keyed + `; insert {"id":7}; n.txt=1`, one: `insert {"id":8}; insert {"id":6}`, other: `insert {"id":9}; insert {"id":6}; a.csv=id,v 1,r`,
+			ifOne: "a.csv=[id:1 v:r] n.txt=1 +4",
+		},
+		{
+			name: "other engines' rows in conflict", base: keyed, one: `insert {"id":8,"v":"r"}`, other: `insert {"id":8,"v":"s"}`,
+			conflicts: "8", ifOne: "a.csv=[id:1 v:p][id:2 v:q] +1", ifOther: "a.csv=[id:1 v:p][id:2 v:q] +1",
+		},
+		{name: "geometry from both sides", base: "n.txt=1", one: "a.csv=lon,lat 1,2", other: "b.csv=lon,lat 3,4", ifOne: "*"},
+	} {
+		for way := range 4 {
+			t.Run(fmt.Sprint(c.name, " ", way), func(t *testing.T) {
+				one := newMain(t, t.TempDir())
+				one.do(c.base)
+				other := one.fork("other")
+				if way%2 == 1 {
+					one, other = other, one
+				}
+				one.do(c.one)
+				other.do(c.other)
+				r, winner, want := one.request(other.head()), Ours, c.ifOne
+				if way >= 2 && c.conflicts != "" {
+					winner, want = Theirs, c.ifOther
+				} else if way >= 2 {
+					one, r = other, other.request(one.head())
+				}
+				if c.refusal != "" {
+					if _, err := OfVersions(t.Context(), r); !errors.Is(err, ErrUnmergeable) || !strings.Contains(err.Error(), c.refusal) {
+						t.Fatalf("got %v, want a refusal with %q", err, c.refusal)
+					}
+					return
+				}
+				_, conflicts := one.merge(r, winner)
+				if one.equal("conflicts", len(conflicts), count(c.conflicts != "")); c.conflicts != "*" && c.conflicts != "" {
+					one.equal("conflict", conflicts[0][strings.LastIndex(conflicts[0], ":")+1:], c.conflicts)
+				}
+				if want != "*" {
+					one.equal("contents", one.contents(), want)
+				} else {
+					one.equal("rows that a window finds", one.within(0, 0, 5, 5), 2)
+				}
+				one.checkSound()
+			})
+		}
+	}
+}
+
+func numbered(rows int) (sheet, spelling) {
+	s, how := sheet{map[int]map[string]int{}, map[string]string{"id": "id", "a": "a", "b": "b"}, nil}, spelling{numbers: map[int]int{}, padded: true}
+	for id := 1; id <= rows; id++ {
+		s.rows[id], how.numbers[id] = map[string]int{"id": id, "a": 1, "b": 1}, id
+	}
+	return s, how
+}
+
+func dataFiles(b *branch, view *history.View) (locations []string) {
+	s, err := scan.New(b.Context(), view.Table, view.Snapshot)
+	b.ok(err)
+	for _, entry := range s.Files {
+		locations = append(locations, entry.DataFile().FilePath())
+	}
+	return locations
+}
+
+func TestAMergeWritesOnlyTheRowsThatBothSidesChanged(t *testing.T) {
+	for _, formatVersion := range []int{2, 3} {
+		main := newMain(t, t.TempDir())
+		s, how := numbered(40)
+		main.add(main.file("a.gpkg", s, how))
+		main.change(func(txn *lake.Txn) error { return txn.Apply(table.NewUpgradeFormatVersionUpdate(formatVersion)) })
+		other, edited := main.fork("other"), s.clone()
+		for id := 1; id <= 6; id++ {
+			s.rows[id]["a"], edited.rows[id+5]["b"] = 2, 3
+		}
+		main.add(main.file("a.gpkg", s, how))
+		other.add(other.file("a.gpkg", edited, how))
+		known := append(dataFiles(main, main.head()), dataFiles(main, other.head())...)
+		published, _ := main.merge(main.request(other.head()), Ours)
+		main.equal("counts", published.Rows, history.RowCounts{Changed: 6})
+		main.equal("rows written", published.View.Snapshot.Summary.Properties["added-records"], 6+1)
+		main.equal("new files", len(slices.DeleteFunc(dataFiles(main, main.head()), func(location string) bool { return slices.Contains(known, location) })), 1)
+		main.checkSound()
+
+		other.merge(other.request(main.head()), Ours)
+		main.equal("files after merging back", slices.Sorted(slices.Values(dataFiles(main, other.head()))), slices.Sorted(slices.Values(dataFiles(main, main.head()))))
+		main.equal("asset after merging back", history.JSONText(other.head().Assets), history.JSONText(main.head().Assets))
+		main.equal("rows after merging back", other.listing("a.gpkg"), main.listing("a.gpkg"))
+	}
+}
+
+func TestAnEditDoesNotLandOnTheRowThatTookTheLastNumber(t *testing.T) {
+	for replaced, want := range map[int][]string{8: {"a.gpkg:8"}, 7: nil} { // before the last, it is an edit like any other
+		main := newMain(t, t.TempDir())
+		s, how := numbered(8)
+		main.add(main.file("a.gpkg", s, how))
+		other, edited := main.fork("other"), s.clone()
+		edited.rows[replaced]["b"] = 2
+		other.add(other.file("a.gpkg", edited, how))
+		delete(s.rows, replaced)
+		s.rows[20], how.numbers[20] = map[string]int{"id": 20, "a": 1, "b": 1}, replaced
+		main.add(main.file("a.gpkg", s, how))
+		_, conflicts := main.merge(main.request(other.head()), Ours)
+		main.equal("conflicts", conflicts, want)
+		main.equal("the edit is there", strings.Contains(main.listing("a.gpkg"), "b:2"), want == nil)
+	}
+}
+
+func TestAMergeRefusesATargetThatHasMoved(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do("a.csv=id 1")
+	other := main.fork("other")
+	other.do("a.csv=id 1 2")
+	v, err := OfVersions(t.Context(), main.request(other.head()))
+	main.ok(err)
+	defer v.Close()
+	main.do("a.csv=id 1 3")
+	txn, err := main.Begin(t.Context(), "lots")
+	main.ok(err)
+	if _, err := v.Stage(t.Context(), main.Writer, txn, ingest.Publication{}); !errors.Is(err, lake.ErrConflict) {
+		t.Errorf("got %v, want a conflict", err)
+	}
+}
