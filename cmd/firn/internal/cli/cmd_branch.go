@@ -13,8 +13,9 @@ import (
 func newSwitchCommand(a *app) *cobra.Command {
 	var create bool
 	cmd := &cobra.Command{
-		Use:   "switch BRANCH",
-		Short: "Start a branch, or go to one",
+		Use:        "switch BRANCH",
+		SuggestFor: []string{"checkout"},
+		Short:      "Start a branch, or go to one",
 		Long: `Put this folder on a branch. Later adds go to that branch, and readers of main do not see them
 until you merge it.
 
