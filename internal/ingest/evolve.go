@@ -35,6 +35,9 @@ type evolution struct {
 	nanoseconds map[string]bool
 	refined     map[*column]int
 
+	// droppedNumbering names the automatic id, such as a GeoPackage's fid, that a key has made unnecessary.
+	droppedNumbering string
+
 	differences []SchemaChange
 	Notices     []string
 }
@@ -220,7 +223,9 @@ func (e *evolution) freeName(name string) string {
 // describe words the changes for the publisher.
 func (e *evolution) describe(applied []change.Change) {
 	for _, c := range DescribeChanges(applied) {
-		if c.Kind == "removed" {
+		if c.Kind == "removed" && c.Column == e.droppedNumbering {
+			c.Text += ": it only numbered the rows, and the key now identifies them"
+		} else if c.Kind == "removed" {
 			c.Text += ": no asset has it any more"
 		}
 		e.differences = append(e.differences, c)

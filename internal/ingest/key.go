@@ -129,7 +129,7 @@ func (e *evolution) forgetNumbering(p Publication) {
 		}
 		if spare[id] {
 			asset.Fields, asset.Numbering = slices.DeleteFunc(slices.Clone(asset.Fields), func(other int) bool { return other == id }), 0
-			e.record.Assets[key] = asset
+			e.record.Assets[key], e.droppedNumbering = asset, e.root.ByID(id).Name
 		}
 	}
 }
