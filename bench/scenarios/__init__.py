@@ -56,6 +56,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "commands-large": partial(commands.every_command, 1_000_000),
     "scale-rows": scaling.rows,
     "scale-versions": scaling.versions,
+    "scale-branches": scaling.branches,
     "scale-files": scaling.files,
     "scale-collections": scaling.collections,
     "scale-columns": scaling.columns,

@@ -52,8 +52,17 @@ def tour(s: Session, project: Project, rows: int) -> Iterator[list[str]]:
     yield from commands(
         "query data --count", "query data --where 'year = 1900' -o some.geojson", "query data -o all.csv"
     )
+    yield from commands("log data", "log data --key id --row 7", "blame data -o blame.parquet")
+    expect_written("blame.parquet", rows)
+    yield from commands("diff data 1.0.0 --key id --format markdown", "version revert data 1.1.0")
     yield from commands("check", "check --deep", "version rollback data 1.0.0", "restore data")
     expect_written("data/data.parquet", rows)
+
+    yield from commands("add data --key id", "switch -c survey")
+    project.place(new.path)
+    yield from commands("add data", "branch", "switch main", "merge survey --dry-run", "merge survey")
+    expect_written("data/data.parquet", rows)
+    yield from commands("branch --delete survey", "maintain data")
 
     yield from commands("inspect data")
     (project.root / "contract.yaml").write_text("columns:\n  - {name: note, type: string}\n")

@@ -81,6 +81,31 @@ def repeated(s: Session, project: Project, *commands: str) -> Costs:
     return {command: s.median(partial(project.run, *command.split())) for command in commands}
 
 
+def branch_and_merge(s: Session, project: Project, branch: str, file: str, number: int) -> Costs:
+    """Replaces one file on a new branch, and merges that."""
+    costs = {"switch -c": project.run("switch", "-c", branch)}
+    project.add(write_small(s, project, file, 1_000_000 + number))
+    costs["switch"] = project.run("switch", "main")
+    costs["merge"] = project.run("merge", branch, "--json")
+    expect("merged collections", len(costs["merge"].data["versions"]), 1)
+    return costs | {"branch --delete": project.run("branch", "--delete", branch)}
+
+
+def branches(s: Session) -> Iterator[Row]:
+    def measure(count: int) -> Costs:
+        project = s.project()
+        project.add(write_small(s, project, "data/data.parquet", 0))
+        for number in range(1, count + 1):
+            project.run("switch", "-c", f"work{number}")
+            project.add(write_small(s, project, f"data/part{number}.parquet", number))
+            project.run("switch", "main")
+        costs = repeated(s, project, "branch", "status", "version prune data --dry-run")
+        expect("branches", len(project.run("branch", "--json").data["branches"]), count + 1)
+        return costs | branch_and_merge(s, project, "last", "data/data.parquet", count)
+
+    return tenfold(s, 200, "branches", measure)
+
+
 def versions(s: Session) -> Iterator[Row]:
     project, adds = s.project(), list[Run]()
 
@@ -89,8 +114,11 @@ def versions(s: Session) -> Iterator[Row]:
             adds.append(project.add(write_small(s, project, "data/data.parquet", len(adds))))
         project.expect_rows(FILE_ROWS)
         latest = sorted(adds[-5:], key=lambda run: run.seconds)
-        costs = {"add": latest[len(latest) // 2], "version list": s.median(lambda: list_versions(project, count))}
-        return costs | repeated(s, project, "status", "version prune data --dry-run")
+        listed = len(project.run("version", "list", "data", "--json").data["versions"])
+        expect("versions, with the first round's merge", listed in (count, count + 1), True)
+        costs = {"add": latest[len(latest) // 2], "version list": s.median(lambda: list_versions(project, listed))}
+        costs |= repeated(s, project, "status", "log data", "version prune data --dry-run")
+        return costs | branch_and_merge(s, project, f"at{count}", "data/data.parquet", count)
 
     yield from tenfold(s, 1_000, "versions", measure)
     stored = [file for file in (project.root / ".portolan").rglob("*") if file.is_file() and file.suffix != ".parquet"]
@@ -118,7 +146,7 @@ def files(s: Session) -> Iterator[Row]:
             file.unlink()
         costs["restore"] = project.run("restore", "data")
         expect("restored files", len(list((project.root / "data").glob("*.parquet"))), count)
-        return costs
+        return costs | branch_and_merge(s, project, "survey", "data/part1.parquet", count)
 
     return tenfold(s, 2_000, "files", measure)
 
@@ -131,6 +159,7 @@ def collections(s: Session) -> Iterator[Row]:
         expect("collections", project.run("info", "--json").data["collection_count"], count)
         costs["add one more"] = project.add(write_small(s, project, "data/data.parquet", count))
         project.expect_rows(FILE_ROWS)
-        return costs | repeated(s, project, "status", "list", "check")
+        costs |= repeated(s, project, "status", "list", "check", "log")
+        return costs | branch_and_merge(s, project, "survey", "data/data.parquet", count)
 
     return tenfold(s, 500, "collections", measure)

@@ -36,14 +36,7 @@ func (b *Tables) Rollback(ctx context.Context, id, version string, opts Rollback
 		if err != nil {
 			return err
 		}
-		store, err := txn.Store(ctx)
-		if err != nil {
-			return err
-		}
-		then, err := readRecord(ctx, store, meta, target)
-		if err != nil {
-			return err
-		}
+		then := opened.Record
 		if crossed := inOnlyOne(h.Record.Migrations, then.Migrations); len(crossed) > 0 && !opts.Force && b.Branch == "" {
 			return fmt.Errorf("%w: migration %s lies between %s %s and %s. Undo it with 'firn rollback', or pass --force, after which an undone migration is pending again",
 				ErrCrossesMigration, strings.Join(crossed, ", "), id, NumberOf(h.Version), NumberOf(target))
