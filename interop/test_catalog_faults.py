@@ -129,5 +129,5 @@ def test_no_command_makes_more_requests_than_it_should(behind_proxy):
     at_most(2, 0, "version", "list", name)
     at_most(2, 1, "version", "current", name)
     at_most(2, 6, "export", name, "-o", project.root.parent / "out.parquet")
-    at_most(6, 6, "version", "rollback", name, "1.0.0")
+    at_most(6, 5, "version", "rollback", name, "1.0.0")
     at_most(4, 17, "version", "prune", name, "--keep", "1")

@@ -76,6 +76,7 @@ func (c Checkout) Apply(ctx context.Context) (*Restored, error) {
 		return nil, err
 	case !c.Exists():
 		err = r.deleteAll(ctx)
+	case len(r.writes)+len(r.discard) == 0 && c.Before.Snapshot != nil && c.View.Snapshot != nil && c.Before.Snapshot.SnapshotID == c.View.Snapshot.SnapshotID:
 	case len(r.writes) > 0 || len(c.Index.Entries) > 0 || c.Tree.IsCollection(c.Dir): // else it is only in a shared catalog
 		err = r.apply(ctx)
 	}
