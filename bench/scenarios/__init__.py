@@ -34,6 +34,7 @@ SCENARIOS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "diff": reading.diff,
     "deltas-edit": deltas.one_edit,
     "deltas-merge": deltas.merge,
+    "merge-branches": deltas.merge_branches,
     "deltas-remote": deltas.through_s3,
     "deltas-year": deltas.year,
     "deltas-large": deltas.large,

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -90,6 +92,49 @@ def merge(s: Session) -> Iterator[Row]:
     restored = project.run("restore", "data")
     yield Row("add that merges 1% with 1%", added, "geodiff's rebase", peer, 2, bounded=True)
     yield Row("restore after that merge", restored, bounded=True)
+
+
+def merge_branches(s: Session) -> Iterator[Row]:
+    """Main and a branch each edit a scattered 1%. Each run merges into a branch of its own that starts at main."""
+    data = polygons(s)
+    project, path = s.add_once(data).project, Path("data", data.path.name)
+    file, theirs, ours = project.root / path, project.root / "theirs.gpkg", project.root / "ours.gpkg"
+    conditions = "fid % 100 = 7", "fid % 100 = 8"
+    project.run("switch", "-c", "survey")
+    edited = edit(project, path, conditions[0])
+    project.add(path)
+    shutil.copyfile(file, theirs)
+    project.run("switch", "main")
+    add_edit(project, path, conditions[1])
+    shutil.copyfile(file, ours)
+    names = (f"run{n}" for n in itertools.count())
+
+    def attempt() -> Run:
+        project.run("switch", "-c", name := next(names))
+        os.sync()
+        warm_memory()
+        run = project.run("merge", "survey")
+        snapshot = project.table().snapshot_by_name(name)
+        expect("rows changed", snapshot and snapshot.summary and snapshot.summary["firn.rows-changed"], str(edited))
+        if file.exists():
+            with contextlib.closing(sqlite3.connect(file)) as db:
+                db.execute("ATTACH ? AS base", (f"{data.path}",))
+                sql = "SELECT count(*) FROM data AS now JOIN base.data AS was USING (fid) WHERE now.height > was.height"
+                expect("edits in the file", db.execute(sql).fetchone()[0] > edited, True)
+        project.run("switch", "main")
+        return run
+
+    def dolt() -> Run:
+        run = s.script("doltlite_merge", s.inputs.million(datasets.polygons).path, *conditions)
+        return dataclasses.replace(run, seconds=float(run.stdout))
+
+    with_file = s.median(attempt)
+    file.unlink()
+    alone = s.median(attempt)
+    peer = s.peer(lambda: s.script("geodiff_rebase", data.path, theirs, ours))
+    yield Row("merge 1% with 1%, no working file", alone, "geodiff's rebase", peer, 10, bounded=True)
+    yield Row("the same", alone, "doltlite, inside its process", dolt() if s.with_peers else None, 1)
+    yield Row("merge, and update the GeoPackage", with_file, "geodiff's rebase", peer, 2, bounded=True)
 
 
 def large(s: Session) -> Iterator[Row]:
