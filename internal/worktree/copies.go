@@ -1,11 +1,13 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,7 +16,6 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/rows/merge"
 )
 
@@ -40,19 +41,28 @@ func (t *Tree) copyDir(id, name string) string { return t.Path(copiesDir, url.Pa
 // CopyDataset copies a file and its parts into a folder, and returns the copy's path.
 func CopyDataset(ctx context.Context, file, dir string) (string, error) {
 	for _, part := range withParts(file) {
-		out, err := disk.Create(filepath.Join(dir, filepath.Base(part)))
-		if err != nil {
-			return "", err
-		}
-		if _, err := history.CopyFile(ctx, out, history.OpenLocal, part); err != nil {
-			out.Abort()
-			return "", err
-		}
-		if err := out.Close(); err != nil {
+		if err := cmp.Or(copyFile(part, filepath.Join(dir, filepath.Base(part))), ctx.Err()); err != nil {
 			return "", err
 		}
 	}
 	return filepath.Join(dir, filepath.Base(file)), nil
+}
+
+func copyFile(from, to string) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := disk.CreateStream(to)
+	if err != nil {
+		return err
+	}
+	defer out.Abort()
+	if _, err := io.Copy(out, in); err != nil {
+		return err
+	}
+	return out.Close()
 }
 
 // keepCopy copies a file that has been merged, and fails if the file has been saved since the merge read it.
@@ -71,9 +81,9 @@ func (f *Folder) keepCopy(ctx context.Context, item Item, m *collection.Merged) 
 	if err != nil {
 		return "", err
 	}
-	if sum, err := collection.ChecksumOf(ctx, file); err != nil {
+	if now, err := hashFile(ctx, f.Path(item.Path), f.Index.Hashes[item.Path]); err != nil {
 		return "", err
-	} else if sum.Digest() != item.Digest {
+	} else if now.Digest != item.Digest {
 		return "", fmt.Errorf("%s changed while it was being read; add it again once it is saved", f.Name(item.Path))
 	}
 	like := collection.Asset{Checksum: collection.Checksum{SHA256: item.Digest}, Href: m.Like.Href, Format: m.Like.Format, ReadOptions: m.Like.ReadOptions, DeclaredCRS: m.Like.DeclaredCRS}

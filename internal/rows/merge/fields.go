@@ -207,6 +207,9 @@ func (v *Versions) holds(f *field, side, other int) bool {
 // converts reports whether a migration on one side gave a column a new type. That stands, and the other's values must take it.
 func (v *Versions) converts(f *field, side, other int) bool {
 	was, own, their := f.State.of[Base], f.State.of[side], f.State.of[other]
+	if rival := f.State.of[opposite(side)]; other == Base && (rival == nil || rival.ID != was.ID) { // both have left the old values behind
+		return false
+	}
 	return was != nil && own.ID != was.ID && !v.sides[side].owns(own.ID) && f.Parent == v.root &&
 		own.Kind() == schematree.Primitive && their.Kind() == schematree.Primitive && v.agreeOnGeometry(f, side, other)
 }

@@ -189,7 +189,9 @@ func (b *branch) checkSound() {
 	var files []ingest.File
 	view := b.head()
 	for _, key := range view.RowAssets() {
-		b.equal("rows of "+key, view.Assets[key].Rows, len(b.rows(key)))
+		if !view.Foreign {
+			b.equal("rows of "+key, view.Assets[key].Rows, len(b.rows(key)))
+		}
 		files = append(files, b.restored(key))
 	}
 	again := b.publish(ingest.Publication{Files: files, DryRun: true})

@@ -21,7 +21,7 @@ import (
 )
 
 // do takes steps with semicolons between them: "a.csv=id,x 1,2" adds a file, whose lines have spaces between them,
-// "rm a.csv" removes one, "mv a.csv b.csv" renames one, "key id" sets the key, and "insert {...}" is another engine's.
+// "rm a.csv" removes one, "mv a.csv b.csv" renames one, "key id" sets the key, and "insert {...}" and "delete {...}", by id, are another engine's.
 func (b *branch) do(steps string) {
 	b.Helper()
 	for step := range strings.SplitSeq(steps, ";") {
@@ -35,8 +35,8 @@ func (b *branch) do(steps string) {
 			file := b.restored(words[1])
 			file.Key, file.Replaces = words[2], words[1]
 			b.add(file)
-		case words[0] == "insert":
-			b.insert(words[1])
+		case words[0] == "insert", words[0] == "delete":
+			b.writeOutside(words[1], words[0] == "delete")
 		default:
 			key, content, _ := strings.Cut(strings.Join(words, "\n")+"\n", "=")
 			b.add(b.text(key, content))
@@ -44,7 +44,7 @@ func (b *branch) do(steps string) {
 	}
 }
 
-func (b *branch) insert(row string) {
+func (b *branch) writeOutside(row string, deletes bool) {
 	b.change(func(txn *lake.Txn) error {
 		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, columns.ArrowSchema(txn.Base().CurrentSchema()), strings.NewReader("["+row+"]"))
 		b.ok(err)
@@ -53,6 +53,12 @@ func (b *branch) insert(row string) {
 		b.ok(w.Write(batch))
 		file, err := w.Close(txn.Base().PartitionSpec(), nil, nil)
 		b.ok(err)
+		if deletes {
+			id, _ := txn.Base().CurrentSchema().FindFieldByName("id")
+			builder, err := iceberg.NewDataFileBuilder(txn.Base().PartitionSpec(), iceberg.EntryContentEqDeletes, file.FilePath(), iceberg.ParquetFile, nil, nil, nil, 1, file.FileSizeBytes())
+			b.ok(err)
+			file = builder.EqualityFieldIDs([]int{id.ID}).Build()
+		}
 		_, err = txn.AddSnapshot(b.Context(), lake.SnapshotChange{Add: []iceberg.DataFile{file}})
 		return err
 	})
@@ -77,6 +83,11 @@ func (b *branch) contents() string {
 		all = append(all, fmt.Sprint("+", outside))
 	}
 	return strings.Join(all, " ")
+}
+
+func features(properties ...string) string {
+	const start = `{"type":"Feature","geometry":null,"properties":`
+	return `a.geojson={"type":"FeatureCollection","features":[` + start + strings.Join(properties, "},"+start) + "}]}"
 }
 
 func TestMergesOfFilesAndColumns(t *testing.T) {
@@ -134,6 +145,22 @@ func TestMergesOfFilesAndColumns(t *testing.T) {
 		{
 			name: "other engines' rows in conflict", base: keyed, one: `insert {"id":8,"v":"r"}`, other: `insert {"id":8,"v":"s"}`,
 			conflicts: "8", ifOne: "a.csv=[id:1 v:p][id:2 v:q] +1", ifOther: "a.csv=[id:1 v:p][id:2 v:q] +1",
+		},
+		{name: "an equality delete", base: keyed, one: `delete {"id":1}`, other: "a.csv=id,v 1,p 2,r", ifOne: "a.csv=[id:2 v:r]"},
+		{name: "an equality delete and a new file", base: keyed, one: `delete {"id":1}; delete {"id":3}`, other: "b.csv=id,v 3,r", ifOne: "a.csv=[id:2 v:q] b.csv=[id:3 v:r]"},
+		{
+			name: "an equality delete and an edit", base: keyed, one: `delete {"id":1}`, other: "a.csv=id,v 1,r 2,q",
+			conflicts: "1", ifOne: "a.csv=[id:2 v:q]", ifOther: "a.csv=[id:1 v:r][id:2 v:q]",
+		},
+		{
+			name: "members of a struct", base: features(`{"id":1,"s":{"a":1}}`, `{"id":2,"s":{"a":2}}`) + "; key id",
+			one: features(`{"id":1,"s":{"a":1,"b":5}}`, `{"id":2,"s":{"a":2}}`), other: features(`{"id":1,"s":{"a":1}}`, `{"id":2,"s":{"a":2,"b":6,"c":[7]}}`),
+			ifOne: `a.geojson=[id:1 s:{"a":1,"b":5,"c":null}][id:2 s:{"a":2,"b":6,"c":[7]}]`,
+		},
+		{
+			name: "a dropped member of a struct", base: features(`{"id":1,"s":{"a":1,"b":1}}`, `{"id":2,"s":{"a":2,"b":2}}`) + "; key id",
+			one: features(`{"id":1,"s":{"a":1}}`, `{"id":2,"s":{"a":2}}`), other: features(`{"id":1,"s":{"a":1,"b":1}}`, `{"id":2,"s":{"a":3,"b":2}}`),
+			conflicts: "2", ifOne: `a.geojson=[id:1 s:{"a":1}][id:2 s:{"a":2}]`, ifOther: `a.geojson=[id:1 s:{"a":1}][id:2 s:{"a":3}]`,
 		},
 		{name: "geometry from both sides", base: "n.txt=1", one: "a.csv=lon,lat 1,2", other: "b.csv=lon,lat 3,4", ifOne: "*"},
 	} {
@@ -247,5 +274,32 @@ func TestAMergeRefusesATargetThatHasMoved(t *testing.T) {
 	main.ok(err)
 	if _, err := v.Stage(t.Context(), main.Writer, txn, ingest.Publication{}); !errors.Is(err, lake.ErrConflict) {
 		t.Errorf("got %v, want a conflict", err)
+	}
+}
+
+func TestARevertKeepsTheLaterChanges(t *testing.T) {
+	const keyed = "a.csv=id,v,w 1,p,p 2,q,q; key id"
+	for _, c := range []struct{ undone, later, want string }{
+		{"a.csv=id,v,w 1,r,p 3,s,s", "a.csv=id,v,w 1,r,t 3,s,s 4,u,u", "a.csv=[id:1 v:p w:t][id:2 v:q w:q][id:4 v:u w:u]"},
+		{"a.csv=id,v 1,p 2,q", "a.csv=id,v 1,r 2,q", "a.csv=[id:1 v:r w:p][id:2 v:q w:q]"},
+		{"a.csv=id,v,w,x 1,p,p,1 2,q,q,2", "a.csv=id,v,w,x 1,r,p,1 2,q,q,2", "a.csv=[id:1 v:r w:p][id:2 v:q w:q]"},
+		{"a.csv=id,v,w 1,1,p 2,2,q", "n.txt=1", "a.csv=[id:1 v:p w:p][id:2 v:q w:q] n.txt=1"},
+		{"rm a.csv", "b.csv=id,v 3,r", "a.csv=[id:1 v:p w:p][id:2 v:q w:q] b.csv=[id:3 v:r]"},
+		{"mv a.csv b.csv", "b.csv=id,v,w 1,r,p", "a.csv=[id:1 v:r w:p]"},
+		{"n.txt=1", `insert {"id":9}`, "a.csv=[id:1 v:p w:p][id:2 v:q w:q] +1"},
+	} {
+		t.Run(c.undone, func(t *testing.T) {
+			main := newMain(t, t.TempDir())
+			main.do(keyed + ";" + c.undone)
+			undone := main.head().Version.Number
+			main.do(c.later)
+			for _, created := range []bool{true, false} {
+				o, err := Revert(t.Context(), main.Writer, "lots", undone, BranchOptions{})
+				main.ok(err)
+				main.equal("a version is made", o.Published.Created, created)
+				main.equal("contents", main.contents(), c.want)
+			}
+			main.checkSound()
+		})
 	}
 }
