@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -67,6 +68,12 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return a.finish(cmd, err)
 }
 
+// configureCobra sets cobra's globals, which commands that run at the same time share.
+var configureCobra = sync.OnceFunc(func() {
+	cobra.AddTemplateFunc("flagUsages", flagUsages)
+	cobra.EnableCommandSorting = false
+})
+
 func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "firn",
@@ -90,7 +97,6 @@ Run 'firn COMMAND --help' to learn about a command.`,
 	root.Flags().Bool("version", false, "print Firn's version")
 	root.Flags().Bool("create-namespace", false, "") // so that, ahead of a command, it is known to take no value
 	root.Flags().Lookup("create-namespace").Hidden = true
-	cobra.AddTemplateFunc("flagUsages", flagUsages)
 	root.SetUsageTemplate(usageTemplate)
 	root.SetFlagErrorFunc(explainFlagError)
 	a.globalFlags(root.PersistentFlags())
@@ -102,7 +108,7 @@ Run 'firn COMMAND --help' to learn about a command.`,
 		&cobra.Group{ID: groupShare, Title: "Publish and scale out:"},
 		&cobra.Group{ID: groupProject, Title: "Look after a project:"},
 	)
-	cobra.EnableCommandSorting = false
+	configureCobra()
 	return parent(root, append(withAuthorFlags(commands(a)), lackedCommands()...)...)
 }
 

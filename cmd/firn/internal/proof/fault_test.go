@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,8 +13,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/firn/firn/internal/fault"
 )
 
 type faultKind string
@@ -22,7 +21,11 @@ const (
 	failOnce faultKind = "fail"
 	fullDisk faultKind = "full disk" // from that step on
 	kill     faultKind = "kill"
+	// countSteps spoils nothing. The process prints stepsLabel and the number of its steps.
+	countSteps faultKind = "count"
 )
+
+const stepsLabel = "durable steps: "
 
 // injector spoils one of a command's durable steps.
 type injector struct {
@@ -64,6 +67,10 @@ type scenario struct {
 	finished func(f *folder)
 	// mayBeDone, if set, is the error with which a second run may say that the first one finished.
 	mayBeDone string
+	// onlyPrepares marks a command whose files no reader sees until another command commits them.
+	onlyPrepares bool
+	// quickFaults is how many faults the quick form tries, if not the usual number.
+	quickFaults int
 }
 
 func threeVersions(f *folder) {
@@ -185,25 +192,17 @@ func lostFilesState(f *folder) string {
 // storedFiles counts the collection's files after a prune, but for the metadata files, whose
 // number depends on how many commits there were.
 func (f *folder) storedFiles(afterADay bool) (count int) {
-	walk := func(visit func(path string) error) {
-		f.ok(filepath.WalkDir(f.path(".portolan/warehouse/portolake/places"), func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
-			}
-			return visit(path)
-		}))
-	}
+	const table = ".portolan/warehouse/portolake/places"
 	if afterADay {
-		then := time.Now().Add(-25 * time.Hour)
-		walk(func(path string) error { return os.Chtimes(path, then, then) })
+		f.age(table, 25*time.Hour)
 	}
 	f.must("version", "prune", "places", "--keep", "100")
-	walk(func(path string) error {
-		if !strings.HasSuffix(path, ".metadata.json") {
+	f.ok(filepath.WalkDir(f.path(table), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, ".metadata.json") {
 			count++
 		}
-		return nil
-	})
+		return err
+	}))
 	return count
 }
 
@@ -219,68 +218,81 @@ func (a at) Fatalf(format string, args ...any) {
 }
 
 func TestEveryFaultLeavesTheOldStateOrTheNew(t *testing.T) {
-	for _, s := range slices.Concat(scenarios(), branchScenarios()) {
+	t.Setenv("TMPDIR", fastTempDir())
+	all := slices.Concat(scenarios(), branchScenarios(), smallScenarios())
+	commands := make([][]string, len(all))
+	t.Cleanup(func() {
+		if !slices.ContainsFunc(commands, func(command []string) bool { return command == nil }) { // else -run chose some
+			checkEveryWriterIsAmong(t, commands)
+		}
+	})
+	for i, s := range all {
 		t.Run(s.name, func(t *testing.T) {
-			if s.state == nil {
-				s.state = projectState
-			}
-			f, saved := newFolder(t, t.TempDir()), filepath.Join(t.TempDir(), "saved")
-			command := s.prepare(f)
-			around := filepath.Dir(f.root) // which holds a published site too
-			f.ok(os.CopyFS(saved, os.DirFS(around)))
-			restore := func() { f.ok(errors.Join(os.RemoveAll(around), os.CopyFS(around, os.DirFS(saved)))) }
-			before := s.state(f)
-			restore()
-			counter := &injector{}
-			fault.Hook = counter.hook
-			f.must(command...)
-			fault.Hook = nil
-			after, files := s.state(f), 0
-			if s.finished == nil {
-				files = f.storedFiles(false)
-			}
-			if before == after {
-				t.Fatal("the command changes nothing")
-			}
-
-			// The quick form spreads a few faults over the steps, and gives each of those one kind.
-			const quickFaults = 9
-			stride := 1
-			if !*long {
-				stride = (counter.steps + quickFaults - 1) / quickFaults
-			}
-			for step := counter.steps; step >= 1; step -= stride {
-				for i, kind := range []faultKind{failOnce, kill, fullDisk} {
-					if !*long && step/stride%3 != i {
-						continue
-					}
-					f.t = at{t, fmt.Sprintf("%s at step %d of %d", kind, step, counter.steps)}
-					restore()
-					r, err := f.spawn(&injector{kind: kind, at: step}, command...)
-					f.ok(err)
-					state := s.state(f)
-					if state != after && (state != before || r.Success) {
-						f.t.Fatalf("success is %v, and the state is\n%s\nbut was\n%s\nand should become\n%s", r.Success, state, before, after)
-					}
-					if state != unrepaired && s.finished == nil && step/stride%2 == 0 { // the command must finish the job with or without this
-						f.check("--fix")
-					}
-					if r := f.run(command...); !r.Success && (state != after || s.mayBeDone == "" || !strings.Contains(r.Errors[0].Message, s.mayBeDone)) {
-						f.t.Fatalf("running it again: %v", r.Errors)
-					}
-					if state := s.state(f); state != after {
-						f.t.Fatalf("running it again gave\n%s\nnot\n%s", state, after)
-					}
-					if s.finished != nil {
-						s.finished(f)
-						continue
-					}
-					f.check()
-					if got := f.storedFiles(!s.locksItsRun); got != files {
-						f.t.Fatalf("a prune left %d files, not %d", got, files)
-					}
-				}
-			}
+			t.Parallel()
+			f := newFolder(t, t.TempDir())
+			commands[i] = s.prepare(f)
+			s.spoilEachStep(t, f, commands[i])
 		})
+	}
+}
+
+func (s scenario) spoilEachStep(t *testing.T, f *folder, command []string) {
+	if s.state == nil {
+		s.state = projectState
+	}
+	saved := filepath.Join(t.TempDir(), "saved")
+	around := filepath.Dir(f.root) // which holds a published site too
+	f.ok(os.CopyFS(saved, os.DirFS(around)))
+	restore := func() { f.ok(errors.Join(os.RemoveAll(around), os.CopyFS(around, os.DirFS(saved)))) }
+	before := s.state(f)
+	restore()
+	counter := &injector{kind: countSteps}
+	if r, err := f.spawn(counter, command...); err != nil || !r.Success || counter.steps == 0 {
+		t.Fatalf("without a fault, it took %d steps and gave %v, %v", counter.steps, r.Errors, err)
+	}
+	after, files := s.state(f), 0
+	if s.finished == nil {
+		files = f.storedFiles(false)
+	}
+	if (before == after) != s.onlyPrepares {
+		t.Fatalf("the command took the state from\n%s\nto\n%s", before, after)
+	}
+
+	// The quick form spreads a few faults over the steps, and gives each of those one kind.
+	quickFaults, stride := cmp.Or(s.quickFaults, 9), 1
+	if !*long {
+		stride = (counter.steps + quickFaults - 1) / quickFaults
+	}
+	for step := counter.steps; step >= 1; step -= stride {
+		for i, kind := range []faultKind{failOnce, kill, fullDisk} {
+			if !*long && step/stride%3 != i {
+				continue
+			}
+			f.t = at{t, fmt.Sprintf("%s at step %d of %d", kind, step, counter.steps)}
+			restore()
+			r, err := f.spawn(&injector{kind: kind, at: step}, command...)
+			f.ok(err)
+			state := s.state(f)
+			if state != after && (state != before || r.Success) {
+				f.t.Fatalf("success is %v, and the state is\n%s\nbut was\n%s\nand should become\n%s", r.Success, state, before, after)
+			}
+			if state != unrepaired && s.finished == nil && step/stride%2 == 0 { // the command must finish the job with or without this
+				f.check("--fix")
+			}
+			if r := f.run(command...); !r.Success && (state != after || s.mayBeDone == "" || !strings.Contains(r.Errors[0].Message, s.mayBeDone)) {
+				f.t.Fatalf("running it again: %v", r.Errors)
+			}
+			if state := s.state(f); state != after {
+				f.t.Fatalf("running it again gave\n%s\nnot\n%s", state, after)
+			}
+			if s.finished != nil {
+				s.finished(f)
+				continue
+			}
+			f.check()
+			if got := f.storedFiles(!s.locksItsRun); got != files {
+				f.t.Fatalf("a prune left %d files, not %d", got, files)
+			}
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/firn/firn/cmd/firn/internal/cli"
 	"github.com/firn/firn/internal/fault"
@@ -28,15 +30,18 @@ const childVariable = "FIRN_PROOF_CHILD"
 func TestMain(m *testing.M) {
 	if setting, isChild := os.LookupEnv(childVariable); isChild {
 		kind, step, _ := strings.Cut(setting, "@")
-		if at, err := strconv.Atoi(step); err == nil {
-			fault.Hook = (&injector{kind: faultKind(kind), at: at}).hook
+		in := &injector{kind: faultKind(kind)}
+		in.at, _ = strconv.Atoi(step) // there may be none
+		fault.Hook = in.hook
+		code := cli.Main()
+		if in.kind == countSteps {
+			fmt.Fprint(os.Stderr, stepsLabel, in.steps)
 		}
-		os.Exit(cli.Main())
+		os.Exit(code)
 	}
 	flag.Parse()
-	// A killed process loses nothing that it wrote, synced or not, so these tests need not wait for a disk.
-	if info, err := os.Stat("/dev/shm"); err == nil && info.IsDir() && !*long {
-		_ = os.Setenv("TMPDIR", "/dev/shm")
+	if !*long { // the long models keep too many folders
+		_ = os.Setenv("TMPDIR", fastTempDir())
 	}
 	home, err := os.MkdirTemp("", "firn-proof-") // with no .pyiceberg.yaml in it
 	if err := errors.Join(err, os.Setenv("HOME", home), os.Setenv("AWS_EC2_METADATA_DISABLED", "true")); err != nil {
@@ -44,6 +49,15 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(home)
 	m.Run()
+}
+
+// fastTempDir is in memory if it can be. A killed process loses nothing that it wrote, synced or not,
+// so these tests need not wait for a disk.
+func fastTempDir() string {
+	if info, err := os.Stat("/dev/shm"); err == nil && info.IsDir() {
+		return "/dev/shm"
+	}
+	return os.TempDir()
 }
 
 type failer interface {
@@ -111,9 +125,12 @@ type reply struct {
 			Version string
 			Current bool
 		}
-		History        []struct{ Version, Status string }
-		Branches       []struct{ Name string }
-		Current        string
+		History     []struct{ Version, Status string }
+		Branches    []struct{ Name string }
+		Current     string
+		Collections []struct {
+			SyncState string `json:"sync_state"`
+		}
 		Count          int
 		UpToDate       bool `json:"up_to_date"`
 		VersionsPushed int  `json:"total_versions_pushed"`
@@ -148,6 +165,36 @@ func (f *folder) must(args ...string) reply {
 	return r
 }
 
+// output returns the data of a command that succeeds, as compact JSON.
+func (f *folder) output(args ...string) string {
+	f.t.Helper()
+	var stdout, stderr, data bytes.Buffer
+	var r struct{ Data json.RawMessage }
+	if cli.Run(context.Background(), f.arguments(args), nil, &stdout, &stderr) != 0 {
+		f.t.Fatalf("firn %q: %s%s", args, &stdout, &stderr)
+	}
+	f.ok(json.Unmarshal(stdout.Bytes(), &r))
+	f.ok(json.Compact(&data, r.Data))
+	return data.String()
+}
+
+// read returns a file's text, or "" if there is no such file.
+func (f *folder) read(name string) string {
+	text, err := os.ReadFile(f.path(name))
+	if !errors.Is(err, fs.ErrNotExist) {
+		f.ok(err)
+	}
+	return string(text)
+}
+
+// age makes every file below a folder seem that old.
+func (f *folder) age(dir string, age time.Duration) {
+	then := time.Now().Add(-age)
+	f.ok(filepath.WalkDir(f.path(dir), func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Chtimes(path, then, then))
+	}))
+}
+
 // spawn runs a command in a process of its own, with a fault if in is not nil.
 func (f *folder) spawn(in *injector, args ...string) (r reply, err error) {
 	cmd := exec.Command(os.Args[0], f.arguments(args)...)
@@ -158,6 +205,9 @@ func (f *folder) spawn(in *injector, args ...string) (r reply, err error) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, _ := cmd.Output()
+	if _, steps, counted := strings.Cut(stderr.String(), stepsLabel); counted {
+		in.steps, _ = strconv.Atoi(steps) // the child printed a number
+	}
 	if in != nil && in.kind == kill && len(out) == 0 && stderr.Len() == 0 {
 		return r, nil
 	}
@@ -176,6 +226,12 @@ func (f *folder) versions() (numbers []string) {
 		}
 	}
 	return numbers
+}
+
+func (f *folder) currentVersion(id string) string {
+	var current struct{ Version string }
+	f.ok(json.Unmarshal([]byte(f.output("version", "current", id)), &current))
+	return current.Version
 }
 
 // rows exports a version, or with "" the table as it is.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -71,23 +70,15 @@ func maintainedState(f *folder) (state string) {
 
 // checkMaintenanceIsFinished expects that, days later, a run leaves only what one snapshot needs.
 func checkMaintenanceIsFinished(f *folder) {
-	walk := func(visit func(path string) error) {
-		f.ok(filepath.WalkDir(f.path(".portolan/warehouse/sales"), func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
-			}
-			return visit(path)
-		}))
-	}
-	then, left := time.Now().Add(-96*time.Hour), ""
-	walk(func(path string) error { return os.Chtimes(path, then, then) })
+	f.age(".portolan/warehouse/sales", 96*time.Hour)
 	f.must("maintain", "--all", "--apply")
-	walk(func(path string) error {
-		if !strings.HasSuffix(path, ".metadata.json") {
+	left := ""
+	f.ok(filepath.WalkDir(f.path(".portolan/warehouse/sales"), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && !strings.HasSuffix(path, ".metadata.json") {
 			left += filepath.Ext(path)
 		}
-		return nil
-	})
+		return err
+	}))
 	if left != ".parquet.avro.avro" {
 		f.t.Fatalf("the files left are %s", left)
 	}
