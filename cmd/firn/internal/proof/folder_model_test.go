@@ -201,11 +201,26 @@ func (o *office) share(t *rapid.T) {
 		}
 		return
 	}
-	before, files := d.versions(), d.files()
-	d.run("pull", o.site)
+	before, files, own := d.versions(), d.files(), counts(d.table())
+	r := d.run("pull", o.site)
+	t.Logf("firn pull: %v %v", r.Data.Collections, r.Errors)
 	o.checkFiles(t, d, files)
-	if got := counts(d.table()); !slices.Equal(before, d.versions()) && !maps.Equal(got, o.pushed) {
+	switch got := counts(d.table()); {
+	case slices.Equal(before, d.versions()):
+	case r.Data.Collections[0].SyncState == "diverged":
+		o.checkMerged(t, own, got)
+	case !maps.Equal(got, o.pushed):
 		t.Fatalf("the pull gave %v, but %v was pushed", got, o.pushed)
+	}
+}
+
+// checkMerged holds a pull that merges to the rows of both sides. The model of pulls knows exactly what it should give.
+func (o *office) checkMerged(t *rapid.T, own, got map[int64]int) {
+	for id := range o.lastID + 1 {
+		mayGo := o.desks[0].erased[id] || o.desks[1].erased[id] || own[id] == 0 || o.pushed[id] == 0
+		if got[id] > own[id]+o.pushed[id] || got[id] == 0 && !mayGo {
+			t.Fatalf("the pull merged %v and %v into %v", own, o.pushed, got)
+		}
 	}
 }
 

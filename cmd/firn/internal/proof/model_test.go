@@ -26,11 +26,16 @@ type content struct {
 	foreign    []int    // ids of rows that another engine wrote
 	columns    []string // that came with assets
 	migrations int      // how many are in effect
+	// filledUpTo has, for each of those, the last id that existed when it ran.
+	filledUpTo []int
+	keyed      bool
 }
 
 type modelAsset struct {
 	ids     []int
 	columns []string
+	// reverted means that the asset may have come from a merge, and so from no file's bytes.
+	reverted bool
 }
 
 type modelVersion struct {
@@ -62,6 +67,11 @@ func (c content) expected() (names []string, rows []map[string]string) {
 			for _, column := range asset.columns {
 				row[column] = fmt.Sprint(column, id)
 			}
+			for n, last := range c.filledUpTo {
+				if kindOfMigration(n+1) != addsColumn && id <= last {
+					row[fmt.Sprint("m", n+1)] = strconv.Itoa(n + 1)
+				}
+			}
 			rows = append(rows, row)
 		}
 	}
@@ -82,7 +92,8 @@ func (m *model) publish(edit func(*content)) {
 		}
 	}
 	lost := slices.ContainsFunc(m.table.columns, func(name string) bool { return !slices.Contains(next.columns, name) })
-	if m.minor++; m.current == nil || lost || next.migrations < m.table.migrations {
+	converted := next.migrations > m.table.migrations && kindOfMigration(next.migrations) == convertsColumn
+	if m.minor++; m.current == nil || lost || converted || next.migrations < m.table.migrations {
 		m.major, m.minor = m.major+1, 0
 	}
 	m.current = &modelVersion{content: next, number: fmt.Sprintf("%d.%d.0", m.major, m.minor), parent: m.current}
@@ -90,14 +101,23 @@ func (m *model) publish(edit func(*content)) {
 }
 
 func (m *model) add(t *rapid.T) {
-	key := rapid.SampledFrom([]string{"a.csv", "b.csv", "c.csv"}).Draw(t, "key")
+	key, asset := m.drawKey(t), m.drawAsset(t)
+	m.must("add", m.writePoints(key, asset.ids, asset.columns...), "--force", "--new") // the folder model has the files' states
+	m.publish(func(c *content) { c.assets[key] = asset })
+}
+
+func (m *model) drawKey(t *rapid.T) string {
+	return rapid.SampledFrom([]string{"a.csv", "b.csv", "c.csv"}).Draw(t, "key")
+}
+
+// drawAsset returns rows that no version has had.
+func (m *model) drawAsset(t *rapid.T) modelAsset {
 	asset := modelAsset{columns: rapid.SampledFrom([][]string{nil, {"x"}, {"y"}, {"x", "y"}}).Draw(t, "columns")}
 	for range rapid.IntRange(1, 3).Draw(t, "rows") {
 		m.lastID++
 		asset.ids = append(asset.ids, m.lastID)
 	}
-	m.must("add", m.writePoints(key, asset.ids, asset.columns...), "--force", "--new") // the folder model has the files' states
-	m.publish(func(c *content) { c.assets[key] = asset })
+	return asset
 }
 
 func (m *model) pickAsset(t *rapid.T) string {
@@ -105,7 +125,11 @@ func (m *model) pickAsset(t *rapid.T) string {
 		t.Skip("no asset")
 	}
 	key := rapid.SampledFrom(slices.Sorted(maps.Keys(m.table.assets))).Draw(t, "key")
-	m.writePoints(key, m.table.assets[key].ids, m.table.assets[key].columns...)
+	if asset := m.table.assets[key]; asset.reverted {
+		m.must("restore", "places", "--asset", key, "--force")
+	} else {
+		m.writePoints(key, asset.ids, asset.columns...)
+	}
 	return key
 }
 
@@ -152,11 +176,13 @@ func (m *model) prune(t *rapid.T) {
 func (m *model) migrate(*rapid.T) {
 	if m.table.migrations == m.files {
 		m.files++
-		m.writeMigration(m.files, "places")
+		m.writeNextMigration()
 	}
 	m.must("migrate")
 	for m.table.migrations < m.files {
-		m.publish(func(c *content) { c.migrations++ })
+		m.publish(func(c *content) {
+			c.migrations, c.filledUpTo = c.migrations+1, append(slices.Clip(c.filledUpTo), m.lastID)
+		})
 	}
 }
 
@@ -165,7 +191,7 @@ func (m *model) undoMigration(t *rapid.T) {
 		t.Skip("no migration")
 	}
 	m.must("rollback")
-	m.publish(func(c *content) { c.migrations-- })
+	m.publish(func(c *content) { c.migrations, c.filledUpTo = c.migrations-1, c.filledUpTo[:c.migrations-1] })
 }
 
 // commitOutside appends a row as another engine would.
@@ -220,7 +246,7 @@ func quickly(t *testing.T, checks, steps int) {
 }
 
 func TestRandomHistoriesMatchTheModel(t *testing.T) {
-	quickly(t, 10, 16)
+	quickly(t, 12, 20)
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{folder: newFolder(t, parent), table: content{assets: map[string]modelAsset{}}}
@@ -228,6 +254,7 @@ func TestRandomHistoriesMatchTheModel(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"add": m.add, "add again": m.add, "add unchanged": m.addUnchanged, "rm": m.remove, "version rollback": m.rollBack, "prune": m.prune,
 			"migrate": m.migrate, "rollback": m.undoMigration, "outside commit": m.commitOutside, "": m.compare,
+			"version bump": m.bump, "version revert": m.revert, "stage and commit": m.stageAndCommit, "key": m.toggleKey, "maintain": m.maintain,
 		})
 		m.check("--fix")
 		refs := []string{"main"}
