@@ -117,7 +117,7 @@ func (in *Input) openBytes() error {
 // given, since the edit may have been to reproject it. One that now declares the override needs none.
 func (in *Input) checkRememberedCRS(earlier history.Asset) error {
 	declared := in.Source.DeclaredCRS
-	if sameCRS(declared, earlier.DeclaredCRS) {
+	if sameCRS(declared, cmp.Or(earlier.DeclaredCRS, source.NoCRS)) { // record format 1 did not say
 		return nil
 	}
 	if sum, err := in.checksum(); err != nil || earlier.HasContent(sum) {
