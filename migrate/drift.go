@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // Drift is how one table differs from what its migrations left. It lasts until the change is undone, a migration
@@ -98,7 +99,7 @@ func (t *stagedTable) findDrift() []Difference {
 		return nil
 	}
 	identity := Difference{Aspect: AspectTable, Expected: expected.Left.UUID, Actual: t.uuid()}
-	if identity.Expected == "" && !isMarked(t.found.Properties) { // Firn 0.1.0 noted only the UUID of a table that it found
+	if identity.Expected == "" && !properties.WasMigrated(t.found.Properties) { // Firn 0.1.0 noted only the UUID of a table that it found
 		identity.Expected = cmp.Or(expected.UUID, "the one that it had")
 	}
 	if identity.Expected != "" && identity.Expected != identity.Actual {
@@ -131,11 +132,6 @@ func (t *stagedTable) findDrift() []Difference {
 	// Prefer drift that earlier migrations recorded: it is older, so its expected value is the original one.
 	found = slices.DeleteFunc(found, func(d Difference) bool { return slices.ContainsFunc(expected.Drift, d.about) })
 	return state.remaining(slices.Concat(expected.Drift, found))
-}
-
-// isMarked reports whether a migration has ever been committed to a table.
-func isMarked(props map[string]string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(props)), func(key string) bool { return strings.HasPrefix(key, markProperty("")) })
 }
 
 func (t *stagedTable) shapeDrift(state *tableState, left, now shapeIDs) (found []Difference) {

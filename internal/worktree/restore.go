@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format"
+	"github.com/firn/firn/internal/iceberg/properties"
 )
 
 // RestoreOptions adjust [Folder.Restore].
@@ -165,7 +166,7 @@ func (r *restoration) plan(ctx context.Context, items []Item) error {
 func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	asset, place := r.from.Assets[item.Key], WorkingPath(r.from, item.Key)
 	// Migrations and other engines change an asset's rows, and leave its file as it was.
-	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (len(r.from.Migrations) > 0 || r.from.Foreign) && !r.from.FromPortolan
+	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (properties.WasMigrated(r.View.Table.Properties()) || r.from.Foreign) && !r.from.FromPortolan
 	if left, ok := r.present[place]; item.State == Tracked && !refresh && (!ok || left.State != OtherVersion) { // else that file is the one in use
 		r.Unchanged = append(r.Unchanged, item.Path)
 		r.Index.Entries[item.Path] = item.Base
@@ -244,10 +245,11 @@ func (r *restoration) versionHeldBy(ctx context.Context, file Item, asset collec
 	if asset.Format != "GeoPackage" || file.Base.ID != asset.ID || file.Digest != file.Base.Digest || file.Base.Merged != "" || file.Base.Outside != 0 {
 		return nil
 	}
-	view, _, _ := r.versionOf(ctx, file) // without it, all rows are compared
-	if view == nil || strings.Join(view.Migrations, "\n") != file.Base.Migrations {
+	// A migration changes rows and leaves their asset's checksum, and what it wrote can outlive its rollback.
+	if properties.WasMigrated(r.View.Table.Properties()) {
 		return nil
 	}
+	view, _, _ := r.versionOf(ctx, file) // without it, all rows are compared
 	return view
 }
 

@@ -26,8 +26,7 @@ type dropped struct {
 
 // findDropped finds nothing in a table that no migration has changed.
 func findDropped(meta table.Metadata) (d dropped) {
-	migrated := func(key string) bool { return strings.HasPrefix(key, properties.MigrationPrefix) }
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(meta.Properties())), migrated) {
+	if !properties.WasMigrated(meta.Properties()) {
 		return d
 	}
 	d.names = map[int]string{}

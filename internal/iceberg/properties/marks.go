@@ -1,5 +1,7 @@
 package properties
 
+import "strings"
+
 const (
 	// VersionKey, in a snapshot's summary, makes it a version of a collection.
 	VersionKey = "portolake.version"
@@ -8,3 +10,13 @@ const (
 	// MigrationPrefix, with a namespace, is the property in which a table notes the last migration that changed it.
 	MigrationPrefix = "firn.migration."
 )
+
+// WasMigrated reports whether a migration has ever changed a table, even one that has since been rolled back.
+func WasMigrated(properties map[string]string) bool {
+	for key := range properties {
+		if strings.HasPrefix(key, MigrationPrefix) {
+			return true
+		}
+	}
+	return false
+}
