@@ -163,13 +163,6 @@ func atVersion(state lake.Branch, version *table.Snapshot, schema *iceberg.Schem
 	return state
 }
 
-// StartFrom makes a transaction on a branch build its version on another version's files, columns and record.
-func StartFrom(txn *lake.Txn, view *View) {
-	meta := txn.Base()
-	state := lake.Branch{Head: view.Snapshot, Props: meta.Properties()}
-	txn.StartFrom(atVersion(state, meta.SnapshotByID(view.Version.SnapshotID), view.StoredSchema, view.Record))
-}
-
 // showColumnsOfBranch follows [branchColumnsProperty].
 func showColumnsOfBranch(txn *lake.Txn) error {
 	own := lake.Unbranched(txn.Metadata())

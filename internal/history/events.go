@@ -32,8 +32,8 @@ type storedRollback struct {
 }
 
 // rollbacksOf lists the recorded rollbacks, and those that only the snapshot log shows, oldest first.
-func rollbacksOf(meta table.Metadata) (all []storedRollback) {
-	_ = json.Unmarshal([]byte(meta.Properties()[rollbacksProperty]), &all) // most tables have none
+func rollbacksOf(meta table.Metadata) []storedRollback {
+	all := recordedRollbacks(meta, Main) // a [lake.Branch] has its own properties under main's names
 	type move struct{ from, to string }
 	recorded := map[move]int{}
 	for _, r := range all {
@@ -46,6 +46,11 @@ func rollbacksOf(meta table.Metadata) (all []storedRollback) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b storedRollback) int { return cmp.Or(cmp.Compare(a.After, b.After), a.Time.Compare(b.Time)) })
+	return all
+}
+
+func recordedRollbacks(meta table.Metadata, branch string) (all []storedRollback) {
+	_ = json.Unmarshal([]byte(meta.Properties()[rollbacksProperty+propertySuffix(branch)]), &all) // most tables have none
 	return all
 }
 

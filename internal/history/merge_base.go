@@ -2,9 +2,7 @@ package history
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/apache/iceberg-go/table"
@@ -12,145 +10,84 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// included says, for each branch, which of its versions was the last to go into some version. The values
-// are sequence numbers. It finds a merge base even after the versions in between were pruned.
-type included map[string]int64
+// scratchBranch is a name that no real branch can have.
+const scratchBranch = "(merge base)"
 
-// includedIn counts the version itself too.
-func includedIn(version *table.Snapshot) included {
-	all := included{}
-	if version != nil {
-		_ = json.Unmarshal([]byte(summaryOf(version)[includesKey]), &all) // most versions have none
-		all[branchOf(version)] = version.SequenceNumber
-	}
-	return all
-}
-
-// includedNext is what a new version on a branch includes of the others, given its parents. Merged may be nil.
-func includedNext(meta table.Metadata, branch string, parent, merged *table.Snapshot) included {
-	all := includedIn(parent)
-	for name, sequence := range includedIn(merged) {
-		all[name] = max(all[name], sequence)
-	}
-	if current := currentVersion(lake.Unbranched(meta)); merged != nil && current != nil && merged.SnapshotID == current.SnapshotID {
-		all[Main] = merged.SequenceNumber // also if main was rolled back to it
-	}
-	// A branch is forgotten once no other has its versions, so that the list does not grow for ever.
-	live := included{Main: 0}
-	meta = lake.Unbranched(meta)
-	for name, head := range lake.Branches(meta) {
-		maps.Copy(live, includedIn(versionOfHead(meta, name, head)))
-	}
-	maps.DeleteFunc(all, func(name string, _ int64) bool { _, needed := live[name]; return !needed || name == branch })
-	return all
-}
-
-func versionBySequence(meta table.Metadata, sequence int64) *table.Snapshot {
-	all := meta.Snapshots()
-	if at := slices.IndexFunc(all, func(s table.Snapshot) bool { return s.SequenceNumber == sequence && NumberOf(&s) != "" }); at >= 0 {
-		return &all[at]
-	}
-	return nil
-}
-
-// isMain reports whether a view shows main as it is now.
-func (v *View) isMain() bool {
-	current := currentVersion(lake.Unbranched(v.Table.Metadata()))
-	return v.Branch == Main && current != nil && current.SnapshotID == v.Version.SnapshotID
-}
-
-func (v *View) included() included {
-	return includedIn(v.Table.Metadata().SnapshotByID(v.Version.SnapshotID))
+func (v *View) versionSnapshot() *table.Snapshot {
+	return v.Table.Metadata().SnapshotByID(v.Version.SnapshotID)
 }
 
 // NewerOnMain reports whether a holds a later state of main than b does.
 func NewerOnMain(a, b *View) bool {
-	ours, theirs := a.included()[Main], b.included()[Main]
-	return ours != theirs && !b.isMain() && (a.isMain() || ours > theirs)
+	ours, theirs := a.versionSnapshot(), b.versionSnapshot()
+	main := includesOf(ours).Main
+	return main != 0 && main != lineageOf(a.Table.Metadata()).sharedMain(ours, theirs)
 }
 
-// mergeBase returns the sequence number of the last version that two views both include, or zero.
-func mergeBase(a, b *View) (base int64) {
-	meta, ours, theirs := a.Table.Metadata(), a.included(), b.included()
-	// If main was rolled back since a branch left it, the base is still where it left. A merge then
-	// takes only the branch's own work to main, and takes the rollback to the branch.
-	switch base = min(ours[Main], theirs[Main]); {
-	case a.isMain():
-		base = theirs[Main]
-	case b.isMain():
-		base = ours[Main]
-	}
-	if ours[Main] == 0 || theirs[Main] == 0 {
-		base = 0
-	}
-	for name := range ours {
-		if name == Main || theirs[name] == 0 {
-			continue
+// MergeBases opens the last states that two views of one table both include. There is none if they have nothing in common.
+// Where there are several, the base of a merge is what merging those gives.
+func MergeBases(ctx context.Context, a, b *View) (bases []*View, err error) {
+	l := lineageOf(a.Table.Metadata())
+	for _, sequence := range l.bases(a.versionSnapshot(), b.versionSnapshot()) {
+		version := l.versions[sequence]
+		if version == nil {
+			return nil, fmt.Errorf("%w: the one that %s %s and %s both came from is no longer kept", ErrNoVersion, a.Collection, a.Version.Number, b.Version.Number)
 		}
-		// A branch may have been rolled back, or deleted and made anew, so neither need follow from the other.
-		x, y := versionBySequence(meta, ours[name]), versionBySequence(meta, theirs[name])
-		for x != nil && y != nil && x.SnapshotID != y.SnapshotID {
-			if x.SequenceNumber < y.SequenceNumber {
-				x, y = y, x
+		base, err := a.At(ctx, version.SnapshotID)
+		if err != nil {
+			return nil, err
+		}
+		if later := l.sharedCommit(version, a.Snapshot, b.Snapshot); later != nil {
+			tbl := base.scratch(later)
+			base.Record.catchUp(tbl.Metadata(), version)
+			if base, err = CurrentView(ctx, a.Collection, tbl, version, base.Record); err != nil {
+				return nil, err
 			}
-			x = parentVersion(meta, x)
+			base.Copies = a.Copies
 		}
-		if x != nil && y != nil && branchOf(x) != Main {
-			base = max(base, x.SequenceNumber)
-		}
+		bases = append(bases, base)
 	}
-	return base
+	return bases, nil
 }
 
-// MergeBase opens the last version that two views of one table both include. It is nil if they have none in common.
-func MergeBase(ctx context.Context, a, b *View) (*View, error) {
-	sequence := mergeBase(a, b)
-	if sequence == 0 {
-		return nil, nil
+// sharedCommit returns the last commit of another engine on top of a version that two snapshots both come from, or nil.
+// It must have the version's columns, because a branch that starts there has only those.
+func (l lineage) sharedCommit(version, a, b *table.Snapshot) (shared *table.Snapshot) {
+	theirs := l.since(version, b)
+	for _, s := range l.since(version, a).newestFirst() {
+		if under := nearestVersion(l.meta, s); theirs.has(s) && under != nil && under.SnapshotID == version.SnapshotID && schemaOf(l.meta, s).ID == schemaOf(l.meta, version).ID {
+			return s
+		}
 	}
-	base := versionBySequence(a.Table.Metadata(), sequence)
-	if base == nil {
-		return nil, fmt.Errorf("%w: the one that %s %s and %s both came from is no longer kept", ErrNoVersion, a.Collection, a.Version.Number, b.Version.Number)
-	}
-	return a.At(ctx, base.SnapshotID)
+	return nil
 }
+
+// since returns a snapshot and those that led to it, through merges too, as far as they are newer than a version.
+func (l lineage) since(version, last *table.Snapshot) versionSet {
+	found := versionSet{}
+	for queue := []*table.Snapshot{last}; len(queue) > 0; queue = queue[1:] {
+		if s := queue[0]; s != nil && s.SequenceNumber > version.SequenceNumber && !found.has(s) {
+			found[s.SequenceNumber], queue = s, append(queue, parentSnapshot(l.meta, s), l.meta.SnapshotByID(mergedSnapshot(s)))
+		}
+	}
+	return found
+}
+
+// scratch shows the view's version as a branch that the table lacks, with some head.
+func (v *View) scratch(head *table.Snapshot) *table.Table {
+	meta := lake.Unbranched(v.Table.Metadata())
+	state := lake.Branch{Metadata: meta, Name: scratchBranch, Head: head, Props: meta.Properties()}
+	return lake.Showing(v.Table, atVersion(state, v.versionSnapshot(), v.StoredSchema, v.Record), nil)
+}
+
+// BeginScratch starts a transaction on top of any view, for a version that is only read. The caller must abort it.
+func (b *Tables) BeginScratch(v *View) *lake.Txn { return lake.On(b.Catalog, v.scratch(v.Snapshot)) }
 
 // Includes reports whether merging another view of the table into this one would bring nothing.
 func (v *View) Includes(other *View) bool {
-	meta := v.Table.Metadata()
-	version := meta.SnapshotByID(other.Version.SnapshotID)
-	if mergeBase(v, other) != version.SequenceNumber {
+	l, version := lineageOf(v.Table.Metadata()), other.versionSnapshot()
+	if !slices.Contains(l.bases(v.versionSnapshot(), version), version.SequenceNumber) {
 		return false
 	}
-	if !rowsChangedBetween(meta, version, other.Snapshot) {
-		return true
-	}
-	// Other engines have changed its rows since.
-	for snapshot := range lake.Ancestry(meta, v.Snapshot) {
-		if other.Snapshot != nil && (snapshot.SnapshotID == other.Snapshot.SnapshotID || mergedSnapshot(snapshot) == other.Snapshot.SnapshotID) {
-			return true
-		}
-	}
-	return false
-}
-
-// neededByBranches returns the snapshots that make up the branches, and the bases of their next merges.
-func neededByBranches(meta table.Metadata) map[int64]bool {
-	needed, heads := map[int64]bool{}, lake.Branches(meta)
-	keepLine := func(version *table.Snapshot) {
-		for ; version != nil; version = parentVersion(meta, version) {
-			if needed[version.SnapshotID] = true; branchOf(version) == Main {
-				break
-			}
-		}
-	}
-	onMain := includedIn(currentVersion(meta))
-	for branch, head := range heads {
-		for name, sequence := range includedIn(versionOfHead(meta, branch, head)) {
-			if keepLine(versionBySequence(meta, sequence)); name != Main && onMain[name] != 0 {
-				keepLine(versionBySequence(meta, onMain[name]))
-			}
-		}
-	}
-	return needed
+	return !rowsChangedBetween(l.meta, version, other.Snapshot) || l.since(version, v.Snapshot).has(other.Snapshot)
 }

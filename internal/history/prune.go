@@ -134,6 +134,7 @@ func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
 			}
 		}
 	}
+	keepForBranches(meta, kept)
 	// Other engines' snapshots stay unless they are older than all the versions that do.
 	oldest := slices.IndexFunc(versions, func(s *table.Snapshot) bool { return kept[s.SnapshotID] })
 	for _, snapshot := range meta.Snapshots() {
@@ -141,7 +142,6 @@ func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
 			kept[snapshot.SnapshotID] = true
 		}
 	}
-	maps.Copy(kept, neededByBranches(meta))
 	for name, ref := range meta.Refs() {
 		tip := meta.SnapshotByID(ref.SnapshotID)
 		if ref.SnapshotRefType == table.TagRef && name == NumberOf(tip) {

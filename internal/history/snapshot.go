@@ -69,9 +69,6 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 func noteParents(txn *lake.Txn, next *Record, version Version, summary map[string]string) {
 	meta := txn.Metadata()
 	parent, merged := currentVersion(meta), nearestVersion(meta, meta.SnapshotByID(version.Merges))
-	if txn.Head() != meta.CurrentSnapshot() && txn.Branch() != "" { // it starts from another version
-		parent = versionOfHead(lake.Unbranched(meta), txn.Branch(), txn.Head())
-	}
 	if summary[parentsKey] = ""; parent != nil {
 		summary[parentsKey] = strconv.FormatInt(parent.SnapshotID, 10)
 	}
@@ -79,7 +76,7 @@ func noteParents(txn *lake.Txn, next *Record, version Version, summary map[strin
 		summary[parentsKey] += "," + strconv.FormatInt(version.Merges, 10)
 		summary[mergesKey], next.backedUp = NumberOf(merged), nil // the record may come from either parent
 	}
-	if others := includedNext(meta, cmp.Or(txn.Branch(), Main), parent, merged); len(others) > 0 {
+	if others := includesNext(meta, cmp.Or(txn.Branch(), Main), parent, merged); others.Main != 0 || len(others.Branches) > 0 {
 		summary[includesKey] = JSONText(others)
 	}
 }

@@ -2,7 +2,6 @@ package lake
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -11,8 +10,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
-
-	"github.com/firn/firn/internal/iceberg/scan"
 )
 
 // ErrNoBranches means that the catalog keeps no branch but main.
@@ -112,8 +109,6 @@ func Branches(meta table.Metadata) map[string]*table.Snapshot {
 type branching struct {
 	// base and staged are what [Txn.Base] and [Txn.Metadata] show.
 	base, staged Branch
-	// head is the parent of the next snapshot. It is staged's, except after [Txn.StartFrom].
-	head *table.Snapshot
 }
 
 // Branch names the branch that the Txn commits to. It is empty for main.
@@ -122,21 +117,6 @@ func (t *Txn) Branch() string {
 		return ""
 	}
 	return BranchName(t.branch.base)
-}
-
-// Head is the snapshot that the next one will follow, or nil.
-func (t *Txn) Head() *table.Snapshot {
-	if t.branch == nil {
-		return t.staged.CurrentSnapshot()
-	}
-	return t.branch.head
-}
-
-// StartFrom makes a Txn on a branch show another state of the table. The next snapshot then has
-// that state's files, with its own changes, though it follows the branch's head.
-func (t *Txn) StartFrom(state Branch) {
-	state.Name = t.branch.base.Name
-	t.branch.base, t.branch.staged = state, state
 }
 
 // setBranchProperties is [Txn.SetProperties] for a branch, where they last only as long as the Txn.
@@ -153,7 +133,7 @@ func (t *Txn) SetHead(snapshot *table.Snapshot) error { return t.Apply(t.moveHea
 
 func (t *Txn) moveHead(to *table.Snapshot) table.Update {
 	if t.branch != nil {
-		t.branch.head, t.branch.staged.Head = to, to
+		t.branch.staged.Head = to
 	}
 	return t.moveBranch(cmp.Or(t.Branch(), table.MainBranch), to.SnapshotID)
 }
@@ -172,80 +152,4 @@ func (t *Txn) moveBranch(name string, snapshotID int64) table.Update {
 	}
 	return table.NewSetSnapshotRefUpdate(name, snapshotID, table.BranchRef,
 		orZero(ref.MaxRefAgeMs), orZero(ref.MaxSnapshotAgeMs), orZero(ref.MinSnapshotsToKeep))
-}
-
-// ChangeTo returns the change after which the branch has exactly these data files and position
-// deletes, which any snapshots of the table may hold.
-func (t *Txn) ChangeTo(ctx context.Context, files []iceberg.DataFile) (SnapshotChange, error) {
-	return t.changeBetween(ctx, t.Metadata().CurrentSnapshot(), files)
-}
-
-func (t *Txn) changeBetween(ctx context.Context, from *table.Snapshot, to []iceberg.DataFile) (change SnapshotChange, err error) {
-	store, err := t.Store(ctx)
-	if err != nil {
-		return change, err
-	}
-	data, deletes, err := scan.Files(ctx, store, from)
-	if err != nil {
-		return change, err
-	}
-	// Several vectors share one Puffin file.
-	identity := func(file iceberg.DataFile) [2]string { return [2]string{file.FilePath(), scan.DeleteTarget(file)} }
-	had, stays, addsData := map[[2]string]bool{}, map[[2]string]bool{}, false
-	for _, entry := range slices.Concat(data, deletes) {
-		had[identity(entry.DataFile())] = true
-	}
-	for _, file := range to {
-		if file.ContentType() == iceberg.EntryContentEqDeletes { // what they delete depends on the order of commits
-			return change, fmt.Errorf("%w: table %s has equality deletes; 'firn maintain' folds them into its data files", errors.ErrUnsupported, dotted(t.ident))
-		}
-		addsData = addsData || file.ContentType() == iceberg.EntryContentData && !had[identity(file)]
-	}
-	for _, file := range to {
-		// Deletes reach no data file that is newer than they are, so those for several files are added again.
-		renewed := addsData && file.ContentType() == iceberg.EntryContentPosDeletes && scan.DeleteTarget(file) == ""
-		if stays[identity(file)] = had[identity(file)] && !renewed; !stays[identity(file)] {
-			change.Add = append(change.Add, file)
-		}
-	}
-	for _, entry := range slices.Concat(data, deletes) {
-		if file := entry.DataFile(); stays[identity(file)] {
-			continue
-		} else if isVector(file) {
-			change.RemoveVectors = append(change.RemoveVectors, scan.DeleteTarget(file))
-		} else {
-			change.Remove = append(change.Remove, file.FilePath())
-		}
-	}
-	return change, nil
-}
-
-// rebase turns a change to the state that the Txn shows into one to its branch's head.
-func (t *Txn) rebase(ctx context.Context, change SnapshotChange) (SnapshotChange, error) {
-	start := t.Metadata().CurrentSnapshot()
-	if orZero(start).SnapshotID == orZero(t.Head()).SnapshotID {
-		return change, nil
-	}
-	store, err := t.Store(ctx)
-	if err != nil {
-		return change, err
-	}
-	data, deletes, err := scan.Files(ctx, store, start)
-	if err != nil {
-		return change, err
-	}
-	entries := slices.Concat(data, deletes)
-	removed, err := removedEntries(t.Metadata(), []scan.Manifest{{Entries: entries}}, change)
-	if err != nil {
-		return change, err
-	}
-	files := slices.Clone(change.Add)
-	for _, entry := range entries {
-		if !removed[entry] {
-			files = append(files, entry.DataFile())
-		}
-	}
-	rebased, err := t.changeBetween(ctx, t.Head(), files)
-	rebased.Summary, rebased.Complete = change.Summary, change.Complete
-	return rebased, err
 }

@@ -16,7 +16,7 @@ func isVector(file iceberg.DataFile) bool { return file.FileFormat() == iceberg.
 
 // removes reports whether a change may take entries out of the parent's manifests.
 func (c SnapshotChange) removes() bool {
-	return c.Replace || len(c.Remove)+len(c.RemoveVectors) > 0 || slices.ContainsFunc(c.Add, isVector)
+	return c.Replace || len(c.Remove) > 0 || slices.ContainsFunc(c.Add, isVector)
 }
 
 // removedEntries picks, from all the manifests of the parent, the entries that a change takes out:
@@ -28,9 +28,6 @@ func removedEntries(meta table.Metadata, manifests []scan.Manifest, change Snaps
 	found, revectored := make(map[string]bool, len(change.Remove)), map[string]bool{}
 	for _, location := range change.Remove {
 		found[location] = false
-	}
-	for _, location := range change.RemoveVectors {
-		revectored[location] = true
 	}
 	for _, file := range change.Add {
 		if isVector(file) {

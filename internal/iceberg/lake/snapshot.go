@@ -24,10 +24,8 @@ type SnapshotChange struct {
 	Add []iceberg.DataFile
 	// Remove holds the locations of live data or delete files. Deletes that are left with no data file
 	// go too. A deletion vector is never named: it goes with its data file, or when Add holds another for it.
-	Remove []string
-	// RemoveVectors holds the locations of data files that lose their deletion vectors.
-	RemoveVectors []string
-	Summary       map[string]string
+	Remove  []string
+	Summary map[string]string
 	// Complete, if set, may add to the summary once the snapshot's manifests can be read.
 	Complete func(*table.Snapshot) error
 
@@ -45,11 +43,8 @@ func (t *Txn) AddSnapshot(ctx context.Context, change SnapshotChange) (*table.Sn
 	if err != nil {
 		return nil, err
 	}
-	if change, err = t.rebase(ctx, change); err != nil {
-		return nil, err
-	}
-	meta, parent := t.Metadata(), t.Head()
-	schemaID := meta.CurrentSchema().ID
+	meta := t.Metadata()
+	parent, schemaID := meta.CurrentSnapshot(), meta.CurrentSchema().ID
 	snapshot := &table.Snapshot{SnapshotID: rand.Int64N(1<<63-1) + 1, SchemaID: &schemaID, TimestampMs: time.Now().UnixMilli()}
 	if meta.Version() > 1 {
 		snapshot.SequenceNumber = meta.LastSequenceNumber() + 1

@@ -75,7 +75,7 @@ func Load(ctx context.Context, cat catalog.Catalog, ident table.Identifier) (*ta
 func On(cat catalog.Catalog, tbl *table.Table) *Txn {
 	t := &Txn{cat: cat, ident: tbl.Identifier(), base: tbl, staged: Unbranched(tbl.Metadata())}
 	if b, ok := tbl.Metadata().(Branch); ok {
-		t.base, t.branch = Showing(tbl, t.staged, cat), &branching{base: b, staged: b, head: b.Head}
+		t.base, t.branch = Showing(tbl, t.staged, cat), &branching{base: b, staged: b}
 	}
 	return t
 }

@@ -106,9 +106,12 @@ func stageCollection(ctx context.Context, w *ingest.Writer, txn *lake.Txn, id, s
 	case err != nil, r.Target.Includes(r.Source):
 		return o, err
 	default:
-		if r.Base, err = history.MergeBase(ctx, r.Target, r.Source); err != nil {
-			return o, err
+		base, release, err := openBase(ctx, w, r.Target, r.Source)
+		defer release()
+		if err != nil {
+			return o, fmt.Errorf("%s: %w", id, err)
 		}
+		r.Base = base
 	}
 	txn.Require(source) // or a prune could take the files that the merge shares with it
 	err = o.stage(ctx, w, txn, r, opts, onlyCheck)

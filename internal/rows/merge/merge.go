@@ -70,6 +70,8 @@ type Options struct {
 	// Memory is the budget in bytes.
 	Memory int64
 
+	// keepsBase settles the conflicts of rows that have an identity by leaving what is in dispute as the base has it.
+	keepsBase bool
 	// swapped means that conflicts and choices call our side theirs, and theirs ours.
 	swapped bool
 	// highest is the greatest number of the rows that the sides leave out, and highestShared of those among them that both have.

@@ -92,6 +92,9 @@ func (m *Merge) mergeRow(h *held, id delta.Hash, rows []int) ([]int, *Conflict) 
 	edited := m.changed(h, rows[Base], max(rows[Ours], rows[Theirs]))
 	if len(edited) == 0 {
 		return nil, nil
+	} else if m.opts.keepsBase {
+		cells, _ := m.mergeCells(h, id, rows)
+		return m.prefer(cells, rows, Base, edited), nil
 	}
 	conflict := m.rowConflict(EditAgainstDelete, h, id, rows, edited)
 	choice, chosen := m.choice(conflict, rows)
@@ -133,8 +136,13 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 		(m.opts.WholeRows || m.mayBeAnotherRow(h, id, rows, Ours) || m.mayBeAnotherRow(h, id, rows, Theirs)) {
 		disputed = slices.Compact(slices.Sorted(slices.Values(append(disputed, m.changed(h, rows[Ours], rows[Theirs])...))))
 	}
-	if len(disputed) == 0 {
+	switch {
+	case len(disputed) == 0:
 		return cells, nil
+	case m.opts.keepsBase && kind == InsertedTwice:
+		return nil, nil
+	case m.opts.keepsBase:
+		return m.prefer(cells, rows, Base, disputed), nil
 	}
 	conflict := m.rowConflict(kind, h, id, rows, disputed)
 	if choice, chosen := m.choice(conflict, rows); chosen {

@@ -35,6 +35,8 @@ type VersionsRequest struct {
 
 	// comparesAll has every changed row read, so that tests can hold that against the short cut.
 	comparesAll bool
+	// keepsBase is that of [Options].
+	keepsBase bool
 }
 
 // Versions is the merge of two versions. The caller must Close it.
@@ -84,7 +86,7 @@ func OfVersions(ctx context.Context, r VersionsRequest) (_ *Versions, err error)
 		}
 	}
 	v.options = Options{
-		WholeRows: r.WholeRows, KeepRows: r.KeepRows, Memory: ingest.Options{Memory: r.Memory}.Budget(), swapped: v.target == Theirs && !r.Revert,
+		WholeRows: r.WholeRows, KeepRows: r.KeepRows, keepsBase: r.keepsBase, Memory: ingest.Options{Memory: r.Memory}.Budget(), swapped: v.target == Theirs && !r.Revert,
 	}
 	return v, v.merge(ctx)
 }

@@ -29,6 +29,7 @@ import (
 
 type tester interface {
 	Helper()
+	Cleanup(func())
 	Context() context.Context
 	Fatalf(string, ...any)
 }
@@ -96,7 +97,8 @@ func (b *branch) change(stage func(*lake.Txn) error) {
 }
 
 func (b *branch) request(source *history.View) VersionsRequest {
-	base, err := history.MergeBase(b.Context(), b.head(), source)
+	base, release, err := openBase(b.Context(), b.Writer, b.head(), source)
+	b.Cleanup(release)
 	b.ok(err)
 	return VersionsRequest{Base: base, Target: b.head(), Source: source}
 }

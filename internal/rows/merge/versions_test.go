@@ -218,6 +218,24 @@ func dataFiles(b *branch, view *history.View) (locations []string) {
 	return locations
 }
 
+func TestAnotherEnginesRowFromBeforeTheBranchStaysDeleted(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do(`a.csv=id,v 1,p; key id; insert {"id":7}`)
+	other := main.fork("other")
+	other.do("a.csv=id,v 1,q")
+	main.change(func(txn *lake.Txn) error {
+		store, err := txn.Store(t.Context())
+		main.ok(err)
+		data, _, err := scan.Files(t.Context(), store, txn.Base().CurrentSnapshot())
+		main.ok(err)
+		inserted := slices.IndexFunc(data, func(e iceberg.ManifestEntry) bool { return !history.IsOwnFile(e.DataFile()) })
+		_, err = txn.AddSnapshot(t.Context(), lake.SnapshotChange{Remove: []string{data[inserted].DataFile().FilePath()}})
+		return err
+	})
+	main.merge(main.request(other.head()), Ours)
+	main.equal("contents", main.contents(), "a.csv=[id:1 v:q]")
+}
+
 func TestAMergeWritesOnlyTheRowsThatBothSidesChanged(t *testing.T) {
 	for _, formatVersion := range []int{2, 3} {
 		main := newMain(t, t.TempDir())

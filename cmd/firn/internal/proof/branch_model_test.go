@@ -29,7 +29,6 @@ type branchModel struct {
 	history []commit
 	heads   map[string]int
 	on      string
-	names   int
 	edits   int
 	files   int // of migrations
 }
@@ -99,8 +98,10 @@ func (m *branchModel) create(t *rapid.T) {
 	if len(m.heads) > 2 {
 		t.Skip("enough branches")
 	}
-	m.names++
-	name := fmt.Sprint("b", m.names)
+	name := "a" // the names of deleted branches come back
+	if _, taken := m.heads[name]; taken {
+		name = "b"
+	}
 	m.must("switch", "-c", name)
 	m.heads[name], m.on = m.heads[m.on], name
 }
@@ -124,12 +125,9 @@ func (m *branchModel) deleteBranch(t *rapid.T) {
 	delete(m.heads, name)
 }
 
-// mergeRow returns nil for a row that is deleted.
-func mergeRow(base, ours, theirs *cells, baseHasZone, oursWin bool) (_ *cells, conflict bool) {
-	winner := theirs
-	if oursWin {
-		winner = ours
-	}
+// mergeRow returns nil for a row that is deleted. Without a choice, the base wins a conflict.
+func mergeRow(base, ours, theirs *cells, baseHasZone bool, choice string) (_ *cells, conflict bool) {
+	winner := map[string]*cells{"": base, "--ours": ours, "--theirs": theirs}[choice]
 	switch kept := ours; {
 	case ours == nil && theirs == nil:
 		return nil, false
@@ -144,7 +142,12 @@ func mergeRow(base, ours, theirs *cells, baseHasZone, oursWin bool) (_ *cells, c
 		if *kept == *base || !baseHasZone && kept[0] == base[0] && kept[1] == base[1] {
 			return nil, false
 		}
+		if choice == "" && !baseHasZone {
+			return &cells{base[0], base[1], kept[2]}, true
+		}
 		return winner, true
+	case winner == nil && *ours != *theirs:
+		return nil, true
 	case base == nil:
 		base = &cells{}
 	}
@@ -166,32 +169,46 @@ func (c commit) row(id int) *cells {
 	return nil
 }
 
-func (m *branchModel) merge(t *rapid.T) {
-	name, choice := m.other(t), rapid.SampledFrom([]string{"--ours", "--theirs"}).Draw(t, "choice")
-	ours, theirs, last := m.head(), m.history[m.heads[name]], 0
-	for at := range ours.ancestors {
-		if theirs.ancestors[at] {
-			last = max(last, at)
+// base merges the last commits that two both include.
+func (m *branchModel) base(t *rapid.T, ours, theirs commit) (base commit) {
+	for at, c := range slices.Backward(m.history) {
+		if !ours.ancestors[at] || !theirs.ancestors[at] || base.ancestors[at] {
+			continue
+		} else if base.ancestors != nil {
+			c, _ = m.merged(t, base, c, "")
 		}
+		base = c
 	}
-	base, conflicts := m.history[last], false
-	next := commit{rows: map[int]cells{}, hasZone: ours.hasZone || theirs.hasZone, migrations: max(ours.migrations, theirs.migrations)}
+	return base
+}
+
+func (m *branchModel) merged(t *rapid.T, ours, theirs commit, choice string) (next commit, conflicts bool) {
+	base := m.base(t, ours, theirs)
+	next = commit{rows: map[int]cells{}, hasZone: ours.hasZone || theirs.hasZone, migrations: max(ours.migrations, theirs.migrations), ancestors: maps.Clone(ours.ancestors)}
+	maps.Copy(next.ancestors, theirs.ancestors)
 	for id := range branchRows {
 		if a, b := ours.row(id), theirs.row(id); base.row(id) == nil && a != nil && b != nil && a[2] != b[2] && (a[2] == "" || b[2] == "") {
 			t.Skip("the model does not say whether an empty cell of a new row contradicts a filled one")
 		}
-		row, conflict := mergeRow(base.row(id), ours.row(id), theirs.row(id), base.hasZone, choice == "--ours")
+		row, conflict := mergeRow(base.row(id), ours.row(id), theirs.row(id), base.hasZone, choice)
 		if conflicts = conflicts || conflict; row != nil {
 			next.rows[id] = *row
 		}
 	}
+	return next, conflicts
+}
+
+func (m *branchModel) merge(t *rapid.T) {
+	name, choice := m.other(t), rapid.SampledFrom([]string{"--ours", "--theirs"}).Draw(t, "choice")
+	ours, theirs := m.head(), m.history[m.heads[name]]
+	next, conflicts := m.merged(t, ours, theirs, choice)
 	r := m.run("merge", name)
 	if conflicts != (!r.Success && r.Errors[0].Type == "MergeConflictError") || !conflicts && !r.Success {
-		t.Fatalf("merging %v and %v from %v gave %v", ours.rows, theirs.rows, base.rows, r.Errors)
+		t.Fatalf("merging %v and %v from %v gave %v", ours.rows, theirs.rows, m.base(t, ours, theirs).rows, r.Errors)
 	} else if conflicts {
 		r = m.must("resolve", choice)
 	}
-	if isNew := last != m.heads[name]; isNew != (len(r.Data.Versions) == 1) {
+	if isNew := !ours.ancestors[m.heads[name]]; isNew != (len(r.Data.Versions) == 1) {
 		t.Fatalf("the merge made the versions %v", r.Data.Versions)
 	} else if isNew {
 		m.record(next, ours, theirs)

@@ -1,0 +1,225 @@
+package history
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+)
+
+// includes says, by sequence numbers, whose changes a version has. It gives a merge base even
+// after the versions in between were pruned.
+type includes struct {
+	// Main is the version of main that it last took in.
+	Main int64 `json:"main,omitempty"`
+	// Branches holds the last version of each run, other than its own.
+	Branches []int64 `json:"branches,omitempty"`
+}
+
+func includesOf(version *table.Snapshot) (all includes) {
+	_ = json.Unmarshal([]byte(summaryOf(version)[includesKey]), &all) // most versions have none
+	if version != nil && branchOf(version) == Main {
+		all.Main = version.SequenceNumber
+	}
+	return all
+}
+
+// versionSet holds versions by their sequence numbers.
+type versionSet map[int64]*table.Snapshot
+
+func (s versionSet) newestFirst() []*table.Snapshot {
+	return slices.SortedFunc(maps.Values(s), func(a, b *table.Snapshot) int { return cmp.Compare(b.SequenceNumber, a.SequenceNumber) })
+}
+
+func (s versionSet) has(version *table.Snapshot) bool {
+	return version != nil && s[version.SequenceNumber] != nil
+}
+
+func (s versionSet) overlaps(other versionSet) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s)), other.has)
+}
+
+// lineage is how the versions of a table, on all its branches, came from each other.
+type lineage struct {
+	meta     table.Metadata
+	versions versionSet
+	// current is main's version, or nil.
+	current *table.Snapshot
+}
+
+func lineageOf(meta table.Metadata) lineage {
+	meta = lake.Unbranched(meta)
+	l := lineage{meta, versionSet{}, currentVersion(meta)}
+	for _, version := range versionSnapshots(meta) {
+		l.versions[version.SequenceNumber] = version
+	}
+	return l
+}
+
+func (l lineage) isCurrent(version *table.Snapshot) bool {
+	return version != nil && l.current != nil && version.SnapshotID == l.current.SnapshotID
+}
+
+// merged returns the version that a merge took in, or nil.
+func (l lineage) merged(version *table.Snapshot) *table.Snapshot {
+	if mergedSnapshot(version) == 0 {
+		return nil
+	}
+	// Its tag outlasts the expiry of other engines' commits on top of it.
+	return cmp.Or(nearestVersion(l.meta, l.meta.SnapshotByID(mergedSnapshot(version))), l.meta.SnapshotByName(summaryOf(version)[mergesKey]))
+}
+
+// run returns a version of a branch, and those of the same branch that led straight to it. One name can
+// have several runs, because a branch can be rolled back, or deleted and made anew.
+func (l lineage) run(last *table.Snapshot) versionSet {
+	run := versionSet{}
+	for v := last; v != nil && branchOf(v) != Main && branchOf(v) == branchOf(last); v = parentVersion(l.meta, v) {
+		run[v.SequenceNumber] = v
+	}
+	return run
+}
+
+// branchWork returns the versions of branches whose changes a version has, itself included.
+func (l lineage) branchWork(version *table.Snapshot) versionSet {
+	work := l.run(version)
+	for _, sequence := range includesOf(version).Branches {
+		maps.Copy(work, l.run(l.versions[sequence]))
+	}
+	return work
+}
+
+// held returns the versions that the branches are made of or were rolled back from, and those
+// of main that they started from or took in.
+func (l lineage) held() versionSet {
+	held := versionSet{}
+	var hold func(*table.Snapshot)
+	hold = func(version *table.Snapshot) {
+		if version == nil || held.has(version) {
+			return
+		}
+		if held[version.SequenceNumber] = version; branchOf(version) != Main {
+			hold(parentVersion(l.meta, version))
+			hold(l.merged(version))
+		}
+	}
+	for name, head := range lake.Branches(l.meta) {
+		hold(versionOfHead(l.meta, name, head))
+		for _, r := range recordedRollbacks(l.meta, name) {
+			hold(l.meta.SnapshotByName(r.From))
+		}
+	}
+	return held
+}
+
+// sharedMain returns the sequence number of the version of main that two versions both come from, or zero.
+// If main was rolled back since a branch left it, that is still where it left. A merge then takes only
+// the branch's own work to main, and takes the rollback to the branch.
+func (l lineage) sharedMain(a, b *table.Snapshot) int64 {
+	switch ours, theirs := includesOf(a).Main, includesOf(b).Main; {
+	case ours == 0 || theirs == 0:
+		return 0
+	case l.isCurrent(a):
+		return theirs
+	case l.isCurrent(b):
+		return ours
+	default:
+		return min(ours, theirs)
+	}
+}
+
+// bases returns the sequence numbers of the last versions that two versions both include, none of which includes
+// another. There are several where each side has merged the same two lines of work for itself.
+func (l lineage) bases(a, b *table.Snapshot) (bases []int64) {
+	ours, theirs, main := l.branchWork(a), l.branchWork(b), l.sharedMain(a, b)
+	// If main was rolled back over its merge of the branch, that work is to be merged again.
+	for l.isCurrent(a) || l.isCurrent(b) {
+		merged := l.merged(l.versions[main])
+		if !(l.run(a).has(merged) && !theirs.has(merged) || l.run(b).has(merged) && !ours.has(merged)) {
+			break
+		}
+		parent := parentVersion(l.meta, l.versions[main])
+		if parent == nil {
+			break
+		}
+		main = parent.SequenceNumber
+	}
+	covered := l.branchWork(l.versions[main])
+	for _, version := range ours.newestFirst() {
+		if theirs.has(version) && !covered.has(version) {
+			bases = append(bases, version.SequenceNumber)
+			maps.Copy(covered, l.branchWork(version))
+		}
+	}
+	if main != 0 && !slices.ContainsFunc(bases, func(base int64) bool { return includesOf(l.versions[base]).Main == main }) {
+		bases = slices.Insert(bases, 0, main)
+	}
+	return bases
+}
+
+// includesNext is what a new version on a branch includes, given its parents. Either may be nil.
+func includesNext(meta table.Metadata, branch string, parent, merged *table.Snapshot) includes {
+	next := includes{Main: includesOf(parent).Main}
+	if branch == Main && merged == nil && len(includesOf(parent).Branches) == 0 {
+		return includes{}
+	}
+	l := lineageOf(meta)
+	work := l.branchWork(parent)
+	if merged != nil {
+		if theirs := includesOf(merged).Main; theirs != 0 && theirs != l.sharedMain(parent, merged) {
+			next.Main = theirs
+		}
+		// This is a three-way merge too: work that the base has and one side lacks went with a rollback of main.
+		base, theirs := versionSet{}, l.branchWork(merged)
+		for _, sequence := range l.bases(parent, merged) {
+			maps.Copy(base, l.branchWork(l.versions[sequence]))
+		}
+		maps.DeleteFunc(base, func(_ int64, v *table.Snapshot) bool { return work.has(v) && theirs.has(v) })
+		maps.Copy(work, theirs)
+		maps.DeleteFunc(work, func(_ int64, v *table.Snapshot) bool { return base.has(v) })
+	}
+	listed, held := versionSet{}, l.held()
+	if branch == Main {
+		next.Main = 0
+	} else if parent != nil && branchOf(parent) == branch {
+		listed = l.run(parent)
+	}
+	for _, version := range work.newestFirst() {
+		if listed.has(version) {
+			continue
+		}
+		run := l.run(version)
+		if maps.Copy(listed, run); run.overlaps(held) { // the rest is forgotten, or the list would grow for ever
+			next.Branches = append(next.Branches, version.SequenceNumber)
+		}
+	}
+	return next
+}
+
+// keepForBranches adds to the snapshots that a prune keeps those of the branches, and what their next merges need.
+func keepForBranches(meta table.Metadata, kept map[int64]bool) {
+	l := lineageOf(meta)
+	held := l.held()
+	needed := maps.Clone(held)
+	for name, head := range lake.Branches(meta) {
+		for _, base := range l.bases(l.current, versionOfHead(meta, name, head)) {
+			if version := l.versions[base]; version != nil {
+				needed[base] = version
+			}
+		}
+	}
+	for _, version := range l.versions.newestFirst() {
+		if !kept[version.SnapshotID] && !needed.has(version) {
+			continue
+		}
+		kept[version.SnapshotID] = true
+		for _, last := range includesOf(version).Branches {
+			if run := l.run(l.versions[last]); run.overlaps(held) {
+				maps.Copy(needed, run)
+			}
+		}
+	}
+}
