@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +100,7 @@ type StagedFile struct {
 
 // target is how the plan's files are written into the table, which must still be the planned one.
 func (b *Writer) target(ctx context.Context, plan *Plan) (to layout.Target, txn *lake.Txn, err error) {
-	tbl, err := b.Load(ctx, plan.Collection)
+	tbl, err := b.On(plan.Table.Branch).Load(ctx, plan.Collection)
 	if err != nil {
 		return to, nil, err
 	}
@@ -235,6 +236,9 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 			pub.Base[file.Key] = ""
 			pub.Base[file.Predecessor()] = file.Base
 		}
+	}
+	if planned := cmp.Or(plan.Table.Branch, history.Main); plan.Table.Branch != b.Branch {
+		return nil, fmt.Errorf("%w: it was made on the branch %s; run 'firn switch %[2]s' first, or plan again", ErrStalePlan, planned)
 	}
 	to, _, err := b.target(ctx, plan)
 	if err != nil {
