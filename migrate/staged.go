@@ -274,10 +274,25 @@ func (t *stagedTable) create() (err error) {
 	return err
 }
 
+// checkIsOnMain refuses to change a collection that main has no version of. None would record the change, so the
+// first merge would undo it. What a deleted branch has left behind may be dropped.
+func (t *stagedTable) checkIsOnMain() error {
+	if !t.changed || t.txn == nil || t.collection != nil {
+		return nil
+	}
+	if only := history.OnlyOnOtherBranches(t.txn.Table()); only != nil && (t.exists() || len(only.Branches) > 0) {
+		return fmt.Errorf("%w, and a migration changes only main; give it a version there first, with 'firn merge' or 'firn add'", only)
+	}
+	return nil
+}
+
 // prepareCommit stages everything for the commit, and adds the table's record to the undo record.
 func (t *stagedTable) prepareCommit() error {
 	if t.record == nil || t.committed {
 		return nil
+	}
+	if err := t.checkIsOnMain(); err != nil {
+		return err
 	}
 	if err := t.reconcileDrift(); err != nil {
 		return err

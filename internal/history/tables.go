@@ -184,7 +184,7 @@ func (b *Tables) OpenIn(ctx context.Context, tbl *table.Table, version string) (
 			return nil, err
 		}
 	} else if wanted == nil {
-		return nil, noVersionOnBranch(id, meta)
+		return nil, noVersionOnBranch(id, tbl)
 	}
 	store, err := storage.OfTable(ctx, tbl)
 	if err != nil {
@@ -222,9 +222,18 @@ func (e *OtherBranchError) Error() string {
 
 func (e *OtherBranchError) Unwrap() error { return ErrNoCollection }
 
-func noVersionOnBranch(id string, meta table.Metadata) error {
-	if meta.Properties()[branchColumnsProperty] != "" || len(versionSnapshots(meta)) > 0 && len(lake.Branches(meta)) > 0 {
-		return &OtherBranchError{id, slices.Sorted(maps.Keys(lake.Branches(meta)))}
+// OnlyOnOtherBranches returns nil unless a table holds a collection that has no version on the branch which it shows.
+func OnlyOnOtherBranches(tbl *table.Table) *OtherBranchError {
+	meta := tbl.Metadata()
+	if currentVersion(meta) != nil || meta.Properties()[branchColumnsProperty] == "" && (len(versionSnapshots(meta)) == 0 || len(lake.Branches(meta)) == 0) {
+		return nil
+	}
+	return &OtherBranchError{idOf(tbl), slices.Sorted(maps.Keys(lake.Branches(meta)))}
+}
+
+func noVersionOnBranch(id string, tbl *table.Table) error {
+	if err := OnlyOnOtherBranches(tbl); err != nil {
+		return err
 	}
 	return fmt.Errorf("%w: %s", ErrNoCollection, id)
 }
