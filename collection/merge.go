@@ -37,3 +37,12 @@ func (v *View) Ancestors() (versions []Version) {
 	}
 	return versions
 }
+
+// Since lists the versions that led to this one from an earlier one, newest first. It reports false if this one does not come
+// from that, either in a straight line or by the merge of its branch.
+func (v *View) Since(earlier *View) (versions []Version, ok bool) {
+	if v.Table == nil || earlier.Table == nil {
+		return nil, false
+	}
+	return v.stored.Since(earlier.stored)
+}

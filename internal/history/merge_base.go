@@ -83,6 +83,22 @@ func (v *View) scratch(head *table.Snapshot) *table.Table {
 // BeginScratch starts a transaction on top of any view, for a version that is only read. The caller must abort it.
 func (b *Tables) BeginScratch(v *View) *lake.Txn { return lake.On(b.Catalog, v.scratch(v.Snapshot)) }
 
+// Since lists the versions that led to a view from another version of the table, newest first. The oldest
+// may be a merge that took that version in. It reports false if the view does not come from it.
+func (v *View) Since(earlier *View) (versions []Version, ok bool) {
+	l, wanted := lineageOf(v.Table.Metadata()), earlier.versionSnapshot()
+	for version := v.versionSnapshot(); version != nil; version = parentVersion(l.meta, version) {
+		if version.SnapshotID == wanted.SnapshotID {
+			return versions, true
+		}
+		versions = append(versions, versionOf(version, currentVersion(v.Table.Metadata())))
+		if merged := l.merged(version); merged != nil && (merged.SnapshotID == wanted.SnapshotID || l.run(merged).has(wanted)) {
+			return versions, true
+		}
+	}
+	return nil, false
+}
+
 // Includes reports whether merging another view of the table into this one would bring nothing.
 func (v *View) Includes(other *View) bool {
 	l, version := lineageOf(v.Table.Metadata()), other.versionSnapshot()

@@ -148,10 +148,9 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 	} else if base == nil {
 		return nil, f.cannotMerge(item, "that version is no longer kept")
 	}
-	line := f.View.Ancestors()
-	at := slices.IndexFunc(line, func(v collection.Version) bool { return v.SnapshotID == base.Version.SnapshotID })
-	if at < 0 {
-		return nil, f.cannotMerge(item, "that version was rolled back")
+	since, ok := f.View.Since(base)
+	if !ok {
+		return nil, f.cannotMerge(item, "that version was rolled back, or is another branch's")
 	}
 	r := merge.Request{
 		Base: merge.State{Key: item.Key}, Ours: merge.State{Path: f.Path(item.Path), Like: base.Assets[item.Key]}, Theirs: merge.State{Key: item.Key},
@@ -164,7 +163,7 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 		}
 		r.Base.Path, r.Base.Like, r.Ours.Like, r.Numbers = kept.path, kept.Like, kept.Like, kept.Numbers
 	}
-	m, err := f.mergeAsset(ctx, base, base, line[:at], r)
+	m, err := f.mergeAsset(ctx, base, base, since, r)
 	if errors.Is(err, collection.ErrUnmergeable) {
 		return nil, conflictError(fmt.Sprintf("%v. They %v", f.ConflictError(item), err))
 	}
