@@ -21,3 +21,11 @@ def test_the_printed_lines_read_the_current_version(firn):
     names = {}
     exec(info["pyiceberg"], names)
     assert sorted(names["table"].scan().to_arrow()["id"].to_pylist()) == [1, 2]
+
+    firn.run("switch", "-c", "survey")
+    (root / "s/a.csv").write_text("id,zone\n7,north\n")
+    firn.run("add", "--force", "s/a.csv")
+    info = firn.json("info", "s")
+    assert db.execute(f"SELECT id, zone FROM ({info['duckdb'].rstrip(';')})").fetchall() == [(7, "north")]
+    exec(info["pyiceberg"], names)
+    assert names["scan"].to_arrow()["zone"].to_pylist() == ["north"]

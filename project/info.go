@@ -3,6 +3,7 @@ package project
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path"
 	"strconv"
@@ -165,8 +166,12 @@ func (info *CollectionInfo) describeTable(tbl *table.Table) {
 	if local, isLocal := storage.LocalPath(start); isLocal {
 		path = local
 	}
-	info.DuckDB = "SELECT * FROM iceberg_scan('" + strings.ReplaceAll(path, "'", "''") + "');"
-	info.PyIceberg = "from pyiceberg.table import StaticTable; table = StaticTable.from_metadata(" + strconv.Quote(start) + ")"
+	var duckHead, pythonHead string
+	if head := tbl.CurrentSnapshot(); head != nil && lake.BranchName(tbl.Metadata()) != "" { // or they would read main
+		duckHead, pythonHead = fmt.Sprint(", snapshot_from_id = ", head.SnapshotID), fmt.Sprintf("; scan = table.scan(snapshot_id=%d)", head.SnapshotID)
+	}
+	info.DuckDB = "SELECT * FROM iceberg_scan('" + strings.ReplaceAll(path, "'", "''") + "'" + duckHead + ");"
+	info.PyIceberg = "from pyiceberg.table import StaticTable; table = StaticTable.from_metadata(" + strconv.Quote(start) + ")" + pythonHead
 }
 
 func fileInfo(ctx context.Context, tree *worktree.Tree, rel string) (*FileInfo, error) {

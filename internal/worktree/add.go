@@ -106,7 +106,7 @@ func (a *adding) consider(ctx context.Context, item Item) {
 		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
 		a.Notice("%s has no edits since it was merged; 'firn restore %s' brings the others' changes into it", name, a.ID)
 	case item.State == OtherVersion && !insists:
-		a.leaveOut(name, fmt.Sprintf("from another version than %s; name a file with --force to publish it again", a.View.Version.Number))
+		a.leaveOut(name, fmt.Sprintf("from another version than %s; name a file with --force to publish it again", cmp.Or(a.View.Version.Number, "this branch has")))
 	case item.State == Ignored && !insists:
 		if a.selection.Named[item.Path] || a.places[item.Path].HasRows && item.Ignored != listedReason {
 			a.leaveOut(name, item.Ignored+"; name a file with --force to add it")

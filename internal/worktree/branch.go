@@ -64,7 +64,7 @@ func EditsError(files []string) error {
 	if len(files) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s %w, and would be overwritten. Record that with 'firn add %s', or discard it with 'firn restore COLLECTION --force'",
+	return fmt.Errorf("%s %w, and would be overwritten. Record that with 'firn add %s', or move it away. 'firn restore COLLECTION --force' discards the edits of tracked files",
 		Some(files), ErrUnrecorded, Quote(files[0]))
 }
 

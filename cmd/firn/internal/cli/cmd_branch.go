@@ -71,16 +71,19 @@ func (a *app) checkedOutData(all []project.CheckedOut) []object {
 }
 
 func (a *app) printCheckedOut(all []project.CheckedOut) {
-	list := a.newFileList()
+	list, listed := a.newFileList(), map[[2]string]bool{}
 	for _, c := range all {
 		add := func(files []string, state render.Styled, remark string) {
 			for _, file := range files {
-				list.add(state, c.Path(file), remark)
+				if line := [2]string{c.Path(file), remark}; !listed[line] { // each layer of a file is a collection
+					listed[line] = true
+					list.add(state, c.Path(file), remark)
+				}
 			}
 		}
 		add(c.Written, render.Green.On("updated"), "")
 		add(c.Deleted, render.Red.On("deleted"), "")
-		add(c.Left, render.Dim.On("left"), "is not on this branch, but may hold more than Firn stores")
+		add(c.Left, render.Dim.On("left"), "is not in "+c.Collection+" on this branch, but may hold more than Firn stores")
 	}
 	list.print()
 }

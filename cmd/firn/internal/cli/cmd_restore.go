@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -89,7 +90,11 @@ func (a *app) printRestored(id string, r *project.Restored, dryRun bool) {
 	add(r.Deleted, render.Red.On("deleted"), "")
 	add(r.Left, render.Dim.On("left"), "belongs to another version")
 	list.print()
-	if r.Version != r.Current && !dryRun {
+	switch {
+	case r.Version == r.Current || dryRun:
+	case strings.Contains(r.Version, "@") && !strings.Contains(r.Current, "@"): // main cannot be rolled back to a branch's version
+		a.out.Printf("The collection is still at %s.\n", r.Current)
+	default:
 		a.out.Printf("The collection is still at %s; 'firn version rollback %s %s' moves it too.\n", r.Current, id, r.Version)
 	}
 }
