@@ -118,27 +118,44 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 		}
 		sorted[side] = slices.Sorted(slices.Values(ids[side]))
 	}
-	has := func(sorted []uint64, id uint64) bool { _, found := slices.BinarySearch(sorted, id); return found }
-	// Two inserts under different numbers may be the same row.
-	isRivalInsert := func(uint64) bool { return false }
-	if len(v.key) == 0 && len(ids[Ours]) > 0 && len(ids[Theirs]) > 0 {
-		old, err := v.sides[Base].hashes(ctx, a.rows[Base], v.project(Base, identity, nil))
-		if err != nil {
-			return nil, err
-		}
-		slices.Sort(old)
-		isInsert := func(id uint64) bool { return !has(old, id) }
-		if slices.ContainsFunc(ids[Ours], isInsert) && slices.ContainsFunc(ids[Theirs], isInsert) {
-			isRivalInsert = isInsert
-		}
+	isRivalInsert, err := v.rivalInserts(ctx, a, rows, identity)
+	if err != nil {
+		return nil, err
 	}
 	for _, side := range []int{Ours, Theirs} {
 		rows[side] = rows[side].filter(func(n int) bool {
 			id := ids[side][n]
-			return has(sorted[Base], id) || has(sorted[opposite(side)], id) || isRivalInsert(id)
+			return among(sorted[Base], id) || among(sorted[opposite(side)], id) || isRivalInsert(id)
 		})
 	}
 	return &rows, nil
+}
+
+func among(sorted []uint64, id uint64) bool {
+	_, found := slices.BinarySearch(sorted, id)
+	return found
+}
+
+// rivalInserts tells the ids of inserts, if both sides have added one row under different numbers. It otherwise tells none.
+func (v *Versions) rivalInserts(ctx context.Context, a *tracked, added [3]rowSet, identity []*field) (func(id uint64) bool, error) {
+	never := func(uint64) bool { return false }
+	if len(v.key) > 0 || len(added[Ours]) == 0 || len(added[Theirs]) == 0 {
+		return never, nil
+	}
+	common := slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return f == identity[0] || !v.hasColumn(a, Base, f) })
+	var contents [3][]uint64
+	for _, side := range []int{Ours, Theirs} {
+		var err error
+		if contents[side], err = v.sides[side].hashes(ctx, added[side], v.project(side, common, nil)); err != nil {
+			return nil, err
+		}
+	}
+	if countShared(contents[Ours], contents[Theirs]) == 0 {
+		return never, nil
+	}
+	old, err := v.sides[Base].hashes(ctx, a.rows[Base], v.project(Base, identity, nil))
+	slices.Sort(old)
+	return func(id uint64) bool { return !among(old, id) }, err
 }
 
 // placesTell reports whether all sides know an asset's rows by the same columns, and read a stored row alike.

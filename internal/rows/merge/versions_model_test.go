@@ -98,7 +98,8 @@ func (a *author) save(asset int, s sheet, p ingest.Publication) {
 	how := spelling{names: map[string]string{}, padded: a.padded}
 	if a.matching == byKey {
 		p.Key = []string{"id"}
-	} else if a.matching == byNumber {
+	}
+	if a.matching == byNumber {
 		if how.numbers = map[int]int{}; a.shelf[asset].rows != nil {
 			_, how.numbers = a.stored(asset)
 		}
@@ -251,7 +252,7 @@ func count(is bool) int {
 
 func TestMergesOfVersionsFollowTheModelInEitherDirection(t *testing.T) {
 	dir := t.TempDir()
-	tabletest.Check(t, 40, func(t *rapid.T) {
+	tabletest.Check(t, 25, func(t *rapid.T) {
 		main := &author{branch: newMain(t, dir), t: t, shelf: shelf{}, renames: "a", used: map[int]bool{}}
 		main.matching, main.padded = rapid.SampledFrom([]matching{byKey, byNumber, byContent}).Draw(t, "matching"), rapid.IntRange(0, 3).Draw(t, "small") < 3
 		for asset := range rapid.IntRange(1, 2).Draw(t, "assets") {

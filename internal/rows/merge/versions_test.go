@@ -279,6 +279,54 @@ func TestAnEditDoesNotLandOnTheRowThatTookTheLastNumber(t *testing.T) {
 	}
 }
 
+func TestOneInsertUnderTwoNumbersIsOneRow(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	s, how := numbered(8)
+	main.add(main.file("a.gpkg", s, how))
+	other := main.fork("other")
+	for b, numbers := range map[*branch]map[int]int{main: {20: 9, 21: 10}, other: {22: 9, 23: 10, 20: 11}} {
+		s, how := numbered(8)
+		for id, number := range numbers {
+			s.rows[id], how.numbers[id] = map[string]int{"id": id}, number
+		}
+		b.add(b.file("a.gpkg", s, how))
+	}
+	published, _ := main.merge(main.request(other.head()), Ours)
+	main.equal("counts", published.Rows, history.RowCounts{Added: 2})
+	numbers := map[string]string{}
+	for _, row := range main.rows("a.gpkg") {
+		numbers[row["id"]] = row["fid"]
+	}
+	main.equal("numbers", []string{numbers["20"], numbers["21"], numbers["22"], numbers["23"]}, []int{9, 10, 12, 13})
+}
+
+func TestRowsOfABranchGetTheGridThatMainHasGrownInto(t *testing.T) {
+	points := func(first, count int) string {
+		var text strings.Builder
+		for id := first; id < first+count; id++ {
+			fmt.Fprintf(&text, "%d,%d,%d\n", id, id%5, id%7)
+		}
+		return "id,lon,lat\n" + text.String()
+	}
+	main := newMain(t, t.TempDir())
+	main.add(main.text("a.csv", points(0, 10)))
+	other := main.fork("other")
+	other.add(other.text("a.csv", points(1, 11)), other.text("c.csv", points(20, 3)))
+	main.add(main.text("b.csv", points(100, 100_000)))
+	source := main.head()
+	for b, r := range map[*branch]VersionsRequest{main: main.request(other.head()), other: other.request(source)} {
+		b.merge(r, Ours)
+		view := b.head()
+		b.equal("grid and rows", []any{view.Record.Grid, view.Rows}, []any{source.Record.Grid, 100_014})
+		s, err := scan.New(t.Context(), view.Table, view.Snapshot)
+		b.ok(err)
+		for _, entry := range s.Files {
+			nulls, counted := entry.DataFile().NullValueCounts()[source.Derived.Geohash[3]]
+			b.equal("every row has the new geohash", counted && nulls == 0, true)
+		}
+	}
+}
+
 func TestAMergeRefusesATargetThatHasMoved(t *testing.T) {
 	main := newMain(t, t.TempDir())
 	main.do("a.csv=id 1")
