@@ -206,8 +206,13 @@ func keepForBranches(meta table.Metadata, kept map[int64]bool) {
 	needed := maps.Clone(held)
 	for name, head := range lake.Branches(meta) {
 		for _, base := range l.bases(l.current, versionOfHead(meta, name, head)) {
-			if version := l.versions[base]; version != nil {
-				needed[base] = version
+			version := l.versions[base]
+			if version == nil {
+				continue
+			}
+			// Only an unbroken line shows that main has a commit of another engine too.
+			if needed[base] = version; l.sharedCommit(version, meta.CurrentSnapshot(), head) != nil {
+				maps.Copy(needed, l.since(version, meta.CurrentSnapshot()))
 			}
 		}
 	}

@@ -52,10 +52,13 @@ func MergeBases(ctx context.Context, a, b *View) (bases []*View, err error) {
 
 // sharedCommit returns the last commit of another engine on top of a version that two snapshots both come from, or nil.
 // It must have the version's columns, because a branch that starts there has only those.
-func (l lineage) sharedCommit(version, a, b *table.Snapshot) (shared *table.Snapshot) {
+func (l lineage) sharedCommit(version, a, b *table.Snapshot) *table.Snapshot {
 	theirs := l.since(version, b)
 	for _, s := range l.since(version, a).newestFirst() {
-		if under := nearestVersion(l.meta, s); theirs.has(s) && under != nil && under.SnapshotID == version.SnapshotID && schemaOf(l.meta, s).ID == schemaOf(l.meta, version).ID {
+		if !theirs.has(s) {
+			continue
+		}
+		if under := versionUnder(l.meta, s); under != nil && under.SnapshotID == version.SnapshotID && schemaOf(l.meta, s).ID == schemaOf(l.meta, version).ID {
 			return s
 		}
 	}

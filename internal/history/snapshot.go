@@ -68,7 +68,7 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 // noteParents says in a new version's summary what it was built on.
 func noteParents(txn *lake.Txn, next *Record, version Version, summary map[string]string) {
 	meta := txn.Metadata()
-	parent, merged := currentVersion(meta), nearestVersion(meta, meta.SnapshotByID(version.Merges))
+	parent, merged := currentVersion(meta), versionUnder(meta, meta.SnapshotByID(version.Merges))
 	if summary[parentsKey] = ""; parent != nil {
 		summary[parentsKey] = strconv.FormatInt(parent.SnapshotID, 10)
 	}

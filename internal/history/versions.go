@@ -137,6 +137,17 @@ func versionOfHead(meta table.Metadata, branch string, head *table.Snapshot) *ta
 	return nil
 }
 
+// versionUnder is [versionOfHead] for a snapshot that may be the head of any branch, or of none.
+func versionUnder(meta table.Metadata, snapshot *table.Snapshot) *table.Snapshot {
+	meta = lake.Unbranched(meta)
+	for name, ref := range meta.Refs() {
+		if snapshot != nil && ref.SnapshotRefType == table.BranchRef && ref.SnapshotID == snapshot.SnapshotID {
+			return versionOfHead(meta, name, snapshot)
+		}
+	}
+	return nearestVersion(meta, snapshot)
+}
+
 func versionOf(snapshot, current *table.Snapshot) Version {
 	summary := summaryOf(snapshot)
 	v := Version{

@@ -232,8 +232,27 @@ func TestAnotherEnginesRowFromBeforeTheBranchStaysDeleted(t *testing.T) {
 		_, err = txn.AddSnapshot(t.Context(), lake.SnapshotChange{Remove: []string{data[inserted].DataFile().FilePath()}})
 		return err
 	})
+	main.do("n.txt=1; n.txt=2; rm n.txt")
+	_, err := main.Prune(t.Context(), "lots", history.PruneOptions{Keep: 1})
+	main.ok(err)
 	main.merge(main.request(other.head()), Ours)
 	main.equal("contents", main.contents(), "a.csv=[id:1 v:q]")
+}
+
+func TestAMergeCountsThoughAnExpiryCutTheBranchFromItsVersion(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do("a.csv=id,v 1,p; key id")
+	other := main.fork("other")
+	other.do(`a.csv=id,v 1,p 2,q; insert {"id":7}`)
+	expired := other.head().Snapshot.SnapshotID
+	other.do(`insert {"id":8}`)
+	main.change(func(txn *lake.Txn) error { return txn.RemoveSnapshots([]int64{expired}) })
+	main.merge(main.request(other.head()), Ours)
+	main.equal("merged", main.head().Includes(other.head()), true)
+	main.do(`a.csv=id,v 1,p`)
+	other.do("n.txt=1")
+	main.merge(main.request(other.head()), Ours)
+	main.equal("contents", main.contents(), "a.csv=[id:1 v:p] n.txt=1 +2")
 }
 
 func TestAMergeWritesOnlyTheRowsThatBothSidesChanged(t *testing.T) {
