@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/iceberg/properties"
 )
 
@@ -44,8 +45,8 @@ func checkValue(key, value string) error {
 	switch key {
 	case "write.format.default", "write.delete.format.default":
 		return oneOf("parquet", "avro", "orc")
-	case "write.parquet.compression-codec":
-		return oneOf("zstd", "snappy", "gzip", "brotli", "lz4", "lz4_raw", "uncompressed")
+	case "write.parquet.compression-codec", "write.delete.parquet.compression-codec":
+		return oneOf(pq.CodecNames()...)
 	case "write.distribution-mode":
 		return oneOf("none", "hash", "range")
 	case "write.delete.mode", "write.update.mode", "write.merge.mode":

@@ -256,3 +256,19 @@ func TestTextExportsLoseNothingUnsaid(t *testing.T) {
 	view = s.add(s.table("a.parquet", `[{"t": 0}, {"t": 86400000000}]`, field("t", arrow.FixedWidthTypes.Time64us))).View
 	s.equal("the day's two ends", s.csv(view, collection.Query{}), []string{"t", "00:00:00", "24:00:00"})
 }
+
+// The box columns of a table that is not on a local disk are rounded outwards.
+func TestAWindowIsExactWhereBoxesAreRounded(t *testing.T) {
+	s := newShelf(t)
+	s.Iceberg = collection.NewIceberg(lake.NewMemoryCatalog(), collection.Options{})
+	view := s.add(s.text("a.csv", "id,lon,lat\n1,10.1000001,-50.1000001\n2,10.1000003,-50.1000003\n3,11,-51\n")).View
+	s.equal("rounded", s.values("", "bbox_xmin"), "[10.099998474121094 10.099998474121094 11.0]")
+	for want, box := range map[string][]float64{
+		"[id 1]":   {0, -60, 10.1000002, 0},
+		"[id 2 3]": {0, -60, 11, -50.1000003},
+		"[id 1 2]": {0, -50.1000003, 20, 0},
+		"[id 3]":   {10.1000004, -60, 20, 0},
+	} {
+		s.equal("rows", s.csv(view, collection.Query{BBox: box, Columns: []string{"id"}}), want)
+	}
+}

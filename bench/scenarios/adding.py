@@ -1,6 +1,6 @@
 """`firn add`, beside Portolan, a tuned script and SedonaDB."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow.parquet as pq
 
@@ -55,27 +55,22 @@ def small(s: Session) -> Iterator[Row]:
     yield beside_portolan(s, s.inputs.parquet(datasets.polygons, s.inputs.scaled(5_000)), "polygons", 7)
 
 
-def other_shape(s: Session, data: Input, what: str) -> Iterator[Row]:
-    yield from beside_engines(s, data, what)
-    yield reading.export_of(s, data, what)
+# By scenario: what the rows are, and their input.
+SHAPES: dict[str, tuple[str, Callable[[Session], Input]]] = {
+    "lines": ("lines", lambda s: s.inputs.million(datasets.lines)),
+    "wide": (
+        "rows of 200 columns",
+        lambda s: s.inputs.parquet(datasets.wide(200), s.inputs.scaled(300_000), "wide200"),
+    ),
+    "nested": ("nested rows", lambda s: s.inputs.million(datasets.nested)),
+    "tagged": ("sparsely tagged buildings", lambda s: s.inputs.million(datasets.tagged)),
+}
 
 
-def lines(s: Session) -> Iterator[Row]:
-    return other_shape(s, s.inputs.million(datasets.lines), "lines")
-
-
-def wide(s: Session) -> Iterator[Row]:
-    return other_shape(
-        s, s.inputs.parquet(datasets.wide(200), s.inputs.scaled(300_000), "wide200"), "rows of 200 columns"
-    )
-
-
-def nested(s: Session) -> Iterator[Row]:
-    return other_shape(s, s.inputs.million(datasets.nested), "nested rows")
-
-
-def tagged(s: Session) -> Iterator[Row]:
-    return other_shape(s, s.inputs.million(datasets.tagged), "sparsely tagged buildings")
+def shape(name: str, s: Session) -> Iterator[Row]:
+    what, make = SHAPES[name]
+    yield from beside_engines(s, make(s), what)
+    yield reading.export_of(s, make(s), what)
 
 
 def in_format(name: str, s: Session) -> Iterator[Row]:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from bench.inputs import Input, datasets
 from bench.process import Run, warm_memory
-from bench.report import Row, Target
+from bench.report import Row, Target, megabytes
 from bench.scenarios import commands
+from bench.scenarios.adding import SHAPES
 from bench.session import PORTOLAN, Session
 from interop import servers
 from interop.servers.proxy import proxy
@@ -41,6 +42,27 @@ def add(s: Session) -> Iterator[Row]:
         attempt(s.firn, warm_up)  # the servers' first requests are slow for whoever makes them
         firn, portolan = s.median(partial(attempt, s.firn)), s.peer(partial(attempt, PORTOLAN))
     yield Row(f"add {data.rows:,} polygons through REST and S3", firn, "Portolan", portolan, 4, bounded=True)
+
+
+def sizes(s: Session) -> Iterator[Row]:
+    """The size of each shape's table, beside the file that SedonaDB sorts it into."""
+    shapes = {"polygons": s.inputs.million(datasets.polygons)} | {what: make(s) for what, make in SHAPES.values()}
+    with rest_and_s3() as catalog:
+        for number, (what, data) in enumerate(shapes.items()):
+            project = s.project(remote=catalog)
+            project.collection = f"data{number}"
+            run = project.add(project.place(data.path))
+            project.expect_rows(data.rows)
+            size = project.total("files-size")
+            notes, targets = f"{megabytes(size)} stored", []
+            if s.with_peers:
+                output = s.folder() / "sorted.parquet"
+                s.script("sedona_sort", data.path, output)
+                times = size / output.stat().st_size
+                notes += f", {times:.2f} times SedonaDB's file"
+                targets = [Target("at most 1.15 times", times <= 1.15)]
+            yield Row(f"add {data.rows:,} {what} through REST and S3", run, bounded=True, targets=targets, notes=notes)
+            s.tidy()
 
 
 def requests(s: Session) -> Iterator[Row]:

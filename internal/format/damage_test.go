@@ -86,7 +86,7 @@ func damageParquet(t *testing.T) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	group, err := pq.Encode(batch)
+	group, err := pq.Encode(batch, pq.Fast)
 	if err == nil {
 		err = w.Append(group)
 	}

@@ -80,3 +80,23 @@ func (b *Box) UnmarshalJSON(data []byte) error {
 	}
 	return nil
 }
+
+// RoundedOut returns a box round b that compresses well: each side moves out by less than a millionth of its coordinate.
+func (b Box) RoundedOut() Box {
+	return Box{roundDown(b.XMin), roundDown(b.YMin), -roundDown(-b.XMax), -roundDown(-b.YMax)}
+}
+
+// RoundedIn returns sides just inside those of b. If [Box.RoundedOut] of another box reaches them all, that box meets b.
+func (b Box) RoundedIn() Box {
+	below := func(v float64) float64 { return math.Nextafter(roundDown(v), math.Inf(-1)) }
+	return Box{-below(-b.XMin), -below(-b.YMin), below(b.XMax), below(b.YMax)}
+}
+
+// roundDown keeps the top 32 bits of a number, 21 of which are significant.
+func roundDown(v float64) float64 {
+	bits := math.Float64bits(v)
+	if v < 0 {
+		bits += math.MaxUint32
+	}
+	return math.Float64frombits(bits &^ math.MaxUint32)
+}

@@ -30,7 +30,7 @@ func setBoxes(c *leaf.Column, boxes []geo.Box) {
 }
 
 // fillBoxes makes the four derived columns. They are null where a geometry is null, empty or malformed.
-func fillBoxes(sides [4]*leaf.Column, carried, geometries *leaf.Column, spherical bool) {
+func fillBoxes(sides [4]*leaf.Column, carried, geometries *leaf.Column, spherical, round bool) {
 	rows := len(geometries.Tags)
 	var numbers [4][]float64
 	for i, side := range sides {
@@ -50,6 +50,9 @@ func fillBoxes(sides [4]*leaf.Column, carried, geometries *leaf.Column, spherica
 			box, err = geo.Bounds(geometries.Literals.At(next), spherical)
 		}
 		if next++; err == nil && !box.IsEmpty() {
+			if round {
+				box = box.RoundedOut()
+			}
 			numbers[0][found], numbers[1][found], numbers[2][found], numbers[3][found] = box.XMin, box.YMin, box.XMax, box.YMax
 			sides[0].Tags[row], found = sides[0].Literal, found+1
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/firn/firn/internal/format/parquet/leaf"
 	"github.com/firn/firn/internal/format/parquet/pq"
 	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/rows/delta"
 )
 
@@ -19,7 +20,9 @@ import (
 // may have the members of its structs in another order.
 type completion struct {
 	*Sorter
-	table *schema.Schema
+	table       *schema.Schema
+	compression pq.Compression
+	roundBoxes  bool
 	// from has, for each of the table's columns, the sorter's that it is, or -1.
 	from []int
 	// fills work out the others.
@@ -33,7 +36,11 @@ type groupRows struct {
 	held      []leaf.Column
 }
 
-func (s *Sorter) newCompletion(whole *iceberg.Schema, d Derived) (*completion, error) {
+func (s *Sorter) newCompletion(whole *iceberg.Schema, to Target) (*completion, error) {
+	compression, err := lake.DataCompression(to.Meta)
+	if err != nil {
+		return nil, err
+	}
 	table, err := pq.Schema(columns.ArrowSchema(whole))
 	if err != nil {
 		return nil, err
@@ -44,7 +51,7 @@ func (s *Sorter) newCompletion(whole *iceberg.Schema, d Derived) (*completion, e
 	}
 	hashes := len(shapes)
 	held[strconv.Itoa(delta.HashField.ID)], shapes = hashes, append(shapes, newHashColumn())
-	c, at := &completion{Sorter: s, table: table}, map[int]int{}
+	c, at := &completion{Sorter: s, table: table, compression: compression, roundBoxes: lake.IsOnObjectStore(to.Meta)}, map[int]int{}
 	// within has, for each group of the table's schema, one of the sorter's columns inside it.
 	// The root always has one: that of the hashes.
 	within := map[schema.Node]int{table.Root(): hashes}
@@ -62,7 +69,7 @@ func (s *Sorter) newCompletion(whole *iceberg.Schema, d Derived) (*completion, e
 			within[node] = from
 		}
 	}
-	derived := c.derive(d, at)
+	derived := c.derive(to.Derived, at)
 	for i, from := range c.from {
 		if from < 0 && !slices.Contains(derived, i) {
 			c.fillWithNulls(i, within)
@@ -95,7 +102,7 @@ func (c *completion) encode(g *group, key string) (*pq.Group, error) {
 			u.made[i] = u.held[from]
 		}
 	}
-	return pq.EncodeColumns(c.table, u.made, len(g.records))
+	return pq.EncodeColumns(c.table, u.made, len(g.records), c.compression)
 }
 
 // fillWithNulls makes a column null wherever the nearest group round it that has values is not.

@@ -65,7 +65,7 @@ func (c *completion) derive(d Derived, at map[int]int) (derived []int) {
 	}
 	c.fills = append(c.fills, func(made []leaf.Column, rows groupRows) {
 		fillBoxes([4]*leaf.Column{&made[sides[0]], &made[sides[1]], &made[sides[2]], &made[sides[3]]},
-			&rows.held[len(rows.held)-1], &rows.held[geometry], primary.IsSpherical())
+			&rows.held[len(rows.held)-1], &rows.held[geometry], primary.IsSpherical(), c.roundBoxes)
 	})
 	return append(derived, sides[:]...)
 }

@@ -5,14 +5,16 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/format/parquet/leaf"
+	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// wideRow is the mean size of a record from which data files keep each row's hash. Narrower rows
-// cost little more to read and hash again, and hashes would be much of their size.
-const wideRow = 192
+// Data files keep each row's hash if their records have at least this mean size. Narrower rows cost little
+// more to read and hash again, and hashes would be much of their size, especially once compressed.
+const hashedRowBytes, hashedRowBytesOnObjectStore = 192, 320
 
 // After the schema's columns, a record has the row's hash, or a null.
 func newHashColumn() leaf.Column {
@@ -27,9 +29,13 @@ func setHashes(c *leaf.Column, hashes []delta.Hash, rows int) {
 }
 
 // extraFields returns the columns that data files have beyond those of the table.
-func (s *Sorter) extraFields(table *iceberg.Schema) []iceberg.NestedField {
+func (s *Sorter) extraFields(meta table.Metadata) []iceberg.NestedField {
+	least := int64(hashedRowBytes)
+	if lake.IsOnObjectStore(meta) {
+		least = hashedRowBytesOnObjectStore
+	}
 	taken := func(field iceberg.NestedField) bool { return strings.EqualFold(field.Name, delta.HashField.Name) }
-	if !s.hashed || s.taken < wideRow*s.Rows() || slices.ContainsFunc(table.Fields(), taken) {
+	if !s.hashed || s.taken < least*s.Rows() || slices.ContainsFunc(meta.CurrentSchema().Fields(), taken) {
 		return nil
 	}
 	return []iceberg.NestedField{delta.HashField}

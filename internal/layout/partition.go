@@ -6,12 +6,8 @@ import (
 	"github.com/firn/firn/internal/geo"
 )
 
-const (
-	// wellFilled is the mean number of rows that makes cells worth a file each.
-	wellFilled = 8192
-	// barelyFilled is the mean below which an asset is better off as one file.
-	barelyFilled = 2048
-)
+// barelyFilled is the mean number of rows in a cell below which an asset is better off as one file.
+const barelyFilled = 2048
 
 // CanLocate reports whether rows in a CRS can be given a geohash.
 func CanLocate(crs geo.CRS) bool {
@@ -35,7 +31,7 @@ func (s *Sorter) Survey(batch arrow.RecordBatch) error {
 }
 
 // Width returns how many characters of a geohash, up to longest, make partitions that so many
-// rows, spread as those seen are, fill well.
+// rows, spread as those seen are, fill with half a row group on average.
 func (s *Sorter) Width(longest int, rows int64) int {
 	s.sortHeld(0)
 	for width := longest; width > 1; width-- {
@@ -45,7 +41,7 @@ func (s *Sorter) Width(longest int, rows int64) int {
 				all[cell] = true
 			}
 		}
-		if int64(len(all))*wellFilled <= rows {
+		if int64(len(all))*int64(s.groupRows/2) <= rows {
 			return width
 		}
 	}

@@ -23,7 +23,7 @@ func (s *Sorter) Groups(ctx context.Context, key string, emit func(*pq.Group) er
 				defer g.release()
 				u := s.unpack(g)
 				defer s.unpacked.Put(u)
-				return pq.EncodeColumns(s.stored, u.held, len(g.records))
+				return pq.EncodeColumns(s.stored, u.held, len(g.records), pq.Fast)
 			})
 		})
 		if a.Rows > fewGroups*int64(groups.rows) || s.taken > fewGroups*int64(groups.bytes) {

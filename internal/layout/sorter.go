@@ -79,12 +79,17 @@ func NewSorter(fields *arrow.Schema, meta *geo.Metadata, budget int64) (*Sorter,
 		schema: fields, stored: stored, geo: meta, geometries: geometryColumns(fields, meta), budget: budget,
 		dictionaries: leaf.NewDictionaries(stored, budget/8), memory: slabs{largest: int(min(budget/16, 32<<20))}, assets: map[string]*asset{},
 	}
-	s.groupRows, s.groupBytes = pq.GroupSize(fields)
-	s.groupBytes = min(s.groupBytes, max(int(budget/16), 2<<20))
+	s.setGroupSize(1)
 	s.packers.New = func() any {
 		return &packer{shredder: leaf.NewShredder(fields, stored, s.dictionaries), hashColumn: newHashColumn(), boxColumn: newBoxColumn()}
 	}
 	return s, nil
+}
+
+// setGroupSize makes row groups so many times their usual size, as far as the budget allows.
+func (s *Sorter) setGroupSize(times int) {
+	rows, bytes := pq.GroupSize(s.schema)
+	s.groupRows, s.groupBytes = min(times*rows, pq.MaxGroupRows), min(times*bytes, max(int(s.budget/16), 2<<20))
 }
 
 // NewTableSorter is [NewSorter] for the data files of a table, which keep the hashes of wide rows.

@@ -140,7 +140,7 @@ func TestEveryRowComesOutOnceAndInOrderWhateverTheBudget(t *testing.T) {
 		var positions []uint64
 		w, _ := pq.NewWriter(&file, mixedSchema)
 		groups := s.newCutter(func(g *group) error {
-			encoded, err := pq.EncodeColumns(s.stored, s.unpack(g).held, len(g.records))
+			encoded, err := pq.EncodeColumns(s.stored, s.unpack(g).held, len(g.records), pq.Fast)
 			if positions = append(positions, g.positions...); err != nil {
 				return err
 			}

@@ -65,11 +65,14 @@ const closingAtOnce = 8
 // Write sorts the rows into data files. No file holds rows of two assets, so it returns them by asset.
 func (s *Sorter) Write(ctx context.Context, to Target) (map[string][]iceberg.DataFile, error) {
 	s.sortHeld(0)
-	extra, footer := s.extraFields(to.Meta.CurrentSchema()), map[string]string(nil)
+	if lake.IsOnObjectStore(to.Meta) { // larger groups compress better, and take fewer requests
+		s.setGroupSize(2)
+	}
+	extra, footer := s.extraFields(to.Meta), map[string]string(nil)
 	if extra != nil {
 		footer = delta.Footer(s.schema.Fields())
 	}
-	complete, err := s.newCompletion(iceberg.NewSchema(0, append(to.Meta.CurrentSchema().Fields(), extra...)...), to.Derived)
+	complete, err := s.newCompletion(iceberg.NewSchema(0, append(to.Meta.CurrentSchema().Fields(), extra...)...), to)
 	if err != nil {
 		return nil, err
 	}

@@ -127,7 +127,7 @@ func (w *Writer) Prepare(batch arrow.RecordBatch) (sink.Step, error) {
 			return w.flush()
 		}, nil
 	}
-	group, err := pq.Encode(batch)
+	group, err := pq.Encode(batch, pq.Fast)
 	return w.afterFlush(func() error { return w.file.Append(group) }), err
 }
 
@@ -149,7 +149,7 @@ func (w *Writer) flush() error {
 	if err != nil {
 		return err
 	}
-	group, err := pq.Encode(batch)
+	group, err := pq.Encode(batch, pq.Fast)
 	if err != nil {
 		return err
 	}
@@ -228,7 +228,7 @@ func (w *Writer) encodeSome(ctx context.Context, group *scan.RowGroup, decode, e
 	if err != nil {
 		return nil, err
 	}
-	encoded, err := pq.Encode(batch)
+	encoded, err := pq.Encode(batch, pq.Snappy) // zstd would take longer than all the copying
 	if err != nil {
 		return nil, err
 	}

@@ -61,7 +61,11 @@ func (t *Txn) NewDataWriter(ctx context.Context) (*DataWriter, error) {
 
 // Write adds a batch, in the table's Arrow schema, as one row group.
 func (w *DataWriter) Write(batch arrow.RecordBatch) error {
-	group, err := pq.Encode(batch)
+	compression, err := DataCompression(w.meta)
+	if err != nil {
+		return err
+	}
+	group, err := pq.Encode(batch, compression)
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,10 @@ func (t *Txn) WriteDeletes(ctx context.Context, target iceberg.DataFile, positio
 }
 
 func (t *Txn) writePositions(ctx context.Context, store storage.Store, location string, target iceberg.DataFile, positions *scan.Positions) (iceberg.DataFile, error) {
+	compression, err := compressionOf(t.staged, "write.delete.parquet.", "write.parquet.")
+	if err != nil {
+		return nil, err
+	}
 	out, err := store.Create(ctx, location)
 	if err != nil {
 		return nil, err
@@ -56,7 +60,7 @@ func (t *Txn) writePositions(ctx context.Context, store storage.Store, location 
 	path := []byte(target.FilePath())
 	for some := range slices.Chunk(slices.Collect(positions.Positions()), groupRows) {
 		numbers := array.NewData(arrow.PrimitiveTypes.Int64, len(some), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(some))}, nil, 0, 0)
-		group, err := pq.Encode(columns.NewBatch(schema, []arrow.ArrayData{columns.Repeat(arrow.BinaryTypes.String, path, len(some)).Data(), numbers}, len(some)))
+		group, err := pq.Encode(columns.NewBatch(schema, []arrow.ArrayData{columns.Repeat(arrow.BinaryTypes.String, path, len(some)).Data(), numbers}, len(some)), compression)
 		if err == nil {
 			err = file.Append(group)
 		}

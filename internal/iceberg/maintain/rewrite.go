@@ -69,6 +69,10 @@ func (p *plan) deletesOfGroup(g *group) (deletes []iceberg.ManifestEntry) {
 // rewrite reads a group's rows in order, and encodes them on every core.
 func (p *plan) rewrite(ctx context.Context, g *group, deletes []iceberg.ManifestEntry) error {
 	meta, first := storedForm(p.meta), g.files[0].DataFile()
+	compression, err := lake.DataCompression(meta)
+	if err != nil {
+		return err
+	}
 	var w *lake.DataWriter
 	defer func() {
 		if w != nil {
@@ -87,14 +91,14 @@ func (p *plan) rewrite(ctx context.Context, g *group, deletes []iceberg.Manifest
 	}
 	rows := scan.OfFiles(ctx, p.store, p.meta, g.files, deletes)
 	defer rows.Close()
-	err := parallel.InOrder(ctx, runtime.GOMAXPROCS(0), func(submit func(parallel.Task[*pq.Group]) error) error {
+	err = parallel.InOrder(ctx, runtime.GOMAXPROCS(0), func(submit func(parallel.Task[*pq.Group]) error) error {
 		return inRowGroups(func(emit func(arrow.RecordBatch) error) error { return p.read(ctx, rows, meta.schema, emit) }, func(batches []arrow.RecordBatch) error {
 			return submit(func() (*pq.Group, error) {
 				batch, err := columns.Concatenate(batches)
 				if err != nil {
 					return nil, err
 				}
-				return pq.Encode(batch)
+				return pq.Encode(batch, compression)
 			})
 		})
 	}, func(encoded *pq.Group) (err error) {

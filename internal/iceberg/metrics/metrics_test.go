@@ -31,7 +31,7 @@ func TestNaNsAreCountedAndLeftOutOfBounds(t *testing.T) {
 		rows := array.NewRecordBuilder(memory.DefaultAllocator, columns.ArrowSchema(schema))
 		rows.Field(0).(*array.Float64Builder).AppendValues(values, nil)
 		rows.Field(0).AppendNull()
-		group, err := pq.Encode(rows.NewRecordBatch())
+		group, err := pq.Encode(rows.NewRecordBatch(), pq.Fast)
 		if err != nil || w.Append(group) != nil {
 			t.Fatal(err)
 		}

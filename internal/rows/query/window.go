@@ -25,8 +25,10 @@ type window struct {
 	boxes   []geo.Box
 	exact   bool
 	matches func(wkb []byte) (bool, error)
-	// derived tests the derived box columns against boxes, in the files that trusts accepts.
+	// derived tests the derived box columns against boxes, in the files that trusts accepts. Those columns
+	// may be rounded outwards, so a row is only sure to meet boxes if it passes certain too.
 	derived conditionFilter
+	certain where.Condition
 	trusts  func(iceberg.DataFile) bool
 }
 
@@ -85,13 +87,16 @@ func (w *window) useDerived(v *history.View) {
 	for i, id := range v.Derived.Box {
 		sides[i] = v.StoredField(id)
 	}
-	var meets []where.Condition
-	for _, box := range w.boxes {
-		meets = append(meets, where.All(
+	meets := func(box geo.Box) where.Condition {
+		return where.All(
 			where.AtMost(sides[0], box.XMax), where.AtMost(sides[1], box.YMax),
-			where.AtLeast(sides[2], box.XMin), where.AtLeast(sides[3], box.YMin)))
+			where.AtLeast(sides[2], box.XMin), where.AtLeast(sides[3], box.YMin))
 	}
-	w.derived = conditionFilter{where.Any(meets...), sides}
+	var possible, certain []where.Condition
+	for _, box := range w.boxes {
+		possible, certain = append(possible, meets(box)), append(certain, meets(box.RoundedIn()))
+	}
+	w.derived, w.certain = conditionFilter{where.Any(possible...), sides}, where.Any(certain...)
 	// Another engine leaves the box null in a row that it adds, and stale in one that it updates.
 	w.trusts = func(file iceberg.DataFile) bool { return !v.Foreign || history.IsOwnFile(file) }
 }
@@ -100,9 +105,24 @@ func (w *window) possible(file iceberg.DataFile, ranges columns.Ranges) bool {
 	return !w.trusts(file) || w.derived.Possible(ranges)
 }
 
+// narrowByBoxes also reports whether the derived box columns settle every row, so that no geometry need be read.
+func (w *window) narrowByBoxes(ctx context.Context, p Part, keep []bool) (pass []bool, settled bool, err error) {
+	pass, settled = make([]bool, 0, p.RowCount()), true
+	err = p.Lend(ctx, w.derived.fields, nil, func(batch arrow.RecordBatch) error {
+		certain := w.certain.Test(batch)
+		for i, meets := range w.derived.Test(batch) {
+			meets = meets && (keep == nil || keep[len(pass)])
+			pass, settled = append(pass, meets), settled && (!meets || w.exact && certain[i])
+		}
+		return nil
+	})
+	return pass, settled, err
+}
+
 func (w *window) narrow(ctx context.Context, p Part, keep []bool) (pass []bool, err error) {
 	if p.Group != nil && w.trusts(p.Group.File()) {
-		if keep, err = w.derived.narrow(ctx, p, keep); err != nil || w.exact || noneKept(keep) {
+		var settled bool
+		if keep, settled, err = w.narrowByBoxes(ctx, p, keep); err != nil || settled {
 			return keep, err
 		}
 	}

@@ -33,7 +33,7 @@ type encoder struct {
 
 // chunk writes a column as one data page, after a dictionary page if it has one. Row groups are
 // small enough for that.
-func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilder) error {
+func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilder, how Compression) error {
 	e.page, e.dictionaryPage = e.page[:0], e.dictionaryPage[:0]
 	column, present := meta.Descr(), e.appendLevels(c, meta.Descr())
 	values, codes := e.code(c, present)
@@ -50,23 +50,25 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 	}
 	info := metadata.ChunkMetaInfo{NumValues: int64(len(c.Tags)), IndexPageOffset: -1}
 	start, encoding := len(e.out), parquet.Encodings.Plain
-	ofNumbers, method := column.PhysicalType() != parquet.Types.ByteArray, asTheyAre
-	if len(e.dictionaryPage) > len(page)/4 {
-		method = e.choose(e.dictionaryPage, ofNumbers)
-	}
-	if method == asTheyAre {
-		method = e.choose(page, ofNumbers || coded)
+	if how == Fast {
+		ofNumbers := column.PhysicalType() != parquet.Types.ByteArray
+		if how = uncompressed; len(e.dictionaryPage) > len(page)/4 {
+			how = e.choose(e.dictionaryPage, ofNumbers)
+		}
+		if how == uncompressed {
+			how = e.choose(page, ofNumbers || coded)
+		}
 	}
 	if coded {
 		info.DictPageOffset, encoding = int64(start), parquet.Encodings.RLEDict
-		stored := e.squeeze(method, e.dictionaryPage)
+		stored := e.compress(how, e.dictionaryPage)
 		info.UncompressedSize = e.appendPage(file.PageTypeDictionaryPage, len(e.dictionaryPage), stored, values.Len(), int(parquet.Encodings.Plain))
 	}
 	info.DataPageOffset = int64(len(e.out))
-	info.UncompressedSize += e.appendPage(file.PageTypeDataPage, len(page), e.squeeze(method, page), dataPage(len(c.Tags), encoding)...)
+	info.UncompressedSize += e.appendPage(file.PageTypeDataPage, len(page), e.compress(how, page), dataPage(len(c.Tags), encoding)...)
 	info.CompressedSize = int64(len(e.out) - start)
 
-	setCodec(&meta.Contents().MetaData.Codec, method.codec())
+	setCodec(&meta.Contents().MetaData.Codec, how.codec)
 	stats := metadata.EncodedStatistics{HasNullCount: true, NullCount: int64(len(c.Tags) - len(present))}
 	setRange(&stats, values, column)
 	meta.SetStats(stats)

@@ -43,7 +43,7 @@ func Schema(fields *arrow.Schema) (*schema.Schema, error) {
 }
 
 // Encode makes a batch into one row group. The same batch always gives the same bytes.
-func Encode(batch arrow.RecordBatch) (*Group, error) {
+func Encode(batch arrow.RecordBatch, how Compression) (*Group, error) {
 	stored, err := Schema(batch.Schema())
 	if err != nil {
 		return nil, err
@@ -52,11 +52,11 @@ func Encode(batch arrow.RecordBatch) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	return EncodeColumns(stored, columns, int(batch.NumRows()))
+	return EncodeColumns(stored, columns, int(batch.NumRows()), how)
 }
 
 // EncodeColumns is [Encode] for rows that are shredded already. Columns past the schema's are left out.
-func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int) (*Group, error) {
+func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int, how Compression) (*Group, error) {
 	footer, body := metadata.NewFileMetadataBuilder(stored, properties(), nil), bodies.Get().(*[]byte)
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
@@ -72,7 +72,7 @@ func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int) (*Gro
 		group := footer.AppendRowGroup()
 		group.SetNumRows(rows)
 		for i := range stored.NumColumns() {
-			if err := e.chunk(&columns[i], group.NextColumnChunk()); err != nil {
+			if err := e.chunk(&columns[i], group.NextColumnChunk(), how); err != nil {
 				return nil, fmt.Errorf("write column %q: %w", stored.Column(i).Path(), err)
 			}
 		}
@@ -85,6 +85,9 @@ func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int) (*Gro
 	return &Group{body, meta}, err
 }
 
+// MaxGroupRows lets a row group's dictionaries have 16-bit codes.
+const MaxGroupRows = 60_000
+
 // GroupSize is the most rows, and about the most bytes of them, to put in a row group. Small groups
 // let a window query read little. Wide tables need larger ones, or footers and dictionaries would
 // outgrow the data.
@@ -93,7 +96,7 @@ func GroupSize(schema *arrow.Schema) (rows, bytes int) {
 	for _, field := range schema.Fields() {
 		leaves += countLeaves(field.Type)
 	}
-	return min(max(16<<10, leaves<<8), 60_000), min(max(2<<20, leaves*(96<<10)), 32<<20)
+	return min(max(16<<10, leaves<<8), MaxGroupRows), min(max(2<<20, leaves*(96<<10)), 32<<20)
 }
 
 func countLeaves(t arrow.DataType) int {

@@ -78,12 +78,16 @@ func drawValue(t *rapid.T, field arrow.Field) any {
 }
 
 func write(t rapid.TB, batches ...arrow.RecordBatch) ([]byte, *metadata.FileMetaData) {
+	return writeWith(t, pq.Fast, batches...)
+}
+
+func writeWith(t rapid.TB, how pq.Compression, batches ...arrow.RecordBatch) ([]byte, *metadata.FileMetaData) {
 	var out bytes.Buffer
 	w, err := pq.NewWriter(&out, batches[0].Schema())
 	for _, batch := range batches {
 		var group *pq.Group
 		if err == nil {
-			group, err = pq.Encode(batch)
+			group, err = pq.Encode(batch, how)
 		}
 		if err == nil {
 			err = w.Append(group)
@@ -120,7 +124,11 @@ func TestArrowReadsBackWhatWasEncoded(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		batch := drawBatch(t)
 		cut := rapid.Int64Range(0, batch.NumRows()).Draw(t, "cut")
-		file, _ := write(t, batch.NewSlice(0, cut), batch.NewSlice(cut, batch.NumRows()))
+		how := pq.Fast
+		if rapid.Bool().Draw(t, "named") {
+			how, _ = pq.NamedCompression(rapid.SampledFrom(pq.CodecNames()).Draw(t, "codec"), rapid.IntRange(-1, 30).Draw(t, "level"))
+		}
+		file, _ := writeWith(t, how, batch.NewSlice(0, cut), batch.NewSlice(cut, batch.NumRows()))
 		table, err := pqarrow.ReadTable(t.Context(), bytes.NewReader(file), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
 		if err != nil {
 			t.Fatal(err)
@@ -168,7 +176,7 @@ func TestRowsThatWerePackedEncodeToTheSameBytes(t *testing.T) {
 		leaf.Unpack(records, columns)
 		var got bytes.Buffer
 		w, _ := pq.NewWriter(&got, batch.Schema())
-		group, err := pq.EncodeColumns(stored, columns, rows)
+		group, err := pq.EncodeColumns(stored, columns, rows, pq.Fast)
 		if err != nil || w.Append(group) != nil {
 			t.Fatal(err)
 		}

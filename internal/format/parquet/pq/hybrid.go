@@ -56,3 +56,8 @@ func appendPacked[T uint8 | uint16](out []byte, values []T, width int) []byte {
 	}
 	return out[:len(out)-wordsBytes]
 }
+
+// appendNumber writes the low bytes of a number, the least first.
+func appendNumber(out []byte, number uint64, size int) []byte {
+	return binary.LittleEndian.AppendUint64(out, number)[:len(out)+size]
+}
