@@ -46,7 +46,7 @@ func TestEditsThatKeepTheSizeOfLargeFiles(t *testing.T) {
 	s.equal("rows of two edits", both.Rows, history.RowCounts{Changed: 200})
 }
 
-// A GeoPackage of several batches lends the same memory for each.
+// A GeoPackage of several batches uses the same memory for each.
 func TestEditOfAGeoPackageOfManyBatches(t *testing.T) {
 	asGeoPackage := func(mark string) []byte {
 		s := newShelf(t)

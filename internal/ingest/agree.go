@@ -11,8 +11,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// agreeOnTypes has CSV and GeoJSON files, which declare no types, read each column as the contract,
-// the table or the other files have it, where that changes no value.
+// agreeOnTypes chooses column types for CSV and GeoJSON files, which declare none. It takes the type from the
+// contract, the table or the other files, provided that no value changes.
 func (e *evolution) agreeOnTypes(inputs []*Input, contract *change.Contract) {
 	inputs = slices.DeleteFunc(slices.Clone(inputs), func(in *Input) bool { return in.Source == nil })
 	if !slices.ContainsFunc(inputs, func(in *Input) bool { return source.GuessesTypes(in.Source.Format) }) {
@@ -52,7 +52,8 @@ func (e *evolution) agreeOnTypes(inputs []*Input, contract *change.Contract) {
 	}
 }
 
-// ReadAs has one file read in the types given by dotted path, where that changes no value.
+// ReadAs makes a file read its columns as the given types, which are keyed by dotted path, provided that no value
+// changes.
 func ReadAs(s *source.Source, types map[string]arrow.DataType) {
 	if !source.GuessesTypes(s.Format) {
 		return
@@ -76,8 +77,8 @@ func readAsFirstOf(leaves []*source.Leaf, types []arrow.DataType) {
 	}
 }
 
-// typeToKeep is a column's type, unless it is text that the files may leave: taking the one stray
-// word out of a column of numbers must make them numbers.
+// typeToKeep returns the type that new files should read a column as. A text column need not stay text: if a user
+// removes the one stray word from a column of numbers, they must become numbers.
 func (e *evolution) typeToKeep(c *column) arrow.DataType {
 	if c == nil || c.State.sourceType != "" {
 		return nil
@@ -89,7 +90,7 @@ func (e *evolution) typeToKeep(c *column) arrow.DataType {
 	return t
 }
 
-// NoteDemands enters the types that a contract gives its columns, by dotted path.
+// NoteDemands records the types that a contract gives its columns, by dotted path.
 func NoteDemands(types map[string]arrow.DataType, prefix string, demands []change.Column) {
 	for _, demand := range demands {
 		types[prefix+demand.Name] = columns.ArrowType(demand.Type)

@@ -33,7 +33,7 @@ func (p Publication) CheckBase(assets map[string]history.Asset, digestOf func(Fi
 	return nil
 }
 
-// identify tells each input the asset that it is the next state of, or gives it a new id.
+// identify finds the asset that each input replaces, or gives the input a new id.
 func identify(inputs []*Input, assets map[string]history.Asset) {
 	replaced := map[string]bool{}
 	for _, in := range inputs {
@@ -99,8 +99,8 @@ func (p *publishing) selectChanges(ctx context.Context, current *history.Record,
 	return changed, renamed, err
 }
 
-// vacate takes out of a record the assets that go or change, and moves those that were renamed.
-// It returns the ids of the assets whose rows do not stay as they are.
+// vacate removes the deleted and changed assets from a record, and moves the renamed ones. It returns the ids of the
+// assets whose stored rows are affected.
 func vacate(next *history.Record, collection string, changed, renamed []*Input, removed []string) (leaving []string) {
 	keys, staying := slices.Clone(removed), map[string]bool{}
 	for _, in := range slices.Concat(changed, renamed) {

@@ -10,7 +10,7 @@ import (
 // column is a field of a schema that is being fitted to files.
 type column = schematree.Node[fitting]
 
-// fitting is what the files so far have shown of a column.
+// fitting is what has been learnt about a column from the files so far.
 type fitting struct {
 	// isNew marks a column that the table does not have yet, whose ID is provisional.
 	isNew bool
@@ -33,7 +33,7 @@ func replaceColumn(c, next *column) *column {
 	return next
 }
 
-// latest follows the retypes of a column.
+// latest returns the column that has replaced c after any retypes, or c itself.
 func latest(c *column) *column {
 	for c.State.successor != nil {
 		c = c.State.successor
@@ -50,7 +50,7 @@ func holdsNoElements(c *column) bool {
 	return values.State.holder == "" || holdsNoElements(values)
 }
 
-// adopt takes the ids and types that the table gave to the columns below c.
+// adopt copies the ids and types that the table assigned to the columns below c.
 func adopt(c *column, fields []iceberg.NestedField) {
 	byName := make(map[string]iceberg.NestedField, len(fields))
 	for _, field := range fields {

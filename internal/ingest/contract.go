@@ -10,9 +10,9 @@ import (
 	"github.com/firn/firn/internal/history"
 )
 
-// conform takes the table the rest of the way to a contract where that changes no value, and
-// refuses the add if differences remain. Partitioning, sort order and properties are for migrations.
-// A preview refuses nothing, and makes no column required, because it does not check the rows.
+// conform applies the remaining differences from a contract that change no value, and refuses the add if others
+// remain. It ignores partitioning, sort order and properties, which migrations set. A preview does not check the rows,
+// so it refuses nothing and makes no column required.
 func (e *evolution) conform(whole *change.Contract, preview bool) error {
 	contract := columnsOf(whole)
 	hidden := e.record.Derived.IDs()
@@ -59,7 +59,7 @@ func (e *evolution) conform(whole *change.Contract, preview bool) error {
 	return nil
 }
 
-// columnsOf leaves out of a contract what only migrations apply.
+// columnsOf returns a contract without the parts that only migrations apply.
 func columnsOf(whole *change.Contract) *change.Contract {
 	return &change.Contract{Strict: whole.Strict, Columns: whole.Columns, IdentifierFields: whole.IdentifierFields}
 }

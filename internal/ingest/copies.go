@@ -30,8 +30,8 @@ func (p *publishing) checkCopies(inputs []*Input) error {
 	return nil
 }
 
-// keepCopy stores a file without rows. In the asset store it is named for its content, and so may
-// be another version's too, which a failed run must not delete.
+// keepCopy stores the bytes of a file. In the asset store a copy is named after its checksum, so another version may
+// share it, and a failed run must not delete it.
 func (p *publishing) keepCopy(ctx context.Context, txn *lake.Txn, in *Input) (storedCopy, error) {
 	sum, err := in.checksum()
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"github.com/firn/firn/internal/suggest"
 )
 
-// evolution works out the user's columns for the next version, from the assets that stay and
-// the files that come. It reads no rows.
+// evolution works out the user's columns for the next version, from the unchanged assets and the added files. It reads
+// no rows.
 type evolution struct {
 	// record and shape become those of the next version.
 	record *history.Record
@@ -30,8 +30,8 @@ type evolution struct {
 	lastID   int
 	Bindings []*Binding
 
-	// nanoseconds holds the paths of the columns that some file needs those for. Refined holds the new
-	// columns that count them, with the id of the column whose microseconds the staying rows bring.
+	// nanoseconds holds the paths of the columns in which some file has times finer than a microsecond. Refined maps each
+	// new nanosecond column to the id of the microsecond column that the existing rows use.
 	nanoseconds map[string]bool
 	refined     map[*column]int
 
@@ -42,7 +42,8 @@ type evolution struct {
 	Notices     []string
 }
 
-// Evolve takes a record from which the assets that go have been removed, and its [history.Record.OutsideFields].
+// Evolve fits the columns of the inputs to a table. Next is the record without the assets that are being removed or
+// replaced, and outside is its [history.Record.OutsideFields].
 func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
@@ -131,7 +132,8 @@ func (e *evolution) noteStayingRows(outside []int) {
 	}
 }
 
-// rename follows the publisher's hints. One that already holds is no error, so a command can be repeated.
+// rename applies the user's --rename options. One that has been applied already is no error, so a command can be
+// repeated.
 func (e *evolution) rename(hints map[string]string, inputs []*Input) error {
 	if len(hints) == 0 {
 		return nil
@@ -175,9 +177,9 @@ func (e *evolution) dropAbsent(from *column) {
 	}
 }
 
-// apply takes the table to the fitted columns, through the differ that migrations use.
+// apply changes the table's schema to the fitted columns, through the differ that migrations use.
 func (e *evolution) apply() error {
-	// The user's columns keep their names, so ours make way.
+	// If a user's column takes the name of a derived one, the derived column is renamed.
 	for _, id := range e.record.Derived.IDs() {
 		name, _ := e.Shape.Schema.FindColumnName(id)
 		if e.root.Member(func(c *column) bool { return strings.EqualFold(c.Name, name) }) != nil {
@@ -220,7 +222,7 @@ func (e *evolution) freeName(name string) string {
 	return name
 }
 
-// describe words the changes for the publisher.
+// describe lists the schema changes in words.
 func (e *evolution) describe(applied []change.Change) {
 	for _, c := range DescribeChanges(applied) {
 		if c.Kind == "removed" && c.Column == e.droppedNumbering {
@@ -266,7 +268,7 @@ func hadNoValues(c *column, before *history.Record) bool {
 	return !before.Foreign && !before.FromPortolan
 }
 
-// DescribeChanges words changes to columns. A drop and an add of one name is a retype.
+// DescribeChanges describes changes to columns in words. A drop and an add of the same name count as a retype.
 func DescribeChanges(changes []change.Change) []SchemaChange {
 	described := []SchemaChange{}
 	dropped, added := map[string]iceberg.Type{}, map[string]iceberg.Type{}
@@ -313,7 +315,7 @@ func DescribeChanges(changes []change.Change) []SchemaChange {
 	return described
 }
 
-// updateRecord writes down the columns under the ids that the table gave them.
+// updateRecord stores the columns in the record, under the ids that the table assigned.
 func (e *evolution) updateRecord() {
 	adopt(e.root, e.Shape.Schema.Fields())
 	r := e.record
@@ -336,7 +338,7 @@ func (e *evolution) updateRecord() {
 		}
 	})
 	maps.DeleteFunc(r.FormerNames, func(id int, _ []string) bool { return !kept[id] })
-	// An asset with only nulls in a retyped column has the new column just as well.
+	// An asset that had only nulls in a retyped column counts as having the new column.
 	follow := func(ids []int) []int {
 		ids = slices.Clone(ids)
 		for i, id := range ids {

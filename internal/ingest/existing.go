@@ -21,12 +21,12 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// existing is the data files of the current snapshot, and what a publication does to them. They
-// are listed only once something needs them.
+// existing tracks the data files of the current snapshot, and what a publication does to each. They are listed only
+// when needed.
 type existing struct {
 	txn        *lake.Txn
 	assetField int
-	// leaving holds the ids of the assets whose rows all go. Other rows that go are hidden in scan.
+	// leaving holds the ids of the assets that lose all their rows. Other removed rows are in scan.Hidden.
 	leaving map[string]bool
 
 	scan  *scan.Scan
@@ -127,7 +127,7 @@ func (x *existing) rowsOf(ctx context.Context, id string) (*delta.Stored, error)
 	return delta.FindStored(ctx, rows, field, id)
 }
 
-// basis returns a text that changes whenever the rows of an asset, or their places, may have.
+// basis returns a fingerprint of the data and delete files that hold the rows of an asset.
 func (x *existing) basis(ctx context.Context, id string) (string, error) {
 	err := x.list(ctx)
 	var names []string
@@ -139,7 +139,7 @@ func (x *existing) basis(ctx context.Context, id string) (string, error) {
 	return hex.EncodeToString(sum[:16]), err
 }
 
-// hide takes single rows out.
+// hide marks single rows as removed.
 func (x *existing) hide(gone map[string]*scan.Positions) {
 	for location, positions := range gone {
 		if x.scan.Hidden[location] == nil {
@@ -149,8 +149,8 @@ func (x *existing) hide(gone map[string]*scan.Positions) {
 	}
 }
 
-// dropLeaving finds the files with rows of the leaving assets. Statistics settle it for the files
-// that Firn wrote; those that another engine has mixed are read.
+// dropLeaving finds the files with rows of the assets in leaving. Statistics are enough for files that Firn wrote, but
+// a file in which another engine has mixed assets must be read.
 func (x *existing) dropLeaving(ctx context.Context) error {
 	if len(x.leaving) == 0 {
 		return nil
@@ -220,7 +220,8 @@ func (x *existing) keptRows(ctx context.Context) (rows int64, err error) {
 	return rows, err
 }
 
-// carry hands the sorter the staying rows of some files. The fields are the sorter's, as the files know them.
+// carry gives the sorter the remaining rows of files that are being rewritten. The fields are the sorter's columns,
+// with the ids that they have in those files.
 func (x *existing) carry(ctx context.Context, files []*dataFile, sorter *layout.Sorter, fields []iceberg.NestedField) error {
 	return x.read(ctx, files, fields, func(batch arrow.RecordBatch, assetOf func(int) string) error {
 		data := make([]arrow.Array, batch.NumCols())

@@ -21,8 +21,8 @@ type Binding struct {
 	// names holds the file's name for each column that it has values in, and untyped the rest.
 	names   map[*column]string
 	untyped []*column
-	// numbering only numbers the file's rows. Beside a key it is not stored: then spare is the file's
-	// name for it, and leftOut the column that it would have gone into, if the table has one.
+	// numbering is the column that only numbers the file's rows. If the table has a key, it is not stored. Then spare is
+	// its name in the file, and leftOut is the table's column of that name, if there is one.
 	numbering, leftOut *column
 	spare              string
 }
@@ -84,8 +84,9 @@ func (e *evolution) isKnownAs(c *column, name string) bool {
 	return slices.Contains(former, name) || isShort(c.Name) || slices.ContainsFunc(former, isShort)
 }
 
-// namesakes finds the members of a struct that a file's fields name. A file that still has a
-// column's former name is from before the rename, so if the new name was then another column's, it means that one.
+// namesakes matches a file's fields with the members of a struct by name. A file that still uses a column's former
+// name was written before the rename. If another column had the new name at that time, the file means that other
+// column.
 func (e *evolution) namesakes(into *column, fields []arrow.Field) map[string]*column {
 	given, byName := make(map[string]bool, len(fields)), make(map[string]*column, len(fields))
 	for _, field := range fields {
@@ -188,7 +189,7 @@ func PrimitiveOf(name string, t arrow.DataType) (iceberg.Type, error) {
 	return schema.Field(0).Type, nil
 }
 
-// takes reports whether the column, widened if need be, can hold a field's values unchanged.
+// takes reports whether the column, widened if necessary, can hold the values of a field unchanged.
 func takes(c *column, field arrow.Field) bool {
 	if field.Type.ID() == arrow.NULL {
 		return true
@@ -220,7 +221,7 @@ func SourceTypeOf(field arrow.Field) string {
 	return original
 }
 
-// fitColumn puts a file's field into a named column, which it retypes if no other asset objects.
+// fitColumn puts a file's field into a named column. It retypes the column if no other asset has values in it.
 func (e *evolution) fitColumn(b *Binding, c *column, field arrow.Field) error {
 	c, field = e.fitPrecision(c, field)
 	heldHere := func(earlier *Binding) bool { return earlier.Key == c.State.holder }
@@ -282,7 +283,7 @@ func describeType(c *column, sourceType string) string {
 	return change.FormatType(c.Field(nil).Type)
 }
 
-// fill notes that a file has a column that takes its values, and widens the column to them.
+// fill records that a file has values in a column, and widens the column to hold them.
 func (e *evolution) fill(b *Binding, c *column, field arrow.Field) error {
 	c.State.present = true
 	if field.Type.ID() == arrow.NULL {
@@ -316,8 +317,8 @@ func (e *evolution) fill(b *Binding, c *column, field arrow.Field) error {
 	return nil
 }
 
-// fitGeometry checks that a file means by a column what the other assets mean. Declared is nil
-// where the file's column is not geometry.
+// fitGeometry checks that a file agrees with the other assets on whether a column is geometry, and on its CRS.
+// Declared is nil if the file's column is not geometry.
 func (e *evolution) fitGeometry(b *Binding, c *column, declared *geo.Column) error {
 	var given *history.GeometryField
 	if declared != nil {

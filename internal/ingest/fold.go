@@ -17,15 +17,15 @@ import (
 const (
 	// smallFile is the size in bytes up to which rewriting a file costs less than a delete file.
 	smallFile = 16 << 10
-	// An asset is laid out afresh once one stored row in so many is deleted.
+	// A whole asset is rewritten once more than one stored row in deadShare is deleted.
 	deadShare = 5
-	// The files that one commit wrote are a run. So many runs of a similar size are merged, and
-	// sizes are similar up to that factor, so a row is rewritten a logarithmic number of times.
+	// The files that one commit wrote are a run. Once mergedRuns runs are within that same factor in size, they are
+	// merged. So a row is rewritten a logarithmic number of times.
 	mergedRuns = 6
 )
 
-// chooseDeletes decides, for each file that loses single rows, between a delete file and a rewrite.
-// Only Firn's own files get a delete file, and only where it can be their one.
+// chooseDeletes decides, for each file that loses some rows, between a delete file and a rewrite. A file gets a delete
+// file only if Firn wrote it and no other delete file would apply to it.
 func (x *existing) chooseDeletes() {
 	for _, f := range x.withFate(kept) {
 		if x.scan.Hidden[f.location()] == nil {
@@ -42,7 +42,7 @@ func (x *existing) chooseDeletes() {
 	}
 }
 
-// fold picks the files of an asset to merge with its new rows: all of them if whole is set.
+// fold picks the files of an asset to rewrite together with its new rows. If whole is set, it picks all of them.
 func (x *existing) fold(id string, newRows int64, whole bool) {
 	type run struct {
 		files []*dataFile
@@ -87,8 +87,8 @@ func (x *existing) fold(id string, newRows int64, whole bool) {
 	}
 }
 
-// stageRemovals writes the delete files, each in the place of the one that its data file had, and
-// returns those with the files that leave the table.
+// stageRemovals writes a delete file for each data file that loses rows, replacing any that it had. It returns the new
+// files and those to remove from the table.
 func (x *existing) stageRemovals(ctx context.Context) (change lake.SnapshotChange, err error) {
 	var losing []*dataFile
 	for _, f := range x.files {

@@ -15,9 +15,9 @@ import (
 	"github.com/firn/firn/internal/layout"
 )
 
-// chooseGrid settles the partitioning for a table of so many rows. It reports whether the table
-// has outgrown its layout; the caller must then choose the width, and lay the rows out again. A branch
-// never does, because a partition spec belongs to the whole table.
+// chooseGrid chooses the partitioning for a table with this many rows. It reports whether the table has outgrown its
+// layout, in which case the caller must choose the width and rewrite the rows. That never happens on a branch, because
+// a partition spec belongs to the whole table.
 func (e *evolution) chooseGrid(rows int64, txn *lake.Txn) (grown bool) {
 	r := e.record
 	if len(r.Geometry) == 0 || !layout.CanLocate(r.Geometry[0].CRS) || txn.Limits().NoTransforms {

@@ -135,7 +135,7 @@ func (in *Input) hasColumn(dotted string) bool {
 	return in.Source != nil && has(in.Source.Schema.Fields(), dotted)
 }
 
-// EachBatch gives the rows that one of the source's readers does in the table's columns. Names
+// EachBatch reads the file with one of its source's readers, and converts each batch to the table's columns. Names
 // holds the file's name for each field id.
 func (in *Input) EachBatch(ctx context.Context, read source.Reader, schema *arrow.Schema, names map[int]string, emit func(arrow.RecordBatch) error) error {
 	match := func(have, want arrow.Field) bool { return names[columns.FieldID(want)] == have.Name }
@@ -161,7 +161,7 @@ func (in *Input) checkUntouched() error {
 	return nil
 }
 
-// isNew reports whether the file is the first state of its asset.
+// isNew reports whether the file is a new asset.
 func (in *Input) isNew() bool { return in.earlierKey == "" }
 
 // Asset describes the file, once it has been read. It fails if the checksum may not be that of what was read.

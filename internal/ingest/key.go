@@ -96,7 +96,7 @@ func (e *evolution) declareKey(p Publication) error {
 	return err
 }
 
-// noteKey tells the publisher of a new key.
+// noteKey adds a notice about a new key.
 func (e *evolution) noteKey(names []string) {
 	text := "key cleared"
 	if len(names) > 0 {
@@ -105,8 +105,8 @@ func (e *evolution) noteKey(names []string) {
 	e.differences = append(e.differences, SchemaChange{Kind: "other", Difference: history.Difference{Text: text}})
 }
 
-// isSpare reports whether a column by this name, which only numbers the rows of a file, is of no use
-// to the next version, because that has a key which does not include it.
+// isSpare reports whether a row-number column of this name need not be stored, because the next version has a key that
+// does not include it.
 func (e *evolution) isSpare(name string, p Publication) bool {
 	hasKey := len(p.Key) > 0 || len(e.Shape.Schema.IdentifierFieldIDs) > 0 || p.Contract != nil && len(p.Contract.IdentifierFields) > 0
 	c := e.columnsByName().find(name)
@@ -116,7 +116,7 @@ func (e *evolution) isSpare(name string, p Publication) bool {
 		})
 }
 
-// forgetNumbering takes a spare numbering out of the assets that stay.
+// forgetNumbering removes an unneeded row-number column from the unchanged assets.
 func (e *evolution) forgetNumbering(p Publication) {
 	spare := map[int]bool{}
 	for _, c := range e.root.Members {
@@ -156,7 +156,7 @@ type keyCheck struct {
 }
 
 func (k *keyCheck) run(ctx context.Context, hasNewRows bool) error {
-	// Rows that other engines left under the same key are no reason to refuse others.
+	// Repeated keys that other engines wrote do not stop an add of other rows.
 	settled := slices.Equal(slices.Sorted(slices.Values(k.e.Shape.Schema.IdentifierFieldIDs)), slices.Sorted(slices.Values(k.files.txn.Base().CurrentSchema().IdentifierFieldIDs)))
 	if settled && !hasNewRows {
 		return nil
@@ -170,7 +170,7 @@ func (k *keyCheck) run(ctx context.Context, hasNewRows bool) error {
 	faults, err := history.FindKeyFaults(ctx, k.Keys, k.e.record.Assets, func(spell func(arrow.RecordBatch) error) error {
 		err := k.readTable(ctx, func(batch arrow.RecordBatch, _ func(int) string, _ bool) error { return spell(batch) })
 		for _, b := range k.inputs {
-			err = errors.Join(err, b.EachBatch(ctx, b.Source.Lend, k.Schema, b.FieldNames(), spell))
+			err = errors.Join(err, b.EachBatch(ctx, b.Source.ReadTransient, k.Schema, b.FieldNames(), spell))
 		}
 		return err
 	})

@@ -238,7 +238,7 @@ func (b *Writer) sampleWidth(ctx context.Context, e *evolution, rows int64) (int
 	enough := errors.New("enough")
 	for files := range slices.Chunk(e.Bindings, (len(e.Bindings)+mostFiles-1)/mostFiles) {
 		var seen atomic.Int64
-		err := files[0].EachBatch(ctx, files[0].Source.Lend, sorter.Schema(), files[0].FieldNames(), func(batch arrow.RecordBatch) error {
+		err := files[0].EachBatch(ctx, files[0].Source.ReadTransient, sorter.Schema(), files[0].FieldNames(), func(batch arrow.RecordBatch) error {
 			if err := sorter.Survey(batch); err != nil {
 				return err
 			}

@@ -16,8 +16,8 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// mapping says, in field ids, where a file's columns go and how its rows are matched with its
-// asset's. It travels in a plan.
+// mapping says, in field ids, where a file's columns go and how its rows are matched with the stored ones. It is part
+// of a plan's JSON.
 type mapping struct {
 	// Fields holds the file's name for each field that it has values in.
 	Fields map[int]string `json:"fields"`
@@ -77,11 +77,11 @@ func (e *evolution) mappingOf(b *Binding) mapping {
 // fileRows is what reading a file found.
 type fileRows struct {
 	summary RowSummary
-	// sketch samples the rows, and narrow does without the columns that the file brings.
+	// sketch samples the rows. Narrow does too, without the columns that the file adds to the table.
 	sketch, narrow delta.Sketch
-	// edit is nil if the file's rows were all taken, in place of any that its asset had.
+	// edit says which of an asset's stored rows are removed. The others stay in their files.
 	edit *edit
-	// counts is nil if they were not compared with those.
+	// counts is nil if the rows were not compared with the stored ones.
 	counts *history.RowCounts
 	// refilled counts the rows that keep a filled value where the file has a null.
 	refilled int64
@@ -89,7 +89,7 @@ type fileRows struct {
 
 // edit says which of an asset's stored rows go. The others stay where they are.
 type edit struct {
-	// basis is that of the files that it was worked out from.
+	// basis is the result of [existing.basis] when the rows were compared.
 	basis string
 	gone  map[string]*scan.Positions
 }
@@ -103,7 +103,7 @@ type reader struct {
 	progress func(rows int64)
 	// keys, if set, is given the keys of those rows.
 	keys *delta.Keys
-	// force takes all of a file's rows again, unless the table has values for them that it lacks.
+	// force writes all of the rows again, unless that would lose values that only the table has.
 	force   bool
 	notices []string
 }
@@ -113,7 +113,7 @@ var spareHashes = sync.Pool{New: func() any { return new([]delta.Hash) }}
 // matchShare is the part of the memory budget, in hundredths, that matching one asset's rows may take.
 const matchShare = 40
 
-// read compares a file with the rows that its asset has, if it has any, and takes those that differ.
+// read compares a file with the stored rows of its asset, if there are any, and gives the sorter those that differ.
 func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (found fileRows, err error) {
 	rules := delta.Rules{Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Filled: m.Filled, Identity: delta.Set(m.Identity...), Numbering: m.Numbering}
 	takeAll := !hasRows || r.force && !m.keepsValues()
@@ -126,10 +126,10 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 	takeAll = takeAll || matcher == nil
 	var sketcher, narrow delta.Sketcher
 	var mu sync.Mutex
-	unsketched, summary, source := numberingColumns(rules.Schema), r.sorter.NewSummary(), in.Source.Lend
+	unsketched, summary, source := numberingColumns(rules.Schema), r.sorter.NewSummary(), in.Source.ReadTransient
 	brought := delta.Set(m.Brought...)
 	maps.DeleteFunc(brought, func(id int, _ bool) bool { return unsketched[id] })
-	if delete(unsketched, m.Numbering); matcher != nil && in.Source.LendsDictionaries {
+	if delete(unsketched, m.Numbering); matcher != nil && in.Source.TransientDictionaries {
 		source = in.Source.Read // the matcher takes only plain arrays
 	}
 	read := func(compare func(arrow.RecordBatch, []delta.Hash) error) error {
@@ -191,7 +191,7 @@ func (r *reader) matcher(ctx context.Context, in *Input, rules delta.Rules, only
 	default:
 		r.notices = append(r.notices, fmt.Sprintf("%s was stored whole, because this memory budget can match only %d of its %d rows; raise --memory to store only what changed", in.Key, most, stored.Rows()))
 	}
-	if err != nil && onlyCounts { // which is how a file mends its damaged data files
+	if err != nil && onlyCounts { // so that --force can replace damaged data files
 		return nil, ctx.Err()
 	}
 	return matcher, err
@@ -222,7 +222,8 @@ func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, r
 	return r.noticeLostValues(ctx, in, matcher, d)
 }
 
-// noticeLostValues speaks up where an edited row cannot be told from a new one, and so loses the values that its file lacks.
+// noticeLostValues warns if edited rows may have lost values that only the table had, because without a key they look
+// like new rows.
 func (r *reader) noticeLostValues(ctx context.Context, in *Input, matcher *delta.Matcher, d *delta.Delta) error {
 	if d.Added == 0 || len(r.key) > 0 || matcher.Numbering != 0 && !d.Renumbered || len(matcher.Kept)+len(matcher.Filled) == 0 {
 		return nil

@@ -30,13 +30,13 @@ func (e *evolution) sketching() sketching {
 	return s
 }
 
-// covered lists the fields that an asset's sketch must cover. One that covers another number of
-// them is from before a column was dropped.
+// covered lists the fields that the sketch of an asset must cover. A sketch that covers a different number of fields
+// was made before a column was dropped.
 func (s sketching) covered(asset history.Asset) []int {
 	return slices.DeleteFunc(slices.Clone(asset.Fields), func(id int) bool { return !s.eligible[id] || slices.Contains(asset.Untyped, id) })
 }
 
-// refresh gives an asset that stays a sketch, if it has none or a stale one.
+// refresh gives an unchanged asset a sketch, if it has none or a stale one.
 func (s sketching) refresh(ctx context.Context, asset history.Asset, files *existing) (history.Asset, error) {
 	covered := s.covered(asset)
 	if asset.Rows == 0 || asset.Sketched == len(covered) {

@@ -98,7 +98,7 @@ type StagedFile struct {
 	Cell        string `json:"cell,omitempty"`
 }
 
-// target is how the plan's files are written into the table, which must still be the planned one.
+// target says how the plan's files are written. The table must still be the one that the plan was made for.
 func (b *Writer) target(ctx context.Context, plan *Plan) (to layout.Target, txn *lake.Txn, err error) {
 	tbl, err := b.On(plan.Table.Branch).Load(ctx, plan.Collection)
 	if err != nil {
@@ -269,7 +269,7 @@ func (b *Writer) Commit(ctx context.Context, plan *Plan, stages []*Stage, p Publ
 	return published, err
 }
 
-// stagedInput stands for a file that another process has read.
+// stagedInput returns an input for a file that another process has read.
 func stagedInput(file PlannedFile, asset StagedAsset) (*Input, error) {
 	schema, err := ipc.NewReader(bytes.NewReader(file.Shape.Schema))
 	if err != nil {

@@ -25,7 +25,7 @@ type writing struct {
 	files  *existing
 	sorter *layout.Sorter
 	keys   *delta.Keys // nil without a key
-	// w is what the inputs hold. Fresh means that this attempt read them, and so has their rows to write.
+	// w describes the rows of the inputs. Fresh means that this attempt read them, and so must write them.
 	w     *written
 	fresh bool
 }
@@ -54,8 +54,8 @@ func (b *Writer) newSorter(user *iceberg.Schema, meta *geo.Metadata) (*layout.So
 	return layout.NewTableSorter(columns.ArrowSchema(user), meta, b.opts.Budget()/100*55)
 }
 
-// read reads the inputs, or checks that what an earlier attempt made of them still holds, and
-// enters them in the next record. It writes nothing.
+// read reads the inputs, or checks that the files of an earlier attempt still fit, and adds them to the next record.
+// It writes nothing.
 func (t *writing) read(ctx context.Context, inputs []*Input) error {
 	if !t.fresh {
 		// A staged file that turns out to be unchanged is left out; other files would be left behind.
@@ -107,7 +107,7 @@ func (t *writing) check(ctx context.Context) error {
 	if err := t.takeOut(ctx); err != nil {
 		return err
 	}
-	return cmp.Or(t.checkKeys(ctx), repeat) // a repeated key says more
+	return cmp.Or(t.checkKeys(ctx), repeat) // an error about a key is the more precise
 }
 
 // takeOut marks the rows that the inputs replace.
@@ -204,7 +204,7 @@ func (t *writing) write(ctx context.Context, inputs []*Input) (change lake.Snaps
 	if t.DryRun {
 		return change, nil
 	}
-	// Files that also hold rows from the table stand for that state of it, and serve no other attempt.
+	// Files that also hold rewritten rows depend on this state of the table, so another attempt cannot reuse them.
 	reusable := !t.fresh || !slices.ContainsFunc(inputs, func(in *Input) bool { return t.sorter.Summary(in.ID).Rows > w.assets[in.ID].newRows })
 	carried, err := t.store(ctx, target, inputs)
 	if err != nil {
@@ -226,8 +226,8 @@ func (t *writing) write(ctx context.Context, inputs []*Input) (change lake.Snaps
 	return change, err
 }
 
-// store writes what the sorter holds, and the assets without rows. The inputs' files go in w, to
-// outlive a conflict; it returns those of the rows that were carried, which do not.
+// store writes the sorter's rows, and the copies of assets. It notes the inputs' data files in t.w, so that they can
+// be reused after a conflict. It returns the files of rewritten rows, which cannot be.
 func (t *writing) store(ctx context.Context, to layout.Target, inputs []*Input) (carried []iceberg.DataFile, err error) {
 	w, isInput := t.w, map[string]bool{}
 	for _, in := range inputs {

@@ -13,8 +13,8 @@ import (
 	"github.com/firn/firn/internal/layout"
 )
 
-// written holds the files made from a publication's inputs, and what they mean. A later attempt
-// uses them if it agrees with all of that.
+// written holds the data files made from a publication's inputs, and the assumptions that they were written under.
+// After a conflict, the next attempt reuses the files if those still hold.
 type written struct {
 	assets  map[string]*writtenAsset // by id
 	grid    history.Grid
@@ -33,11 +33,11 @@ type writtenAsset struct {
 	stored storedCopy
 }
 
-// errMisfit means that the table has changed in a way that the files written for it do not allow for.
+// errMisfit means that the table has changed so that the files already written no longer fit it.
 var errMisfit = errors.New("the table's columns, layout or rows have changed")
 
-// check fails with errMisfit unless each input was written, with its columns where they now belong,
-// and against the rows that its asset now has.
+// check fails with errMisfit unless each input has been written, with the field ids that it needs now, and was
+// compared with the rows that its asset has now.
 func (w *written) check(ctx context.Context, e *evolution, inputs []*Input, files *existing) error {
 	if slices.ContainsFunc(inputs, func(in *Input) bool { return w.assets[in.ID] == nil || w.assets[in.ID].key != in.Key }) {
 		return errMisfit
@@ -58,7 +58,7 @@ func (w *written) check(ctx context.Context, e *evolution, inputs []*Input, file
 		case err != nil:
 			return err
 		case basis == asset.edit.basis && history.JSONText(now) == history.JSONText(asset.mapping):
-		case asset.newRows == asset.summary.count && !asset.keepsValues() && !now.keepsValues(): // it leans on no stored row
+		case asset.newRows == asset.summary.count && !asset.keepsValues() && !now.keepsValues(): // it needs no stored row
 			asset.edit, asset.counts = nil, nil
 		default:
 			return errMisfit
@@ -67,7 +67,7 @@ func (w *written) check(ctx context.Context, e *evolution, inputs []*Input, file
 	return nil
 }
 
-// enter puts the inputs in the next version's record.
+// enter adds the inputs to the record of the next version.
 func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 	for _, in := range inputs {
 		asset, err := in.Asset(id)
@@ -81,7 +81,7 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		asset, found := e.record.Assets[b.Key], w.assets[b.ID]
 		b.DescribeRows(&asset, found.summary)
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
-		if found.refilled > 0 { // a file with no such nulls left has caught up with the fills
+		if found.refilled > 0 { // once the file has no such nulls, the fills can be forgotten
 			asset.Filled = found.Filled
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
@@ -110,7 +110,7 @@ func (w *written) onlyResaved(e *evolution, before *history.Record, schema *iceb
 	return resaved
 }
 
-// asksMore reports whether a file was read with an option that its asset does not remember yet.
+// asksMore reports whether a file was read with an option that is not in the record of its asset yet.
 func asksMore(now, was history.ReadOptions) bool {
 	differs := func(now, was string) bool { return now != "" && now != was }
 	return differs(now.Layer, was.Layer) || differs(now.CRSOverride, was.CRSOverride) || differs(now.Encoding, was.Encoding) || now.Linearize && !was.Linearize
@@ -145,8 +145,7 @@ func (w *written) fits(now layout.Target) bool {
 		onlyGrew(then.Meta.CurrentSchema(), now.Meta.CurrentSchema())
 }
 
-// onlyGrew reports whether each field id of one schema is the same column in another, whose
-// other columns are optional.
+// onlyGrew reports whether a later schema has every field of an earlier one unchanged, and only adds optional columns.
 func onlyGrew(then, now *iceberg.Schema) bool {
 	diff, err := change.DiffSchema(change.Shape{Schema: then}, now, change.Options{AllowDots: true, Exact: true})
 	return err == nil && !slices.ContainsFunc(diff.Changes, func(c change.Change) bool {

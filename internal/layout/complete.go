@@ -16,16 +16,16 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// completion gives groups the table's whole schema, which has derived and retired columns too, and
-// may have the members of its structs in another order.
+// completion turns the sorter's columns into the table's. The table also has derived and retired columns, and may have
+// the members of its structs in another order.
 type completion struct {
 	*Sorter
 	table       *schema.Schema
 	compression pq.Compression
 	roundBoxes  bool
-	// from has, for each of the table's columns, the sorter's that it is, or -1.
+	// from has, for each of the table's columns, its position among the sorter's, or -1.
 	from []int
-	// fills work out the others.
+	// fills compute the columns that the sorter does not have.
 	fills []func(made []leaf.Column, rows groupRows)
 }
 
@@ -105,7 +105,7 @@ func (c *completion) encode(g *group, key string) (*pq.Group, error) {
 	return pq.EncodeColumns(c.table, u.made, len(g.records), c.compression)
 }
 
-// fillWithNulls makes a column null wherever the nearest group round it that has values is not.
+// fillWithNulls fills a column with nulls. It copies the levels of the enclosing struct or list from a sibling column.
 func (c *completion) fillWithNulls(column int, within map[schema.Node]int) {
 	node := c.table.Column(column).SchemaNode().Parent()
 	sibling, found := within[node]

@@ -5,7 +5,7 @@ import "sync"
 // visitor is given rows in order.
 type visitor func(record []byte, position uint64) error
 
-// group is some rows that follow each other on the curve, wherever their records are.
+// group is the rows of one row group, in the order of the curve. Their records are not copied.
 type group struct {
 	records   [][]byte
 	positions []uint64

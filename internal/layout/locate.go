@@ -129,8 +129,8 @@ func (s *Sorter) locate(batch arrow.RecordBatch, entries []entry, boxes []geo.Bo
 	return first
 }
 
-// position is in the cell of the geometry's centroid. Where all of the geometry is, the middle of
-// its box serves as well, and costs nothing.
+// position returns a point on the curve in the geohash cell of the geometry's centroid. If the whole geometry lies in
+// one cell, it uses the middle of the box, which is cheaper.
 func (c *geometryColumn) position(shape geo.Shape, wkb []byte) uint64 {
 	if c.isLonLat && geo.InOneCell(shape.Box) && math.Abs(shape.Box.XMin) < 180 {
 		return geo.CurveLonLat(shape.Box.Middle())

@@ -50,7 +50,7 @@ func (s *Sorter) unpack(g *group) *unpacked {
 	u, ok := s.unpacked.Get().(*unpacked)
 	if !ok {
 		u = &unpacked{held: append(leaf.NewColumns(s.stored), newHashColumn(), newBoxColumn())}
-		s.dictionaries.Lend(u.held)
+		s.dictionaries.Attach(u.held)
 	}
 	leaf.Unpack(g.records, u.held)
 	return u

@@ -8,8 +8,8 @@ import (
 	"github.com/firn/firn/internal/parallel"
 )
 
-// A handful of stretches of the curve have boxes that overlap too much for a reader to skip any.
-// So rows that need more than fewGroups row groups get at least manyGroups.
+// With only a few row groups, their boxes overlap too much for a reader to skip any. So rows that need more than
+// fewGroups row groups get at least manyGroups.
 const fewGroups, manyGroups = 3, 16
 
 // Groups encodes an asset's sorted rows as the row groups of one file, with no derived columns. It
@@ -33,8 +33,9 @@ func (s *Sorter) Groups(ctx context.Context, key string, emit func(*pq.Group) er
 	}, emit)
 }
 
-// cutWithBoxes keeps back the last rows that have a place, to start each group of those with none.
-// A row group of only null geometries would have no box in its statistics, and readers then trust none.
+// cutWithBoxes holds back the last few rows that have a geometry, and starts each group of null geometries with one of
+// them. Otherwise that group would have no box in its statistics, and readers would then ignore the boxes of all
+// groups.
 func (s *Sorter) cutWithBoxes(ctx context.Context, a *asset, groups *cutter) error {
 	var spares [][]byte
 	placeless := a.cells[nowhere>>geo.CellShift]

@@ -12,7 +12,7 @@ type slabs struct {
 	mu    sync.Mutex
 	free  []byte
 	taken int
-	// largest keeps what is taken and not yet used small beside the budget.
+	// largest limits a slab, so that its unused part is small compared with the budget.
 	largest int
 }
 

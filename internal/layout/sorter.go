@@ -39,7 +39,7 @@ type Sorter struct {
 	mu      sync.Mutex
 	assets  map[string]*asset
 	batches []leaf.Records
-	// held has the bytes that are in memory up to and with each batch.
+	// held has the running total of bytes in memory, for each batch.
 	held   []int64
 	taken  int64 // bytes of rows in all, held or spilled
 	spills int
@@ -104,8 +104,8 @@ func NewTableSorter(fields *arrow.Schema, meta *geo.Metadata, budget int64) (*So
 // Reserve leaves so many bytes of the budget to others, until it is called again.
 func (s *Sorter) Reserve(bytes int64) { s.reserved = bytes }
 
-// workers is how many cores there is memory for, beside the rows that are held, to work on groups
-// of a size. Each has its group several times over: unpacked, as pages, and twice waiting to be written.
+// workers returns how many row groups of a size can be encoded at once in the memory that is left. Each takes several
+// times its size: unpacked, as pages, and twice while waiting to be written.
 func (s *Sorter) workers(groupBytes int) int {
 	room := s.budget/4*5 - s.heldBytes()
 	return min(max(int(room)/(6*groupBytes), 2), runtime.GOMAXPROCS(0))

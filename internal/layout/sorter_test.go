@@ -78,8 +78,8 @@ func rowTexts(columns []arrow.Array) []string {
 	return texts
 }
 
-// asLent passes a batch through a Parquet file, and lends it as that file's reader does.
-func asLent(t interface{ Context() context.Context }, batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
+// asTransient passes a batch through a Parquet file, and reads it back as transient batches.
+func asTransient(t interface{ Context() context.Context }, batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
 	var file bytes.Buffer
 	table := array.NewTableFromRecords(mixedSchema, []arrow.RecordBatch{batch})
 	if err := pqarrow.WriteTable(table, &file, batch.NumRows(), nil, pqarrow.DefaultWriterProps()); err != nil {
@@ -93,7 +93,7 @@ func asLent(t interface{ Context() context.Context }, batch arrow.RecordBatch, e
 	if err != nil {
 		return err
 	}
-	return parts[0].Lend(t.Context(), func(column int) bool { return column == 0 }, emit)
+	return parts[0].ReadTransient(t.Context(), func(column int) bool { return column == 0 }, emit)
 }
 
 // readBack returns the columns of a file, as Arrow's own reader finds them.
@@ -125,7 +125,7 @@ func TestEveryRowComesOutOnceAndInOrderWhateverTheBudget(t *testing.T) {
 		for range rapid.IntRange(1, 8).Draw(t, "batches") {
 			batch := mixedBatch(t, random, 1+random.IntN(1+random.IntN(400)))
 			if random.IntN(2) == 0 {
-				err = asLent(t, batch, add)
+				err = asTransient(t, batch, add)
 			} else {
 				batch = batch.NewSlice(random.Int64N(batch.NumRows()), batch.NumRows())
 				err = add(batch)
@@ -172,7 +172,7 @@ func TestRowsAddedFromManyGoroutinesAreAllWritten(t *testing.T) {
 		batch := mixedBatch(t, rand.New(rand.NewPCG(seed, 0)), 300)
 		want = append(want, rowTexts(batch.Columns())...)
 		adding.Go(func() error {
-			return asLent(t, batch, func(lent arrow.RecordBatch) error { return s.Add(t.Context(), "a", lent) })
+			return asTransient(t, batch, func(lent arrow.RecordBatch) error { return s.Add(t.Context(), "a", lent) })
 		})
 	}
 	var file bytes.Buffer

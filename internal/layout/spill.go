@@ -50,8 +50,8 @@ func (f *spillFile) close() {
 	}
 }
 
-// spillLatest moves the rows of the last batches to disk, as one more run for each asset. Runs start
-// short, so that an input just over the budget spills little, and grow to two fifths of it.
+// spillLatest moves the rows of the latest batches to disk, as one more sorted run for each asset. The first run is
+// short, so that an input just over the budget spills little. Later ones grow to two fifths of the budget.
 func (s *Sorter) spillLatest(ctx context.Context) error {
 	staying, _ := slices.BinarySearch(s.held, (s.budget-s.reserved)/10*int64(max(9-s.spills, 6))-s.dictionaries.Size())
 	s.spills++

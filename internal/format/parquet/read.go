@@ -54,7 +54,7 @@ func Open(ctx context.Context, in *source.Input) (*source.Source, error) {
 	p.schema = arrow.NewSchema(fields, nil)
 	return &source.Source{
 		Schema: p.schema, Geo: geometry, Rows: file.Rows, Notices: p.notices, Dialect: &source.Dialect{},
-		ReadRows: p.reader(false), LendRows: p.reader(true), LendsDictionaries: true,
+		ReadRows: p.reader(false), TransientRows: p.reader(true), TransientDictionaries: true,
 	}, nil
 }
 
@@ -73,11 +73,13 @@ func untypedNotices(node schema.Node) (notices []string) {
 	return notices
 }
 
-func (p *parquetFile) reader(lend bool) source.Reader {
-	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error { return p.read(ctx, lend, emit) }
+func (p *parquetFile) reader(transient bool) source.Reader {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return p.read(ctx, transient, emit)
+	}
 }
 
-func (p *parquetFile) read(ctx context.Context, lend bool, emit func(arrow.RecordBatch) error) error {
+func (p *parquetFile) read(ctx context.Context, transient bool, emit func(arrow.RecordBatch) error) error {
 	type job struct {
 		pqread.Part
 		alone bool // no other part will keep the remaining cores busy
@@ -103,8 +105,8 @@ func (p *parquetFile) read(ctx context.Context, lend bool, emit func(arrow.Recor
 		}
 		defer room.Release(share)
 		finish := func(batch arrow.RecordBatch) error { return p.finish(batch, emit) }
-		if !j.alone && lend {
-			return j.Lend(ctx, func(column int) bool { return p.toWKB[column] != nil }, finish)
+		if !j.alone && transient {
+			return j.ReadTransient(ctx, func(column int) bool { return p.toWKB[column] != nil }, finish)
 		} else if !j.alone {
 			return j.Read(ctx, finish)
 		}

@@ -56,8 +56,8 @@ func (c *Cells) bits(v uint64) {
 // Take returns the values so far as an array that wastes no memory, and starts again.
 func (c *Cells) Take() arrow.Array { return c.finish(bytes.Clone) }
 
-// lend is like [Cells.Take] without the copy, so the array is valid only until the next value is added.
-func (c *Cells) lend() arrow.Array { return c.finish(slices.Clip) }
+// view is like [Cells.Take] without the copy, so the array is valid only until the next value is added.
+func (c *Cells) view() arrow.Array { return c.finish(slices.Clip) }
 
 func (c *Cells) finish(handOver func([]byte) []byte) arrow.Array {
 	buffers := []*memory.Buffer{nil}

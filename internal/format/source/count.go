@@ -13,7 +13,7 @@ func (s *Source) Count(ctx context.Context) (int64, error) {
 		return s.Rows, nil
 	}
 	var rows atomic.Int64
-	err := s.Lend(ctx, func(batch arrow.RecordBatch) error {
+	err := s.ReadTransient(ctx, func(batch arrow.RecordBatch) error {
 		rows.Add(batch.NumRows())
 		return nil
 	})

@@ -163,7 +163,7 @@ func (l *FeatureLayer) Source(ctx context.Context) (*Source, error) {
 		}
 	}
 	s.ReadRows = reader(batching{(*Cells).Take, 3 * BatchBytes / 2})
-	s.LendRows = reader(batching{(*Cells).lend, BatchBytes / 4}) // small enough to stay in the processor's cache
+	s.TransientRows = reader(batching{(*Cells).view, BatchBytes / 4}) // small enough to stay in the processor's cache
 	return s, nil
 }
 

@@ -66,13 +66,13 @@ type Source struct {
 	// fit, reading fails, and the file must be opened again without [Options.SampleTypes].
 	Sampled bool
 
-	Input    *Input
-	Guesses  map[string]*Guess // of a text file, by path
-	ReadRows Reader
-	LendRows Reader // nil if the format has no faster way
-	// LendsDictionaries means that in batches from [Source.Lend], any column but a geometry may have dictionary
+	Input         *Input
+	Guesses       map[string]*Guess // of a text file, by path
+	ReadRows      Reader
+	TransientRows Reader // nil if the format has no faster way
+	// TransientDictionaries means that in batches from [Source.ReadTransient], any column but a geometry may have dictionary
 	// arrays in place of primitive ones.
-	LendsDictionaries bool
+	TransientDictionaries bool
 }
 
 // NoCRS is the DeclaredCRS of a file that declares none.
@@ -83,7 +83,7 @@ func IsNumberingName(name string) bool {
 	return slices.Contains([]string{"fid", "ogc_fid", "objectid"}, strings.ToLower(name))
 }
 
-// Reader is [Source.Read] or [Source.Lend].
+// Reader is [Source.Read] or [Source.ReadTransient].
 type Reader func(ctx context.Context, emit func(arrow.RecordBatch) error) error
 
 // Read passes every row to emit, which is called from several goroutines at once, with batches in
@@ -92,13 +92,13 @@ func (s *Source) Read(ctx context.Context, emit func(arrow.RecordBatch) error) e
 	return s.readWith(ctx, s.ReadRows, emit)
 }
 
-// Lend is like Read but faster, because it reuses memory: each batch is valid only until emit returns. See also
-// [Source.LendsDictionaries].
-func (s *Source) Lend(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-	if s.LendRows == nil {
+// ReadTransient is like Read but faster, because it reuses memory: each batch is valid only until emit returns. See also
+// [Source.TransientDictionaries].
+func (s *Source) ReadTransient(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	if s.TransientRows == nil {
 		return s.Read(ctx, emit)
 	}
-	return s.readWith(ctx, s.LendRows, emit)
+	return s.readWith(ctx, s.TransientRows, emit)
 }
 
 func (s *Source) readWith(ctx context.Context, read Reader, emit func(arrow.RecordBatch) error) error {
@@ -119,7 +119,7 @@ func (s *Source) readWith(ctx context.Context, read Reader, emit func(arrow.Reco
 
 // MapBatches has every batch go through convert, which is called from several goroutines at once.
 func (s *Source) MapBatches(convert func(arrow.RecordBatch) (arrow.RecordBatch, error)) {
-	for _, reader := range []*Reader{&s.ReadRows, &s.LendRows} {
+	for _, reader := range []*Reader{&s.ReadRows, &s.TransientRows} {
 		read := *reader
 		if read == nil {
 			continue

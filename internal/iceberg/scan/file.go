@@ -167,12 +167,12 @@ func (g *RowGroup) Read(ctx context.Context, schema *arrow.Schema, emit func(arr
 	return g.readLive(ctx, schema, g.file.parquet.ReadRowGroup, emit)
 }
 
-// Lend is faster than [RowGroup.Read], but each batch lasts only until emit returns.
-func (g *RowGroup) Lend(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
-	return g.readLive(ctx, schema, g.file.parquet.LendRowGroup, emit)
+// ReadTransient is faster than [RowGroup.Read], but each batch lasts only until emit returns.
+func (g *RowGroup) ReadTransient(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
+	return g.readLive(ctx, schema, g.file.parquet.ReadRowGroupTransient, emit)
 }
 
-// groupReader reads or lends some columns of a row group.
+// groupReader reads some columns of a row group, in lasting or transient batches.
 type groupReader func(ctx context.Context, r io.ReaderAt, group int, wanted []int, emit func(arrow.RecordBatch) error) error
 
 func (g *RowGroup) readLive(ctx context.Context, schema *arrow.Schema, read groupReader, emit func(arrow.RecordBatch) error) error {
@@ -186,7 +186,7 @@ func (g *RowGroup) readLive(ctx context.Context, schema *arrow.Schema, read grou
 	case !slices.Contains(live, false):
 		return g.readStored(ctx, schema, read, emit)
 	}
-	return g.readStored(ctx, schema, g.file.parquet.LendRowGroup, columns.Copying(live, emit))
+	return g.readStored(ctx, schema, g.file.parquet.ReadRowGroupTransient, columns.Copying(live, emit))
 }
 
 // ReadStored is [RowGroup.Read] with the deleted rows left in.

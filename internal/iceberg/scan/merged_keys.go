@@ -9,8 +9,8 @@ import (
 	"github.com/firn/firn/internal/parallel"
 )
 
-// manyKeyFiles is how many equality delete files a row is looked up in, one by one. A streaming writer
-// leaves thousands, so past that they are merged, if they all fit in memory.
+// manyKeyFiles is the most equality delete files that a row is looked up in one by one. A streaming writer leaves
+// thousands, so more than this are merged into one set, if they fit in memory.
 const manyKeyFiles = 8
 
 // mergedKeys holds the equality delete files of one partition, or the global ones, that compare the same columns.

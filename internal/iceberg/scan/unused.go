@@ -39,7 +39,7 @@ func UnusedDeletes(meta table.Metadata, data, deletes []iceberg.ManifestEntry) (
 	return unused
 }
 
-// PartitionKey is the same for two files just if they are in one partition of one spec.
+// PartitionKey is equal for two files only if they are in the same partition of the same spec.
 func PartitionKey(file iceberg.DataFile) string { return partitionKey(file) }
 
 // Deletes returns the delete files and vectors that may take rows out of a data file.

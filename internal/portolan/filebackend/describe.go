@@ -89,7 +89,7 @@ func (d *description) readRows(ctx context.Context, in *ingest.Input, progress f
 		found.Types, found.Box = nil, nil
 	}
 	var mu sync.Mutex
-	err = in.Source.Lend(ctx, func(batch arrow.RecordBatch) error {
+	err = in.Source.ReadTransient(ctx, func(batch arrow.RecordBatch) error {
 		part, err := measure(batch, primary)
 		if err != nil {
 			return fmt.Errorf("%s: %w", in.Path, err)

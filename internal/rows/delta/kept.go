@@ -13,7 +13,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// keptValues holds what the unmatched stored rows have in some fields. Nil has nothing.
+// keptValues holds the values of the unmatched stored rows in some fields. It may be nil.
 type keptValues struct {
 	ids    map[int]bool
 	rows   []uint32 // their numbers, in order
@@ -71,7 +71,7 @@ func (m *Matcher) RemovedWithValues(ctx context.Context) (int64, error) {
 	return count.Load(), err
 }
 
-// graft gives each row of a batch the kept values of a stored row, or none for -1.
+// graft copies the kept values of a stored row into each row of a batch. From has the stored row for each, or -1.
 func (k *keptValues) graft(ctx context.Context, batch arrow.RecordBatch, from []int) (arrow.RecordBatch, error) {
 	if k == nil {
 		return batch, nil

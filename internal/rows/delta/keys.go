@@ -28,11 +28,11 @@ type Keys struct {
 	nulls   map[NullKey]int64
 }
 
-// Owner says whose a row is.
+// Owner says which asset a row belongs to.
 type Owner struct {
 	// Asset is an id, or empty for a row of another engine.
 	Asset string
-	// Settled rows are not held against each other, only against those that are not.
+	// Settled marks rows that are in the table already. Two of those with the same key are not reported.
 	Settled bool
 }
 
@@ -173,7 +173,7 @@ func (k *Keys) Repeats(ctx context.Context, most int) (some []RepeatedKey, total
 	return some[:min(len(some), most)], total, err
 }
 
-// Spell fills in the value of each repeated key that a batch has.
+// Spell sets the Value of each repeated key that occurs in a batch.
 func (k *Keys) Spell(batch arrow.RecordBatch, repeats []RepeatedKey) error {
 	batch, hashes, err := k.hash(batch)
 	k.mu.Lock()

@@ -25,9 +25,9 @@ type Rules struct {
 	// Kept holds the ids of the fields that the file lacks but the table may have values in. They are
 	// not compared, and a changed row keeps its values in them.
 	Kept map[int]bool
-	// Filled lists the fills that the file does not show.
+	// Filled lists the fills by migrations of nulls that the file still has.
 	Filled []Fill
-	// Identity holds the ids of the fields that make a row with other values the same row, changed.
+	// Identity holds the ids of the fields that identify a row, so that it counts as changed if other values differ.
 	Identity map[int]bool
 	// Numbering, if not zero, is the id of a column of longs that only numbers the file's rows. It is
 	// their identity, unless rows reappear under other numbers.
@@ -78,14 +78,14 @@ type Matcher struct {
 
 	mu sync.Mutex
 	index
-	// fresh counts the rows of the file that match none so far, and highest is the greatest number seen.
+	// fresh counts the file's rows that match no stored row so far, and highest is the greatest row number seen.
 	fresh, refilled int64
 	highest         int64
 	renumbered      bool
 	filled          *filledValues
 
-	// waiting holds the fresh rows until all the unchanged ones are known. Of those, stillFresh
-	// marks the ones that have not been matched since.
+	// waiting holds the unmatched rows of the file until all of it has been read. Of those, stillFresh marks the ones that
+	// have not been matched since.
 	waiting    spool.Batches
 	stillFresh []bool
 }

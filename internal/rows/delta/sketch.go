@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// Sketch samples a set of rows: it has the lowest of their hashes, cut to 32 bits, in order. Sets
-// that share rows so share samples.
+// Sketch samples a set of rows: it has the lowest of their hashes, cut to 32 bits, in order. Sets that share rows
+// therefore share samples.
 type Sketch []uint32
 
 const (
@@ -68,7 +68,7 @@ func (s *Sketch) UnmarshalText(text []byte) error {
 type Sketcher struct {
 	mu      sync.Mutex
 	samples Sketch
-	// margin is how far below the top the samples that are still wanted end.
+	// margin is the distance from the largest sample that is still wanted to the largest uint32.
 	margin uint32
 }
 

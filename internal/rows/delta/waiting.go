@@ -14,8 +14,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// placeWaiting finds the waiting rows that are stored after all, under another number or with
-// filled values. It tells the changed ones among the rest from the new, and passes emit both.
+// placeWaiting first matches the waiting rows that are stored under another number or with filled values. It then
+// sorts the rest into changed and new rows, and passes both to emit.
 func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 	moved, err := m.findMoved()
 	if err != nil {
@@ -112,8 +112,8 @@ func (m *Matcher) pair(ids []uint64) []int {
 	return rows
 }
 
-// renumber gives the new rows of a renumbered file numbers that no stored row has. The rows that
-// stay keep theirs, so the file's own could be there twice.
+// renumber gives a new row of a renumbered file a fresh number if its own is taken, since the stored rows keep their
+// old numbers.
 func (m *Matcher) renumber(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
 	numbers := array.NewInt64Builder(memory.DefaultAllocator)
 	for _, id := range ids {

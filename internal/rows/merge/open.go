@@ -24,8 +24,8 @@ type opened struct {
 	schema *iceberg.Schema
 	geo    *geo.Metadata
 	close  func()
-	// lend reads a file from several goroutines, in batches that last only until emit returns.
-	lend reader
+	// transient reads a file from several goroutines, in batches that last only until emit returns.
+	transient reader
 }
 
 func (o *opened) fields() []arrow.Field {
@@ -115,15 +115,15 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State)
 	fields := slices.DeleteFunc(fitted.ArrowSchema().Fields(), func(field arrow.Field) bool { return !slices.Contains(o.asset.Fields, columns.FieldID(field)) })
 	o.schema, o.geo = e.Shape.Schema, query.GeoOf(fitted.Geo, fields)
 	o.describe(fields, shape.LastColumnID)
-	schema, lend := arrow.NewSchema(fields, nil), in.Source.Lend
-	if in.Source.LendsDictionaries {
-		lend = in.Source.Read
+	schema, transient := arrow.NewSchema(fields, nil), in.Source.ReadTransient
+	if in.Source.TransientDictionaries {
+		transient = in.Source.Read
 	}
 	o.Read = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		return in.EachBatch(ctx, in.Source.Read, schema, binding.FieldNames(), oneAtATime(emit))
 	}
-	o.lend = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		return in.EachBatch(ctx, lend, schema, binding.FieldNames(), emit)
+	o.transient = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return in.EachBatch(ctx, transient, schema, binding.FieldNames(), emit)
 	}
 	return nil
 }

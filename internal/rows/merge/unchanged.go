@@ -106,7 +106,7 @@ func (a *Asset) matchFile(ctx context.Context, theirs *version, rows rowSet) (la
 	var gone map[string]*scan.Positions
 	ours.Read = a.readOnce(func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		d, err := matcher.Match(ctx, func(compare func(arrow.RecordBatch, []delta.Hash) error) error {
-			return ours.lend(ctx, func(batch arrow.RecordBatch) error { return compare(batch, delta.Rows(batch)) })
+			return ours.transient(ctx, func(batch arrow.RecordBatch) error { return compare(batch, delta.Rows(batch)) })
 		}, oneAtATime(emit))
 		if matcher = nil; err == nil {
 			gone = d.Gone

@@ -222,7 +222,7 @@ func (r *queryRun) read(ctx context.Context, p Part, send func(Step) error) erro
 	}
 	read := p.Read
 	if _, borrows := r.sink.(sink.Borrower); borrows && r.query.Limit == 0 {
-		read = p.Lend
+		read = p.ReadTransient
 	}
 	return read(ctx, r.wanted, keep, func(batch arrow.RecordBatch) error {
 		if r.query.Limit > 0 {
@@ -273,7 +273,7 @@ func (f conditionFilter) possible(_ iceberg.DataFile, ranges columns.Ranges) boo
 
 func (f conditionFilter) narrow(ctx context.Context, p Part, keep []bool) ([]bool, error) {
 	pass := make([]bool, 0, p.RowCount())
-	err := p.Lend(ctx, f.fields, nil, func(batch arrow.RecordBatch) error {
+	err := p.ReadTransient(ctx, f.fields, nil, func(batch arrow.RecordBatch) error {
 		pass = append(pass, f.Test(batch)...)
 		return nil
 	})

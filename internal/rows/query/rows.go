@@ -315,15 +315,15 @@ func (p Part) Read(ctx context.Context, fields []arrow.Field, keep []bool, emit 
 	case noneKept(keep):
 		return nil
 	case p.Group == nil:
-		return p.Lend(ctx, fields, keep, emit)
+		return p.ReadTransient(ctx, fields, keep, emit)
 	case slices.Contains(keep, false):
-		return p.Group.Lend(ctx, arrow.NewSchema(fields, nil), columns.Copying(keep, emit))
+		return p.Group.ReadTransient(ctx, arrow.NewSchema(fields, nil), columns.Copying(keep, emit))
 	}
 	return p.Group.Read(ctx, arrow.NewSchema(fields, nil), emit)
 }
 
-// Lend is faster than [Part.Read], but a batch from a row group lasts only until emit returns.
-func (p Part) Lend(ctx context.Context, fields []arrow.Field, keep []bool, emit func(arrow.RecordBatch) error) error {
+// ReadTransient is faster than [Part.Read], but a batch from a row group lasts only until emit returns.
+func (p Part) ReadTransient(ctx context.Context, fields []arrow.Field, keep []bool, emit func(arrow.RecordBatch) error) error {
 	if noneKept(keep) {
 		return nil
 	}
@@ -331,7 +331,7 @@ func (p Part) Lend(ctx context.Context, fields []arrow.Field, keep []bool, emit 
 		emit = columns.Keeping(keep, emit)
 	}
 	if p.Group != nil {
-		return p.Group.Lend(ctx, arrow.NewSchema(fields, nil), emit)
+		return p.Group.ReadTransient(ctx, arrow.NewSchema(fields, nil), emit)
 	}
 	batch, err := columns.Conform(p.batch, arrow.NewSchema(fields, nil), columns.ByID)
 	if err != nil {

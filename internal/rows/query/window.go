@@ -108,7 +108,7 @@ func (w *window) possible(file iceberg.DataFile, ranges columns.Ranges) bool {
 // narrowByBoxes also reports whether the derived box columns settle every row, so that no geometry need be read.
 func (w *window) narrowByBoxes(ctx context.Context, p Part, keep []bool) (pass []bool, settled bool, err error) {
 	pass, settled = make([]bool, 0, p.RowCount()), true
-	err = p.Lend(ctx, w.derived.fields, nil, func(batch arrow.RecordBatch) error {
+	err = p.ReadTransient(ctx, w.derived.fields, nil, func(batch arrow.RecordBatch) error {
 		certain := w.certain.Test(batch)
 		for i, meets := range w.derived.Test(batch) {
 			meets = meets && (keep == nil || keep[len(pass)])
@@ -127,7 +127,7 @@ func (w *window) narrow(ctx context.Context, p Part, keep []bool) (pass []bool, 
 		}
 	}
 	pass = make([]bool, 0, p.RowCount())
-	err = p.Lend(ctx, []arrow.Field{w.geometry}, nil, func(batch arrow.RecordBatch) error {
+	err = p.ReadTransient(ctx, []arrow.Field{w.geometry}, nil, func(batch arrow.RecordBatch) error {
 		geometries := batch.Column(0).(*array.Binary)
 		for i := range geometries.Len() {
 			meets := geometries.IsValid(i) && (keep == nil || keep[len(pass)])

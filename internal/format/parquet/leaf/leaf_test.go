@@ -77,7 +77,7 @@ func TestValuesThatAFullDictionaryLacksStayLiterals(t *testing.T) {
 		}
 	}
 	columns := NewColumns(stored)
-	dictionaries.Lend(columns)
+	dictionaries.Attach(columns)
 	Unpack(records, columns)
 	var got []int64
 	c, literals := columns[0], arrow.GetData[int64](columns[0].Literals.Data)

@@ -45,8 +45,8 @@ func NewDictionaries(stored *schema.Schema, budget int64) *Dictionaries {
 // Size is how many bytes the dictionaries hold.
 func (d *Dictionaries) Size() int64 { return d.size.Load() }
 
-// Lend gives columns their dictionaries, once no more batches are being shredded.
-func (d *Dictionaries) Lend(columns []Column) {
+// Attach gives columns their dictionaries, once no more batches are being shredded.
+func (d *Dictionaries) Attach(columns []Column) {
 	for i := range d.columns {
 		columns[i].Dictionary = d.columns[i].Values
 	}

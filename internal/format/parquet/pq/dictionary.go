@@ -6,8 +6,8 @@ import (
 	"github.com/firn/firn/internal/format/parquet/leaf"
 )
 
-// code chooses how to store the values that some of a column's tags stand for. It returns a
-// dictionary and a code for each, or with no codes the values themselves.
+// code chooses between dictionary and plain encoding for the values of some tags. It returns a dictionary and a code
+// for each tag, or else the values themselves and no codes.
 func (e *encoder) code(c *leaf.Column, tags []uint16) (values *leaf.Values, codes []uint16) {
 	switch c.Literals.Len() {
 	case len(tags):

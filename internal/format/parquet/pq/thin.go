@@ -16,9 +16,8 @@ import (
 // longestHeader bounds the header of a data page that this package wrote.
 const longestHeader = 40
 
-// CanThin reports whether [Column.Thin] works on a top-level column of a file that this package
-// wrote: one of byte arrays that are stored as they are, with no nulls and no bounds. Geometry
-// mostly is, and is most of a table's bytes.
+// CanThin reports whether [Column.Thin] works on a top-level column of a file that this package wrote. The column must
+// hold uncompressed byte arrays, with no nulls and no bounds. That is usual for geometry, which is most of a table.
 func CanThin(footer *metadata.FileMetaData, group, column int) bool {
 	leaf := footer.Schema.ColumnIndexByNode(footer.Schema.Root().Field(column))
 	if leaf < 0 || footer.Schema.Column(leaf).PhysicalType() != parquet.Types.ByteArray {

@@ -17,7 +17,7 @@ import (
 
 // decoder reads the values of one page.
 type decoder interface {
-	// few returns how many of the next values, from one up to so many, take about stepBytes at most.
+	// few returns how many of the next values to decode at once: at least one, and about stepBytes at most.
 	few(count int) int
 	// decode appends so many values.
 	decode(to *leaf.Values, count int) error

@@ -157,7 +157,7 @@ func (p *File) leafType(ctx context.Context, leaf int, written writtenField) (le
 // checkValues converts all of a column's values, and keeps none.
 func (p *File) checkValues(ctx context.Context, leaf int, t leafType) error {
 	column := p.Meta.Schema.Column(leaf)
-	reader := leafReader{column: column, t: t, lends: true}
+	reader := leafReader{column: column, t: t, transient: true}
 	for index := range p.Groups {
 		group, err := p.rowGroup(index)
 		if err != nil {

@@ -24,8 +24,8 @@ type leafReader struct {
 	column         *schema.Column
 	t              leafType
 	maxDef, maxRep uint8
-	// lends means that each batch takes the memory of the last.
-	lends bool
+	// transient means that each batch takes the memory of the last.
+	transient bool
 
 	pages pager
 	// The current page: how many entries are left in it, and where their parts come from.
@@ -42,7 +42,7 @@ type leafReader struct {
 	values     leaf.Values
 	started    int // rows
 	filled     struct{ rows, entries, values int }
-	// Memory for the arrays that are lent.
+	// Memory for the arrays of transient batches.
 	spread []byte
 	lists  [][]int32
 }
@@ -250,7 +250,7 @@ func (l *leafReader) build(s slots) (*array.Data, error) {
 		return nil, errLevels
 	}
 	values := l.values.Slice(0, l.filled.values)
-	if l.lends {
+	if l.transient {
 		s.spare = &l.spread
 	}
 	if l.kept != nil {
@@ -270,7 +270,7 @@ func (l *leafReader) discard() {
 		l.reps = slices.Delete(l.reps, 0, l.filled.entries)
 	}
 	rest := l.values.Slice(l.filled.values, l.values.Len())
-	if !l.lends {
+	if !l.transient {
 		last := l.values
 		if l.values.Data, l.values.Offsets = nil, nil; !l.ended() {
 			l.values.Data, l.values.Offsets = make([]byte, 0, len(last.Data)*17/16), make([]int32, 0, len(last.Offsets))

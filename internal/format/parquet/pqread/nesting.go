@@ -28,7 +28,8 @@ type field struct {
 // levelRange picks the levels that start an element of a list, or a row.
 type levelRange struct{ minDef, maxRep uint8 }
 
-// starts is 1 if an entry starts one, and otherwise 0. It is counted with, since a branch on it could not be predicted.
+// starts returns 1 if an entry starts an element, and otherwise 0. Callers add it up, since a branch on it could not
+// be predicted.
 func (r levelRange) starts(def, rep uint8) int {
 	return 1 + ((int(def)-int(r.minDef))|(int(r.maxRep)-int(rep)))>>63
 }
@@ -71,7 +72,7 @@ func (f *field) assemble(leaves []leafReader) (*array.Data, error) {
 
 // offsets returns memory for those of the list at a repetition level.
 func (l *leafReader) offsets(level uint8, count int) []int32 {
-	if !l.lends {
+	if !l.transient {
 		return make([]int32, count)
 	}
 	l.lists = leaf.Resized(l.lists, int(l.maxRep))
@@ -108,8 +109,8 @@ func (f *field) slots(defs, reps []uint8) (s slots) {
 	return s
 }
 
-// markValid sets a bit for each level that is at least validDef, eight at a time. Levels are at most
-// [maxDepth], so the sum of one with 128 less validDef has its top bit set just then.
+// markValid sets a bit for each level that is at least validDef, eight levels at a time. Levels are at most
+// [maxDepth], so adding 128 - validDef to one sets its top bit exactly when it is valid.
 func markValid(valid, defs []uint8, validDef uint8) {
 	const ones, gather = 0x0101010101010101, 0x0102040810204080
 	for i := range valid {

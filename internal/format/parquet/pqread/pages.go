@@ -79,7 +79,8 @@ type columnChunk struct {
 	keptErr    error
 }
 
-// isWellCoded reports whether all values are codes, of a dictionary that they use twice over.
+// isWellCoded reports whether all values are dictionary codes, and there are at least twice as many as the dictionary
+// has entries.
 func (c *columnChunk) isWellCoded() bool {
 	return c.dictionary != nil && int64(c.dictionary.values()) <= min(c.values/2, leaf.MaxCodes) && c.dictionary.size <= stepBytes &&
 		!slices.ContainsFunc(c.pages, func(h pageHeader) bool { return !h.isCoded() })

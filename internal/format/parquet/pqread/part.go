@@ -47,13 +47,13 @@ func (p *File) ReadRowGroup(ctx context.Context, r io.ReaderAt, group int, wante
 	return parts[0].Read(ctx, emit)
 }
 
-// LendRowGroup is ReadRowGroup with batches that last only until emit returns.
-func (p *File) LendRowGroup(ctx context.Context, r io.ReaderAt, group int, wanted []int, emit func(arrow.RecordBatch) error) error {
+// ReadRowGroupTransient is ReadRowGroup with batches that last only until emit returns.
+func (p *File) ReadRowGroupTransient(ctx context.Context, r io.ReaderAt, group int, wanted []int, emit func(arrow.RecordBatch) error) error {
 	parts, err := p.split(io.NewSectionReader(r, 0, p.data.Size()), group, wanted, 1)
 	if len(parts) == 0 {
 		return err
 	}
-	return parts[0].Lend(ctx, func(int) bool { return true }, emit)
+	return parts[0].ReadTransient(ctx, func(int) bool { return true }, emit)
 }
 
 // Split cuts all columns of a row group into parts: as many as wanted, if that wastes little work.
@@ -133,9 +133,9 @@ func (p Part) Read(ctx context.Context, emit func(arrow.RecordBatch) error) erro
 	return (&cursor{Part: p, leaves: p.file.readers(nil, false)}).read(ctx, emit)
 }
 
-// Lend is faster than Read, but each batch lasts only until emit returns, and has dictionary arrays
+// ReadTransient is faster than Read, but each batch lasts only until emit returns, and has dictionary arrays
 // where the file's codes are worth keeping. The top-level columns that are plain have none.
-func (p Part) Lend(ctx context.Context, plain func(column int) bool, emit func(arrow.RecordBatch) error) error {
+func (p Part) ReadTransient(ctx context.Context, plain func(column int) bool, emit func(arrow.RecordBatch) error) error {
 	leaves := spareReaders.Get().(*[]leafReader)
 	defer spareReaders.Put(leaves)
 	*leaves = p.file.readers(*leaves, true)
@@ -148,14 +148,14 @@ func (p Part) Lend(ctx context.Context, plain func(column int) bool, emit func(a
 	return c.read(ctx, emit)
 }
 
-// spareReaders has the readers of parts that were lent. All files share it, since a table has many with few row groups.
+// spareReaders has the readers of transient reads. All files share it, since a table has many with few row groups.
 var spareReaders = sync.Pool{New: func() any { return new([]leafReader) }}
 
 // readers returns one for each leaf, with the memory of some spare ones.
-func (p *File) readers(spare []leafReader, lend bool) []leafReader {
+func (p *File) readers(spare []leafReader, transient bool) []leafReader {
 	readers := slices.Grow(spare[:0], len(p.leaves))[:len(p.leaves)]
 	for i := range readers {
-		readers[i].column, readers[i].t, readers[i].lends = p.Meta.Schema.Column(i), p.leaves[i], lend
+		readers[i].column, readers[i].t, readers[i].transient = p.Meta.Schema.Column(i), p.leaves[i], transient
 	}
 	return readers
 }

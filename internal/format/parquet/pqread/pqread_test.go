@@ -38,8 +38,8 @@ func write(t rapid.TB, batch arrow.RecordBatch, properties ...parquet.WriterProp
 	return out.Bytes()
 }
 
-// expectRows reads every part, and has it lent, and checks it against want. It returns how many
-// parts and batches there were, and how many of those that were lent had a dictionary.
+// expectRows reads every part, also in transient batches, and checks it against want. It returns how many
+// parts and batches there were, and how many of the transient ones had a dictionary.
 func expectRows(t rapid.TB, data []byte, want arrow.RecordBatch) (parts, batches, coded int) {
 	ctx := context.Background()
 	f, err := Open(ctx, bytes.NewReader(data), int64(len(data)), Options{Input: true})
@@ -71,7 +71,7 @@ func expectRows(t rapid.TB, data []byte, want arrow.RecordBatch) (parts, batches
 	for _, part := range all {
 		err = errors.Join(err,
 			part.Read(ctx, func(got arrow.RecordBatch) error { kept = append(kept, got); return nil }),
-			part.Lend(ctx, func(int) bool { return false }, check))
+			part.ReadTransient(ctx, func(int) bool { return false }, check))
 	}
 	if err != nil || row != want.NumRows() {
 		t.Fatalf("%d rows of %d were lent: %v", row, want.NumRows(), err)
@@ -204,7 +204,7 @@ func TestALetterSplitBetweenTwoTextsIsRefused(t *testing.T) {
 	}
 }
 
-func TestOnlyWellUsedDictionariesAreLent(t *testing.T) {
+func TestOnlyWellUsedDictionariesStayCoded(t *testing.T) {
 	for sizes, wantCoded := range map[int]bool{5: true, 1000: false} {
 		all := longRows(1000, func(row int) int { return row % sizes }, false)
 		want := array.NewRecordBatch(arrow.NewSchema(all.Schema().Fields()[:2], nil), all.Columns()[:2], all.NumRows())
@@ -257,7 +257,7 @@ func TestDamagedPagesCauseNoPanic(t *testing.T) {
 		}
 		parts, _ := f.Split(0, 1)
 		for _, part := range parts {
-			err := part.Lend(t.Context(), func(int) bool { return false }, func(batch arrow.RecordBatch) error { return array.ValidateFull(batch.Column(0)) })
+			err := part.ReadTransient(t.Context(), func(int) bool { return false }, func(batch arrow.RecordBatch) error { return array.ValidateFull(batch.Column(0)) })
 			if err != nil && (!strings.HasPrefix(err.Error(), "column ") || strings.Contains(err.Error(), "runtime error")) {
 				t.Fatal(err)
 			}
