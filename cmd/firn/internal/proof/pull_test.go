@@ -132,7 +132,10 @@ func (p *peer) save(file string, rows map[int]string) string {
 
 func (p *peer) checkTable() {
 	var got []string
-	_, rows := p.rows("")
+	out := p.root + ".csv"
+	p.must("export", "places", "--columns", "owner,id", "-o", out) // a working file with an export's bytes would be left out
+	_, rows, err := readRows(out)
+	p.ok(err)
 	for _, row := range rows {
 		got = append(got, row["id"]+row["owner"])
 	}

@@ -12,7 +12,7 @@ const lookOf = (row, side) =>
   row.g ? { color: side ? SIDES[side] : "ink", earlier: side === 0, keepsColor: true, width: [1.25, 4.5, 2][side] } : { color: KINDS[row.k] };
 
 const legendOf = (shapes) => [["ink", "Dashed: base"], ["ours", "Orange: ours"], ["theirs", "Purple: theirs"]]
-  .map(([color, text]) => shapes.some((shape) => shape.color === color) && text);
+  .map(([color, text]) => shapes.some((shape) => map.colorOf(shape) === color) && text);
 
 // shownSide marks how a side's value differs from the base's. In the list, and without a base, it is from the other side's.
 function shownSide(row, side, name, lead) {

@@ -6,7 +6,7 @@ const NO_ROWS = "No rows differ.", BACKDROP = "Grey: a sample of unchanged rows"
 
 const nounFor = (count, kind) => [data.sampled && "sampled", kind, count === 1 ? "row" : "rows"].filter(Boolean).join(" ");
 const lookOf = (row, side) => ({ color: KINDS[row.k], earlier: side === 0 && row.k === 2 });
-const legendOf = (shapes) => [shapes.some((shape) => shape.earlier) && "Dashed: earlier shape"];
+const legendOf = (shapes) => [shapes.some((shape) => shape.earlier && !map.isDot(shape)) && "Dashed: earlier shape"];
 
 function shownChanges(row) {
   return joined(row.c.map((name) => {

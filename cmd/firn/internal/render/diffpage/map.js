@@ -196,8 +196,7 @@ class ChangeMap {
     if (this.isCrowded) this.visible = [];
     this.drawSquares();
     const radius = this.visible.length > 3000 ? 1.8 : this.visible.length > 300 ? 2.8 : 4;
-    const colorOf = (s) => (s.paths[0][0] !== POINT && this.isDot(s) ? KINDS[s.row.k] : s.color); // its sides would hide each other
-    const byColor = [...new Set(this.visible.map(colorOf))].map((color) => [color, this.visible.filter((s) => colorOf(s) === color)]);
+    const byColor = [...new Set(this.visible.map((s) => this.colorOf(s)))].map((color) => [color, this.visible.filter((s) => this.colorOf(s) === color)]);
     for (const [color, shapes] of byColor) {
       this.paint(shapes.filter((s) => s.earlier), color, { fill: 0, line: 0.7, width: 1.25, radius, dash: [3, 4] });
     }
@@ -238,6 +237,11 @@ class ChangeMap {
 
   isDot({ box }) {
     return Math.max((box[2] - box[0]) * this.across, (box[3] - box[1]) * this.scale) < DOT;
+  }
+
+  // A line or an area that is drawn as a dot has the colour of its kind, because its sides would hide each other.
+  colorOf(shape) {
+    return shape.paths[0][0] !== POINT && this.isDot(shape) ? KINDS[shape.row.k] : shape.color;
   }
 
   // trace returns a shape in pixels: its rings, its lines, and the places of its dots.

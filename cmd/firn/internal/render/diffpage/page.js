@@ -143,7 +143,7 @@ function onDraw({ visible, backdrop, selected }) {
     data.sampled && "Stronger squares hold more changes",
     data.sampled && (visible.length ? "Shapes: the sample" : "Click to zoom in"),
     backdrop.length && BACKDROP,
-    ...legendOf(visible.filter((shape) => !map.isDot(shape))),
+    ...legendOf(visible),
     selected?.e && EDIT_RINGS,
     !data.degrees && "In the data's own coordinates",
   ].filter(Boolean).join(" · ");
