@@ -1,4 +1,7 @@
-"""The pages of `firn diff` and `firn conflicts`, in Chromium, offline. FIRN_SCREENSHOTS=folder keeps a picture of each test."""
+"""The pages of `firn diff` and `firn conflicts`, in Chromium, offline.
+
+FIRN_SCREENSHOTS=folder keeps a picture of each test.
+"""
 
 import os
 import re

@@ -93,11 +93,8 @@ func (a *download) rewriteFiles(ctx context.Context) error {
 	for _, item := range items {
 		asset := f.View.Assets[item.Key]
 		pulled := fromRemote[asset.SHA256] || isMergeOf(f.View.Version, a.there.Log.Last()) && slices.Contains(f.View.Version.Changes, item.Key)
-		lacking := item.State == worktree.OtherVersion || item.State == worktree.Absent && asset.Upstream == nil || item.State == worktree.Deleted && a.opts.Restore
-		if pulled && lacking && asset.Format != "" && checkWritable(a.Tree, a.Name(item.Path)) == nil {
-			if _, err := f.CheckRecorded(ctx, item); item.State != worktree.OtherVersion || err == nil {
-				keys = append(keys, item.Key)
-			}
+		if pulled && asset.Format != "" && a.needsRestore(ctx, f, item) && checkWritable(a.Tree, a.Name(item.Path)) == nil {
+			keys = append(keys, item.Key)
 		}
 	}
 	if len(keys) == 0 {
@@ -108,6 +105,23 @@ func (a *download) rewriteFiles(ctx context.Context) error {
 		a.notices = append(a.notices, restored.Notices...)
 	}
 	return err
+}
+
+// needsRestore reports whether a file is behind its asset, and restoring it would lose nothing.
+func (a *download) needsRestore(ctx context.Context, f *worktree.Folder, item worktree.Item) bool {
+	switch item.State {
+	case worktree.Absent:
+		return f.View.Assets[item.Key].Upstream == nil
+	case worktree.Deleted:
+		return a.opts.Restore
+	case worktree.OtherVersion:
+		_, err := f.CheckRecorded(ctx, item)
+		return err == nil
+	case worktree.Conflict: // a pull that died may have written the file, and not noted that
+		return !f.RowsDiffer(ctx, f.View, item.Key, item.Path)
+	default:
+		return false
+	}
 }
 
 // adopt takes the remote's titles, licence and the like.

@@ -31,7 +31,7 @@ func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact boo
 			sum, err := collection.ChecksumOf(ctx, f.Path(item.Path))
 			hash.Edited = err != nil || !base.Assets[key].HasContent(sum)
 		case byLayer && base.Table != nil && base.Assets[key].Layer != "":
-			hash.Edited = f.rowsDiffer(ctx, base, key, item.Path)
+			hash.Edited = f.RowsDiffer(ctx, base, key, item.Path)
 		default:
 			continue
 		}
@@ -45,8 +45,8 @@ func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact boo
 	return changed, ctx.Err()
 }
 
-// rowsDiffer compares a file with an asset. It takes one that cannot be read for an edited one.
-func (f *Folder) rowsDiffer(ctx context.Context, base *collection.View, key, file string) bool {
+// RowsDiffer compares a file with an asset. It takes one that cannot be read for an edited one.
+func (f *Folder) RowsDiffer(ctx context.Context, base *collection.View, key, file string) bool {
 	diff, err := base.CompareFiles(ctx, []collection.File{{Key: key, Path: f.Path(file)}}, nil, collection.DiffOptions{Memory: f.Tree.Memory})
 	if err != nil {
 		return true

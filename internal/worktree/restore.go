@@ -186,7 +186,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 		r.Notices = append(r.Notices, fmt.Sprintf("Portolan appends a file's rows again at each add, so %s may come back with repeated rows", item.Key))
 	}
 	// A restore that died may have written the file, and not noted that.
-	if item.IsEdited() && !r.Force && item.Path == place && isMadeFromRows(asset) && !r.rowsDiffer(ctx, r.from, item.Key, place) {
+	if item.IsEdited() && !r.Force && item.Path == place && isMadeFromRows(asset) && !r.RowsDiffer(ctx, r.from, item.Key, place) {
 		r.Unchanged = append(r.Unchanged, place)
 		r.trackRestored(r.Index, place, r.Index.Hashes[place], item.Size, item.Key)
 		return nil

@@ -89,7 +89,7 @@ func write(ctx context.Context, out io.Writer, diff *collection.Diff, versions [
 		p.Files = append(p.Files, fileChange{string(collection.RowChanged), r.From + " → " + r.To})
 	}
 	p.MoreFiles, p.Files = max(len(p.Files)-longestFileList, 0), p.Files[:min(len(p.Files), longestFileList)]
-	return p.frame.write(out, "diff", &p)
+	return p.write(out, "diff", &p)
 }
 
 // write puts a page together from the shared files, and the template and the script that have its name.
