@@ -64,7 +64,9 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, zipped bool
 	if w.attributes, w.notices, err = shape.Attributes("Shapefile", sink.Uint64, sink.Timestamp, sink.Binary); err != nil {
 		return nil, err
 	}
-	w.nameFields()
+	if err := w.nameFields(); err != nil {
+		return nil, err
+	}
 	w.fields = slices.Clone(w.declared)
 	if column, _ := shape.Primary(); column != nil {
 		w.measured = slices.ContainsFunc(column.Types, func(name string) bool { return strings.HasSuffix(name, " M") })
@@ -97,7 +99,7 @@ func (w *writer) part(extension string) (io.Writer, error) {
 	return file.Sidecar(append(source.Siblings(source.Stem(file.Path), extension), source.Stem(file.Path)+extension)[0])
 }
 
-func (w *writer) nameFields() {
+func (w *writer) nameFields() error {
 	encode := func(name string) []byte {
 		if w.charset != nil {
 			name, _ = encoding.ReplaceUnsupported(w.charset.NewEncoder()).String(name) // it replaces what would fail
@@ -121,6 +123,19 @@ func (w *writer) nameFields() {
 		}
 		w.declared = append(w.declared, field)
 	}
+	// An add would take a name that is garbled or repeated for a new column. The file's own are as it had them.
+	for i, a := range named {
+		name := w.declared[i].name
+		isSame := func(other dbfField) bool { return bytes.Equal(other.name, name) }
+		switch {
+		case a.Spelling.Name != "" && a.Spelling.Was == "":
+		case bytes.ContainsRune(name, encoding.ASCIISub):
+			return sink.Refuse("the name of column %s cannot be written in %s, the Shapefile's encoding; use 'firn export'", a.Name, w.dialect.Encoding)
+		case slices.ContainsFunc(w.declared[:i], isSame) || slices.ContainsFunc(w.declared[i+1:], isSame):
+			return sink.Refuse("column %s would be %s in the Shapefile, which is another column's name; use 'firn export'", a.Name, name)
+		}
+	}
+	return nil
 }
 
 // encoder makes records of a shape's size, the shape and the cells.
