@@ -327,7 +327,9 @@ type RevertOptions struct {
 	Message string
 	// WholeRows makes any later edit of a row that the version changed a conflict.
 	WholeRows bool
-	DryRun    bool
+	// OutsideCommits also undoes what other engines committed between the version and the one before it.
+	OutsideCommits bool
+	DryRun         bool
 }
 
 // Revert makes a version that undoes the changes of one version, and keeps those of the later ones.
@@ -346,7 +348,7 @@ func (p *Project) revert(ctx context.Context, id, version string, opts RevertOpt
 		return nil, err
 	}
 	f.Tree.Merging = merging
-	return f.Revert(ctx, version, collection.MergeOptions{Message: opts.Message, WholeRows: opts.WholeRows, DryRun: opts.DryRun})
+	return f.Revert(ctx, version, collection.MergeOptions{Message: opts.Message, WholeRows: opts.WholeRows, OutsideCommits: opts.OutsideCommits, DryRun: opts.DryRun})
 }
 
 // whileOvertaken runs work again whenever another folder commits a change to the same assets first. Each

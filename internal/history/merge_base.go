@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -38,16 +39,36 @@ func MergeBases(ctx context.Context, a, b *View) (bases []*View, err error) {
 			return nil, err
 		}
 		if later := l.sharedCommit(version, a.Snapshot, b.Snapshot); later != nil {
-			tbl := base.scratch(later)
-			base.Record.catchUp(tbl.Metadata(), version)
-			if base, err = CurrentView(ctx, a.Collection, tbl, version, base.Record); err != nil {
+			if base, err = base.WithOutsideCommits(ctx, later); err != nil {
 				return nil, err
 			}
-			base.Copies = a.Copies
 		}
 		bases = append(bases, base)
 	}
 	return bases, nil
+}
+
+// WithOutsideCommits opens the view's version together with other engines' commits on top of it, up to the last one given.
+func (v *View) WithOutsideCommits(ctx context.Context, last *table.Snapshot) (*View, error) {
+	record, tbl := v.Record.Clone(), v.scratch(last, schemaOf(v.Table.Metadata(), last))
+	record.FromPortolan = v.FromPortolan
+	record.catchUp(tbl.Metadata(), v.versionSnapshot())
+	view, err := CurrentView(ctx, v.Collection, tbl, v.versionSnapshot(), record)
+	view.Copies = v.Copies
+	return view, err
+}
+
+// OutsideCommit returns the last of the commits by which other engines changed rows between the view's version and the one
+// before it, or nil. If the snapshots between the two have expired, there may have been such commits, and known is false.
+func (v *View) OutsideCommit() (last *table.Snapshot, known bool) {
+	meta, version := v.Table.Metadata(), v.versionSnapshot()
+	if !v.Foreign || version.ParentSnapshotID == nil {
+		return nil, true
+	}
+	if last = parentSnapshot(meta, version); last != nil && !rowsChangedBetween(meta, parentVersion(meta, version), last) {
+		return nil, true
+	}
+	return last, last != nil
 }
 
 // sharedCommit returns the last commit of another engine on top of a version that two snapshots both come from, or nil.
@@ -77,14 +98,16 @@ func (l lineage) since(version, last *table.Snapshot) versionSet {
 }
 
 // scratch shows the view's version as a branch that the table lacks, with some head.
-func (v *View) scratch(head *table.Snapshot) *table.Table {
+func (v *View) scratch(head *table.Snapshot, schema *iceberg.Schema) *table.Table {
 	meta := lake.Unbranched(v.Table.Metadata())
 	state := lake.Branch{Metadata: meta, Name: scratchBranch, Head: head, Props: meta.Properties()}
-	return lake.Showing(v.Table, atVersion(state, v.versionSnapshot(), v.StoredSchema, v.Record), nil)
+	return lake.Showing(v.Table, atVersion(state, v.versionSnapshot(), schema, v.Record), nil)
 }
 
 // BeginScratch starts a transaction on top of any view, for a version that is only read. The caller must abort it.
-func (b *Tables) BeginScratch(v *View) *lake.Txn { return lake.On(b.Catalog, v.scratch(v.Snapshot)) }
+func (b *Tables) BeginScratch(v *View) *lake.Txn {
+	return lake.On(b.Catalog, v.scratch(v.Snapshot, v.StoredSchema))
+}
 
 // Since lists the versions that led to a view from another version of the table, newest first. The oldest
 // may be a merge that took that version in. It reports false if the view does not come from it.

@@ -18,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
@@ -209,7 +210,7 @@ func TestRetiredColumnsAreNullAndMembersFollowTheTable(t *testing.T) {
 	var file bytes.Buffer
 	s, _ := NewSorter(held, nil, 1<<20)
 	w, _ := pq.NewWriter(&file, want.Schema())
-	complete, err := s.newCompletion(whole, Derived{})
+	complete, err := s.newCompletion(whole, onLocalDisk(t, whole))
 	if err = errors.Join(err, s.Add(t.Context(), "a", batch)); err != nil {
 		t.Fatal(err)
 	}
@@ -227,10 +228,19 @@ func TestRetiredColumnsAreNullAndMembersFollowTheTable(t *testing.T) {
 	}
 }
 
+func onLocalDisk(t *testing.T, schema *iceberg.Schema) Target {
+	meta, err := table.NewMetadata(schema, iceberg.UnpartitionedSpec, table.UnsortedSortOrder, "file://"+t.TempDir(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Target{Meta: meta}
+}
+
 func TestATableWhoseColumnsAreAllRetiredCanBeWritten(t *testing.T) {
 	s, err := NewSorter(arrow.NewSchema(nil, nil), nil, 1<<20)
 	if err == nil {
-		_, err = s.newCompletion(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "geohash_3", Type: iceberg.PrimitiveTypes.String}), Derived{})
+		whole := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "geohash_3", Type: iceberg.PrimitiveTypes.String})
+		_, err = s.newCompletion(whole, onLocalDisk(t, whole))
 	}
 	if err != nil {
 		t.Error(err)

@@ -18,8 +18,10 @@ type BranchOptions struct {
 	Message, Author string
 	// WholeRows makes any two different edits of one row conflict.
 	WholeRows bool
-	DryRun    bool
-	Progress  func(stage string, done, total int64)
+	// OutsideCommits has [Revert] also undo what other engines committed between the version and the one before it.
+	OutsideCommits bool
+	DryRun         bool
+	Progress       func(stage string, done, total int64)
 	// Prepare, if set, is called for each collection that has something to merge. It may
 	// give the request choices and a contract, or refuse.
 	Prepare func(id string, request *VersionsRequest) error

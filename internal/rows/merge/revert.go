@@ -47,7 +47,21 @@ func stageRevert(ctx context.Context, w *ingest.Writer, txn *lake.Txn, id, versi
 	}
 	txn.Require(r.Source.Version.Number) // or a prune could take the files that come back
 	o = Outcome{Collection: id, Source: r.Base.Version}
-	err = o.stage(ctx, w, txn, r, opts, false)
+	outside, known := r.Base.OutsideCommit()
+	keepsOutside := outside != nil && !opts.OutsideCommits
+	if !known && !opts.OutsideCommits {
+		return o, fmt.Errorf("%s %s may also hold another engine's changes, and the snapshots that would tell them from its own have expired; "+
+			"--outside-commits undoes all that differs from %s", id, r.Base.Version.Number, r.Source.Version.Number)
+	}
+	if keepsOutside {
+		if r.Source, err = r.Source.WithOutsideCommits(ctx, outside); err != nil {
+			return o, err
+		}
+	}
+	if err = o.stage(ctx, w, txn, r, opts, false); err == nil && keepsOutside {
+		o.Published.Notices = append(o.Published.Notices,
+			fmt.Sprintf("the changes that another engine made just before %s stay; --outside-commits undoes them too", r.Base.Version.Number))
+	}
 	return o, err
 }
 

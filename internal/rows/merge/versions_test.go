@@ -372,6 +372,8 @@ func TestARevertKeepsTheLaterChanges(t *testing.T) {
 		{"rm a.csv", "b.csv=id,v 3,r", "a.csv=[id:1 v:p w:p][id:2 v:q w:q] b.csv=[id:3 v:r]"},
 		{"mv a.csv b.csv", "b.csv=id,v,w 1,r,p", "a.csv=[id:1 v:r w:p]"},
 		{"n.txt=1", `insert {"id":9}`, "a.csv=[id:1 v:p w:p][id:2 v:q w:q] +1"},
+		{`insert {"id":9}; a.csv=id,v,w 1,r,p 2,q,q`, "", "a.csv=[id:1 v:p w:p][id:2 v:q w:q] +1"},
+		{`delete {"id":2}; n.txt=1`, "", "a.csv=[id:1 v:p w:p]"},
 	} {
 		t.Run(c.undone, func(t *testing.T) {
 			main := newMain(t, t.TempDir())

@@ -180,6 +180,7 @@ The working files stay as they are; 'firn restore' brings them up to date.`,
 	}
 	cmd.Flags().StringVarP(&opts.Message, "message", "m", "", "say why")
 	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "read and check everything, and write nothing")
+	cmd.Flags().BoolVar(&opts.OutsideCommits, "outside-commits", false, "also undo what other engines committed since the version before it")
 	wholeRowsFlag(cmd.Flags(), &opts.WholeRows)
 	return cmd
 }

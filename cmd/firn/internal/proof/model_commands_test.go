@@ -71,8 +71,24 @@ func (m *model) revert(t *rapid.T) {
 	}
 	at := rapid.IntRange(0, len(keys)-1).Draw(t, "version")
 	key, undone := keys[at], candidates[at]
-	m.must("version", "revert", "places", undone.number)
+	hadOutside := len(m.table.foreign) > 0 || slices.ContainsFunc(m.versions, func(v *modelVersion) bool { return len(v.foreign) > 0 })
+	if hadOutside && slices.ContainsFunc(undone.assets[key].columns, func(name string) bool { return !slices.Contains(undone.parent.assets[key].columns, name) }) {
+		t.Skip("a merge keeps a column in which another engine may have values, until the next add")
+	}
+	args := []string{"version", "revert", "places", undone.number}
+	withOutside := rapid.Bool().Draw(t, "outside commits")
+	if withOutside {
+		m.must(append(args, "--outside-commits")...)
+	} else if r := m.run(args...); !r.Success { // the snapshots of those commits have expired
+		if !hadOutside || !strings.Contains(fmt.Sprint(r.Errors), "--outside-commits") {
+			t.Fatalf("firn %v: %v", args, r.Errors)
+		}
+		return
+	}
 	m.publish(func(c *content) {
+		c.foreign = slices.DeleteFunc(slices.Clone(c.foreign), func(id int) bool {
+			return withOutside && slices.Contains(undone.foreign, id) && !slices.Contains(undone.parent.foreign, id)
+		})
 		delete(c.assets, key)
 		if was, had := undone.parent.assets[key]; had {
 			was.reverted = true
