@@ -54,7 +54,7 @@ def main() -> int:
         for name in arguments.scenario:
             try:
                 for row in SCENARIOS[name](session):
-                    print(row.markdown(judge=arguments.scale == 1), flush=True)
+                    print(row.markdown(check_targets=arguments.scale == 1), flush=True)
             except Failure as failure:
                 print(report.failure(name), flush=True)
                 print(f"{name}: {failure}", file=sys.stderr)

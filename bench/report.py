@@ -29,7 +29,7 @@ class Row:
     targets: Sequence[Target] = ()
     notes: str = ""
 
-    def markdown(self, judge: bool) -> str:
+    def markdown(self, check_targets: bool) -> str:
         targets, peer = [], ["", "", "", ""]
         if self.other:
             ratio = self.other.seconds / self.firn.seconds
@@ -42,7 +42,7 @@ class Row:
             peer = [self.beside, *cost(self.other), verdict]
         if self.bounded:
             targets.append(Target("under 1 GB", self.firn.peak_bytes < GIGABYTE))
-        marked = [t.text + (" (**missed**)" if judge and not t.met else "") for t in [*targets, *self.targets]]
+        marked = [t.text + (" (**missed**)" if check_targets and not t.met else "") for t in [*targets, *self.targets]]
         return line([self.work, *cost(self.firn), *peer, ", ".join(marked), self.notes])
 
 

@@ -26,11 +26,10 @@ type Backend interface {
 	Collections(ctx context.Context) ([]string, error)
 	// Versions lists a collection's versions, oldest first. An unknown collection has none.
 	Versions(ctx context.Context, id string) ([]Version, error)
-	// Open returns a version to read; "" is the collection as it is now. It fails with
+	// Open returns a version to read. An empty version means the collection as it is now. It fails with
 	// [ErrNoCollection] or [ErrNoVersion].
 	Open(ctx context.Context, id, version string) (*View, error)
-	// Publish makes one version, and the collection on first use. When it fails, or nothing
-	// differs, nothing changes.
+	// Publish makes one version, and creates the collection if it is new. It changes nothing if it fails or finds no difference.
 	Publish(ctx context.Context, id string, p Publication) (*Published, error)
 	// Rollback makes any kept version, older or newer, the current one. It copies no data.
 	Rollback(ctx context.Context, id, version string, opts RollbackOptions) (*Version, error)
@@ -38,7 +37,7 @@ type Backend interface {
 	Prune(ctx context.Context, id string, opts PruneOptions) (*Pruned, error)
 	// Verify checks that every stored file of every kept version is there. With deep it also reads them all.
 	Verify(ctx context.Context, id string, deep bool) ([]Problem, error)
-	// CheckDistinct refuses collections of which two would be stored under one name.
+	// CheckDistinct fails if two of the collections would be stored under the same name.
 	CheckDistinct(ids []string) error
 	Close() error
 }
@@ -68,8 +67,8 @@ func Get(ctx context.Context, name, root string, opts Options) (Backend, error) 
 	return nil, fmt.Errorf("unknown backend %q: use iceberg or file", name)
 }
 
-// CatalogSettings returns PyIceberg's settings for the catalog named portolake. Where they name
-// no other, the catalog is SQLite, with its tables beside it, in the folder's .portolan.
+// CatalogSettings returns PyIceberg's settings for the catalog named portolake. By default the catalog is a SQLite file in
+// root's .portolan folder, and the tables are stored beside it.
 func CatalogSettings(root string) (lake.Settings, error) {
 	settings, err := lake.LoadSettings(Namespace)
 	if err != nil {

@@ -24,14 +24,15 @@ var (
 	ErrUnmerged = history.ErrUnmerged
 	// ErrOnlyOnMain means that what was asked cannot be done on another branch.
 	ErrOnlyOnMain = history.ErrOnlyOnMain
-	// ErrNoBranches is the [ErrUnsupported] of a catalog that keeps no branch but main.
+	// ErrNoBranches means that the catalog supports no branch but main. It wraps [ErrUnsupported].
 	ErrNoBranches = lake.ErrNoBranches
 )
 
-// Branch has a Name, lists the collections in which it is Unmerged, and says when it was last Updated and by which Author.
+// Branch describes a branch. It has its Name, the collections in which it is Unmerged, and the time
+// (Updated) and Author of its newest version.
 type Branch = history.Branch
 
-// On returns a backend that reads and changes a branch of the same collections. It lasts as long as this one.
+// On returns a backend that reads and changes a branch of the same collections. It is valid until b is closed.
 func (b *Iceberg) On(branch string) *Iceberg {
 	tables := b.tables.On(branch)
 	return &Iceberg{tables: tables, writer: ingest.NewWriter(tables, b.opts), opts: b.opts}
@@ -43,7 +44,7 @@ func (b *Iceberg) Branch() string { return cmp.Or(b.tables.Branch, Main) }
 // Branches lists main, and then the others by name.
 func (b *Iceberg) Branches(ctx context.Context) ([]Branch, error) { return b.tables.Branches(ctx) }
 
-// CreateBranch starts a branch in every collection, where the backend's own branch now is. It copies nothing.
+// CreateBranch starts a branch in every collection, from the backend's current branch. It copies no data.
 func (b *Iceberg) CreateBranch(ctx context.Context, name string) error {
 	return b.tables.CreateBranch(ctx, name)
 }
@@ -55,10 +56,10 @@ func (b *Iceberg) DeleteBranch(ctx context.Context, name string, force bool) err
 }
 
 type (
-	// MergeOptions adjust [Iceberg.Merge]: the Message and Author of its versions, WholeRows, DryRun and Progress.
-	// Prepare, if set, may give each collection's request the Choices that settle its conflicts.
+	// MergeOptions adjust [Iceberg.Merge]. They hold the Message and Author of the new versions, WholeRows, DryRun and Progress.
+	// Prepare, if set, is called with each collection's request, and may set the Choices that resolve its conflicts.
 	MergeOptions = merge.BranchOptions
-	// BranchRequest is what [MergeOptions] prepares.
+	// BranchRequest describes the merge of one collection. The Prepare function of [MergeOptions] receives it.
 	BranchRequest = merge.VersionsRequest
 )
 
@@ -72,12 +73,13 @@ type MergeOutcome struct {
 	Source Version
 	// Published is nil if the collection got no version.
 	Published *Published
-	// Conflicts holds the assets that have any, by key.
+	// Conflicts holds the assets that have conflicts, by key.
 	Conflicts map[string]*Merged
 }
 
-// Merge brings a branch's changes to the backend's own. It makes one version of each collection that the branch has changed,
-// in one transaction where the catalog has them. It returns an outcome for each collection of the branch, also with an error.
+// Merge merges a branch into the backend's current branch. It makes one version of each collection that
+// the branch has changed, in a single transaction if the catalog supports that. It returns an outcome for
+// each collection of the branch, even when it fails.
 func (b *Iceberg) Merge(ctx context.Context, branch string, opts MergeOptions) ([]MergeOutcome, error) {
 	merged, err := merge.Branch(ctx, b.writer, branch, b.withMemory(opts))
 	outcomes := make([]MergeOutcome, len(merged))
@@ -88,7 +90,8 @@ func (b *Iceberg) Merge(ctx context.Context, branch string, opts MergeOptions) (
 }
 
 // Revert makes a version that undoes the changes of one version, and keeps those of later ones. It makes none if there is
-// nothing to undo. The outcome has the undone version as its Source, and comes also with [ErrConflicts], in which the revert is ours.
+// nothing to undo. The outcome's Source is the undone version. With [ErrConflicts], the outcome lists the conflicts, in
+// which "ours" is the revert.
 func (b *Iceberg) Revert(ctx context.Context, id, version string, opts MergeOptions) (MergeOutcome, error) {
 	reverted, err := merge.Revert(ctx, b.writer, id, version, b.withMemory(opts))
 	return mergeOutcome(reverted), err

@@ -27,7 +27,7 @@ var (
 	ErrOutsideChanges = history.ErrOutsideChanges
 	// ErrUnsupported means that this backend, or its catalog, cannot do what was asked.
 	ErrUnsupported = history.ErrUnsupported
-	// ErrChangedElsewhere means that an asset is not as the Base of a [Publication] says.
+	// ErrChangedElsewhere means that an asset has changed since the state that the Base of a [Publication] names.
 	ErrChangedElsewhere = ingest.ErrChangedElsewhere
 	// ErrStalePlan means that a [Plan] no longer fits its table or its files. Make a new one.
 	ErrStalePlan = ingest.ErrStalePlan

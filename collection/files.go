@@ -30,7 +30,7 @@ func (b *Files) Versions(ctx context.Context, id string) ([]Version, error) {
 	return b.logs.Versions(ctx, id)
 }
 
-// Open returns a view with no Schema if the rows of an asset have never been read by Firn.
+// Open returns a version. The view has no Schema if Firn has never read the rows of one of its assets.
 func (b *Files) Open(ctx context.Context, id, version string) (*View, error) {
 	return viewOrError(b.logs.Open(ctx, id, version))
 }
@@ -53,5 +53,5 @@ func (b *Files) Prune(ctx context.Context, id string, opts PruneOptions) (*Prune
 // Verify finds nothing, because the backend stores no data.
 func (b *Files) Verify(context.Context, string, bool) ([]Problem, error) { return nil, nil }
 
-// CheckDistinct refuses nothing, because each collection has its own folder.
+// CheckDistinct always succeeds, because each collection has its own folder.
 func (b *Files) CheckDistinct([]string) error { return nil }

@@ -15,17 +15,17 @@ type (
 	Conflict = merge.Conflict
 )
 
-// ErrUnmergeable means that two states of an asset differ in a way that no choice of rows can settle.
+// ErrUnmergeable means that two states of an asset differ in a way that choosing between rows cannot resolve.
 var ErrUnmergeable = merge.ErrUnmergeable
 
-// Merge combines an asset of the current version with the edits that lead from one state of it to
-// another. Each of those is the asset in a version, or a file that the request names. The caller must Close the result.
+// Merge does a three-way merge of one asset. It applies the changes from base to ours to the asset as v has it. For base and
+// ours, the request may name a file to read instead. The caller must Close the result.
 func (v *View) Merge(ctx context.Context, base, ours *View, request MergeRequest) (*Merged, error) {
 	request.Base.View, request.Ours.View, request.Theirs.View = base.stored, ours.stored, v.stored
 	return merge.OfAsset(ctx, request)
 }
 
-// Ancestors lists the versions that led to the view, its own first. It ends at the first version, or at a pruned one.
+// Ancestors lists the view's version and then its ancestors, back to the first version or to where history was pruned.
 func (v *View) Ancestors() (versions []Version) {
 	if v.Table == nil {
 		return nil
@@ -38,8 +38,8 @@ func (v *View) Ancestors() (versions []Version) {
 	return versions
 }
 
-// Since lists the versions that led to this one from an earlier one, newest first. It reports false if this one does not come
-// from that, either in a straight line or by the merge of its branch.
+// Since lists the versions after earlier, up to and including this one, newest first. It reports false if this version does
+// not descend from earlier, either directly or through a merge of its branch.
 func (v *View) Since(earlier *View) (versions []Version, ok bool) {
 	if v.Table == nil || earlier.Table == nil {
 		return nil, false

@@ -15,7 +15,7 @@ import (
 type (
 	// Version is one entry in a collection's history, with its Number, Created, Message and Changes.
 	Version = history.Version
-	// Description has what a [View] says of its version: Version, Assets, Schema, Geo, Rows, Table and Snapshot.
+	// Description holds the fields of a [View], such as Version, Assets, Schema, Geo, Rows, Table and Snapshot.
 	Description = history.Description
 	// Asset is a file as one version recorded it, with its Checksum, Href, Format and Rows.
 	Asset = history.Asset
@@ -27,7 +27,7 @@ type (
 	Extent = history.Extent
 	// Difference is one change to what readers rely on. It has a Text, and may be Breaking.
 	Difference = history.Difference
-	// RollbackOptions adjust [Backend.Rollback]. Force crosses migrations, and discards other engines' rows.
+	// RollbackOptions adjust [Backend.Rollback]. Force allows it to cross a migration, and to discard other engines' changes.
 	RollbackOptions = history.RollbackOptions
 	// PruneOptions adjust [Backend.Prune], with Keep and DryRun.
 	PruneOptions = history.PruneOptions
@@ -35,7 +35,7 @@ type (
 	Pruned = history.Pruned
 	// Repaired lists the Records and Copies that a repair wrote again, and the copies that are still Lost.
 	Repaired = history.Repaired
-	// Problem is a stored file that a kept version cannot be read without.
+	// Problem describes a missing or damaged file that a kept version needs.
 	Problem = history.Problem
 	// ProblemKind is a stable name for what is wrong with a stored file.
 	ProblemKind = history.ProblemKind
@@ -51,19 +51,20 @@ type (
 	File = ingest.File
 	// Report says whether a publication Created a version, with its Differences and Notices.
 	Report = ingest.Report
-	// UpstreamChange is an asset's change of live source, From one To another or to none.
+	// UpstreamChange changes an asset's live source. It has the fields From and To, and a nil To removes the source.
 	UpstreamChange = ingest.UpstreamChange
-	// Rename is an asset's change of key, From one To another.
+	// Rename is a change of an asset's key. It has the fields From and To.
 	Rename = ingest.Rename
-	// RepeatError means that a new File repeats a Key, or most of the rows, Of another asset.
+	// RepeatError means that a new file repeats a key, or most of the rows, of another asset. File names the
+	// new file, and Of names the other asset.
 	RepeatError = ingest.RepeatError
-	// Plan fixes the columns and layout for files that many machines stage. It travels as JSON.
+	// Plan holds the columns and layout for files that several machines will stage. It can be sent to them as JSON.
 	Plan = ingest.Plan
 	// PlannedFile is one input of a [Plan].
 	PlannedFile = ingest.PlannedFile
-	// Stage says what one call of [Iceberg.Stage] wrote. It travels as JSON.
+	// Stage says what one call of [Iceberg.Stage] wrote. It can be sent to another machine as JSON.
 	Stage = ingest.Stage
-	// StagedAsset is one file of a plan, as data files that no version holds yet.
+	// StagedAsset lists the uncommitted data files that were written for one file of a plan.
 	StagedAsset = ingest.StagedAsset
 	// StagedFile is a data file in the table's location.
 	StagedFile = ingest.StagedFile
@@ -105,7 +106,7 @@ type (
 	LogOptions = diff.LogOptions
 	// LogEntry is a version or a rollback, with its Time, Author, Message, Rows and Schema changes.
 	LogEntry = diff.LogEntry
-	// RowLog has the Events in the life of one row, newest first.
+	// RowLog has the history of one row as Events, newest first.
 	RowLog = diff.RowLog
 	// RowEvent is what one version did to a row, with its Kind and Cells.
 	RowEvent = diff.RowEvent
@@ -155,14 +156,14 @@ const (
 	BadKey    = history.BadKey
 )
 
-// WorkingFiles stands, in a [Diff], for files that no version has yet.
+// WorkingFiles takes the place of a version number in a [Diff] against files that have not been added.
 const WorkingFiles = diff.WorkingFiles
 
 // FormatOf returns the format that a file's extension stands for.
 func FormatOf(name string) (Format, bool) { return format.OutputOf(name) }
 
-// WithAuthor names the author of every version and rollback that is made under a context. Without
-// one, the author is FIRN_AUTHOR, Git's user, or the system's.
+// WithAuthor returns a context that sets the author of every version and rollback made with it. The default author is
+// FIRN_AUTHOR, then Git's user, then the operating system's user.
 func WithAuthor(ctx context.Context, author string) context.Context {
 	return history.WithAuthor(ctx, author)
 }
@@ -170,7 +171,7 @@ func WithAuthor(ctx context.Context, author string) context.Context {
 // CheckID refuses an id unless each part between slashes is lower-case letters, digits, - and _.
 func CheckID(id string) error { return history.CheckID(id) }
 
-// ChecksumOf reads a file, and its sidecars if it is a Shapefile.
+// ChecksumOf computes the checksum of a file, including its sidecar files if it is a Shapefile.
 func ChecksumOf(ctx context.Context, path string) (Checksum, error) {
 	return history.ChecksumOf(ctx, path)
 }

@@ -28,9 +28,9 @@ func viewOrError(stored *history.View, err error) (*View, error) {
 	return &View{stored.Description, stored}, err
 }
 
-// OpenTable returns a view of any Iceberg table, to select from, export or compare. Ref is a tag, a branch
-// or a snapshot id, and empty for main. A time, unless zero, picks what that branch held then. The view's
-// Rows count those that delete files take out too. It fails with [ErrNoVersion].
+// OpenTable returns a view of any Iceberg table, to query, export or compare. The ref is a tag, a branch or a snapshot id,
+// and an empty ref means main. A non-zero time picks the branch's snapshot at that time. The view's Rows includes rows that
+// delete files remove. It fails with [ErrNoVersion] if there is no such snapshot.
 func OpenTable(ctx context.Context, tbl *table.Table, ref string, at time.Time) (*View, error) {
 	return viewOrError(history.OpenTable(ctx, tbl, ref, at))
 }
@@ -51,13 +51,13 @@ func publishedOrError(published *ingest.Published, err error) (*Published, error
 	return &Published{published.Report, view}, nil
 }
 
-// Describe reads a file to its end, and returns it as the one asset of a version that has no number.
+// Describe reads a whole file, and returns a view that has the file as its only asset and has no version number.
 func Describe(ctx context.Context, file File) (*View, error) {
 	return viewOrError(filebackend.Describe(ctx, file))
 }
 
-// FindAsset returns the key of the asset that a user means by a name: its key, its path from the
-// root of the catalog, or the name of its file if only one asset has it.
+// FindAsset returns an asset's key. The name may be the key itself, the asset's path from the root of the catalog, or its
+// file name if that is unique.
 func (v *View) FindAsset(name string) (string, error) { return v.stored.FindAsset(name) }
 
 // Select checks a query. The caller must Close the result.
@@ -70,20 +70,20 @@ func (v *View) Export(ctx context.Context, out io.Writer, q Query, opts WriteOpt
 	return query.Export(ctx, v.stored, out, q, opts)
 }
 
-// CopyAsset writes the bytes of an asset without rows, and checks them against its checksum.
-// On failure, out may hold part of them, or wrong ones.
+// CopyAsset writes the bytes of an asset without rows, and checks them against its checksum. On failure, out may have
+// received incomplete or wrong bytes.
 func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error {
 	return v.stored.CopyAsset(ctx, out, name)
 }
 
-// RestoreAsset writes an asset of the version to a local path, in the asset's own format, whole or
-// not at all. Adding the file again finds no change. In a GeoPackage that is there, only the asset's layer changes.
+// RestoreAsset atomically writes an asset to a local path, in the asset's own format. Adding that file again finds no
+// change. If the path is an existing GeoPackage, only the asset's layer is replaced.
 func (v *View) RestoreAsset(ctx context.Context, key, path string, opts RestoreOptions) (*Written, error) {
 	return v.UpdateAsset(ctx, nil, key, path, opts)
 }
 
-// UpdateAsset is [View.RestoreAsset] for a file that holds exactly the rows which another version has of
-// the asset. In a GeoPackage it reads only the rows in which the versions differ. Base may be nil.
+// UpdateAsset is like [View.RestoreAsset], for an existing file that holds exactly the asset's rows in base. For a
+// GeoPackage, it reads only the rows that differ between the two versions. Base may be nil.
 func (v *View) UpdateAsset(ctx context.Context, base *View, key, path string, opts RestoreOptions) (*Written, error) {
 	return query.Restore(ctx, v.stored, cmp.Or(base, &View{}).stored, key, path, opts)
 }
@@ -94,14 +94,14 @@ func (v *View) LacksCopy(ctx context.Context, key string) bool {
 	return lost
 }
 
-// Fingerprint returns a text that is the same in two versions only if an export of the asset, or
-// for "" of all rows, holds the same. It reads no rows.
+// Fingerprint identifies the content of an asset, or of all rows if key is empty, without reading rows. If two versions have
+// the same fingerprint, their exports have the same content.
 func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
 	return v.stored.Fingerprint(ctx, key)
 }
 
-// Blame returns the view with three more columns in front, which say of each row what version gave
-// it its values, by whom and when. Memory is a budget in bytes, and zero is 1 GB.
+// Blame returns the view with three more columns in front: the version that last changed each row, its author and its time.
+// Memory is a budget in bytes, and zero means 1 GB.
 func (v *View) Blame(memory int64) (*Blamed, error) {
 	blamed, err := diff.Blame(v.stored, memory)
 	if err != nil {
@@ -119,8 +119,8 @@ type Blamed struct {
 	Notices []string
 }
 
-// LogRow follows one row back from this version. The row has these values, as text, in the key's
-// columns. Without a key it takes the collection's own.
+// LogRow returns the history of one row, from this version backwards. The row is the one that has the given values, as text,
+// in the key columns. An empty key means the collection's key.
 func (v *View) LogRow(ctx context.Context, key, values []string) (*RowLog, error) {
 	return diff.LogRow(ctx, v.stored, key, values)
 }

@@ -22,32 +22,33 @@ type AddOptions struct {
 	Breaking bool
 	// DryRun reads and checks everything, and writes nothing.
 	DryRun bool
-	// Force publishes files that are unchanged or in [Conflict], and named ones that are [Ignored] or from an [OtherVersion].
+	// Force also publishes files that are unchanged or in [Conflict]. A file that is [Ignored] or from an [OtherVersion] is
+	// published too, if its path is given explicitly.
 	Force bool
-	// Replace is the path of a tracked file whose place the one new file takes. The asset keeps its
-	// identity, and the old file, if it is still there, is ignored from then on.
+	// Replace is the path of a tracked file that the single new file replaces. The asset keeps its id. The old file is ignored
+	// from then on, if it still exists.
 	Replace string
-	// New says that new files really are more rows, whatever they resemble.
+	// New confirms that new files hold additional rows, even if they look like copies of existing assets.
 	New bool
-	// NewHistory starts a history in this catalog for a folder whose own is elsewhere.
+	// NewHistory starts a new history in this catalog for a folder whose versions are in another catalog.
 	NewHistory bool
 	// Key names the columns that identify a row from now on, and NoKey clears the key.
 	Key   []string
 	NoKey bool
-	// Layer picks one layer of a file, where otherwise each gives a collection. CRS overrides what the
-	// files declare, and Encoding names that of their text. The assets remember all three.
+	// Layer picks one layer of a file; by default each layer becomes a collection. CRS overrides the CRS that the files declare,
+	// and Encoding names their text encoding. Each asset remembers all three for later adds.
 	Layer, CRS, Encoding string
 	// Linearize allows circular arcs to be stored as short straight lines.
 	Linearize bool
-	// NoRows keeps files as bytes, whatever their formats, and Rows reads those that have been kept so.
+	// NoRows stores files as plain bytes, whatever their format. Rows undoes that, and reads such files as rows again.
 	NoRows, Rows bool
 	// Renames maps a column's name in the collection to its name in the files.
 	Renames map[string]string
-	// WholeRows makes any two edits of one row conflict, where a file is merged.
+	// WholeRows makes a merge treat any two edits of the same row as a conflict, even if they changed different columns.
 	WholeRows bool
 	// Time, if set, becomes the collections' temporal extent in STAC.
 	Time time.Time
-	// OverwriteSTAC puts metadata.yaml over titles, descriptions and licences edited in collection.json.
+	// OverwriteSTAC lets metadata.yaml overwrite the titles, descriptions and licences that were edited in collection.json.
 	OverwriteSTAC bool
 }
 
@@ -69,32 +70,32 @@ type Added struct {
 	Notices     []string
 }
 
-// Add publishes files, and the files under folders, making one version of each collection that
-// changes. It leaves out those that are [Ignored] or from an [OtherVersion]. It fails with [ErrAmbiguous]
-// or a [*collection.RepeatError] for a new file that may take the place of another.
+// Add publishes the given files and the files under the given folders. It makes one version of each collection that changes,
+// and skips files that are [Ignored] or from an [OtherVersion]. It fails with [ErrAmbiguous] or a [*collection.RepeatError]
+// if a new file may be a replacement for a tracked one.
 //
-// The edits of a file in [Conflict] are merged with the collection's, and the file stays as it is. Where
-// they cannot be, it fails with [ErrChangedElsewhere], and with [*Conflicts] if [Project.Resolve] can help.
+// The edits of a file in [Conflict] are merged with the collection's changes, and the file itself is not modified. If they
+// cannot be merged, Add fails with [ErrChangedElsewhere]. The error is a [*Conflicts] if [Project.Resolve] can help.
 //
-// Every file is checked before the first commit, so bad input changes nothing. If a later step
-// fails, the result comes with a [*PartialError], and the same call finishes the job.
+// Every file is checked before the first commit, so bad input changes nothing. If a later step fails, Add returns the result
+// so far with a [*PartialError], and repeating the call finishes the job.
 func (p *Project) Add(ctx context.Context, paths []string, opts AddOptions) (*Added, error) {
 	added, err := p.add(ctx, paths, opts, worktree.Merging{})
 	if opts.DryRun {
 		return added, err
 	}
-	command := stopped{Add: &opts}
+	command := stoppedCommand{Add: &opts}
 	for _, name := range paths {
-		rel, _ := p.paths().Relative(name) // one outside the project has failed the add
+		rel, _ := p.paths().Relative(name) // a path outside the project has already failed the add
 		command.Paths = append(command.Paths, rel)
 	}
-	return added, p.noteEnd(command, assetsOf(cmp.Or(added, &Added{}).Collections), err)
+	return added, p.updateStopped(command, assetsOf(cmp.Or(added, &Added{}).Collections), err)
 }
 
-// add starts again, and so merges, if another folder changes a file's asset meanwhile.
+// add starts again if another folder changes one of the assets meanwhile. The new attempt merges with that change.
 func (p *Project) add(ctx context.Context, paths []string, opts AddOptions, merging worktree.Merging) (added *Added, err error) {
 	var made []Outcome
-	err = whileOvertaken(ctx, func() (err error) {
+	err = retryIfOvertaken(ctx, func() (err error) {
 		if added != nil {
 			made = append(made, slices.DeleteFunc(added.Collections, func(o Outcome) bool { return !o.Created })...)
 		}
@@ -162,7 +163,7 @@ func draftAdd(ctx context.Context, tree *worktree.Tree, id string, s *worktree.S
 }
 
 func fillDraft(ctx context.Context, f *worktree.Folder, items []worktree.Item, s *worktree.Selection, opts AddOptions, answers worktree.Answers) (d *worktree.Draft, leftOut []string, err error) {
-	if err := f.Elsewhere(); err != nil && !opts.NewHistory {
+	if err := f.CheckHistory(); err != nil && !opts.NewHistory {
 		return nil, nil, err
 	}
 	if opts.Replace != "" {
@@ -172,7 +173,7 @@ func fillDraft(ctx context.Context, f *worktree.Folder, items []worktree.Item, s
 	}
 	d = f.NewDraft(opts.publication())
 	d.STAC = worktree.STACOptions{Time: opts.Time, Overwrite: opts.OverwriteSTAC}
-	if leftOut, err = d.Add(ctx, items, s, answers); f.Elsewhere() != nil {
+	if leftOut, err = d.Add(ctx, items, s, answers); f.CheckHistory() != nil {
 		d.StartHistory()
 	}
 	return d, leftOut, err

@@ -20,7 +20,8 @@ const (
 	File    = "file"
 )
 
-// Backend returns the backend that the project's settings choose, on the folder's branch. It lasts until the project is closed.
+// Backend returns the backend that the project's settings choose, on the folder's branch. It is valid
+// until the project is closed.
 func (p *Project) Backend(ctx context.Context) (collection.Backend, error) {
 	backend, err := p.backendNamed(ctx, p.Setting(settings.Backend, "").Value)
 	tables, hasBranches := backend.(*collection.Iceberg)
@@ -54,7 +55,7 @@ func backendName(name string) (string, error) {
 	return "", fmt.Errorf("unknown backend %q: use %s or %s", name, Iceberg, File)
 }
 
-// Catalog returns the project's Iceberg catalog. It lasts until the project is closed.
+// Catalog returns the project's Iceberg catalog. It is valid until the project is closed.
 func (p *Project) Catalog(ctx context.Context) (catalog.Catalog, error) {
 	backend, err := p.backendNamed(ctx, Iceberg)
 	if err != nil {

@@ -19,7 +19,8 @@ const Main = collection.Main
 // Branch names the branch that the folder is on.
 func (p *Project) Branch() (string, error) { return p.paths().Branch() }
 
-// RequireMain fails with [collection.ErrOnlyOnMain] if the folder is on another branch. Action is what needs main.
+// RequireMain fails with [collection.ErrOnlyOnMain] if the folder is on another branch. The error message starts with
+// action, such as "a push".
 func (p *Project) RequireMain(action string) error {
 	branch, err := p.Branch()
 	if err == nil && branch != collection.Main {
@@ -28,8 +29,8 @@ func (p *Project) RequireMain(action string) error {
 	return err
 }
 
-// branching is the backend for a command that needs branches.
-func (p *Project) branching(ctx context.Context) (*collection.Iceberg, error) {
+// branchingBackend returns the Iceberg backend, or an error if the project's backend has no branches.
+func (p *Project) branchingBackend(ctx context.Context) (*collection.Iceberg, error) {
 	backend, err := p.Backend(ctx)
 	if err != nil {
 		return nil, err
@@ -40,9 +41,9 @@ func (p *Project) branching(ctx context.Context) (*collection.Iceberg, error) {
 	return nil, fmt.Errorf("%w: the file backend has no branches; 'firn config set backend iceberg' changes to one that has", collection.ErrUnsupported)
 }
 
-// Branches lists main, and then the others by name. The folder's own is among them even if no collection has it yet.
+// Branches lists main, and then the others by name. It includes the current branch even if no collection has it yet.
 func (p *Project) Branches(ctx context.Context) ([]collection.Branch, error) {
-	backend, err := p.branching(ctx)
+	backend, err := p.branchingBackend(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,10 +70,10 @@ func (p *Project) checkBranch(ctx context.Context, name string) error {
 	return history.UnknownBranch(name, names)
 }
 
-// DeleteBranch removes a branch from every collection. Without force, it fails with [collection.ErrUnmerged]
-// unless main or the folder's own branch has all its changes.
+// DeleteBranch removes a branch from every collection. Without force, it fails with [collection.ErrUnmerged] unless all its
+// changes are in main or in the current branch.
 func (p *Project) DeleteBranch(ctx context.Context, name string, force bool) error {
-	backend, err := p.branching(ctx)
+	backend, err := p.branchingBackend(ctx)
 	if err != nil {
 		return err
 	}
@@ -82,9 +83,10 @@ func (p *Project) DeleteBranch(ctx context.Context, name string, force bool) err
 	return backend.DeleteBranch(ctx, name, force)
 }
 
-// CreateBranch starts a branch where the folder's own is, and puts the folder on it. The working files stay as they are, edits included.
+// CreateBranch starts a branch from the current one, and switches the folder to it. The working files stay
+// as they are, edits included.
 func (p *Project) CreateBranch(ctx context.Context, name string) error {
-	backend, err := p.branching(ctx)
+	backend, err := p.branchingBackend(ctx)
 	if err != nil {
 		return err
 	}
@@ -104,13 +106,13 @@ type CheckedOut struct {
 	dir string
 }
 
-// Path gives one of the files its path from the root.
+// Path converts a file's path in the collection's folder to a path from the project's root.
 func (c CheckedOut) Path(file string) string { return path.Join(c.dir, file) }
 
 // Switch puts the folder on another branch, and rewrites the working files that differ there, each in its own format.
 // It fails with [ErrUnrecorded], and changes nothing, if a file has edits. If it is interrupted, running it again finishes it.
 func (p *Project) Switch(ctx context.Context, name string) ([]CheckedOut, error) {
-	backend, err := p.branching(ctx)
+	backend, err := p.branchingBackend(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -129,11 +131,11 @@ func (p *Project) Switch(ctx context.Context, name string) ([]CheckedOut, error)
 		if err != nil {
 			return c, err
 		}
-		// A file that the index lacks can be told from an edited one only while its version is current.
+		// Index the files before switching. Afterwards, a file that is not in the index would look edited.
 		if _, err := before.Status(ctx); err != nil {
 			return c, err
 		}
-		before.Remember(ctx)
+		before.SaveIndex(ctx)
 		c.Before = before.View
 		c.Folder, err = to.Open(ctx, id)
 		return c, err
@@ -159,7 +161,7 @@ func (p *Project) Switch(ctx context.Context, name string) ([]CheckedOut, error)
 	return done, to.SetBranch(context.WithoutCancel(ctx), name)
 }
 
-// checkOut reports the collections whose files it changed, or had to leave.
+// checkOut applies the checkouts, and reports the collections in which it changed or skipped files.
 func checkOut(ctx context.Context, checkouts []worktree.Checkout) (done []CheckedOut, err error) {
 	var edited []string
 	for _, c := range checkouts {
@@ -177,9 +179,10 @@ func checkOut(ctx context.Context, checkouts []worktree.Checkout) (done []Checke
 	return done, worktree.EditsError(edited)
 }
 
-// openOnBranch opens a version by the name of a branch that the collection lacks, because it was made later.
+// openOnBranch handles a version that names a branch which is older than the collection, so that the table lacks it. For any
+// other failure to open the version, it returns cause.
 func (p *Project) openOnBranch(ctx context.Context, id, name string, cause error) (*collection.View, error) {
-	backend, err := p.branching(ctx)
+	backend, err := p.branchingBackend(ctx)
 	if err != nil || !errors.Is(cause, collection.ErrNoVersion) || history.CheckBranchName(name) != nil || p.checkBranch(ctx, name) != nil {
 		return nil, cause
 	}

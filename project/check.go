@@ -46,16 +46,16 @@ func (f Finding) sameFile(other Finding) bool { return f.Path == other.Path }
 type CheckOptions struct {
 	// Collection limits the check to one.
 	Collection string
-	// Deep reads every stored file, where otherwise only its presence and size are checked.
+	// Deep reads every stored file. By default only its presence and size are checked.
 	Deep bool
-	// Fix rewrites what can be derived from the collections: their STAC.
+	// Fix rewrites the STAC files that are missing or out of date.
 	Fix bool
 }
 
 // Checked is the outcome of [Project.Check].
 type Checked struct {
 	Collections int
-	// Findings are what is still wrong, and Fixed what was.
+	// Findings lists the problems that remain, and Fixed lists those that were repaired.
 	Findings, Fixed []Finding
 }
 
@@ -89,7 +89,7 @@ func (p *Project) Check(ctx context.Context, opts CheckOptions) (*Checked, error
 		for _, finding := range findings {
 			if fix && finding.Fixable {
 				checked.Fixed = append(checked.Fixed, finding)
-			} else if finding.Code != "stac-invalid" || !slices.ContainsFunc(checked.Findings, finding.sameFile) { // catalogs are shared
+			} else if finding.Code != "stac-invalid" || !slices.ContainsFunc(checked.Findings, finding.sameFile) { // collections share a catalog.json, so report it once
 				checked.Findings = append(checked.Findings, finding)
 			}
 		}
@@ -123,8 +123,8 @@ func checkCollection(ctx context.Context, tree *worktree.Tree, id string, opts C
 		return nil, err
 	}
 	var stale []Finding
-	// Others add to a shared catalog, and a folder need not describe the collections that it never held.
-	if f.Elsewhere() == nil && (opts.Fix || tree.IsCollection(f.Dir) || len(f.Index.STAC)+len(f.Index.Entries) > 0) {
+	// A shared catalog may hold other people's collections. This folder needs no STAC for those that it never had.
+	if f.CheckHistory() == nil && (opts.Fix || tree.IsCollection(f.Dir) || len(f.Index.STAC)+len(f.Index.Entries) > 0) {
 		stale = checkSTAC(f)
 	}
 	if len(stale) > 0 { // a writer may be between its commit and its STAC, so look again once it is done
@@ -155,10 +155,10 @@ func checkStoredFiles(ctx context.Context, f *worktree.Folder, deep bool) (findi
 	return findings, err
 }
 
-// checkOrigin reports rows that Firn did not write.
+// checkOrigin reports a history that is in another catalog, and rows that Firn did not write.
 func checkOrigin(f *worktree.Folder) (findings []Finding) {
 	number := f.View.Version.Number
-	if err := f.Elsewhere(); err != nil {
+	if err := f.CheckHistory(); err != nil {
 		findings = append(findings, Finding{Code: "history-elsewhere", Severity: Warning, Path: f.Dir, Message: err.Error()})
 	}
 	if f.View.FromPortolan {
@@ -215,7 +215,7 @@ func checkSTAC(f *worktree.Folder) (findings []Finding) {
 // checkOrphans finds the collections that STAC lists under a folder and that have no version.
 func checkOrphans(ctx context.Context, tree *worktree.Tree, dir string, ids []string) (findings []Finding, err error) {
 	doc, err := tree.ReadSTAC(path.Join(dir, stac.CatalogFile))
-	if invalid, ok := errors.AsType[*STACError](err); ok && len(ids) == 0 { // else a collection has reported it
+	if invalid, ok := errors.AsType[*STACError](err); ok && len(ids) == 0 { // otherwise the check of a collection has reported it
 		return []Finding{{Code: "stac-invalid", Severity: Error, Path: invalid.File, Message: err.Error()}}, nil
 	} else if ok {
 		return nil, nil

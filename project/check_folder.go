@@ -48,7 +48,7 @@ func untrackedFinding(id, file string) Finding {
 	return Finding{Code: "data-untracked", Severity: Warning, Object: id, Path: file, Message: "no version holds this file; add it, or list it in " + worktree.IgnoreFile}
 }
 
-// checkUnadded finds the data outside the collections that have a version.
+// checkUnadded finds the data files in folders that have not been added as collections.
 func checkUnadded(ctx context.Context, tree *worktree.Tree, ids []string) (findings []Finding, err error) {
 	places, err := tree.Walk(ctx, ".")
 	if err != nil {

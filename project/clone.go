@@ -23,11 +23,11 @@ type CloneOptions struct {
 	Progress func(stage string, done, total int64)
 }
 
-// cloningMark is a folder that is there for as long as a clone is unfinished.
+// cloningMark is a folder that exists only while a clone is unfinished.
 const cloningMark = worktree.IndexDir + "/cloning"
 
-// Clone makes an empty or absent folder a project, pulls a published catalog into it, and opens it.
-// If that fails, the folder is as it was. If the process is killed, the same call finishes the job.
+// Clone creates a project in an empty or missing folder, pulls a published catalog into it, and opens it. If that fails, the
+// folder is left as it was. If the process is killed, repeating the call finishes the job.
 func Clone(ctx context.Context, dir string, opts CloneOptions) (*Project, *Transferred, error) {
 	entries, err := os.ReadDir(dir)
 	isNew, resumes := errors.Is(err, fs.ErrNotExist), disk.IsDir(filepath.Join(dir, cloningMark))

@@ -15,8 +15,8 @@ import (
 // Setting has a Value, and its Source: "env", "collection", "catalog" or "default", or "" if it is not set.
 type Setting = settings.Setting
 
-// Setting looks a key up in, strongest first: the variable PORTOLAN_<KEY>, the collection's settings
-// (if one is given), the project's, and the defaults.
+// Setting returns the first value that it finds for a key in the variable PORTOLAN_<KEY>, the collection's settings (if a
+// collection is given), the project's settings and the defaults.
 func (p *Project) Setting(key, collection string) Setting { return p.settings.Get(key, collection) }
 
 // Settings returns every setting that has a value, as [Project.Setting] finds it.
@@ -29,7 +29,7 @@ func (p *Project) LoadEnv() error { return p.settings.LoadEnv() }
 type Configured struct {
 	// Value is the value as it was stored.
 	Value string
-	// Carried lists the collections that a change of backend carried over.
+	// Carried lists the collections that were converted because the backend changed.
 	Carried []Outcome
 	Notices []string
 }
@@ -94,11 +94,11 @@ func (p *Project) contractPath(name string) (string, error) {
 	return filepath.Abs(name)
 }
 
-// switchBackend readies the project for a backend, before the setting changes.
+// switchBackend converts the project's collections to another backend. It runs before the setting changes.
 func (p *Project) switchBackend(ctx context.Context, to string) ([]Outcome, error) {
 	from, err := p.tree(ctx)
 	if err != nil || from.Backend.Name() == to {
-		return nil, nil // a backend that cannot be opened is reason to choose another
+		return nil, nil // the user must be able to leave a backend that cannot be opened
 	}
 	ids, err := from.Backend.Collections(ctx)
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/firn/firn/internal/history"
 )
 
-// Diff compares two versions of a collection. Without to, it compares from with the collection as
-// it is now, and without either, that with the working files. The caller must Close the result.
+// Diff compares two versions of a collection. An empty to means the collection as it is now. If both from and to are empty,
+// it compares the collection with the working files. The caller must Close the result.
 func (p *Project) Diff(ctx context.Context, id, from, to string, opts collection.DiffOptions) (*collection.Diff, error) {
 	opts.Memory, opts.Progress = p.Memory, p.Progress
 	if from == "" && to == "" {
@@ -44,7 +44,7 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 	for _, place := range places {
 		layers[place.Path] = place.Layer
 	}
-	f.Remember(ctx)
+	f.SaveIndex(ctx)
 	d, unedited := f.NewDraft(collection.Publication{}), map[string]bool{}
 	live := history.KeysByID(f.View.Assets)
 	for _, item := range items {
@@ -67,7 +67,7 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 		}
 		diff.Assets.Changed = slices.DeleteFunc(diff.Assets.Changed, func(key string) bool { return unedited[key] })
 		diff.Assets.Replaced = slices.DeleteFunc(diff.Assets.Replaced, func(r collection.Rename) bool {
-			if unedited[r.To] { // a restored file has the asset's rows in other bytes
+			if unedited[r.To] { // a restored file has different bytes but the same rows
 				diff.Assets.Renamed = append(diff.Assets.Renamed, r)
 			}
 			return unedited[r.To]

@@ -20,7 +20,7 @@ import (
 var (
 	// ErrBadSource means that a source cannot be followed as it was given.
 	ErrBadSource = follow.ErrBadSource
-	// ErrIncompleteFetch means that what a source sent does not add up to its rows.
+	// ErrIncompleteFetch means that a source did not send exactly the rows that it has.
 	ErrIncompleteFetch = follow.ErrIncomplete
 	// ErrNotFollowed means that a collection has no live source.
 	ErrNotFollowed = errors.New("follows no source")
@@ -29,8 +29,8 @@ var (
 // RefreshOptions adjust [Project.Refresh].
 type RefreshOptions struct {
 	Message string
-	// Force fetches a source that says nothing has changed, and accepts one that has no rows left.
-	// In [Project.Follow] it also lets the source's rows take the place of those that files gave.
+	// Force fetches a source even if it reports no change, and accepts a source that has become empty. In [Project.Follow] it
+	// also lets the source's rows replace rows that were added from files.
 	Force bool
 	// DryRun fetches and checks everything, and writes nothing.
 	DryRun bool
@@ -41,14 +41,14 @@ type RefreshOptions struct {
 // FollowOptions adjust [Project.Follow].
 type FollowOptions struct {
 	RefreshOptions
-	// Key names the columns that identify a row. By default a collection that has no key takes the source's id.
+	// Key names the columns that identify a row. By default, a collection without a key uses the source's id column.
 	Key []string
 	// CRS, Encoding and Linearize are those of [AddOptions].
 	CRS, Encoding string
 	Linearize     bool
 }
 
-// Refreshed is what became of one collection that follows a source. It has an Err, or else an outcome.
+// Refreshed is the result for one collection that follows a source. Outcome is valid only if Err is nil.
 type Refreshed struct {
 	Outcome
 	Source collection.Upstream
@@ -57,9 +57,9 @@ type Refreshed struct {
 	Err         error
 }
 
-// Follow records a live source for a collection, and fetches its rows. Kind may be empty if
-// the URL shows it. A service with layers gives a collection below id for each, unless Layer names one.
-// If some layers fail, the others are still followed, and the results come with an error that joins the failures.
+// Follow records a live source for a collection, and fetches its rows. The source's Kind may be empty if the URL shows it.
+// Each layer of a service becomes a collection below id, unless the source's Layer picks one. If some layers fail, the
+// others are still followed, and Follow returns all the results with an error that joins the failures.
 func (p *Project) Follow(ctx context.Context, id string, source collection.Upstream, opts FollowOptions) ([]Refreshed, error) {
 	tree, err := p.followingTree(ctx)
 	if err := cmp.Or(err, collection.CheckID(id)); err != nil {
@@ -85,8 +85,8 @@ func (p *Project) Follow(ctx context.Context, id string, source collection.Upstr
 	return eachSource(ctx, tree, ids, func(f *worktree.Folder, r *Refreshed) error { return p.fetch(ctx, f, sources[f.ID], opts, r) })
 }
 
-// Refresh fetches the sources of some collections and of those below them, or with no ids of all. It makes
-// a version of each whose rows have changed. Failures are as in [Project.Follow].
+// Refresh fetches the sources of the given collections and of those below them, or of all collections if ids is empty. It
+// makes a version of each collection whose rows have changed, and reports failures as [Project.Follow] does.
 func (p *Project) Refresh(ctx context.Context, ids []string, opts RefreshOptions) ([]Refreshed, error) {
 	tree, ids, err := p.followers(ctx, ids)
 	if err != nil {
@@ -97,7 +97,8 @@ func (p *Project) Refresh(ctx context.Context, ids []string, opts RefreshOptions
 	})
 }
 
-// StopFollowing makes a version without a source, of a collection and of those below it. The rows stay.
+// StopFollowing detaches a collection, and those below it, from their live sources. Each gets a new
+// version, and keeps its rows.
 func (p *Project) StopFollowing(ctx context.Context, id string, opts RefreshOptions) ([]Refreshed, error) {
 	tree, ids, err := p.followers(ctx, []string{id})
 	if err != nil {
@@ -180,7 +181,7 @@ func eachSource(ctx context.Context, tree *worktree.Tree, ids []string, work fun
 		r := Refreshed{Outcome: Outcome{Collection: id}}
 		f, err := tree.Open(ctx, id)
 		if err == nil {
-			err = cmp.Or(f.Elsewhere(), tree.CheckDescribable(id))
+			err = cmp.Or(f.CheckHistory(), tree.CheckDescribable(id))
 		}
 		if err == nil {
 			err = work(f, &r)
@@ -195,7 +196,7 @@ func eachSource(ctx context.Context, tree *worktree.Tree, ids []string, work fun
 	return results, errors.Join(failures...)
 }
 
-// fetch brings a collection to the state of a new source or, if that is nil, of the one that it has.
+// fetch updates a collection from the given source, or from its recorded source if that is nil.
 func (p *Project) fetch(ctx context.Context, f *worktree.Folder, source *collection.Upstream, opts FollowOptions, r *Refreshed) error {
 	key, recorded := followedAsset(f.View)
 	message, isNew := "Refreshed from its source", source != nil
@@ -244,7 +245,7 @@ func (p *Project) fetch(ctx context.Context, f *worktree.Folder, source *collect
 
 	d := f.NewDraft(collection.Publication{Message: cmp.Or(opts.Message, message), DryRun: opts.DryRun, Key: opts.Key})
 	if r.NotModified = fetched.Path == ""; r.NotModified {
-		return commitDraft(ctx, d, r) // which brings the folder's STAC up to date
+		return commitDraft(ctx, d, r) // this makes no version, but updates the folder's STAC
 	}
 	if isNew && len(request.Key) == 0 {
 		d.Publication.Key = fetched.Key
@@ -262,7 +263,7 @@ func (p *Project) fetch(ctx context.Context, f *worktree.Folder, source *collect
 	return nil
 }
 
-// putFetched publishes a fetched file as the next state of the asset with a key, if there is one.
+// putFetched adds a fetched file to the draft. If key is not empty, the file replaces that asset.
 func putFetched(d *worktree.Draft, file collection.File, key string, displaced []string, change collection.UpstreamChange) {
 	// A server may put the date in a file's name, which is no change to its rows.
 	if key != "" && filepath.Ext(key) == filepath.Ext(file.Key) {

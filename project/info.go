@@ -55,7 +55,7 @@ type CollectionInfo struct {
 	Contents
 }
 
-// FileInfo describes a working file. It has a Version if one holds it as it is.
+// FileInfo describes a working file. Version is set only if some version holds the file's present content.
 type FileInfo struct {
 	Path   string `json:"path"`
 	Format string `json:"format"`
@@ -76,13 +76,13 @@ type Contents struct {
 	Columns []Column  `json:"columns,omitempty"`
 }
 
-// Column is a column's name, and its type as STAC has it.
+// Column is a column's name and its type, spelled as in STAC.
 type Column struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
 }
 
-// Info describes what a path or a collection's id names, or with "" the project.
+// Info describes the file, folder or collection that target names. An empty target means the project.
 func (p *Project) Info(ctx context.Context, target string) (*Info, error) {
 	tree, err := p.tree(ctx)
 	if err != nil {
@@ -156,10 +156,10 @@ func (info *CollectionInfo) describeTable(tbl *table.Table) {
 	info.Table = strings.Join(tbl.Identifier(), ".")
 	info.Location, info.Metadata = storage.MaskURI(tbl.Location()), storage.MaskURI(tbl.MetadataLocation())
 	start := info.Metadata
-	if lake.HasVersionHint(tbl) { // the lines then stay right after later commits
+	if lake.HasVersionHint(tbl) { // the printed queries then stay valid after later commits
 		start = info.Location
 	}
-	if start == "" { // a REST catalog need not say
+	if start == "" { // a REST catalog may not report the metadata file
 		return
 	}
 	path := start
@@ -167,7 +167,7 @@ func (info *CollectionInfo) describeTable(tbl *table.Table) {
 		path = local
 	}
 	var duckHead, pythonHead string
-	if head := tbl.CurrentSnapshot(); head != nil && lake.BranchName(tbl.Metadata()) != "" { // or they would read main
+	if head := tbl.CurrentSnapshot(); head != nil && lake.BranchName(tbl.Metadata()) != "" { // without a snapshot id, the queries would read main
 		duckHead, pythonHead = fmt.Sprint(", snapshot_from_id = ", head.SnapshotID), fmt.Sprintf("; scan = table.scan(snapshot_id=%d)", head.SnapshotID)
 	}
 	info.DuckDB = "SELECT * FROM iceberg_scan('" + strings.ReplaceAll(path, "'", "''") + "'" + duckHead + ");"

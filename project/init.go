@@ -65,7 +65,7 @@ func Init(ctx context.Context, dir string, opts InitOptions) (*Project, error) {
 				return err
 			}
 		}
-		for _, file := range []struct{ name, text string }{ // the folder is a project only once the last is there
+		for _, file := range []struct{ name, text string }{ // the settings come last, because they make the folder a project
 			{describe.MetadataFile, fmt.Sprintf(metadataTemplate, strconv.Quote(opts.License), strconv.Quote(opts.LicenseURL))},
 			{stac.CatalogFile, string(doc.Bytes())},
 			{settings.File, "# Settings of this project. Change them with 'firn config set'.\nbackend: " + backend + "\n"},

@@ -11,8 +11,8 @@ import (
 	"github.com/firn/firn/collection"
 )
 
-// Log lists the versions and rollbacks of a collection, or with "" of the whole project, newest
-// first. A limit of zero lists them all.
+// Log lists the versions and rollbacks of a collection, newest first. An empty id means the whole project,
+// and a limit of zero means no limit.
 func (p *Project) Log(ctx context.Context, id string, limit int) (entries []collection.LogEntry, err error) {
 	backend, err := p.Backend(ctx)
 	if err != nil {

@@ -33,9 +33,9 @@ func ConflictsIn(err error) []*Conflicts { return worktree.ConflictsIn(err) }
 
 const stoppedDir = worktree.IndexDir + "/stopped"
 
-// stopped is a command that met conflicts, and the choices made for them. Conflicts are never stored,
-// but found by running the command again, so they follow the files and the collection.
-type stopped struct {
+// stoppedCommand is a command that stopped at conflicts, with the choices made so far. The conflicts themselves are not
+// stored. They are found by running the command again, so they always match the present files and collection.
+type stoppedCommand struct {
 	// Exactly one command's options are set. Paths, from the root, go with Add, and Collection with Restore and Revert.
 	Pull       *PullOptions    `json:"pull,omitempty"`
 	Add        *AddOptions     `json:"add,omitempty"`
@@ -49,14 +49,14 @@ type stopped struct {
 	Branch  string `json:"branch"`
 	// Assets names the assets that had conflicts.
 	Assets []string `json:"assets"`
-	// Shown holds, by asset, the sorted ids of the conflicts that were last listed. A choice settles only those,
-	// so that it never discards an edit which the user has not seen.
+	// Shown holds the sorted ids of the conflicts that were last listed, by asset. A choice resolves only these, so that it
+	// never discards an edit that the user has not seen.
 	Shown map[string][]string `json:"shown,omitempty"`
 	worktree.Merging
 }
 
-// show notes that conflicts are being listed, and reports whether they differ from the last that were.
-func (s *stopped) show(all []*Conflicts) bool {
+// markShown records the conflicts that are being listed, and reports whether they differ from the last listing.
+func (s *stoppedCommand) markShown(all []*Conflicts) bool {
 	before := s.Shown
 	s.Shown = map[string][]string{}
 	for _, conflicts := range all {
@@ -70,21 +70,21 @@ func (s *stopped) show(all []*Conflicts) bool {
 
 func (p *Project) stoppedPath(name string) string { return p.paths().Path(stoppedDir, name) }
 
-func (p *Project) readStopped() (*stopped, error) {
+func (p *Project) readStopped() (*stoppedCommand, error) {
 	data, err := os.ReadFile(p.stoppedPath("command.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrNoMerge
 	} else if err != nil {
 		return nil, err
 	}
-	s := &stopped{}
+	s := &stoppedCommand{}
 	if err := json.Unmarshal(data, s); err != nil || s.Pull == nil && s.Add == nil && s.Restore == nil && s.Revert == nil && s.Merge == nil {
 		return nil, fmt.Errorf("%s is damaged; 'firn resolve --abort' removes it", p.stoppedPath("command.json"))
 	}
 	return s, nil
 }
 
-func (p *Project) writeStopped(s *stopped) error {
+func (p *Project) writeStopped(s *stoppedCommand) error {
 	data, err := json.Marshal(s)
 	if err := errors.Join(err, disk.MkdirAll(p.stoppedPath("."))); err != nil {
 		return err
@@ -92,15 +92,15 @@ func (p *Project) writeStopped(s *stopped) error {
 	return disk.WriteFile(p.stoppedPath("command.json"), data)
 }
 
-// noteEnd runs when a command ends, and remembers the command if it met conflicts. Otherwise it forgets
-// an earlier stopped command, if this one has dealt with all of that command's assets.
-func (p *Project) noteEnd(s stopped, done []string, err error) error {
+// updateStopped runs when a command ends, and saves the command if it met conflicts. Otherwise it deletes an earlier stopped
+// command, if this one has dealt with all of that command's assets.
+func (p *Project) updateStopped(s stoppedCommand, done []string, err error) error {
 	for _, conflicts := range ConflictsIn(err) {
 		s.Assets = append(s.Assets, conflicts.Asset)
 	}
-	if len(s.Assets) > 0 { // it has listed them all as open, so no earlier choice holds
-		s.show(ConflictsIn(err))
-		s.Branch, _ = p.Branch() // the command has read it too
+	if len(s.Assets) > 0 { // the command listed every conflict as open, so earlier choices are dropped
+		s.markShown(ConflictsIn(err))
+		s.Branch, _ = p.Branch() // the command has already read the branch without error
 		return errors.Join(err, p.writeStopped(&s))
 	}
 	earlier, _ := p.readStopped()
@@ -126,12 +126,12 @@ type Resolved struct {
 	Reverted *Outcome
 	Pulled   *Transferred
 	Merged   *BranchMerged
-	// Collection goes with Restored.
+	// Collection names the collection that was restored, if Restored is set.
 	Collection string
 }
 
 // rerun runs a stopped command with its choices.
-func (p *Project) rerun(ctx context.Context, s *stopped, dryRun bool) (r Resolved, err error) {
+func (p *Project) rerun(ctx context.Context, s *stoppedCommand, dryRun bool) (r Resolved, err error) {
 	if branch, err := p.Branch(); err != nil || branch != s.Branch {
 		return r, cmp.Or(err, fmt.Errorf("the command that met conflicts ran on the branch %s; switch to it, or give up with 'firn resolve --abort'", s.Branch))
 	}
@@ -170,16 +170,16 @@ func (p *Project) rerun(ctx context.Context, s *stopped, dryRun bool) (r Resolve
 	return r, err
 }
 
-func (p *Project) conflictsOf(ctx context.Context, s *stopped) ([]*Conflicts, error) {
+func (p *Project) conflictsOf(ctx context.Context, s *stoppedCommand) ([]*Conflicts, error) {
 	_, err := p.rerun(ctx, s, true)
-	if all := ConflictsIn(err); len(all) > 0 || s.Restore != nil && errors.Is(err, ErrUnrecorded) { // restoring leaves such files alone
+	if all := ConflictsIn(err); len(all) > 0 || s.Restore != nil && errors.Is(err, ErrUnrecorded) { // a restore skips edited files, which is not a failure here
 		return all, nil
 	}
 	return nil, err
 }
 
-// Conflicts lists the stopped command's unsettled conflicts, as the files and the collection are now.
-// With keepRows, each can write its rows. It fails with [ErrNoMerge] if no command has stopped.
+// Conflicts lists the stopped command's unresolved conflicts, given the present files and collection. With keepRows, the
+// results can also write out the conflicting rows. It fails with [ErrNoMerge] if no command has stopped.
 func (p *Project) Conflicts(ctx context.Context, keepRows bool) ([]*Conflicts, error) {
 	s, err := p.readStopped()
 	if err != nil {
@@ -187,30 +187,31 @@ func (p *Project) Conflicts(ctx context.Context, keepRows bool) ([]*Conflicts, e
 	}
 	s.KeepRows = keepRows
 	all, err := p.conflictsOf(ctx, s)
-	if err == nil && s.show(all) {
+	if err == nil && s.markShown(all) {
 		err = p.writeStopped(s)
 	}
 	return all, err
 }
 
-// Unresolved names the assets whose conflicts stopped a command that has been neither finished nor given up. It reads no rows.
+// Unresolved names the assets that have conflicts in the stopped command, if there is one. It reads no rows.
 func (p *Project) Unresolved() []string {
 	s, _ := p.readStopped()
-	return cmp.Or(s, &stopped{}).Assets
+	return cmp.Or(s, &stoppedCommand{}).Assets
 }
 
-// ResolveOptions say how [Project.Resolve] settles conflicts. With no choice it only tries to finish.
+// ResolveOptions say how [Project.Resolve] resolves conflicts. The zero value only tries to finish the command.
 type ResolveOptions struct {
-	// Ours takes the side of the working file, of this project in a pull, or of the revert. Theirs takes the other side.
+	// Ours keeps the working file's side, this project's side in a pull, the current branch's in a merge, or the revert's.
+	// Theirs keeps the other side.
 	Ours, Theirs bool
-	// From is the path of a file whose rows take the place of those in conflict that have the same key.
+	// From is the path of a file of corrected rows. Each one replaces the conflicting row that has the same key.
 	From string
-	// Keys, if set, picks the conflicts by their keys, and Asset those of one asset.
+	// Keys limits the choice to the conflicts with these keys, and Asset limits it to one asset. Both are optional.
 	Keys  []string
 	Asset string
 }
 
-// PickAsset returns the conflicts of the asset that a user means by a name, or all of them for "".
+// PickAsset returns the conflicts of the asset that has this path or file name. An empty name picks all assets.
 func PickAsset(all []*Conflicts, name string) ([]*Conflicts, error) {
 	picked := slices.DeleteFunc(slices.Clone(all), func(c *Conflicts) bool {
 		return name != "" && c.Asset != filepath.ToSlash(name) && path.Base(c.Asset) != name
@@ -221,8 +222,8 @@ func PickAsset(all []*Conflicts, name string) ([]*Conflicts, error) {
 	return picked, nil
 }
 
-// Resolve settles conflicts, and finishes the command that met them if none is left. Otherwise it keeps
-// the choices, and fails with the remaining [*Conflicts]. It never settles a conflict that arose after the last listing.
+// Resolve applies a choice to conflicts, and finishes the stopped command if none is left. Otherwise it saves the choice,
+// and fails with the remaining [*Conflicts]. It never resolves a conflict that arose after they were last listed.
 func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, error) {
 	s, err := p.readStopped()
 	if err != nil {
@@ -239,13 +240,13 @@ func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, 
 	resolved, err := p.rerun(ctx, s, false)
 	if err == nil || s.Restore != nil && errors.Is(err, ErrUnrecorded) && len(ConflictsIn(err)) == 0 {
 		err = errors.Join(err, p.Abort())
-	} else if left := ConflictsIn(err); len(left) > 0 && s.show(left) {
+	} else if left := ConflictsIn(err); len(left) > 0 && s.markShown(left) {
 		err = errors.Join(err, p.writeStopped(s))
 	}
 	return &resolved, err
 }
 
-func (p *Project) choose(ctx context.Context, s *stopped, opts ResolveOptions) error {
+func (p *Project) choose(ctx context.Context, s *stoppedCommand, opts ResolveOptions) error {
 	all, err := p.conflictsOf(ctx, s)
 	if err != nil || len(all) == 0 {
 		return err
@@ -293,8 +294,9 @@ func (p *Project) choose(ctx context.Context, s *stopped, opts ResolveOptions) e
 	return nil
 }
 
-// addEdited keeps a copy of a file of edited rows, and finds the asset's conflicts again, to see which of them it has.
-func (p *Project) addEdited(ctx context.Context, s *stopped, asset, file string) ([]*Conflicts, error) {
+// addEdited saves a copy of a file of corrected rows. It then finds the asset's conflicts again, to learn
+// which of them the file has rows for.
+func (p *Project) addEdited(ctx context.Context, s *stoppedCommand, asset, file string) ([]*Conflicts, error) {
 	dir, err := os.MkdirTemp(p.stoppedPath("."), "edited-")
 	if err != nil {
 		return nil, err
@@ -339,7 +341,7 @@ func (p *Project) Revert(ctx context.Context, id, version string, opts RevertOpt
 	if opts.DryRun {
 		return outcome, err
 	}
-	return outcome, p.noteEnd(stopped{Revert: &opts, Collection: id, Version: version}, nil, err)
+	return outcome, p.updateStopped(stoppedCommand{Revert: &opts, Collection: id, Version: version}, nil, err)
 }
 
 func (p *Project) revert(ctx context.Context, id, version string, opts RevertOptions, merging worktree.Merging) (*Outcome, error) {
@@ -351,11 +353,11 @@ func (p *Project) revert(ctx context.Context, id, version string, opts RevertOpt
 	return f.Revert(ctx, version, collection.MergeOptions{Message: opts.Message, WholeRows: opts.WholeRows, OutsideCommits: opts.OutsideCommits, DryRun: opts.DryRun})
 }
 
-// whileOvertaken runs work again whenever another folder commits a change to the same assets first. Each
-// retry means that one rival has finished, so the limit is reached only if more folders than that write at once.
-func whileOvertaken(ctx context.Context, work func() error) (err error) {
-	const mostRivals = 64
-	for range mostRivals {
+// retryIfOvertaken runs work again whenever another folder commits a change to the same assets first. Each retry means that
+// one other writer has finished, so the limit is reached only if more folders than that write at once.
+func retryIfOvertaken(ctx context.Context, work func() error) (err error) {
+	const maxAttempts = 64
+	for range maxAttempts {
 		if err = work(); !errors.Is(err, worktree.ErrOvertaken) || ctx.Err() != nil {
 			break
 		}

@@ -25,26 +25,26 @@ type MergeOptions struct {
 
 // BranchMerged is the outcome of [Project.Merge].
 type BranchMerged struct {
-	// Branch was merged Into the folder's own.
+	// Branch is the branch that was merged, and Into is the current branch, which received its changes.
 	Branch, Into string
 	// Outcomes has the collections that got a version.
 	Outcomes []Outcome
 	Files    []CheckedOut
 }
 
-// Merge brings a branch's changes to the folder's own branch, and to its working files. It makes one version of each
-// collection that the branch has changed, in one transaction where the catalog has them. It commits nothing, and
-// fails with [*Conflicts], if edits contradict each other, or with [ErrUnrecorded] if those collections have edited files.
+// Merge merges a branch into the current branch, and updates the working files. It makes one version of each collection that
+// the branch has changed, in a single transaction if the catalog supports that. It commits nothing if it fails with
+// [*Conflicts], or with [ErrUnrecorded] because those collections have edited files.
 func (p *Project) Merge(ctx context.Context, branch string, opts MergeOptions) (*BranchMerged, error) {
 	merged, err := p.merge(ctx, branch, opts, worktree.Merging{})
 	if opts.DryRun {
 		return merged, err
 	}
-	return merged, p.noteEnd(stopped{Merge: &opts, Version: branch}, nil, err)
+	return merged, p.updateStopped(stoppedCommand{Merge: &opts, Version: branch}, nil, err)
 }
 
 func (p *Project) merge(ctx context.Context, branch string, opts MergeOptions, merging worktree.Merging) (*BranchMerged, error) {
-	backend, err := p.branching(ctx)
+	backend, err := p.branchingBackend(ctx)
 	if err != nil {
 		return nil, err
 	}

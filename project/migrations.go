@@ -7,8 +7,9 @@ import (
 	"github.com/firn/firn/internal/worktree"
 )
 
-// UpdateSTACAfterMigrations describes the project's collections anew. changed maps those that migrations gave a new
-// version to its number. It looks at all that the folder describes, because the last run may have been killed before it could.
+// UpdateSTACAfterMigrations rewrites the STAC of the project's collections. The changed map gives the new version number of
+// each collection that was migrated. The other collections are updated too, because an earlier run may have been killed
+// before it wrote their STAC.
 func (p *Project) UpdateSTACAfterMigrations(ctx context.Context, changed map[string]string) error {
 	tree, err := p.tree(ctx)
 	if err != nil {
@@ -18,8 +19,8 @@ func (p *Project) UpdateSTACAfterMigrations(ctx context.Context, changed map[str
 	errs := []error{err}
 	for _, id := range ids {
 		if number, isChanged := changed[id]; isChanged || tree.IsCollection(tree.Dir(id)) {
-			if err := tree.Update(ctx, id, worktree.STACOptions{}, nil); err != nil && isChanged { // check reports on the others
-				errs = append(errs, worktree.Behind(id, number, err))
+			if err := tree.Update(ctx, id, worktree.STACOptions{}, nil); err != nil && isChanged { // 'firn check' reports failures in the others
+				errs = append(errs, worktree.AfterCommitError(id, number, err))
 			}
 		}
 	}

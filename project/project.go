@@ -27,7 +27,8 @@ var (
 	ErrUnrecorded = worktree.ErrUnrecorded
 	// ErrChangedElsewhere means that the collection has changed an asset since the version that its working file is from.
 	ErrChangedElsewhere = collection.ErrChangedElsewhere
-	// ErrAmbiguous means that a new file may be more rows, or may take the place of an asset. See [AddOptions].
+	// ErrAmbiguous means that Firn cannot tell whether a new file adds rows or replaces an asset. Set New or Replace in
+	// [AddOptions] to say which.
 	ErrAmbiguous = worktree.ErrAmbiguous
 	// ErrHistoryElsewhere means that a folder describes a table which the project's catalog does not hold.
 	ErrHistoryElsewhere = worktree.ErrHistoryElsewhere
@@ -50,7 +51,7 @@ type Project struct {
 	Root string
 	// Memory is the budget in bytes for work on rows. Zero means 1 GB.
 	Memory int64
-	// Progress, if set, hears how far long work has come. It may be called concurrently.
+	// Progress, if set, is called as long operations advance. It may be called concurrently.
 	Progress func(stage string, done, total int64)
 
 	settings *settings.Settings
@@ -70,7 +71,7 @@ func Open(dir string) (*Project, error) {
 	if p.settings, err = settings.Read(root); err != nil {
 		return nil, err
 	}
-	_ = p.paths().KeepOutOfGit() // a read-only project can be opened
+	_ = p.paths().KeepOutOfGit() // a read-only project must still open
 	return p, nil
 }
 
@@ -98,7 +99,7 @@ func (p *Project) Close() (err error) {
 	return err
 }
 
-// Collection returns the id that a user means by an id or by the path of a collection's folder.
+// Collection returns a collection's id, given either the id or the path of its folder.
 func (p *Project) Collection(idOrPath string) (string, error) { return p.paths().Collection(idOrPath) }
 
 // UpdateSTAC makes a collection's STAC files describe it as it now is. The methods of Project do
@@ -111,16 +112,16 @@ func (p *Project) UpdateSTAC(ctx context.Context, id string) error {
 	return tree.Update(ctx, id, worktree.STACOptions{}, nil)
 }
 
-// Extent returns the west, south, east and north of a version's rows and rasters in WGS 84, or
-// nil if that is not known. West is above east where it crosses the antimeridian.
+// Extent returns the west, south, east and north of a version's rows and rasters in WGS 84, or nil if they are not known.
+// West is greater than east if the extent crosses the antimeridian.
 func Extent(view *collection.View) []float64 { return describe.Extent(view) }
 
-// paths is the folder without its backend.
+// paths returns a working tree without a backend, for work that needs only files.
 func (p *Project) paths() *worktree.Tree {
 	return &worktree.Tree{Root: p.Root, Settings: p.settings, Memory: p.Memory, Progress: p.Progress}
 }
 
-// tree is the folder for one command.
+// tree returns a working tree with its backend. Use it for one command only, because it caches what it finds.
 func (p *Project) tree(ctx context.Context) (tree *worktree.Tree, err error) {
 	tree = p.paths()
 	tree.Backend, err = p.Backend(ctx)

@@ -15,7 +15,7 @@ import (
 var (
 	// ErrNoRemote means that no address was given, and that the setting "remote" is empty.
 	ErrNoRemote = publish.ErrNoRemote
-	// ErrRemoteNewer means that a push would replace a version that the project is not built on.
+	// ErrRemoteNewer means that the remote has a version that this project lacks, and a push would replace it.
 	ErrRemoteNewer = publish.ErrRemoteNewer
 	// ErrRemoteBusy means that another folder is pushing to the same place.
 	ErrRemoteBusy = publish.ErrRemoteBusy
@@ -37,23 +37,23 @@ type (
 	Transferred = publish.Transferred
 	// Transfer is what a push or a pull did for one Collection.
 	Transfer = publish.Transfer
-	// Sync says how a collection stands to its published copy.
+	// Sync says how a collection compares with its published copy.
 	Sync = publish.Sync
 )
 
-// The ways that a collection can stand to its published copy.
+// The values of [Sync].
 const (
 	InSync = publish.InSync
-	// Ahead means that the remote's current version, if it has one, is one of this project's earlier ones.
+	// Ahead means that the remote is at one of this project's earlier versions, or has none.
 	Ahead = publish.Ahead
-	// Behind means that this project's current version, if it has one, is one of the remote's earlier ones.
+	// AfterCommitError means that this project is at one of the remote's earlier versions, or has none.
 	Behind   = publish.Behind
 	Diverged = publish.Diverged
 )
 
-// Push publishes the current versions as a static STAC catalog. It sends only what changed.
-// Wherever it stops, each collection on the remote is whole, at its old version or its new one,
-// and another push finishes the job. If a later collection fails, the result comes with the error.
+// Push publishes the current versions as a static STAC catalog. It sends only what changed. If it is interrupted, each
+// collection on the remote is complete at its old or its new version, and another push finishes the job. If a collection
+// fails, Push returns the result so far with the error.
 func (p *Project) Push(ctx context.Context, opts PushOptions) (*Transferred, error) {
 	tree, err := p.tree(ctx)
 	if err := cmp.Or(err, p.RequireMain("a push")); err != nil {
@@ -62,11 +62,11 @@ func (p *Project) Push(ctx context.Context, opts PushOptions) (*Transferred, err
 	return publish.Push(ctx, tree, opts)
 }
 
-// Pull takes a published catalog's current versions, with their numbers. Everything is fetched and checked
-// before anything changes. It fails with [ErrUnrecorded] rather than overwrite an edit.
+// Pull fetches a published catalog's current versions, and keeps their numbers. Everything is downloaded and checked before
+// anything changes. It fails with [ErrUnrecorded] rather than overwrite an edit.
 //
-// Where both sides have versions of their own, it merges them into a new one. It then fails with
-// [*Conflicts] if [Project.Resolve] can help, and otherwise with [ErrDiverged].
+// If both sides have new versions, it merges them into another one. If that is not possible, it fails with [*Conflicts] if
+// [Project.Resolve] can help, and otherwise with [ErrDiverged].
 func (p *Project) Pull(ctx context.Context, opts PullOptions) (*Transferred, error) {
 	pulled, err := p.pull(ctx, opts, worktree.Merging{})
 	if opts.DryRun {
@@ -78,10 +78,10 @@ func (p *Project) Pull(ctx context.Context, opts PullOptions) (*Transferred, err
 	}
 	// The stopped command must work from any folder, and must hold no credentials.
 	if folder, local := storage.LocalPath(opts.Address); local && opts.Address != "" {
-		opts.Address, _ = filepath.Abs(folder) // if that fails, so has the pull
+		opts.Address, _ = filepath.Abs(folder) // this can fail only if the pull has failed too
 	}
 	opts.Address = remote.WithoutCredentials(opts.Address)
-	return pulled, p.noteEnd(stopped{Pull: &opts}, done, err)
+	return pulled, p.updateStopped(stoppedCommand{Pull: &opts}, done, err)
 }
 
 func (p *Project) pull(ctx context.Context, opts PullOptions, merging worktree.Merging) (*Transferred, error) {
@@ -93,7 +93,7 @@ func (p *Project) pull(ctx context.Context, opts PullOptions, merging worktree.M
 	return publish.Pull(ctx, tree, opts)
 }
 
-// AskRemote fills in how each collection stands to the published catalog. It gives up after ten seconds.
+// AskRemote fills in RemoteVersion and Sync of each status from the published catalog. It gives up after ten seconds.
 func (p *Project) AskRemote(ctx context.Context, statuses []CollectionStatus, opts RemoteOptions) error {
 	tree, err := p.tree(ctx)
 	if err != nil {

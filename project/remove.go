@@ -21,7 +21,7 @@ import (
 type RemoveOptions struct {
 	// Delete deletes the working files too. Without it they stay, and are listed in .firnignore.
 	Delete bool
-	// Outdated also removes assets that this folder does not hold as they now are.
+	// Outdated also removes assets whose current content this folder does not have.
 	Outdated bool
 	DryRun   bool
 	// Message defaults to "Removed" and the files' names.
@@ -31,13 +31,14 @@ type RemoveOptions struct {
 // Removed is the outcome of [Project.Remove].
 type Removed struct {
 	Collections []Outcome
-	// Files were untracked, and Skipped were not tracked to begin with. Both are paths from the root.
+	// Files lists the files that were removed from their collections, and Skipped those that were not tracked.
+	// Both hold paths from the root.
 	Files, Skipped []string
 }
 
-// Remove takes files, and the files under folders, out of their collections with their rows,
-// making one version of each. It never deletes an untracked file, and refuses with [ErrUnrecorded]
-// to delete an edited one. It refuses with [ErrChangedElsewhere] to remove rows that this folder has not seen.
+// Remove removes the given files, and the files under the given folders, from their collections together with their rows. It
+// makes one version of each collection, and never deletes an untracked file. It fails with [ErrUnrecorded] rather than
+// delete an edited file, and with [ErrChangedElsewhere] rather than remove rows that this folder has not seen.
 func (p *Project) Remove(ctx context.Context, paths []string, opts RemoveOptions) (*Removed, error) {
 	tree, err := p.tree(ctx)
 	if err != nil {
@@ -84,7 +85,7 @@ type removal struct {
 	RemoveOptions
 	Removed
 	targets  []string
-	found    map[string]bool // the targets that stand for something tracked
+	found    map[string]bool // the targets that matched a tracked file
 	drafts   []*worktree.Draft
 	problems []error
 }
@@ -95,7 +96,7 @@ func (r *removal) draft(ctx context.Context, tree *worktree.Tree, id string) err
 		return err
 	}
 	items, err := f.Status(ctx)
-	if err := cmp.Or(err, f.Elsewhere()); err != nil {
+	if err := cmp.Or(err, f.CheckHistory()); err != nil {
 		return err
 	}
 	d := f.NewDraft(collection.Publication{Message: r.Message, DryRun: r.DryRun})
@@ -120,7 +121,7 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 	for _, target := range r.targets {
 		within := worktree.Within(name, target)
 		formerly := item.Key != "" && target == d.Name(item.Key) || item.From != "" && target == d.Name(item.From)
-		exact := target == name || formerly && !disk.IsFile(d.Tree.Path(target)) // a file that has the name now is the one meant
+		exact := target == name || formerly && !disk.IsFile(d.Tree.Path(target)) // if another file has the old name now, the user means that file
 		if byPath, byName = byPath || within, byName || exact; within || exact || worktree.Within(d.Dir, target) {
 			matched = append(matched, target)
 		}
@@ -145,7 +146,7 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 	}
 	switch {
 	case item.State == Absent || item.State == Deleted || item.From != "" && !byPath && byName: // only the old name was given
-	case !byPath && !byName && !r.Delete: // one layer of a file goes, and the file stays the others'
+	case !byPath && !byName && !r.Delete: // only one layer is removed, and other collections still use the file
 		d.Ignore = append(d.Ignore, ".")
 	case r.Delete:
 		if err := d.CheckDeletable(ctx, item); err != nil {

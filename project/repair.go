@@ -23,8 +23,8 @@ func (p *Project) Repair(ctx context.Context) ([]table.Identifier, error) {
 	return lake.Repair(ctx, cat)
 }
 
-// RepairFiles writes again the files of Firn's own that have vanished from the tables' folders, as
-// [collection.Iceberg.Repair] does with the working files. It returns the collections that had lost any.
+// RepairFiles rewrites the version records and asset copies that are missing from the tables' folders. It calls
+// [collection.Iceberg.Repair] with the working files, and returns the collections that had lost any.
 func (p *Project) RepairFiles(ctx context.Context) (all []*collection.Repaired, err error) {
 	backend, err := p.Backend(ctx)
 	tables, isIceberg := backend.(*collection.Iceberg)
@@ -51,7 +51,7 @@ func (p *Project) RepairFiles(ctx context.Context) (all []*collection.Repaired, 
 func (p *Project) visibleFiles(yield func(string) bool) {
 	_ = filepath.WalkDir(p.Root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil: // what cannot be listed offers no file
+		case err != nil: // skip what cannot be listed
 		case entry.IsDir() && path != p.Root && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
 		case !yield(path):

@@ -16,10 +16,9 @@ type RestoreOptions = worktree.RestoreOptions
 // Deleted, those that were kept because they are Edited, and those of other versions that were Left.
 type Restored = worktree.Restored
 
-// Restore writes a version's assets to the collection's folder, each at its own path and in its own
-// format. The files then count as unedited, but for those in [Conflict], which get the collection's changes
-// and keep their own edits. If it had to leave an edited file as it was, it returns the outcome, and
-// [*Conflicts] or [ErrUnrecorded].
+// Restore writes a version's assets to the collection's folder, each at its own path and in its own format. The files then
+// count as unedited. The exception is a file in [Conflict], which receives the collection's changes and keeps its own edits.
+// If an edited file had to be skipped, Restore returns the outcome with [*Conflicts] or [ErrUnrecorded].
 func (p *Project) Restore(ctx context.Context, id string, opts RestoreOptions) (*Restored, error) {
 	restored, err := p.restore(ctx, id, opts, worktree.Merging{})
 	if restored == nil || opts.DryRun {
@@ -29,7 +28,7 @@ func (p *Project) Restore(ctx context.Context, id string, opts RestoreOptions) (
 	for _, file := range restored.Written {
 		done = append(done, path.Join(id, strings.TrimPrefix(file, "../")))
 	}
-	return restored, p.noteEnd(stopped{Restore: &opts, Collection: id}, done, err)
+	return restored, p.updateStopped(stoppedCommand{Restore: &opts, Collection: id}, done, err)
 }
 
 func (p *Project) restore(ctx context.Context, id string, opts RestoreOptions, merging worktree.Merging) (*Restored, error) {

@@ -39,8 +39,8 @@ func (p *Project) openToStage(ctx context.Context, id string) (*collection.Icebe
 	return stager, f, err
 }
 
-// Plan fixes the columns and layout for files, local or on an object store, that are to go into
-// a collection. It stops where an add would. Of the options it takes those that say what the files are.
+// Plan chooses the columns and layout for files that are to be staged into a collection. The files may be local or on an
+// object store. It refuses the same files as [Project.Add], and uses the options that describe the files.
 func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddOptions) (*collection.Plan, error) {
 	stager, f, err := p.openToStage(ctx, id)
 	if err != nil {
@@ -74,8 +74,8 @@ func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddO
 	return stager.Plan(ctx, id, d.Publication)
 }
 
-// locationsByKey names each file by its path in the collection's folder. Files from elsewhere are
-// named from the deepest folder that holds them all.
+// locationsByKey maps asset keys to the given files. A key is the file's path in the collection's folder. For files outside
+// that folder, it is the path from their deepest common folder.
 func locationsByKey(folder string, paths []string) (map[string]string, error) {
 	paths = slices.Clone(paths)
 	for i, name := range paths {
@@ -115,8 +115,7 @@ func locationsByKey(folder string, paths []string) (map[string]string, error) {
 	return locations, nil
 }
 
-// Commit makes one version of a plan's stages, and STAC follows. Of the options it takes
-// Message, Breaking, DryRun and Force.
+// Commit makes one version from a plan's stages, and updates STAC. It uses the options Message, Breaking, DryRun and Force.
 func (p *Project) Commit(ctx context.Context, plan *collection.Plan, stages []*collection.Stage, opts AddOptions) (*Outcome, error) {
 	stager, f, err := p.openToStage(ctx, plan.Collection)
 	if err != nil {

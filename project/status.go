@@ -10,12 +10,12 @@ import (
 	"github.com/firn/firn/internal/worktree"
 )
 
-// State says how a working file stands to the collection's current version.
+// State says how a working file compares with the collection's current version.
 type State = worktree.State
 
 // The states of a working file.
 const (
-	// Tracked is a file that holds what the current version does.
+	// Tracked is a file whose content matches the current version.
 	Tracked = worktree.Tracked
 	// Modified is a file with edits on top of the current version.
 	Modified = worktree.Modified
@@ -25,16 +25,16 @@ const (
 	Deleted = worktree.Deleted
 	// Untracked is a file that is not an asset.
 	Untracked = worktree.Untracked
-	// OtherVersion is an unedited file from a version that is not current: one left by a
-	// rollback, or overtaken by another folder's work.
+	// OtherVersion is an unedited file from a version that is no longer current, because of a rollback or a
+	// commit from another folder.
 	OtherVersion = worktree.OtherVersion
 	// Conflict is a file whose edits were not made on top of the current version.
 	Conflict = worktree.Conflict
 	// Absent is an asset that this folder does not hold, and has not deleted.
 	Absent = worktree.Absent
-	// Followed is an asset that has no file here and needs none, because its rows come from a live source.
+	// Followed is an asset whose rows come from a live source, so it needs no working file.
 	Followed State = "followed"
-	// Ignored is a file that is no asset, and that adds leave out.
+	// Ignored is a file that is not an asset, and that adds skip.
 	Ignored = worktree.Ignored
 )
 
@@ -42,25 +42,26 @@ const (
 type WorkingFile struct {
 	// Path is the file's path from the collection's folder. It ends in a slash for an ignored folder.
 	Path string `json:"path"`
-	// Key is the asset of the current version that it stands for, if any.
+	// Key is the key of the file's asset in the current version. It is empty if there is none.
 	Key   string `json:"-"`
 	State State  `json:"status"`
 	// Version is the version that a file in [OtherVersion] or [Conflict] is from.
 	Version string `json:"version,omitempty"`
-	// Merged marks a file in [OtherVersion] whose edits were merged with other changes, which it does not have yet.
+	// Merged is set for a file in [OtherVersion] if an add merged its edits with other changes, which the file
+	// does not have yet.
 	Merged bool `json:"merged,omitempty"`
-	// Layer is set for a file that gives a collection for each of its layers.
+	// Layer is set if each layer of the file is its own collection.
 	Layer string `json:"layer,omitempty"`
-	// NewLayers are those that the file of an asset has gained, after it had only one.
+	// NewLayers lists the layers that the file has gained, if it had only one when it was added.
 	NewLayers []string `json:"new_layers,omitempty"`
-	// From is where a [Renamed] file was or a [Followed] asset comes from, and Reason why one is [Ignored].
+	// From is the old path of a [Renamed] file, or the URL of a [Followed] asset. Reason says why a file is [Ignored].
 	From   string `json:"from,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	// IsData marks a file of rows, a raster or the like.
 	IsData bool `json:"-"`
 }
 
-// CollectionStatus is a collection's folder beside its current version.
+// CollectionStatus compares a collection's folder with its current version.
 type CollectionStatus struct {
 	// ID is empty for the files that are in no collection.
 	ID string
@@ -79,7 +80,7 @@ type CollectionStatus struct {
 	Sync          Sync
 }
 
-// Paths lists the files in some states.
+// Paths lists the files that are in any of the given states.
 func (s CollectionStatus) Paths(states ...State) []string {
 	paths := []string{}
 	for _, file := range s.Files {
@@ -90,9 +91,8 @@ func (s CollectionStatus) Paths(states ...State) []string {
 	return paths
 }
 
-// Status compares the working files of one collection, or with "" of all, with the current versions.
-// In the second case a last entry has the files that are in no collection, if there are any.
-// A file is read only if it has been written since Firn last looked.
+// Status compares the working files of a collection with its current version. An empty id means all collections, and then a
+// last entry lists any files that belong to none. A file is read only if it has been written since Firn last looked.
 func (p *Project) Status(ctx context.Context, id string) ([]CollectionStatus, error) {
 	tree, err := p.tree(ctx)
 	if err != nil {
@@ -143,7 +143,7 @@ func statusOf(ctx context.Context, tree *worktree.Tree, id string) (statuses []C
 	return statuses, err
 }
 
-// looseStatus is that of files which are in no collection.
+// looseStatus returns the status of files that belong to no collection.
 func looseStatus(tree *worktree.Tree, places []worktree.Place) (CollectionStatus, error) {
 	loose := CollectionStatus{Dir: "."}
 	outputs, err := tree.ReadIndex(worktree.RootOutputs)
@@ -172,8 +172,8 @@ func collectionStatus(ctx context.Context, tree *worktree.Tree, id string, place
 	if err != nil {
 		return CollectionStatus{}, err
 	}
-	f.Remember(ctx)
-	status := CollectionStatus{ID: id, Dir: f.Dir, HistoryElsewhere: f.Elsewhere() != nil, OnOtherBranches: f.OtherBranches != nil}
+	f.SaveIndex(ctx)
+	status := CollectionStatus{ID: id, Dir: f.Dir, HistoryElsewhere: f.CheckHistory() != nil, OnOtherBranches: f.OtherBranches != nil}
 	if f.Exists() {
 		status.View = f.View
 	}

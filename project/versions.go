@@ -16,7 +16,7 @@ import (
 type BumpOptions struct {
 	Message  string
 	Breaking bool
-	// Confirm, if set, is shown the files before anything is published, and may refuse.
+	// Confirm, if set, is called before anything is published. An error from it cancels the bump.
 	Confirm func(modified, deleted []string) error
 }
 
@@ -39,7 +39,7 @@ func (p *Project) Bump(ctx context.Context, id, number string, opts BumpOptions)
 		return nil, err
 	}
 	items, err := f.Status(ctx)
-	if err := cmp.Or(err, f.Elsewhere()); err != nil {
+	if err := cmp.Or(err, f.CheckHistory()); err != nil {
 		return nil, err
 	}
 	d := f.NewDraft(collection.Publication{Version: number, Message: opts.Message, Breaking: opts.Breaking})
@@ -93,12 +93,12 @@ type RolledBack struct {
 	Version collection.Version
 	// Previous is the number that was current before.
 	Previous string
-	// OutOfStep lists the working files that do not hold what the version does. They are as they were.
+	// OutOfStep lists the working files that differ from the version. The rollback did not change them.
 	OutOfStep []WorkingFile
 }
 
-// Rollback makes any kept version, older or newer, the current one, and STAC follows.
-// It copies no data and leaves the working files alone.
+// Rollback makes any kept version, older or newer, the current one, and updates STAC. It copies no data
+// and leaves the working files alone.
 func (p *Project) Rollback(ctx context.Context, id, version string, opts collection.RollbackOptions) (*RolledBack, error) {
 	before, err := p.folder(ctx, id)
 	if err != nil {
@@ -108,11 +108,11 @@ func (p *Project) Rollback(ctx context.Context, id, version string, opts collect
 	if err := tree.CheckDescribable(id); err != nil {
 		return nil, err
 	}
-	// A file that the index lacks can be told from an edited one only while its version is current.
+	// Index the files before the rollback. Afterwards, a file that is not in the index would look edited.
 	if _, err := before.Reconcile(ctx, before.View, nil, false); err != nil {
 		return nil, err
 	}
-	before.Remember(ctx)
+	before.SaveIndex(ctx)
 	restored, err := tree.Backend.Rollback(ctx, id, version, opts)
 	if err != nil {
 		return nil, err
@@ -120,13 +120,13 @@ func (p *Project) Rollback(ctx context.Context, id, version string, opts collect
 	result := &RolledBack{Version: *restored, Previous: before.View.Version.Number}
 	ctx = context.WithoutCancel(ctx)
 	if err := tree.Update(ctx, id, worktree.STACOptions{}, nil); err != nil {
-		return result, worktree.Behind(id, restored.Number, err)
+		return result, worktree.AfterCommitError(id, restored.Number, err)
 	}
 	status, err := collectionStatus(ctx, tree, id, nil)
 	result.OutOfStep = slices.DeleteFunc(status.Files, func(w WorkingFile) bool {
 		return w.State == Tracked || w.State == Followed || w.State == Ignored || w.State == Untracked
 	})
-	return result, worktree.Behind(id, restored.Number, err)
+	return result, worktree.AfterCommitError(id, restored.Number, err)
 }
 
 // Current returns a collection as it is now.
@@ -134,7 +134,7 @@ func (p *Project) Current(ctx context.Context, id string) (*collection.View, err
 	return p.View(ctx, id, "")
 }
 
-// View returns a version of a collection, or with "" the collection as it is now.
+// View returns a version of a collection. An empty version means the collection as it is now.
 func (p *Project) View(ctx context.Context, id, version string) (*collection.View, error) {
 	tree, err := p.tree(ctx)
 	if err != nil {

@@ -135,7 +135,7 @@ func (f *fetch) arcGIS(ctx context.Context) (err error) {
 	if !q.layer.hasRows() || len(q.layer.Fields) == 0 {
 		return errors.New("it is not a layer with rows; give the address of a feature layer, a table or a whole service")
 	}
-	// The revision is from before the rows, so an edit during the fetch is fetched next time.
+	// The revision is read before the rows, so an edit during the fetch is picked up next time.
 	if f.isAt(q.layer.revision()) {
 		return nil
 	}
@@ -216,7 +216,7 @@ func (q *arcGISQuery) inPages(ctx context.Context, t *tally, size int64) error {
 	if err := q.byOffset(ctx, t, size, get); err != nil {
 		return err
 	}
-	beyond, err := get(ctx, t.total, 1) // the tally refuses any row there
+	beyond, err := get(ctx, t.total, 1) // the tally fails if there is a row past the counted total
 	if err != nil {
 		return err
 	}

@@ -135,7 +135,7 @@ type esriDecoder struct {
 	filled []int
 }
 
-// decode reads the answer to a query. Refusal turns its error member into an error.
+// decode reads the answer to a query. The refusal function turns the answer's "error" member into an error.
 func (l *esriLayout) decode(body []byte, refusal func([]byte) error) (esriRows, error) {
 	d := &esriDecoder{esriLayout: l, c: geojson.NewCursor(body), shape: l.shape, filled: make([]int, l.schema.NumFields())}
 	for _, field := range l.schema.Fields() {
@@ -154,7 +154,7 @@ func (l *esriLayout) decode(body []byte, refusal func([]byte) error) (esriRows, 
 				d.feature(body)
 			}
 		case "spatialReference":
-			_ = json.Unmarshal(d.c.Raw(), &reference) // one that cannot be read contradicts nothing
+			_ = json.Unmarshal(d.c.Raw(), &reference) // an unreadable reference is ignored
 		default:
 			d.c.Raw()
 		}

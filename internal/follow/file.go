@@ -50,7 +50,7 @@ func (f *fetch) download(ctx context.Context) error {
 	} else if f.Source.Revision != "" {
 		header.Set("If-Modified-Since", f.Source.Revision)
 	}
-	if source.Extension(f.url.Path) == ".gz" { // or the client would unpack one that is labelled as an encoding
+	if source.Extension(f.url.Path) == ".gz" { // or the HTTP client would decompress a file that is served with Content-Encoding
 		header.Set("Accept-Encoding", "identity")
 	}
 	return f.client.Stream(ctx, f.Source.URL, header, func(response *http.Response) error {

@@ -84,9 +84,9 @@ type Request struct {
 	Folder string
 	// Current is the collection as it is now. It has no schema before the first version.
 	Current history.Description
-	// Key is the collection's key, if it has one or is to get one from the user.
+	// Key is the collection's key, or the one that the user is setting. It may be empty.
 	Key []string
-	// StoreProperties reach a file on an object store.
+	// StoreProperties holds the settings for reading a file on an object store.
 	StoreProperties map[string]string
 	// Linearize allows the circular arcs of a WFS to become short straight lines.
 	Linearize bool
@@ -125,7 +125,7 @@ func newFetch(r Request) (f *fetch, err error) {
 	}
 	tokenHeader := "Authorization"
 	if f.Source.Kind == ArcGIS {
-		tokenHeader = "X-Esri-Authorization" // the web server in front may want the usual one for itself
+		tokenHeader = "X-Esri-Authorization" // a web server in front of ArcGIS may use Authorization itself
 	}
 	f.client, err = web.NewClient(f.url, tokenHeader, f.Concurrency)
 	return f, err
@@ -162,7 +162,7 @@ func (f *fetch) explain(err error) error {
 	return fmt.Errorf("%s: %w", f.Source.URL, err)
 }
 
-// isAt notes the source's revision, and reports whether the collection has that already.
+// isAt records the source's revision, and reports whether the collection is already at it.
 func (f *fetch) isAt(revision string) bool {
 	f.Revision = revision
 	return revision != "" && revision == f.Source.Revision

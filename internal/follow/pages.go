@@ -26,9 +26,9 @@ type rowID = xxh3.Uint128
 // page is one answer of a service.
 type page struct {
 	ids []rowID
-	// anonymous marks rows without ids, which may be alike.
+	// anonymous means that the rows have no ids, so equal rows are not an error.
 	anonymous bool
-	// overlaps means that the first row was asked for again, and must be the last of the page before.
+	// overlaps means that the page should start with the last row of the page before.
 	overlaps bool
 	// write stores the rows from one position on.
 	write func(from int) error

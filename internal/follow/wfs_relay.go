@@ -12,9 +12,9 @@ import (
 	"time"
 )
 
-// wfsRelay stands for a WFS on a loopback address. GDAL then holds no credentials and reaches no other host,
-// and its requests are retried and paced as Firn's own are. GDAL asks for one page after another,
-// so the relay fetches the next pages while GDAL reads the current one.
+// wfsRelay is a proxy for a WFS on a loopback address. GDAL then holds no credentials and reaches no other host, and its
+// requests are retried and paced as Firn's own are. GDAL asks for one page after another, so the relay fetches the next
+// pages while GDAL reads the current one.
 type wfsRelay struct {
 	*fetch
 	pageSize, total int64

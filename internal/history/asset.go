@@ -46,25 +46,28 @@ type Asset struct {
 	Upstream *Upstream `json:"upstream,omitempty"`
 	// DeclaredCRS is what the file itself said when CRSOverride was applied: a code, PROJJSON or "none".
 	DeclaredCRS string `json:"declared_crs,omitempty"`
-	// Stored is where the bytes of a file that Firn cannot write are kept, from the table's location.
+	// Stored is the path of the file's stored copy, relative to the table's location. Firn keeps a copy of each file that it
+	// cannot write again from rows.
 	Stored string `json:"stored,omitempty"`
-	// Bundle, if set, is the checksum of the stored copy, which then holds all the files of the dataset.
+	// Bundle is set if the stored copy is a tar file of all the dataset's files. It is that tar file's checksum.
 	Bundle *Checksum `json:"bundle,omitempty"`
-	// InAssetStore means that Stored is from the catalog's asset store instead.
+	// InAssetStore means that Stored is relative to the catalog's asset store, and not to the table.
 	InAssetStore bool `json:"in_asset_store,omitempty"`
-	// Dialect is how the file spelled its rows. It is nil for Parquet, and where the bytes are kept.
+	// Dialect holds the details of the file's format that a restore must reproduce. It is nil for Parquet, and
+	// for a file that has a stored copy.
 	Dialect *source.Dialect `json:"dialect,omitempty"`
 	// Raster is the CRS and extent of a georeferenced image.
 	Raster *geo.Column `json:"raster,omitempty"`
-	// Fields holds the ids of the table's fields that the file has, nested ones too, and Untyped
-	// those among them for which it has no value and so no type.
+	// Fields holds the ids of the table's fields that the file has, including nested ones. Untyped holds those that are always
+	// null in the file, so that it gives them no type.
 	Fields  []int `json:"fields,omitempty"`
 	Untyped []int `json:"untyped,omitempty"`
 	// Numbering is the id of the field that only numbers the file's rows, as a GeoPackage's fid does.
 	Numbering int `json:"numbering,omitempty"`
-	// Filled lists what migrations have put where the file has nulls.
+	// Filled lists the values that migrations wrote in place of the file's nulls.
 	Filled []delta.Fill `json:"filled,omitempty"`
-	// Sketch samples the hashes of the rows, in Sketched of the fields, to find a file that repeats them.
+	// Sketch is a sample of the row hashes, used to detect a new file that repeats these rows. Sketched is the
+	// number of fields that were hashed.
 	Sketch   delta.Sketch `json:"sketch,omitempty"`
 	Sketched int          `json:"sketched,omitempty"`
 	// Extents describes the file's geometries, by the field id of their column.
@@ -86,8 +89,8 @@ func (o ReadOptions) SourceOptions() source.Options {
 	return source.Options{Layer: o.Layer, CRS: o.CRSOverride, Encoding: o.Encoding, Linearize: o.Linearize}
 }
 
-// HasContent reports whether the asset is the file that has this checksum. An asset without rows is
-// one file alone, so the other files of its dataset do not count.
+// HasContent reports whether the asset has this checksum. Sidecar files are ignored for an asset without rows, because such
+// an asset is a single file.
 func (a Asset) HasContent(sum Checksum) bool {
 	if a.Format == "" {
 		return a.SHA256 == sum.SHA256
@@ -95,8 +98,8 @@ func (a Asset) HasContent(sum Checksum) bool {
 	return a.Digest() == sum.Digest()
 }
 
-// InParent reports whether the file of an asset, with that key in that collection, is in the folder
-// above. So is one that gives a collection for each of its layers.
+// InParent reports whether the asset's file is in the folder above its collection. That is the case when each layer of the
+// file is its own collection.
 func (a Asset) InParent(collection, key string) bool {
 	return strings.Contains(collection, "/") && a.Href == path.Join(path.Dir(collection), key)
 }
@@ -109,7 +112,7 @@ type Extent struct {
 	Covering int `json:"covering,omitempty"`
 }
 
-// UniteExtents returns the extents of two sets of rows together.
+// UniteExtents returns the union of the extents of two sets of rows.
 func UniteExtents(a, b map[int]Extent) map[int]Extent {
 	all := cloneMap(a)
 	for id, extent := range b {
@@ -149,7 +152,7 @@ func ChecksumOf(ctx context.Context, path string) (Checksum, error) {
 	return ChecksumWith(ctx, OpenLocal, path)
 }
 
-// ChecksumWith is [ChecksumOf] for a file that open reaches.
+// ChecksumWith is like [ChecksumOf], but opens files with the given function.
 func ChecksumWith(ctx context.Context, open Opener, path string) (Checksum, error) {
 	if format.IsFolder(path) {
 		return checksumOfFolder(ctx, open, path)
@@ -186,7 +189,7 @@ func checksumOfFolder(ctx context.Context, open Opener, path string) (sum Checks
 	return sum, nil
 }
 
-// CopyFile returns the checksum of exactly the bytes that it copied.
+// CopyFile copies a file to a writer, and returns the checksum of the bytes that it copied.
 func CopyFile(ctx context.Context, to io.Writer, open Opener, path string) (Checksum, error) {
 	f, err := open(path)
 	if err != nil {
@@ -210,7 +213,7 @@ func (r cancellable) Read(p []byte) (int, error) {
 	return r.Reader.Read(p)
 }
 
-// Opener reaches a file by its path or location.
+// Opener opens a file by its path or location.
 type Opener func(path string) (storage.File, error)
 
 // OpenLocal is the [Opener] of local files.

@@ -8,13 +8,13 @@ import (
 	"github.com/firn/firn/internal/iceberg/scan"
 )
 
-// assetFiles finds an asset's files by the bounds of the column that names it.
+// assetFiles finds an asset's data files from the lower and upper bounds of the asset column.
 type assetFiles struct {
 	data []iceberg.ManifestEntry
-	// own holds the places in data of the files of just one asset, and mixed the others.
+	// own holds the indexes in data of the files that have rows of only one asset. The other files are in mixed.
 	own   map[string][]int
 	mixed []assetRange
-	// deletes is by the data file that they apply to, or "" if that may be any.
+	// deletes holds the delete files by the data file that they apply to. Those under "" may apply to any.
 	deletes map[string][]iceberg.ManifestEntry
 }
 

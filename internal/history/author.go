@@ -12,7 +12,7 @@ import (
 
 type authorContextKey struct{}
 
-// WithAuthor names the author of every version and rollback that is made under a context.
+// WithAuthor returns a context that sets the author of every version and rollback made with it.
 func WithAuthor(ctx context.Context, author string) context.Context {
 	return context.WithValue(ctx, authorContextKey{}, author)
 }
@@ -29,7 +29,7 @@ func Author(ctx context.Context, given string) string {
 	return defaultAuthor()
 }
 
-// defaultAuthor asks once, since a run of migrations makes many versions.
+// defaultAuthor is cached, because a run of migrations makes many versions.
 var defaultAuthor = sync.OnceValue(func() string { return strings.ToValidUTF8(cmp.Or(gitUser(), systemUser()), "\ufffd") })
 
 // gitUser is "Name <address>", or as much of that as Git has for the working directory.

@@ -18,7 +18,8 @@ import (
 const (
 	backupKey     = "firn.backup"
 	backupDiffKey = "firn.backup-diff"
-	// backupProperty, with a snapshot id, holds the whole backup of a version whose parent was pruned.
+	// backupProperty, followed by a snapshot id, names the table property that holds the whole backup of a
+	// version whose parent was pruned.
 	backupProperty = "firn.backup."
 	// largestBackup limits what one version adds to the metadata. Past it, the assets are left out.
 	largestBackup = 1 << 20
@@ -26,11 +27,11 @@ const (
 
 // backup is a record, or the difference between two.
 type backup struct {
-	// Set holds the record's keys but for its assets, with null for one that went. Appended holds
-	// the new ends of lists that only grew.
+	// Set holds the record's JSON members other than the assets, with null for a removed member. Appended
+	// holds the new elements of lists that only grew.
 	Set      map[string]json.RawMessage `json:"set,omitempty"`
 	Appended map[string]json.RawMessage `json:"appended,omitempty"`
-	// Assets has null for one that went.
+	// Assets has null for a removed asset.
 	Assets map[string]*Asset `json:"assets,omitempty"`
 	// Partial means that assets were left out.
 	Partial bool `json:"partial,omitempty"`
@@ -81,7 +82,7 @@ func (b *backup) apply(d *backup) {
 	for key, end := range d.Appended {
 		b.Set[key] = slices.Concat(bytes.TrimSuffix(b.Set[key], []byte("]")), []byte(","), bytes.TrimPrefix(end, []byte("[")))
 	}
-	if b.Partial = b.Partial || d.Partial; d.Partial { // any of them may have changed
+	if b.Partial = b.Partial || d.Partial; d.Partial { // any asset may have changed
 		clear(b.Assets)
 	}
 	for key, asset := range d.Assets {

@@ -23,8 +23,8 @@ import (
 // Main is the branch that other engines read by default. Only it has version numbers and migrations.
 const Main = table.MainBranch
 
-// branchColumnsProperty marks a table that was first written on a branch. Engines read a branch with the table's
-// columns, so those follow the branch for as long as main has no snapshot.
+// branchColumnsProperty marks a table that was first written on a branch. Other engines read a branch with the table's
+// current schema, so that schema follows the branch until main has a snapshot.
 const branchColumnsProperty = "firn.columns-from-branch"
 
 var (
@@ -59,8 +59,8 @@ func branchOf(version *table.Snapshot) string {
 	return Main
 }
 
-// versionsOnBranch lists, oldest first, the versions of the branch that meta shows. For main those are all that
-// have numbers. For another branch they are those that led to its current version, or to one that was rolled back.
+// versionsOnBranch lists the versions of the branch that meta shows, oldest first. For main, these are all the numbered
+// versions. For another branch, they are its current version, any that were rolled back, and their ancestors.
 func versionsOnBranch(meta table.Metadata) []*table.Snapshot {
 	if lake.BranchName(meta) == "" {
 		return slices.DeleteFunc(versionSnapshots(meta), func(version *table.Snapshot) bool { return branchOf(version) != Main })
@@ -80,7 +80,7 @@ func versionsOnBranch(meta table.Metadata) []*table.Snapshot {
 // branchProperties are the table properties that each branch has for itself.
 var branchProperties = []string{versionProperty, rollbacksProperty}
 
-// propertySuffix follows the name of one of the [branchProperties].
+// propertySuffix returns the suffix that makes one of the [branchProperties] specific to a branch.
 func propertySuffix(branch string) string {
 	if branch == Main || branch == "" {
 		return ""
@@ -108,7 +108,7 @@ func NextVersion(txn *lake.Txn, breaking bool) string {
 	return fmt.Sprint(txn.Branch(), "@", last+1)
 }
 
-// On returns the same tables as a branch has them.
+// On returns a copy of the tables that reads and changes the given branch.
 func (b *Tables) On(branch string) *Tables {
 	on := *b
 	if on.Branch = branch; branch == Main {
@@ -117,8 +117,8 @@ func (b *Tables) On(branch string) *Tables {
 	return &on
 }
 
-// onBranch shows a table as the tables' branch has it. A table that lacks the branch, because it
-// was made later, shows main until the branch first changes it.
+// onBranch returns the table as it looks on b.Branch. A table that was created after the branch looks like
+// main until the branch first changes it.
 func (b *Tables) onBranch(ctx context.Context, tbl *table.Table) (*table.Table, error) {
 	meta := lake.Unbranched(tbl.Metadata())
 	state := lake.Branch{Metadata: meta, Name: cmp.Or(b.Branch, Main), Head: meta.CurrentSnapshot(), Schema: meta.CurrentSchema(), Props: meta.Properties()}
@@ -153,17 +153,17 @@ func (b *Tables) onBranch(ctx context.Context, tbl *table.Table) (*table.Table, 
 	return lake.Showing(tbl, state, b.Catalog), nil
 }
 
-// atVersion gives a branch the columns and the properties that follow from a version.
+// atVersion sets a branch's schema and properties to those of a version.
 func atVersion(state lake.Branch, version *table.Snapshot, schema *iceberg.Schema, r *Record) lake.Branch {
 	state.Schema, state.Props = schema, cloneMap(state.Props)
-	maps.Copy(state.Props, mirror(NumberOf(version), r))
+	maps.Copy(state.Props, versionProperties(NumberOf(version), r))
 	if delete(state.Props, properties.RetiredKey); len(r.Retired) > 0 {
 		state.Props[properties.RetiredKey] = properties.FormatRetired(r.Retired)
 	}
 	return state
 }
 
-// showColumnsOfBranch follows [branchColumnsProperty].
+// showColumnsOfBranch makes the branch's schema the table's current one while main is empty. See [branchColumnsProperty].
 func showColumnsOfBranch(txn *lake.Txn) error {
 	own := lake.Unbranched(txn.Metadata())
 	if own.CurrentSnapshot() != nil || own.Properties()[branchColumnsProperty] == "" && !own.CurrentSchema().Equals(blankSchema()) {
@@ -172,7 +172,8 @@ func showColumnsOfBranch(txn *lake.Txn) error {
 	return txn.Apply(table.NewSetCurrentSchemaUpdate(txn.Metadata().CurrentSchema().ID), table.NewSetPropertiesUpdate(iceberg.Properties{branchColumnsProperty: "true"}))
 }
 
-// blankSchema is that of a new table. It has one column, so that no catalog can renumber the others.
+// blankSchema returns the schema of a new table. Catalogs may renumber fields when they create a table, so it has only one
+// column and the others are added afterwards.
 func blankSchema() *iceberg.Schema {
 	return iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: AssetColumn, Type: iceberg.PrimitiveTypes.String})
 }

@@ -30,13 +30,14 @@ type Branch struct {
 	Name string `json:"name"`
 	// Unmerged names the collections in which the branch has changes that main lacks.
 	Unmerged []string `json:"unmerged"`
-	// Updated and Author are those of the newest version that it has.
+	// Updated and Author come from the branch's newest version.
 	Updated time.Time `json:"updated"`
 	Author  string    `json:"author,omitempty"`
 }
 
-// outline is a view of a branch that has its versions, but no record, and so costs no reading. It is nil if the branch has none.
-func outline(tbl *table.Table, branch string) *View {
+// viewWithoutRecord returns a view of a branch from the table's metadata alone, so it reads no file. It
+// returns nil if the branch has no version.
+func viewWithoutRecord(tbl *table.Table, branch string) *View {
 	meta := lake.Unbranched(tbl.Metadata())
 	head, own := lake.Branches(meta)[branch]
 	if !own {
@@ -49,9 +50,9 @@ func outline(tbl *table.Table, branch string) *View {
 	return &View{Description: Description{Branch: branch, Version: versionOf(version, version), Table: tbl, Snapshot: head}}
 }
 
-// isMergedInto reports whether a table has nothing on one branch that another lacks.
+// isMergedInto reports whether other has all the changes of branch in this table.
 func isMergedInto(tbl *table.Table, branch, other string) bool {
-	from, into := outline(tbl, branch), outline(tbl, other)
+	from, into := viewWithoutRecord(tbl, branch), viewWithoutRecord(tbl, other)
 	return from == nil || into != nil && into.Includes(from)
 }
 
@@ -68,7 +69,7 @@ func (b *Tables) Branches(ctx context.Context) ([]Branch, error) {
 			if !known {
 				branch = Branch{Name: name, Unmerged: []string{}}
 			}
-			if view := outline(tbl, name); view != nil && view.Version.Created.After(branch.Updated) {
+			if view := viewWithoutRecord(tbl, name); view != nil && view.Version.Created.After(branch.Updated) {
 				branch.Updated, branch.Author = view.Version.Created, view.Version.Author
 			}
 			if name != Main && !isMergedInto(tbl, name, Main) {
@@ -82,7 +83,7 @@ func (b *Tables) Branches(ctx context.Context) ([]Branch, error) {
 	return append([]Branch{main}, slices.SortedFunc(maps.Values(found), func(a, b Branch) int { return strings.Compare(a.Name, b.Name) })...), nil
 }
 
-// CreateBranch starts a branch in every collection, where the tables' own branch now is. It copies nothing.
+// CreateBranch starts a branch in every collection, from b.Branch. It copies no data.
 func (b *Tables) CreateBranch(ctx context.Context, name string) error {
 	if err := CheckBranchName(name); err != nil {
 		return err
@@ -94,13 +95,13 @@ func (b *Tables) CreateBranch(ctx context.Context, name string) error {
 	return b.changeAll(ctx, func(tables []*table.Table) (txns []*lake.Txn, err error) {
 		started := name == Main
 		for _, tbl := range tables {
-			from := outline(tbl, b.Branch)
+			from := viewWithoutRecord(tbl, b.Branch)
 			switch ref, taken := maps.Collect(tbl.Metadata().Refs())[name]; {
 			case taken && ref.SnapshotRefType == table.TagRef:
 				return nil, fmt.Errorf("%q is %w here, because collection %s has a tag of that name", name, ErrBadBranch, idOf(tbl))
 			case name == Main, taken && (from == nil || from.Snapshot == nil || ref.SnapshotID != from.Snapshot.SnapshotID):
 				return nil, exists
-			case taken: // by a run that did not get through all the tables
+			case taken: // an interrupted run has already made the branch in this table
 				started = true
 			case from != nil && from.Snapshot != nil:
 				txn := lake.On(b.Catalog, tbl)
@@ -157,7 +158,8 @@ func UnknownBranch(name string, known []string) error {
 	return fmt.Errorf("%w: %s%s", ErrNoBranch, name, cmp.Or(suggest.Hint(name, known), "; 'firn branch' lists them, and 'firn switch -c' makes one"))
 }
 
-// changeAll commits what stage makes of all the tables, together where the catalog can, and tries again after each conflict.
+// changeAll loads all the tables and commits the transactions that stage returns, atomically if the catalog supports that.
+// It tries again after each conflict.
 func (b *Tables) changeAll(ctx context.Context, stage func([]*table.Table) ([]*lake.Txn, error)) error {
 	return lake.Retry(ctx, func() error {
 		tables, err := b.loadAll(ctx)
@@ -177,7 +179,7 @@ func (b *Tables) WithBranch(ctx context.Context, name string) (ids []string, err
 	tables, err := b.loadAll(ctx)
 	var others []string
 	for _, tbl := range tables {
-		if view := outline(tbl, name); view != nil && view.Branch == name {
+		if view := viewWithoutRecord(tbl, name); view != nil && view.Branch == name {
 			ids = append(ids, idOf(tbl))
 		}
 		others = slices.AppendSeq(others, maps.Keys(lake.Branches(tbl.Metadata())))

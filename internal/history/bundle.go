@@ -15,8 +15,8 @@ import (
 	"github.com/firn/firn/internal/format"
 )
 
-// A dataset of several files that Firn cannot write is kept as one copy, its bundle. That is a tar
-// file, whose members have the names in a geodatabase's folder, or else just their extensions.
+// A multi-file dataset that Firn cannot write is stored as one tar file, called its bundle. The members are named like the
+// files in a geodatabase's folder, or by their extensions alone for other formats.
 
 // stored is the checksum of the asset's copy.
 func (a Asset) stored() Checksum { return *cmp.Or(a.Bundle, &a.Checksum) }
@@ -52,7 +52,7 @@ func (n *byteCount) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Unbundle passes each file in an asset's bundle to write. They are sound only if it then returns nil.
+// Unbundle passes each file in an asset's bundle to write. The files can be trusted only if it returns nil.
 func (v *View) Unbundle(ctx context.Context, key string, write func(name string, content io.Reader) error) error {
 	r, w := io.Pipe()
 	defer r.Close()

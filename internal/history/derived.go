@@ -11,7 +11,7 @@ import (
 const (
 	// AssetColumn holds the id of the asset that each row came from.
 	AssetColumn = "firn_asset"
-	// The table's rows choose its partitioning. A table that shrinks keeps the one that it has.
+	// The number of rows decides a table's partitioning. A table that shrinks keeps its partitioning.
 	rowsForGeohash3 = 100_000
 	rowsForGeohash4 = 10_000_000
 )
@@ -19,14 +19,14 @@ const (
 // BoxColumns name the derived bounds of the primary geometry.
 var BoxColumns = [4]string{"bbox_xmin", "bbox_ymin", "bbox_xmax", "bbox_ymax"}
 
-// Grid is a table's partitioning: on the first Width characters of the column geohash_<Length>.
-// The zero grid is none.
+// Grid says that a table is partitioned on the first Width characters of the column geohash_<Length>. The
+// zero value means no partitioning.
 type Grid struct {
 	Length int `json:"geohash"`
 	Width  int `json:"width"`
 }
 
-// LengthFor is the geohash that a table of so many rows is partitioned on, or zero.
+// LengthFor returns the geohash length to partition a table of this many rows on, or zero for no partitioning.
 func LengthFor(rows int64) int {
 	switch {
 	case rows >= rowsForGeohash4:
@@ -37,7 +37,7 @@ func LengthFor(rows int64) int {
 	return 0
 }
 
-// DerivedLength is the geohash column that a table on this grid must have.
+// DerivedLength returns the length of the geohash column that a table on this grid must have.
 func (g Grid) DerivedLength() int {
 	if g.Length == 0 {
 		return 4

@@ -13,7 +13,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// rollbacksProperty lists a table's rollbacks. A rollback makes no snapshot, and expiry cuts Iceberg's log of them.
+// rollbacksProperty lists a table's rollbacks. They are recorded here because a rollback makes no snapshot, and snapshot
+// expiry truncates Iceberg's snapshot log.
 const rollbacksProperty = "firn.rollbacks"
 
 // Rollback is a time when a kept version was made the current one.
@@ -26,7 +27,8 @@ type Rollback struct {
 
 type storedRollback struct {
 	Rollback
-	// Snapshot is that of To. After is the table's last sequence number then, which places the rollback among the versions.
+	// Snapshot is the snapshot id of To. After is the table's last sequence number at the time, which orders
+	// the rollback among the versions.
 	Snapshot int64 `json:"snapshot_id,string"`
 	After    int64 `json:"after_sequence_number"`
 }
@@ -39,7 +41,7 @@ func rollbacksOf(meta table.Metadata) []storedRollback {
 	for _, r := range all {
 		recorded[move{r.From, r.To}]++
 	}
-	// The log is cut from its start, and records began after it did, so the two are matched from their ends.
+	// Expiry drops the oldest log entries, and older rollbacks were not recorded, so match the two lists from the newest end.
 	for _, r := range slices.Backward(loggedRollbacks(meta)) {
 		if recorded[move{r.From, r.To}]--; recorded[move{r.From, r.To}] < 0 {
 			all = append(all, r)
@@ -84,7 +86,7 @@ func noteRollback(ctx context.Context, txn *lake.Txn, from, to *table.Snapshot) 
 	return setBranchProperty(txn, txn.Branch(), rollbacksProperty, JSONText(all))
 }
 
-// rollbacksAfterPrune leaves out those from before the oldest version that stays.
+// rollbacksAfterPrune returns the rollbacks that came after the oldest version that a prune keeps.
 func rollbacksAfterPrune(meta table.Metadata, kept map[int64]bool) []storedRollback {
 	versions := slices.DeleteFunc(versionsOnBranch(meta), func(version *table.Snapshot) bool { return !kept[version.SnapshotID] })
 	return slices.DeleteFunc(rollbacksOf(meta), func(r storedRollback) bool { return len(versions) == 0 || r.After < versions[0].SequenceNumber })
@@ -95,7 +97,8 @@ type Event struct {
 	// Version is that version. If it was pruned since a rollback to it, it has only its number.
 	Version  Version
 	Rollback *Rollback
-	// Parent is the version that a new one was built on. It is nil for the first, and if that was Pruned.
+	// Parent is the version that a new one was built on. It is nil for the first version, and if the parent
+	// was pruned, in which case Pruned is set.
 	Parent *Version
 	Pruned bool
 

@@ -61,7 +61,7 @@ func (r *Record) GeoMetadata(schema *iceberg.Schema) *geo.Metadata {
 		if column.Types = slices.Sorted(maps.Keys(types)); !box.IsEmpty() {
 			column.Box = &box
 		}
-		if len(coverings) == 1 && !r.Foreign { // a covering must hold for every row
+		if len(coverings) == 1 && !r.Foreign { // a covering column is valid only if every row has it
 			column.Covering, _ = schema.FindColumnName(slices.Collect(maps.Keys(coverings))[0])
 		}
 		meta.Columns = append(meta.Columns, column)
@@ -73,8 +73,8 @@ func (r *Record) GeoMetadata(schema *iceberg.Schema) *geo.Metadata {
 	return &meta
 }
 
-// GeometryDifferences says how the meaning of the geometry columns changed. The differ reports
-// those that came or went.
+// GeometryDifferences reports changes to the meaning of geometry columns, such as their CRS. The schema
+// diff reports added and dropped columns.
 func GeometryDifferences(before, after *Record, schema *iceberg.Schema) []Difference {
 	var differences []Difference
 	was, is := before.GeoMetadata(schema), after.GeoMetadata(schema)
@@ -104,7 +104,7 @@ func GeometryDifferences(before, after *Record, schema *iceberg.Schema) []Differ
 	return differences
 }
 
-// kindsOf counts a multi-part type, and one with heights or measures, as its plain kind.
+// kindsOf names the distinct kinds of geometry among the types. It ignores the Multi prefix, and Z and M.
 func kindsOf(types []string) string {
 	var kinds []string
 	for _, name := range types {

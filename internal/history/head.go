@@ -10,7 +10,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/properties"
 )
 
-// Head is a collection as one attempt to change it found it.
+// Head is the state of a collection at the start of one attempt to change it.
 type Head struct {
 	Txn *lake.Txn
 	// Version is the snapshot of the current version, and nil before the first.
@@ -42,11 +42,11 @@ func ReadHead(ctx context.Context, txn *lake.Txn) (*Head, error) {
 	} else if field, ok := meta.CurrentSchema().FindFieldByName(AssetColumn); ok {
 		h.Record.Derived.Asset = field.ID
 	}
-	h.Record.catchUp(meta, h.Version)
+	h.Record.applyOutsideChanges(meta, h.Version)
 	return h, nil
 }
 
-// Begin starts a transaction on a collection's table, which it stages if there is none.
+// Begin starts a transaction on a collection's table. If there is no table yet, the transaction creates it.
 func (b *Tables) Begin(ctx context.Context, id string) (*lake.Txn, error) {
 	if err := CheckID(id); err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (b *Tables) Begin(ctx context.Context, id string) (*lake.Txn, error) {
 	return txn, err
 }
 
-// TableProperties returns those that every collection's table starts with.
+// TableProperties returns the properties that every collection's table starts with.
 func (b *Tables) TableProperties(id string) map[string]string {
 	props := lake.MetadataCleanup(b.Catalog, 3)
 	props[properties.CollectionKey] = id

@@ -28,7 +28,8 @@ func KeysByID(assets map[string]Asset) map[string]string {
 	return keys
 }
 
-// FillIDs gives assets from record format 1, and Portolan's, their ids: the keys that their rows carry.
+// FillIDs gives an id to assets from record format 1 or from Portolan, which have none. The id is the asset's key, because
+// that is what its rows hold.
 func FillIDs(assets map[string]Asset) {
 	for _, key := range slices.Collect(maps.Keys(assets)) {
 		if asset := assets[key]; asset.ID == "" {

@@ -19,7 +19,7 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// AssetRows takes rows, and a way to tell the id of each one's asset, which is empty for another engine's.
+// AssetRows receives a batch of rows. The function assetOf returns a row's asset id, or "" if another engine wrote the row.
 type AssetRows func(batch arrow.RecordBatch, assetOf func(row int) string) error
 
 // ReadWithAssets reads some fields of a scan's rows.
@@ -55,7 +55,8 @@ type KeyFaults struct {
 	Repeats []delta.RepeatedKey
 }
 
-// FindKeyFaults takes keys that have all been added. To name repeated ones, it has reread pass it the rows again.
+// FindKeyFaults reports null and repeated keys, once all rows have been added to keys. If there are repeats, it calls reread
+// to go through the rows again and find their values.
 func FindKeyFaults(ctx context.Context, keys *delta.Keys, assets map[string]Asset, reread func(func(arrow.RecordBatch) error) error) (faults KeyFaults, err error) {
 	const mostListed = 5
 	keyOf := KeysByID(assets)

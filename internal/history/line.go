@@ -42,16 +42,17 @@ func (v *View) ShareSchema(a, b Version) bool {
 	return schemaOf(meta, meta.SnapshotByID(a.SnapshotID)).ID == schemaOf(meta, meta.SnapshotByID(b.SnapshotID)).ID
 }
 
-// Line is the states that led to a view: itself, its parent version, and so on back.
+// Line is the first-parent history of a view: the view itself, its parent version, and so on.
 type Line struct {
 	States []State
-	// Pruned means that the last state had a parent too.
+	// Pruned means that the oldest state had a parent, which has been pruned.
 	Pruned bool
 
 	view *View
 }
 
-// State is a version or, first in a line, what other engines have committed since one. That has no number.
+// State is one entry of a [Line]. It is a version, except that the first state may hold what other engines have committed
+// since the last version. Such a state has no number.
 type State struct {
 	Version  Version
 	Snapshot *table.Snapshot
@@ -112,9 +113,9 @@ func (l *Line) IsOneCommit(state int) bool {
 	return parent != nil && *parent == l.States[state+1].Snapshot.SnapshotID
 }
 
-// Adding returns the state that a data file first belonged to, or the last if it is older than all.
-func (l *Line) Adding(entry iceberg.ManifestEntry) int {
-	sequence := entry.SequenceNum() // a compaction may keep an older one than its commit's
+// StateThatAdded returns the index of the state that added a data file, or of the oldest state if the file is older still.
+func (l *Line) StateThatAdded(entry iceberg.ManifestEntry) int {
+	sequence := entry.SequenceNum() // after a compaction, this may be lower than the commit's sequence number
 	if committed := entry.FileSequenceNum(); committed != nil {
 		sequence = *committed
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// includes says, by sequence numbers, whose changes a version has. It gives a merge base even
+// includes lists, by sequence number, the versions whose changes a version contains. A merge base can be found from it even
 // after the versions in between were pruned.
 type includes struct {
-	// Main is the version of main that it last took in.
+	// Main is the last version of main that it started from or merged.
 	Main int64 `json:"main,omitempty"`
-	// Branches holds the last version of each run, other than its own.
+	// Branches holds the last version of each merged run of branch versions. See [lineage.run].
 	Branches []int64 `json:"branches,omitempty"`
 }
 
@@ -43,7 +43,7 @@ func (s versionSet) overlaps(other versionSet) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s)), other.has)
 }
 
-// lineage is how the versions of a table, on all its branches, came from each other.
+// lineage is the graph of a table's versions, on all its branches.
 type lineage struct {
 	meta     table.Metadata
 	versions versionSet
@@ -69,12 +69,12 @@ func (l lineage) merged(version *table.Snapshot) *table.Snapshot {
 	if mergedSnapshot(version) == 0 {
 		return nil
 	}
-	// Its tag outlasts the expiry of other engines' commits on top of it.
+	// Fall back to the version's tag, which remains if other engines' commits on top of it have expired.
 	return cmp.Or(nearestVersion(l.meta, l.meta.SnapshotByID(mergedSnapshot(version))), l.meta.SnapshotByName(summaryOf(version)[mergesKey]))
 }
 
-// run returns a version of a branch, and those of the same branch that led straight to it. One name can
-// have several runs, because a branch can be rolled back, or deleted and made anew.
+// run returns a version of a branch and its direct ancestors on the same branch. One branch name can have several runs,
+// because a branch can be rolled back, or deleted and created again.
 func (l lineage) run(last *table.Snapshot) versionSet {
 	run := versionSet{}
 	for v := last; v != nil && branchOf(v) != Main && branchOf(v) == branchOf(last); v = parentVersion(l.meta, v) {
@@ -83,7 +83,7 @@ func (l lineage) run(last *table.Snapshot) versionSet {
 	return run
 }
 
-// branchWork returns the versions of branches whose changes a version has, itself included.
+// branchWork returns the versions made on branches other than main whose changes a version contains, including itself.
 func (l lineage) branchWork(version *table.Snapshot) versionSet {
 	work := l.run(version)
 	for _, sequence := range includesOf(version).Branches {
@@ -92,8 +92,8 @@ func (l lineage) branchWork(version *table.Snapshot) versionSet {
 	return work
 }
 
-// held returns the versions that the branches are made of or were rolled back from, and those
-// of main that they started from or took in.
+// held returns the versions that existing branches depend on. These are their own versions, including rolled-back ones, and
+// the versions of main that they started from or merged.
 func (l lineage) held() versionSet {
 	held := versionSet{}
 	var hold func(*table.Snapshot)
@@ -115,9 +115,9 @@ func (l lineage) held() versionSet {
 	return held
 }
 
-// sharedMain returns the sequence number of the version of main that two versions both come from, or zero.
-// If main was rolled back since a branch left it, that is still where it left. A merge then takes only
-// the branch's own work to main, and takes the rollback to the branch.
+// sharedMain returns the sequence number of the version of main that a and b both descend from, or zero. If main was rolled
+// back after a branch started, the result is still the branch's starting point. Merging the branch into main then brings
+// only the branch's own work, and merging main into the branch brings the rollback.
 func (l lineage) sharedMain(a, b *table.Snapshot) int64 {
 	switch ours, theirs := includesOf(a).Main, includesOf(b).Main; {
 	case ours == 0 || theirs == 0:
@@ -131,11 +131,11 @@ func (l lineage) sharedMain(a, b *table.Snapshot) int64 {
 	}
 }
 
-// bases returns the sequence numbers of the last versions that two versions both include, none of which includes
-// another. There are several where each side has merged the same two lines of work for itself.
+// bases returns the sequence numbers of the merge bases of a and b: the newest versions that both contain. There are several
+// after a criss-cross merge, in which each side merged the same two lines of work separately.
 func (l lineage) bases(a, b *table.Snapshot) (bases []int64) {
 	ours, theirs, main := l.branchWork(a), l.branchWork(b), l.sharedMain(a, b)
-	// If main was rolled back over its merge of the branch, that work is to be merged again.
+	// If a rollback of main undid its merge of the branch, the branch's work must be merged again.
 	for l.isCurrent(a) || l.isCurrent(b) {
 		merged := l.merged(l.versions[main])
 		if !(l.run(a).has(merged) && !theirs.has(merged) || l.run(b).has(merged) && !ours.has(merged)) {
@@ -160,7 +160,7 @@ func (l lineage) bases(a, b *table.Snapshot) (bases []int64) {
 	return bases
 }
 
-// includesNext is what a new version on a branch includes, given its parents. Either may be nil.
+// includesNext computes the [includes] of a new version on a branch from its two parents. Either may be nil.
 func includesNext(meta table.Metadata, branch string, parent, merged *table.Snapshot) includes {
 	next := includes{Main: includesOf(parent).Main}
 	if branch == Main && merged == nil && len(includesOf(parent).Branches) == 0 {
@@ -172,7 +172,7 @@ func includesNext(meta table.Metadata, branch string, parent, merged *table.Snap
 		if theirs := includesOf(merged).Main; theirs != 0 && theirs != l.sharedMain(parent, merged) {
 			next.Main = theirs
 		}
-		// This is a three-way merge too: work that the base has and one side lacks went with a rollback of main.
+		// Merge the two sets of versions three-way. If the base has a version that one side lacks, a rollback of main removed it.
 		base, theirs := versionSet{}, l.branchWork(merged)
 		for _, sequence := range l.bases(parent, merged) {
 			maps.Copy(base, l.branchWork(l.versions[sequence]))
@@ -192,14 +192,14 @@ func includesNext(meta table.Metadata, branch string, parent, merged *table.Snap
 			continue
 		}
 		run := l.run(version)
-		if maps.Copy(listed, run); run.overlaps(held) { // the rest is forgotten, or the list would grow for ever
+		if maps.Copy(listed, run); run.overlaps(held) { // drop runs that no branch needs, or the list would grow for ever
 			next.Branches = append(next.Branches, version.SequenceNumber)
 		}
 	}
 	return next
 }
 
-// keepForBranches adds to the snapshots that a prune keeps those of the branches, and what their next merges need.
+// keepForBranches adds to kept the snapshots of the branches, and those that their next merges will need.
 func keepForBranches(meta table.Metadata, kept map[int64]bool) {
 	l := lineageOf(meta)
 	held := l.held()
@@ -210,7 +210,7 @@ func keepForBranches(meta table.Metadata, kept map[int64]bool) {
 			if version == nil {
 				continue
 			}
-			// Only an unbroken line shows that main has a commit of another engine too.
+			// If both sides share another engine's commit, keep all of main's snapshots since the base, or that could not be detected.
 			if needed[base] = version; l.sharedCommit(version, meta.CurrentSnapshot(), head) != nil {
 				maps.Copy(needed, l.since(version, meta.CurrentSnapshot()))
 			}

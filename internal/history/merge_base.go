@@ -18,15 +18,15 @@ func (v *View) versionSnapshot() *table.Snapshot {
 	return v.Table.Metadata().SnapshotByID(v.Version.SnapshotID)
 }
 
-// NewerOnMain reports whether a holds a later state of main than b does.
+// NewerOnMain reports whether a contains a later version of main than b does.
 func NewerOnMain(a, b *View) bool {
 	ours, theirs := a.versionSnapshot(), b.versionSnapshot()
 	main := includesOf(ours).Main
 	return main != 0 && main != lineageOf(a.Table.Metadata()).sharedMain(ours, theirs)
 }
 
-// MergeBases opens the last states that two views of one table both include. There is none if they have nothing in common.
-// Where there are several, the base of a merge is what merging those gives.
+// MergeBases opens the merge bases of two views of one table. There are none if the views have no common history. If there
+// are several, the caller must merge them to get a single base.
 func MergeBases(ctx context.Context, a, b *View) (bases []*View, err error) {
 	l := lineageOf(a.Table.Metadata())
 	for _, sequence := range l.bases(a.versionSnapshot(), b.versionSnapshot()) {
@@ -52,7 +52,7 @@ func MergeBases(ctx context.Context, a, b *View) (bases []*View, err error) {
 func (v *View) WithOutsideCommits(ctx context.Context, last *table.Snapshot) (*View, error) {
 	record, tbl := v.Record.Clone(), v.scratch(last, schemaOf(v.Table.Metadata(), last))
 	record.FromPortolan = v.FromPortolan
-	record.catchUp(tbl.Metadata(), v.versionSnapshot())
+	record.applyOutsideChanges(tbl.Metadata(), v.versionSnapshot())
 	view, err := CurrentView(ctx, v.Collection, tbl, v.versionSnapshot(), record)
 	view.Copies = v.Copies
 	return view, err
@@ -71,8 +71,8 @@ func (v *View) OutsideCommit() (last *table.Snapshot, known bool) {
 	return last, last != nil
 }
 
-// sharedCommit returns the last commit of another engine on top of a version that two snapshots both come from, or nil.
-// It must have the version's columns, because a branch that starts there has only those.
+// sharedCommit returns the newest commit by another engine that is on top of version and is an ancestor of both a and b, or
+// nil. The commit must have the version's schema, because a branch that starts there has only those columns.
 func (l lineage) sharedCommit(version, a, b *table.Snapshot) *table.Snapshot {
 	theirs := l.since(version, b)
 	for _, s := range l.since(version, a).newestFirst() {
@@ -86,7 +86,7 @@ func (l lineage) sharedCommit(version, a, b *table.Snapshot) *table.Snapshot {
 	return nil
 }
 
-// since returns a snapshot and those that led to it, through merges too, as far as they are newer than a version.
+// since returns last and its ancestors, including merged ones, that are newer than version.
 func (l lineage) since(version, last *table.Snapshot) versionSet {
 	found := versionSet{}
 	for queue := []*table.Snapshot{last}; len(queue) > 0; queue = queue[1:] {
@@ -97,14 +97,15 @@ func (l lineage) since(version, last *table.Snapshot) versionSet {
 	return found
 }
 
-// scratch shows the view's version as a branch that the table lacks, with some head.
+// scratch returns the table as it would look on a temporary branch that has the view's version and the given head and schema.
 func (v *View) scratch(head *table.Snapshot, schema *iceberg.Schema) *table.Table {
 	meta := lake.Unbranched(v.Table.Metadata())
 	state := lake.Branch{Metadata: meta, Name: scratchBranch, Head: head, Props: meta.Properties()}
 	return lake.Showing(v.Table, atVersion(state, v.versionSnapshot(), schema, v.Record), nil)
 }
 
-// BeginScratch starts a transaction on top of any view, for a version that is only read. The caller must abort it.
+// BeginScratch starts a transaction on top of any view, to build a version that is read but never
+// committed. The caller must abort it.
 func (b *Tables) BeginScratch(v *View) *lake.Txn {
 	return lake.On(b.Catalog, v.scratch(v.Snapshot, v.StoredSchema))
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// Migrating is a collection as a migration of its table must know it.
+// Migrating holds what a migration needs to know about the collection whose table it changes.
 type Migrating struct {
 	id      string
 	version *table.Snapshot // the current one, as it was read
@@ -60,8 +60,8 @@ func (t *Migrating) Geometry() (ids []int) {
 	return ids
 }
 
-// RewriteLocation names the file that replaces one whose derived columns stay as they are, so
-// that readers trust those just as far as before.
+// RewriteLocation names the file that replaces a data file without changing its derived columns. The name has Firn's prefix
+// only if the old one did, because readers trust derived columns only in such files.
 func (t *Migrating) RewriteLocation(meta table.Metadata, old iceberg.DataFile) string {
 	if IsOwnFile(old) {
 		return DataLocation(meta, "")
@@ -76,13 +76,13 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	next.Portolan = t.record.FromPortolan
 	next.Migrations = slices.DeleteFunc(next.Migrations, func(name string) bool { return name == m.Name })
 	next.Retired = properties.Retired(meta.Properties())
-	touched := next.follow(schematree.Of(t.schema, t.record.Hidden()...).Index(), schematree.Of(meta.CurrentSchema(), next.Hidden()...).Index(), m)
+	touched := next.applyMigration(schematree.Of(t.schema, t.record.Hidden()...).Index(), schematree.Of(meta.CurrentSchema(), next.Hidden()...).Index(), m)
 	if m.Undo {
 		before, err := recordBefore(ctx, txn, m.Name)
 		if err != nil {
 			return "", err
 		}
-		next.takeBack(before, touched)
+		next.restoreColumnState(before, touched)
 	} else {
 		next.Migrations = append(next.Migrations, m.Name)
 	}
@@ -103,7 +103,8 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	return version.Number, err
 }
 
-// noteFills enters fills in the assets whose files have the column. Other files leave it alone anyway.
+// noteFills records each fill in the assets whose files have the column. An add of any other file does not
+// change the column.
 func (r *Record) noteFills(fills []delta.Fill) {
 	for _, fill := range fills {
 		for key, asset := range r.Assets {
@@ -128,9 +129,9 @@ func (t *Migrating) checkKey(ctx context.Context, txn *lake.Txn, next *Record, m
 	return err
 }
 
-// follow notes renames and drops, and takes the columns that were touched, and the structs that
-// hold them, out of the hands of adds. It returns their ids.
-func (r *Record) follow(before, after map[int]*schematree.Field, m Migration) (touched []int) {
+// applyMigration records a migration's renames and drops. It removes the changed columns, and the structs that hold them,
+// from Owned, so that later adds cannot drop or retype them. It returns the ids of those columns.
+func (r *Record) applyMigration(before, after map[int]*schematree.Field, m Migration) (touched []int) {
 	for id, old := range before {
 		if after[id] != nil {
 			continue
@@ -187,8 +188,8 @@ func recordBefore(ctx context.Context, txn *lake.Txn, migration string) (*Record
 	return &Record{}, nil
 }
 
-// takeBack makes the columns that a downgrade touched what they were before the upgrade.
-func (r *Record) takeBack(before *Record, touched []int) {
+// restoreColumnState resets what the record says about the columns that a downgrade touched to its state before the upgrade.
+func (r *Record) restoreColumnState(before *Record, touched []int) {
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(touched))) {
 		if slices.Contains(before.Owned, id) {
 			r.Owned = append(r.Owned, id)
@@ -216,7 +217,7 @@ type Migration struct {
 	Undo    bool
 	Message string
 	Changes []change.Change
-	// Filled holds the ids of the fields that it gave values.
+	// Filled holds the ids of the fields that the migration wrote values into.
 	Filled []int
 	// Fills says how it filled the nulls of top-level columns.
 	Fills []delta.Fill

@@ -16,7 +16,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
-// OutsideRows stands where an asset's key would, for the rows of other engines.
+// OutsideRows is shown in place of an asset's key for rows that another engine wrote.
 const OutsideRows = "the rows that another engine wrote"
 
 // rowsChangedSince reports whether other engines have done more than compact the table since a
@@ -53,7 +53,7 @@ func OutsideDifferences(meta table.Metadata, h *Head) (differences []Difference)
 	return differences
 }
 
-// followRenames notes the names that other engines took from columns, which files may still use.
+// followRenames records the old names of columns that other engines renamed, because files may still use those names.
 func (r *Record) followRenames(was, is *iceberg.Schema) {
 	if was.ID == is.ID {
 		return
@@ -73,8 +73,8 @@ func MayLackAsset(file iceberg.DataFile, assetField int) bool {
 	return nulls > 0 || !counted
 }
 
-// OutsideFields returns the ids of the fields that no asset in the record has values in, but that
-// other engines' rows do. An add must not drop or retype those. It stops reading once it has found all.
+// OutsideFields returns the ids of the fields that have values only in rows written by other engines. An add must not drop
+// or retype them. It stops reading once it has found a value in every candidate.
 func (r *Record) OutsideFields(ctx context.Context, tbl *table.Table) (found []int, err error) {
 	if !r.Foreign {
 		return nil, nil
@@ -120,7 +120,7 @@ func (r *Record) OutsideFields(ctx context.Context, tbl *table.Table) (found []i
 	return found, err
 }
 
-// keepsValue reports whether a column has a value in a row of no asset, or of one that stays.
+// keepsValue reports whether a column has a value in a row that belongs to no asset, or to an asset that stays.
 func keepsValue(values arrow.Array, keys *array.String, staying map[string]string) bool {
 	for row := range values.Len() {
 		if !values.IsValid(row) {
@@ -133,7 +133,7 @@ func keepsValue(values arrow.Array, keys *array.String, staying map[string]strin
 	return false
 }
 
-// AssetKeyField reads the asset column under a name that no other has.
+// AssetKeyField returns a field for reading the asset column, with a name that cannot clash with a user's column.
 func AssetKeyField(id int) iceberg.NestedField {
 	return iceberg.NestedField{ID: id, Name: "\x00asset", Type: iceberg.PrimitiveTypes.String}
 }

@@ -64,8 +64,8 @@ func portolanAssets(snapshot *table.Snapshot) (assets map[string]Asset, err erro
 	return assets, nil
 }
 
-// portolanRecord works out a record for a version that Portolan wrote, from its conventions.
-// Its geohashes need longitude and latitude, so those are taken for the CRS that it did not keep.
+// portolanRecord infers a record for a version that Portolan wrote. Portolan stores no CRS, but its geohashes need longitude
+// and latitude, so those are assumed.
 func portolanRecord(meta table.Metadata, snapshot *table.Snapshot) (*Record, error) {
 	assets, err := portolanAssets(snapshot)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// Prune also clears the files of runs that died before their commit. An unknown collection has
-// nothing to prune. If it is interrupted, running it again finishes the job.
+// Prune forgets old versions and deletes the files that only they used. It also deletes the files of writers that died
+// before their commit. An unknown collection is not an error. If it is interrupted, running it again finishes the job.
 func (b *Tables) Prune(ctx context.Context, id string, opts PruneOptions) (*Pruned, error) {
 	if opts.Keep < 1 {
 		return nil, fmt.Errorf("cannot keep %d versions: keep at least 1", opts.Keep)
@@ -64,7 +64,7 @@ func (b *Tables) prune(ctx context.Context, tbl *table.Table, opts PruneOptions)
 	}
 	if len(expired) > 0 {
 		txn.Require(slices.Collect(maps.Keys(maps.Collect(meta.Refs())))...)
-		if err := errors.Join(txn.RemoveSnapshots(expired), keepWhatOutlives(txn, kept)); err != nil {
+		if err := errors.Join(txn.RemoveSnapshots(expired), preserveInProperties(txn, kept)); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -102,8 +102,8 @@ func ownFiles(meta table.Metadata) maintain.OwnFiles {
 	}
 }
 
-// keepWhatOutlives puts in table properties what would go with the snapshots that are not kept.
-func keepWhatOutlives(txn *lake.Txn, kept map[int64]bool) error {
+// preserveInProperties copies into table properties the information that would be lost with the pruned snapshots.
+func preserveInProperties(txn *lake.Txn, kept map[int64]bool) error {
 	meta := txn.Base()
 	props, stale, err := backupsAfterPrune(meta, kept)
 	if err != nil {
@@ -145,7 +145,7 @@ func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
 	for name, ref := range meta.Refs() {
 		tip := meta.SnapshotByID(ref.SnapshotID)
 		if ref.SnapshotRefType == table.TagRef && name == NumberOf(tip) {
-			continue // ours
+			continue // this is a version's own tag, which does not protect it
 		}
 		for snapshot := range lake.Ancestry(meta, tip) {
 			if kept[snapshot.SnapshotID] = true; ref.SnapshotRefType == table.TagRef || NumberOf(snapshot) != "" {

@@ -104,7 +104,7 @@ func (b *rebuilding) findHidden() error {
 			continue
 		}
 		name := field.Name
-		for strings.HasPrefix(name, "firn_") { // they make way for the user's columns
+		for strings.HasPrefix(name, "firn_") { // a derived column gets this prefix if a user's column has its name
 			name = name[len("firn_"):]
 		}
 		switch side := slices.Index(BoxColumns[:], name); {
@@ -118,7 +118,7 @@ func (b *rebuilding) findHidden() error {
 			r.Retired = append(r.Retired, field.ID)
 		}
 	}
-	if b.isCurrent() { // the property also has those within structs
+	if b.isCurrent() { // the table property also lists retired fields inside structs
 		r.Retired = retiredNow
 	}
 	return nil
@@ -154,7 +154,8 @@ func (b *rebuilding) findLayout() {
 	}
 }
 
-// followChanges notes what the version did to the columns: as an add if it changed assets, and else as a migration.
+// followChanges records what the version did to the columns. It treats the version as an add if it changed assets, and
+// otherwise as a migration.
 func (b *rebuilding) followChanges() {
 	r, version := b.record, versionOf(b.version, nil)
 	after, before := schematree.Of(b.schema, r.Hidden()...).Index(), map[int]*schematree.Field{}
@@ -177,10 +178,10 @@ func (b *rebuilding) followChanges() {
 			}
 		}
 	case err == nil:
-		r.follow(before, after, Migration{})
+		r.applyMigration(before, after, Migration{})
 		r.Migrations = append(r.Migrations, slices.DeleteFunc(slices.Clone(inEffect), func(name string) bool { return !strings.HasSuffix(name, "/"+number) })...)
 	case strings.HasPrefix(version.Message, "Roll back migration "):
-		r.follow(before, after, Migration{Undo: true})
+		r.applyMigration(before, after, Migration{Undo: true})
 		r.Migrations = slices.DeleteFunc(r.Migrations, func(name string) bool { return strings.Contains(version.Message, " "+path.Base(name)+":") })
 	}
 	r.Owned = slices.Sorted(slices.Values(slices.DeleteFunc(r.Owned, func(id int) bool { return after[id] == nil })))
@@ -189,8 +190,8 @@ func (b *rebuilding) followChanges() {
 	}
 }
 
-// findGeometry reads the GeoParquet metadata that format 1 put in each data file. Without any,
-// the columns mean what they do in other versions.
+// findGeometry reads the GeoParquet metadata that record format 1 put in each data file. If there is none, it takes the
+// geometry columns from other versions.
 func (b *rebuilding) findGeometry(ctx context.Context) error {
 	var newest iceberg.ManifestEntry
 	for _, entry := range b.rows.Files {

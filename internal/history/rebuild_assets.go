@@ -37,7 +37,7 @@ func (b *rebuilding) rebuildAssets(ctx context.Context) error {
 		if _, backedUp := b.record.Assets[key]; backedUp {
 			continue
 		}
-		asset = b.recall(key, asset)
+		asset = b.knownAsset(key, asset)
 		if rows := found[asset.ID]; rows != nil && asset.Fields == nil {
 			asset.Format, asset.Rows, asset.Extents = cmp.Or(format.NameOf(key), "Parquet"), rows.count, rows.extents()
 			asset.Fields, asset.Untyped = b.fieldsOf(rows, len(found) == 1)
@@ -52,7 +52,8 @@ func (b *rebuilding) rebuildAssets(ctx context.Context) error {
 	return nil
 }
 
-// inferAssets takes the parent's assets, less those whose rows are gone, and the changed ones without their checksums.
+// inferAssets starts from the parent's assets. It drops those whose rows are gone, and lists the changed
+// ones without checksums.
 func (b *rebuilding) inferAssets(found map[string]*surveyedRows) map[string]Asset {
 	assets, version := maps.Clone(b.parentRecord().Assets), versionOf(b.version, nil)
 	if assets == nil || version.AssetCount == 0 {
@@ -72,8 +73,8 @@ func (b *rebuilding) inferAssets(found map[string]*surveyedRows) map[string]Asse
 	return assets
 }
 
-// recall returns what another record says of the same file, if that fits this version's columns.
-func (b *rebuilding) recall(key string, listed Asset) Asset {
+// knownAsset returns another record's entry for the same file, if that fits this version's columns.
+func (b *rebuilding) knownAsset(key string, listed Asset) Asset {
 	for _, version := range versionSnapshots(b.meta) {
 		known := cmp.Or(b.records[version.SnapshotID], &Record{}).Assets[key]
 		if known.SHA256 != "" && known.SHA256 == listed.SHA256 {
@@ -89,7 +90,7 @@ func (b *rebuilding) recall(key string, listed Asset) Asset {
 // surveyedRows sums up the rows of one asset.
 type surveyedRows struct {
 	count int64
-	// valued marks the top-level columns that have a value. The others are by geometry column.
+	// valued marks the top-level columns that have a value. The keys of types and boxes are the ids of geometry columns.
 	valued map[int]bool
 	types  map[int]map[geo.Type]bool
 	boxes  map[int]geo.Box
@@ -110,7 +111,7 @@ func (s *surveyedRows) extents() map[int]Extent {
 	return extents
 }
 
-// fieldsOf lists the fields of an asset. Columns without any value are taken for its own only if it is alone.
+// fieldsOf lists the fields of an asset. Columns that are always null count only if it is the version's only asset.
 func (b *rebuilding) fieldsOf(rows *surveyedRows, alone bool) (fields, untyped []int) {
 	for _, column := range schematree.Of(b.schema, b.record.Hidden()...).Members {
 		if rows.valued[column.ID] {

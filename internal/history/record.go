@@ -52,7 +52,7 @@ type Record struct {
 	Owned []int `json:"owned,omitempty"`
 	// SourceTypes names, by field id, the types that Iceberg lacks and export gives back.
 	SourceTypes map[int]string `json:"source_types,omitempty"`
-	// FormerNames holds the names that a field had, so that a file's old name lands in it.
+	// FormerNames holds each field's earlier names, so that a file's column with an old name still maps to the field.
 	FormerNames map[int][]string `json:"former_names,omitempty"`
 	// Dropped holds the columns that a migration dropped, which adds leave out.
 	Dropped []DroppedColumn `json:"dropped,omitempty"`
@@ -65,11 +65,11 @@ type Record struct {
 	FromPortolan bool `json:"-"`
 
 	baseAssets map[string]Asset
-	// backedUp is what the next version's backup can be the difference from, or nil.
+	// backedUp is the backup that the next version's backup is stored as a difference from. It may be nil.
 	backedUp *backup
 }
 
-// DroppedColumn is a name within the struct of that field id, or within the table for zero.
+// DroppedColumn is the name of a dropped column. Parent is the field id of its struct, or zero for a top-level column.
 type DroppedColumn struct {
 	Parent int    `json:"parent,omitempty"`
 	Name   string `json:"name"`
@@ -92,8 +92,8 @@ func cloneMap[K comparable, V any](m map[K]V) map[K]V {
 	return clone
 }
 
-// catchUp allows for what other engines have done to the table since the record's version.
-func (r *Record) catchUp(meta table.Metadata, versioned *table.Snapshot) {
+// applyOutsideChanges updates the record with what other engines have done to the table since the record's version.
+func (r *Record) applyOutsideChanges(meta table.Metadata, versioned *table.Snapshot) {
 	r.Retired = properties.Retired(meta.Properties())
 	r.Foreign = r.Foreign || rowsChangedSince(meta, versioned)
 	schema := meta.CurrentSchema()

@@ -20,7 +20,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// inlinePrefix starts a name that holds the content itself.
+// inlinePrefix starts a record name that is a data URL, and so contains the record itself.
 const inlinePrefix = "data:application/gzip;base64,"
 
 var errDamaged = errors.New("damaged")
@@ -79,8 +79,8 @@ func (r *Record) checkFormat(snapshot *table.Snapshot) error {
 	return nil
 }
 
-// store saves the record, and names it in the summary of its snapshot. Where the catalog would
-// delete a file of ours, or its bucket takes none, the record goes into the name.
+// store saves the record as a file, and names it in the summary of its snapshot. If the catalog would delete that file, or
+// the bucket refuses it, the record is stored in the summary itself.
 func (r *Record) store(ctx context.Context, txn *lake.Txn, summary map[string]string) error {
 	if !txn.Limits().NoDelete {
 		summary[recordKey] = OwnName(txn.RunTag, "records", ".json.gz")
@@ -100,8 +100,8 @@ func (r *Record) standalone() Record {
 	return whole
 }
 
-// write stores the record under a name. A long asset list is written once and shared by the
-// versions that follow, until they differ from it by about its square root.
+// write stores the record under a name. A long asset list is written once, and later versions store only their differences
+// from it. A new list is written when those exceed about the square root of its length.
 func (r *Record) write(ctx context.Context, txn *lake.Txn, name string) error {
 	const shortList = 32
 	stored := *r
@@ -124,11 +124,11 @@ func (r *Record) write(ctx context.Context, txn *lake.Txn, name string) error {
 	return writeJSON(ctx, txn, name, stored)
 }
 
-// zipJSON is for values that [JSONText] takes.
+// zipJSON encodes a value as [JSONText] does, and compresses it with gzip.
 func zipJSON(value any) []byte {
 	var out bytes.Buffer
 	zipped, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed) // the level is valid
-	_, _ = zipped.Write([]byte(JSONText(value)))           // a buffer takes everything
+	_, _ = zipped.Write([]byte(JSONText(value)))           // writing to a buffer cannot fail
 	_ = zipped.Close()
 	return out.Bytes()
 }
@@ -155,7 +155,7 @@ func writeJSON(ctx context.Context, txn *lake.Txn, name string, value any) error
 	return txn.WriteFile(ctx, storage.Join(txn.Metadata().Location(), name), zipJSON(value))
 }
 
-// locationOf is where a name's content is, which for one that holds it is the table itself.
+// locationOf returns the location of the named record. For an inline record, that is the table's location.
 func locationOf(meta table.Metadata, name string) string {
 	if strings.HasPrefix(name, inlinePrefix) {
 		return meta.Location()

@@ -33,9 +33,8 @@ type AssetVersion struct {
 	Version string `json:"version"`
 }
 
-// Repair writes again the files of Firn's own folder that are lost: each record from the table,
-// and each copy of an asset without rows from a local file with its checksum. It commits nothing,
-// so it can be interrupted and run again.
+// Repair rewrites the files that are missing from the table's _firn folder. It rebuilds records from the table, and restores
+// asset copies from local files with the same checksum. It commits nothing, so it can be interrupted and run again.
 func (b *Tables) Repair(ctx context.Context, id string, localFiles iter.Seq[string]) (repaired *Repaired, err error) {
 	err = b.withTable(ctx, id, func(tbl *table.Table) error {
 		store, err := storage.OfTable(ctx, tbl)
@@ -105,7 +104,7 @@ func (r *repair) repairCopies(ctx context.Context, localFiles iter.Seq[string]) 
 	if err != nil || len(lost) == 0 {
 		return err
 	}
-	// try puts back the copies of a file, or of a dataset of several, whose size is given unless it is a folder.
+	// try restores the lost copies that match one file or dataset. The size is ignored for a folder.
 	try := func(open Opener, from string, size int64) error {
 		if !format.IsFolder(from) && !slices.ContainsFunc(lost, func(c lostCopy) bool { return c.asset.Size == size }) {
 			return nil

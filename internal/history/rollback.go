@@ -17,7 +17,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
-// Rollback restores the version's schema, partitioning and sort order in the same commit.
+// Rollback makes a kept version the current one. The same commit restores its schema, partitioning and sort order.
 func (b *Tables) Rollback(ctx context.Context, id, version string, opts RollbackOptions) (restored *Version, err error) {
 	err = b.withTable(ctx, id, func(tbl *table.Table) error {
 		if err := b.needHistory("roll back"); err != nil {
@@ -96,7 +96,7 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
 		}
 	}
 	props := properties.FollowColumns(meta.Properties(), meta.CurrentSchema(), schema)
-	maps.Copy(props, mirror(NumberOf(target), then))
+	maps.Copy(props, versionProperties(NumberOf(target), then))
 	delete(props, properties.RetiredKey)
 	if len(hidden) > 0 {
 		props[properties.RetiredKey] = properties.FormatRetired(hidden)
@@ -104,8 +104,8 @@ func stageRollback(txn *lake.Txn, target *table.Snapshot, then *Record) error {
 	return SetProperties(txn, props, then.Derived)
 }
 
-// WithPartitionSources returns an earlier schema with every column that the table has been
-// partitioned on since, which Java readers need, and the ids of those that are there only for that.
+// WithPartitionSources adds to an earlier schema every column that the table has been partitioned on since, because Java
+// readers need them. It also returns retired, extended with the ids of the added columns.
 func WithPartitionSources(earlier *iceberg.Schema, meta table.Metadata, retired []int) (*iceberg.Schema, []int) {
 	root, present, had := schematree.Of(earlier), map[int]*schematree.Field{}, map[int]*schematree.Field{}
 	schematree.Of(meta.CurrentSchema()).Walk(func(c *schematree.Field) { present[c.ID] = c })

@@ -37,7 +37,7 @@ type Run struct {
 // NewRun returns a run with a tag of its own.
 func NewRun() *Run { return &Run{Tag: uuid.NewString()[:maintain.TagLength]} }
 
-// uniqueName starts with the tag, which may be empty.
+// uniqueName returns a random name that starts with the tag, which may be empty.
 func uniqueName(tag string) string { return tag + uuid.NewString()[len(tag):] }
 
 // OwnName names a new file in one of Firn's folders, from the table's location.
@@ -45,7 +45,7 @@ func OwnName(tag, folder, extension string) string {
 	return path.Join(ownFolder, folder, uniqueName(tag)+extension)
 }
 
-// Start comes before the first write of each attempt.
+// Start prepares the run for writing. Call it before the first write of each attempt.
 func (r *Run) Start(ctx context.Context, txn *lake.Txn) (err error) {
 	txn.RunTag = r.Tag
 	if r.Store, err = txn.Store(ctx); err != nil || !r.started.IsZero() {
@@ -67,7 +67,7 @@ func (r *Run) Start(ctx context.Context, txn *lake.Txn) (err error) {
 		return err
 	}
 	r.lock = flock.New(filepath.Join(folder, maintain.RunsFolder, r.Tag))
-	if locked, _ := r.lock.TryLock(); !locked { // without locks, only age tells
+	if locked, _ := r.lock.TryLock(); !locked { // without a lock, prune goes by the files' age
 		_ = os.Remove(r.lock.Path())
 	}
 	return nil
@@ -81,7 +81,7 @@ func (r *Run) Note(location string) string {
 	return location
 }
 
-// CheckAge refuses to commit files that a prune may have taken for litter.
+// CheckAge fails if the run has taken so long that a prune may have deleted its files as orphans.
 func (r *Run) CheckAge() error {
 	if time.Since(r.started) > maintain.LongestRun && (r.lock == nil || !r.lock.Locked()) {
 		return fmt.Errorf("writing took over %v, after which prune may delete uncommitted files; add fewer files at a time", maintain.LongestRun)
@@ -111,7 +111,7 @@ func (r *Run) RemoveEmptyFolders() {
 		return
 	}
 	for _, name := range []string{maintain.RunsFolder, ownFolder + "/records", assetsFolder, ownFolder, "data", "metadata", "."} {
-		_ = syscall.Rmdir(filepath.Join(r.folder, name)) // fails, as it should, if a peer is using it
+		_ = syscall.Rmdir(filepath.Join(r.folder, name)) // this fails, as it should, if another process has files there
 	}
 	for _, dir := range r.parents {
 		_ = syscall.Rmdir(dir)

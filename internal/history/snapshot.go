@@ -34,10 +34,10 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 	maps.Copy(files.Summary, given)
 	files.Summary[assetCountKey] = strconv.Itoa(len(next.Assets))
 	if noteParents(txn, next, version, files.Summary); txn.Branch() != "" {
-		delete(files.Summary, versionKey) // by which Portolan would take it for one of main's
+		delete(files.Summary, versionKey) // or Portolan would take it for a version of main
 		files.Summary[branchVersionKey] = version.Number
 	}
-	if given[CreatedKey] == "" { // who copies a version is not its author
+	if given[CreatedKey] == "" { // a copied version keeps its original author
 		version.Author = Author(ctx, version.Author)
 	}
 	if version.Author != "" {
@@ -56,7 +56,7 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 	if err != nil {
 		return version, err
 	}
-	props := mirror(version.Number, next)
+	props := versionProperties(version.Number, next)
 	props[highestProperty] = version.Number
 	err = errors.Join(txn.Tag(version.Number, snapshot.SnapshotID), txn.SetProperties(props))
 	if txn.Branch() != "" {
@@ -81,8 +81,8 @@ func noteParents(txn *lake.Txn, next *Record, version Version, summary map[strin
 	}
 }
 
-// mirror gives the table properties that follow the current version.
-func mirror(number string, r *Record) map[string]string {
+// versionProperties returns the table properties that describe the current version.
+func versionProperties(number string, r *Record) map[string]string {
 	return map[string]string{versionProperty: number, MigrationsProperty: JSONText(append([]string{}, r.Migrations...))}
 }
 
@@ -95,13 +95,13 @@ func EarlierHistory(versions []Version) string {
 	return JSONText(versions)
 }
 
-// JSONText is for values made of strings, numbers and times, which always encode.
+// JSONText encodes a value as JSON. The value must consist of strings, numbers and times, so that encoding cannot fail.
 func JSONText(value any) string {
 	text, _ := json.Marshal(value)
 	return string(text)
 }
 
-// countRows is exact, so it reads the delete files of other engines.
+// countRows returns a snapshot's exact number of rows, which means reading its delete files if it has any.
 func countRows(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot) (rows int64, err error) {
 	total, known := lake.SummaryCount(snapshot, "total-records")
 	if deletes, _ := lake.SummaryCount(snapshot, "total-delete-files"); known && deletes == 0 {

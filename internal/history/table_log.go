@@ -32,7 +32,7 @@ type SnapshotEntry struct {
 	ParentExpired bool     `json:"parent_expired,omitempty"`
 }
 
-// SnapshotLog describes a snapshot and its ancestors, newest first. A limit of zero is none. It reads no file.
+// SnapshotLog describes a snapshot and its ancestors, newest first. A limit of zero means no limit. It reads no file.
 func SnapshotLog(meta table.Metadata, from *table.Snapshot, limit int) (entries []SnapshotEntry) {
 	refs := map[int64][]string{}
 	for name, ref := range meta.Refs() {

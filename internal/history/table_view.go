@@ -70,7 +70,7 @@ func recordFor(ctx context.Context, tbl *table.Table, snapshot *table.Snapshot, 
 		}
 		r, err := readRecord(ctx, store, tbl.Metadata(), version)
 		if err == nil && (version != snapshot || schema.ID != schemaOf(tbl.Metadata(), version).ID) {
-			r.catchUp(withSchema{tbl.Metadata(), schema}, version)
+			r.applyOutsideChanges(withSchema{tbl.Metadata(), schema}, version)
 			r.Foreign = true
 		}
 		return r, err

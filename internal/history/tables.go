@@ -24,7 +24,7 @@ import (
 // Namespace holds the tables of collections. It is also the name of a project's catalog.
 const Namespace = "portolake"
 
-// Table properties. The first two are state; the last mirrors the current version's record.
+// Table properties. The first two exist only here, and the last repeats the current version's number.
 const (
 	highestProperty = "firn.highest-version"
 	EarlierProperty = "firn.earlier-history"
@@ -70,7 +70,7 @@ func (b *Tables) Load(ctx context.Context, id string) (*table.Table, error) {
 	return b.onBranch(ctx, tbl)
 }
 
-// CheckDistinct refuses collections of which two would share a table.
+// CheckDistinct fails if two of the collections would share a table.
 func (b *Tables) CheckDistinct(ids []string) error {
 	holders := map[string]string{}
 	for _, id := range ids {
@@ -132,7 +132,7 @@ func (b *Tables) loadAll(ctx context.Context) (tables []*table.Table, err error)
 	return tables, err
 }
 
-// Versions loads the table once, and reads nothing else.
+// Versions lists a collection's versions, oldest first. It reads only the table's metadata.
 func (b *Tables) Versions(ctx context.Context, id string) ([]Version, error) {
 	tbl, err := b.Load(ctx, id)
 	if errors.Is(err, ErrNoCollection) {
@@ -159,7 +159,8 @@ func (b *Tables) needHistory(action string) error {
 	return nil
 }
 
-// Open also takes the name of a branch, and a snapshot id, which tells apart the repeated numbers of Portolan's tables.
+// Open returns a version to read. Besides a number, it accepts a branch name or a snapshot id. The id is needed in tables
+// written by Portolan, which may repeat a number.
 func (b *Tables) Open(ctx context.Context, id, version string) (view *View, err error) {
 	err = b.withTable(ctx, id, func(tbl *table.Table) (err error) {
 		view, err = b.OpenIn(ctx, tbl, version)
@@ -197,7 +198,7 @@ func (b *Tables) OpenIn(ctx context.Context, tbl *table.Table, version string) (
 	if version != "" {
 		view = versionView(id, tbl, wanted, r)
 	} else {
-		r.catchUp(meta, wanted)
+		r.applyOutsideChanges(meta, wanted)
 		if view, err = CurrentView(ctx, id, tbl, wanted, r); err != nil {
 			return nil, err
 		}
@@ -222,7 +223,7 @@ func (e *OtherBranchError) Error() string {
 
 func (e *OtherBranchError) Unwrap() error { return ErrNoCollection }
 
-// OnlyOnOtherBranches returns nil unless a table holds a collection that has no version on the branch which it shows.
+// OnlyOnOtherBranches returns an error if the table's collection has versions only on other branches, and otherwise nil.
 func OnlyOnOtherBranches(tbl *table.Table) *OtherBranchError {
 	meta := tbl.Metadata()
 	if currentVersion(meta) != nil || meta.Properties()[branchColumnsProperty] == "" && (len(versionSnapshots(meta)) == 0 || len(lake.Branches(meta)) == 0) {
@@ -238,7 +239,8 @@ func noVersionOnBranch(id string, tbl *table.Table) error {
 	return fmt.Errorf("%w: %s", ErrNoCollection, id)
 }
 
-// CurrentView shows the table as it is now, given its current version and that version's record, caught up.
+// CurrentView returns a view of the table as it is now. It takes the current version and its record, which must already
+// include other engines' changes.
 func CurrentView(ctx context.Context, id string, tbl *table.Table, version *table.Snapshot, r *Record) (view *View, err error) {
 	view = r.ToView(id, tbl.Schema())
 	view.Version, view.Table, view.Snapshot = versionOf(version, version), tbl, tbl.CurrentSnapshot()

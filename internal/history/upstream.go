@@ -10,11 +10,11 @@ type Upstream struct {
 	Query string `json:"query,omitempty"`
 	// PageSize, if set, is the most rows to ask a service for at once.
 	PageSize int `json:"page_size,omitempty"`
-	// Revision is what the source called the state that the rows are from. It is empty if that is not known.
+	// Revision identifies the state of the source when the rows were fetched. It is empty if that is not known.
 	Revision string `json:"revision,omitempty"`
 }
 
-// WithoutRevision is the same source, for rows that may not be as it has them. It is nil if u is.
+// WithoutRevision returns a copy with no Revision, for rows that may no longer match the source. It returns nil if u is nil.
 func (u *Upstream) WithoutRevision() *Upstream {
 	if u == nil {
 		return nil

@@ -34,7 +34,7 @@ const (
 	Damaged   ProblemKind = "damaged"
 )
 
-// Problem is a stored file that a kept version cannot be read without.
+// Problem describes a missing or damaged file that a kept version needs.
 type Problem struct {
 	Kind     ProblemKind
 	Location string
@@ -156,7 +156,7 @@ func (v *verifier) checkRecord(ctx context.Context, snapshot *table.Snapshot) {
 	}
 }
 
-// checkFile checks the size of a file, and then has read, if it is set, check the content.
+// checkFile checks the size of a file. If read is not nil, it then calls read to check the content.
 func checkFile(ctx context.Context, store storage.Store, location string, size int64, read func(storage.File) error) error {
 	f, err := store.Open(ctx, location)
 	if err != nil {

@@ -35,21 +35,21 @@ type Version struct {
 	Message  string    `json:"message"`
 	// Author is empty in versions from before Firn recorded authors, and in copies of those that were published without.
 	Author string `json:"author,omitempty"`
-	// Merged names the version that a merge took in. To make such a version, set Merges to the id of that one's snapshot.
+	// Merged names the version that this one merged in. To create a merge version, set Merges to that version's snapshot id.
 	Merged string `json:"merged,omitempty"`
 	Merges int64  `json:"-"`
 	// AssetCount is how many assets the version has; [View] lists them.
 	AssetCount int `json:"assets"`
 	// Changes names the assets that were new or changed.
 	Changes []string `json:"changes"`
-	// Rows is nil where the version does not say, as a migration's does not.
+	// Rows is nil if the version has no row counts, as is the case for a migration.
 	Rows    *RowCounts `json:"rows,omitempty"`
 	Current bool       `json:"current"`
 	// SnapshotID is zero for a version that has only checksums, and no data to go back to.
 	SnapshotID int64 `json:"snapshot_id,string,omitempty"`
-	// MergedRemote is set on a version that a pull merged. It is when the remote's version was made.
+	// MergedRemote is set if a pull made this version by merging. It is the creation time of the remote's version.
 	MergedRemote time.Time `json:"-"`
-	// Checksums, by asset key, is only for [Publication.Earlier]. The file backend keeps them.
+	// Checksums holds the assets' checksums by key. It is set only for the earlier history that comes from the file backend.
 	Checksums map[string]Checksum `json:"-"`
 }
 
@@ -68,8 +68,8 @@ type RollbackOptions struct {
 
 // PruneOptions adjust [Tables.Prune].
 type PruneOptions struct {
-	// Keep, at least 1, spares that many of the newest versions, and as many of the current
-	// version's line, itself included. Versions under other tags or branches are always spared.
+	// Keep must be at least 1. The newest Keep versions are kept, and so are the current version and its ancestors, up to Keep
+	// of them. Versions that other tags or branches refer to are always kept.
 	Keep   int
 	DryRun bool
 }

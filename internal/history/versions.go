@@ -120,7 +120,7 @@ func parentWasPruned(meta table.Metadata, version *table.Snapshot) bool {
 	return oldest.ParentSnapshotID != nil || oldest.SequenceNumber > 1 // some engines' expiry clears the parent
 }
 
-// currentVersion is the nearest version on the branch that meta shows, which other engines may have committed on.
+// currentVersion returns the current version of the branch that meta shows. Other engines may have committed on top of it.
 func currentVersion(meta table.Metadata) *table.Snapshot {
 	return versionOfHead(meta, Main, meta.CurrentSnapshot()) // a [lake.Branch] has its own properties under main's names
 }
@@ -130,7 +130,7 @@ func versionOfHead(meta table.Metadata, branch string, head *table.Snapshot) *ta
 	if version := nearestVersion(meta, head); version != nil {
 		return version
 	}
-	// Their expiry can cut the line, but it spares our tag.
+	// Another engine may have expired the snapshots that lead to the version, but the version's tag remains.
 	if tagged := meta.SnapshotByName(meta.Properties()[versionProperty+propertySuffix(branch)]); NumberOf(tagged) != "" {
 		return tagged
 	}
@@ -181,7 +181,7 @@ func earlierVersions(meta table.Metadata) (versions []Version) {
 	return versions
 }
 
-// HighestUsed counts pruned versions, and users' tags that look like versions.
+// HighestUsed returns the highest version number so far, including pruned versions and users' tags that look like versions.
 func HighestUsed(meta table.Metadata) *semver.Version {
 	numbers := []string{meta.Properties()[highestProperty]}
 	for _, snapshot := range versionSnapshots(meta) {
@@ -196,8 +196,8 @@ func HighestUsed(meta table.Metadata) *semver.Version {
 	return HighestNumber(numbers...)
 }
 
-// findVersion takes a number or a snapshot id. Where Portolan repeated a number, it means the
-// current version if that has it, and otherwise the newest.
+// findVersion finds a version by its number or snapshot id. If Portolan used a number more than once, it prefers the current
+// version, and then the newest.
 func (b *Tables) findVersion(meta table.Metadata, id, version string) (*table.Snapshot, error) {
 	kept := versionSnapshots(meta)
 	for _, snapshot := range slices.Backward(append(slices.Clip(kept), currentVersion(meta))) {

@@ -43,7 +43,7 @@ type View struct {
 type Description struct {
 	Collection string
 	Version    Version
-	// Branch names the branch that the view shows as it is now. It is empty for a version that was opened by itself.
+	// Branch is set if the view shows the head of a branch. It is empty for a version that was opened by its number.
 	Branch string
 	// Assets holds every asset of the version, by key.
 	Assets map[string]Asset
@@ -55,7 +55,7 @@ type Description struct {
 	Rows int64
 	// FormerNames holds the earlier names of the top-level columns that were renamed.
 	FormerNames map[string][]string
-	// Migrations names those that are in effect on the version.
+	// Migrations names the migrations that are in effect on the version.
 	Migrations []string
 	// Drifted means that another engine has committed since the version; the view shows its work.
 	Drifted bool
@@ -84,8 +84,8 @@ func (v *View) ArrowSchema() *arrow.Schema {
 	}), nil)
 }
 
-// FindAsset returns the key of the asset that a user means by a name: its key, its path from the
-// root of the catalog, or the name of its file if only one asset has it.
+// FindAsset returns an asset's key. The name may be the key itself, the asset's path from the root of the catalog, or its
+// file name if that is unique.
 func (v *View) FindAsset(name string) (string, error) {
 	if _, ok := v.Assets[name]; ok {
 		return name, nil
@@ -108,8 +108,8 @@ func (a Asset) isNamed(key, name string) bool {
 	return slices.ContainsFunc([]string{key, a.Href, path.Base(key)}, func(known string) bool { return norm.NFC.String(known) == name })
 }
 
-// CopyAsset writes the bytes of an asset without rows, and checks them against its checksum.
-// On failure, out may hold part of them, or wrong ones.
+// CopyAsset writes the bytes of an asset without rows, and checks them against its checksum. On failure, out may have
+// received incomplete or wrong bytes.
 func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error {
 	key, err := v.FindAsset(name)
 	if err != nil {
@@ -133,8 +133,8 @@ func (v *View) CopyAsset(ctx context.Context, out io.Writer, name string) error 
 	return asset.CopyFrom(ctx, out, store, location)
 }
 
-// Fingerprint returns a text that is the same in two versions only if an export of the asset, or
-// for "" of all rows, holds the same. It reads no rows.
+// Fingerprint identifies the content of an asset, or of all rows if key is empty, without reading rows. If two versions have
+// the same fingerprint, their exports have the same content.
 func (v *View) Fingerprint(ctx context.Context, key string) (string, error) {
 	hash, asset := sha256.New(), v.Assets[key]
 	fmt.Fprintln(hash, asset.Digest(), asset.Layer, asset.CRSOverride)
@@ -179,7 +179,7 @@ func (v *View) StoredField(id int) arrow.Field {
 	return columns.ArrowField(field)
 }
 
-// narrowedTo leaves out the columns that only other assets brought.
+// narrowedTo returns the view without the columns that only other assets have.
 func (v *View) narrowedTo(key string) *View {
 	narrowed, asset := *v, v.Assets[key]
 	if v.FromPortolan {
@@ -194,8 +194,8 @@ func (v *View) narrowedTo(key string) *View {
 	return &narrowed
 }
 
-// OfAsset is narrowedTo, and also leaves out the files that have none of the asset's rows.
-// Those that stay may have others' rows too. For "" it is the whole view.
+// OfAsset returns a view with only the columns and data files of one asset. Those files may also hold rows of other assets.
+// An empty key returns the whole view.
 func (v *View) OfAsset(ctx context.Context, key string) (_ *View, err error) {
 	if key == "" || v.FromPortolan {
 		return v, nil

@@ -156,8 +156,8 @@ func (p *publishing) writeAssembly(ctx context.Context, txn *lake.Txn, e *evolut
 		return files, err
 	}
 	files, err = current.stageRemovals(ctx)
-	arrivals, broughtErr := brought.stageArrivals(ctx)
-	files.Add = append(files.Add, arrivals...)
+	staged, broughtErr := brought.stageBroughtFiles(ctx)
+	files.Add = append(files.Add, staged...)
 	for _, id := range slices.Sorted(maps.Keys(written)) {
 		files.Add = append(files.Add, written[id]...)
 	}
@@ -203,15 +203,15 @@ func (x *existing) bring(s *scan.Scan) {
 	}
 }
 
-// stageArrivals returns the brought files that stay as they are, with a delete file for each that needs one.
-func (x *existing) stageArrivals(ctx context.Context) ([]iceberg.DataFile, error) {
+// stageBroughtFiles returns the brought files that stay as they are, with a delete file for each that needs one.
+func (x *existing) stageBroughtFiles(ctx context.Context) ([]iceberg.DataFile, error) {
 	deletes, err := x.stageRemovals(ctx)
-	arrivals := deletes.Add
+	staged := deletes.Add
 	for _, f := range x.withFate(kept) {
-		if arrivals = append(arrivals, f.DataFile()); x.scan.Hidden[f.location()] == nil {
+		if staged = append(staged, f.DataFile()); x.scan.Hidden[f.location()] == nil {
 			own, _ := x.scan.OwnDeletes(f)
-			arrivals = append(arrivals, own...)
+			staged = append(staged, own...)
 		}
 	}
-	return arrivals, err
+	return staged, err
 }

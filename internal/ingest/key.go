@@ -157,12 +157,12 @@ type keyCheck struct {
 
 func (k *keyCheck) run(ctx context.Context, hasNewRows bool) error {
 	// Repeated keys that other engines wrote do not stop an add of other rows.
-	settled := slices.Equal(slices.Sorted(slices.Values(k.e.Shape.Schema.IdentifierFieldIDs)), slices.Sorted(slices.Values(k.files.txn.Base().CurrentSchema().IdentifierFieldIDs)))
-	if settled && !hasNewRows {
+	isSameKey := slices.Equal(slices.Sorted(slices.Values(k.e.Shape.Schema.IdentifierFieldIDs)), slices.Sorted(slices.Values(k.files.txn.Base().CurrentSchema().IdentifierFieldIDs)))
+	if isSameKey && !hasNewRows {
 		return nil
 	}
 	err := k.readTable(ctx, func(batch arrow.RecordBatch, assetOf func(int) string, stays bool) error {
-		return k.Add(batch, func(row int) delta.Owner { return delta.Owner{Asset: assetOf(row), Settled: stays && settled} })
+		return k.Add(batch, func(row int) delta.Owner { return delta.Owner{Asset: assetOf(row), Stored: stays && isSameKey} })
 	})
 	if err != nil {
 		return err

@@ -173,7 +173,7 @@ func TestRowsAddedFromManyGoroutinesAreAllWritten(t *testing.T) {
 		batch := mixedBatch(t, rand.New(rand.NewPCG(seed, 0)), 300)
 		want = append(want, rowTexts(batch.Columns())...)
 		adding.Go(func() error {
-			return asTransient(t, batch, func(lent arrow.RecordBatch) error { return s.Add(t.Context(), "a", lent) })
+			return asTransient(t, batch, func(transient arrow.RecordBatch) error { return s.Add(t.Context(), "a", transient) })
 		})
 	}
 	var file bytes.Buffer

@@ -14,14 +14,14 @@ import (
 // publicFile is a file of a published collection.
 type publicFile struct {
 	name string
-	// keys are the assets that it stands for: one, unless the table's rows cannot be told apart.
+	// keys are the assets whose content it holds. There are several only if the table's rows cannot be split by asset.
 	keys  []string
 	rows  bool
 	whole bool
 }
 
-// publicFiles names each asset's published file after its id, so that the address outlives renames and
-// replacements. Rows become GeoParquet, under a name that nothing else has.
+// publicFiles names each asset's published file after the asset's id, so that its address survives renames and replacements.
+// Assets with rows are published as GeoParquet, each under a unique name.
 func (c *comparison) publicFiles() []publicFile { return c.publicFilesOf(c.View) }
 
 func (c *comparison) publicFilesOf(view *collection.View) (files []publicFile) {

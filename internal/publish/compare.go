@@ -12,15 +12,15 @@ import (
 	"github.com/firn/firn/internal/worktree"
 )
 
-// Sync says how a collection stands to its published copy.
+// Sync says how a collection compares with its published copy.
 type Sync string
 
-// The ways that a collection can stand to its published copy.
+// The values of [Sync].
 const (
 	InSync Sync = "in_sync"
-	// Ahead means that the remote's current version, if it has one, is one of this project's earlier ones.
+	// Ahead means that the remote is at one of this project's earlier versions, or has none.
 	Ahead Sync = "ahead"
-	// Behind means that this project's current version, if it has one, is one of the remote's earlier ones.
+	// AfterCommitError means that this project is at one of the remote's earlier versions, or has none.
 	Behind Sync = "behind"
 	// Diverged means that each side has versions that the other lacks.
 	Diverged Sync = "diverged"
@@ -62,7 +62,8 @@ func compare(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog, 
 	return c, nil
 }
 
-// isAt reports whether the remote's version is the current one here. Without a history it may change its files and say nothing.
+// isAt reports whether the remote's version is the current one here. A remote without a history can change its files without
+// a new version, so its files are compared too.
 func (c *comparison) isAt(theirs versions.Entry) bool {
 	for name, asset := range c.there.Files {
 		if ours, ok := c.View.Assets[name]; c.there.FromSTAC && ok && (ours.Size != asset.Size && asset.Size >= 0 || ours.SHA256 != asset.SHA256 && asset.SHA256 != "") {
@@ -91,7 +92,7 @@ func isMergeOf(v collection.Version, entry versions.Entry) bool {
 	return !v.MergedRemote.IsZero() && v.MergedRemote.UnixMilli() == entry.Time().UnixMilli()
 }
 
-// isSameVersion goes by the time too, because two projects can each make a 1.1.0 of their own.
+// isSameVersion compares creation times as well as numbers, because two projects can each make their own 1.1.0.
 func isSameVersion(v collection.Version, entry versions.Entry) bool {
 	return v.Created.UnixMilli() == entry.Time().UnixMilli() && (v.Number == entry.Number || strings.HasPrefix(v.Message, renumbered(entry.Number)))
 }

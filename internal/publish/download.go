@@ -21,7 +21,7 @@ import (
 	"github.com/firn/firn/internal/worktree"
 )
 
-// download is one collection on its way from a remote. Files on the remote go by name, and working files by path.
+// download is the pull of one collection. In its fields, a "name" is a file on the remote, and a "path" is a working file.
 type download struct {
 	*comparison
 	opts    PullOptions
@@ -34,20 +34,20 @@ type download struct {
 	takes   bool              // whether the remote's version becomes a version here
 	merge   *remoteMerge      // set if that version is a merge of both sides
 	changed []change          // the remote's files that the current version lacks
-	fetch   map[string]string // by name, the remote's files that the folder lacks, with the path of each that is moved into it
+	fetch   map[string]string // maps the names of files to download to their working paths, or to "" if only their rows are used
 	leaving []string          // keys of the assets that the remote's version lacks
 	draft   *worktree.Draft
 	notices []string
 }
 
-// change is a file of the remote's, the working path that it goes to, and the asset whose place it takes, if any.
+// change is a changed file on the remote, with its working path and the key of the asset that it replaces, if any.
 type change struct {
 	name, path, key string
 	// converted means that the asset takes only the file's rows, and keeps its own working file.
 	converted bool
 }
 
-func (a *download) aside(name string) string { return a.Tree.Path(transferDir, a.ID, name) }
+func (a *download) tempPath(name string) string { return a.Tree.Path(transferDir, a.ID, name) }
 
 func planDownload(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog, id string, opts PullOptions) (*download, error) {
 	if err := collection.CheckID(id); err != nil {
@@ -106,7 +106,7 @@ func planDownload(ctx context.Context, tree *worktree.Tree, catalog *remote.Cata
 
 func (a *download) planFiles(ctx context.Context) error {
 	ours, staying, base := map[string][]string{}, map[string]bool{}, a.base()
-	// Files of one stem are published under numbered names, which would shift here when one of them leaves.
+	// Files with the same stem are published under numbered names, and those numbers shift when one of the files is removed.
 	shifting, published := map[string]bool{}, map[string]bool{}
 	for _, file := range a.publicFiles() {
 		ours[file.name] = file.keys
@@ -136,7 +136,7 @@ func (a *download) planFiles(ctx context.Context) error {
 			c.path = history.FreeName(name, func(file string) bool { return a.View.Assets[file].ID != "" })
 		}
 		same := c.key != "" && a.View.Assets[c.key].SHA256 == asset.SHA256
-		// Where this project's own file was published as another, only the remote's history tells that it stands.
+		// If the asset was converted for publishing, the checksums differ, and only the remote's history shows that it is unchanged.
 		stands := same || keys != nil && (!a.takes || base.Assets[name].SHA256 == asset.SHA256 && !shifts)
 		if staying[c.key] = true; stands {
 			for _, key := range keys {
@@ -163,8 +163,8 @@ func (a *download) planFiles(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-// keepsOwnFile reports whether an asset is to take the rows of the remote's GeoParquet, and stay in its own file.
-// That takes a file which Firn can write again without loss. A Parquet file needs it only for merged rows.
+// keepsOwnFile reports whether an asset takes the rows of the remote's GeoParquet but keeps its own working file. Firn must
+// be able to write that file again without loss. For a Parquet file this is needed only if the rows were merged.
 func (a *download) keepsOwnFile(c change) bool {
 	asset := a.View.Assets[c.key]
 	_, writable := format.OwnOutput(asset.Format)
@@ -186,14 +186,14 @@ func (a *download) checkRewritable(ctx context.Context, key string) error {
 }
 
 func (a *download) unrecorded(file string) error {
-	wayOut := "move it aside and pull again"
+	advice := "move it aside and pull again"
 	if a.View.Table != nil && a.byPath[file].Key != "" {
-		wayOut = fmt.Sprintf("record it with 'firn add %s' and pull again to merge the two", worktree.Quote(a.Name(file)))
+		advice = fmt.Sprintf("record it with 'firn add %s' and pull again to merge the two", worktree.Quote(a.Name(file)))
 	}
-	return fmt.Errorf("%s %w, and the remote has changed it too; %s, or take the remote's version with --force", a.Name(file), worktree.ErrUnrecorded, wayOut)
+	return fmt.Errorf("%s %w, and the remote has changed it too; %s, or take the remote's version with --force", a.Name(file), worktree.ErrUnrecorded, advice)
 }
 
-// checkReplaceable refuses to set aside the edits of an asset's file, where the remote's has another path.
+// checkReplaceable refuses to replace an edited working file with a remote file that has another path.
 func (a *download) checkReplaceable(c change) error {
 	if item := a.byKey[c.key]; c.key != "" && item.Path != c.path && item.IsEdited() && !a.opts.Force {
 		return fmt.Errorf("%s %w, and the remote has changed it too, as %s; move it aside and pull again, or take the remote's with --force",
@@ -214,7 +214,7 @@ func (a *download) planFetch(ctx context.Context, c change) error {
 			return err
 		}
 		item := a.byPath[c.path]
-		if main := a.Tree.MainFile(a.Name(c.path)); item.Path == "" { // a part of another file is as recorded as that
+		if main := a.Tree.MainFile(a.Name(c.path)); item.Path == "" { // a sidecar counts as recorded if its main file is
 			item = a.byPath[strings.TrimPrefix(main, a.Dir+"/")]
 		}
 		if _, err := a.CheckRecorded(ctx, item); err != nil && !a.opts.Force && !portolan.IsGenerated(a.Path(c.path)) {
@@ -226,7 +226,7 @@ func (a *download) planFetch(ctx context.Context, c change) error {
 	return nil
 }
 
-// explain names the remote's files rather than their copies.
+// explain rewrites an error so that it names the remote's files, and not their temporary copies.
 func (a *download) explain(err error) error {
 	if err == nil {
 		return nil

@@ -34,7 +34,7 @@ func (a *download) apply(ctx context.Context) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(moved)) {
 		file := a.Path(moved[name])
-		if err := errors.Join(disk.MkdirAll(filepath.Dir(file)), disk.Rename(a.aside(name), file)); err != nil {
+		if err := errors.Join(disk.MkdirAll(filepath.Dir(file)), disk.Rename(a.tempPath(name), file)); err != nil {
 			return err
 		}
 	}
@@ -59,7 +59,7 @@ func (a *download) apply(ctx context.Context) error {
 func (a *download) finish(ctx context.Context, view *collection.View) error {
 	merged := !view.Version.MergedRemote.IsZero() && a.sync != InSync
 	err := a.Tree.Update(ctx, a.ID, worktree.STACOptions{}, func(x *worktree.Index) error {
-		if !merged { // a merge says so itself, so that a rollback takes that back
+		if !merged { // a merge version records this itself, so that a rollback undoes it
 			x.Share(a.there.Log.Last().Time()) // no sooner, or a push could replace a version that never arrived
 		}
 		return nil
@@ -72,7 +72,7 @@ func (a *download) finish(ctx context.Context, view *collection.View) error {
 	} else if a.takes {
 		a.dropRemoteCopies(nil)
 	}
-	return worktree.Behind(a.ID, view.Version.Number, a.rewriteFiles(ctx))
+	return worktree.AfterCommitError(a.ID, view.Version.Number, a.rewriteFiles(ctx))
 }
 
 // rewriteFiles brings into the working files the rows that their assets took from the remote. It leaves edited files alone.
@@ -124,7 +124,7 @@ func (a *download) needsRestore(ctx context.Context, f *worktree.Folder, item wo
 	}
 }
 
-// adopt takes the remote's titles, licence and the like.
+// adopt copies the remote's annotations, such as titles and the licence, into the collection's STAC.
 func (a *download) adopt(ctx context.Context) error {
 	names := make([]string, len(a.changed))
 	for i, c := range a.changed {

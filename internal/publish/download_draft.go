@@ -17,8 +17,8 @@ import (
 	"github.com/firn/firn/internal/worktree"
 )
 
-// prepare drafts the version from the files that were fetched aside.
-func (a *download) prepare(ctx context.Context, rehearse bool) (err error) {
+// prepare drafts the version from the files in the transfer folder.
+func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 	if !a.takes {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (a *download) prepare(ctx context.Context, rehearse bool) (err error) {
 			if same, err := a.hasSameCRS(ctx, c.name); err != nil {
 				return a.explain(err)
 			} else if same {
-				d.PutConverted(c.key, a.aside(c.name))
+				d.PutConverted(c.key, a.tempPath(c.name))
 				continue
 			}
 			// The asset's own format, or its --crs, may not fit the new CRS, so the remote's file takes its place.
@@ -49,7 +49,7 @@ func (a *download) prepare(ctx context.Context, rehearse bool) (err error) {
 		}
 		file := a.Path(c.path)
 		if a.fetch[c.name] != "" {
-			file = a.aside(c.name)
+			file = a.tempPath(c.name)
 		}
 		// Portolan lists a source file beside its conversion, and both would repeat the rows.
 		switch _, converted := a.there.Files[portolan.ConversionOf(c.name)]; {
@@ -59,18 +59,18 @@ func (a *download) prepare(ctx context.Context, rehearse bool) (err error) {
 		default:
 			d.Put(worktree.Item{Path: c.path, Key: c.key, File: worktree.File{Ignored: a.Tree.WhyIgnored(worktree.Place{Dir: a.Dir, Path: c.path})}}, collection.File{Path: file, New: a.merge == nil})
 			if old := a.byKey[c.key]; c.key != "" && old.Path != c.path {
-				a.setAside(old.Path)
+				a.ignoreFile(old.Path)
 			}
 		}
 	}
 	for _, key := range a.leaving {
 		a.release(ctx, a.byKey[key])
 	}
-	if err := d.Prepare(); err != nil || !rehearse {
+	if err := d.Prepare(); err != nil || !checkFirst {
 		return err
 	}
 	if a.merge != nil {
-		return a.explain(a.rehearseMerge(ctx))
+		return a.explain(a.checkMerge(ctx))
 	}
 	if _, err := d.DryRun(ctx, d.Publication); !errors.Is(err, collection.ErrUsedVersion) {
 		return a.explain(err)
@@ -98,7 +98,7 @@ func (a *download) columnChanges() (p collection.Publication) {
 	}
 	p.Renames = map[string]string{}
 	for name, formerNames := range theirs.FormerNames {
-		// The column has its name of the shared version here, or had it until this project renamed it too.
+		// The column still has its name from the last shared version here, or had it until this project renamed it too.
 		wasOurs := func(ours string) bool {
 			return slices.ContainsFunc(formerNames, func(former string) bool {
 				return !slices.Contains(base.FormerNames[name], former) && (former == ours || slices.Contains(a.View.FormerNames[ours], former))
@@ -116,7 +116,7 @@ func (a *download) columnChanges() (p collection.Publication) {
 
 // hasSameCRS reports whether the geometries of a fetched file are in the collection's CRS.
 func (a *download) hasSameCRS(ctx context.Context, name string) (bool, error) {
-	file, err := format.Open(ctx, a.aside(name), source.Options{})
+	file, err := format.Open(ctx, a.tempPath(name), source.Options{})
 	if err != nil {
 		return false, err
 	}
@@ -125,18 +125,18 @@ func (a *download) hasSameCRS(ctx context.Context, name string) (bool, error) {
 	return theirs == nil || ours != nil && ours.CRS.Equal(theirs.CRS), nil
 }
 
-// release takes an asset out, and deletes its file if restore can give that back as it is.
+// release removes an asset. It deletes the working file if a restore could reproduce it, and otherwise ignores the file.
 func (a *download) release(ctx context.Context, item worktree.Item) {
 	a.draft.Remove(item)
 	exact := isParquet(item.Path) || a.View.Assets[item.Key].Format == ""
 	if item.State == worktree.Tracked && exact && a.HasCopy(item.Key) && a.CheckDeletable(ctx, item) == nil && checkWritable(a.Tree, a.Name(item.Path)) == nil {
 		a.draft.Discard = append(a.draft.Discard, item)
 	} else {
-		a.setAside(item.Path)
+		a.ignoreFile(item.Path)
 	}
 }
 
-func (a *download) setAside(file string) {
+func (a *download) ignoreFile(file string) {
 	if disk.IsFile(a.Path(file)) && !portolan.IsGenerated(a.Path(file)) {
 		a.draft.Ignore = append(a.draft.Ignore, file)
 		a.notices = append(a.notices, fmt.Sprintf("%s is no longer in the collection; it stays in the folder, and is listed in %s", a.Name(file), worktree.IgnoreFile))

@@ -21,15 +21,16 @@ import (
 // remoteMerge is the plan of a pull whose two sides have diverged. Files are matched by their published
 // names, which outlive renames. This project is "ours" and the remote is "theirs".
 type remoteMerge struct {
-	// shared starts with the base. While that is a merge, the version that was shared before it follows.
+	// shared lists the versions that both sides know, newest first, so the first is the merge base. It goes on past each merge
+	// that has not been pushed.
 	shared []*sharedVersion
-	// takes names the remote's files that come in, and merged those of them that have this project's edits merged in.
+	// takes names the remote's files that the pull takes. merged names those that also have this project's edits merged in.
 	takes, merged map[string]bool
 	// leaving holds the keys of the assets that go, and ownChanges those that only this project changed.
 	leaving, ownChanges map[string]bool
 }
 
-// hasMerged reports whether the merged rows of a file lie aside, in place of the remote's. The merge may be nil.
+// hasMerged reports whether the transfer folder holds merged rows in place of the remote's file. The receiver may be nil.
 func (m *remoteMerge) hasMerged(name string) bool { return m != nil && m.merged[name] }
 
 // planMerge decides what becomes of each file, merges those that both sides changed, and plans the download.
@@ -72,7 +73,7 @@ func (a *download) namesMayShift(base, ours map[string]publicFile) bool {
 	return numbered && removed
 }
 
-// mergeFile decides about one published name. Key is that of its asset here, if it has one.
+// mergeFile decides what happens to one published file. The key is that of its asset here, or empty.
 func (a *download) mergeFile(ctx context.Context, name, key string) error {
 	base, err := a.baseOf(ctx, name)
 	if err != nil {
@@ -137,7 +138,8 @@ func (a *download) hasChanged(ctx context.Context, key string, base baseFile) (b
 	return was != now, err
 }
 
-// changesOf lists the remote's versions since the base that changed a file, oldest first. Its last stands in if none says so.
+// changesOf lists the remote's versions since the base that changed a file, oldest first. If none lists the file, it returns
+// the remote's last version.
 func (a *download) changesOf(name string) []collection.Version {
 	changes := slices.DeleteFunc(slices.Clone(a.result.Theirs), func(v collection.Version) bool { return !slices.Contains(v.Changes, name) })
 	if len(changes) == 0 {
@@ -146,13 +148,13 @@ func (a *download) changesOf(name string) []collection.Version {
 	return changes
 }
 
-// mergeRows fetches a file that both sides changed, and writes the merged rows where a fetched file would lie.
+// mergeRows fetches a file that both sides changed, and writes the merged rows to the file's place in the transfer folder.
 func (a *download) mergeRows(ctx context.Context, name, key string, base baseFile) error {
-	if item := a.byKey[key]; item.IsEdited() { // the user should hear of that before settling any conflicts
+	if item := a.byKey[key]; item.IsEdited() { // report unrecorded edits before the user resolves any conflicts
 		return a.unrecorded(item.Path)
 	}
 	theirs := merge.State{Key: key, Path: a.remoteCopy(a.there.Files[name].SHA256)}
-	if !disk.IsFile(theirs.Path) { // settling conflicts runs the pull several times
+	if !disk.IsFile(theirs.Path) { // reuse it, because resolving conflicts runs the pull several times
 		if err := a.fetchTo(ctx, theirs.Path, name); err != nil {
 			return err
 		}
@@ -167,10 +169,10 @@ func (a *download) mergeRows(ctx context.Context, name, key string, base baseFil
 	if base.key == "" && base.copy == "" {
 		return a.checkSameRows(ctx, r, base)
 	}
-	if err := disk.MkdirAll(filepath.Dir(a.aside(name))); err != nil {
+	if err := disk.MkdirAll(filepath.Dir(a.tempPath(name))); err != nil {
 		return err
 	}
-	merged, err := a.MergeRemote(ctx, cmp.Or(base.view, a.View), a.changesOf(name), r, a.aside(name))
+	merged, err := a.MergeRemote(ctx, cmp.Or(base.view, a.View), a.changesOf(name), r, a.tempPath(name))
 	if err == nil {
 		a.merge.takes[name], a.merge.merged[name], a.result.Merged = true, true, append(a.result.Merged, merged)
 	}
@@ -193,11 +195,11 @@ func (a *download) checkSameRows(ctx context.Context, r merge.Request, base base
 	return fmt.Errorf("%w: this folder no longer has the remote's file as it was last merged", collection.ErrUnmergeable)
 }
 
-// rehearseMerge checks the draft, and gives it a number above those of both sides.
-func (a *download) rehearseMerge(ctx context.Context) error {
+// checkMerge checks the draft, and gives it a number above those of both sides.
+func (a *download) checkMerge(ctx context.Context) error {
 	p := &a.draft.Publication
 	if len(p.Files) == 0 {
-		p.Renames = nil // they belong to files that this project kept its own of
+		p.Renames = nil // the merge took none of the remote's files that have the new names
 	}
 	published, err := a.draft.DryRun(ctx, *p)
 	for repeat, repeats := errors.AsType[*collection.RepeatError](err); repeats; repeat, repeats = errors.AsType[*collection.RepeatError](err) {
@@ -205,7 +207,7 @@ func (a *download) rehearseMerge(ctx context.Context) error {
 		if repeat.Key != "" || a.merge.ownChanges[repeat.Of] || at < 0 {
 			return fmt.Errorf("%w: in %s, the remote's %w. Change this project's file, or take it out with 'firn rm', and pull again", ErrDiverged, a.ID, err)
 		}
-		p.Files[at].New = true // the remote has both files, so they were meant
+		p.Files[at].New = true // the remote has both files, so the repeat is intended
 		published, err = a.draft.DryRun(ctx, *p)
 	}
 	if err != nil {

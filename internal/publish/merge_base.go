@@ -42,7 +42,7 @@ func (a *download) findSharedVersion() (*remoteMerge, error) {
 		byTime[entry.Time().UnixMilli()] = append(byTime[entry.Time().UnixMilli()], at)
 	}
 	for _, v := range a.View.Ancestors() {
-		// If a merge has been pushed, it is a version of the remote's itself.
+		// A merge that has been pushed is itself one of the remote's versions.
 		if own := byTime[v.Created.UnixMilli()]; slices.ContainsFunc(own, func(at int) bool { return isSameVersion(v, log[at]) }) {
 			at := own[slices.IndexFunc(own, func(at int) bool { return isSameVersion(v, log[at]) })]
 			m.shared = append(m.shared, &sharedVersion{version: v, entry: log[at], at: at, sums: a.versionOf(log[at]).Checksums})
@@ -107,7 +107,8 @@ type baseFile struct {
 	copy string
 }
 
-// baseOf looks back through the merges that have not been pushed, for as long as the remote left the file alone.
+// baseOf finds the merge base of a published file. It looks back through merges that have not been pushed, as long as the
+// remote's file is the same.
 func (a *download) baseOf(ctx context.Context, name string) (baseFile, error) {
 	base := baseFile{sum: a.merge.shared[0].sums[name].SHA256}
 	for _, s := range a.merge.shared {
@@ -143,7 +144,8 @@ func (c *comparison) remoteCopy(sum string) string {
 	return c.Tree.Path(remoteCopiesDir, url.PathEscape(c.ID), url.PathEscape(sum)+".parquet")
 }
 
-// dropRemoteCopies removes the copies of the remote's files, but for some. One that stays only takes up space.
+// dropRemoteCopies removes the local copies of the remote's files, except the given ones. It ignores errors, since a
+// leftover copy only takes up space.
 func (c *comparison) dropRemoteCopies(except map[string]versions.Asset) {
 	needed := map[string]bool{}
 	for _, asset := range except {

@@ -23,7 +23,7 @@ import (
 var (
 	// ErrNoRemote means that no address was given, and that the setting "remote" is empty.
 	ErrNoRemote = errors.New("no remote")
-	// ErrRemoteNewer means that a push would replace a version that the project is not built on.
+	// ErrRemoteNewer means that the remote has a version that this project lacks, and a push would replace it.
 	ErrRemoteNewer = errors.New("the remote is newer")
 	// ErrRemoteBusy means that another folder is pushing to the same place.
 	ErrRemoteBusy = remote.ErrBusy
@@ -34,7 +34,7 @@ var (
 )
 
 const (
-	// transferDir holds files on their way, and the lock lets one push or pull of the folder use it.
+	// transferDir holds the temporary files of a push or a pull. transferLock lets only one of them run at a time.
 	transferDir  = worktree.IndexDir + "/transfer"
 	transferLock = worktree.IndexDir + "/.transfer.lock"
 
@@ -58,11 +58,11 @@ type RemoteOptions struct {
 
 func (o RemoteOptions) transfers() int { return cmp.Or(max(o.Transfers, 0), defaultTransfers) }
 
-// openRemote takes Portolan's settings. It does not use the Iceberg catalog's, whose store may be another.
+// openRemote connects with Portolan's settings. It does not use those of the Iceberg catalog, which may be on another store.
 func openRemote(ctx context.Context, tree *worktree.Tree, opts RemoteOptions) (*remote.Catalog, error) {
 	setting := func(key string) string { return tree.Settings.Get(key, opts.Collection).Value }
 	address := cmp.Or(opts.Address, setting(settings.Remote))
-	if address == remote.WithoutCredentials(setting(settings.Remote)) { // a stopped pull remembers no more than that
+	if address == remote.WithoutCredentials(setting(settings.Remote)) { // a stopped pull saved the address without its credentials
 		address = setting(settings.Remote)
 	}
 	if address == "" {

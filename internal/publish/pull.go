@@ -31,24 +31,24 @@ type PullOptions struct {
 	Restore bool
 	// DryRun changes nothing. It reads only the remote's JSON, unless there is a merge to try.
 	DryRun bool
-	// WholeRows makes any two edits of one row conflict in a merge.
+	// WholeRows makes a merge treat any two edits of the same row as a conflict, even if they changed different columns.
 	WholeRows bool
 }
 
-// Pull takes a published catalog's current versions, with their numbers. Where this project has versions of
-// its own, it merges the two sides. Everything is fetched and checked before anything changes.
-// It fails with [worktree.ErrUnrecorded] rather than overwrite an edit.
+// Pull fetches a published catalog's current versions, and keeps their numbers. If this project has new versions too, it
+// merges the two sides. Everything is downloaded and checked before anything changes. It fails with [worktree.ErrUnrecorded]
+// rather than overwrite an edit.
 func Pull(ctx context.Context, tree *worktree.Tree, opts PullOptions) (*Transferred, error) {
 	return pull(ctx, tree, opts, false, true)
 }
 
-// PullFirst is [Pull] into a new project, which takes the remote's catalog.json and remembers its address.
-// A project that is thrown away if this fails needs no rehearsal.
-func PullFirst(ctx context.Context, tree *worktree.Tree, opts RemoteOptions, rehearse bool) (*Transferred, error) {
-	return pull(ctx, tree, PullOptions{RemoteOptions: opts}, true, rehearse)
+// PullFirst is [Pull] for a new project. It also copies the remote's catalog.json and saves its address. The dry run that
+// checkFirst asks for can be skipped if a failure discards the whole project.
+func PullFirst(ctx context.Context, tree *worktree.Tree, opts RemoteOptions, checkFirst bool) (*Transferred, error) {
+	return pull(ctx, tree, PullOptions{RemoteOptions: opts}, true, checkFirst)
 }
 
-func pull(ctx context.Context, tree *worktree.Tree, opts PullOptions, clone, rehearse bool) (*Transferred, error) {
+func pull(ctx context.Context, tree *worktree.Tree, opts PullOptions, clone, checkFirst bool) (*Transferred, error) {
 	catalog, err := openRemote(ctx, tree, opts.RemoteOptions)
 	if err != nil {
 		return nil, err
@@ -80,11 +80,11 @@ func pull(ctx context.Context, tree *worktree.Tree, opts PullOptions, clone, reh
 			return err
 		}
 		if opts.DryRun {
-			if err := receive(ctx, merging, opts.transfers(), rehearse); err != nil {
+			if err := receive(ctx, merging, opts.transfers(), checkFirst); err != nil {
 				return err
 			}
 		} else {
-			if err := receive(ctx, downloads, opts.transfers(), rehearse); err != nil {
+			if err := receive(ctx, downloads, opts.transfers(), checkFirst); err != nil {
 				return err
 			}
 			if err := adoptCatalogs(ctx, tree, catalog.Name, found, clone); err != nil {
@@ -118,14 +118,14 @@ func findCollections(ctx context.Context, catalog *remote.Catalog, only string) 
 	return &remote.Tree{Collections: []string{only}, Catalogs: map[string]*stac.Object{".": root}}, err
 }
 
-// receive fetches every file aside, and makes sure that each version can be made of them.
-func receive(ctx context.Context, downloads []*download, transfers int, rehearse bool) error {
+// receive downloads every file to the transfer folder, and checks that each version can be made from them.
+func receive(ctx context.Context, downloads []*download, transfers int, checkFirst bool) error {
 	group, fetching := errgroup.WithContext(ctx)
 	group.SetLimit(transfers)
 	for _, a := range downloads {
 		for name := range a.fetch {
 			if !a.merge.hasMerged(name) {
-				group.Go(func() error { return a.fetchTo(fetching, a.aside(name), name) })
+				group.Go(func() error { return a.fetchTo(fetching, a.tempPath(name), name) })
 			}
 		}
 	}
@@ -133,7 +133,7 @@ func receive(ctx context.Context, downloads []*download, transfers int, rehearse
 		return err
 	}
 	for _, a := range downloads {
-		if err := a.prepare(ctx, rehearse); err != nil {
+		if err := a.prepare(ctx, checkFirst); err != nil {
 			return err
 		}
 	}
@@ -152,7 +152,7 @@ func (a *download) fetchTo(ctx context.Context, file, name string) error {
 	return out.Close()
 }
 
-// adoptCatalogs takes the titles and other annotations of the remote's catalogs, but for those edited here.
+// adoptCatalogs copies the titles and other annotations of the remote's catalogs, except those that were edited here.
 func adoptCatalogs(ctx context.Context, tree *worktree.Tree, from string, found *remote.Tree, clone bool) error {
 	return tree.Locked(ctx, func() error {
 		for dir, public := range found.Catalogs {
@@ -178,10 +178,10 @@ func adoptCatalog(tree *worktree.Tree, id, from string, public *stac.Object, rep
 		switch public = public.Clone(); {
 		case isNew:
 			*doc = stac.Object{}
-		case doc.Text("id") != public.Text("id"): // another catalog, of which only collections are taken
+		case doc.Text("id") != public.Text("id"): // it is a different catalog, so only its collections are pulled
 			return nil
 		default:
-			for key := range stated { // or the next push would take metadata.yaml for an edit
+			for key := range stated { // or the next push would treat the value from metadata.yaml as an edit
 				public.Set(key, doc.Text(key))
 			}
 		}
@@ -209,7 +209,8 @@ func rememberRemote(tree *worktree.Tree, catalog *remote.Catalog) error {
 	return disk.WriteFile(tree.Path(".env"), []byte(line+"\n"))
 }
 
-// checkWritable refuses a path from the root that is, or leads through, a link or something of the wrong kind.
+// checkWritable refuses a path from the root if any part of it is a symbolic link, another project or the
+// wrong kind of file.
 func checkWritable(tree *worktree.Tree, file string) error {
 	at, parts := "", strings.Split(file, "/")
 	for i, part := range parts {

@@ -68,9 +68,9 @@ func (c *comparison) transfer() Transfer {
 	return Transfer{Collection: c.ID, Local: c.View.Version.Number, Remote: c.there.Log.Last().Number, Sync: c.sync}
 }
 
-// Push publishes the current versions as a static STAC catalog. It sends only what changed.
-// Wherever it stops, each collection on the remote is whole, at its old version or its new one,
-// and another push finishes the job. If a later collection fails, the result comes with the error.
+// Push publishes the current versions as a static STAC catalog. It sends only what changed. If it is interrupted, each
+// collection on the remote is complete at its old or its new version, and another push finishes the job. If a collection
+// fails, Push returns the result so far with the error.
 func Push(ctx context.Context, tree *worktree.Tree, opts PushOptions) (*Transferred, error) {
 	catalog, err := openRemote(ctx, tree, opts.RemoteOptions)
 	if err != nil {
@@ -119,7 +119,7 @@ func checkDestination(tree *worktree.Tree, catalog *remote.Catalog) error {
 	return nil
 }
 
-// planPush finds all that could refuse the push before anything is sent.
+// planPush makes every check that could refuse the push, before anything is sent.
 func planPush(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog, opts PushOptions) ([]*comparison, error) {
 	ids := []string{opts.Collection}
 	if opts.Collection == "" {
@@ -149,7 +149,7 @@ func planPush(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog,
 				ErrRemoteNewer, id, c.there.Log.Last().Number)
 		}
 		_, err = readSiteSettings(tree, id)
-		return c, cmp.Or(err, c.Elsewhere(), tree.CheckDescribable(id))
+		return c, cmp.Or(err, c.CheckHistory(), tree.CheckDescribable(id))
 	})
 }
 
@@ -210,7 +210,7 @@ func pushCatalogs(ctx context.Context, tree *worktree.Tree, push *remote.Push, c
 				merged = stac.KeepNewer(private, there, noted.STAC, push.Name)
 			}
 			title = merged.Text("title")
-			pushed[file] = stac.PublicCatalog(merged, there, worktree.Depth(dir), children[dir], updated).Unless(there)
+			pushed[file] = stac.PublicCatalog(merged, there, worktree.Depth(dir), children[dir], updated).OrPublished(there)
 			return pushed[file]
 		})
 		if err == nil {
@@ -270,7 +270,7 @@ func pushCatalog(ctx context.Context, push *remote.Push, dir string, merge func(
 		return err
 	}
 	for _, page := range pages {
-		if namesake != nil && page.name != stac.CatalogFile { // the folder is a collection too, and has that one's pages
+		if namesake != nil && page.name != stac.CatalogFile { // the folder is also a collection, and the pages describe that
 			continue
 		}
 		err := push.Edit(ctx, path.Join(dir, page.name), func(old []byte) ([]byte, error) {
@@ -290,7 +290,7 @@ func pushCatalog(ctx context.Context, push *remote.Push, dir string, merge func(
 	return nil
 }
 
-// holderOf names a project's folder to others who push, without saying where it is.
+// holderOf returns an id for the project's folder to put in the lease. It is a hash, so it does not reveal the path.
 func holderOf(tree *worktree.Tree) string {
 	host, _ := os.Hostname() // the path alone will do
 	sum := sha256.Sum256([]byte(host + tree.Root))

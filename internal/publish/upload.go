@@ -42,7 +42,7 @@ type upload struct {
 	names   map[string]string   // of the published files, by key
 	columns map[string][]string // what changed in them, by version number
 	facts   stac.Public
-	entry   versions.Entry // with each file at its own address
+	entry   versions.Entry // lists each file at its final address
 	public  *stac.Object
 	notices []string
 }
@@ -80,14 +80,14 @@ func (r *upload) publish(ctx context.Context) (err error) {
 	if err != nil {
 		return &worktree.STACError{File: documents[0].File, Err: err}
 	}
-	if r.public = parts[len(parts)-1].Doc.Unless(r.target.Doc); len(dropped) > 0 {
+	if r.public = parts[len(parts)-1].Doc.OrPublished(r.target.Doc); len(dropped) > 0 {
 		r.notice("%s points to %s, which no version holds, so that is left out; 'firn add' takes it in", stac.CollectionFile, worktree.Some(dropped))
 	}
 	pages, err := r.pages(ctx)
 	if err != nil {
 		return err
 	}
-	if r.push.Lasts() {
+	if r.push.IsPermanent() {
 		err := r.Tree.Locked(ctx, func() error {
 			return r.Tree.EditIndex(r.ID, func(x *worktree.Index) error { x.Share(r.entry.Time()); return nil })
 		})
@@ -101,13 +101,13 @@ func (r *upload) publish(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.push.Lasts() && r.sync != InSync {
+	if r.push.IsPermanent() && r.sync != InSync {
 		r.dropRemoteCopies(nil)
 	}
 	return notePushed(ctx, r.Tree, r.push, r.ID, own)
 }
 
-// merge keeps of the published document what this project has no news about.
+// merge returns the document to publish. It keeps the remote's value for anything that this project has not edited.
 func (r *upload) merge(own *stac.Object) *stac.Object {
 	if r.force {
 		return own
@@ -121,7 +121,7 @@ func (r *upload) merge(own *stac.Object) *stac.Object {
 
 // notePushed remembers the annotations of a collection, or of a catalog's file, so that the next push sends only edits.
 func notePushed(ctx context.Context, tree *worktree.Tree, push *remote.Push, id string, own *stac.Object) error {
-	if !push.Lasts() {
+	if !push.IsPermanent() {
 		return nil
 	}
 	return tree.Locked(ctx, func() error {
@@ -129,7 +129,7 @@ func notePushed(ctx context.Context, tree *worktree.Tree, push *remote.Push, id 
 	})
 }
 
-// gather works out the files, and what is said of them.
+// gather works out the files to publish and their metadata.
 func (r *upload) gather(ctx context.Context, private *stac.Object) error {
 	files := r.publicFiles()
 	r.names = map[string]string{}
@@ -166,7 +166,7 @@ func (r *upload) gather(ctx context.Context, private *stac.Object) error {
 	return r.addThumbnail(ctx, files, private)
 }
 
-// keepSources leaves in a published version the files that Portolan put beside their conversions.
+// keepSources keeps, in an already published version, the original files that Portolan uploaded beside their conversions.
 func (r *upload) keepSources() {
 	for name, asset := range r.there.Files {
 		_, listed := r.entry.Assets[name]
@@ -230,7 +230,7 @@ func (r *upload) copyAsset(ctx context.Context, w io.Writer, key string) error {
 	return r.View.CopyAsset(ctx, w, key)
 }
 
-// checkUnedited matters where the working file is the version's only copy.
+// checkUnedited fails if the working file is the asset's only copy and has been changed.
 func (r *upload) checkUnedited(ctx context.Context, key string) error {
 	if key == "" || r.HasCopy(key) {
 		return nil
@@ -263,19 +263,19 @@ func (r *upload) rowsFile(ctx context.Context, name, key string) (out remote.Fil
 	if err != nil {
 		return out, listed, err
 	}
-	listed = versions.Asset{MadeFrom: madeFrom, Rows: written.Rows, Numbering: old.Numbering} // a clone's Parquet file cannot say
+	listed = versions.Asset{MadeFrom: madeFrom, Rows: written.Rows, Numbering: old.Numbering} // kept, because a clone's Parquet file does not record it
 	if id := r.View.Assets[key].Numbering; id != 0 {
 		listed.Numbering, _ = r.View.Schema.FindColumnName(id)
 	}
 	return out, listed, nil
 }
 
-// export writes rows aside, as the next of the files.
+// export writes rows to a temporary file, which becomes the next file to upload.
 func (r *upload) export(ctx context.Context, name string, q collection.Query, opts collection.WriteOptions) (out remote.File, _ *collection.Written, _ error) {
 	if err := r.checkUnedited(ctx, q.Asset); err != nil {
 		return out, nil, err
 	}
-	scratch := r.Tree.Path(transferDir, fmt.Sprint(len(r.files))) // a crash may leave it torn, as nothing outlives the push
+	scratch := r.Tree.Path(transferDir, fmt.Sprint(len(r.files))) // it need not be written atomically, because only this push reads it
 	if err := os.MkdirAll(filepath.Dir(scratch), 0o777); err != nil {
 		return out, nil, err
 	}
@@ -316,15 +316,15 @@ func (r *upload) describe(private *stac.Object, at map[string]string) (documents
 	parts, _, err := facts.Describe(private)
 	for _, part := range parts {
 		if part.Path == stac.CollectionFile {
-			part.Doc = part.Doc.Unless(r.target.Doc)
+			part.Doc = part.Doc.OrPublished(r.target.Doc)
 		}
 		documents = append(documents, remote.Document{Name: part.Path, Data: part.Doc.Bytes()})
 	}
 	return documents, r.logWith(entry), err
 }
 
-// logWith keeps the remote's history, adds those of the current version's ancestors that were never pushed, without their files,
-// and ends with current.
+// logWith returns the history to publish. It has the remote's entries, then any unpushed ancestors of the current version
+// without their files, and then current.
 func (r *upload) logWith(current versions.Entry) *versions.Log {
 	log := versions.NewLog()
 	for _, entry := range r.there.Log.Versions {
@@ -342,7 +342,8 @@ func (r *upload) logWith(current versions.Entry) *versions.Log {
 	return &log
 }
 
-// ancestors leaves out the versions that a rollback took back, whose messages are nobody else's business.
+// ancestors lists the versions that led to the current one. Rolled-back versions are left out, so that
+// their messages are not published.
 func (r *upload) ancestors() []collection.Version {
 	inLine := map[int64]bool{0: true} // versions without data come before all others
 	if r.View.Table != nil {

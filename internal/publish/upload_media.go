@@ -136,7 +136,7 @@ func (r *upload) draw(ctx context.Context, files []publicFile) ([]byte, error) {
 	var crs *geo.CRS
 	each := func(visit func(wkb []byte)) error {
 		for _, file := range files {
-			if file.rows && r.View.Table == nil { // whose assets need not fit together
+			if file.rows && r.View.Table == nil { // on the file backend, assets may have different columns
 				if err := r.eachGeometry(ctx, file.keys[0], &crs, visit); err != nil {
 					return err
 				}

@@ -69,7 +69,7 @@ func (r *upload) addConversions(ctx context.Context, files []publicFile) error {
 	for i, file := range files {
 		switch sum := r.files[i].SHA256; {
 		case !file.rows:
-		case r.View.Table == nil: // whose assets need not fit together
+		case r.View.Table == nil: // on the file backend, assets may have different columns
 			sources = append(sources, rowSource{stem(file.name), file.keys[0], []string{sum}})
 		case sources == nil:
 			sources = []rowSource{{path.Base(r.ID), "", []string{sum}}}
@@ -89,7 +89,7 @@ func (r *upload) addConversions(ctx context.Context, files []publicFile) error {
 			}
 			name = history.FreeName(name, func(name string) bool { return taken[strings.ToLower(name)] })
 			taken[strings.ToLower(name)] = true
-			// The data matters more than a copy of it.
+			// A conversion that cannot be made is no reason to stop publishing the data.
 			if err := r.addConversion(ctx, name, source, format); errors.Is(err, errors.ErrUnsupported) || errors.Is(err, worktree.ErrUnrecorded) {
 				r.notice("%s is left out: %v", name, err)
 			} else if err != nil {
@@ -114,7 +114,7 @@ func (r *upload) addConversion(ctx context.Context, name string, source rowSourc
 	if !r.target.Has(out) {
 		q := collection.Query{Asset: source.key}
 		if primary := r.View.Geo.PrimaryColumn(); primary != nil && primary.Covering != "" && r.View.Schema != nil {
-			for _, field := range r.View.Schema.Fields() { // a clone has the box that publishing added
+			for _, field := range r.View.Schema.Fields() { // leave out the bbox column, which a clone has only because publishing added it
 				if field.Name != primary.Covering && r.View.Table != nil {
 					q.Columns = append(q.Columns, field.Name)
 				}
@@ -149,7 +149,8 @@ func fileOf(name string, content []byte) remote.File {
 	return remote.File{Name: name, SHA256: hex.EncodeToString(sum[:]), Size: int64(len(content)), Write: remote.Copy(content)}
 }
 
-// madeBefore returns a file with the checksum that the remote gives it, if that was made from the same.
+// madeBefore returns a file with the checksum and size that it has on the remote, if it was made from the same input.
+// Otherwise it has only a name.
 func (r *upload) madeBefore(name, madeFrom string) remote.File {
 	if r.made == nil {
 		r.made = map[string]stac.Listed{}
@@ -163,13 +164,13 @@ func (r *upload) madeBefore(name, madeFrom string) remote.File {
 	return remote.File{Name: name}
 }
 
-// addMade publishes a file that is in the STAC but in no version, so that a pull leaves it.
+// addMade publishes a generated file. It is listed in STAC but in no version, so a pull does not fetch it.
 func (r *upload) addMade(out remote.File, described stac.PublicAsset) {
 	described.Asset, described.At, described.From = stac.Asset{Path: out.Name, SHA256: out.SHA256, Size: out.Size}, out.Name, out.Name
 	r.files, r.facts.Assets = append(r.files, out), append(r.facts.Assets, described)
 }
 
-// pages returns those for people, but for any that the user has written.
+// pages returns the generated README.md, AGENTS.md and web page, except any that the user has written.
 func (r *upload) pages(ctx context.Context) ([]remote.Document, error) {
 	wanted, err := readSiteSettings(r.Tree, r.ID)
 	if err != nil {
@@ -214,8 +215,8 @@ func (r *upload) crsName() string {
 	}
 }
 
-// pushCatalogPage writes the page of a catalog's folder, unless a person or a collection has it.
-// Children that are not among the pushed ones, by their files from the root, are read from the remote.
+// pushCatalogPage writes a catalog's web page, unless the folder has one from a user or a collection. The pushed map holds
+// the documents of this push by path, and other children are read from the remote.
 func pushCatalogPage(ctx context.Context, push *remote.Push, dir string, doc *stac.Object, pushed map[string]*stac.Object) error {
 	children, err := worktree.ForEach(ctx, stac.Linked(doc, "child"), func(ctx context.Context, file string) (child site.Child, err error) {
 		child = site.Child{Dir: path.Dir(file), Doc: pushed[path.Join(dir, file)], Page: site.File}
@@ -242,7 +243,7 @@ func pushCatalogPage(ctx context.Context, push *remote.Push, dir string, doc *st
 	})
 }
 
-// ignoreInvalid lets a push go on past another's damaged collection.
+// ignoreInvalid lets a push continue if someone else's collection is damaged.
 func ignoreInvalid(err error) error {
 	if errors.Is(err, remote.ErrInvalid) {
 		return nil

@@ -16,20 +16,21 @@ import (
 	"github.com/firn/firn/internal/portolan"
 )
 
-// ErrAmbiguous means that a new file may be more rows, or may take the place of an asset.
+// ErrAmbiguous means that Firn cannot tell whether a new file adds rows or replaces an asset.
 var ErrAmbiguous = errors.New("may take the place of another file")
 
-// Answers are what the user says about the files of an add.
+// Answers are the options by which the user says how an add should treat its files.
 type Answers struct {
 	// Read says how to read the files with rows.
 	Read collection.File
-	// Replace is the item of the asset whose place the one new file takes. It is nil if there is none.
+	// Replace is the asset that the single new file replaces, or nil.
 	Replace *Item
-	// New says that new files really are more rows.
+	// New confirms that new files hold additional rows, and replace nothing.
 	New bool
-	// Reread publishes unchanged files too, for the backend to decide.
+	// Reread passes unchanged files to the backend too, which then decides whether they differ.
 	Reread bool
-	// Merge has the edits of a file in [Conflict] merged with the collection's, and WholeRows makes any two edits of one row conflict.
+	// Merge merges the edits of a file in [Conflict] with the collection's changes. WholeRows makes any two
+	// edits of the same row a conflict.
 	Merge, WholeRows bool
 }
 
@@ -44,8 +45,8 @@ type adding struct {
 	problems  []error
 }
 
-// Add puts the selected files into the draft. It returns why named files were left out, if none was
-// taken, and fails with every file that Firn cannot know what to do with.
+// Add puts the selected files into the draft. It returns a message for each reason that files were skipped. Its error lists
+// every file that needs a decision from the user.
 func (d *Draft) Add(ctx context.Context, items []Item, s *Selection, answers Answers) (leftOut []string, err error) {
 	a := &adding{Draft: d, Answers: answers, selection: s, places: map[string]Place{}, leftOut: map[string][]string{}}
 	for _, place := range s.Places {
@@ -89,8 +90,8 @@ func (a *adding) consider(ctx context.Context, item Item) {
 	isSource := portolan.IsSource(a.View.Assets, item.Key, a.Path("."))
 	switch {
 	case item.State == Tracked && !isSource && a.selection.Named[item.Path] && a.View.LacksCopy(ctx, item.Key):
-		a.put(item) // the backend puts the copy back
-	case item.State == Tracked && (isSource || !a.Reread && !force && !a.View.FromPortolan): // whose rows an add mends
+		a.put(item) // the stored copy is lost, and the backend will write it again
+	case item.State == Tracked && (isSource || !a.Reread && !force && !a.View.FromPortolan): // unchanged files from Portolan are added again, to rebuild their rows
 		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
 	case item.State == Modified && isSource:
 		conversion := a.Name(portolan.ConversionOf(item.Key))
@@ -98,7 +99,7 @@ func (a *adding) consider(ctx context.Context, item Item) {
 			name, ErrAmbiguous, conversion, Quote(conversion)))
 	case item.IsEdited() && !force && a.View.Assets[item.Key].Upstream != nil:
 		a.problems = append(a.problems, fmt.Errorf("%s follows a live source, so the next refresh would undo these edits; end that with 'firn follow --stop %s', or pass --force", name, a.ID))
-	case item.State == Conflict && !force && (!a.Merge || a.Reread): // whose base was read with other options
+	case item.State == Conflict && !force && (!a.Merge || a.Reread): // new read options rule out a merge, since the base was read with the old ones
 		a.problems = append(a.problems, a.ConflictError(item))
 	case item.State == Conflict && !force:
 		a.problems = append(a.problems, a.putMerged(ctx, item, a.WholeRows))
@@ -170,7 +171,7 @@ type conflictError string
 func (e conflictError) Error() string { return string(e) }
 func (conflictError) Unwrap() error   { return collection.ErrChangedElsewhere }
 
-// replace hands the asset to the one new file, and returns the other items.
+// replace makes the single new file replace the asset, and returns the other items.
 func (a *adding) replace(selected []Item) []Item {
 	old := *a.Replace
 	if len(a.selection.Named) == 1 && a.selection.Named[old.Path] && old.From == "" {
@@ -216,10 +217,10 @@ func (a *adding) replace(selected []Item) []Item {
 	return slices.DeleteFunc(selected, func(item Item) bool { return item.Path == next.Path })
 }
 
-// checkNew stops the new files that may be a tracked file under another name, or in another format.
-// The backend stops those that repeat rows.
+// checkNew refuses new files that may be a tracked file under another name or in another format. The backend checks
+// separately for repeated rows.
 func (d *Draft) checkNew(items, newFiles []Item, hasRows func(file string) bool) error {
-	missing, stems := map[bool][]string{}, map[string]string{} // missing is by whether they have rows
+	missing, stems := map[bool][]string{}, map[string]string{} // the key of missing says whether the files have rows
 	stemOf := func(file string) string { return strings.ToLower(strings.TrimSuffix(file, path.Ext(file))) }
 	for _, item := range items {
 		asset := d.View.Assets[item.Key]
@@ -281,7 +282,7 @@ func (f *Folder) FindAsset(items []Item, name string) *Item {
 	return nil
 }
 
-// PutPlanned readies the draft for the commit of a plan, whose new files must still be unambiguous.
+// PutPlanned prepares the draft for committing a plan. It checks again that the plan's new files are not ambiguous.
 func (d *Draft) PutPlanned(ctx context.Context, plan *collection.Plan) error {
 	items, err := d.Reconcile(ctx, d.View, nil, false)
 	if err != nil {
@@ -299,7 +300,7 @@ func (d *Draft) PutPlanned(ctx context.Context, plan *collection.Plan) error {
 			d.Ignore = append(d.Ignore, file.Replaces)
 		}
 	}
-	if d.Elsewhere() != nil { // the plan would have been refused without --new-history
+	if d.CheckHistory() != nil { // the plan would have been refused without --new-history
 		d.StartHistory()
 	}
 	return cmp.Or(d.checkNew(items, newFiles, func(string) bool { return true }), d.Prepare())

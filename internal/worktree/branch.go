@@ -77,7 +77,7 @@ func (c Checkout) Apply(ctx context.Context) (*Restored, error) {
 	case !c.Exists():
 		err = r.deleteAll(ctx)
 	case len(r.writes)+len(r.discard) == 0 && c.Before.Snapshot != nil && c.View.Snapshot != nil && c.Before.Snapshot.SnapshotID == c.View.Snapshot.SnapshotID:
-	case len(r.writes) > 0 || len(c.Index.Entries) > 0 || c.Tree.IsCollection(c.Dir): // else it is only in a shared catalog
+	case len(r.writes) > 0 || len(c.Index.Entries) > 0 || c.Tree.IsCollection(c.Dir): // otherwise this folder never held the collection
 		err = r.apply(ctx)
 	}
 	return &r.Restored, err
@@ -87,7 +87,7 @@ func (c Checkout) plan(ctx context.Context) (*restoration, error) {
 	r := &restoration{Folder: c.Folder, from: c.View, keepsEdits: true}
 	r.Restored.Version, r.Current = c.View.Version.Number, c.View.Version.Number
 	items, err := r.reconcile(ctx)
-	if err := cmp.Or(err, c.Elsewhere(), c.Tree.CheckDescribable(c.ID)); err != nil {
+	if err := cmp.Or(err, c.CheckHistory(), c.Tree.CheckDescribable(c.ID)); err != nil {
 		return nil, err
 	}
 	r.present = ByPath(items)
@@ -125,13 +125,13 @@ func (c Checkout) plan(ctx context.Context) (*restoration, error) {
 	return r, ctx.Err()
 }
 
-// deleteAll is apply for a collection that this branch lacks, and so cannot describe.
+// deleteAll deletes the files of a collection that this branch does not have. Unlike apply, it writes no STAC.
 func (r *restoration) deleteAll(ctx context.Context) error {
 	return r.Tree.Locked(ctx, func() (err error) {
 		return errors.Join(r.Tree.EditIndex(r.ID, func(x *Index) error {
 			for _, item := range r.discard {
 				if err = r.Delete(ctx, item); err != nil {
-					break // what it did so far is stored all the same
+					break // the index still records the deletions so far
 				}
 				delete(x.Entries, item.Path)
 			}
@@ -144,10 +144,10 @@ func (r *restoration) deleteAll(ctx context.Context) error {
 // contract, and the choices for the collection's conflicts.
 func (f *Folder) PrepareMerge(ctx context.Context, r *collection.BranchRequest) (err error) {
 	items, err := f.Status(ctx)
-	if err := cmp.Or(err, f.Elsewhere(), f.Tree.CheckDescribable(f.ID)); err != nil {
+	if err := cmp.Or(err, f.CheckHistory(), f.Tree.CheckDescribable(f.ID)); err != nil {
 		return err
 	}
-	f.Remember(ctx)
+	f.SaveIndex(ctx)
 	var edited []string
 	for _, item := range items {
 		key, _ := keyOf(item.Path)
@@ -175,7 +175,7 @@ func (f *Folder) holds(ctx context.Context, item Item, asset collection.Asset) b
 	return err == nil && hash.Digest == asset.Digest()
 }
 
-// ofCollection picks one collection's entries of a map that is by [Conflicts.Asset], and keys them by asset.
+// ofCollection takes a map keyed by [Conflicts.Asset], and returns one collection's entries keyed by asset key.
 func ofCollection[T any](all map[string]T, id string) map[string]T {
 	own := map[string]T{}
 	for name, value := range all {

@@ -11,10 +11,10 @@ import (
 	"github.com/firn/firn/internal/format/source"
 )
 
-// ErrOvertaken marks the [collection.ErrChangedElsewhere] of an asset that changed between drafting and the commit.
+// ErrOvertaken marks a [collection.ErrChangedElsewhere] in which the asset changed after the draft was made.
 var ErrOvertaken = errors.New("meanwhile; run the command again")
 
-// Commit makes a version of each draft, but none until all are known to be sound.
+// Commit makes a version of each draft. It checks all the drafts before it commits the first.
 func (t *Tree) Commit(ctx context.Context, drafts []*Draft) ([]Outcome, error) {
 	var problems []error
 	for _, d := range drafts {
@@ -23,7 +23,7 @@ func (t *Tree) Commit(ctx context.Context, drafts []*Draft) ([]Outcome, error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	if err := t.Rehearse(ctx, drafts); err != nil {
+	if err := t.DryRunAll(ctx, drafts); err != nil {
 		return nil, err
 	}
 	var outcomes []Outcome
@@ -36,15 +36,15 @@ func (t *Tree) Commit(ctx context.Context, drafts []*Draft) ([]Outcome, error) {
 			err = d.allProblems(ctx, err)
 		}
 		if err != nil {
-			return outcomes, partway(outcomes, drafts[i:], err)
+			return outcomes, partialFailure(outcomes, drafts[i:], err)
 		}
 	}
 	return outcomes, nil
 }
 
-// Rehearse dry-runs the drafts, and reports the problems of them all. The first to be committed
-// fails before its own commit, so it is read twice only if another has a problem.
-func (t *Tree) Rehearse(ctx context.Context, drafts []*Draft) error {
+// DryRunAll checks the drafts, and reports the problems of all of them. It skips the first draft unless another has a
+// problem, because committing the first one checks it anyway.
+func (t *Tree) DryRunAll(ctx context.Context, drafts []*Draft) error {
 	drafts = slices.DeleteFunc(slices.Clone(drafts), (*Draft).isEmpty)
 	ids, problems := make([]string, len(drafts)), make([]error, len(drafts))
 	for i, d := range slices.Backward(drafts) {
@@ -67,7 +67,8 @@ func (d *Draft) DryRun(ctx context.Context, p collection.Publication) (*collecti
 	return d.Tree.Backend.Publish(ctx, d.ID, p)
 }
 
-// allProblems goes on from a failure that is one file's fault, without that file, to find the other files' too.
+// allProblems finds the errors of further files after one file has failed. It repeats a dry run without
+// the files that failed.
 func (d *Draft) allProblems(ctx context.Context, first error) error {
 	const most = 10
 	rest, problems := d.Publication, []error{}
@@ -89,7 +90,7 @@ func (d *Draft) allProblems(ctx context.Context, first error) error {
 	return errors.Join(problems...)
 }
 
-// Explain adds the way out to the backend's refusals.
+// Explain adds advice on what to do next to an error from the backend.
 func (d *Draft) Explain(err error) error {
 	repeat, repeats := errors.AsType[*collection.RepeatError](err)
 	switch {
@@ -100,24 +101,24 @@ func (d *Draft) Explain(err error) error {
 	}
 	_, tracked := d.View.Assets[repeat.Of]
 	other := Quote(d.Name(WorkingPath(d.View, repeat.Of)))
-	wayOut := "If it takes that file's place, add it with --replace " + other
+	advice := "If it takes that file's place, add it with --replace " + other
 	switch {
 	case !tracked:
-		wayOut = "Add only one of them"
+		advice = "Add only one of them"
 	case d.files[repeat.File].Key != "":
-		wayOut = fmt.Sprintf("If the rows have moved, add both files at once, or first run 'firn rm --force %s'", other)
+		advice = fmt.Sprintf("If the rows have moved, add both files at once, or first run 'firn rm --force %s'", other)
 	}
 	if repeat.Key == "" {
-		wayOut += "; if it really is more rows, pass --new"
+		advice += "; if it really is more rows, pass --new"
 	}
-	return fmt.Errorf("%s: %w. %s", d.Dir, err, wayOut)
+	return fmt.Errorf("%s: %w. %s", d.Dir, err, advice)
 }
 
 // PartialError is a failure of work on several collections, which are committed one at a time.
 type PartialError struct {
 	// Made names the collections that got a version.
 	Made []string
-	// Failed is the collection that Err is about. It is in Made if only its folder is behind.
+	// Failed is the collection that Err is about. It is also in Made if its commit succeeded but its folder was not updated.
 	Failed string
 	// Untried names the later collections that were to get a version.
 	Untried []string
@@ -134,8 +135,8 @@ func (e *PartialError) Error() string {
 
 func (e *PartialError) Unwrap() error { return e.Err }
 
-// partway says how far a run got that failed at the first of the drafts left.
-func partway(done []Outcome, left []*Draft, err error) error {
+// partialFailure returns the error for a run that failed at left[0], saying which collections got a version.
+func partialFailure(done []Outcome, left []*Draft, err error) error {
 	partial := &PartialError{Failed: left[0].ID, Err: err}
 	for _, o := range done {
 		if o.Created {
@@ -147,7 +148,7 @@ func partway(done []Outcome, left []*Draft, err error) error {
 			partial.Untried = append(partial.Untried, d.ID)
 		}
 	}
-	// With no version made elsewhere, it is a failure like any other.
+	// If no other collection is affected, return the plain error.
 	if left[0].Publication.DryRun || len(partial.Made) == 0 || len(done) == 1 && done[0].Collection == partial.Failed && len(partial.Untried) == 0 {
 		return err
 	}

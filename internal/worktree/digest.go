@@ -8,7 +8,7 @@ import (
 	"github.com/firn/firn/internal/disk"
 )
 
-// Hash is a file's digest, which holds for as long as its stamp does.
+// Hash is a cached digest of a file. It is valid while the file's [Stamp] stays the same.
 type Hash struct {
 	Stamp  string `json:"stamp"`
 	Digest string `json:"digest"`
@@ -22,7 +22,7 @@ func Stamp(file string) string {
 	var stamp []byte
 	for _, part := range withParts(file) {
 		size, changed, err := lastChange(part)
-		if err != nil || !disk.Settled(changed) {
+		if err != nil || !disk.IsStableTime(changed) {
 			return ""
 		}
 		stamp = fmt.Appendf(stamp, "%d@%d;", size, changed.UnixNano())

@@ -27,8 +27,8 @@ type Outcome struct {
 	Merged []Merge
 }
 
-// Draft is the next version of a collection on its way from the folder to the backend. Add, rm,
-// bump, commit and pull differ only in how they fill it.
+// Draft collects the changes in a folder that will become a collection's next version. The commands add, rm, bump, commit
+// and pull differ only in how they fill it.
 type Draft struct {
 	*Folder
 	Publication collection.Publication
@@ -52,7 +52,8 @@ type draftFile struct {
 	stamp string
 }
 
-// NewDraft starts a version on top of the folder's view. A forced one states no base.
+// NewDraft starts a version on top of the folder's view. With Force, the commit does not check for
+// concurrent changes to the assets.
 func (f *Folder) NewDraft(p collection.Publication) *Draft {
 	p.Folder, p.Progress = f.Path("."), f.Tree.Progress
 	if !p.Force {
@@ -66,8 +67,8 @@ func (d *Draft) Notice(format string, args ...any) {
 	d.Outcome.Notices = append(d.Outcome.Notices, fmt.Sprintf(format, args...))
 }
 
-// Put publishes a working file as the next state of the asset that it stands for, or else as a new
-// one. Of file it takes how to read it.
+// Put adds a working file to the draft, as an update of its asset or as a new asset. The file argument
+// supplies the read options.
 func (d *Draft) Put(item Item, file collection.File) {
 	file.Key, file.InParent = keyOf(item.Path)
 	file.Path = cmp.Or(file.Path, d.Path(item.Path))
@@ -100,7 +101,7 @@ func (d *Draft) Expect(key string) {
 	}
 }
 
-// ForgetAssumed stops taking the files that the folder may never have held for missing.
+// ForgetAssumed drops the index entries of missing files that this folder may never have held. See [Entry.Assumed].
 func (d *Draft) ForgetAssumed(items []Item) {
 	for _, item := range items {
 		if item.Missing && item.Base.Assumed {
@@ -121,7 +122,7 @@ func (d *Draft) isEmpty() bool {
 	return len(p.Files)+len(p.Remove)+len(p.Key)+len(p.Upstreams) == 0 && p.Version == "" && !p.NoKey && p.MergedRemote.IsZero()
 }
 
-// Prepare finds, before anything is committed, what would stop the folder from following.
+// Prepare completes the publication, and checks before the commit that the folder's STAC can be updated afterwards.
 func (d *Draft) Prepare() (err error) {
 	if d.View.FromPortolan && d.View.Table != nil && !d.isEmpty() {
 		d.dropSources()
@@ -134,7 +135,7 @@ func (d *Draft) Prepare() (err error) {
 	return d.Tree.CheckDescribable(d.ID)
 }
 
-// dropSources leaves out of a rebuilt table the files that Portolan listed beside their conversions.
+// dropSources removes the original files that Portolan listed as assets beside their Parquet conversions.
 func (d *Draft) dropSources() {
 	for _, key := range slices.Sorted(maps.Keys(d.View.Assets)) {
 		main := strings.TrimPrefix(d.Tree.MainFile(d.Name(key)), d.Dir+"/")
@@ -171,7 +172,7 @@ func (d *Draft) Publish(ctx context.Context) error {
 	return nil
 }
 
-// Report takes the backend's answer into the outcome.
+// Report fills in the draft's Outcome from the backend's result.
 func (d *Draft) Report(published *collection.Published) {
 	published.View = cmp.Or(published.View, d.View)
 	published.Notices = append(d.Outcome.Notices, published.Notices...)
@@ -199,7 +200,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 	if d.Publication.DryRun || view.Version.Number == "" {
 		return nil
 	}
-	ctx = context.WithoutCancel(ctx) // the commit is made, so the rest is finished
+	ctx = context.WithoutCancel(ctx) // the commit has been made, so this must not be cancelled
 	err := d.Tree.Update(ctx, d.ID, d.STAC, func(x *Index) error {
 		d.mergeInto(x)
 		d.completeIntent(x, view)
@@ -229,18 +230,18 @@ func (d *Draft) Finish(ctx context.Context) error {
 		}
 		return d.Tree.editIgnored(ignore, tracked)
 	})
-	return Behind(d.ID, view.Version.Number, err)
+	return AfterCommitError(d.ID, view.Version.Number, err)
 }
 
-// Behind explains a failure that came after the commit. It is nil if err is.
-func Behind(id, number string, err error) error {
+// AfterCommitError wraps a failure to update the folder after a successful commit. It returns nil if err is nil.
+func AfterCommitError(id, number string, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("%s is at %s, but its folder is behind: %w; mend that and run the command again", id, number, err)
 }
 
-// ReadInPlace has the files read from the folder, once they have been moved there.
+// ReadInPlace points the draft at the files' paths in the folder, after they have been moved there.
 func (d *Draft) ReadInPlace() {
 	for i, file := range d.Publication.Files {
 		if file.Converted {

@@ -25,7 +25,7 @@ import (
 // ErrUnrecorded means that deleting or overwriting a file would lose content that no version has.
 var ErrUnrecorded = errors.New("has content that no version holds")
 
-// Folder is a collection's current version, beside what the index says of its files.
+// Folder holds a collection's current version and the index of its working files.
 type Folder struct {
 	Tree *Tree
 	// Dir is the folder's path from the root.
@@ -45,7 +45,8 @@ type Folder struct {
 // Open loads a collection and its index.
 func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
 	f := &Folder{Tree: t, ID: id, Dir: t.Dir(id), opened: map[string]*collection.View{}}
-	// Writers commit, then write the index, then STAC. Read in reverse, neither is newer than the version.
+	// Writers commit, then write the index, then write STAC. Reading in reverse order ensures that neither is
+	// newer than the version.
 	f.checkout = t.readCheckout(f.Dir)
 	if f.Index, err = t.ReadIndex(id); err != nil {
 		return nil, err
@@ -80,8 +81,8 @@ func (t *Tree) OpenExisting(ctx context.Context, id string) (*Folder, error) {
 	return f, err
 }
 
-// CheckKeys refuses a version whose assets would lie outside its folder. Others write those names,
-// and Firn writes and deletes files by them. The view may be nil.
+// CheckKeys refuses a version with an asset key that leads outside its folder. Keys may come from other writers, and Firn
+// writes and deletes the files that they name. The view may be nil.
 func CheckKeys(view *collection.View) error {
 	if view == nil {
 		return nil
@@ -97,8 +98,8 @@ func CheckKeys(view *collection.View) error {
 // Exists reports whether the collection has a version.
 func (f *Folder) Exists() bool { return f.View.Version.Number != "" }
 
-// Elsewhere fails with [ErrHistoryElsewhere] if the folder's files come from a table that this catalog lacks.
-func (f *Folder) Elsewhere() error {
+// CheckHistory fails with [ErrHistoryElsewhere] if the folder's files come from a table that this catalog lacks.
+func (f *Folder) CheckHistory() error {
 	if f.OtherBranches == nil && f.checkout.isElsewhere(f.View) {
 		return historyElsewhere(f.Dir)
 	}
@@ -147,8 +148,8 @@ func (f *Folder) Status(ctx context.Context) ([]Item, error) {
 	return f.Reconcile(ctx, f.View, places, true)
 }
 
-// Reconcile compares a version with the files that it or the index knows, and with those at the given
-// places. Unless exact, it takes a file for edited without reading it where publishing would find out anyway.
+// Reconcile returns the state of each file that is in the version, in the index or among places. Unless exact is set, a file
+// that may have changed is reported as edited without being read, if publishing it would find out anyway.
 func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []Place, exact bool) ([]Item, error) {
 	target := f.Tree.targetOf(view)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(f.Index.Entries)), maps.Keys(target.Assets))
@@ -162,26 +163,26 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 	for _, place := range places {
 		names = append(names, place.Path)
 	}
-	files, err := f.look(ctx, slices.Compact(slices.Sorted(slices.Values(names))), target, exact)
+	files, err := f.scanFiles(ctx, slices.Compact(slices.Sorted(slices.Values(names))), target, exact)
 	if err != nil {
 		return nil, err
 	}
 	items := Reconcile(f.Index.Entries, target, files)
-	if changed, err := f.overlookOtherParts(ctx, items, exact); err != nil {
+	if changed, err := f.ignoreUntrackedParts(ctx, items, exact); err != nil {
 		return nil, err
 	} else if changed {
 		items = Reconcile(f.Index.Entries, target, files)
 	}
 	for _, item := range items {
-		if _, present := files[item.Path]; present && view == f.View && (item.From == "" || item.Key == "") && item.Base.ID != "" { // an asset's rename waits for its add
+		if _, present := files[item.Path]; present && view == f.View && (item.From == "" || item.Key == "") && item.Base.ID != "" { // a rename of an asset enters the index only when it is added
 			f.Index.Entries[item.Path] = item.Base
 		}
 	}
 	return items, nil
 }
 
-// look finds which of the named files are there, and reads those whose content can change their state.
-func (f *Folder) look(ctx context.Context, names []string, target Target, exact bool) (map[string]File, error) {
+// scanFiles finds which of the named files exist, and hashes those whose state depends on their content.
+func (f *Folder) scanFiles(ctx context.Context, names []string, target Target, exact bool) (map[string]File, error) {
 	files, goneSizes := make(map[string]File, len(names)), map[int64]bool{}
 	for _, name := range names {
 		info, err := format.Stat(f.Path(name))
@@ -240,9 +241,10 @@ func (f *Folder) whyIgnored(file string) string {
 	return f.Tree.WhyIgnored(Place{Dir: f.Dir, Path: file})
 }
 
-// Remember stores what reconciling has learned. That can be worked out again, so a read-only folder is no obstacle.
-func (f *Folder) Remember(ctx context.Context) {
-	if f.Exists() && f.Elsewhere() == nil && (!maps.Equal(f.read.Entries, f.Index.Entries) || !maps.Equal(f.read.Hashes, f.Index.Hashes)) {
+// SaveIndex stores what reconciling has learned. It ignores errors, such as a read-only folder, because
+// all of it can be computed again.
+func (f *Folder) SaveIndex(ctx context.Context) {
+	if f.Exists() && f.CheckHistory() == nil && (!maps.Equal(f.read.Entries, f.Index.Entries) || !maps.Equal(f.read.Hashes, f.Index.Hashes)) {
 		_ = f.Tree.Locked(ctx, func() error {
 			return f.Tree.EditIndex(f.ID, func(x *Index) error {
 				err := f.Tree.rebuild(ctx, x, f.Tree.readCheckout(f.Dir), f.View)
@@ -277,11 +279,11 @@ func (f *Folder) CheckRecorded(ctx context.Context, item Item) (asset collection
 	if view == nil {
 		return asset, cmp.Or(err, unrecorded)
 	}
-	// A file that is kept as bytes may have been saved with the same rows, and other edits.
+	// If the asset has a stored copy, the file may have the same rows but other edits that the copy lacks.
 	if asset = view.Assets[key]; asset.Stored != "" && asset.Format != "" && item.Digest != item.Base.Asset {
 		return asset, unrecorded
 	}
-	if asset.Linearize && asset.Stored == "" && item.Digest == item.Base.Asset { // one that Firn restored has only lines
+	if asset.Linearize && asset.Stored == "" && item.Digest == item.Base.Asset { // a file that Firn restored has no arcs to lose
 		return asset, fmt.Errorf("%w: its arcs are stored as straight lines", unrecorded)
 	}
 	return asset, nil
@@ -379,7 +381,7 @@ func (f *Folder) Compare(ctx context.Context, files []collection.File, remove []
 	return f.View.CompareFiles(ctx, files, remove, opts)
 }
 
-// HoldsCurrentRows reports whether a file was based on what its asset holds now, under whatever name.
+// HoldsCurrentRows reports whether a file is based on its asset's current content, even if the asset has been renamed.
 func (f *Folder) HoldsCurrentRows(item Item) bool {
 	return item.Base.Asset == portolan.Digest(f.View.Assets, item.Key, f.Path("."))
 }

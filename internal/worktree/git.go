@@ -14,7 +14,7 @@ import (
 	"github.com/firn/firn/internal/disk"
 )
 
-// privateRules are true of one copy of the folder only, and cannot be merged.
+// privateRules is the .gitignore for the files that belong to one copy of the folder, and that Git could not merge.
 const privateRules = `# Firn's catalog, warehouse and index belong to this copy of the folder.
 /iceberg.db*
 /warehouse/

@@ -20,17 +20,17 @@ const IgnoreFile = ".firnignore"
 // Why a file is ignored.
 const (
 	listedReason  = "listed in " + IgnoreFile
-	litterReason  = "hidden or temporary"
+	hiddenReason  = "hidden or temporary"
 	foreignReason = "another tool's folder"
 	outputReason  = "written by Firn"
 )
 
-// whyIgnored is "" for a path that no rule leaves out. A folder's path ends in a slash.
+// whyIgnored returns the reason that a path is ignored, or "" if it is not. A folder's path must end in a slash.
 func (t *Tree) whyIgnored(rel string) string {
 	name, isDir := strings.CutSuffix(rel, "/")
 	switch {
-	case isLitter(path.Base(name)):
-		return litterReason
+	case isHiddenOrTemporary(path.Base(name)):
+		return hiddenReason
 	case isDir && isForeignDir(t.Path(name)):
 		return foreignReason
 	case t.isListed(name, isDir):
@@ -39,8 +39,8 @@ func (t *Tree) whyIgnored(rel string) string {
 	return ""
 }
 
-// isLitter recognises hidden files, and what editors and operating systems leave behind.
-func isLitter(name string) bool {
+// isHiddenOrTemporary recognises hidden files, and what editors and operating systems leave behind.
+func isHiddenOrTemporary(name string) bool {
 	name = strings.ToLower(name)
 	if slices.Contains([]string{".zarray", ".zattrs", ".zgroup", ".zmetadata"}, name) { // parts of a Zarr store
 		return false
@@ -58,8 +58,8 @@ func isForeignDir(dir string) bool {
 		slices.ContainsFunc(metadata, func(e fs.DirEntry) bool { return strings.HasSuffix(e.Name(), ".metadata.json") })
 }
 
-// isListed follows Git: nothing comes back from an ignored folder, a deeper file of rules beats
-// those above it, and in each the last rule that matches decides.
+// isListed reports whether a .firnignore excludes a path. As in Git, nothing in an ignored folder can be included again, a
+// deeper file overrides those above it, and the last matching rule of a file wins.
 func (t *Tree) isListed(rel string, isDir bool) bool {
 	if parent := path.Dir(rel); parent != "." && t.isListed(parent, true) {
 		return true

@@ -20,55 +20,57 @@ import (
 // Index is what this copy of the folder remembers about one collection, or about one catalog.json.
 // Losing it loses no data: its entries are then rebuilt from collection.json.
 type Index struct {
-	// Table is the UUID of the table whose versions the entries speak of.
+	// Table is the UUID of the table that the entries refer to.
 	Table string `json:"table,omitempty"`
-	// Checkout is a digest of the note in collection.json that the entries allow for.
+	// Checkout is the digest of the [checkoutNote] that the entries were last updated from.
 	Checkout string `json:"checkout,omitempty"`
-	// Entries and Hashes are by a working file's path from the collection's folder.
+	// Entries and Hashes are keyed by a working file's path from the collection's folder.
 	Entries map[string]Entry `json:"entries"`
 	Hashes  map[string]Hash  `json:"hashes"`
-	// Intents holds, by the same paths, the adds whose commit may have been made. They outlast only an add that dies.
+	// Intents holds the adds that are about to commit, keyed by the same paths. An intent remains only if its add dies.
 	Intents map[string]Intent `json:"intents,omitempty"`
 	// Outputs are the latest files that Firn wrote from this collection, or into its folder.
 	Outputs []Output  `json:"outputs,omitempty"`
 	STAC    stac.Memo `json:"stac"`
-	// Shared holds the times of the last versions that this folder pushed or pulled, which a prune may have forgotten.
+	// Shared holds the creation times of the last versions that this folder pushed or pulled. They are kept here because a prune
+	// may remove those versions.
 	Shared []int64 `json:"shared,omitempty"`
 
-	// leftOut holds the files that the notes of Firn 0.1.0 left out, until they are in .firnignore.
+	// leftOut holds the files that Firn 0.1.0 ignored through its notes, until they are written to .firnignore.
 	leftOut []string
 	stored  []byte
-	// hadCopies names those that the stored index needed.
+	// hadCopies names the copies of merged files that the index referred to when it was read.
 	hadCopies []string
 }
 
 // Entry says which state of an asset a working file was based on.
 type Entry struct {
-	// ID is the asset's. Key and Asset are the key and the digest that it had in Version.
+	// ID is the asset's id. Key and Asset are the key and the digest that the asset had in Version.
 	ID      string `json:"id"`
 	Key     string `json:"key"`
 	Asset   string `json:"asset"`
 	Version string `json:"version"`
-	// Digest and Size are the file's own. They are not the asset's if the file was restored from its rows.
+	// Digest and Size describe the file itself. They differ from the asset's if the file was restored from rows.
 	Digest string `json:"digest"`
 	Size   int64  `json:"size"`
-	// Migrations names, one to a line, those whose changes a restore wrote into the file. They leave Asset as it was.
+	// Migrations names the migrations whose changes a restore wrote into the file, one on each line.
+	// Migrations do not change Asset.
 	Migrations string `json:"migrations,omitempty"`
-	// Outside is the sequence number of the last commit of another engine whose rows a restore wrote into the file.
-	// It too leaves Asset as it was.
+	// Outside is the sequence number of the last commit by another engine whose rows a restore wrote into the file. Such commits
+	// do not change Asset either.
 	Outside int64 `json:"outside,omitempty"`
-	// Merged is set if the file was merged into Version, and is then the asset's digest there. Asset is
-	// then the file's own, and Copy names a copy of the file.
+	// Merged is set if an add merged the file into Version, and holds the asset's digest in that version. Asset then holds the
+	// file's own digest, and Copy names a saved copy of the file.
 	Merged string `json:"merged,omitempty"`
 	Copy   string `json:"copy,omitempty"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`
 }
 
-// unknownSize is that of an entry which came from notes, and so of a file that may have any.
+// unknownSize is the Size of an entry from Firn 0.1.0, which did not record sizes. It matches a file of any size.
 const unknownSize = -1
 
-// sameState overlooks the version, because an asset stays the same through many.
+// sameState compares two entries but ignores Version, because an asset can stay the same through many versions.
 func (e Entry) sameState(other Entry) bool {
 	e.Version = other.Version
 	return e == other
@@ -130,7 +132,7 @@ func (t *Tree) writeIndex(name string, x *Index) error {
 		return err
 	}
 	t.sweepCopies(name, x)
-	_ = os.Remove(t.notesPath(name)) // the index is read first, so they could only mislead once it is lost
+	_ = os.Remove(t.notesPath(name)) // the old notes would be stale if the index were ever lost
 	return nil
 }
 

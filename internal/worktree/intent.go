@@ -16,17 +16,18 @@ import (
 type Intent struct {
 	// From is the file's entry before the add.
 	From Entry `json:"from"`
-	// To is set if the file is being merged. It is the file's next entry, and holds once some version has the
-	// merged asset. Until then, its Version is the one that the file was merged with.
+	// To is set if the file is being merged. It becomes the file's entry once some version has the merged asset. Until then, its
+	// Version is the one that the file was merged with.
 	To Entry `json:"to,omitzero"`
 
-	// stamp is that of a merged file before it was read.
+	// stamp is the [Stamp] that a merged file had before it was read.
 	stamp string
 }
 
 func (i Intent) isMerge() bool { return i.To.Merged != "" }
 
-// mayHaveAdded reports whether an add that died may have committed a file's edits unmerged. Nothing tells which version that would be.
+// mayHaveAdded reports whether an add that died may have committed the file's edits without a merge. There
+// is no way to tell which version it made.
 func (x *Index) mayHaveAdded(item Item) bool {
 	intent, noted := x.Intents[item.Path]
 	return noted && !intent.isMerge() && intent.From.Asset == item.Base.Asset
@@ -44,7 +45,7 @@ func (d *Draft) intents() map[string]Intent {
 	return intents
 }
 
-// noteIntent comes just before the commit.
+// noteIntent writes the draft's intents to the index. It runs just before the commit.
 func (d *Draft) noteIntent(ctx context.Context) error {
 	intents := d.intents()
 	if len(intents) == 0 {
@@ -63,7 +64,7 @@ func (d *Draft) noteIntent(ctx context.Context) error {
 	})
 }
 
-// withdrawIntent removes the notes again, if the commit is known to have failed. A note that stays can at worst stop a merge.
+// withdrawIntent removes the intents if the commit is known to have failed. A leftover intent can at worst refuse a merge.
 func (d *Draft) withdrawIntent(ctx context.Context, failure error) {
 	if !d.noted || errors.Is(failure, lake.ErrUnknownOutcome) {
 		return
@@ -71,7 +72,7 @@ func (d *Draft) withdrawIntent(ctx context.Context, failure error) {
 	_ = d.Tree.Locked(context.WithoutCancel(ctx), func() error {
 		return d.Tree.EditIndex(d.ID, func(x *Index) error {
 			for file, intent := range d.intents() {
-				// An earlier run's note stays, and so does that of another process which is merging the same file.
+				// Keep an intent from an earlier run, or from another process that is merging the same file.
 				if !d.Index.mayHaveAdded(Item{Path: file, Base: intent.From}) && x.Intents[file].To == intent.To {
 					delete(x.Intents, file)
 				}
@@ -81,7 +82,7 @@ func (d *Draft) withdrawIntent(ctx context.Context, failure error) {
 	})
 }
 
-// completeIntent follows the commit. It bases each merged file on its copy, and drops the notes that have served.
+// completeIntent runs after the commit. It makes each merged file's copy its new base, and removes the finished intents.
 func (d *Draft) completeIntent(x *Index, view *collection.View) {
 	for file, intent := range d.intents() {
 		if entry := intent.To; intent.isMerge() {

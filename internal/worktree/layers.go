@@ -42,16 +42,16 @@ func (t *Tree) layersIn(ctx context.Context, rel string) []string {
 	return read.(func() []string)()
 }
 
-// split returns a place for each layer of a file, or else the file's own. A file that is an asset
-// of its own folder stays one, and so does the next of a series from which one layer was picked.
+// split returns a place for each layer of a file, or just the given place if the file is not split into collections. A file
+// is not split if it is already an asset of its own folder, or may be the next delivery of such an asset.
 func (t *Tree) split(ctx context.Context, place Place) []Place {
 	rel := place.FromRoot()
-	if place.Dir != path.Dir(rel) || place.Dir == "." || !format.HasLayers(rel) || t.described(place.Dir)[place.Path] ||
+	if place.Dir != path.Dir(rel) || place.Dir == "." || !format.HasLayers(rel) || t.listedInSTAC(place.Dir)[place.Path] ||
 		!place.HasRows && !format.IsWorkbook(t.Path(rel)) {
 		return []Place{place}
 	}
 	places := t.layerPlaces(ctx, place)
-	if t.isSplit(places) || place.HasRows && (len(places) > 1 || slices.ContainsFunc(places, t.takesLayers)) && !t.IsIgnored(place) && !t.mayFollowOwnFile(ctx, place) {
+	if t.isSplit(places) || place.HasRows && (len(places) > 1 || slices.ContainsFunc(places, t.takesLayers)) && !t.IsIgnored(place) && !t.mayReplaceTrackedFile(ctx, place) {
 		return places
 	}
 	return []Place{place}
@@ -67,12 +67,12 @@ func (t *Tree) layerPlaces(ctx context.Context, place Place) (places []Place) {
 
 // isSplit reports whether some layer of a file has been added as a collection.
 func (t *Tree) isSplit(layers []Place) bool {
-	return slices.ContainsFunc(layers, func(layer Place) bool { return t.described(layer.Dir)[layer.Path] })
+	return slices.ContainsFunc(layers, func(layer Place) bool { return t.listedInSTAC(layer.Dir)[layer.Path] })
 }
 
-// takesLayers reports whether a layer's collection has that layer of another file already.
+// takesLayers reports whether the layer's collection already has a layer of some multi-layer file.
 func (t *Tree) takesLayers(layer Place) bool {
-	for file := range t.described(layer.Dir) {
+	for file := range t.listedInSTAC(layer.Dir) {
 		if _, inParent := keyOf(file); inParent {
 			return true
 		}
@@ -80,11 +80,11 @@ func (t *Tree) takesLayers(layer Place) bool {
 	return false
 }
 
-// mayFollowOwnFile reports whether a new file may be the next delivery of one in its folder's own collection,
-// which is gone or has a layer of the same name. It then stops the add, and is not quietly made into other collections.
-func (t *Tree) mayFollowOwnFile(ctx context.Context, place Place) bool {
+// mayReplaceTrackedFile reports whether a new file may be the next delivery of a file in its folder's own collection. That
+// is so if the tracked file is gone or shares a layer name with it. The add then stops to ask, and makes no new collections.
+func (t *Tree) mayReplaceTrackedFile(ctx context.Context, place Place) bool {
 	isInNew := func(layer string) bool { return slices.Contains(t.layersIn(ctx, place.FromRoot()), layer) }
-	for file := range t.described(place.Dir) {
+	for file := range t.listedInSTAC(place.Dir) {
 		if format.HasLayers(file) && (!t.exists(place.Dir, file) || slices.ContainsFunc(t.layersIn(ctx, path.Join(place.Dir, file)), isInNew)) {
 			return true
 		}
@@ -101,7 +101,7 @@ func (t *Tree) layersFor(ctx context.Context, dir string) (places []Place) {
 	list, _ := t.layered.LoadOrStore(parent, sync.OnceValue(func() (all []Place) {
 		entries, _ := os.ReadDir(t.Path(parent))
 		for _, entry := range entries {
-			if rel := path.Join(parent, entry.Name()); format.HasLayers(rel) && !isLitter(entry.Name()) && t.exists(".", rel) {
+			if rel := path.Join(parent, entry.Name()); format.HasLayers(rel) && !isHiddenOrTemporary(entry.Name()) && t.exists(".", rel) {
 				all = append(all, t.split(ctx, t.Locate(rel, nil))...)
 			}
 		}
@@ -110,7 +110,7 @@ func (t *Tree) layersFor(ctx context.Context, dir string) (places []Place) {
 	return slices.DeleteFunc(slices.Clone(list.(func() []Place)()), func(place Place) bool { return place.Dir != dir || place.Layer == "" })
 }
 
-// lacksLayer reports whether a file of several collections no longer has the layer of one.
+// lacksLayer reports whether a multi-layer file no longer has this collection's layer.
 func (f *Folder) lacksLayer(ctx context.Context, file string, asset Asset) bool {
 	if _, inParent := keyOf(file); !inParent || asset.Layer == "" {
 		return false

@@ -15,15 +15,15 @@ import (
 
 // Merging holds what the user has decided about a command's conflicts. The keys of Choices and Edited are [Conflicts.Asset].
 type Merging struct {
-	// Choices holds the side that settles each conflict, by its id.
+	// Choices holds the side that was chosen for each conflict, by the conflict's id.
 	Choices map[string]map[string]int `json:"choices,omitempty"`
-	// Edited holds the files whose rows settle conflicts.
+	// Edited holds the paths of files of corrected rows, which resolve conflicts.
 	Edited map[string][]string `json:"edited,omitempty"`
 	// KeepRows keeps the rows of conflicts, to write them out.
 	KeepRows bool `json:"-"`
 }
 
-// Merge says whose changes to a file were kept beside this folder's.
+// Merge describes a file whose edits were merged with the changes of other versions.
 type Merge struct {
 	// Path is the working file's, from its collection's folder.
 	Path string
@@ -33,7 +33,7 @@ type Merge struct {
 	Renumbered int
 }
 
-// Conflicts is the error for an asset whose two sides' edits cannot all hold.
+// Conflicts is the error for an asset in which the two sides' edits contradict each other.
 type Conflicts struct {
 	// Asset is the collection's id and the asset's key, with a slash between them.
 	Asset string
@@ -105,7 +105,7 @@ func (f *Folder) mergeAsset(ctx context.Context, base, ours *collection.View, si
 	if err != nil {
 		return nil, err
 	}
-	theirs := changing(since, r.Theirs.Key)
+	theirs := versionsChanging(since, r.Theirs.Key)
 	if len(merged.Conflicts) > 0 {
 		merged.Close()
 		return nil, f.conflictsOf(name, theirs, merged)
@@ -113,8 +113,8 @@ func (f *Folder) mergeAsset(ctx context.Context, base, ours *collection.View, si
 	return &assetMerge{merged, Merge{Path: WorkingPath(f.View, r.Theirs.Key), Versions: theirs, Renumbered: merged.Renumbered}}, nil
 }
 
-// changing picks, from versions that are newest first, those that may have changed an asset. It returns them oldest first.
-func changing(versions []collection.Version, key string) []collection.Version {
+// versionsChanging returns the versions that may have changed an asset, oldest first. Its input is newest first.
+func versionsChanging(versions []collection.Version, key string) []collection.Version {
 	found := slices.DeleteFunc(slices.Clone(versions), func(v collection.Version) bool { return len(v.Changes) > 0 && !slices.Contains(v.Changes, key) })
 	slices.Reverse(found)
 	return found

@@ -42,7 +42,7 @@ type FileConflict struct {
 func (f *Folder) ChooseFile(ctx context.Context, file FileConflict) (side int, err error) {
 	asset, here := f.View.Assets[file.Key]
 	content := asset.SHA256
-	if here && asset.Format != "" { // a migration changes rows, but no checksum
+	if here && asset.Format != "" { // a migration changes the rows without changing the checksum
 		if content, err = f.View.Fingerprint(ctx, file.Key); err != nil {
 			return merge.Base, err
 		}

@@ -36,7 +36,7 @@ func idPart(name string) string {
 	}
 	plain := latinLetters.Replace(norm.NFD.String(strings.ToLower(name)))
 	words := strings.FieldsFunc(history.Slug(plain), func(r rune) bool { return r == '-' })
-	// Other alphabets leave nothing in an id, so a hash keeps their names apart.
+	// An id has only ASCII letters, so a hash distinguishes names in other alphabets.
 	if len(words) == 0 || strings.ContainsFunc(plain, func(r rune) bool { return r > unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) }) {
 		sum := sha256.Sum256([]byte(plain))
 		words = append(words, fmt.Sprintf("c%x", sum[:3]))
@@ -74,7 +74,7 @@ func (t *Tree) subfoldersByID(dir string) map[string][]string {
 	byID := map[string][]string{}
 	entries, _ := os.ReadDir(t.Path(dir)) // a folder that cannot be listed has none
 	for _, entry := range entries {
-		if name := entry.Name(); !isLitter(name) && (entry.IsDir() || entry.Type()&fs.ModeSymlink != 0 && disk.IsDir(t.Path(dir, name))) {
+		if name := entry.Name(); !isHiddenOrTemporary(name) && (entry.IsDir() || entry.Type()&fs.ModeSymlink != 0 && disk.IsDir(t.Path(dir, name))) {
 			byID[idPart(name)] = append(byID[idPart(name)], name)
 		}
 	}
@@ -97,7 +97,7 @@ func (t *Tree) IsCollection(dir string) bool {
 	return dir != "." && disk.IsFile(t.Path(dir, stac.CollectionFile))
 }
 
-// Collection returns the id that a user means by an id or by the path of a collection's folder.
+// Collection returns a collection's id, given either the id or the path of its folder.
 func (t *Tree) Collection(idOrPath string) (string, error) {
 	id := path.Clean(filepath.ToSlash(idOrPath))
 	if filepath.IsLocal(id) && id != "." && t.IsCollection(t.Dir(ID(id))) && !t.IsRoot(idOrPath) {

@@ -25,7 +25,7 @@ type Output struct {
 	Hash string `json:"xxh3"`
 }
 
-// RootOutputs names the index that has the outputs of all collections, for the files that are in none.
+// RootOutputs names the index that lists the outputs of all collections. It is used for files outside any collection.
 const RootOutputs = ".outputs"
 
 // OutputHasher works out the [Output] of what is written to it.
@@ -60,8 +60,8 @@ func OutputOf(file string) (Output, error) {
 	return h.Output(), nil
 }
 
-// NoteOutput remembers an output under any name: in the collection that its rows are from, and in the
-// folder that it was written to. Either may be "". A read-only project can be exported from, so it cannot fail.
+// NoteOutput records an output, so that adds skip it even if it is renamed. It is recorded for the collection id and for the
+// folder of file, and either may be empty. Errors are ignored, because a read-only project must still export.
 func (t *Tree) NoteOutput(ctx context.Context, output Output, id, file string) {
 	const remembered = 100
 	ids := []string{id, RootOutputs}
@@ -80,7 +80,7 @@ func (t *Tree) NoteOutput(ctx context.Context, output Output, id, file string) {
 	}
 }
 
-// WhyIgnored says that a file is one of the index's outputs, or is "".
+// WhyIgnored returns a reason if the file is one of the index's outputs, and otherwise "".
 func (x *Index) WhyIgnored(file string) string {
 	if len(x.Outputs) == 0 {
 		return ""
@@ -94,21 +94,21 @@ func (x *Index) WhyIgnored(file string) string {
 	return outputReason
 }
 
-// CheckOutput fails with [ErrUnrecorded] if writing over a file would lose the only copy of a
-// collection's data, or one of the project's own files. It refuses an asset's file too, whose next
-// add would bring in the other assets' rows.
+// CheckOutput fails with [ErrUnrecorded] if overwriting a file would lose the only copy of some data, or
+// one of the project's own files. It also refuses an asset's working file, because the next add would then
+// duplicate other assets' rows.
 func (t *Tree) CheckOutput(ctx context.Context, file string) error {
 	rel, err := t.Relative(file)
 	if err != nil || !disk.IsFile(file) {
 		return nil
 	}
-	const wayOut = "write somewhere else, or replace it with --force"
+	const advice = "write somewhere else, or replace it with --force"
 	if Within(rel, PrivateDir) || portolan.IsDescription(rel) {
-		return fmt.Errorf("%s %w; %s", rel, ErrUnrecorded, wayOut)
+		return fmt.Errorf("%s %w; %s", rel, ErrUnrecorded, advice)
 	}
 	place := t.Locate(t.MainFile(rel), nil)
 	if place.HasRows && format.HasLayers(rel) && t.isSplit(t.layerPlaces(ctx, place)) {
-		return fmt.Errorf("%s is the working file of several collections; %s", rel, wayOut)
+		return fmt.Errorf("%s is the working file of several collections; %s", rel, advice)
 	}
 	if !t.IsCollection(place.Dir) {
 		return nil
@@ -122,9 +122,9 @@ func (t *Tree) CheckOutput(ctx context.Context, file string) error {
 	case err != nil || item.Ignored == outputReason:
 		return err
 	case item.State == Tracked || item.State == OtherVersion || item.State == Renamed:
-		return fmt.Errorf("%s is a working file of %s; %s", rel, f.ID, wayOut)
+		return fmt.Errorf("%s is a working file of %s; %s", rel, f.ID, advice)
 	}
-	return fmt.Errorf("%s %w; %s", rel, ErrUnrecorded, wayOut)
+	return fmt.Errorf("%s %w; %s", rel, ErrUnrecorded, advice)
 }
 
 // Item reconciles one file, which must be there.

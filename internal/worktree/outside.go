@@ -13,7 +13,7 @@ import (
 type outsideCommits struct {
 	// sequences holds their sequence numbers, newest first.
 	sequences []int64
-	// expiredBelow is the sequence number of the version's oldest remaining ancestor. Any commit below it may be one of them.
+	// expiredBelow is the sequence number of the version's oldest remaining ancestor. Any older commit may be another engine's.
 	expiredBelow int64
 }
 
@@ -29,7 +29,7 @@ func outsideCommitsOf(view *collection.View) (c outsideCommits) {
 	return c
 }
 
-// latest is zero if there are none.
+// latest returns the sequence number of the newest such commit, or zero if there is none.
 func (c outsideCommits) latest() int64 {
 	if len(c.sequences) == 0 {
 		return max(c.expiredBelow-1, 0)

@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// State says how a working file stands to a version.
+// State says how a working file compares with a version.
 type State string
 
 // The states of a working file.
 const (
-	// Tracked is a file that holds what the version does.
+	// Tracked is a file whose content matches the version.
 	Tracked State = "tracked"
 	// Modified is a file with edits on top of what the version holds.
 	Modified State = "modified"
@@ -22,8 +22,7 @@ const (
 	Deleted State = "deleted"
 	// Untracked is a file that is not an asset.
 	Untracked State = "untracked"
-	// OtherVersion is an unedited file from another version: one left by a rollback, or overtaken
-	// by another folder's work.
+	// OtherVersion is an unedited file from another version, as after a rollback or a commit from another folder.
 	OtherVersion State = "other_version"
 	// Conflict is a file with edits that were not made on top of what the version holds.
 	Conflict State = "conflict"
@@ -33,10 +32,10 @@ const (
 	Ignored State = "ignored"
 )
 
-// Target is a version, as far as reconciling needs it.
+// Target holds the parts of a version that [Reconcile] needs.
 type Target struct {
 	Version string
-	// Assets are by the path where each belongs, from the collection's folder.
+	// Assets is keyed by each asset's working path, from the collection's folder.
 	Assets     map[string]Asset
 	Migrations []string
 	outside    outsideCommits
@@ -73,7 +72,7 @@ type Item struct {
 	// Path is from the collection's folder.
 	Path  string
 	State State
-	// Key is that of the target's asset which the file stands for. It is empty if there is none.
+	// Key is the key of the file's asset in the target. It is empty if there is none.
 	Key string
 	// From is where the file was before it was renamed.
 	From string
@@ -109,7 +108,7 @@ func Reconcile(base map[string]Entry, target Target, folder map[string]File) []I
 		if owners[asset.ID] != nil {
 			continue
 		}
-		// Whatever lies in the asset's place stands for it, unless it is another asset's file.
+		// A file at the asset's path counts as the asset's file, unless it belongs to another asset.
 		if _, present := folder[file]; present && r.items[file].Key == "" {
 			r.items[file].Key = asset.Key
 		} else {
@@ -139,7 +138,7 @@ func (r *reconciliation) assetOf(item *Item) (Asset, bool) {
 	return r.target.Assets[file], ok
 }
 
-// bind gives each file its base. One that equals the target's asset is based on that, whatever the index says.
+// bind gives each file its base. A file that equals the target's asset is based on that asset, whatever the index says.
 func (r *reconciliation) bind(base map[string]Entry) {
 	for file, entry := range base {
 		r.items[file] = &Item{Path: file, Base: entry}
@@ -164,8 +163,8 @@ func (r *reconciliation) bind(base map[string]Entry) {
 	}
 }
 
-// chooseOwners picks the one working file of each asset. The index has others that stood for it
-// before, such as a delivery that the next one replaced.
+// chooseOwners picks one working file for each asset. The index may also list earlier files of the asset,
+// such as a delivery that was replaced.
 func (r *reconciliation) chooseOwners() map[string]*Item {
 	rank := func(item *Item, asset Asset) (rank int) {
 		_, present := r.folder[item.Path]
@@ -181,7 +180,7 @@ func (r *reconciliation) chooseOwners() map[string]*Item {
 	for _, file := range slices.Sorted(maps.Keys(r.items)) {
 		item := r.items[file]
 		asset, live := r.assetOf(item)
-		// A file that was set aside comes back only with a version that has it at that very path.
+		// An ignored file with other content counts only if the target has the asset at exactly that path.
 		if !live || item.Ignored != "" && item.Path != r.places[asset.ID] && item.Base.Asset != asset.Digest {
 			continue
 		}
@@ -223,7 +222,7 @@ func (r *reconciliation) followRenames(owners map[string]*Item) {
 			owners[asset.ID] = moved
 		}
 	}
-	// A file from another version stays one under any name.
+	// A file from another version keeps its base when it is renamed.
 	for _, file := range slices.Sorted(maps.Keys(r.items)) {
 		if item, owner := r.items[file], owners[r.items[file].Base.ID]; item.Base.ID != "" && (owner == nil || owner.From != file) {
 			follow(file, item.Base)

@@ -22,14 +22,14 @@ import (
 type RestoreOptions struct {
 	// Version is the one to take the files from. Empty is the current one.
 	Version string
-	// Assets names those to restore. Empty is all.
+	// Assets names the assets to restore. If it is empty, all are restored.
 	Assets []string
-	// Force discards unrecorded edits, and deletes the files of assets that the version does not
-	// have, if another version can give them back. With Assets, it also writes into their
-	// unedited files what migrations and other engines did to the rows.
+	// Force discards unrecorded edits. It deletes the files of assets that the version does not have, if
+	// another version can restore them. Together with Assets, it also rewrites unedited files to include the
+	// changes of migrations and other engines.
 	Force  bool
 	DryRun bool
-	// WholeRows makes any two edits of one row conflict, where a file with edits is merged.
+	// WholeRows makes a merge treat any two edits of the same row as a conflict, even if they changed different columns.
 	WholeRows bool
 }
 
@@ -39,9 +39,9 @@ type Restored struct {
 	Version, Current string
 	// Written were replaced or made, Unchanged already held their assets, and Deleted are gone.
 	Written, Unchanged, Deleted []string
-	// Merged lists those of Written that keep unrecorded edits.
+	// Merged lists the written files that kept their unrecorded edits.
 	Merged []Merge
-	// Edited were not restored, because no version holds what they do.
+	// Edited lists the files that were not restored because they have unrecorded edits.
 	Edited []string
 	// Left belong to other versions, and were not touched.
 	Left    []string
@@ -117,7 +117,7 @@ func (r *restoration) reconcile(ctx context.Context) ([]Item, error) {
 	if err != nil {
 		return nil, err
 	}
-	items, err := r.Reconcile(ctx, r.View, places, true) // which finds the files that hold the current version
+	items, err := r.Reconcile(ctx, r.View, places, true) // this indexes the files that match the current version
 	if err == nil && r.RestoreOptions.Version != "" {
 		if r.from, err = r.Tree.Backend.Open(ctx, r.ID, r.RestoreOptions.Version); err == nil && CheckKeys(r.from) == nil {
 			items, err = r.Reconcile(ctx, r.from, places, true)
@@ -167,7 +167,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	asset, place := r.from.Assets[item.Key], WorkingPath(r.from, item.Key)
 	// Migrations and other engines change an asset's rows, and leave its file as it was.
 	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (properties.WasMigrated(r.View.Table.Properties()) || r.from.Foreign) && !r.from.FromPortolan
-	if left, ok := r.present[place]; item.State == Tracked && !refresh && (!ok || left.State != OtherVersion) { // else that file is the one in use
+	if left, ok := r.present[place]; item.State == Tracked && !refresh && (!ok || left.State != OtherVersion) { // a file from another version at the asset's path must still be replaced
 		r.Unchanged = append(r.Unchanged, item.Path)
 		r.Index.Entries[item.Path] = item.Base
 		return nil
@@ -177,7 +177,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 		return nil
 	}
 	if asset.Format != "" && r.from.FromPortolan {
-		// Find out now, and not after advising --force or writing other files.
+		// Check that the rows can be read now, before advising --force or writing other files.
 		rows, err := r.from.Select(ctx, collection.Query{Asset: item.Key})
 		if err != nil {
 			return fmt.Errorf("%s cannot be restored: %w", r.Name(item.Key), err)
@@ -206,7 +206,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	}
 	if occupied {
 		inTheWay = append(inTheWay, over)
-	} else if r.Tree.exists(r.Dir, place) { // it has only other layers
+	} else if r.Tree.exists(r.Dir, place) { // the file exists, but lacks this collection's layer
 		hash, err := hashFile(ctx, r.Path(place), Hash{})
 		if err != nil {
 			return err
@@ -245,7 +245,7 @@ func (r *restoration) versionHeldBy(ctx context.Context, file Item, asset collec
 	if asset.Format != "GeoPackage" || file.Base.ID != asset.ID || file.Digest != file.Base.Digest || file.Base.Merged != "" || file.Base.Outside != 0 {
 		return nil
 	}
-	// A migration changes rows and leaves their asset's checksum, and what it wrote can outlive its rollback.
+	// A migration changes rows without changing the asset's checksum, and a file can keep those changes after a rollback.
 	if properties.WasMigrated(r.View.Table.Properties()) {
 		return nil
 	}
@@ -255,17 +255,18 @@ func (r *restoration) versionHeldBy(ctx context.Context, file Item, asset collec
 
 func isMadeFromRows(asset collection.Asset) bool { return asset.Format != "" && asset.Stored == "" }
 
-// planLeftover deletes, if it may, a file that the version has no place for.
+// planLeftover handles a file that the version does not have. It is deleted if may is set and that is
+// safe, and otherwise left.
 func (r *restoration) planLeftover(ctx context.Context, item Item, may bool) {
-	if may && (r.CheckDeletable(ctx, item) == nil && r.canGiveBack(item) || r.Force && item.Key != "" && item.IsEdited() && r.canGiveBack(item)) {
+	if may && (r.CheckDeletable(ctx, item) == nil && r.isFullyRestorable(item) || r.Force && item.Key != "" && item.IsEdited() && r.isFullyRestorable(item)) {
 		r.discard = append(r.discard, item)
 	} else {
 		r.Left = append(r.Left, item.Path)
 	}
 }
 
-// canGiveBack is false for a file that may hold more than Firn keeps of it, such as other layers and styles.
-func (r *restoration) canGiveBack(item Item) bool {
+// isFullyRestorable is false for a file that may hold more than Firn stores, such as other layers and styles.
+func (r *restoration) isFullyRestorable(item Item) bool {
 	return !format.HasLayers(item.Path)
 }
 
@@ -317,7 +318,7 @@ func (r *restoration) apply(ctx context.Context) error {
 			if err := r.Delete(ctx, item); err != nil {
 				return err
 			}
-			if delete(x.Entries, item.Path); item.From != "" && !r.Tree.exists(r.Dir, item.From) { // nobody has deleted it
+			if delete(x.Entries, item.Path); item.From != "" && !r.Tree.exists(r.Dir, item.From) { // so that the old path does not look deleted
 				delete(x.Entries, item.From)
 			}
 		}
@@ -325,8 +326,8 @@ func (r *restoration) apply(ctx context.Context) error {
 	}), r.noteOtherLayers(ctx, hashes))
 }
 
-// noteOtherLayers keeps a stored file that was put back whole from passing for an edit of its other
-// layers, which the next add would publish.
+// noteOtherLayers runs after a multi-layer file was restored from its stored copy. It marks the file as from another version
+// in its other layers' collections, or the next add would publish those layers as edits.
 func (r *restoration) noteOtherLayers(ctx context.Context, hashes []Hash) error {
 	for i, w := range r.writes {
 		if _, inParent := keyOf(w.path); !inParent || hashes[i].Digest == "" || r.from.Assets[w.key].Stored == "" {
@@ -344,7 +345,7 @@ func (r *restoration) noteOtherLayers(ctx context.Context, hashes []Hash) error 
 	return nil
 }
 
-// markOtherVersion bases a file that looks edited on its own content.
+// markOtherVersion records a file that looks edited as an unedited file from another version.
 func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 	f, err := t.Open(ctx, ID(place.Dir))
 	if err != nil {
@@ -368,7 +369,8 @@ func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 	})
 }
 
-// trackRestored also notes the migrations that a file shows, unless it has the asset's own bytes.
+// trackRestored indexes a restored file. If it was written from rows, the entry also records the migrations and other
+// engines' commits that it includes.
 func (r *restoration) trackRestored(x *Index, file string, hash Hash, size int64, key string) {
 	r.track(x, file, hash, size, r.from, key)
 	if entry := x.Entries[file]; entry.Digest != entry.Asset {

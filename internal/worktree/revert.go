@@ -17,7 +17,7 @@ func (f *Folder) Revert(ctx context.Context, version string, opts collection.Mer
 	if !ok {
 		return nil, fmt.Errorf("%w: the file backend keeps no earlier rows to go back to", collection.ErrUnsupported)
 	}
-	// A file that the index lacks can be told from an edited one only while its version is current.
+	// Index the files before the revert. Afterwards, a file that is not in the index would look edited.
 	if _, err := f.Reconcile(ctx, f.View, nil, false); err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (f *Folder) conflictsOfRevert(reverted collection.MergeOutcome) error {
 	since := line[:max(slices.IndexFunc(line, func(v collection.Version) bool { return v.SnapshotID == reverted.Source.SnapshotID }), 0)]
 	var all []error
 	for _, key := range slices.Sorted(maps.Keys(reverted.Conflicts)) {
-		all = append(all, f.conflictsOf(path.Join(f.ID, key), changing(since, key), reverted.Conflicts[key]))
+		all = append(all, f.conflictsOf(path.Join(f.ID, key), versionsChanging(since, key), reverted.Conflicts[key]))
 	}
 	return errors.Join(all...)
 }

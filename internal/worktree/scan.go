@@ -25,30 +25,30 @@ type Place struct {
 	// A file in the root has the Dir ".".
 	Dir, Path string
 	HasRows   bool
-	// Layer is set for a file that gives a collection for each of its layers.
+	// Layer is set if each layer of the file is its own collection.
 	Layer string
 }
 
 // FromRoot is the file's path from the root of the project.
 func (p Place) FromRoot() string { return path.Join(p.Dir, p.Path) }
 
-// IsData tells the files that are reason enough to start a collection.
+// IsData reports whether the file is data, such as rows or a raster. Only such a file starts a new collection.
 func (p Place) IsData() bool {
 	role := stac.FormatOf(p.Path).Role
 	return p.HasRows || role == "data" || role == "visual"
 }
 
-// Locate finds the collection of the file at a path from the root. It is the file's folder, less
-// any key=value folders. A file without rows belongs instead to the nearest collection above it, and
-// a raster's own folder is taken for one scene of a collection. isNew names collections not yet added.
+// Locate finds the collection of a file, given its path from the root. Normally that is the file's folder, ignoring any
+// key=value partition folders. A file without rows belongs to the nearest collection above it, and a raster's own folder
+// counts as one scene of a collection. The isNew set holds the collections that are about to be added.
 func (t *Tree) Locate(rel string, isNew map[string]bool) Place {
 	return t.locate(rel, t.hasRows(rel), isNew)
 }
 
-// hasRows reports whether a file is to be read as rows. A workbook is, only where there are no others.
+// hasRows reports whether a file should be read as rows. A workbook is read only if its folder has no other file of rows.
 func (t *Tree) hasRows(rel string) bool {
 	dir := path.Dir(rel)
-	if above := t.locate(rel, false, nil); above.Dir != dir && !strings.Contains(above.Path, "=") && t.described(above.Dir)[above.Path] {
+	if above := t.locate(rel, false, nil); above.Dir != dir && !strings.Contains(above.Path, "=") && t.listedInSTAC(above.Dir)[above.Path] {
 		return false // a collection further up has it already
 	}
 	if MayHaveRows(t.Path(rel)) {
@@ -64,11 +64,11 @@ func (t *Tree) hasRows(rel string) bool {
 	})
 }
 
-// described holds the files that a folder's collection.json lists as tracked.
-func (t *Tree) described(dir string) map[string]bool {
+// listedInSTAC returns the files that a folder's collection.json lists as tracked.
+func (t *Tree) listedInSTAC(dir string) map[string]bool {
 	files, _ := t.listed.LoadOrStore(dir, sync.OnceValue(func() map[string]bool {
 		files := map[string]bool{}
-		if doc, err := t.ReadSTAC(path.Join(dir, stac.CollectionFile)); err == nil { // updating STAC says what is wrong with it
+		if doc, err := t.ReadSTAC(path.Join(dir, stac.CollectionFile)); err == nil { // the STAC update reports an invalid file
 			for _, asset := range stac.Assets(doc) {
 				files[asset.Path] = asset.SHA256 != ""
 			}
@@ -78,11 +78,11 @@ func (t *Tree) described(dir string) map[string]bool {
 	return files.(func() map[string]bool)()
 }
 
-// isDataset reports whether a folder is one file of rows, and not tracked file by file.
+// isDataset reports whether a folder, such as a geodatabase, is tracked as one asset and not file by file.
 func (t *Tree) isDataset(rel string) bool {
 	return format.IsFolder(t.Path(rel)) && !slices.ContainsFunc(format.Parts(t.Path(rel)), func(part string) bool {
 		place := t.locate(path.Join(rel, filepath.Base(part)), false, nil)
-		return t.described(place.Dir)[place.Path]
+		return t.listedInSTAC(place.Dir)[place.Path]
 	})
 }
 
@@ -107,12 +107,12 @@ func (t *Tree) locate(rel string, hasRows bool, isNew map[string]bool) Place {
 	return Place{Dir: dir, Path: strings.TrimPrefix(rel, dir+"/"), HasRows: hasRows}
 }
 
-// IsRaster goes by a file's name.
+// IsRaster reports whether a file name has the extension of a raster format.
 func IsRaster(name string) bool {
 	return slices.Contains([]string{".tif", ".tiff", ".jp2"}, strings.ToLower(path.Ext(name)))
 }
 
-// MayHaveRows gives a file that cannot be read the benefit of the doubt, so that adding it says what is wrong.
+// MayHaveRows reports whether a file has rows. It is true for an unreadable file, so that adding it reports the error.
 func MayHaveRows(file string) bool {
 	has, err := format.HasRows(file)
 	return has || err != nil
@@ -154,7 +154,7 @@ func (t *Tree) walk(dir string) ([]Place, error) {
 	})
 	places, withRows := make([]Place, len(files)), map[string]bool{}
 	for i, rel := range files {
-		if !strings.HasSuffix(rel, "/") && !isLitter(path.Base(rel)) && t.hasRows(rel) {
+		if !strings.HasSuffix(rel, "/") && !isHiddenOrTemporary(path.Base(rel)) && t.hasRows(rel) {
 			places[i] = t.locate(rel, true, nil)
 			withRows[places[i].Dir] = withRows[places[i].Dir] || t.whyIgnored(rel) == ""
 		}
@@ -181,5 +181,5 @@ func (t *Tree) MainFile(rel string) string {
 	return main
 }
 
-// withParts lists a working file last, after the other files that belong to it.
+// withParts returns the other files of a working file's dataset, followed by the file itself.
 func withParts(file string) []string { return append(format.Parts(file), file) }

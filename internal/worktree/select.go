@@ -18,13 +18,13 @@ import (
 	"github.com/firn/firn/internal/publish/stac"
 )
 
-// Selection is the files of one collection that a command's paths stand for.
+// Selection holds the files of one collection that a command's paths match.
 type Selection struct {
 	Places []Place
-	// Named holds the files whose own paths were given, and dirs the folders that were.
+	// Named holds the files that were named explicitly, and dirs holds the folders that were named.
 	Named map[string]bool
 	dirs  []string
-	// sources holds where files are that need not be in the folder.
+	// sources holds the locations of files that may be outside the folder, by key.
 	sources map[string]string
 }
 
@@ -32,8 +32,8 @@ func (s *Selection) covers(f *Folder, item Item) bool {
 	return s.Named[item.Path] || slices.ContainsFunc(s.dirs, func(dir string) bool { return Within(f.Name(item.Path), dir) || Within(f.Dir, dir) })
 }
 
-// Select finds the files that paths stand for, by the id of their collection. It reports all that it cannot take.
-// Read says how the files are to be read, and replace names the file whose place one of them takes, if any.
+// Select finds the files that paths match, and groups them by collection id. Its error lists every path that cannot be
+// added. The read argument holds the read options, and replace names the file to be replaced, if any.
 func (t *Tree) Select(ctx context.Context, paths []string, read collection.File, replace string) (selections map[string]*Selection, notices []string, err error) {
 	var problems []error
 	var found, named []Place
@@ -42,7 +42,7 @@ func (t *Tree) Select(ctx context.Context, paths []string, read collection.File,
 	for _, name := range paths {
 		rel, err := t.addable(name)
 		switch {
-		case errors.Is(err, errDescription) && len(paths) > 1: // a wildcard names it too
+		case errors.Is(err, errDescription) && len(paths) > 1: // skip it, since a shell wildcard matches it too
 		case err != nil:
 			problems = append(problems, err)
 		case disk.IsDir(t.Path(rel)) && !t.isDataset(rel):
@@ -124,15 +124,15 @@ func checkLayerNames(places []Place) error {
 	return nil
 }
 
-// splitAsAsked is [Tree.split], unless the user has picked a layer, asked for no rows, or named a
-// file of the folder's own collection to replace.
+// splitAsAsked is like [Tree.split], but does not split a file if the user picked a layer, asked for no rows, or is
+// replacing a file of the folder's own collection.
 func (t *Tree) splitAsAsked(ctx context.Context, place Place, read collection.File, replace string) []Place {
 	places := t.split(ctx, place)
 	if places[0].Layer == "" {
 		return places
 	}
 	old, _ := t.Relative(replace)
-	replacesOwn := replace != "" && (t.described(place.Dir)[strings.TrimPrefix(old, place.Dir+"/")] || t.described(place.Dir)[replace])
+	replacesOwn := replace != "" && (t.listedInSTAC(place.Dir)[strings.TrimPrefix(old, place.Dir+"/")] || t.listedInSTAC(place.Dir)[replace])
 	picked := slices.DeleteFunc(slices.Clone(places), func(layer Place) bool { return layer.Layer != read.Layer })
 	switch {
 	case len(picked) > 0 && t.isSplit(places):
@@ -143,8 +143,8 @@ func (t *Tree) splitAsAsked(ctx context.Context, place Place, read collection.Fi
 	return places
 }
 
-// gather notes the collections that the files under a named folder start. If that holds only
-// documents and the like, it becomes the collection of them all.
+// gather adds to starts the collections that the files under a named folder would create. If the folder holds no data files,
+// it becomes one collection for all its files.
 func (t *Tree) gather(dir string, under []Place, starts map[string]bool) []Place {
 	wanted := slices.DeleteFunc(slices.Clone(under), t.IsIgnored)
 	if dir != "." && !disk.IsFile(t.Path(dir, stac.CatalogFile)) && !slices.ContainsFunc(wanted, func(p Place) bool { return p.IsData() || t.IsCollection(p.Dir) }) {
@@ -161,10 +161,10 @@ func (t *Tree) gather(dir string, under []Place, starts map[string]bool) []Place
 	return under
 }
 
-// IsIgnored reports whether a rule leaves a file out, as long as it is no asset.
+// IsIgnored reports whether an ignore rule matches a file. The rules do not apply to files that are already assets.
 func (t *Tree) IsIgnored(place Place) bool { return t.WhyIgnored(place) != "" }
 
-// WhyIgnored names that rule, or is "".
+// WhyIgnored returns the reason that a file is ignored, or "" if it is not.
 func (t *Tree) WhyIgnored(place Place) string {
 	if strings.HasSuffix(place.Path, "/") {
 		return t.whyIgnored(place.FromRoot() + "/")
@@ -208,8 +208,8 @@ func Some(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
-// SelectAnywhere takes files for a collection from wherever they are, by their keys. It returns the
-// items of those outside the collection's folder, of which the index knows nothing.
+// SelectAnywhere selects files for a collection from any location, given a map from keys to locations. It also returns items
+// for the files outside the collection's folder, which are not in the index.
 func (f *Folder) SelectAnywhere(locations map[string]string) (s *Selection, outside []Item) {
 	s = &Selection{Named: map[string]bool{}, sources: locations}
 	for _, key := range slices.Sorted(maps.Keys(locations)) {

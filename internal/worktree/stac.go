@@ -26,7 +26,7 @@ import (
 type STACOptions struct {
 	// Time, if set, becomes the temporal extent.
 	Time time.Time
-	// Overwrite puts metadata.yaml over what was edited in the document.
+	// Overwrite lets metadata.yaml overwrite values that were edited in the document.
 	Overwrite bool
 }
 
@@ -39,9 +39,8 @@ type Document struct {
 // Differences names the members that are out of date.
 func (d Document) Differences() []string { return stac.Differences(d.Old, d.New) }
 
-// Update edits a collection's index, and makes its STAC describe the current version. It reads that
-// under the lock, so of several writers the last to get here describes the last commit, whoever made it.
-// Edit may be nil.
+// Update edits a collection's index, and makes its STAC describe the current version. It reads that version under the lock,
+// so the last of several writers always describes the latest commit. The edit function may be nil.
 func (t *Tree) Update(ctx context.Context, id string, opts STACOptions, edit func(*Index) error) error {
 	return t.Locked(ctx, func() error {
 		view, err := t.Backend.Open(ctx, id, "")
@@ -56,7 +55,7 @@ func (t *Tree) Update(ctx context.Context, id string, opts STACOptions, edit fun
 				return err
 			}
 			if edit != nil {
-				editErr = edit(x) // what it did before it failed is stored all the same
+				editErr = edit(x) // the index is saved even if edit fails partway
 			}
 			t.forgetGone(x, dir, view)
 			if documents, stacErr = t.Documents(view, x.STAC, opts); stacErr == nil && view.Table != nil {
@@ -78,8 +77,8 @@ func (t *Tree) Update(ctx context.Context, id string, opts STACOptions, edit fun
 	})
 }
 
-// forgetGone drops the entries without a file, unless they stand for an asset that has no other. If a
-// rollback brings such an asset back, nobody has deleted its file.
+// forgetGone drops the index entries of missing files, unless the file is a current asset's only one. If a rollback later
+// brings such an asset back, its file will not look deleted by the user.
 func (t *Tree) forgetGone(x *Index, dir string, view *collection.View) {
 	keys := history.KeysByID(view.Assets)
 	held, gone := map[string]bool{}, map[string]bool{}
@@ -99,7 +98,7 @@ func (t *Tree) Save(d Document) error {
 	return disk.WriteFile(t.Path(d.File), d.New.Bytes())
 }
 
-// CheckDescribable fails if a file that people edit would keep STAC from being updated.
+// CheckDescribable fails if STAC could not be updated, because a STAC file or metadata.yaml is invalid.
 func (t *Tree) CheckDescribable(id string) error {
 	_, err := t.Documents(&collection.View{Description: collection.Description{Collection: id}}, stac.Memo{}, STACOptions{})
 	return err
@@ -116,10 +115,10 @@ func (t *Tree) Documents(view *collection.View, memo stac.Memo, opts STACOptions
 	child, err := t.Document(path.Join(dir, stac.CollectionFile), func(doc *stac.Object) error { return facts.Apply(doc, memo) })
 	documents := []Document{child}
 	if own := path.Join(dir, stac.CatalogFile); err == nil && disk.IsFile(t.Path(own)) {
-		var below Document // of the collections under this one
+		var below Document // the catalog of the collections below this one
 		below, err = t.Document(own, func(doc *stac.Object) error {
 			catalog := t.CatalogOf(dir)
-			catalog.Namesake = true // also before its collection.json is written
+			catalog.IsAlsoCollection = true // also before its collection.json is written
 			catalog.Apply(doc)
 			return nil
 		})
@@ -142,7 +141,7 @@ func (t *Tree) CatalogOf(dir string) stac.Catalog {
 	if dir == "." {
 		return stac.Catalog{ID: filepath.Base(t.Root)}
 	}
-	return stac.Catalog{ID: ID(dir), Depth: Depth(dir), Namesake: t.IsCollection(dir)}
+	return stac.Catalog{ID: ID(dir), Depth: Depth(dir), IsAlsoCollection: t.IsCollection(dir)}
 }
 
 // Depth counts the folders from the root down to one.
@@ -161,7 +160,7 @@ func (t *Tree) Document(file string, edit func(*stac.Object) error) (Document, e
 	return d, nil
 }
 
-// ReadSTAC reads a file that is absent as empty. The result is shared: clone it to edit it.
+// ReadSTAC reads a STAC file, and treats a missing one as empty. The result is shared, so clone it before editing.
 func (t *Tree) ReadSTAC(file string) (*stac.Object, error) {
 	data, err := os.ReadFile(t.Path(file))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

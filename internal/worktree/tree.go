@@ -32,11 +32,11 @@ const (
 	lockFile = IndexDir + "/.lock"
 )
 
-// Tree is a project's folder, for the length of one command. It is safe for concurrent use.
+// Tree is a project's folder. It caches what it finds, so use it for one command only. It is safe for concurrent use.
 type Tree struct {
 	// Root is the folder's absolute path.
 	Root string
-	// Backend holds the versions. The methods that only look at paths do without it.
+	// Backend holds the versions. It may be nil for the methods that only look at paths.
 	Backend  collection.Backend
 	Settings *settings.Settings
 	Memory   int64
@@ -116,7 +116,7 @@ func ForEach[T any](ctx context.Context, ids []string, work func(context.Context
 	return results, group.Wait()
 }
 
-// NoCollection is the error for an id that has no version, with the likeliest way out.
+// NoCollection returns the error for a collection that has no version, with a hint about the likely cause.
 func (t *Tree) NoCollection(ctx context.Context, id string) error {
 	ids, _ := t.Backend.Collections(ctx) // only for the hint
 	hint := suggest.Hint(id, ids)

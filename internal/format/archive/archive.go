@@ -63,7 +63,7 @@ func openZip(data *io.SectionReader) (*Archive, error) {
 	}
 	a := &Archive{limit: max(zipFloor, maxRatio*data.Size())}
 	for _, f := range files.File {
-		// Some Windows programs write backslashes, and macOS adds a hidden twin of each file.
+		// Some Windows programs write backslashes, and macOS adds a hidden metadata file for each file.
 		name := strings.ReplaceAll(f.Name, `\`, "/")
 		if !strings.HasSuffix(name, "/") && !strings.HasPrefix(path.Base(name), ".") {
 			a.Members = append(a.Members, Member{name, int64(min(f.UncompressedSize64, 1<<50)), func() (io.ReadCloser, error) { return openZipped(f) }})

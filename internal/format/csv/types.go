@@ -49,7 +49,7 @@ type csvColumn struct {
 	firstShape          witness // which may have an SRID
 
 	name    string
-	reading source.Readings // set by settle; 0 is text
+	reading source.Readings // set by resolveTypes; 0 is text
 }
 
 // witness holds the start of the earliest value of some kind, to quote in a notice.

@@ -30,7 +30,7 @@ type jsonType struct {
 	index    map[string]int
 	// lastObject is the offset of the last object that had this member.
 	lastObject int
-	reading    source.Readings // set by settle; 0 is text
+	reading    source.Readings // set by resolveTypes; 0 is text
 }
 
 func (t *jsonType) add(m *jsonType) int {

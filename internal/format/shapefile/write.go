@@ -283,7 +283,7 @@ func (w *writer) header(code uint32, size int64) []byte {
 	return appendNumbers(header, box.XMin, box.YMin, box.XMax, box.YMax, t.z.low, t.z.high, t.m.low, t.m.high)
 }
 
-// describe records the fields, once their names and code page are settled.
+// describe records the fields, once their names and code page are final.
 func (s *shapefile) describe() {
 	s.Dialect.Encoding, s.Dialect.Columns = source.EncodingName(s.table.text.encoding), nil
 	for i, f := range s.table.fields {

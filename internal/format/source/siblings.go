@@ -45,7 +45,7 @@ func namesLike(dir, base string) []string {
 	}
 	l := lastListing.Load()
 	if l == nil || !os.SameFile(l.folder, info) || !l.folder.ModTime().Equal(info.ModTime()) {
-		settled := disk.Settled(info.ModTime())
+		isStable := disk.IsStableTime(info.ModTime())
 		entries, _ := os.ReadDir(dir)
 		l = &listing{info, map[string][]string{}}
 		for _, entry := range entries {
@@ -57,7 +57,7 @@ func namesLike(dir, base string) []string {
 				l.byStem[Stem(key)] = append(l.byStem[Stem(key)], entry.Name())
 			}
 		}
-		if settled {
+		if isStable {
 			lastListing.Store(l)
 		}
 	}

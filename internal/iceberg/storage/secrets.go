@@ -10,7 +10,7 @@ import (
 // Mask is shown in place of a secret.
 const Mask = "****"
 
-// IsSecret judges a property or a query parameter by its name, and errs towards hiding.
+// IsSecret guesses from its name whether a property or a query parameter is a secret. It errs towards hiding.
 func IsSecret(key string) bool {
 	key = strings.ToLower(key)
 	endsIn := func(suffix string) bool { return strings.HasSuffix(key, suffix) }

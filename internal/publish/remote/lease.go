@@ -19,8 +19,8 @@ const (
 // ErrBusy means that another folder is pushing to the catalog, or just has.
 var ErrBusy = errors.New("someone else is pushing")
 
-// lease keeps two pushes from overwriting each other's data files, which a conditional write of
-// the JSON alone would find out too late.
+// lease is a lock that keeps two pushes from overwriting each other's data files. A conditional write of
+// the JSON would detect that too late.
 type lease struct {
 	Holder string    `json:"holder"`
 	Until  time.Time `json:"until"`
@@ -43,7 +43,7 @@ func (c *Catalog) renewLease(ctx context.Context, holder string) error {
 	return err
 }
 
-// hold takes the lease and keeps it until release. If it cannot be kept, lost hears why.
+// hold takes the lease, and renews it until release is called. If a renewal fails, it calls lost with the error.
 func (c *Catalog) hold(ctx context.Context, holder string, lost func(error)) (release func(), err error) {
 	if err := c.renewLease(ctx, holder); err != nil {
 		return nil, err

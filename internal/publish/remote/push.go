@@ -12,7 +12,7 @@ type Push struct {
 	*Catalog
 	// Holder names the pushing folder, which must run one push at a time.
 	Holder string
-	// Lost is called if the lease is, and must cancel the push.
+	// Lost is called if the lease is lost, and must cancel the push.
 	Lost   func(error)
 	DryRun bool
 	// Preview means that the catalog will be thrown away.
@@ -26,8 +26,8 @@ type Push struct {
 	release func()
 }
 
-// Lasts reports whether anyone may come to depend on what is pushed.
-func (p *Push) Lasts() bool { return !p.DryRun && !p.Preview }
+// IsPermanent reports whether the push is neither a dry run nor a preview.
+func (p *Push) IsPermanent() bool { return !p.DryRun && !p.Preview }
 
 // Close gives up the lease.
 func (p *Push) Close() {
@@ -52,7 +52,8 @@ func (p *Push) count(file string, size int64) {
 	}
 }
 
-// Edit rewrites a small file, which is nil if absent, unless it would stay the same. Edit may be called again.
+// Edit passes the content of a small file, or nil if it is missing, to edit, and writes the result if it
+// differs. It may call edit twice.
 func (p *Push) Edit(ctx context.Context, file string, edit func(old []byte) ([]byte, error)) error {
 	old, err := p.Read(ctx, file)
 	if err != nil {
@@ -62,7 +63,7 @@ func (p *Push) Edit(ctx context.Context, file string, edit func(old []byte) ([]b
 	if err != nil || bytes.Equal(old, data) {
 		return err
 	}
-	if p.release == nil && !p.DryRun { // what was read may be from before another's push
+	if p.release == nil && !p.DryRun { // read it again under the lease, since another push may have changed it
 		if err := p.begin(ctx); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ import (
 	"github.com/firn/firn/internal/publish/stac"
 )
 
-// incomingFolder, in a collection, holds the new content of files while their old content is still pointed to.
+// incomingFolder, inside a collection, holds the new content of files while the JSON still refers to their old content.
 const incomingFolder = "_incoming"
 
 // File is a file of a collection that JSON points to by its checksum.
@@ -32,7 +32,7 @@ type File struct {
 	Name   string
 	SHA256 string
 	Size   int64
-	// Write gives the content, any number of times. It is nil for a file that [Target.Has].
+	// Write writes the content, and may be called more than once. It may be nil if [Target.Has] the file.
 	Write func(io.Writer) error
 }
 
@@ -47,7 +47,8 @@ type Release struct {
 	Files []File
 	// Pages are for people, and nothing depends on what they say.
 	Pages []Document
-	// Describe gives the JSON, each document before those that link to it, for files at those paths.
+	// Describe returns the JSON documents, given the path at which each file is. Each document comes before
+	// those that link to it.
 	Describe func(at map[string]string) ([]Document, *versions.Log, error)
 }
 
@@ -58,7 +59,8 @@ type Target struct {
 	Doc *stac.Object
 
 	sizes map[string]int64 // of the files that are there
-	// promised holds each checksum that some JSON gives a path. The documents disagree after an interrupted push.
+	// promised holds the checksums that the remote's JSON documents give for each path. They can differ after
+	// an interrupted push.
 	promised map[string][]string
 	items    []string
 }
@@ -90,7 +92,7 @@ func (p *Push) Target(ctx context.Context, there *Collection) (*Target, error) {
 	}
 	for queue := []string{stac.CollectionFile}; len(queue) > 0; queue = queue[1:] {
 		doc, err := p.Document(ctx, path.Join(t.ID, queue[0]))
-		if err != nil && !errors.Is(err, ErrInvalid) { // what cannot be read promises nothing, and is replaced
+		if err != nil && !errors.Is(err, ErrInvalid) { // an invalid document is ignored here, and replaced later
 			return nil, err
 		}
 		if doc == nil {
@@ -109,9 +111,9 @@ func (p *Push) Target(ctx context.Context, there *Collection) (*Target, error) {
 	return t, nil
 }
 
-// Publish replaces a collection so that, wherever it stops, each JSON file points only to files that
-// are there with the checksums that it gives. Files keep their addresses from version to version, so
-// a changed one is first sent to another, and pointed to there while its own is overwritten.
+// Publish replaces a collection. Wherever it is interrupted, each JSON file refers only to files that exist and have the
+// listed checksums. Files keep their addresses from version to version. So a changed file is first uploaded to a temporary
+// address, and the JSON points there while the real address is overwritten.
 func (p *Push) Publish(ctx context.Context, t *Target, r Release) error {
 	var first, second []File
 	home, meanwhile := map[string]string{}, map[string]string{}
@@ -226,7 +228,8 @@ func (p *Push) put(ctx context.Context, t *Target, documents []Document) error {
 	return nil
 }
 
-// commit writes versions.json last, and only if it is as it was: Portolan knows nothing of the lease.
+// commit writes the documents, and versions.json last. That write is conditional, because Portolan does
+// not respect the lease.
 func (p *Push) commit(ctx context.Context, t *Target, r Release, at map[string]string) ([]Document, error) {
 	documents, log, err := r.Describe(at)
 	if err == nil {

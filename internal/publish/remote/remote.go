@@ -41,7 +41,8 @@ type Catalog struct {
 	web   *website
 }
 
-// Open connects to nothing yet. Props are a store's, and client, which may be nil, is for the web.
+// Open returns a catalog without connecting to it. The props configure an object store. The client is for
+// a web address, and may be nil.
 func Open(ctx context.Context, address string, props map[string]string, client *http.Client) (_ *Catalog, err error) {
 	c := &Catalog{}
 	if folder, ok := storage.LocalPath(address); ok {
@@ -142,7 +143,7 @@ func (c *Catalog) Document(ctx context.Context, file string) (*stac.Object, erro
 	return doc, nil
 }
 
-// Fetch copies an asset, and fails unless it has its size and checksum. By then out may hold anything.
+// Fetch copies an asset to out, and fails if its size or checksum is wrong. On failure, out may have received wrong bytes.
 func (c *Catalog) Fetch(ctx context.Context, out io.Writer, asset versions.Asset) error {
 	sum, size, err := c.copy(ctx, out, asset.Href, asset.Size+1)
 	if err == nil && (size != asset.Size || sum != asset.SHA256) {

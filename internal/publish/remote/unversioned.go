@@ -16,8 +16,8 @@ import (
 	"github.com/firn/firn/internal/publish/stac"
 )
 
-// logFromSTAC stands in for the versions.json that Portolan's specification does not require. The log
-// is empty if there is no collection, or only the start of a first push of Firn's.
+// logFromSTAC builds a history from collection.json, because Portolan's specification does not require versions.json. The
+// log is empty if there is no collection.json.
 func (c *Catalog) logFromSTAC(ctx context.Context, id string) (versions.Log, error) {
 	log := versions.NewLog()
 	doc, err := c.Document(ctx, path.Join(id, stac.CollectionFile))

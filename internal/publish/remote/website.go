@@ -15,11 +15,11 @@ import (
 	"github.com/firn/firn/internal/publish/stac"
 )
 
-// patience is how long a server may say nothing.
+// patience is how long to wait for a server that sends nothing.
 const patience = time.Minute
 
 type website struct {
-	base   *url.URL // its user and query go with every request, and into no message
+	base   *url.URL // its user and query are sent with every request, but never shown in messages
 	client http.Client
 }
 

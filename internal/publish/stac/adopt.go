@@ -80,8 +80,8 @@ func KeepColumns(doc, public *Object) {
 	}
 }
 
-// Unless returns the published document if it differs from this one only in order, and otherwise this one.
-func (o *Object) Unless(public *Object) *Object {
+// OrPublished returns the published document if it differs from this one only in order, and otherwise this one.
+func (o *Object) OrPublished(public *Object) *Object {
 	sorted := func(doc *Object) *Object {
 		doc = doc.Clone()
 		doc.setLinks(slices.SortedFunc(slices.Values(doc.links), func(a, b link) int {

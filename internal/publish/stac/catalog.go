@@ -25,8 +25,8 @@ type Catalog struct {
 	ID                 string
 	Title, Description string // derived from the id when empty
 	Depth              int    // folders below the root
-	// Namesake means that the folder is a collection too. The collection keeps the id, and the catalog's ends in "/".
-	Namesake bool
+	// IsAlsoCollection means that the folder is a collection too. The collection keeps the id, and the catalog's id ends in "/".
+	IsAlsoCollection bool
 }
 
 // Apply fills in the members that a catalog's document lacks.
@@ -34,7 +34,7 @@ func (c Catalog) Apply(doc *Object) {
 	title := cmp.Or(c.Title, Title(c.ID))
 	doc.Default("type", "Catalog")
 	doc.Default("id", c.ID)
-	if c.Namesake && doc.Text("id") == c.ID {
+	if c.IsAlsoCollection && doc.Text("id") == c.ID {
 		doc.Set("id", c.ID+"/")
 	}
 	doc.Default("stac_version", version)

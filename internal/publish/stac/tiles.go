@@ -32,7 +32,7 @@ func (p Public) linkTiles(doc *Object) {
 	if !slices.ContainsFunc(doc.links, func(l link) bool {
 		return slices.Contains([]string{"xyz", "wms", "wmts", "tilejson", "3d-tiles"}, l.Rel)
 	}) {
-		doc.declare(extension, "") // a clone takes it over, and it is valid only with a link
+		doc.declare(extension, "") // a clone inherits the extension, which is valid only with a link
 	}
 	for i, tiles := range p.tileSets() {
 		names := tiles.Layers

@@ -32,8 +32,8 @@ type Keys struct {
 type Owner struct {
 	// Asset is an id, or empty for a row of another engine.
 	Asset string
-	// Settled marks rows that are in the table already. Two of those with the same key are not reported.
-	Settled bool
+	// Stored marks rows that are in the table already. Two of those with the same key are not reported.
+	Stored bool
 }
 
 // NullKey is a column of the key in which an asset has nulls.
@@ -41,7 +41,7 @@ type NullKey struct{ Asset, Column string }
 
 // RepeatedKey is a key that two rows have.
 type RepeatedKey struct {
-	// Assets are those of the two rows. The second is not settled.
+	// Assets are those of the two rows. The second row is not [Owner.Stored].
 	Assets [2]string
 	// Value, once [Keys.Spell] has seen it, is the key as a condition, such as id = 7.
 	Value string
@@ -92,7 +92,7 @@ func (k *Keys) Add(batch arrow.RecordBatch, ownerOf func(row int) Owner) error {
 	for _, path := range k.paths {
 		_, present := path.Values(batch)
 		for row, is := range present {
-			if keyless[row] = keyless[row] || !is; !is && !ownerOf(row).Settled {
+			if keyless[row] = keyless[row] || !is; !is && !ownerOf(row).Stored {
 				k.nulls[NullKey{strings.Clone(ownerOf(row).Asset), nameOf(path)}]++
 			}
 		}
@@ -158,10 +158,10 @@ func (k *Keys) Repeats(ctx context.Context, most int) (some []RepeatedKey, total
 				return
 			}
 			a, b := k.owners[first.place], k.owners[record[2]]
-			if first.repeated || a.Settled && b.Settled {
+			if first.repeated || a.Stored && b.Stored {
 				return
 			}
-			if b.Settled {
+			if b.Stored {
 				a, b = b, a
 			}
 			if seen[hash], total = (holder{repeated: true}), total+1; found < most {

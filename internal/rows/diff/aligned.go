@@ -15,11 +15,11 @@ import (
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
-// maxAligned bounds the footers that are held while pairs are looked for.
+// maxAligned limits how many row groups' metadata is kept in memory while looking for pairs.
 const maxAligned = 10_000
 
-// alignedGroups is a shortcut for keyed comparisons. An edit of attributes leaves rows in their order, so
-// row groups come in pairs with the same keys, and their columns of equal bytes need no decoding.
+// alignedGroups is a fast path for comparisons by key. An edit of attributes keeps rows in their order, so the two sides
+// have pairs of row groups with the same keys. Columns whose encoded bytes are equal in such a pair need no decoding.
 type alignedGroups struct {
 	*Diff
 	layouts [2]*pq.Layout
@@ -29,7 +29,7 @@ type alignedGroups struct {
 	done       map[int]bool             // the later side's parts that were compared with their counterparts
 }
 
-// groupMark is what the footers of an aligned pair agree on.
+// groupMark holds the statistics that must be equal for two row groups to be a pair.
 type groupMark struct {
 	rows int64
 	keys columns.Range
@@ -65,7 +65,7 @@ func (t *alignedGroups) markOf(group *scan.RowGroup, side rowdiff.Side) groupMar
 	return groupMark{group.Rows(), group.Ranges(t.pairs[0].fields[side])}
 }
 
-// hash deals with a part and its counterpart at once. It is false if the part must be hashed in full.
+// hash compares a part with its counterpart on the other side. It reports false if the part must be hashed in full instead.
 func (t *alignedGroups) hash(ctx context.Context, side rowdiff.Side, p query.Part, send func(query.Step) error) (bool, error) {
 	if t.layouts[side] == nil {
 		return false, nil
@@ -78,7 +78,7 @@ func (t *alignedGroups) hash(ctx context.Context, side rowdiff.Side, p query.Par
 	counterpart, found := t.candidates[mark]
 	delete(t.candidates, mark)
 	t.mu.Unlock()
-	if !found || p.Group.HasDeletes() || counterpart.Group.HasDeletes() || !mark.keys.NoNulls { // a row without a key is known by all its columns
+	if !found || p.Group.HasDeletes() || counterpart.Group.HasDeletes() || !mark.keys.NoNulls { // a row with a null key is matched by all its columns
 		return false, nil
 	}
 	both := [2]query.Part{p, counterpart}
@@ -117,7 +117,7 @@ func (t *alignedGroups) unequalColumns(both [2]query.Part) (unequal []int, err e
 	return unequal, nil
 }
 
-// hashSome hashes the unequal columns of a part, leaving the others nil, and on the earlier side its keys.
+// hashSome hashes the unequal columns of a part, and leaves the others nil. On the earlier side it hashes the keys too.
 func (t *alignedGroups) hashSome(ctx context.Context, side rowdiff.Side, p query.Part, unequal []int) (rowdiff.Rows, error) {
 	keys := len(t.Key)
 	if side == rowdiff.After {

@@ -13,7 +13,7 @@ type AssetChanges struct {
 	Added   []string `json:"added"`
 	Removed []string `json:"removed"`
 	Changed []string `json:"changed"`
-	// Renamed assets have the same content under another key, and Replaced ones other content too.
+	// Renamed lists assets that have a new key and the same content. Replaced lists those that have a new key and new content.
 	Renamed  []ingest.Rename `json:"renamed"`
 	Replaced []ingest.Rename `json:"replaced"`
 }

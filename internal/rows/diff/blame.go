@@ -61,7 +61,7 @@ func Blame(v *history.View, memoryBudget int64) (*Blamed, error) {
 	return b, nil
 }
 
-// factsOf has one of blame's columns for each version.
+// factsOf returns one of blame's columns as an array with a value for each version.
 func factsOf(versions []history.Version, column string, t arrow.DataType) arrow.Array {
 	facts := array.NewBuilder(memory.DefaultAllocator, t)
 	for _, version := range versions {
@@ -77,7 +77,7 @@ func factsOf(versions []history.Version, column string, t arrow.DataType) arrow.
 	return facts.NewArray()
 }
 
-// column gives each row the fact of the state that it comes from.
+// column returns a computed column that gives each row the value in facts for the state that last changed it.
 func (t *tracer) column(facts arrow.Array) scan.Compute {
 	return func(ctx context.Context, file iceberg.ManifestEntry, first int64, rows int) (arrow.Array, error) {
 		t.mu.Lock()

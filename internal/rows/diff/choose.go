@@ -67,7 +67,7 @@ func (d *Diff) identifierNames() (names []string) {
 	return names
 }
 
-// laterName is what the later side calls a column of either.
+// laterName returns the name that a column of either side has on the later side.
 func (d *Diff) laterName(side rowdiff.Side, field arrow.Field) string {
 	if pair := d.pairFor(side, field); pair != nil {
 		return pair.name()
@@ -75,7 +75,7 @@ func (d *Diff) laterName(side rowdiff.Side, field arrow.Field) string {
 	return field.Name
 }
 
-// chooseColumns sets aside the columns that are not to be compared, with the changes to their schema.
+// chooseColumns removes the columns that are not to be compared, and their schema changes.
 func (d *Diff) chooseColumns() error {
 	named := map[string]map[string]bool{}
 	for option, names := range map[string][]string{"columns": d.opts.Columns, "ignore": d.opts.Ignore} {
@@ -122,8 +122,8 @@ func (d *Diff) chooseColumns() error {
 	return nil
 }
 
-// chooseRows prepares the tests of the box and the condition. The condition names columns as the
-// later side does, and one that a side lacks is null there.
+// chooseRows prepares the filters for BBox and Where. The condition uses the later side's column names, and a column that a
+// side lacks is null there.
 func (d *Diff) chooseRows() error {
 	for side, rows := range d.sides {
 		if d.opts.BBox != nil {

@@ -25,14 +25,14 @@ func schemaChanges(before, after *history.View) ([]ingest.SchemaChange, error) {
 	return changes, nil
 }
 
-// columnPair is a column that both sides have, as each is to be read.
+// columnPair is a column that both sides have, with the field to read from each.
 type columnPair struct {
 	fields [2]arrow.Field
 	// asText means that no one type holds both, so that values are compared as they are written.
 	asText bool
 	// sameField means that the ids agree at every depth, and not only the names.
 	sameField bool
-	// hollow means that it is, or holds, a struct of which the sides share no member.
+	// hollow means that the column is or contains a struct in which the sides have no member in common.
 	hollow bool
 }
 
@@ -106,7 +106,7 @@ func widerType(a, b arrow.Field) arrow.DataType {
 	first, firstErr := ingest.PrimitiveOf(a.Name, a.Type)
 	second, secondErr := ingest.PrimitiveOf(b.Name, b.Type)
 	switch {
-	case ingest.SourceTypeOf(a) != ingest.SourceTypeOf(b) && a.Type.ID() != arrow.TIMESTAMP: // a unit, where a zone would not matter
+	case ingest.SourceTypeOf(a) != ingest.SourceTypeOf(b) && a.Type.ID() != arrow.TIMESTAMP: // the time units differ, and not just the time zones
 		return nil
 	case arrow.TypeEqual(a.Type, b.Type):
 		return a.Type

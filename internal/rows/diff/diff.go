@@ -1,5 +1,5 @@
-// Package diff says what changed in a collection: between two versions or a version and files, in
-// each version, in the life of one row, and when each row last did.
+// Package diff reports what changed in a collection. It compares two versions, or a version and files. It also provides the
+// log of versions, the history of one row, and blame.
 package diff
 
 import (
@@ -23,25 +23,25 @@ import (
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
-// Options adjust a comparison. The zero value only counts, by the table's identifier fields
-// if it has any.
+// Options adjust a comparison. With the zero value it only counts rows, and matches them by the table's
+// identifier fields if there are any.
 type Options struct {
 	// Key names the columns that identify a row, which can then count as changed.
 	Key []string
 	// NoKey ignores the table's identifier fields.
 	NoKey bool
-	// Columns, if set, names the only columns to compare, and Ignore those not to.
+	// Columns, if set, names the only columns to compare. Ignore names columns to leave out.
 	Columns, Ignore []string
 	// IgnoreUnknown lets Ignore name columns that neither side has.
 	IgnoreUnknown bool
-	// Where and BBox, as in a query, pick the differences whose old or new row passes. Native means
-	// that BBox is in the collection's own coordinates.
+	// Where and BBox work as in a query. A difference is included if its old or its new row matches. Native means that BBox is
+	// in the collection's own coordinates.
 	Where  string
 	BBox   []float64
 	Native bool
 	// OldValues makes [Diff.Write] also write each changed row as it was.
 	OldValues bool
-	// Contract gives the files of [View.CompareFiles] the types that it would in an add. They need not fit it.
+	// Contract gives the files of [CompareFiles] the types that they would get in an add. They need not conform to it.
 	Contract *change.Contract
 	// KeepRows allows [Diff.Read], [Diff.Examples] and [Diff.Write].
 	KeepRows bool
@@ -75,7 +75,7 @@ type Diff struct {
 	sides   [2]*query.RowSet
 	pairs   []columnPair // the key first
 	leftOut []columnPair
-	// filed holds the ids of the fields that the working files have or had, if they are the later side.
+	// filed holds the ids of the fields that the working files have or had. It is set only when the later side is files.
 	filed []int
 	// isChosen reports whether a column, by its later name, is among those that the options ask for.
 	isChosen func(name string) bool
@@ -251,7 +251,7 @@ func (d *Diff) valuePairs() []columnPair {
 // skipSharedRows leaves each side with the rows that the other does not have at the same place in the same file.
 func (d *Diff) skipSharedRows(ctx context.Context) error {
 	before, after := d.sides[rowdiff.Before].Scan, d.sides[rowdiff.After].Scan
-	// A column that was dropped and added again has other values in the very same file.
+	// If a column was dropped and added again, the same file reads differently on the two sides.
 	if after == nil || slices.ContainsFunc(d.pairs, func(p columnPair) bool { return !p.sameField }) {
 		return nil
 	}

@@ -27,12 +27,12 @@ func (d *Diff) geometryPair() int {
 	return at
 }
 
-// readPairs reads the compared columns of a part, with hashes in place of the geometries. They are
-// most of a row's bytes, and need not be read where the file has the hashes of its rows: those are
-// sums, so a geometry's is the row's less those of its other cells.
+// readPairs reads the compared columns of a part, with hashes in place of the geometries. Geometries are most of a row's
+// bytes, and need not be read if the file stores row hashes. A row's hash is the sum of its cells' hashes, so subtracting
+// the other cells gives the geometry's hash.
 func (d *Diff) readPairs(ctx context.Context, side rowdiff.Side, p query.Part, keep []bool, emit func(arrow.RecordBatch) error) error {
 	fields, at := fieldsOf(d.pairs, side), d.geometryPair()
-	if at < 0 { // keep is nil otherwise, since two versions are compared whole
+	if at < 0 { // below, keep is always nil, because two versions are compared in full
 		return p.Read(ctx, fields, keep, emit)
 	}
 	geometry, withHashes := fields[at], slices.Clone(fields)

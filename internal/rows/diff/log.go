@@ -30,7 +30,7 @@ type LogEntry struct {
 	Previous string    `json:"previous_version,omitempty"`
 	Time     time.Time `json:"time"`
 	Author   string    `json:"author,omitempty"`
-	// Current marks the entry by which the current version became so.
+	// Current marks the entry that made the current version current.
 	Current bool `json:"current"`
 
 	// The rest is only for versions.
@@ -99,7 +99,7 @@ func (entry *LogEntry) describeVersion(ctx context.Context, v *history.View, e h
 		return err
 	}
 	d, err := Compare(ctx, before, after, Options{Memory: opts.Memory, newColumns: true})
-	if errors.Is(err, query.ErrBadQuery) { // nothing kept the key from repeating then
+	if errors.Is(err, query.ErrBadQuery) { // the key was not enforced in that version, and may repeat
 		d, err = Compare(ctx, before, after, Options{Memory: opts.Memory, newColumns: true, NoKey: true})
 	}
 	if err != nil {

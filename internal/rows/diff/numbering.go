@@ -19,8 +19,8 @@ func numberingOf(v *history.View) string {
 	return name
 }
 
-// allowingForNumbering compares as an add does: a file's numbering stands in for a key, unless rows
-// reappear under other numbers. Then they are matched by their other columns.
+// allowingForNumbering matches rows as an add does. It uses the file's numbering as a key, unless rows reappear under other
+// numbers. In that case it matches them by their other columns.
 func allowingForNumbering(v *history.View, opts Options, compare func(Options) (*Diff, error)) (*Diff, error) {
 	numbering := numberingOf(v)
 	if numbering == "" || len(opts.Key) > 0 || opts.NoKey || slices.Contains(opts.Ignore, numbering) {

@@ -40,7 +40,7 @@ type foundRow struct {
 	file  iceberg.ManifestEntry
 	group *scan.RowGroup
 	place int // in the group
-	// deletedUntil is the newest state in which the row may be live.
+	// deletedUntil is the index of the newest state in which the row may be live. It is known to be deleted in newer states.
 	deletedUntil int
 	last         *rowState // as it was read
 }
@@ -137,13 +137,13 @@ func (f *rowFinder) find(ctx context.Context, state int) (*foundRow, error) {
 	newest := len(f.line.States)
 	for _, entry := range f.files {
 		for _, row := range f.found[entry.DataFile().FilePath()] {
-			rows, newest, row.file = append(rows, row), min(newest, f.line.Adding(entry)), entry
+			rows, newest, row.file = append(rows, row), min(newest, f.line.StateThatAdded(entry)), entry
 		}
 	}
-	// A key that is never repeated had lost its earlier rows by the time that it got the newest.
+	// If the key is unique, its older rows were deleted by the time that its newest row was added.
 	isUnique := f.isDeclared && newest < len(f.line.States) && f.line.States[newest].Version.Rows != nil && len(f.line.States[newest].Schema.IdentifierFieldIDs) > 0
 	rows = slices.DeleteFunc(rows, func(row *foundRow) bool {
-		return row.deletedUntil > state || isUnique && f.line.Adding(row.file) > newest
+		return row.deletedUntil > state || isUnique && f.line.StateThatAdded(row.file) > newest
 	})
 	if isUnique && len(rows) == 1 && rows[0].file.SnapshotID() == f.line.States[state].Snapshot.SnapshotID {
 		return rows[0], nil // an add deletes none of the rows that it writes
@@ -165,11 +165,11 @@ func (f *rowFinder) find(ctx context.Context, state int) (*foundRow, error) {
 		len(live), f.line.States[state].Version.Number, strings.Join(f.names, ", "), strings.Join(f.values, ", "))
 }
 
-// moveTo lists and searches the data files of a state. Unless some were taken out since, they are among those of the last.
+// moveTo lists and searches the data files of a state. If the newer states only added files, it reuses the last list.
 func (f *rowFinder) moveTo(ctx context.Context, state int, condition where.Condition) error {
 	from := f.state
 	if f.state = state; from >= 0 && f.line.OnlyAddedFiles(state, from) {
-		f.files = slices.DeleteFunc(f.files, func(entry iceberg.ManifestEntry) bool { return f.line.Adding(entry) < state })
+		f.files = slices.DeleteFunc(f.files, func(entry iceberg.ManifestEntry) bool { return f.line.StateThatAdded(entry) < state })
 		return nil
 	}
 	s, err := f.line.ScanStored(ctx, state)
@@ -203,9 +203,9 @@ func (f *rowFinder) liveIn(ctx context.Context, state int, rows []*foundRow) (li
 	return live, nil
 }
 
-// findDeletion finds by bisection how far back a row that is deleted in a state was so.
+// findDeletion uses binary search to find the state that deleted a row, which must be deleted in the given state.
 func (f *rowFinder) findDeletion(ctx context.Context, row *foundRow, state int) (err error) {
-	row.deletedUntil = state + 1 + sort.Search(f.line.Adding(row.file)-state, func(back int) bool {
+	row.deletedUntil = state + 1 + sort.Search(f.line.StateThatAdded(row.file)-state, func(back int) bool {
 		var live []*foundRow
 		if err == nil {
 			live, err = f.liveIn(ctx, state+1+back, []*foundRow{row})

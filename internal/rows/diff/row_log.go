@@ -42,11 +42,10 @@ type RowEvent struct {
 	Cells []Cell `json:"values"`
 }
 
-// LogRow follows the row that has these values in the key's columns back through a view's
-// ancestors. Without a key it takes the identifier fields.
+// LogRow returns the history of the row that has these values in the key columns, going back through a view's ancestors. An
+// empty key means the identifier fields.
 //
-// A row is the same for as long as its data file has been in the table, so only the versions that
-// wrote it are opened.
+// A stored row cannot change while its data file is in the table, so only the versions that wrote the row are opened.
 func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog, error) {
 	if v.Table == nil {
 		return nil, errNoEarlierRows
@@ -65,7 +64,7 @@ func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog
 	row, err := f.find(ctx, 0)
 	for state := 0; state <= last && err == nil; state++ {
 		if row != nil {
-			state = max(state, line.Adding(row.file))
+			state = max(state, line.StateThatAdded(row.file))
 		}
 		var earlier *foundRow
 		if state < last {
@@ -77,7 +76,7 @@ func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog
 			err = log.note(ctx, v, line, state, [2]*foundRow{earlier, row})
 		}
 		if row != nil {
-			row.last = nil // it holds a whole record
+			row.last = nil // free it, because it holds a version's whole record
 		}
 		row = earlier
 	}

@@ -111,7 +111,8 @@ func (d *Diff) pairFor(side rowdiff.Side, field arrow.Field) *columnPair {
 	return nil
 }
 
-// readMarked reads only the parts of a side that have a row which differs, and is wanted. Nil wants all.
+// readMarked reads the rows of a side that differ and that isWanted accepts, and skips parts without any.
+// A nil isWanted accepts all.
 func (d *Diff) readMarked(ctx context.Context, side rowdiff.Side, fields []arrow.Field, isWanted func(part int, mark rowdiff.Mark) bool, prepare func(arrow.RecordBatch, []RowChange) (query.Step, error)) error {
 	if !d.opts.KeepRows {
 		return errRowsNotKept

@@ -13,8 +13,8 @@ import (
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
-// SampleUnchanged visits the primary geometries of up to about so many rows that do not differ,
-// spread evenly over the assets that do.
+// SampleUnchanged visits the primary geometries of a sample of unchanged rows. The sample has at most about most rows,
+// spread evenly over the changed assets.
 func (d *Diff) SampleUnchanged(ctx context.Context, most int, visit func(wkb []byte)) error {
 	compared := d.sides[rowdiff.After]
 	if !d.opts.KeepRows {

@@ -17,8 +17,8 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// tracer finds the state of a line in which each row got its values. That is the state that wrote
-// the row's data file, unless the row was only carried over from a file that the state took out.
+// tracer finds the state in which each row got its values. That is the state that wrote the row's data file, unless the row
+// was only copied from a file that the state removed.
 type tracer struct {
 	line   *history.Line
 	memory int64
@@ -27,8 +27,8 @@ type tracer struct {
 	traced map[string]origins // by data file
 }
 
-// origins holds the state of each row of a data file, by position, or else one for all. One past
-// the line's last state stands for pruned history.
+// origins holds the state that each row of a data file comes from, by position, or one state for all rows. The index after
+// the oldest state stands for pruned history.
 type origins struct {
 	all  uint32
 	each []uint32
@@ -46,7 +46,7 @@ func (t *tracer) trace(ctx context.Context, file iceberg.ManifestEntry) (origins
 	if known, ok := t.traced[location]; ok {
 		return known, nil
 	}
-	state := t.line.Adding(file)
+	state := t.line.StateThatAdded(file)
 	switch isLast := state == len(t.line.States)-1; {
 	case t.holdsOnlyChanges(state, file), isLast && !t.line.Pruned:
 		t.traced[location] = origins{all: uint32(state)}
@@ -63,7 +63,8 @@ func (t *tracer) trace(ctx context.Context, file iceberg.ManifestEntry) (origins
 	return t.traced[location], nil
 }
 
-// holdsOnlyChanges reports whether a version wrote the file, and no more rows than it added and changed.
+// holdsOnlyChanges reports whether a version wrote the file and copied no unchanged rows, so that all the
+// file's rows come from that version.
 func (t *tracer) holdsOnlyChanges(state int, file iceberg.ManifestEntry) bool {
 	s := t.line.States[state]
 	written, _ := lake.SummaryCount(s.Snapshot, "added-records")
@@ -93,7 +94,7 @@ func (t *tracer) traceState(ctx context.Context, state int) error {
 	if err := scan.Subtract(ctx, before, after); err != nil {
 		return err
 	}
-	after.Files = slices.DeleteFunc(after.Files, func(entry iceberg.ManifestEntry) bool { return t.line.Adding(entry) != state })
+	after.Files = slices.DeleteFunc(after.Files, func(entry iceberg.ManifestEntry) bool { return t.line.StateThatAdded(entry) != state })
 	earlier := map[string]origins{}
 	for _, entry := range before.Files {
 		from, err := t.trace(ctx, entry)
@@ -176,7 +177,8 @@ func (t *tracer) carryOver(ctx context.Context, sides [2]*scan.Scan, fields []ar
 	return later, nil
 }
 
-// originsByHash holds rows until equal ones take their origins. Of repeated rows the oldest goes first.
+// originsByHash holds the origins of earlier rows until equal later rows claim them. Among duplicates, the
+// oldest is claimed first.
 type originsByHash struct {
 	one     map[delta.Hash]uint32
 	repeats map[delta.Hash][]uint32

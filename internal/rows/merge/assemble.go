@@ -37,7 +37,7 @@ func (v *Versions) assemble(ctx context.Context) error {
 		v.describeChanges(a, out)
 	}
 	slices.Sort(out.Changed)
-	rewritten, err := v.findMisfits(ctx, out)
+	rewritten, err := v.findRowsToRewrite(ctx, out)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (v *Versions) assemble(ctx context.Context) error {
 		for location, mask := range staying.without(a.rows[v.target]) {
 			if rows := (rowSet{location: mask}); v.sides[v.target].files[location] == nil {
 				brought.add(rows)
-			} else { // other engines expect a deleted row to stay deleted
+			} else { // rewrite them, because other engines expect a deleted row to stay deleted
 				rewritten[a][source] = rewritten[a][source].or(rows)
 			}
 		}
@@ -73,7 +73,7 @@ func (v *Versions) assemble(ctx context.Context) error {
 	return nil
 }
 
-// describeChanges enters what the merge does to one of the target's assets.
+// describeChanges records in out what the merge does to one of the target's assets.
 func (v *Versions) describeChanges(a *tracked, out *ingest.Assembly) {
 	was, is := a.states[v.target], out.Record.Assets[a.key]
 	if a.fresh != nil && a.counts == (history.RowCounts{}) && v.target == Theirs { // the target has all the edits already
@@ -98,7 +98,7 @@ func (v *Versions) describeChanges(a *tracked, out *ingest.Assembly) {
 	}
 }
 
-// readOutcome passes emit some stored rows of an asset, and then its fresh ones, in some columns of the next version.
+// readOutcome calls emit with the given stored rows of an asset, and then with its fresh rows, in the given merged columns.
 func (v *Versions) readOutcome(ctx context.Context, a *tracked, rows [3]rowSet, fields []*field, emit func(arrow.RecordBatch) error) error {
 	for side, rows := range rows {
 		if len(rows) == 0 {
@@ -123,32 +123,32 @@ func (v *Versions) readOutcome(ctx context.Context, a *tracked, rows [3]rowSet, 
 	})
 }
 
-// findMisfits returns the kept rows that must be written again, because their files would not read right in the next version.
-func (v *Versions) findMisfits(ctx context.Context, out *ingest.Assembly) (map[*tracked]*[3]rowSet, error) {
-	needsShared := slices.ContainsFunc(v.assets, func(a *tracked) bool { return v.misfitTest(a, Theirs, out) != nil })
+// findRowsToRewrite returns the kept rows whose data files would be read wrongly under the merged schema.
+func (v *Versions) findRowsToRewrite(ctx context.Context, out *ingest.Assembly) (map[*tracked]*[3]rowSet, error) {
+	needsShared := slices.ContainsFunc(v.assets, func(a *tracked) bool { return v.rewriteTest(a, Theirs, out) != nil })
 	if needsShared || !slices.Equal(v.keyOf(Ours), v.keyOf(Theirs)) {
 		if err := v.addSharedRows(ctx); err != nil {
 			return nil, err
 		}
 	}
-	misfits := map[*tracked]*[3]rowSet{}
+	rewrites := map[*tracked]*[3]rowSet{}
 	for _, a := range v.assets {
-		misfits[a] = &[3]rowSet{}
+		rewrites[a] = &[3]rowSet{}
 		for _, side := range []int{Ours, Theirs} {
-			test := v.misfitTest(a, side, out)
+			test := v.rewriteTest(a, side, out)
 			if test == nil {
 				continue
 			}
 			var err error
-			if misfits[a][side], err = v.sides[side].filesWith(ctx, a.kept[side], test); err != nil {
+			if rewrites[a][side], err = v.sides[side].filesWith(ctx, a.kept[side], test); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return misfits, nil
+	return rewrites, nil
 }
 
-// addSharedRows gives the assets the rows that both sides have, as kept from theirs.
+// addSharedRows adds to each asset the rows that both sides share, and marks them as kept from their side.
 func (v *Versions) addSharedRows(ctx context.Context) error {
 	if v.hasAllRows {
 		return nil
@@ -169,8 +169,9 @@ func (v *Versions) addSharedRows(ctx context.Context) error {
 	return nil
 }
 
-// misfitTest returns nil if all of a side's files of an asset can stay as they are.
-func (v *Versions) misfitTest(a *tracked, side int, out *ingest.Assembly) func(*scan.RowGroup) bool {
+// rewriteTest returns a test for the row groups of a side that must be rewritten. It returns nil if all
+// the side's files of the asset can stay.
+func (v *Versions) rewriteTest(a *tracked, side int, out *ingest.Assembly) func(*scan.RowGroup) bool {
 	if a.winner == opposite(side) || a.isAsset() && a.states[side].Format == "" || v.sides[side].scan == nil {
 		return nil
 	}
@@ -218,8 +219,8 @@ func (v *version) derivesAlike(r *history.Record) bool {
 	return len(geohashes) == 0 && own.Derived.Box == r.Derived.Box && cmp.Or(own.Derived.From, v.primary()) == r.Geometry[0].ID && own.Geometry[0].Agrees(r.Geometry[0])
 }
 
-// checkKeys refuses a merge that would repeat a key. Each side's keys differ, and so do those of a merged asset,
-// so only rows of different assets, or a key that one side did not have, need reading.
+// checkKeys refuses a merge that would repeat a key. Keys are already unique within each side and within each merged asset.
+// So it reads rows only if several assets gain rows, or if the sides have different key columns.
 func (v *Versions) checkKeys(ctx context.Context, assets map[string]history.Asset) error {
 	gaining := slices.DeleteFunc(slices.Clone(v.assets), func(a *tracked) bool { return len(a.kept[Ours])+len(a.kept[Theirs]) == 0 && a.fresh.rows() == 0 })
 	brings := func(side int) bool {
@@ -235,7 +236,7 @@ func (v *Versions) checkKeys(ctx context.Context, assets map[string]history.Asse
 	for _, a := range gaining {
 		// Repeats that other engines left on their side are no reason to refuse.
 		for i, rows := range [][3]rowSet{{Theirs: a.kept[Theirs]}, {Ours: a.kept[Ours]}} {
-			owner, part := delta.Owner{Asset: a.id, Settled: i == 0 && isSameKey}, *a
+			owner, part := delta.Owner{Asset: a.id, Stored: i == 0 && isSameKey}, *a
 			if i == 0 {
 				part.fresh = nil
 			}

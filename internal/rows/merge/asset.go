@@ -24,12 +24,13 @@ import (
 	"github.com/firn/firn/internal/rows/query"
 )
 
-// State is an asset as a version has it or, if Path is set, as a file which was based on that version does.
+// State is one side of an asset merge. It is the asset in a version or, if Path is set, a file that was
+// based on that version.
 type State struct {
 	View *history.View
 	Key  string
 	Path string
-	// Like is the asset whose options the file is read with.
+	// Like is the asset whose read options are used for the file.
 	Like history.Asset
 	// Numbering names a column that only numbers the rows, in a file whose format cannot say so.
 	Numbering string
@@ -38,7 +39,7 @@ type State struct {
 // Request names the states of an asset to merge. Theirs is the collection as it is now.
 type Request struct {
 	Base, Ours, Theirs State
-	// Edited holds the paths of files whose rows settle conflicts.
+	// Edited holds the paths of files whose rows resolve conflicts.
 	Edited []string
 	// Publication has the key, the renames and the contract that our file comes with.
 	Publication ingest.Publication
@@ -48,15 +49,15 @@ type Request struct {
 // Asset is the merge of an asset. The caller must Close it.
 type Asset struct {
 	*Merge
-	// Like has the format and the options that our side was read with, and that the merged file is to be.
+	// Like has the format and read options of our side, which the merged file gets too.
 	Like history.Asset
-	// Renames maps the names that their side has for columns to those that the merged rows do.
+	// Renames maps their side's column names to the names in the merged rows.
 	Renames map[string]string
 
 	request Request
 	opened  []*opened
 	closers []func()
-	// unchanged, if set, has the rows that the sides leave out, in their side's columns.
+	// unchanged, if set, scans the rows that are the same on all sides and were left out of the comparison.
 	unchanged       *scan.Scan
 	unchangedSchema *iceberg.Schema
 }
@@ -125,7 +126,7 @@ func (a *Asset) Close() {
 	}
 }
 
-// model is the side whose format and spelling the merged file has: ours if that is a file.
+// model returns the side whose format and dialect the merged file gets. That is ours if it is a file, and otherwise theirs.
 func (a *Asset) model() *opened {
 	if a.request.Ours.Path != "" {
 		return a.opened[Ours]
@@ -156,8 +157,8 @@ func (a *Asset) checkCRS() error {
 	return nil
 }
 
-// checkFills refuses a file whose nulls may only be those that a migration has filled. The commit
-// keeps the filled values, but only while the asset remembers the fill.
+// checkFills refuses a file that still has nulls in a column that a migration has filled, if the asset no longer records
+// that fill. The commit would otherwise overwrite the filled values with nulls.
 func (a *Asset) checkFills(ctx context.Context) error {
 	ours := a.opened[Ours]
 	for _, fill := range a.opened[Base].asset.Filled {
@@ -187,7 +188,7 @@ func (a *Asset) followRenames() {
 		return ""
 	}
 	for i, c := range a.opened[Ours].Columns {
-		// A file's columns have been given the table's names, but for those that it renames.
+		// A file's columns already have the table's names, except for those that it renames.
 		if theirs := nameIn(Theirs, c.ID); theirs != "" && theirs != c.Name && (a.request.Ours.Path != "" || theirs == nameIn(Base, c.ID)) {
 			a.opened[Ours].Columns[i].Renamed, a.Renames[theirs] = true, c.Name
 		}
@@ -207,7 +208,7 @@ func (a *Asset) key() (names []string, err error) {
 	return names, nil
 }
 
-// shape describes merged rows that have some fields.
+// shape describes the merged rows, in the given fields, for a file writer.
 func (a *Asset) shape(fields []arrow.Field) sink.Shape {
 	var all geo.Metadata
 	for _, side := range []int{Ours, Theirs} {
@@ -225,7 +226,7 @@ func (a *Asset) shape(fields []arrow.Field) sink.Shape {
 	return sink.Shape{Fields: fields, Geo: query.GeoOf(&all, fields), Memory: a.opts.Memory / heldShare}
 }
 
-// dialect is the model's, with the columns that only the other side has.
+// dialect returns the dialect of the model side, plus the columns that only the other side has.
 func (a *Asset) dialect() *source.Dialect {
 	dialect := cmp.Or(a.Like.Dialect, &source.Dialect{})
 	for _, side := range []int{Ours, Theirs} {
@@ -236,7 +237,7 @@ func (a *Asset) dialect() *source.Dialect {
 	return dialect
 }
 
-// withColumnsOf adds to a dialect the wanted ones of the plain columns that only another has.
+// withColumnsOf returns a dialect extended with the wanted ordinary columns that only the other dialect has.
 func withColumnsOf(dialect source.Dialect, other *source.Dialect, wanted func(name string) bool) *source.Dialect {
 	for _, column := range other.Columns {
 		if dialect.Columns != nil && column.Role == "" && dialect.Column(column.Name).Name == "" && wanted(column.Name) {
@@ -246,8 +247,8 @@ func withColumnsOf(dialect source.Dialect, other *source.Dialect, wanted func(na
 	return &dialect
 }
 
-// spelled describes the merged rows as the asset's own file would have them.
-func (a *Asset) spelled(path string) sink.Shape {
+// fileShape describes the merged rows with the names and types of the asset's own file format.
+func (a *Asset) fileShape(path string) sink.Shape {
 	shape, formerNames := a.shape(a.Schema().Fields()), map[string][]string{}
 	var all, key []int
 	for _, c := range a.columns {
@@ -264,17 +265,18 @@ func (a *Asset) spelled(path string) sink.Shape {
 	return shape
 }
 
-// WriteFile writes the merged rows to a local path, whole or not at all, in the asset's own format.
-// Before, if set, runs just before the file changes, and may refuse.
+// WriteFile atomically writes the merged rows to a local path, in the asset's own format. If before is set, it is called
+// just before the file changes, and an error from it cancels the write.
 func (a *Asset) WriteFile(ctx context.Context, path string, before func() error) (notices []string, err error) {
-	shape := a.spelled(path)
+	shape := a.fileShape(path)
 	return format.Restore(ctx, path, a.Like.Format, shape, func(to sink.Sink) error {
 		return a.readAll(ctx, arrow.NewSchema(shape.Fields, nil), false, func(batch arrow.RecordBatch) error { return feed(to, batch) })
 	}, before)
 }
 
-// AsFile returns what publishes the merged rows in the place of our file, which has a checksum, as if [Asset.WriteFile] had
-// written it. It also returns the checksum that the asset will have. The file can be read for as long as the merge is open.
+// AsFile returns an input that publishes the merged rows in place of our file, as if [Asset.WriteFile] had
+// written them there. It also returns the checksum that the asset will have, derived from that of our
+// file. The input can be read until the merge is closed.
 func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Checksum) (ingest.File, history.Checksum, error) {
 	var fresh uint64
 	err := a.readCombined(ctx, func(batch arrow.RecordBatch) error {
@@ -283,7 +285,7 @@ func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Check
 		}
 		return nil
 	})
-	theirs, shape := a.opened[Theirs].asset, a.spelled(file.Path)
+	theirs, shape := a.opened[Theirs].asset, a.fileShape(file.Path)
 	sum := history.Checksum{SHA256: digestOf(ours.Digest(), theirs.Digest(), fresh, a.opts.Choices), Size: ours.Size, Sidecars: theirs.Sidecars}
 	rows := source.Source{Format: a.Like.Format, Geo: shape.Geo, Rows: -1, Dialect: shape.Dialect, DeclaredCRS: a.Like.DeclaredCRS, Input: &source.Input{Path: file.Path}}
 	typed, fields := arrow.NewSchema(shape.Fields, nil), slices.Clone(shape.Fields)
@@ -303,7 +305,7 @@ func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Check
 	return ingest.WithRows(file, rows, sum), sum, err
 }
 
-// digestOf stands for the checksum of a merged file that was never written, given what decides its rows.
+// digestOf makes up a checksum for a merged file that is never written, from the inputs that determine its rows.
 func digestOf(parts ...any) string {
 	sum := sha256.Sum256(fmt.Appendln(nil, parts...))
 	return hex.EncodeToString(sum[:])

@@ -8,9 +8,9 @@ import (
 	"github.com/firn/firn/internal/ingest"
 )
 
-// openBase returns the state that two views both come from, or nil. If each has merged the same lines of work for itself, no
-// version is that state, and any one would bring back what a side has undone since. So it merges those lines into a
-// version that is never committed, as Git does. Its files stay until release is called, which the caller must do in any case.
+// openBase returns the merge base of two views, or nil. After a criss-cross merge there are several bases, and using any one
+// of them could bring back changes that a side has since undone. So, like Git's recursive strategy, it merges them into a
+// temporary version. The caller must always call release, which deletes that version's files.
 func openBase(ctx context.Context, w *ingest.Writer, a, b *history.View) (base *history.View, release func(), err error) {
 	var releases []func()
 	release = func() {
@@ -42,8 +42,8 @@ func openBase(ctx context.Context, w *ingest.Writer, a, b *history.View) (base *
 	return base, release, nil
 }
 
-// mergeForBase leaves no conflict. Rows in dispute stay as they were, so that they conflict again
-// if the two sides settled them differently. Anything else in dispute goes to the source.
+// mergeForBase merges two bases without stopping at conflicts. Conflicting rows keep their older values, so that they
+// conflict again if the two sides resolved them differently. Any other conflict goes to the source.
 func mergeForBase(ctx context.Context, r VersionsRequest) (*Versions, error) {
 	r.keepsBase, r.Choices = true, map[string]map[string]int{}
 	for {

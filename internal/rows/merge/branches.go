@@ -34,7 +34,7 @@ type Outcome struct {
 	Source history.Version
 	// Published is nil if the collection had all the branch's changes already, or has conflicts.
 	Published *ingest.Published
-	// Conflicts holds the assets that have any, by key.
+	// Conflicts holds the assets that have conflicts, by key.
 	Conflicts map[string]*Asset
 }
 
@@ -63,7 +63,7 @@ func Branch(ctx context.Context, w *ingest.Writer, source string, opts BranchOpt
 		}()
 		var problems []error
 		for _, id := range ids {
-			if outcomes[id].Published != nil { // a catalog without transactions took it before another conflicted
+			if outcomes[id].Published != nil { // an earlier attempt committed it, in a catalog without transactions
 				continue
 			}
 			txn, err := w.Begin(ctx, id)

@@ -14,18 +14,18 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// Column is a top-level column of a side. Whatever it holds is one cell.
+// Column is a top-level column of a side. A nested value counts as a single cell.
 type Column struct {
 	arrow.Field
-	// ID is the table's id for the column. Without one, or where no other side has it, the name counts.
+	// ID is the column's field id in the table. If it is zero or no other side has it, the column is matched by name.
 	ID int
 	// Untyped marks a column that has only nulls, and so may take any type.
 	Untyped bool
 	// Numbering marks the column that only numbers the rows, as a GeoPackage's fid does.
 	Numbering bool
 	Geometry  bool
-	// Unfiled marks a column of the base that its file never had, so that our side has not dropped it by lacking it.
-	Unfiled bool
+	// NotInFile marks a column of the base that the asset's file never had. If our file lacks it too, that is not a drop.
+	NotInFile bool
 	// Renamed marks a column whose name is to replace the one that their side has.
 	Renamed bool
 }
@@ -33,7 +33,7 @@ type Column struct {
 // column is one column across the sides.
 type column struct {
 	Column
-	// at holds its place in each side, or -1.
+	// at holds the column's index in each side, or -1.
 	at      []int
 	isKey   bool
 	dropped bool
@@ -109,7 +109,7 @@ func (m *Merge) alignColumns() error {
 	return nil
 }
 
-// align matches a side's columns with those so far: first by id, and then the rest by name.
+// align matches a side's columns with the columns found so far, first by id and then by name.
 func (m *Merge) align(side int) error {
 	own := m.sides[side].Columns
 	found := make([]*column, len(own))
@@ -137,13 +137,13 @@ func (m *Merge) align(side int) error {
 	return nil
 }
 
-// decideDrop drops a column that either side did, unless a choice keeps it.
+// decideDrop marks a column as dropped if either side dropped it, unless the user chose to keep it.
 func (m *Merge) decideDrop(c *column) {
 	if !c.in(Base) || c.Numbering || c.in(Ours) && c.in(Theirs) {
 		return
 	}
 	choice, chosen := m.opts.Choices[m.columnConflict(c).ID]
-	if chosen && m.opts.shown(choice) == c.keeper() || !c.in(Ours) && m.sides[Base].Columns[c.at[Base]].Unfiled {
+	if chosen && m.opts.shown(choice) == c.keeper() || !c.in(Ours) && m.sides[Base].Columns[c.at[Base]].NotInFile {
 		c.at[Base] = -1 // it counts as new on the side that has it
 	} else {
 		c.dropped = true
@@ -180,7 +180,7 @@ func wider(a, b arrow.Field) arrow.DataType {
 	isPlain := func(t arrow.DataType) bool { return arrow.IsInteger(t.ID()) || arrow.IsFloating(t.ID()) }
 	hasText := func(t arrow.DataType) bool { return columns.Children(t) == nil && t.ID() != arrow.BINARY }
 	switch {
-	case sourceType(a) != sourceType(b) && (x.ID() != arrow.TIMESTAMP || y.ID() != arrow.TIMESTAMP): // it is a unit, and not only a time zone
+	case sourceType(a) != sourceType(b) && (x.ID() != arrow.TIMESTAMP || y.ID() != arrow.TIMESTAMP): // the time units differ, and not just the time zones
 	case arrow.TypeEqual(x, y):
 		return x
 	case arrow.IsInteger(x.ID()) && arrow.IsInteger(y.ID()):
@@ -211,7 +211,7 @@ func widerMembers(x, y arrow.DataType) arrow.DataType {
 		if at < 0 {
 			return nil
 		}
-		// Text would need converting, which only whole columns get.
+		// Only a top-level column can be converted to text.
 		t := wider(members[at], member)
 		if t == nil || t.ID() == arrow.STRING && members[at].Type.ID() != member.Type.ID() {
 			return nil

@@ -20,10 +20,10 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// mostConflicts keeps their list in bounded memory.
+// mostConflicts limits the number of conflicts, to bound the memory for their list.
 const mostConflicts = 100_000
 
-// Kind says what two sides did that cannot both hold.
+// Kind says how the two sides' edits conflict.
 type Kind string
 
 // The kinds of conflict.
@@ -38,13 +38,13 @@ const (
 	WholeFile Kind = "whole_file"
 )
 
-// Conflict is a row, or a column, that the user must choose for.
+// Conflict is a row, a column or a file for which the user must choose a side.
 type Conflict struct {
-	// ID stays the same for as long as the two sides' values in dispute do.
+	// ID stays the same for as long as the conflicting values do.
 	ID   string `json:"id"`
 	Kind Kind   `json:"kind"`
-	// Key is the row's key or number, with commas between its parts, or else the name of the column or file.
-	// A row that has neither goes by the ID.
+	// Key is the row's key or number, with commas between its parts, or the name of the column or file. For a row without a key
+	// or a number, it is the ID.
 	Key string `json:"key"`
 	// Missing names the sides that lack the row or column: base, ours or theirs.
 	Missing []string `json:"missing"`
@@ -54,10 +54,10 @@ type Conflict struct {
 	Rows int `json:"rows,omitempty"`
 	// Reason says why a whole file is in conflict.
 	Reason string `json:"reason,omitempty"`
-	// Edited means that the last of the edited sides has the row, with all the columns in dispute.
+	// Edited means that the latest file of corrected rows has this row, with all the conflicting columns.
 	Edited bool `json:"-"`
 
-	// rows holds each side's place among the held rows.
+	// rows holds the index of each side's row in the held batch.
 	rows   []int
 	number int64
 }

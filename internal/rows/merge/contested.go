@@ -63,7 +63,7 @@ func (v *Versions) hasColumn(a *tracked, side int, f *field) bool {
 		return false
 	case listed(side), !v.sides[side].owns(f.State.of[side].ID):
 		return true
-	case side == Base && v.isDroppedByFile(f): // that drops no values but the file's own
+	case side == Base && v.isDroppedByFile(f): // such a drop removes only the values that came from files
 		return false
 	}
 	return !listed(Base) && (v.sides[Ours].Foreign || v.sides[Theirs].Foreign)
@@ -102,11 +102,11 @@ func (v *Versions) identity(a *tracked) []*field {
 	return slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !slices.Contains(v.key, f.ID) })
 }
 
-// findContested returns the rows that both sides removed, and the new rows that may be rivals of those or of each other.
-// It reads only their keys. It returns nil where a row's place and key do not tell that only one side changed it.
+// findContested returns the rows that both sides removed, and the new rows that may conflict with those or with each other.
+// It reads only their keys. It returns nil if positions and keys cannot show which rows only one side changed.
 func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, error) {
 	identity := v.identity(a)
-	if sound, err := v.placesTell(ctx, a, identity); !sound || err != nil {
+	if sound, err := v.canCompareByPosition(ctx, a, identity); !sound || err != nil {
 		return nil, err
 	}
 	rows := [3]rowSet{a.rows[Base].without(a.rows[Ours]).without(a.rows[Theirs]), a.rows[Ours].without(a.rows[Base]), a.rows[Theirs].without(a.rows[Base])}
@@ -118,14 +118,14 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 		}
 		sorted[side] = slices.Sorted(slices.Values(ids[side]))
 	}
-	isRivalInsert, err := v.rivalInserts(ctx, a, rows, identity)
+	isCompetingInsert, err := v.competingInserts(ctx, a, rows, identity)
 	if err != nil {
 		return nil, err
 	}
 	for _, side := range []int{Ours, Theirs} {
 		rows[side] = rows[side].filter(func(n int) bool {
 			id := ids[side][n]
-			return among(sorted[Base], id) || among(sorted[opposite(side)], id) || isRivalInsert(id)
+			return among(sorted[Base], id) || among(sorted[opposite(side)], id) || isCompetingInsert(id)
 		})
 	}
 	return &rows, nil
@@ -136,8 +136,9 @@ func among(sorted []uint64, id uint64) bool {
 	return found
 }
 
-// rivalInserts tells the ids of inserts, if both sides have added one row under different numbers. It otherwise tells none.
-func (v *Versions) rivalInserts(ctx context.Context, a *tracked, added [3]rowSet, identity []*field) (func(id uint64) bool, error) {
+// competingInserts checks whether both sides inserted the same row under different numbers. If so, it returns a test that is
+// true for the id of every inserted row. Otherwise the test is always false.
+func (v *Versions) competingInserts(ctx context.Context, a *tracked, added [3]rowSet, identity []*field) (func(id uint64) bool, error) {
 	never := func(uint64) bool { return false }
 	if len(v.key) > 0 || len(added[Ours]) == 0 || len(added[Theirs]) == 0 {
 		return never, nil
@@ -158,8 +159,9 @@ func (v *Versions) rivalInserts(ctx context.Context, a *tracked, added [3]rowSet
 	return func(id uint64) bool { return !among(old, id) }, err
 }
 
-// placesTell reports whether all sides know an asset's rows by the same columns, and read a stored row alike.
-func (v *Versions) placesTell(ctx context.Context, a *tracked, identity []*field) (bool, error) {
+// canCompareByPosition reports whether all sides identify an asset's rows by the same columns, and read
+// the same values from a stored row.
+func (v *Versions) canCompareByPosition(ctx context.Context, a *tracked, identity []*field) (bool, error) {
 	if len(identity) == 0 || len(identity) < len(v.key) || v.hasAllRows || v.request.comparesAll {
 		return false, nil
 	}
@@ -182,7 +184,7 @@ func (v *Versions) placesTell(ctx context.Context, a *tracked, identity []*field
 	if len(gained) == 0 {
 		return true, nil
 	}
-	// A column that comes back brings the values that the files still have.
+	// A dropped column that comes back reveals the values that the data files still hold.
 	revealed, err := v.sides[Base].filesWith(ctx, a.rows[Base], func(g *scan.RowGroup) bool {
 		return slices.ContainsFunc(gained, func(f *field) bool { return showsValues(g, f) })
 	})
@@ -194,8 +196,8 @@ func showsValues(g *scan.RowGroup, f *field) bool {
 	return slices.ContainsFunc(f.State.of[:], func(of *schematree.Field) bool { return of != nil && mayHaveValues(g, of) })
 }
 
-// compare merges some of an asset's rows cell by cell. With onlyContested it may find that it needs the other
-// changed rows too, and then reports false.
+// compare merges some of an asset's rows cell by cell. With onlyContested, it reports false if it turns
+// out to need the other changed rows too.
 func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, onlyContested bool) (done bool, err error) {
 	if len(rows[Ours])+len(rows[Theirs]) == 0 {
 		return true, nil

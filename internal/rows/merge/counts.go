@@ -18,7 +18,7 @@ func (v *Versions) countChanges(ctx context.Context, a *tracked) error {
 		return nil
 	}
 	identity := v.identity(a)
-	var hashes [2][2][]uint64 // of the rows that go and that come: their contents, and their ids
+	var hashes [2][2][]uint64 // indexed by outgoing or incoming rows, and then by content or id
 	for i, fields := range [][]*field{v.root.Members, identity} {
 		var err error
 		if len(fields) == 0 || i > 0 && v.root.ByID(fields[0].ID) == nil {

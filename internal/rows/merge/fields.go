@@ -23,7 +23,7 @@ type origins struct {
 	of [3]*schematree.Field
 	// from is the side that gives the id and the type.
 	from int
-	// readable marks the sides whose values that type can take.
+	// readable marks the sides whose values fit the merged type.
 	readable [3]bool
 }
 
@@ -55,7 +55,7 @@ func (v *Versions) mergeFields() error {
 }
 
 func (v *Versions) mergeMembers(parent *field) error {
-	for _, side := range []int{Theirs, Ours, Base} { // theirs give the order
+	for _, side := range []int{Theirs, Ours, Base} { // their side decides the column order
 		if of := parent.State.of[side]; of != nil && of.Kind() == parent.Kind() {
 			v.alignMembers(parent, side, of.Members)
 		}
@@ -122,8 +122,8 @@ func isDropped(f *field) bool {
 	return f.State.of[Base] != nil && (f.State.of[Ours] == nil || f.State.of[Theirs] == nil)
 }
 
-// settled returns an attribute of a field as the side that changed it has it.
-func settled[T comparable](f *field, get func(side int, of *schematree.Field) T) T {
+// mergedAttribute does a three-way merge of one attribute of a field, such as its name.
+func mergedAttribute[T comparable](f *field, get func(side int, of *schematree.Field) T) T {
 	switch of := f.State.of; {
 	case of[Ours] == nil, of[Base] == nil && of[Theirs] != nil:
 		return get(Theirs, of[Theirs])
@@ -140,9 +140,9 @@ func (v *Versions) mergeField(f *field) (err error) {
 		return err
 	}
 	f.NestedField = s.of[s.from].NestedField
-	f.Name = settled(f, func(_ int, of *schematree.Field) string { return of.Name })
-	f.Doc = settled(f, func(_ int, of *schematree.Field) string { return of.Doc })
-	f.Required = settled(f, func(_ int, of *schematree.Field) bool { return of.Required })
+	f.Name = mergedAttribute(f, func(_ int, of *schematree.Field) string { return of.Name })
+	f.Doc = mergedAttribute(f, func(_ int, of *schematree.Field) string { return of.Doc })
+	f.Required = mergedAttribute(f, func(_ int, of *schematree.Field) bool { return of.Required })
 	for side, of := range s.of {
 		if of != nil {
 			s.readable[side] = of.ID == f.ID || !v.sides[side].isUntyped(of) && (v.holds(f, s.from, side) || v.converts(f, s.from, side))
@@ -192,7 +192,7 @@ func (v *Versions) agreeOnGeometry(f *field, a, b int) bool {
 	return x == nil && y == nil || x != nil && y != nil && x.Agrees(*y)
 }
 
-// holds reports whether one side's type for a field takes any value of another's.
+// holds reports whether one side's type for a field can hold every value of the other side's type.
 func (v *Versions) holds(f *field, side, other int) bool {
 	own, their := f.State.of[side], f.State.of[other]
 	if own.Kind() != schematree.Primitive || their.Kind() != schematree.Primitive {
@@ -200,14 +200,15 @@ func (v *Versions) holds(f *field, side, other int) bool {
 	}
 	a, b := v.sides[side].arrowField(own), v.sides[other].arrowField(their)
 	t := wider(a, b)
-	becomesText := a.Type.ID() == arrow.STRING && b.Type.ID() != arrow.STRING // which only whole columns do
+	becomesText := a.Type.ID() == arrow.STRING && b.Type.ID() != arrow.STRING // only a top-level column can be converted to text
 	return t != nil && arrow.TypeEqual(t, a.Type) && v.agreeOnGeometry(f, side, other) && (!becomesText || f.Parent == v.root)
 }
 
-// converts reports whether a migration on one side gave a column a new type. That stands, and the other's values must take it.
+// converts reports whether a migration on one side changed a column's type. That type wins, and the other
+// side's values are converted to it.
 func (v *Versions) converts(f *field, side, other int) bool {
 	was, own, their := f.State.of[Base], f.State.of[side], f.State.of[other]
-	if rival := f.State.of[opposite(side)]; other == Base && (rival == nil || rival.ID != was.ID) { // both have left the old values behind
+	if counterpart := f.State.of[opposite(side)]; other == Base && (counterpart == nil || counterpart.ID != was.ID) { // neither side still has the base's field
 		return false
 	}
 	return was != nil && own.ID != was.ID && !v.sides[side].owns(own.ID) && f.Parent == v.root &&
@@ -264,7 +265,7 @@ func (v *version) primary() int {
 	return v.Record.Geometry[0].ID
 }
 
-// isUntyped reports whether a field has never had a value, so that its type is a stand-in.
+// isUntyped reports whether a field has never had a value, so that its type is only a placeholder.
 func (v *version) isUntyped(of *schematree.Field) bool {
 	if v.Foreign || !v.owns(of.ID) || !of.Type.Equals(iceberg.PrimitiveTypes.String) {
 		return false

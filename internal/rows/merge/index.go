@@ -23,18 +23,18 @@ const (
 // errNoIdentity means that the key or the numbers turn out not to identify the rows.
 var errNoIdentity = errors.New("the rows have no identity")
 
-// index says what each side has done to each row. A row's id is the hash of its key or its content,
-// or else its number. The second half of a number's id is 1 for a row that our side inserted.
+// index records what each side did to each row. A row's id is the hash of its key, the hash of its content, or its number.
+// For a number, the second word of the id is 1 if our side inserted the row.
 type index struct {
 	places  map[delta.Hash]uint32
 	entries []entry
-	// rowBytes is the mean size of a row, at most, on any side.
+	// rowBytes is the largest mean row size of any side.
 	rowBytes int64
 
-	// number is the place of the numbering column, or -1, and highest the greatest number on any side.
+	// number is the index of the numbering column, or -1. The greatest number on any side is highest.
 	number  int
 	highest int64
-	// taken holds the table's numbers for the rows that have another in the file.
+	// taken holds the table's numbers of the rows that have a different number in the file.
 	taken map[int64]bool
 	// same maps the id of a row that both sides inserted to the one that it has on their side.
 	same map[delta.Hash]delta.Hash
@@ -48,10 +48,11 @@ type index struct {
 type entry struct {
 	// content hashes the columns that all sides have.
 	content [3]uint64
-	// rest hashes each side's other columns, less the base's values in those, so it is zero if they are unchanged.
+	// rest is the hash of each side's other columns minus the hash of the base's values there, so it is zero
+	// if they are unchanged.
 	rest  [3]uint64
 	count [3]int32
-	// held means that the outcome may not be their side's row.
+	// held means that the merged row may differ from their side's, so it must be compared in memory.
 	held bool
 }
 
@@ -211,8 +212,8 @@ func (m *Merge) wasRenumbered(side int) bool {
 	return slices.ContainsFunc(m.entries, func(e entry) bool { return e.count[side] > 0 && e.changed(side) && gone[e.content[side]] })
 }
 
-// checkGeometriesStay finds the renumbered rows that a side also edited: a geometry of the base has left its
-// number for another. It reads the rows again, so it looks only if both sides touched one number.
+// checkGeometriesStay detects rows that a side both renumbered and edited, by finding a geometry of the base under another
+// number. That means reading the rows again, so it runs only if both sides changed a row with the same number.
 func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
 	isGeometry := func(c *column) bool { return c.Geometry && c.isCommon() }
 	contested := func(e entry) bool { return e.count[Base] > 0 && e.changed(side) && e.touched(opposite(side)) }
@@ -259,11 +260,12 @@ func (m *Merge) findLastUnchanged() {
 	}
 }
 
-// mayBeRenumbered reports whether a row's number may have gone to another row, which only all the changed rows can tell.
+// mayBeRenumbered reports whether a row's number may have been reused for another row. Only a comparison
+// of all changed rows can tell.
 func (m *Merge) mayBeRenumbered() bool { return m.Numbers.Unrelated || m.doubtsNumbers }
 
-// numberInserts gives each row that our side inserted its number in the outcome. One that their side
-// inserted too is the same row.
+// numberInserts assigns a final number to each row that our side inserted. If their side inserted an equal
+// row, the two count as one.
 func (m *Merge) numberInserts() {
 	m.Numbers.Moved = map[int64]int64{}
 	for number, stored := range m.opts.Numbers.Moved {

@@ -19,7 +19,7 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// ErrUnmergeable means that the sides differ in a way that no choice of rows can settle.
+// ErrUnmergeable means that the sides differ in a way that choosing between rows cannot resolve.
 var ErrUnmergeable = errors.New("cannot be merged")
 
 // refusal is the reason for [ErrUnmergeable].
@@ -31,7 +31,7 @@ func (r refusal) Unwrap() error { return ErrUnmergeable }
 
 func unmergeable(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
 
-// The places of the sides. Any further ones hold rows that the user edited to settle conflicts.
+// The indexes of the sides. Any further sides are files of corrected rows, which the user gave to resolve conflicts.
 const (
 	Base = iota
 	Ours
@@ -47,11 +47,11 @@ type Side struct {
 	Read func(ctx context.Context, emit func(arrow.RecordBatch) error) error
 }
 
-// Numbers says how the automatic ids of a file stand to those of the table.
+// Numbers relates the automatic row ids of a file, such as a GeoPackage's fid, to those in the table.
 type Numbers struct {
 	// Moved maps the file's number for a row to the table's, where they differ.
 	Moved map[int64]int64 `json:"moved,omitempty"`
-	// Unrelated means that one of them was renumbered, so that rows can only be matched by content.
+	// Unrelated means that the file or the table was renumbered, so that rows can only be matched by content.
 	Unrelated bool `json:"unrelated,omitempty"`
 }
 
@@ -63,22 +63,23 @@ type Options struct {
 	Numbers Numbers
 	// WholeRows makes any two different edits of a row conflict.
 	WholeRows bool
-	// Choices holds the side that settles each conflict, by its ID.
+	// Choices holds the side that was chosen for each conflict, by the conflict's ID.
 	Choices map[string]int
 	// KeepRows keeps the rows of the conflicts, for [Merge.ConflictRows].
 	KeepRows bool
 	// Memory is the budget in bytes.
 	Memory int64
 
-	// keepsBase settles the conflicts of rows that have an identity by leaving what is in dispute as the base has it.
+	// keepsBase resolves conflicts in rows that have a key or a number by keeping the base's values.
 	keepsBase bool
-	// swapped means that conflicts and choices call our side theirs, and theirs ours.
+	// swapped means that ours and theirs are exchanged in the conflicts and choices that the user sees.
 	swapped bool
-	// highest is the greatest number of the rows that the sides leave out, and highestShared of those among them that both have.
+	// highest is the greatest number among the rows that were left out of the sides. highestShared is the
+	// greatest among those that both sides have.
 	highest, highestShared int64
 }
 
-// shown turns a side into the one that the user knows it as, and back.
+// shown converts between a side's internal index and the one that the user sees. It is its own inverse.
 func (o Options) shown(side int) int {
 	if o.swapped && (side == Ours || side == Theirs) {
 		return opposite(side)
@@ -86,7 +87,7 @@ func (o Options) shown(side int) int {
 	return side
 }
 
-// matching is what makes rows of two sides the same row.
+// matching says how rows are matched between sides.
 type matching int
 
 const (
@@ -97,7 +98,7 @@ const (
 
 // Merge is the outcome of [Prepare].
 type Merge struct {
-	// Conflicts lists those that no choice settles. While there are any, the merge has no rows.
+	// Conflicts lists the unresolved conflicts. The merged rows cannot be read while there are any.
 	Conflicts []Conflict
 	// Numbers applies to our side and the merged rows.
 	Numbers Numbers
@@ -115,7 +116,7 @@ type Merge struct {
 	index
 	// surplus adjusts how many copies of a row there are, to follow the choices in a merge by content.
 	surplus map[delta.Hash]int
-	// only is kept if all the held rows fit in memory at once.
+	// only caches the held rows, if they all fit in memory at once.
 	only *held
 	// conflictRows is filled if the options ask for it.
 	conflictRows []arrow.RecordBatch
@@ -133,7 +134,7 @@ func Prepare(ctx context.Context, sides []Side, opts Options) (*Merge, error) {
 		err = m.buildIndex(ctx)
 	}
 	if err == nil && m.matching == byContent {
-		err = m.findRivalEdits(ctx)
+		err = m.findCompetingEdits(ctx)
 	}
 	if err == nil {
 		err = m.eachPart(ctx, func(h *held) error { _, err := m.combine(ctx, h, true); return err })

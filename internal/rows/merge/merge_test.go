@@ -208,9 +208,9 @@ func expect(t *rapid.T, got, want any) {
 	}
 }
 
-// settle checks a merge's conflicts against the model's, gives them all to one side, and returns the outcome.
+// resolveAll checks a merge's conflicts against the model's, gives them all to one side, and returns the outcome.
 // That is nil if a column is in conflict.
-func settle(t *rapid.T, sides []Side, opts Options, winner int, want map[int]map[string]int, conflicts []string) *Merge {
+func resolveAll(t *rapid.T, sides []Side, opts Options, winner int, want map[int]map[string]int, conflicts []string) *Merge {
 	var keys []string
 	opts.Choices = map[string]int{}
 	for _, c := range prepare(t, sides, opts).Conflicts {
@@ -232,7 +232,7 @@ func TestMergeByKeyFollowsTheModelFromEitherSide(t *testing.T) {
 		// The smaller budget takes several parts.
 		opts := Options{Key: []string{"id"}, Memory: rapid.SampledFrom([]int64{4 << 10, 1 << 20}).Draw(t, "memory")}
 		for winner, sides := range map[int][]Side{Ours: {base.side(nil), one.side(nil), other.side(nil)}, Theirs: {base.side(nil), other.side(nil), one.side(nil)}} {
-			if m := settle(t, sides, opts, winner, want, conflicts); m != nil {
+			if m := resolveAll(t, sides, opts, winner, want, conflicts); m != nil {
 				got, _ := rowsOf(t, m)
 				expect(t, got, want)
 			}
@@ -313,7 +313,7 @@ func TestMergeByContentNeverLosesOrDoublesARow(t *testing.T) {
 	})
 }
 
-func TestRivalEditsWithoutAKeyAreSettledOneByOne(t *testing.T) {
+func TestCompetingEditsWithoutAKeyAreResolvedOneByOne(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		sheetOf := func(values ...int) sheet {
 			s := sheet{map[int]map[string]int{}, map[string]string{"id": "id", "a": "a"}, nil}

@@ -42,7 +42,7 @@ func (o *opened) describe(fields []arrow.Field, lastID int) {
 		id := columns.FieldID(field)
 		c := Column{
 			Field: field, Untyped: slices.Contains(o.asset.Untyped, id), Numbering: id == o.asset.Numbering,
-			Geometry: o.geo.Column(field.Name) != nil, Unfiled: !slices.Contains(o.asset.Fields, id),
+			Geometry: o.geo.Column(field.Name) != nil, NotInFile: !slices.Contains(o.asset.Fields, id),
 		}
 		if id <= lastID {
 			c.ID = id
@@ -96,7 +96,7 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State)
 	next, shape := v.Record.Clone(), change.ShapeOf(v.Table.Metadata())
 	shape.Schema = v.StoredSchema
 	delete(next.Assets, r.Theirs.Key)
-	next.Dropped = slices.DeleteFunc(next.Dropped, func(c history.DroppedColumn) bool { // an edit to one that went since must be seen
+	next.Dropped = slices.DeleteFunc(next.Dropped, func(c history.DroppedColumn) bool { // include columns dropped since the base, to detect edits to them
 		return c.Parent == 0 && !slices.Contains(r.Base.View.Record.Dropped, c)
 	})
 	outside, err := next.OutsideFields(ctx, v.Table)

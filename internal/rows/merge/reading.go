@@ -25,11 +25,11 @@ type projection struct {
 	// stored has the names of wanted, but the ids and types that the side's files have.
 	stored *iceberg.Schema
 	wanted *arrow.Schema
-	// asStored means that no value moves to another field, so that the hashes in the files hold.
+	// asStored means that no value moves to another field id, so the row hashes stored in the files are still valid.
 	asStored bool
 }
 
-// project reads the fields with the empty ids as nulls.
+// project returns a projection of a side onto merged fields. The fields whose ids are in empty are read as nulls.
 func (v *Versions) project(side int, fields []*field, empty []int) projection {
 	p := projection{wanted: v.arrowSchema(fields), asStored: true}
 	absent := absentID
@@ -59,7 +59,7 @@ func (v *Versions) project(side int, fields []*field, empty []int) projection {
 	return p
 }
 
-// arrowSchema marks the types that Iceberg lacks, as a view's does.
+// arrowSchema returns the fields in Arrow, marked with their source types as in [history.View.ArrowSchema].
 func (v *Versions) arrowSchema(fields []*field) *arrow.Schema {
 	var all []arrow.Field
 	original := map[int]string{}
@@ -108,7 +108,7 @@ func (v *version) read(ctx context.Context, rows rowSet, p projection, emit func
 	})
 }
 
-// hashes returns half the hash of each of some rows, in the order of [rowSet.filter].
+// hashes returns the first 64 bits of each row's hash, in the order of [rowSet.filter].
 func (v *version) hashes(ctx context.Context, rows rowSet, p projection) ([]uint64, error) {
 	hashes := make([]uint64, 0, rows.count())
 	if !p.asStored {
@@ -148,7 +148,7 @@ func appendHashes(hashes []uint64, batch arrow.RecordBatch) []uint64 {
 	return hashes
 }
 
-// eachGroup visits, several at once, the row groups that have any of some rows.
+// eachGroup concurrently visits the row groups that hold any of the given rows.
 func (v *version) eachGroup(ctx context.Context, rows rowSet, visit func(context.Context, *scan.RowGroup) error) error {
 	if len(rows) == 0 {
 		return nil
@@ -165,7 +165,7 @@ func (v *version) eachGroup(ctx context.Context, rows rowSet, visit func(context
 	})
 }
 
-// filesWith returns those of some rows that are in a data file with a row group that passes a test.
+// filesWith returns the given rows whose data file has a row group that passes the test.
 func (v *version) filesWith(ctx context.Context, rows rowSet, test func(*scan.RowGroup) bool) (rowSet, error) {
 	var mu sync.Mutex
 	found := rowSet{}
@@ -236,7 +236,7 @@ func (v *Versions) highestShared(ctx context.Context, a *tracked, number *field)
 	return highest, err
 }
 
-// allRows is [findRows] with the rows that both sides have.
+// allRows is like [findRows], but includes the rows that both sides share. It caches the result.
 func (v *Versions) allRows(ctx context.Context) (_ [3]map[string]rowSet, err error) {
 	if v.all[Base] == nil {
 		v.all, err = findRows(ctx, v.sides, true)

@@ -28,7 +28,7 @@ func (v *Versions) mergeAsset(a *tracked) history.Asset {
 		merged.Untyped = slices.DeleteFunc(slices.Clone(merged.Fields), func(id int) bool { return isTyped(ours, id) || isTyped(theirs, id) })
 		merged.Filled = threeWaySet(base.Filled, ours.Filled, theirs.Filled)
 		merged.Rows = max(theirs.Rows-a.rows[Theirs].count()+a.kept[Ours].count()+a.kept[Theirs].count()+a.fresh.rows(), 0)
-		if !a.replaced(Ours) || !a.replaced(Theirs) { // it is one side's file, whatever other engines did to its rows
+		if !a.replaced(Ours) || !a.replaced(Theirs) { // the count is that of one side's file, even if other engines changed the rows
 			merged.Rows = threeWay(base.Rows, ours.Rows, theirs.Rows)
 		}
 	}
@@ -37,7 +37,7 @@ func (v *Versions) mergeAsset(a *tracked) history.Asset {
 			merged.Upstream = ours.Upstream
 		}
 	}
-	if f := v.root.ByID(merged.Numbering); merged.Numbering != 0 && (f == nil || len(v.key) > 0 && !f.Required) { // beside a key it is not stored
+	if f := v.root.ByID(merged.Numbering); merged.Numbering != 0 && (f == nil || len(v.key) > 0 && !f.Required) { // the numbering is not stored if there is a key
 		merged.Fields = slices.DeleteFunc(merged.Fields, func(id int) bool { return id == merged.Numbering })
 	}
 	if !slices.Contains(merged.Fields, merged.Numbering) {
@@ -83,7 +83,8 @@ func (v *Versions) extents(a *tracked, side int) map[int]history.Extent {
 	return extents
 }
 
-// mergeFile returns what an asset says of its file. If both sides replaced that, no file holds the merged rows yet.
+// mergeFile merges the attributes that describe an asset's file. If both sides replaced the file, no file holds the merged
+// rows, so it makes up a checksum.
 func mergeFile(a *tracked, states [3]history.Asset) history.Asset {
 	model := Theirs
 	switch {
@@ -102,17 +103,17 @@ func mergeFile(a *tracked, states [3]history.Asset) history.Asset {
 		merged.Dialect = withColumnsOf(*merged.Dialect, other.Dialect, func(name string) bool { return cmp.Or(states[Base].Dialect, &source.Dialect{}).Column(name).Name == "" })
 	}
 	merged.Sketch = delta.Sketch(slices.Sorted(slices.Values(threeWaySet(states[Base].Sketch, other.Sketch, merged.Sketch)))).Small()
-	if !slices.Equal(merged.Fields, other.Fields) || !slices.Equal(merged.Untyped, other.Untyped) { // the next add makes one
+	if !slices.Equal(merged.Fields, other.Fields) || !slices.Equal(merged.Untyped, other.Untyped) { // the next add computes a new sketch
 		merged.Sketch, merged.Sketched = nil, 0
 	}
 	return merged
 }
 
 func (v *Versions) isOwned(f *field) bool {
-	return settled(f, func(side int, of *schematree.Field) bool { return v.sides[side].owns(of.ID) })
+	return mergedAttribute(f, func(side int, of *schematree.Field) bool { return v.sides[side].owns(of.ID) })
 }
 
-// dropFields takes out the fields that a side dropped, and those that came with assets of which none has them any more.
+// dropFields removes the fields that a side dropped, and the fields that adds created but that no asset has any more.
 func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
 	held, revived := map[int]bool{}, map[int]bool{}
 	for _, asset := range assets {

@@ -10,8 +10,9 @@ import (
 	"github.com/firn/firn/internal/ingest"
 )
 
-// Revert makes a version that undoes the changes of one version, and keeps those of later ones. That is the merge of the
-// version before it, with the undone one as the base. The outcome's Source is the undone one, and the message is by default "Revert" and its number.
+// Revert makes a version that undoes the changes of one version, and keeps those of later ones. It does so by merging in the
+// undone version's parent, with the undone version as the base. The outcome's Source is the undone version. The default
+// message is "Revert" and its number.
 func Revert(ctx context.Context, w *ingest.Writer, id, version string, opts BranchOptions) (o Outcome, err error) {
 	err = lake.Retry(ctx, func() error {
 		tbl, err := w.Load(ctx, id)

@@ -39,8 +39,8 @@ func (m *Merge) combine(ctx context.Context, h *held, report bool) (merged []mer
 	return merged, nil
 }
 
-// copies says how many rows with some content the outcome has, and the most that either side does.
-// What both sides did counts once.
+// copies returns how many rows with this content the merge has, and the most that either side has. A
+// change that both sides made counts once.
 func (m *Merge) copies(id delta.Hash) (copies, most int) {
 	count := m.find(id).count
 	ours, theirs := count[Ours]-count[Base], count[Theirs]-count[Base]
@@ -151,9 +151,9 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 	return cells, conflict
 }
 
-// mayBeAnotherRow reports whether a side may have deleted a row, and given its number to a new one. Programs number
-// a new row after the last, so it is then above all the rows that stayed. It has another geometry and some other
-// value, or where there is no geometry differs in most columns.
+// mayBeAnotherRow reports whether a side may have deleted a row and reused its number for a new one. Programs number new
+// rows after the last, so the number must be above those of all unchanged rows. The row must also differ in its geometry and
+// one more column or, without a geometry, in most columns.
 func (m *Merge) mayBeAnotherRow(h *held, id delta.Hash, rows []int, side int) bool {
 	if m.matching != byNumber || int64(id[0]) <= m.lastUnchanged[side] {
 		return false
@@ -167,7 +167,7 @@ func (m *Merge) mayBeAnotherRow(h *held, id delta.Hash, rows []int, side int) bo
 	return isOther
 }
 
-// choice returns the side that settles a conflict. Edited rows settle only those that they have a row for.
+// choice returns the side that was chosen for a conflict. A file of corrected rows counts only if it has the row.
 func (m *Merge) choice(conflict *Conflict, rows []int) (side int, chosen bool) {
 	side, chosen = m.opts.Choices[conflict.ID]
 	side = m.opts.shown(side)

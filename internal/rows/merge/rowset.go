@@ -19,8 +19,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/scan"
 )
 
-// rowSet names stored rows by their places. For each data file that has any, it holds a bit for each
-// of the file's rows. Sets share those masks, and so never change one.
+// rowSet is a set of stored rows. It maps the location of a data file to a bitmap of row positions. Sets share bitmaps, so a
+// bitmap must never be modified.
 type rowSet map[string][]byte
 
 func (s rowSet) put(location string, mask []byte) {
@@ -60,7 +60,7 @@ func (s rowSet) without(other rowSet) rowSet {
 	return s.combine(other, func(a, b byte) byte { return a &^ b })
 }
 
-// add puts other rows into the set itself. It takes time only for those.
+// add adds rows to the set in place, in time proportional to the size of other.
 func (s rowSet) add(other rowSet) {
 	for location, mask := range other {
 		if s[location] != nil {
@@ -93,7 +93,8 @@ func setBits(mask []byte) iter.Seq[int] {
 	}
 }
 
-// filter keeps some rows. It counts them from zero, in the order in which [version.scanOf] reads them.
+// filter returns the rows for which keep is true. It numbers them from zero, in the order in which
+// [version.scanOf] reads them.
 func (s rowSet) filter(keep func(n int) bool) rowSet {
 	out, n := rowSet{}, 0
 	for _, location := range s.locations() {
@@ -230,8 +231,8 @@ func (v *version) byAsset(ctx context.Context, location string, rows rowSet) (ma
 	})
 }
 
-// findRows returns each side's rows, by the ids of their assets. Unless all is set, it leaves out those
-// that our side and theirs both have, which stay as they are whatever else either did.
+// findRows returns each side's rows, by asset id. Unless all is set, it leaves out the rows that ours and theirs share,
+// because the merge keeps those as they are.
 func findRows(ctx context.Context, sides [3]*version, all bool) (found [3]map[string]rowSet, err error) {
 	locations := map[string]bool{}
 	for side, v := range sides {

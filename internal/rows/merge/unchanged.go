@@ -15,10 +15,12 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// When a file is merged into a version, most rows are the same on all three sides. Those are stored in one place
-// in both versions, and the file has a row with their hash. Leaving them out, the merge reads the file only once.
+// When a file is merged into a version, most rows are the same on all three sides. Such a row is at the
+// same position in both versions, and the file has a row with its hash. The merge leaves these rows out of
+// the comparison, so it reads the file only once.
 
-// canLeaveOutUnchanged reports whether a hash in our file's columns tells that a stored row is unchanged.
+// canLeaveOutUnchanged reports whether our file's columns match the table's closely enough for equal
+// hashes to mean an unchanged row.
 func (a *Asset) canLeaveOutUnchanged() bool {
 	r := a.request
 	if r.Base.Path != "" || r.Theirs.Path != "" || r.Ours.Path == "" || r.Theirs.View.Derived.Asset == 0 {
@@ -41,7 +43,8 @@ func sameMembers(a, b arrow.Field) bool {
 	return columns.FieldID(a) == columns.FieldID(b) && slices.EqualFunc(columns.Children(a.Type), columns.Children(b.Type), sameMembers)
 }
 
-// leaveOutUnchanged narrows the sides to the rows that either changed. It returns the greatest number among the others.
+// leaveOutUnchanged narrows the sides to the rows that either changed. It returns the greatest row number
+// among the unchanged rows.
 func (a *Asset) leaveOutUnchanged(ctx context.Context, memory int64) (highest int64, err error) {
 	var sides [3]*version
 	for side, state := range map[int]State{Base: a.request.Base, Theirs: a.request.Theirs} {
@@ -88,7 +91,8 @@ func (a *Asset) leaveOutUnchanged(ctx context.Context, memory int64) (highest in
 	return highest, err
 }
 
-// matchFile narrows our side to the rows that are not among some stored ones, and returns those of the latter that it lacks.
+// matchFile compares our file with the given stored rows. It narrows our side to the rows that match none of them, and
+// returns the stored rows that the file lacks.
 func (a *Asset) matchFile(ctx context.Context, theirs *version, rows rowSet) (lacking rowSet, err error) {
 	s, err := theirs.scanOf(ctx, rows)
 	if err != nil {

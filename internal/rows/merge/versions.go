@@ -19,21 +19,21 @@ import (
 type VersionsRequest struct {
 	// Base is nil for unrelated histories. Target is the branch that is merged into, as it is now, or nil if it has no version.
 	Base, Target, Source *history.View
-	// Revert says that Base is a version to undo, and Source the one before it. Conflicts and choices then call
-	// Source ours, and otherwise Target.
+	// Revert means that Base is the version to undo, and Source is its parent. In conflicts and choices,
+	// "ours" is then Source. Otherwise it is Target.
 	Revert bool
 	// WholeRows and KeepRows are those of [Options].
 	WholeRows, KeepRows bool
-	// Choices holds the side that settles each conflict, by its asset's key and then by its id.
+	// Choices holds the side that was chosen for each conflict, by asset key and then by conflict id.
 	Choices map[string]map[string]int
-	// Edited holds, by an asset's key, the paths of files whose rows settle conflicts.
+	// Edited holds, by an asset's key, the paths of files whose rows resolve conflicts.
 	Edited map[string][]string
 	// Contract, if set, is what the merged columns must conform to.
 	Contract *change.Contract
 	// Memory is the budget in bytes. Zero is 1 GB.
 	Memory int64
 
-	// comparesAll has every changed row read, so that tests can hold that against the short cut.
+	// comparesAll makes the merge read every changed row, so that tests can check the fast path against it.
 	comparesAll bool
 	// keepsBase is that of [Options].
 	keepsBase bool
@@ -41,7 +41,7 @@ type VersionsRequest struct {
 
 // Versions is the merge of two versions. The caller must Close it.
 //
-// Within it, theirs is the side that has the later version of main, whose layout, field ids and row numbers stay.
+// Internally, "theirs" is the side that contains the later version of main. Its layout, field ids and row numbers are kept.
 type Versions struct {
 	request VersionsRequest
 	options Options
@@ -54,7 +54,7 @@ type Versions struct {
 	root    *field
 	fieldOf [3]map[int]*field
 	key     []int
-	// hasAllRows means that the assets hold the rows that both sides share too.
+	// hasAllRows means that the assets' rows include those that both sides share.
 	hasAllRows bool
 	all        [3]map[string]rowSet // kept by [Versions.allRows]
 
@@ -98,9 +98,9 @@ func (v *Versions) merge(ctx context.Context) error {
 	}
 	v.pairAssets(rows)
 	for _, a := range v.assets {
-		v.settleFile(a)
+		v.decideFile(a)
 	}
-	if err := v.settleColumns(); err != nil || v.root == nil {
+	if err := v.mergeSchema(); err != nil || v.root == nil {
 		return err
 	}
 	if v.hasAllRows = v.movesFields(); v.hasAllRows {
@@ -119,15 +119,15 @@ func (v *Versions) merge(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", v.name(a), err)
 		}
 	}
-	if v.settleKeys(); len(v.conflicts) > 0 {
+	if v.resolveKeyClashes(); len(v.conflicts) > 0 {
 		return nil
 	}
 	return v.assemble(ctx)
 }
 
-// settleColumns merges the columns and the key. Where the types of a column clash, the assets that both sides
-// changed conflict whole, and root is nil until those are settled.
-func (v *Versions) settleColumns() error {
+// mergeSchema merges the columns and the key. If a column's types clash, each asset that both sides changed becomes a
+// whole-file conflict, and root is nil until those are resolved.
+func (v *Versions) mergeSchema() error {
 	err := v.mergeFields()
 	if clash, clashes := errors.AsType[typeClash](err); clashes {
 		for _, a := range v.assets {
@@ -160,7 +160,7 @@ func (v *Versions) keyOf(side int) []int {
 	return v.mergedIDs(side, v.sides[side].StoredSchema.IdentifierFieldIDs)
 }
 
-// withoutRows returns the conflicts of an asset that has no rows to show for them.
+// withoutRows wraps conflicts that have no rows to show, such as whole-file conflicts.
 func withoutRows(conflicts ...Conflict) *Asset {
 	return &Asset{Merge: &Merge{Conflicts: conflicts, schema: arrow.NewSchema(nil, nil)}, opened: []*opened{{}, {}, {}}}
 }
@@ -173,8 +173,7 @@ func (v *Versions) noteConflicts(name string, found *Asset) {
 	found.Conflicts, v.conflicts[name] = slices.Concat(earlier.Conflicts, found.Conflicts), found
 }
 
-// Conflicts returns those that no choice settles, by the keys of their assets. Rows that other engines
-// wrote go by [history.OutsideRows].
+// Conflicts returns the unresolved conflicts, by asset key. Rows that other engines wrote are under [history.OutsideRows].
 func (v *Versions) Conflicts() map[string]*Asset { return v.conflicts }
 
 // Stage adds the merge to a transaction on Target's branch, as one version. Of the publication it uses the message,

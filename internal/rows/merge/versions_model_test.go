@@ -36,7 +36,7 @@ func (s sheet) without(column string) sheet {
 	return c
 }
 
-// mergeSheets is [model], with the conflicts over columns settled for the winner too.
+// mergeSheets is [model], with the conflicts over columns resolved for the winner too.
 func mergeSheets(base, winner, loser sheet) (merged sheet, conflicts []string) {
 	for {
 		rows, found := model(base, winner, loser)

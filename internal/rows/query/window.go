@@ -105,24 +105,24 @@ func (w *window) possible(file iceberg.DataFile, ranges columns.Ranges) bool {
 	return !w.trusts(file) || w.derived.Possible(ranges)
 }
 
-// narrowByBoxes also reports whether the derived box columns settle every row, so that no geometry need be read.
-func (w *window) narrowByBoxes(ctx context.Context, p Part, keep []bool) (pass []bool, settled bool, err error) {
-	pass, settled = make([]bool, 0, p.RowCount()), true
+// narrowByBoxes also reports whether the derived box columns decide every row, so that no geometry need be read.
+func (w *window) narrowByBoxes(ctx context.Context, p Part, keep []bool) (pass []bool, decided bool, err error) {
+	pass, decided = make([]bool, 0, p.RowCount()), true
 	err = p.ReadTransient(ctx, w.derived.fields, nil, func(batch arrow.RecordBatch) error {
 		certain := w.certain.Test(batch)
 		for i, meets := range w.derived.Test(batch) {
 			meets = meets && (keep == nil || keep[len(pass)])
-			pass, settled = append(pass, meets), settled && (!meets || w.exact && certain[i])
+			pass, decided = append(pass, meets), decided && (!meets || w.exact && certain[i])
 		}
 		return nil
 	})
-	return pass, settled, err
+	return pass, decided, err
 }
 
 func (w *window) narrow(ctx context.Context, p Part, keep []bool) (pass []bool, err error) {
 	if p.Group != nil && w.trusts(p.Group.File()) {
-		var settled bool
-		if keep, settled, err = w.narrowByBoxes(ctx, p, keep); err != nil || settled {
+		var decided bool
+		if keep, decided, err = w.narrowByBoxes(ctx, p, keep); err != nil || decided {
 			return keep, err
 		}
 	}

@@ -70,10 +70,10 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 	}
 	a.json = a.json || a.format == "json"
 	if os.Getenv("GOMEMLIMIT") == "" {
-		const codeBytes = 60_000_000 // the program's own, and overshoot
+		const codeBytes = 60_000_000 // room for the program's code, and for the collector to overshoot
 		debug.SetMemoryLimit(int64(a.memory - max(a.memory/5, min(codeBytes, a.memory/3))))
 	}
-	const bytesPerCore = 80 << 20 // each has batches and buffers of its own
+	const bytesPerCore = 80 << 20 // each core has its own batches and buffers
 	if cores := max(int(a.memory/bytesPerCore), 2); cores < runtime.GOMAXPROCS(0) {
 		runtime.GOMAXPROCS(cores)
 	}
@@ -84,7 +84,7 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 
 func asksForJSON(args []string) bool { return slices.Contains(hoistFormat(args), "--json") }
 
-// project opens the project round the working directory, or the one that --catalog names.
+// project opens the project that contains the working directory, or the one that --catalog names.
 func (a *app) project() (*project.Project, error) {
 	if a.opened != nil {
 		return a.opened, nil
@@ -114,8 +114,8 @@ func (a *app) close() {
 	}
 }
 
-// show gives a command's result: data goes into the JSON envelope, or else text prints it.
-// A command that fails with something to show calls it and then returns its error.
+// show outputs a command's result. With --json, data goes into the JSON envelope, and otherwise text prints it. A command
+// that fails with a partial result calls show and then returns its error.
 func (a *app) show(data any, text func(out *render.Printer)) error {
 	a.progress.Clear()
 	a.data = data

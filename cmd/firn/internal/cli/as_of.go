@@ -11,8 +11,8 @@ import (
 	"github.com/firn/firn/collection"
 )
 
-// moment is the flag --as-of. It is the last instant of the day, minute or second that was given,
-// so that a time which Firn printed finds what was made then. Without a zone it is UTC.
+// moment is the value of --as-of. It is the last instant of the given day, minute or second, so that a time which Firn
+// printed finds the version made then. The default zone is UTC.
 type moment struct{ time.Time }
 
 func (m *moment) String() string { return "" }

@@ -78,7 +78,7 @@ committed until you run 'firn resolve'.`,
 		return nil
 	})
 	ignoreFlags(flags, "workers=", "reconvert", "no-thumbnails", "no-pmtiles")
-	lackFlags(flags, "item-id=", "thumbnails", "force-thumbnails", "pmtiles", "force-pmtiles", "stac-geoparquet")
+	refuseFlags(flags, "item-id=", "thumbnails", "force-thumbnails", "pmtiles", "force-pmtiles", "stac-geoparquet")
 	return cmd
 }
 
@@ -175,7 +175,7 @@ func changesOf(o project.Outcome) []string {
 	return o.View.Version.Changes
 }
 
-// versionsMade gives the outcomes' notices, and returns their versions for JSON.
+// versionsMade prints the outcomes' notices, and returns their versions for JSON.
 func (a *app) versionsMade(outcomes []project.Outcome) []object {
 	versions := []object{}
 	for _, o := range outcomes {

@@ -60,7 +60,7 @@ unrecorded edits, nothing changes. With -c the branch starts where you are, and 
 	return cmd
 }
 
-// checkedOutData also prints the notices.
+// checkedOutData returns the JSON data of the checkouts, and prints their notices.
 func (a *app) checkedOutData(all []project.CheckedOut) []object {
 	data := []object{}
 	for _, c := range all {
@@ -75,7 +75,7 @@ func (a *app) printCheckedOut(all []project.CheckedOut) {
 	for _, c := range all {
 		add := func(files []string, state render.Styled, remark string) {
 			for _, file := range files {
-				if line := [2]string{c.Path(file), remark}; !listed[line] { // each layer of a file is a collection
+				if line := [2]string{c.Path(file), remark}; !listed[line] { // a multi-layer file appears in several collections, so list it once
 					listed[line] = true
 					list.add(state, c.Path(file), remark)
 				}

@@ -44,13 +44,13 @@ Each finding has a code that scripts can rely on.`,
 	flags.BoolVar(&strict, "strict", false, "fail on warnings too")
 	flags.BoolVarP(&dryRun, "dry-run", "n", false, "with --fix, change nothing")
 	ignoreFlags(flags, "metadata", "geo-assets", "workers,w=")
-	lackFlags(flags, "no-data", "no-structural", "schema", "live", "url=", "remove-legacy", "force")
+	refuseFlags(flags, "no-data", "no-structural", "schema", "live", "url=", "remove-legacy", "force")
 	return a.migrationCheckFlags(cmd)
 }
 
-// check covers one collection, or else whichever halves are in use.
+// check checks one collection or, with no target, whichever of the project and the migrations exist.
 func (a *app) check(ctx context.Context, target string, opts project.CheckOptions) (*project.Checked, error) {
-	p, m, err := a.halves()
+	p, m, err := a.projectAndMigrations()
 	if err == nil && p == nil && target != "" {
 		_, err = a.project()
 	}

@@ -163,7 +163,7 @@ func (c *comparing) run(ctx context.Context, a *app, args []string) (err error) 
 	}{d.Diff, c.to.path})
 }
 
-// runOnProject shows the collections that differ. Each ignores those of the named columns that it has.
+// runOnProject shows every collection that differs. A column named by --ignore need not be in all of them.
 func (c *comparing) runOnProject(ctx context.Context, a *app) error {
 	p, err := a.project()
 	if err != nil {
@@ -244,6 +244,6 @@ func (a *app) writeDiff(ctx context.Context, w io.Writer, diff *collection.Diff,
 	if err != nil {
 		return err
 	}
-	versions, _ := backend.Versions(ctx, diff.Collection) // some catalogs keep none, and the page does without
+	versions, _ := backend.Versions(ctx, diff.Collection) // some catalogs keep no history, and the page works without it
 	return diffpage.Write(ctx, w, diff, versions)
 }

@@ -57,7 +57,7 @@ func printImports(out *render.Printer, imports []icebergops.Imported, dryRun boo
 		if imported.Path == "" {
 			out.Printf("Skipped %s, which has no class Migration\n", filepath.Base(imported.Original))
 		} else {
-			out.Printf("%s %s\n", wrote, nearby(imported.Path))
+			out.Printf("%s %s\n", wrote, shortPath(imported.Path))
 		}
 		for _, problem := range imported.Problems {
 			out.Printf("  %s:%d: %s %s\n", filepath.Base(imported.Original), problem.Line, render.Yellow.On("not converted:"), problem.Reason)
@@ -74,8 +74,8 @@ func printImports(out *render.Printer, imports []icebergops.Imported, dryRun boo
 	}
 }
 
-// nearby shortens a path that lies below the working directory.
-func nearby(path string) string {
+// shortPath shortens a path that lies below the working directory.
+func shortPath(path string) string {
 	dir, _ := os.Getwd() // without it, the path stays as it is
 	if relative, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(relative) {
 		return relative

@@ -72,7 +72,7 @@ func newInfoCommand(a *app) *cobra.Command {
 	return a.catalogFlags(cmd)
 }
 
-// factSheet is labelled lines, without those that have nothing to say.
+// factSheet is a list of labelled lines. Lines with an empty value are left out.
 type factSheet struct {
 	table   render.Table
 	columns []project.Column

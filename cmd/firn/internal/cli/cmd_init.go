@@ -62,6 +62,6 @@ a folder for migrations and the config file iceberg-ops.yaml.`,
 	flags.BoolVarP(&force, "force", "f", false, "with --migrations-only, write iceberg-ops.yaml again")
 	flags.StringVar(&a.migrationOptions.Contracts, "contracts", "", "with --migrations-only, the `folder` of contracts to create and use")
 	ignoreFlags(flags, "auto")
-	lackFlags(flags, "logo=", "logo-title=")
+	refuseFlags(flags, "logo=", "logo-title=")
 	return a.migrationFlags(cmd)
 }

@@ -90,7 +90,8 @@ Without a TABLE, list the tables of the namespace. With --all, write all their c
 	return a.migrationFlags(cmd)
 }
 
-// writeContracts writes none if it would have to replace one, which may hold edits that no table has yet.
+// writeContracts writes a contract file for each table. Without force it writes nothing if one exists already, because that
+// file may hold edits that have not been migrated.
 func (a *app) writeContracts(ctx context.Context, runner *migrate.Runner, tables []string, dir string, force bool) error {
 	contracts, err := runner.Inspect(ctx, tables...)
 	if err != nil {
@@ -135,6 +136,6 @@ func (a *app) writeContracts(ctx context.Context, runner *migrate.Runner, tables
 		}
 	}
 	return a.show(object{"namespace": runner.Namespace(), "tables": orEmpty(tables), "written": orEmpty(written)}, func(out *render.Printer) {
-		out.Printf("Inspected %s in %s. Wrote %s in %s.\n", render.Count(len(tables), "table"), runner.Namespace(), render.Count(len(written), "contract"), nearby(dir))
+		out.Printf("Inspected %s in %s. Wrote %s in %s.\n", render.Count(len(tables), "table"), runner.Namespace(), render.Count(len(written), "contract"), shortPath(dir))
 	})
 }

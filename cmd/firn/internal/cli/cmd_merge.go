@@ -229,8 +229,8 @@ func mergesData(merges []project.Merge) []object {
 	return data
 }
 
-// whose is "1.1.0 by Ana, 1.2.0 by Ben".
-func whose(versions []collection.Version) string {
+// versionsWithAuthors returns a text such as "1.1.0 by Ana, 1.2.0 by Ben".
+func versionsWithAuthors(versions []collection.Version) string {
 	var names []string
 	for _, v := range versions {
 		author, _, _ := strings.Cut(v.Author, " <")
@@ -244,7 +244,7 @@ func (a *app) printMerges(merges []project.Merge) {
 		if len(m.Versions) == 0 { // no version has changed it since its last merge
 			a.out.Printf("  Merged %s with the same changes as last time, which the file still lacked.\n", m.Path)
 		} else {
-			a.out.Printf("  Merged %s with the changes of %s.\n", m.Path, whose(m.Versions))
+			a.out.Printf("  Merged %s with the changes of %s.\n", m.Path, versionsWithAuthors(m.Versions))
 		}
 		a.printRenumbered(m)
 	}
@@ -258,9 +258,9 @@ func (a *app) printRenumbered(m project.Merge) {
 
 func theirSide(c *project.Conflicts) string {
 	if c.Remote {
-		return "the remote's " + whose(c.Theirs)
+		return "the remote's " + versionsWithAuthors(c.Theirs)
 	}
-	return whose(c.Theirs)
+	return versionsWithAuthors(c.Theirs)
 }
 
 // printConflicts prints up to most of each asset's conflicts, or all for zero.

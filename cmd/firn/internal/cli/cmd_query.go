@@ -186,7 +186,7 @@ func (r *reading) run(ctx context.Context, a *app, idOrPath string) error {
 	if preview {
 		r.Limit = previewRows + 1
 	}
-	if !r.toStdout() || r.count || !render.IsTerminal(a.stdout) { // a bar would get between the rows
+	if !r.toStdout() || r.count || !render.IsTerminal(a.stdout) { // a progress bar would be mixed in with the rows
 		r.Progress = a.progress.Update
 	}
 	selection, err := view.Select(ctx, r.Query)
@@ -244,7 +244,8 @@ func (r *reading) writeRows(ctx context.Context, a *app, id string, selection *c
 	}, nil
 }
 
-// holdRows passes add each row that is to be kept in memory, until the sizes that it returns are too much.
+// holdRows calls add for each row. That keeps the row in memory and returns its size, and holdRows fails
+// once the total passes maxHeldBytes.
 func holdRows(ctx context.Context, selection *collection.Selection, add func(batch arrow.RecordBatch, row int) (int, error)) error {
 	held := 0
 	return selection.Read(ctx, func(batch arrow.RecordBatch) error {

@@ -132,7 +132,7 @@ func (a *app) runTransfer(ctx context.Context, opts *project.RemoteOptions, run 
 	return run(ctx, p)
 }
 
-// direction holds the words of a push or a pull.
+// direction holds the wording that differs between the output of a push and that of a pull.
 type direction struct{ did, would, preposition, file, key string }
 
 var (
@@ -226,11 +226,11 @@ func (a *app) printRemoteMerge(c project.Transfer, dryRun bool) {
 		verb = "Would merge"
 	}
 	for _, m := range c.Merged {
-		a.out.Printf("  %s %s with the changes of the remote's %s.\n", verb, m.Path, whose(m.Versions))
+		a.out.Printf("  %s %s with the changes of the remote's %s.\n", verb, m.Path, versionsWithAuthors(m.Versions))
 		a.printRenumbered(m)
 	}
 	if !dryRun {
-		a.out.Printf("  %s has this project's changes and those of the remote's %s; 'firn push' publishes it.\n", c.Version, whose(c.Theirs))
+		a.out.Printf("  %s has this project's changes and those of the remote's %s; 'firn push' publishes it.\n", c.Version, versionsWithAuthors(c.Theirs))
 	}
 }
 

@@ -28,7 +28,7 @@ the same content anywhere in the project.`,
   firn repair`,
 		Args: arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, m, err := a.halves()
+			p, m, err := a.projectAndMigrations()
 			var tables, more []table.Identifier
 			if err == nil && p != nil {
 				tables, err = p.Repair(cmd.Context())

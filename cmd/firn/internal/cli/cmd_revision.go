@@ -105,7 +105,7 @@ func (a *app) runRevision(ctx context.Context, o revisionOptions) error {
 	if o.autogenerate && !single && m.Contracts != "" {
 		return a.reviseFromContracts(ctx, o)
 	}
-	var namespace string // a skeleton needs none
+	var namespace string // an empty migration needs no namespace
 	if len(m.Namespaces) > 0 {
 		namespace = m.Namespaces[0]
 	}
@@ -175,7 +175,7 @@ func newRevisionReport(revision *migrate.Revision, comparison *migrate.Compariso
 }
 
 func (r *revisionReport) print(out *render.Printer) {
-	switch path := nearby(r.Path); {
+	switch path := shortPath(r.Path); {
 	case r.Steps == nil:
 		out.Printf("Wrote %s. Fill in its steps, then run 'firn plan'.\n", path)
 	case len(r.Steps) == 0:

@@ -112,7 +112,7 @@ standard input.`,
 		Example: `  firn commit plan.json stage-*.json -m "October release"
   firn stage plan.json | firn commit plan.json -`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 { // as Git's is typed
+			if len(args) == 0 { // the user probably expects it to work like 'git commit'
 				return usagef("missing PLAN; commit finishes what 'firn stage' began, and 'firn add' records files by itself")
 			}
 			return arguments(cmd, args)

@@ -42,7 +42,7 @@ func (a *app) runStatus(ctx context.Context, only string, offline bool) error {
 	if err := a.refuseMigrationFlags(only); err != nil {
 		return err
 	}
-	p, m, err := a.halves()
+	p, m, err := a.projectAndMigrations()
 	if err != nil {
 		return err
 	}

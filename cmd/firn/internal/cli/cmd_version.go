@@ -78,7 +78,7 @@ func versionData(v collection.Version) object {
 	}
 }
 
-// snapshotText is a string in JSON too, because JavaScript would round the number.
+// snapshotText returns the snapshot id as a string. JSON output uses that too, because JavaScript would round the number.
 func snapshotText(v collection.Version) string {
 	if v.SnapshotID == 0 {
 		return ""

@@ -23,7 +23,7 @@ func (d shownDiff) isEmpty() bool {
 	return d.Assets.Count()+len(d.Schema) == 0 && d.differingRows() == 0
 }
 
-// eachFile visits the assets that differ, with the word for how, and its style.
+// eachFile visits the assets that differ, with a label such as "added" and its style.
 func (d shownDiff) eachFile(visit func(style render.Style, how, name string)) {
 	for _, key := range d.Assets.Added {
 		visit(render.Green, "added", key)
@@ -42,7 +42,7 @@ func (d shownDiff) eachFile(visit func(style render.Style, how, name string)) {
 	}
 }
 
-// changedColumns lists the columns that changed, in the most rows first.
+// changedColumns lists the columns that changed, starting with the one that changed in the most rows.
 func (d shownDiff) changedColumns() []string {
 	return slices.SortedFunc(maps.Keys(d.Rows.Columns), func(x, y string) int {
 		return cmp.Or(cmp.Compare(d.Rows.Columns[y], d.Rows.Columns[x]), cmp.Compare(x, y))

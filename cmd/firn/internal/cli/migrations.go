@@ -60,9 +60,9 @@ func (a *app) migrations() (*migrations.Workspace, error) {
 	return a.workspace, nil
 }
 
-// halves returns the project and the migrations, for the commands that cover both. One may be nil.
-func (a *app) halves() (*project.Project, *migrations.Workspace, error) {
-	if a.replay { // it needs no credentials, so the project's catalog stays shut
+// projectAndMigrations opens both, for the commands that cover both. One of them may be nil.
+func (a *app) projectAndMigrations() (*project.Project, *migrations.Workspace, error) {
+	if a.replay { // a replay must work without credentials, so do not open the project
 		w, err := a.migrations()
 		return nil, w, err
 	}
@@ -88,8 +88,9 @@ func (a *app) refuseMigrationFlags(collection string) error {
 	return nil
 }
 
-// collectLess is for work on many tables or commits, which on a small heap would spend a fifth of its time collecting.
-func collectLess() {
+// reduceGC makes the garbage collector run less often. Work on many tables or commits has a small heap, and would otherwise
+// spend a fifth of its time collecting.
+func reduceGC() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(400)
 	}
@@ -123,7 +124,8 @@ func (a *app) runners(ctx context.Context, readFiles bool, options ...migrate.Op
 	return runners, nil
 }
 
-// soleRunner is for a command that works on one namespace. Of several in the config, it takes the first if first is set.
+// soleRunner returns the runner for a command that works on one namespace. If the config lists several, it fails unless
+// first is set, and then takes the first.
 func (a *app) soleRunner(ctx context.Context, readFiles, first bool) (*migrate.Runner, error) {
 	runners, err := a.runners(ctx, readFiles)
 	if err != nil {

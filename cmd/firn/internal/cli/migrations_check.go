@@ -49,13 +49,13 @@ type migrationDetails struct {
 
 // checkMigrations is the migrations half of "firn check". It adds its findings to the others.
 func (a *app) checkMigrations(ctx context.Context, checked *project.Checked) (err error) {
-	collectLess()
+	reduceGC()
 	w := a.workspace
 	var contracts map[string]*change.Contract
 	if w.Contracts != "" {
 		contracts, err = change.LoadContracts(w.Contracts)
 		if invalid, ok := errors.AsType[*change.ContractError](err); ok {
-			checked.Findings = append(checked.Findings, project.Finding{Code: "contract-invalid", Severity: project.Error, Object: nearby(invalid.File), Message: err.Error()})
+			checked.Findings = append(checked.Findings, project.Finding{Code: "contract-invalid", Severity: project.Error, Object: shortPath(invalid.File), Message: err.Error()})
 		} else if err != nil {
 			return usageError{err}
 		}
@@ -90,7 +90,7 @@ func (a *app) checkMigrations(ctx context.Context, checked *project.Checked) (er
 			if f.Warning {
 				finding.Severity = project.Warning
 			}
-			if len(namespaces) > 1 && !slices.Contains([]string{migrate.CodeDrift, migrate.CodeContract}, f.Code) { // those name their tables in full
+			if len(namespaces) > 1 && !slices.Contains([]string{migrate.CodeDrift, migrate.CodeContract}, f.Code) { // those findings already name their tables in full
 				finding.Message = "in " + namespace + ": " + f.Message
 			}
 			checked.Findings = append(checked.Findings, finding)

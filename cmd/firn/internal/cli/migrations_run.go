@@ -47,7 +47,7 @@ func (m migrationRun) verbs() (verb, past string) {
 // runMigrations shows each migration as it ends, and sums up each namespace. Where a failure or a risk in one
 // must stop the others, all are planned before any is changed.
 func (a *app) runMigrations(ctx context.Context, m migrationRun) error {
-	collectLess()
+	reduceGC()
 	var current *namespaceRun
 	var shown bool
 	verb, past := m.verbs()

@@ -49,7 +49,7 @@ func (o *output) setMaxZoom(text string) error {
 	return nil
 }
 
-// resolve settles the format, which stays empty if neither flag was given.
+// resolve works out the format from --format or the file name. It stays empty if neither was given.
 func (o *output) resolve(a *app, extra collection.Format) error {
 	if o.format == "json" { // the global flag, which this one hides
 		a.json, o.format = true, ""
@@ -94,8 +94,8 @@ func formatNames(extra collection.Format) string {
 
 func (o *output) toStdout() bool { return o.path == "" || o.path == "-" }
 
-// write makes the file whole or not at all. The project remembers it, so that adds leave it out. id
-// names the collection whose rows it holds, if any.
+// write writes the output file atomically, and records it in the project so that adds skip it. The id names the collection
+// that the rows are from, if any.
 func (o *output) write(ctx context.Context, a *app, id string, content func(io.Writer) error) error {
 	if o.toStdout() && a.json {
 		return usagef("--json and the rows cannot both go to standard output; name a file with -o")
@@ -150,7 +150,7 @@ func (o *output) write(ctx context.Context, a *app, id string, content func(io.W
 	return err
 }
 
-// writeStream remembers what goes to a file through the shell's >.
+// writeStream writes to a stream. If the shell has redirected that to a file, it records the file so that adds skip it.
 func writeStream(ctx context.Context, tree *worktree.Tree, id string, out io.Writer, content func(io.Writer) error) error {
 	stream, isFile := out.(*os.File)
 	if !isFile {

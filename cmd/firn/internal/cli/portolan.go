@@ -10,8 +10,9 @@ import (
 
 const portolanPage = "docs/from-portolan.md"
 
-// lackedCommands answers the other commands of Portolan and iceberg-ops with the page that says what to do instead.
-func lackedCommands() (commands []*cobra.Command) {
+// unsupportedCommands returns hidden stubs for the commands of Portolan and iceberg-ops that Firn lacks. Each fails with a
+// link to the page that says what to do instead.
+func unsupportedCommands() (commands []*cobra.Command) {
 	lack := func(tool, page string, names ...string) {
 		for _, name := range names {
 			commands = append(commands, &cobra.Command{
@@ -31,20 +32,20 @@ func lackedCommands() (commands []*cobra.Command) {
 // value ends in "=", and may have a shorthand after a comma: "workers,w=".
 func ignoreFlags(flags *pflag.FlagSet, names ...string) { portolanFlags(flags, nil, names) }
 
-// isPortolans is the annotation of those flags.
-const isPortolans = "portolan"
+// portolanAnnotation is the annotation of those flags.
+const portolanAnnotation = "portolan"
 
 // noteIgnoredFlags says which of Portolan's flags were given, so that nobody counts on them.
 func (a *app) noteIgnoredFlags(cmd *cobra.Command) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if _, ok := flag.Annotations[isPortolans]; ok {
+		if _, ok := flag.Annotations[portolanAnnotation]; ok {
 			a.warn(fmt.Sprintf("--%s is Portolan's, and changes nothing in Firn", flag.Name))
 		}
 	})
 }
 
-// lackFlags refuses flags of Portolan's that ask for what Firn does not do.
-func lackFlags(flags *pflag.FlagSet, names ...string) {
+// refuseFlags registers Portolan's flags for features that Firn lacks, so that using one gives a helpful error.
+func refuseFlags(flags *pflag.FlagSet, names ...string) {
 	portolanFlags(flags, fmt.Errorf("this flag is Portolan's, and Firn does not have it; see %s", portolanPage), names)
 }
 
@@ -58,6 +59,6 @@ func portolanFlags(flags *pflag.FlagSet, answer error, names []string) {
 		}
 		define(name, shorthand, "", func(string) error { return answer })
 		flag := flags.Lookup(name)
-		flag.Hidden, flag.Annotations = true, map[string][]string{isPortolans: nil}
+		flag.Hidden, flag.Annotations = true, map[string][]string{portolanAnnotation: nil}
 	}
 }

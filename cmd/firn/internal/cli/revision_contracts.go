@@ -80,7 +80,7 @@ func (r *contractsReport) print(out *render.Printer, contracts int) {
 	if out.Printf("Compared %s with %s. ", render.Count(contracts, "contract"), r.Namespace); r.Path == "" {
 		out.Printf("No differences, so no file was written.\n")
 	} else {
-		out.Printf("Wrote %s, with %s:\n", nearby(r.Path), render.Count(len(r.Steps), "step"))
+		out.Printf("Wrote %s, with %s:\n", shortPath(r.Path), render.Count(len(r.Steps), "step"))
 	}
 	printSteps(out, r.Steps)
 	if len(r.Uncovered) > 0 {

@@ -95,7 +95,7 @@ Run 'firn COMMAND --help' to learn about a command.`,
 	}
 	root.SetVersionTemplate("firn {{.Version}}\n")
 	root.Flags().Bool("version", false, "print Firn's version")
-	root.Flags().Bool("create-namespace", false, "") // so that, ahead of a command, it is known to take no value
+	root.Flags().Bool("create-namespace", false, "") // declared here so that cobra knows it takes no value before a command's name
 	root.Flags().Lookup("create-namespace").Hidden = true
 	root.SetUsageTemplate(usageTemplate)
 	root.SetFlagErrorFunc(explainFlagError)
@@ -109,7 +109,7 @@ Run 'firn COMMAND --help' to learn about a command.`,
 		&cobra.Group{ID: groupProject, Title: "Look after a project:"},
 	)
 	configureCobra()
-	return parent(root, append(withAuthorFlags(commands(a)), lackedCommands()...)...)
+	return parent(root, append(withAuthorFlags(commands(a)), unsupportedCommands()...)...)
 }
 
 // hoistFormat turns Portolan's leading "--format json" into --json, because some commands have

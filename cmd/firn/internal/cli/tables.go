@@ -51,8 +51,8 @@ func (a *app) view(ctx context.Context, name, version string) (*collection.View,
 	return p.View(ctx, id, version)
 }
 
-// table loads the table that an argument names, once. It returns nil if the argument is for the project
-// to make sense of: no collection's id has a dot.
+// table loads and caches the table that an argument names. It returns nil if the argument should be read as a collection or
+// a path. A collection's id never has a dot.
 func (a *app) table(ctx context.Context, name string) (*table.Table, error) {
 	if a.loadedTable != nil {
 		return a.loadedTable, nil
@@ -141,7 +141,7 @@ func (a *app) findTables(ctx context.Context, name string) (tables []*table.Tabl
 	return tables, nil
 }
 
-// errUnlikeAnyTable is a table that does not exist, in a namespace without tables, and whose name is no slip for another's.
+// errUnlikeAnyTable means that a table does not exist, its namespace has no tables, and no other table has a similar name.
 var errUnlikeAnyTable = fmt.Errorf("%w", catalog.ErrNoSuchTable)
 
 func noTableError(ctx context.Context, cat catalog.Catalog, name string) error {

@@ -34,7 +34,8 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// explainFlagError blames a misspelt command before its flags, and suggests a flag for a misspelt one.
+// explainFlagError reports a misspelt command in preference to its unknown flags, and suggests a spelling
+// for a misspelt flag.
 func explainFlagError(cmd *cobra.Command, err error) error {
 	if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 {
 		return cmd.RunE(cmd, args)

@@ -138,8 +138,8 @@ type register struct {
 func (r *register) merged(table []string, oursWin bool) (owners []string, conflict bool) {
 	owners = slices.Clone(table)
 	for i, ours := range r.file {
-		rival := ours != r.base[i] && table[i] != r.base[i] && table[i] != ours
-		if conflict = conflict || rival; ours != r.base[i] && (!rival || oursWin) {
+		bothChanged := ours != r.base[i] && table[i] != r.base[i] && table[i] != ours
+		if conflict = conflict || bothChanged; ours != r.base[i] && (!bothChanged || oursWin) {
 			owners[i] = ours
 		}
 	}
@@ -164,7 +164,7 @@ func TestFoldersThatMergeFollowTheModel(t *testing.T) {
 			r.file[rapid.IntRange(1, 5).Draw(t, "row")] = rapid.SampledFrom([]string{"", "a", "b", "c"}).Draw(t, "owner")
 			r.writeOwners("places/a.csv", r.file...)
 		}
-		// run settles any conflict, and returns the merged rows.
+		// run resolves any conflict, and returns the merged rows.
 		run := func(t *rapid.T, r *register, args ...string) []string {
 			choice := rapid.SampledFrom([]string{"--ours", "--theirs"}).Draw(t, "choice")
 			owners, conflict := r.merged(table, choice == "--ours")

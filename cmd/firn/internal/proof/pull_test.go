@@ -80,8 +80,8 @@ func mergeHoldings(base, ours, theirs holdings, oursWin bool) (merged holdings, 
 		}
 		merged[name] = maps.Clone(t)
 		for id := range 20 {
-			rival := o[id] != b[id] && t[id] != b[id] && t[id] != o[id]
-			if rowsConflict = rowsConflict || rival; o[id] != b[id] && (!rival || oursWin) {
+			bothChanged := o[id] != b[id] && t[id] != b[id] && t[id] != o[id]
+			if rowsConflict = rowsConflict || bothChanged; o[id] != b[id] && (!bothChanged || oursWin) {
 				merged[name][id] = o[id]
 			}
 		}

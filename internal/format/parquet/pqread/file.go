@@ -131,7 +131,7 @@ func (p *File) LogicalType(column int) schema.LogicalType {
 	return nil
 }
 
-// leafType settles the type of a primitive column, reading its values where they decide it.
+// leafType determines the type of a primitive column, reading its values where they decide it.
 func (p *File) leafType(ctx context.Context, leaf int, written writtenField) (leafType, error) {
 	column := p.Meta.Schema.Column(leaf)
 	t := leafTypeOf(column, written)

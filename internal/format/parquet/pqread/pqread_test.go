@@ -74,7 +74,7 @@ func expectRows(t rapid.TB, data []byte, want arrow.RecordBatch) (parts, batches
 			part.ReadTransient(ctx, func(int) bool { return false }, check))
 	}
 	if err != nil || row != want.NumRows() {
-		t.Fatalf("%d rows of %d were lent: %v", row, want.NumRows(), err)
+		t.Fatalf("%d rows of %d were read transiently: %v", row, want.NumRows(), err)
 	}
 	row = 0
 	for _, got := range kept { // only now, to see that later batches left them alone
@@ -192,7 +192,7 @@ func TestBatchesStaySmallWhereADictionaryHidesTheSize(t *testing.T) {
 	want := longRows(300, func(int) int { return 100_000 }, false)
 	want = array.NewRecordBatch(arrow.NewSchema(want.Schema().Fields()[:2], nil), want.Columns()[:2], want.NumRows())
 	if _, batches, coded := expectRows(t, write(t, want), want); batches < 4 || coded > 0 {
-		t.Errorf("30 MB came in %d batches, and was lent as codes in %d", batches, coded)
+		t.Errorf("30 MB came in %d batches, and came as dictionary codes in %d", batches, coded)
 	}
 }
 

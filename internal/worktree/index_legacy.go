@@ -21,7 +21,7 @@ func (t *Tree) notesPath(name string) string {
 	return t.Path(PrivateDir, "notes", url.PathEscape(name)+".json")
 }
 
-// readNotes fills an index from what Firn 0.1.0 kept in its place, if that is there.
+// readNotes fills an index from the notes file that Firn 0.1.0 kept instead, if there is one.
 func (t *Tree) readNotes(name string, x *Index) error {
 	data, err := os.ReadFile(t.notesPath(name))
 	if errors.Is(err, fs.ErrNotExist) {

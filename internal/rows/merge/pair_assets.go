@@ -10,18 +10,18 @@ import (
 	"github.com/firn/firn/internal/history"
 )
 
-// tracked is one asset across the versions. Rows that belong to no asset of any version count as one too.
+// tracked is one asset across the three versions. The rows that belong to no asset are treated as one more asset.
 type tracked struct {
 	// ids holds the id that its rows have on each side, and keys its key there, which is empty if the side lacks it.
 	ids, keys [3]string
 	states    [3]history.Asset
-	// rows holds each side's rows, as [findRows] gives them, and moved marks the sides whose rows are not the base's.
+	// rows holds each side's rows, as [findRows] returns them. moved marks the sides whose rows differ from the base's.
 	rows  [3]rowSet
 	moved [3]bool
 
-	// winner is the side whose content is taken whole, or Base if the two are merged. Named is the side that gives the key.
+	// winner is the side whose content is taken whole, or Base if the two are merged. named is the side that supplies the key.
 	winner, named int
-	// isWhole means that the user is to choose the winner.
+	// isWhole means that the user must choose one side's whole file.
 	isWhole bool
 	// id and key are those of the outcome. The key is empty if the asset goes.
 	id, key string
@@ -101,7 +101,7 @@ func (v *Versions) pairAssets(rows [3]map[string]rowSet) {
 		v.owners[side][id] = a
 	}
 	v.owners = [3]map[string]*tracked{{}, {}, {}}
-	var added []string // by our side, as assets that may not be theirs of the same id
+	var added []string // the ids of our new assets, which their side may use for different assets
 	for _, id := range slices.Sorted(maps.Keys(ids)) {
 		ours, theirs := keys[Ours][id], keys[Theirs][id]
 		isNew := keys[Base][id] == "" && ours != "" && ours != theirs && (theirs == "" || !v.shareFiles(id))
@@ -117,8 +117,8 @@ func (v *Versions) pairAssets(rows [3]map[string]rowSet) {
 	}
 	for _, id := range added {
 		a := v.owners[Theirs][id]
-		if rival := v.owners[Theirs][v.sides[Theirs].Assets[keys[Ours][id]].ID]; rival != nil && rival.has(Theirs) && !rival.has(Base) && !rival.has(Ours) {
-			a = rival
+		if sameKey := v.owners[Theirs][v.sides[Theirs].Assets[keys[Ours][id]].ID]; sameKey != nil && sameKey.has(Theirs) && !sameKey.has(Base) && !sameKey.has(Ours) {
+			a = sameKey
 		} else if a.has(Theirs) {
 			a = start(history.FreeName(id, func(id string) bool { return ids[id] }))
 			ids[a.id] = true
@@ -155,13 +155,15 @@ func (v *Versions) setRows(rows [3]map[string]rowSet) {
 	}
 }
 
-// isEdited reports whether a side changed an asset's content. Compaction and migrations only move its rows.
+// isEdited reports whether a side changed an asset's content. Compaction and migrations do not count,
+// although they rewrite its rows.
 func (v *Versions) isEdited(a *tracked, side int) bool {
 	return a.replaced(side) || a.moved[side] && v.sides[side].Foreign
 }
 
-// settleFile decides what does not depend on rows: whether the asset stays, its key, and whether one side's content is taken whole.
-func (v *Versions) settleFile(a *tracked) {
+// decideFile makes the decisions that need no rows: whether the asset stays, what its key is, and whether
+// one side's content is taken whole.
+func (v *Versions) decideFile(a *tracked) {
 	ours, theirs := a.states[Ours], a.states[Theirs]
 	a.named = Theirs
 	if a.keys[Theirs] == a.keys[Base] {
@@ -212,7 +214,7 @@ func (v *Versions) chooseWhole(a *tracked, reason string) {
 	a.named, a.key = a.winner, a.keys[a.winner]
 }
 
-// fileConflict takes what each side has, in words, or "" where it has nothing.
+// fileConflict returns a whole-file conflict. The texts describe each side's file, and are empty for a side that has none.
 func (v *Versions) fileConflict(a *tracked, reason string, texts [3]string) *Conflict {
 	c := Conflict{Kind: WholeFile, Key: v.name(a), Reason: reason, Missing: []string{}}
 	var cells [3]*string
@@ -227,7 +229,8 @@ func (v *Versions) fileConflict(a *tracked, reason string, texts [3]string) *Con
 	return c.identified()
 }
 
-// choose returns the side that settles a conflict. If there is none yet, it notes the conflict, and returns theirs to go on with.
+// choose returns the side that was chosen for a conflict. If there is no choice yet, it records the conflict and returns
+// Theirs, so that the merge can go on to find other conflicts.
 func (v *Versions) choose(name string, conflict *Conflict) int {
 	if side := v.request.Choices[name][conflict.ID]; side == Ours || side == Theirs {
 		return v.options.shown(side)
@@ -236,19 +239,20 @@ func (v *Versions) choose(name string, conflict *Conflict) int {
 	return Theirs
 }
 
-// settleKeys has the user choose where two assets would have one key. The other gets back the key that it had, or goes.
-func (v *Versions) settleKeys() {
+// resolveKeyClashes makes the user choose when two assets would have the same key. The loser gets its
+// earlier key back, or is removed.
+func (v *Versions) resolveKeyClashes() {
 	for holders, again := map[string]*tracked{}, true; again; clear(holders) {
 		again = false
 		for _, a := range v.assets {
-			rival := holders[a.key]
-			if rival == nil || a.key == "" {
+			sameKey := holders[a.key]
+			if sameKey == nil || a.key == "" {
 				holders[a.key] = a
 				continue
 			}
 			var bySide [3]*tracked
-			if bySide[Ours], bySide[Theirs] = a, rival; a.keys[Ours] != a.key {
-				bySide[Ours], bySide[Theirs] = rival, a
+			if bySide[Ours], bySide[Theirs] = a, sameKey; a.keys[Ours] != a.key {
+				bySide[Ours], bySide[Theirs] = sameKey, a
 			}
 			var texts [3]string
 			for _, side := range []int{Ours, Theirs} {
@@ -257,7 +261,7 @@ func (v *Versions) settleKeys() {
 			conflict := v.fileConflict(&tracked{keys: [3]string{Base: a.key}}, "each side gave this name to another file", texts)
 			winner := v.choose(a.key, conflict)
 			loser := bySide[opposite(winner)]
-			if loser.key == loser.keys[winner] || loser.named == winner { // it has lost twice
+			if loser.key == loser.keys[winner] || loser.named == winner { // it has no other key to go back to
 				loser.keys[winner], loser.rows[winner] = "", nil
 			}
 			if loser.named, loser.key = winner, loser.keys[winner]; loser.key == "" {

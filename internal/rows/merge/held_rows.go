@@ -14,15 +14,15 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// none is the place of a row that a side lacks. All its cells are null.
+// none is the index of a row that a side lacks. All its cells are null.
 const none = -1
 
-// held is some rows of every side, in memory.
+// held holds in memory the rows of every side that need to be compared cell by cell.
 type held struct {
 	// batch has the rows of one side after those of another, and cells their hashes by column.
 	batch arrow.RecordBatch
 	cells [][]delta.Hash
-	// places lists, for each id, where each side's rows are in batch.
+	// places lists, for each id, the indexes in batch of each side's rows.
 	places map[delta.Hash][][]int
 	ids    []delta.Hash
 }
@@ -34,7 +34,7 @@ func (h *held) cell(column, row int) delta.Hash {
 	return h.cells[column][row]
 }
 
-// nth returns the place of each side's nth row with an id.
+// nth returns the index of each side's nth row with an id.
 func (h *held) nth(id delta.Hash, n int) []int {
 	rows := slices.Repeat([]int{none}, len(h.places[id]))
 	for side, places := range h.places[id] {
@@ -45,7 +45,8 @@ func (h *held) nth(id delta.Hash, n int) []int {
 	return rows
 }
 
-// partsFor says in how many parts the rows with some entries fit the budget. It is zero if there are none.
+// partsFor returns how many parts the wanted rows must be split into to fit the memory budget. It is zero
+// if there are no such rows.
 func (m *Merge) partsFor(wanted func(*entry) bool) uint32 {
 	var rows int64
 	for i := range m.entries {

@@ -9,9 +9,9 @@ import (
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// Without a key, an edit is one row removed and another added. If both sides removed a row, keeping
-// all that they added could leave two edits of it. Likeness suggests which added row each edit is, but
-// only to show it: the user's choice alone takes a row out.
+// Without a key, an edit looks like one row removed and another added. If both sides removed the same row, keeping all their
+// added rows could leave two edited copies of it. The merge guesses from similarity which added row is the edit, but only to
+// show the conflict. No row is dropped unless the user chooses so.
 
 const errOneRowOrTwo = refusal("both sides have the same new row, which may be an edit of a row that only one of them removed; without a key, " +
 	"Firn cannot tell if that is one row or two. 'firn add --key COLUMN' declares one")
@@ -22,8 +22,8 @@ type copyOf struct {
 	n  int
 }
 
-// findRivalEdits notes the rows that both sides may have edited, and applies the choices for them.
-func (m *Merge) findRivalEdits(ctx context.Context) error {
+// findCompetingEdits records conflicts for the rows that both sides may have edited, and applies any choices for them.
+func (m *Merge) findCompetingEdits(ctx context.Context) error {
 	if m.editsMayCoincide() {
 		return errOneRowOrTwo
 	}
@@ -58,7 +58,7 @@ func (m *Merge) findRivalEdits(ctx context.Context) error {
 	for _, id := range h.ids {
 		count := m.find(id).count
 		for n := min(count[Ours], count[Theirs]); n < count[Base]; n++ {
-			if err := m.note(ctx, h, m.rivalEdit(h, copyOf{id, int(n)}, edits, addsOwn)); err != nil {
+			if err := m.note(ctx, h, m.competingEdit(h, copyOf{id, int(n)}, edits, addsOwn)); err != nil {
 				return err
 			}
 		}
@@ -66,8 +66,8 @@ func (m *Merge) findRivalEdits(ctx context.Context) error {
 	return nil
 }
 
-// editsMayCoincide reports whether the sides may have edited different rows to the same content,
-// which would pass for one insert made twice, and so lose a row.
+// editsMayCoincide reports whether the sides may have edited different rows to the same content. That would look like the
+// same insert on both sides, and the merge would lose a row.
 func (m *Merge) editsMayCoincide() bool {
 	var shared int // the rows that both sides added, less those that both removed
 	var own [3]int // the same, for what one side alone did
@@ -80,8 +80,8 @@ func (m *Merge) editsMayCoincide() bool {
 	return shared > 0 && own[Ours] < 0 && own[Theirs] < 0
 }
 
-// editMeetsInsert reports whether one side seems to have edited a row to what the other side inserted. Those would
-// be two rows, but they also look like one insert made twice, beside a delete.
+// editMeetsInsert reports whether one side seems to have edited a row into one that the other side inserted. That could mean
+// two rows, or a delete and the same insert on both sides.
 func (m *Merge) editMeetsInsert(h *held, edits [3]map[copyOf]copyOf) bool {
 	for _, side := range []int{Ours, Theirs} {
 		other := opposite(side)
@@ -98,8 +98,8 @@ func (m *Merge) editMeetsInsert(h *held, edits [3]map[copyOf]copyOf) bool {
 	return false
 }
 
-// rivalEdit returns the unsettled conflict, if any, over a row that at least one side removed.
-func (m *Merge) rivalEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, addsOwn [3]bool) *Conflict {
+// competingEdit returns the unresolved conflict, if any, over a row that at least one side removed.
+func (m *Merge) competingEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, addsOwn [3]bool) *Conflict {
 	rows := h.nth(row.id, row.n)
 	shown := slices.Clone(rows)
 	for _, side := range []int{Ours, Theirs} {
@@ -150,10 +150,10 @@ func (m *Merge) fillsNewColumn(h *held, row, edit int) bool {
 	return false
 }
 
-// pairEdits maps the rows that a side removed to those that it added, the most alike first. With
-// anyway, the rows that both sides removed take what is left, however unlike.
+// pairEdits maps the rows that a side removed to the rows that it added, the most similar first. If anyway is set, rows that
+// both sides removed are paired with the leftover added rows, however different they are.
 func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
-	const mostAlike = 32 // a value that more rows share says little about any
+	const mostAlike = 32 // a value in more rows than this is a poor sign of similarity
 	var removed, added []copyOf
 	having := map[delta.Hash][]int{}
 	for _, id := range h.ids {

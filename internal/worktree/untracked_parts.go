@@ -7,10 +7,9 @@ import (
 	"github.com/firn/firn/internal/format"
 )
 
-// overlookOtherParts bases a file on the same asset as before if it differs only in parts that the
-// asset does not hold: other layers, or the sidecars of a file that is kept as bytes. It reports
-// whether that changed any entry.
-func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact bool) (changed bool, err error) {
+// ignoreUntrackedParts marks a file as unedited if it differs only in parts that its asset does not hold, such as other
+// layers or the sidecars of a file stored as bytes. It reports whether it changed any index entry.
+func (f *Folder) ignoreUntrackedParts(ctx context.Context, items []Item, exact bool) (changed bool, err error) {
 	for _, item := range items {
 		hash := f.Index.Hashes[item.Path]
 		if !item.IsEdited() || item.Base.ID == "" || item.Digest == "" || hash.Edited {
@@ -37,7 +36,7 @@ func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact boo
 		}
 		if f.Index.Hashes[item.Path] = hash; !hash.Edited {
 			item.Base.Digest, item.Base.Size = item.Digest, item.Size
-			// A file that was merged now holds the outcome, so its copy is no longer its base.
+			// A merged file now has the merged rows, so its saved copy is no longer its base.
 			item.Base.Asset, item.Base.Merged, item.Base.Copy = item.Base.recordedAs(), "", ""
 			f.Index.Entries[item.Path], changed = item.Base, true
 		}
@@ -45,7 +44,7 @@ func (f *Folder) overlookOtherParts(ctx context.Context, items []Item, exact boo
 	return changed, ctx.Err()
 }
 
-// RowsDiffer compares a file with an asset. It takes one that cannot be read for an edited one.
+// RowsDiffer reports whether a file's rows or columns differ from an asset's. An unreadable file counts as different.
 func (f *Folder) RowsDiffer(ctx context.Context, base *collection.View, key, file string) bool {
 	diff, err := base.CompareFiles(ctx, []collection.File{{Key: key, Path: f.Path(file)}}, nil, collection.DiffOptions{Memory: f.Tree.Memory})
 	if err != nil {

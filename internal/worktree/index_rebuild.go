@@ -27,11 +27,11 @@ func historyElsewhere(dir string) error {
 		"or start again here with 'firn add --new-history'", dir, ErrHistoryElsewhere)
 }
 
-// checkoutNote is the part of the index that travels with the files, in collection.json.
+// checkoutNote is the part of the index that is stored in collection.json, so that it is copied along with the files.
 type checkoutNote struct {
 	Table   string `json:"table"`
 	Version string `json:"version"`
-	// Entries holds those that the version does not tell, such as that of a file from another version.
+	// Entries holds the index entries that cannot be derived from the version, such as that of a file from another version.
 	Entries map[string]Entry `json:"files,omitempty"`
 }
 
@@ -51,11 +51,12 @@ type checkout struct {
 func (t *Tree) readCheckout(dir string) checkout {
 	c := checkout{dir: dir}
 	data, _ := os.ReadFile(t.Path(dir, stac.CollectionFile))
-	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &c) // updating STAC says what is wrong with it
+	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &c) // the STAC update reports an invalid file
 	return c
 }
 
-// namesTable is false for the document of a folder that was renamed or copied, which is another collection's.
+// namesTable reports whether the document describes this collection's table. It does not if the folder was
+// renamed or copied.
 func (c checkout) namesTable(id string) bool {
 	plain := strings.NewReplacer("-", "_", "/", "__").Replace
 	return c.Snapshot != "" && plain(c.TableID) == plain(collection.Namespace+"."+id)
@@ -91,8 +92,8 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 	return err
 }
 
-// followCheckout updates an index whose collection.json has been replaced, as by 'git pull' or
-// 'git checkout'. The data files may not be in Git, so only those that came with it get its entries.
+// followCheckout updates an index after its collection.json was replaced, as by 'git pull' or 'git checkout'. The data files
+// may not be in Git, so a file gets the new entry only if it was replaced too.
 func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *collection.View) error {
 	if c.Note.Table != x.Table || c.Note.digest() == x.Checkout {
 		return nil
@@ -102,7 +103,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		return err
 	}
 	for file, entry := range x.Entries {
-		if _, listed := entries[file]; !listed && !t.exists(c.dir, file) { // nobody has deleted it
+		if _, listed := entries[file]; !listed && !t.exists(c.dir, file) { // the user did not delete the file
 			entry.Assumed = true
 			x.Entries[file] = entry
 		}
@@ -137,7 +138,7 @@ func (t *Tree) checkedOut(ctx context.Context, c checkout, view *collection.View
 	maps.Copy(entries, c.Note.Entries)
 	for file, entry := range entries {
 		entry.Assumed = !t.exists(c.dir, file)
-		if entries[file] = entry; !isWorkingPath(file) { // whoever wrote the document chose it
+		if entries[file] = entry; !isWorkingPath(file) { // the document may come from anyone, so its paths are not trusted
 			delete(entries, file)
 		}
 	}
@@ -179,7 +180,7 @@ func (t *Tree) entriesAt(ctx context.Context, c checkout, current *collection.Vi
 	return entries, nil
 }
 
-// entriesOf is the index of a folder that holds exactly a version's files.
+// entriesOf returns the index entries of a folder that holds exactly a version's files.
 func (t *Tree) entriesOf(view *collection.View) map[string]Entry {
 	entries := make(map[string]Entry, len(view.Assets))
 	for file, asset := range t.targetOf(view).Assets {
