@@ -7,7 +7,7 @@ import (
 
 // Filter finds the geometries whose longitude-latitude box intersects a window. It is safe for concurrent use.
 type Filter struct {
-	// Boxes is the result of [CRS.Windows]. A row, row group or file that intersects none of them cannot match.
+	// Boxes cover the window in the column's CRS. A row, row group or file that intersects none of them cannot match.
 	Boxes []Box
 
 	placement *placement

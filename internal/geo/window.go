@@ -13,18 +13,6 @@ var (
 	wholePlane = Box{-math.MaxFloat64, -math.MaxFloat64, math.MaxFloat64, math.MaxFloat64}
 )
 
-// Windows returns boxes in the CRS's own coordinates that together hold every position in a
-// WGS 84 window, which may cross the antimeridian. They also hold longitudes stored from 0 to 360.
-// Unless the CRS is in WGS 84 degrees they hold more: they are padded by 500 m and the datum's shift, and one is
-// the whole plane if the window takes in a place where the projection breaks down.
-func (c CRS) Windows(lonLat Box) ([]Box, bool) {
-	p, ok := c.placement()
-	if !ok {
-		return nil, false
-	}
-	return p.windows(lonLat), true
-}
-
 // unwrapped lets a window that crosses the antimeridian run on past 180.
 func unwrapped(b Box) Box {
 	if b.XMin > b.XMax {
@@ -33,6 +21,10 @@ func unwrapped(b Box) Box {
 	return b
 }
 
+// windows returns boxes in the CRS's own coordinates that together hold every position in a
+// WGS 84 window, which may cross the antimeridian. They also hold longitudes stored from 0 to 360.
+// Unless the CRS is in WGS 84 degrees they hold more: they are padded by 500 m and the datum's shift, and one is
+// the whole plane if the window takes in a place where the projection breaks down.
 func (p *placement) windows(lonLat Box) []Box {
 	if lonLat.IsEmpty() {
 		return nil

@@ -36,11 +36,13 @@ func TestWindowsHoldEveryPositionInThem(t *testing.T) {
 }
 
 func TestSmallWindowsStaySmall(t *testing.T) {
-	boxes, _ := crsOf(t, "EPSG:32633").Windows(Box{15, 50, 15.01, 50.01})
+	utm, _ := crsOf(t, "EPSG:32633").placement()
+	boxes := utm.windows(Box{15, 50, 15.01, 50.01})
 	if len(boxes) != 1 || boxes[0].XMax-boxes[0].XMin > 2000 || boxes[0].XMin > 500_000-windowPadding {
 		t.Errorf("got %v", boxes)
 	}
-	boxes, _ = CRS{}.Windows(Box{170, 0, -170, 1})
+	lonLat, _ := CRS{}.placement()
+	boxes = lonLat.windows(Box{170, 0, -170, 1})
 	if want := []Box{{170, 0, 190, 1}, {-190, 0, -170, 1}}; !slices.Equal(boxes, want) {
 		t.Errorf("got %v, want %v", boxes, want)
 	}

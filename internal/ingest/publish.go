@@ -54,28 +54,6 @@ func (b *Writer) Publish(ctx context.Context, id string, p Publication) (*Publis
 	return b.publishOptimistically(ctx, id, p, found)
 }
 
-// StageOn is [Writer.Publish] without the commit, which the caller makes or aborts.
-func (b *Writer) StageOn(ctx context.Context, txn *lake.Txn, id string, p Publication) (*Published, error) {
-	if err := CheckKeys(p.Files); err != nil {
-		return nil, err
-	}
-	pub := b.newPublishing(id, p)
-	pub.uncommitted = true
-	defer func() { closeInputs(slices.Collect(maps.Values(pub.inputs))) }()
-	txn.Hold(pub.run.Finish)
-	published, err := pub.attempt(ctx, txn)
-	for _, location := range pub.run.Files {
-		txn.Own(location)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if published.View != nil {
-		published.View.Copies = b.Copies
-	}
-	return published, nil
-}
-
 func (p *publishing) publish(ctx context.Context) (published *Published, err error) {
 	isNew := false
 	err = lake.Retry(ctx, func() error {

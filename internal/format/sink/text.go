@@ -83,15 +83,6 @@ func (w *Text) Finish() ([]string, error) {
 	return nil, w.encoder.Close()
 }
 
-// GeometryMarks tells, for each field, whether it holds geometry.
-func (s Shape) GeometryMarks() []bool {
-	marks := make([]bool, len(s.Fields))
-	for i, field := range s.Fields {
-		marks[i] = s.Geo.Column(field.Name) != nil
-	}
-	return marks
-}
-
 // AppendCell appends a value as text, with geometry as WKT.
 func AppendCell(dst []byte, values arrow.Array, row int, isGeometry bool) ([]byte, error) {
 	if isGeometry && values.IsValid(row) {

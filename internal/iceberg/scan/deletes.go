@@ -17,11 +17,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
-// The reserved ids of the columns of a position delete file.
-const (
-	deletedPathID     = 2147483546
-	deletedPositionID = 2147483545
-)
+// deletedPathID is the reserved id of the file_path column of a position delete file.
+const deletedPathID = 2147483546
 
 // deleteIndex finds the delete files that apply to a data file, by the rules of the Iceberg spec.
 type deleteIndex struct {

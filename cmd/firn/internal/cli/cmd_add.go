@@ -232,7 +232,7 @@ func (a *app) printOutcome(o project.Outcome, dryRun bool) {
 	}
 	files.print()
 	differences := a.newFileList()
-	if changes := rowChanges(o.Rows.Added, o.Rows.Removed, o.Rows.Changed); changes != "" && o.Previous != "" {
+	if changes := countsText([]int64{o.Rows.Added, o.Rows.Removed, o.Rows.Changed}, "added", "removed", "changed"); changes != "" && o.Previous != "" {
 		differences.add(render.Dim.On("rows"), changes, "")
 	}
 	for _, breaking := range []bool{true, false} {
@@ -251,15 +251,4 @@ func (a *app) printOutcome(o project.Outcome, dryRun bool) {
 	if dryRun {
 		a.out.Printf("  Dry run: this version was not made.\n")
 	}
-}
-
-// rowChanges is "3 added, 1 changed", or "" for no change.
-func rowChanges(added, removed, changed int64) string {
-	var parts []string
-	for i, count := range []int64{added, removed, changed} {
-		if count > 0 {
-			parts = append(parts, render.Number(count)+" "+[]string{"added", "removed", "changed"}[i])
-		}
-	}
-	return strings.Join(parts, ", ")
 }
