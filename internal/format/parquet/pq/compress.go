@@ -52,6 +52,9 @@ const (
 	// Numbers are the slowest to compress, and must gain more.
 	worthZstdForNumbers = 0.6
 
+	// Beside a chunk that is this many times larger, such as the geometry, zstd would save too little of the file.
+	minorChunk = 8
+
 	sampleBytes  = 2 << 10
 	smallestPage = 128 // below which a frame costs more than it saves
 )
@@ -61,6 +64,8 @@ var uncompressed = Compression{named: true}
 type compressor struct {
 	zstd       map[zstd.EncoderLevel]*zstd.Encoder
 	compressed []byte
+	// leastForZstd is the size of the smallest page that [Fast] tries zstd on.
+	leastForZstd int
 }
 
 // choose is what [Fast] does with a chunk that is mostly like this page, of byte arrays or of numbers or codes.
@@ -78,7 +83,7 @@ func (c *compressor) choose(page []byte, ofNumbers bool) Compression {
 	if ofNumbers {
 		worth = worthZstdForNumbers
 	}
-	if (!ofNumbers || fast == Snappy) && sizeWith(Zstd) < worth*fastSize {
+	if len(page) >= c.leastForZstd && (!ofNumbers || fast == Snappy) && sizeWith(Zstd) < worth*fastSize {
 		return Zstd
 	}
 	return fast

@@ -60,10 +60,11 @@ func EncodeColumns(stored *schema.Schema, columns []leaf.Column, rows int, how C
 	footer, body := metadata.NewFileMetadataBuilder(stored, properties(), nil), bodies.Get().(*[]byte)
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
-	room := 0
+	room, largest := 0, 0
 	for i := range columns {
-		room += columns[i].Literals.Size() + len(columns[i].Tags)
+		room, largest = room+columns[i].Literals.Size()+len(columns[i].Tags), max(largest, columns[i].Literals.Size())
 	}
+	e.leastForZstd = largest / minorChunk
 	if cap(*body) < room { // with room for a later, larger group
 		*body = make([]byte, 0, 2*room)
 	}

@@ -103,25 +103,24 @@ func (p *plainArrays) decode(to *leaf.Values, count int) error {
 	}
 	var ends []int32
 	to.Offsets, ends = leaf.Extend(to.Offsets, count)
-	rest, at, start, end := p.rest, 0, len(to.Data), len(to.Data)
+	rest, data, end := p.rest, to.Data[:cap(to.Data)], len(to.Data)
 	for i := range ends {
-		if at+4 > len(rest) {
+		if len(rest) < 4 {
 			return io.ErrUnexpectedEOF
 		}
-		size := int(binary.LittleEndian.Uint32(rest[at : at+4]))
-		at, end = at+4+size, end+size
+		size := int(binary.LittleEndian.Uint32(rest))
+		if rest = rest[4:]; size > len(rest) || end+size > math.MaxInt32 {
+			return io.ErrUnexpectedEOF
+		}
+		if end+size > len(data) {
+			data, _ = leaf.Extend(data[:end], size)
+			data = data[:cap(data)]
+		}
+		leaf.Move(data[end:], rest, size)
+		rest, end = rest[size:], end+size
 		ends[i] = int32(end)
 	}
-	if at > len(rest) || end > math.MaxInt32 {
-		return io.ErrUnexpectedEOF
-	}
-	to.Data, _ = leaf.Extend(to.Data, end-start)
-	data, from := to.Data, 4
-	for _, end := range ends {
-		leaf.Move(data[start:], rest[from:], int(end)-start)
-		from, start = from+4+int(end)-start, int(end)
-	}
-	p.rest = rest[at:]
+	p.rest, to.Data = rest, data[:end]
 	return nil
 }
 
