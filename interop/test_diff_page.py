@@ -343,7 +343,7 @@ def test_conflicts_show_base_ours_and_theirs(page_of, firn):
     assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
-    # The page's command settles that conflict alone.
+    # The page's command resolves that conflict alone.
     firn.run(*shlex.split(page.locator("#detail code").last.inner_text())[1:], code=1)
     firn.run("resolve", "--ours")
     assert sorted(gpd.read_parquet(firn.cwd / "data/a.parquet").name) == ["again", "kept", "moved", "other"]

@@ -280,7 +280,7 @@ func (p *Project) choose(ctx context.Context, s *stoppedCommand, opts ResolveOpt
 		case len(chosen) == 0 && opts.From != "":
 			return fmt.Errorf("%s has no row with the key and the columns of a conflict; choose with --ours or --theirs", opts.From)
 		case len(unknown) > 0:
-			return fmt.Errorf("%s has no conflict with the key %s that this can settle; 'firn conflicts' lists them", conflicts.Asset, unknown[0])
+			return fmt.Errorf("%s has no conflict with the key %s that this can resolve; 'firn conflicts' lists them", conflicts.Asset, unknown[0])
 		}
 		maps.DeleteFunc(chosen, func(id string, _ int) bool {
 			_, shown := slices.BinarySearch(s.Shown[conflicts.Asset], id)

@@ -63,7 +63,7 @@ func mergeForBase(ctx context.Context, r VersionsRequest) (*Versions, error) {
 			}
 		}
 		if !isNew {
-			return nil, unmergeable("no choice settles their conflicts")
+			return nil, unmergeable("no choice resolves their conflicts")
 		}
 	}
 }

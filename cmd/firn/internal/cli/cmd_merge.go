@@ -103,8 +103,8 @@ func newResolveCommand(a *app) *cobra.Command {
 	var abort bool
 	cmd := &cobra.Command{
 		Use:   "resolve [KEY...]",
-		Short: "Settle the conflicts that stopped a merge, and finish it",
-		Long: `Settle all the conflicts that stopped a merge, or those with the given keys.
+		Short: "Resolve the conflicts that stopped a merge, and finish it",
+		Long: `Resolve all the conflicts that stopped a merge, or those with the given keys.
 Once none is left, the command that met them is finished. Until then the choices are kept, and it exits 1.
 
 --ours and --theirs decide only the cells in dispute; other edits of the row still combine.
@@ -152,8 +152,8 @@ A choice holds for as long as both sides' values in those cells stay the same.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&opts.Ours, "ours", false, "take your side")
 	flags.BoolVar(&opts.Theirs, "theirs", false, "take the other side")
-	flags.StringVar(&opts.From, "from", "", "take the rows of this `file`, which has one for each conflict that it settles")
-	flags.StringVar(&opts.Asset, "asset", "", "settle only those of the asset with this `name`")
+	flags.StringVar(&opts.From, "from", "", "take the rows of this `file`, which has one for each conflict that it resolves")
+	flags.StringVar(&opts.Asset, "asset", "", "resolve only those of the asset with this `name`")
 	flags.BoolVar(&abort, "abort", false, "forget the command that stopped, and the choices")
 	return cmd
 }

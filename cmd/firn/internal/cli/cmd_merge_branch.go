@@ -18,7 +18,7 @@ func newMergeCommand(a *app) *cobra.Command {
 Each collection that the branch changed gets one version, and its working files are brought up to date.
 
 If the two sides contradict each other, nothing is committed. The conflicts are listed, and
-'firn resolve' settles them and finishes the merge.`,
+Choose a side with 'firn resolve', which finishes the merge.`,
 		GroupID: groupCommon,
 		Example: `  firn switch main && firn merge survey-2027
   firn merge survey-2027 --dry-run`,

@@ -133,7 +133,7 @@ func (a *app) printStatuses(statuses []project.CollectionStatus, unresolved []st
 	var advice []nextStep
 	if len(unresolved) > 0 {
 		a.out.Printf("A command stopped at conflicts in %s.\n\n", render.Some(unresolved, 4))
-		advice = []nextStep{{"firn conflicts", "lists the conflicts"}, {"firn resolve", "settles them with --ours or --theirs, and finishes that command"}}
+		advice = []nextStep{{"firn conflicts", "lists the conflicts"}, {"firn resolve", "takes --ours or --theirs for them, and finishes that command"}}
 	}
 	for _, s := range statuses {
 		files, clean := a.newFileList(), s.View != nil && !s.View.Drifted && !s.HistoryElsewhere

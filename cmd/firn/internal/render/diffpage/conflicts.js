@@ -33,7 +33,7 @@ function sidesOf(row, name) {
   return element("table", row.c.includes(name) ? "sides disputed" : "sides", element("caption", "", isolated(name)), element("tbody", "", ...lines));
 }
 
-// tablesOf puts the columns in dispute first, then the commands that settle them, and then the other columns.
+// tablesOf puts the columns in dispute first, then the commands that resolve them, and then the other columns.
 function tablesOf(row) {
   const others = names[0].filter((name) => !row.c.includes(name));
   const differs = (name) => (name === data.geometry ? row.g : new Set(row.v.flatMap((values, side) => (values ? [valueOf(row, side, name)] : []))).size > 1);
@@ -41,7 +41,7 @@ function tablesOf(row) {
   const zoom = row.e && map ? [link("Zoom to the edits", () => map.fit(boxOf(row.e), 0.4))] : [];
   return [
     ...row.c.map((name) => sidesOf(row, name)), ...zoom,
-    ...section("Settle it", ["ours", "theirs"].map((side) => element("code", "", `firn resolve --${side} ${data.asset} ${row.w}`))),
+    ...section("Resolve it", ["ours", "theirs"].map((side) => element("code", "", `firn resolve --${side} ${data.asset} ${row.w}`))),
     ...section("Not in dispute", others.filter(differs).map((name) => sidesOf(row, name))),
     ...tableOf(["Unchanged", ""], others.filter((name) => !differs(name)).map((name) => lineOf("", name, shownValue(latest(row, name))))),
   ];
