@@ -77,20 +77,21 @@ def one_edit(s: Session) -> Iterator[Row]:
 
 
 def merge(s: Session) -> Iterator[Row]:
-    """Each side edits a scattered 1%. The second side is the same folder, with its index and file put back."""
+    """Each side edits a scattered 1%. The second side is the same folder, with its own files put back."""
     data = polygons(s)
     project, path = s.add_once(data).project, Path("data", data.path.name)
-    index, theirs = project.root / ".portolan/index/data.json", project.root / "theirs.gpkg"
-    first_index = index.read_bytes()
+    theirs, own = project.root / "theirs.gpkg", [".portolan/index/data.json", "data/collection.json"]
+    at_first = {name: (project.root / name).read_bytes() for name in own}
     add_edit(project, path, "fid % 100 = 7")
     (project.root / path).rename(theirs)
-    index.write_bytes(first_index)
+    for name, content in at_first.items():
+        (project.root / name).write_bytes(content)
     project.place(data.path)
     edit(project, path, "fid % 100 = 8")
     peer = s.peer(lambda: s.script("geodiff_rebase", data.path, theirs, project.root / path))
     added = add_edit(project, path, "fid % 100 = 8", "height")
     restored = project.run("restore", "data")
-    yield Row("add that merges 1% with 1%", added, "geodiff's rebase", peer, 2, bounded=True)
+    yield Row("add that merges 1% with 1%", added, "geodiff's rebase", peer, 1, bounded=True)
     yield Row("restore after that merge", restored, bounded=True)
 
 
