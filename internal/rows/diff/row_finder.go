@@ -38,11 +38,10 @@ type rowFinder struct {
 
 type foundRow struct {
 	file  iceberg.ManifestEntry
-	group *scan.RowGroup
-	place int // in the group
+	group *scan.RowGroup // of a scan without deletes
+	place int            // in the group
 	// deletedUntil is the index of the newest state in which the row may be live. It is known to be deleted in newer states.
 	deletedUntil int
-	last         *rowState // as it was read
 }
 
 func newRowFinder(v *history.View, line *history.Line, key, values []string) (*rowFinder, error) {

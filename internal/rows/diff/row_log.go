@@ -2,7 +2,9 @@ package diff
 
 import (
 	"context"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,6 +13,7 @@ import (
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
+	"github.com/firn/firn/internal/parallel"
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
@@ -57,80 +60,91 @@ func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog
 	}
 	defer f.close()
 	log := &RowLog{Collection: v.Collection, Key: f.names, Events: []RowEvent{}}
-	last := len(line.States) - 1
 	if line.Pruned {
-		log.PrunedBefore = line.States[last].Version.Number
+		log.PrunedBefore = line.States[len(line.States)-1].Version.Number
+	}
+	err = parallel.InOrder(ctx, runtime.GOMAXPROCS(0), func(submit func(parallel.Task[RowEvent]) error) error {
+		return f.eachWrite(ctx, func(state int, rows [2]rowReader) error {
+			return submit(func() (RowEvent, error) { return eventOf(v, line, state, rows) })
+		})
+	}, func(event RowEvent) error {
+		if len(event.Cells) > 0 || event.Kind != RowChanged {
+			log.Events = append(log.Events, event)
+		}
+		return nil
+	})
+	return log, err
+}
+
+// rowReader reads a row in one state, the first time that it is called. It is nil if the state lacks the row.
+type rowReader func() (*rowState, error)
+
+// eachWrite visits the states that stored or deleted the row, newest first, with the row before and after each.
+func (f *rowFinder) eachWrite(ctx context.Context, visit func(state int, rows [2]rowReader) error) error {
+	readerOf := func(row *foundRow, state int) rowReader {
+		if row == nil {
+			return nil
+		}
+		return sync.OnceValues(func() (*rowState, error) { return row.read(ctx, f.line, state) })
 	}
 	row, err := f.find(ctx, 0)
+	after, last := readerOf(row, 0), len(f.line.States)-1
 	for state := 0; state <= last && err == nil; state++ {
-		if row != nil {
-			state = max(state, line.StateThatAdded(row.file))
+		if row != nil && f.line.StateThatAdded(row.file) > state {
+			state = f.line.StateThatAdded(row.file)
+			after = readerOf(row, state)
 		}
-		var earlier *foundRow
-		if state < last {
-			if earlier, err = f.find(ctx, state+1); err != nil {
-				break
-			}
+		if row = nil; state < last {
+			row, err = f.find(ctx, state+1)
 		}
-		if row != nil || earlier != nil {
-			err = log.note(ctx, v, line, state, [2]*foundRow{earlier, row})
+		before := readerOf(row, state+1)
+		if err == nil && (before != nil || after != nil) {
+			err = visit(state, [2]rowReader{before, after})
 		}
-		if row != nil {
-			row.last = nil // free it, because it holds a version's whole record
-		}
-		row = earlier
+		after = before
 	}
-	return log, err
+	return err
 }
 
 // rowState is a row as one version has it.
 type rowState struct {
-	state int
 	view  *history.View
 	batch arrow.RecordBatch
 	asset string
 }
 
-// note adds what a state did to the row, if anything.
-func (log *RowLog) note(ctx context.Context, now *history.View, line *history.Line, state int, rows [2]*foundRow) error {
+// eventOf says what a state did to the row.
+func eventOf(now *history.View, line *history.Line, state int, rows [2]rowReader) (_ RowEvent, err error) {
 	version := line.States[state].Version
 	event := RowEvent{Kind: RowChanged, Version: version.Number, Time: version.Created, Author: version.Author, Message: version.Message}
 	var states [2]*rowState
-	for side, row := range rows {
-		if row == nil {
+	for side, read := range rows {
+		if read == nil {
 			event.Kind = [2]ChangeKind{RowAdded, RowRemoved}[side]
 			continue
 		}
-		var err error
-		if states[side], err = row.read(ctx, line, state+1-side); err != nil {
-			return err
+		if states[side], err = read(); err != nil {
+			return event, err
 		}
 		event.Asset = states[side].asset
 	}
 	if state == len(line.States)-1 && line.Pruned {
 		event.Kind = RowPresent
 	}
-	var err error
-	if event.Cells, err = changedCells(now, states); len(event.Cells) > 0 || event.Kind != RowChanged {
-		log.Events = append(log.Events, event)
-	}
-	return err
+	event.Cells, err = changedCells(now, states)
+	return event, err
 }
 
 func (r *foundRow) read(ctx context.Context, line *history.Line, state int) (*rowState, error) {
-	if r.last != nil && r.last.state == state {
-		return r.last, nil
-	}
 	view, err := line.View(ctx, state)
 	if err != nil {
 		return nil, err
 	}
-	fields, s := view.ArrowSchema().Fields(), &rowState{state: state, view: view}
-	r.last = s
+	fields, s := view.ArrowSchema().Fields(), &rowState{view: view}
 	only := make([]bool, r.group.Rows())
 	only[r.place] = true
 	withAsset := arrow.NewSchema(append(slices.Clone(fields), columns.ArrowField(history.AssetKeyField(view.Record.AssetField()))), nil)
-	err = r.group.ReadStored(ctx, withAsset, columns.Keeping(only, func(batch arrow.RecordBatch) error {
+	err = r.group.ReadTransient(ctx, withAsset, columns.Copying(only, func(batch arrow.RecordBatch) error {
 		s.batch = array.NewRecordBatch(view.ArrowSchema(), batch.Columns()[:len(fields)], 1)
 		s.asset = history.KeysByID(view.Assets)[batch.Column(len(fields)).(*array.String).Value(0)]
 		return nil
