@@ -53,6 +53,11 @@ func Parts(path string) []string {
 	return source.Siblings(source.Stem(path), suffixes...)
 }
 
+// HasNotes reports whether the local file at path has parts with metadata that a GIS added. Firn does not store those.
+func HasNotes(path string) bool {
+	return source.Extension(path) == ".shp" && len(source.Siblings(source.Stem(path), shapefile.NoteSuffixes...)) > 0
+}
+
 // MainFile returns the dataset that the local file at path is a part of, or else path itself. For
 // any file in a geodatabase, a lock too, that is its folder.
 func MainFile(path string) string {

@@ -154,6 +154,10 @@ func (a *adding) put(item Item) {
 
 // ConflictError says why an edited file cannot be published as it is.
 func (f *Folder) ConflictError(item Item) error {
+	if !f.Exists() {
+		return conflictError(fmt.Sprintf("%s has edits, but is from version %s, and this branch has no collection %s. Start that here with 'firn add --force %s', or move the file out of the folder",
+			f.Name(item.Path), item.Base.Version, f.ID, Quote(f.Name(item.Path))))
+	}
 	since := "since version " + item.Base.Version + ", which this file is from"
 	if item.Base.Version == "" {
 		since = "and this file is not from there"

@@ -48,12 +48,18 @@ type Checkout struct {
 }
 
 // Edits lists the files that stand in the way, from the root: those with unrecorded edits, and untracked ones that would be overwritten.
+// It fails with [ErrUnrecorded] if an unedited file is in the way, which a plain add would not change.
 func (c Checkout) Edits(ctx context.Context) (files []string, err error) {
 	r, err := c.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, file := range r.Edited {
+		if item := r.present[file]; item.State == Tracked || item.State == OtherVersion {
+			if _, err := c.CheckRecorded(ctx, item); err != nil {
+				return nil, fmt.Errorf("%w. To go on without that, move the file out of the project and run the command again; 'firn restore %s' then writes a new one", err, c.ID)
+			}
+		}
 		files = append(files, c.Name(file))
 	}
 	return files, nil
@@ -69,7 +75,15 @@ func EditsError(files []string) error {
 }
 
 // Apply writes and deletes the files. One that has edits is left as it is.
-func (c Checkout) Apply(ctx context.Context) (*Restored, error) {
+func (c Checkout) Apply(ctx context.Context) (_ *Restored, err error) {
+	for key, asset := range c.View.Assets {
+		if asset.Stored != "" && asset.InParent(c.ID, key) { // the checkout of another layer may have replaced the file, and noted that in this index
+			if c.Folder, err = c.Tree.Open(ctx, c.ID); err != nil {
+				return nil, err
+			}
+			break
+		}
+	}
 	r, err := c.plan(ctx)
 	switch {
 	case err != nil:
@@ -95,8 +109,10 @@ func (c Checkout) plan(ctx context.Context) (*restoration, error) {
 	holdsAny := len(had) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(r.present)), func(item Item) bool { return item.Base.ID != "" })
 	for _, item := range items {
 		asset := c.View.Assets[item.Key]
-		isNew := item.State == Absent && had[asset.ID] == "" && holdsAny && asset.Upstream == nil
-		if item.Key == "" || (item.State == Absent || item.State == Deleted) && !isNew {
+		isNew := had[asset.ID] == "" && holdsAny
+		// A file that another one replaced stays in the folder, ignored, and so no longer stands for its asset.
+		wasHeld := had[asset.ID] != "" && !item.Missing && r.present[WorkingPath(c.Before, had[asset.ID])].Base.ID == asset.ID
+		if item.Key == "" || item.State == Deleted || item.State == Absent && (!isNew && !wasHeld || asset.Upstream != nil) {
 			continue
 		}
 		if item.State == Tracked { // later edits are made on top of this branch

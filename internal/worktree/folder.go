@@ -276,17 +276,46 @@ func (f *Folder) CheckRecorded(ctx context.Context, item Item) (asset collection
 		return asset, unrecorded
 	}
 	view, key, err := f.versionOf(ctx, item)
-	if view == nil {
-		return asset, cmp.Or(err, unrecorded)
+	if err != nil {
+		return asset, err
+	} else if view != nil {
+		asset = view.Assets[key]
 	}
 	// If the asset has a stored copy, the file may have the same rows but other edits that the copy lacks.
-	if asset = view.Assets[key]; asset.Stored != "" && asset.Format != "" && item.Digest != item.Base.Asset {
-		return asset, unrecorded
+	if view == nil || asset.Stored != "" && asset.Format != "" && item.Digest != item.Base.Asset {
+		if other, found := f.copyInOtherLayer(ctx, item); found {
+			return other, nil
+		}
+		return asset, fmt.Errorf("%w ('firn add --force %s' stores it as it is)", unrecorded, Quote(f.Name(item.Path)))
 	}
 	if asset.Linearize && asset.Stored == "" && item.Digest == item.Base.Asset { // a file that Firn restored has no arcs to lose
 		return asset, fmt.Errorf("%w: its arcs are stored as straight lines", unrecorded)
 	}
 	return asset, nil
+}
+
+// copyInOtherLayer finds the asset, in the collection of another of a file's layers, whose stored copy has the file's bytes.
+func (f *Folder) copyInOtherLayer(ctx context.Context, item Item) (_ collection.Asset, found bool) {
+	for _, layer := range f.otherLayers(ctx, item.Path) {
+		other, err := f.Tree.Open(ctx, ID(layer.Dir))
+		if err != nil || other.Index.Entries[layer.Path].Asset != item.Digest {
+			continue
+		}
+		if view, key, _ := other.versionOf(ctx, Item{Base: other.Index.Entries[layer.Path]}); view != nil && view.Assets[key].Stored != "" {
+			return view.Assets[key], true
+		}
+	}
+	return collection.Asset{}, false
+}
+
+// otherLayers lists the places that a working file has in the collections of its other layers.
+func (f *Folder) otherLayers(ctx context.Context, file string) []Place {
+	key, inParent := keyOf(file)
+	if !inParent {
+		return nil
+	}
+	layers := f.Tree.layerPlaces(ctx, Place{Dir: path.Dir(f.Dir), Path: key})
+	return slices.DeleteFunc(layers, func(layer Place) bool { return layer.Dir == f.Dir || !f.Tree.IsCollection(layer.Dir) })
 }
 
 // versionOf finds a kept version that has the asset which a file was based on, and its key there. It is nil if there is none.

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/firn/firn/collection"
@@ -53,10 +54,10 @@ type Entry struct {
 	// Digest and Size describe the file itself. They differ from the asset's if the file was restored from rows.
 	Digest string `json:"digest"`
 	Size   int64  `json:"size"`
-	// Migrations names the migrations whose changes a restore wrote into the file, one on each line.
+	// Migrations names the migrations whose changes the file may show, one on each line.
 	// Migrations do not change Asset.
 	Migrations string `json:"migrations,omitempty"`
-	// Outside is the sequence number of the last commit by another engine whose rows a restore wrote into the file. Such commits
+	// Outside is the sequence number of the last commit by another engine whose rows the file may show. Such commits
 	// do not change Asset either.
 	Outside int64 `json:"outside,omitempty"`
 	// Merged is set if an add merged the file into Version, and holds the asset's digest in that version. Asset then holds the
@@ -139,7 +140,11 @@ func (t *Tree) writeIndex(name string, x *Index) error {
 // track records in an index that a working file holds an asset of a version.
 func (f *Folder) track(x *Index, file string, hash Hash, size int64, view *collection.View, key string) {
 	digest := portolan.Digest(view.Assets, key, f.Path("."))
-	x.Entries[file] = Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size}
-	x.Hashes[file] = hash
+	entry := Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size}
+	// A file without the asset's own bytes is only known to have this version's rows, whatever else changed them.
+	if entry.Digest != entry.Asset {
+		entry.Migrations, entry.Outside = strings.Join(view.Migrations, "\n"), outsideCommitsOf(view).latest()
+	}
+	x.Entries[file], x.Hashes[file] = entry, hash
 	delete(x.Intents, file)
 }

@@ -8,7 +8,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -188,7 +187,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	// A restore that died may have written the file, and not noted that.
 	if item.IsEdited() && !r.Force && item.Path == place && isMadeFromRows(asset) && !r.RowsDiffer(ctx, r.from, item.Key, place) {
 		r.Unchanged = append(r.Unchanged, place)
-		r.trackRestored(r.Index, place, r.Index.Hashes[place], item.Size, item.Key)
+		r.track(r.Index, place, r.Index.Hashes[place], item.Size, r.from, item.Key)
 		return nil
 	}
 	if item.State == Conflict && !r.Force && !r.keepsEdits && r.from == r.View {
@@ -266,8 +265,9 @@ func (r *restoration) planLeftover(ctx context.Context, item Item, may bool) {
 }
 
 // isFullyRestorable is false for a file that may hold more than Firn stores, such as other layers and styles.
+// Only force gives up the metadata beside a Shapefile.
 func (r *restoration) isFullyRestorable(item Item) bool {
-	return !format.HasLayers(item.Path)
+	return !format.HasLayers(item.Path) && (r.Force || !format.HasNotes(r.Path(item.Path)))
 }
 
 func (r *restoration) apply(ctx context.Context) error {
@@ -303,7 +303,7 @@ func (r *restoration) apply(ctx context.Context) error {
 			if hashes[i].Digest == "" {
 				continue
 			}
-			if r.trackRestored(x, w.path, hashes[i], sizes[i], w.key); w.move != nil {
+			if r.track(x, w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
 				gone = append(gone, *w.move)
 			}
 			if entry := x.Entries[w.path]; w.merge != nil { // it has edits on top of the asset
@@ -334,18 +334,17 @@ func (r *restoration) noteOtherLayers(ctx context.Context, hashes []Hash) error 
 			continue
 		}
 		r.Tree.layers.Delete(r.Name(w.path))
-		for _, layer := range r.Tree.layerPlaces(ctx, Place{Dir: path.Dir(r.Dir), Path: w.key}) {
-			if layer.Dir != r.Dir && r.Tree.IsCollection(layer.Dir) {
-				if err := r.Tree.markOtherVersion(ctx, layer); err != nil {
-					return err
-				}
+		for _, layer := range r.otherLayers(ctx, w.path) {
+			if err := r.Tree.markOtherVersion(ctx, layer); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-// markOtherVersion records a file that looks edited as an unedited file from another version.
+// markOtherVersion records a file that looks edited as an unedited file from another version, or from the current one if
+// it has that version's rows.
 func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 	f, err := t.Open(ctx, ID(place.Dir))
 	if err != nil {
@@ -356,6 +355,9 @@ func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 		return err
 	}
 	item.Base = Entry{ID: f.View.Assets[item.Key].ID, Key: item.Key, Asset: item.Digest, Digest: item.Digest, Size: item.Size}
+	if !f.RowsDiffer(ctx, f.View, item.Key, item.Path) {
+		item.Base.Asset = f.View.Assets[item.Key].Digest()
+	}
 	view, _, err := f.versionOf(ctx, item)
 	if err != nil {
 		return err
@@ -367,16 +369,6 @@ func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 		x.Entries[item.Path] = item.Base
 		return nil
 	})
-}
-
-// trackRestored indexes a restored file. If it was written from rows, the entry also records the migrations and other
-// engines' commits that it includes.
-func (r *restoration) trackRestored(x *Index, file string, hash Hash, size int64, key string) {
-	r.track(x, file, hash, size, r.from, key)
-	if entry := x.Entries[file]; entry.Digest != entry.Asset {
-		entry.Migrations, entry.Outside = strings.Join(r.from.Migrations, "\n"), outsideCommitsOf(r.from).latest()
-		x.Entries[file] = entry
-	}
 }
 
 func (r *restoration) write(ctx context.Context, w restoreWrite) (notices []string, err error) {

@@ -23,8 +23,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// noteSuffixes are the sidecars that people write, which stay true when the rows change.
-var noteSuffixes = []string{".shp.xml", ".qmd"}
+// NoteSuffixes are the sidecars that people write, which stay true when the rows change.
+var NoteSuffixes = []string{".shp.xml", ".qmd"}
 
 // writer writes the shapes as they come. It holds the rest until the end, because the widths of the fields depend on all the rows.
 type writer struct {
@@ -247,7 +247,7 @@ func (w *writer) writeParts() error {
 		return w.archive.Close()
 	}
 	file := w.out.(*sink.File)
-	file.Obsolete = source.Siblings(source.Stem(file.Path), slices.DeleteFunc(slices.Clone(SidecarSuffixes), func(suffix string) bool { return slices.Contains(noteSuffixes, suffix) })...)
+	file.Obsolete = source.Siblings(source.Stem(file.Path), slices.DeleteFunc(slices.Clone(SidecarSuffixes), func(suffix string) bool { return slices.Contains(NoteSuffixes, suffix) })...)
 	return nil
 }
 
@@ -299,5 +299,5 @@ func (s *shapefile) describe() {
 func IsOwnPart(member, stem string) bool {
 	suffix, found := strings.CutPrefix(strings.ToLower(member), strings.ToLower(stem))
 	return strings.HasSuffix(member, "/") || strings.HasPrefix(member, "__MACOSX/") ||
-		found && (suffix == ".shp" || slices.Contains(SidecarSuffixes, suffix) && !slices.Contains(noteSuffixes, suffix))
+		found && (suffix == ".shp" || slices.Contains(SidecarSuffixes, suffix) && !slices.Contains(NoteSuffixes, suffix))
 }

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"archive/zip"
+	"bytes"
 	"context"
 	"encoding/json"
 	"encoding/pem"
@@ -52,6 +54,7 @@ func TestScripts(t *testing.T) {
 			"json":       scriptJSON,
 			"serve":      scriptServe,
 			"files":      scriptFiles,
+			"zip":        scriptZip,
 		},
 	})
 }
@@ -146,4 +149,19 @@ func scriptFiles(ts *testscript.TestScript, _ bool, args []string) {
 	if ts.Check(err); strconv.Itoa(len(entries)) != args[1] {
 		ts.Fatalf("%s holds %d files, not %s", args[0], len(entries), args[1])
 	}
+}
+
+// scriptZip writes an archive. Each further argument is a member's name, "=" and the file with its content.
+func scriptZip(ts *testscript.TestScript, _ bool, args []string) {
+	var data bytes.Buffer
+	archive := zip.NewWriter(&data)
+	for _, arg := range args[1:] {
+		name, file, _ := strings.Cut(arg, "=")
+		member, err := archive.Create(name)
+		ts.Check(err)
+		_, err = member.Write([]byte(ts.ReadFile(file)))
+		ts.Check(err)
+	}
+	ts.Check(archive.Close())
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data.Bytes(), 0o666))
 }
