@@ -83,6 +83,11 @@ func (v *Versions) describeChanges(a *tracked, out *ingest.Assembly) {
 			out.Record.Assets[a.key] = is
 		}
 	}
+	// A file that was restored with another engine's changes must not pass for current once they are undone.
+	if v.request.Revert && is.Format != "" && is.Stored == "" && sameFile(was, is) && a.counts != (history.RowCounts{}) {
+		is.Checksum = history.Checksum{SHA256: digestOf(was.Digest(), v.sides[Base].Version.SnapshotID), Size: was.Size, Sidecars: was.Sidecars}
+		out.Record.Assets[a.key] = is
+	}
 	out.Rows.Added, out.Rows.Removed, out.Rows.Changed = out.Rows.Added+a.counts.Added, out.Rows.Removed+a.counts.Removed, out.Rows.Changed+a.counts.Changed
 	switch before := a.keys[v.target]; {
 	case a.key == "" && before != "":
