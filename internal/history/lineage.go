@@ -138,7 +138,7 @@ func (l lineage) bases(a, b *table.Snapshot) (bases []int64) {
 	// If a rollback of main undid its merge of the branch, the branch's work must be merged again.
 	for l.isCurrent(a) || l.isCurrent(b) {
 		merged := l.merged(l.versions[main])
-		if !(l.run(a).has(merged) && !theirs.has(merged) || l.run(b).has(merged) && !ours.has(merged)) {
+		if undone := l.run(a).has(merged) && !theirs.has(merged) || l.run(b).has(merged) && !ours.has(merged); !undone {
 			break
 		}
 		parent := parentVersion(l.meta, l.versions[main])

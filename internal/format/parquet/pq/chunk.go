@@ -37,7 +37,8 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 	e.page, e.dictionaryPage = e.page[:0], e.dictionaryPage[:0]
 	column, present := meta.Descr(), e.appendLevels(c, meta.Descr())
 	values, codes := e.code(c, present)
-	coded, page := len(codes) > 0, e.page
+	coded := len(codes) > 0
+	var page []byte
 	if coded {
 		e.dictionaryPage = appendPlain(e.dictionaryPage, values, column.PhysicalType())
 		e.page = appendCodes(e.page, codes, values.Len())
