@@ -37,7 +37,7 @@ func (t tour) branch(p *project.Project, count int) {
 		timed(t, command, func() (any, error) { return p.Add(ctx, []string{file}, project.AddOptions{Key: []string{"id"}}) })
 	}
 	add("first-add", 0)
-	timed(t, "switch-c", func() (any, error) { return nil, p.CreateBranch(ctx, "survey") })
+	timed(t, "switch-c", func() (any, error) { return p.CreateBranch(ctx, "survey") })
 	add("add-on-branch", 101)
 	timed(t, "switch", func() (any, error) { return p.Switch(ctx, project.Main) })
 	add("add-edit", 103)

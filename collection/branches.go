@@ -44,8 +44,9 @@ func (b *Iceberg) Branch() string { return cmp.Or(b.tables.Branch, Main) }
 // Branches lists main, and then the others by name.
 func (b *Iceberg) Branches(ctx context.Context) ([]Branch, error) { return b.tables.Branches(ctx) }
 
-// CreateBranch starts a branch in every collection, from the backend's current branch. It copies no data.
-func (b *Iceberg) CreateBranch(ctx context.Context, name string) error {
+// CreateBranch starts a branch in every collection, from the backend's current branch. It copies no data. Rows that other
+// engines have changed first become a version, and the notices say so.
+func (b *Iceberg) CreateBranch(ctx context.Context, name string) (notices []string, err error) {
 	return b.tables.CreateBranch(ctx, name)
 }
 

@@ -84,19 +84,19 @@ func (p *Project) DeleteBranch(ctx context.Context, name string, force bool) err
 }
 
 // CreateBranch starts a branch from the current one, and switches the folder to it. The working files stay
-// as they are, edits included.
-func (p *Project) CreateBranch(ctx context.Context, name string) error {
+// as they are, edits included. The notices are those of [collection.Iceberg.CreateBranch].
+func (p *Project) CreateBranch(ctx context.Context, name string) (notices []string, err error) {
 	backend, err := p.branchingBackend(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := backend.CreateBranch(ctx, name); err != nil {
-		return err
+	if notices, err = backend.CreateBranch(ctx, name); err != nil {
+		return nil, err
 	}
 	if err := p.paths().SetBranch(context.WithoutCancel(ctx), name); err != nil {
-		return fmt.Errorf("the branch was made, but this folder is not on it; mend this and run 'firn switch %s': %w", name, err)
+		return nil, fmt.Errorf("the branch was made, but this folder is not on it; mend this and run 'firn switch %s': %w", name, err)
 	}
-	return nil
+	return notices, nil
 }
 
 // CheckedOut says what a switch or a merge did to the working files of one Collection.

@@ -118,7 +118,7 @@ func (b *Tables) On(branch string) *Tables {
 }
 
 // onBranch returns the table as it looks on b.Branch. A table that was created after the branch looks like
-// main until the branch first changes it.
+// main's current version until the branch first changes it.
 func (b *Tables) onBranch(ctx context.Context, tbl *table.Table) (*table.Table, error) {
 	meta := lake.Unbranched(tbl.Metadata())
 	state := lake.Branch{Metadata: meta, Name: cmp.Or(b.Branch, Main), Head: meta.CurrentSnapshot(), Schema: meta.CurrentSchema(), Props: meta.Properties()}
@@ -136,6 +136,8 @@ func (b *Tables) onBranch(ctx context.Context, tbl *table.Table) (*table.Table, 
 	} else if found {
 		state.Head = meta.SnapshotByID(ref.SnapshotID)
 		version = versionOfHead(meta, b.Branch, state.Head)
+	} else if version != nil {
+		state.Head = version
 	}
 	state.Props = cloneMap(state.Props)
 	state.Props[rollbacksProperty] = state.Props[rollbacksProperty+propertySuffix(b.Branch)]

@@ -53,7 +53,10 @@ func viewWithoutRecord(tbl *table.Table, branch string) *View {
 // isMergedInto reports whether other has all the changes of branch in this table.
 func isMergedInto(tbl *table.Table, branch, other string) bool {
 	from, into := viewWithoutRecord(tbl, branch), viewWithoutRecord(tbl, other)
-	return from == nil || into != nil && into.Includes(from)
+	if from == nil { // either it has nothing, or it has only other engines' commits
+		return lake.Branches(tbl.Metadata())[branch] == nil
+	}
+	return into != nil && into.Includes(from)
 }
 
 // Branches lists main, and then the others by name.
@@ -83,38 +86,75 @@ func (b *Tables) Branches(ctx context.Context) ([]Branch, error) {
 	return append([]Branch{main}, slices.SortedFunc(maps.Values(found), func(a, b Branch) int { return strings.Compare(a.Name, b.Name) })...), nil
 }
 
-// CreateBranch starts a branch in every collection, from b.Branch. It copies no data.
-func (b *Tables) CreateBranch(ctx context.Context, name string) error {
+// CreateBranch starts a branch in every collection, from b.Branch. It copies no data. Rows that other engines have changed
+// first become a version of b.Branch, and the notices say so.
+func (b *Tables) CreateBranch(ctx context.Context, name string) (notices []string, err error) {
 	if err := CheckBranchName(name); err != nil {
-		return err
+		return nil, err
 	}
 	if lake.Limits(b.Catalog).NoHistory {
-		return lake.ErrNoBranches
+		return nil, lake.ErrNoBranches
 	}
 	exists := fmt.Errorf("%w: %s; 'firn switch %[2]s' goes to it", ErrBranchExists, name)
-	return b.changeAll(ctx, func(tables []*table.Table) (txns []*lake.Txn, err error) {
+	recorded := map[string]string{}
+	err = b.changeAll(ctx, func(tables []*table.Table) (txns []*lake.Txn, err error) {
 		started := name == Main
 		for _, tbl := range tables {
+			if err := checkBranchPoint(tbl, b.Branch); err != nil {
+				return txns, err
+			}
 			from := viewWithoutRecord(tbl, b.Branch)
 			switch ref, taken := maps.Collect(tbl.Metadata().Refs())[name]; {
 			case taken && ref.SnapshotRefType == table.TagRef:
-				return nil, fmt.Errorf("%q is %w here, because collection %s has a tag of that name", name, ErrBadBranch, idOf(tbl))
-			case name == Main, taken && (from == nil || from.Snapshot == nil || ref.SnapshotID != from.Snapshot.SnapshotID):
-				return nil, exists
+				return txns, fmt.Errorf("%q is %w here, because collection %s has a tag of that name", name, ErrBadBranch, idOf(tbl))
+			case name == Main, taken && (from == nil || ref.SnapshotID != from.Version.SnapshotID):
+				return txns, exists
 			case taken: // an interrupted run has already made the branch in this table
 				started = true
 			case from != nil && from.Snapshot != nil:
-				txn := lake.On(b.Catalog, tbl)
+				txn, start, err := b.beginAtVersion(ctx, from)
+				if err != nil {
+					return txns, err
+				}
+				if txns = append(txns, txn); start.SnapshotID != from.Version.SnapshotID {
+					recorded[idOf(tbl)] = start.Number
+				}
 				txn.Require(cmp.Or(b.Branch, Main))
-				txns = append(txns, txn)
-				err = errors.Join(err, txn.SetBranch(name, from.Snapshot.SnapshotID), setBranchProperty(txn, name, versionProperty, from.Version.Number))
+				if err := errors.Join(txn.SetBranch(name, start.SnapshotID), setBranchProperty(txn, name, versionProperty, start.Number)); err != nil {
+					return txns, err
+				}
 			}
 		}
 		if started && len(txns) == 0 {
 			return nil, exists
 		}
-		return txns, err
+		return txns, nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range slices.Sorted(maps.Keys(recorded)) {
+		notices = append(notices, RecordedNotice(id, recorded[id]))
+	}
+	return notices, nil
+}
+
+// beginAtVersion starts a transaction on a view's table, and returns the version that holds the rows of b.Branch. If there is
+// none yet, the transaction makes it.
+func (b *Tables) beginAtVersion(ctx context.Context, from *View) (*lake.Txn, Version, error) {
+	if from.Branch != cmp.Or(b.Branch, Main) || !from.HasOutsideChanges() {
+		return lake.On(b.Catalog, from.Table), from.Version, nil
+	}
+	tbl, err := b.onBranch(ctx, from.Table)
+	if err != nil {
+		return nil, Version{}, err
+	}
+	txn := lake.On(b.Catalog, tbl)
+	version, err := stageOutsideChanges(ctx, txn)
+	if err != nil {
+		txn.Abort(ctx)
+	}
+	return txn, version, err
 }
 
 // DeleteBranch removes a branch from every collection. Its versions stay until the next prune. Without force, it
@@ -168,17 +208,23 @@ func (b *Tables) changeAll(ctx context.Context, stage func([]*table.Table) ([]*l
 		}
 		txns, err := stage(tables)
 		if err != nil {
+			for _, txn := range txns {
+				txn.Abort(ctx)
+			}
 			return err
 		}
 		return lake.Commit(ctx, txns...)
 	})
 }
 
-// WithBranch lists the collections that have a branch. It fails with [ErrNoBranch] if there are none, unless that is main.
+// WithBranch lists the collections in which a branch can be merged. It fails with [ErrNoBranch] if there are none, unless that is main.
 func (b *Tables) WithBranch(ctx context.Context, name string) (ids []string, err error) {
 	tables, err := b.loadAll(ctx)
 	var others []string
 	for _, tbl := range tables {
+		if err := checkBranchPoint(tbl, name); err != nil {
+			return nil, err
+		}
 		if view := viewWithoutRecord(tbl, name); view != nil && view.Branch == name {
 			ids = append(ids, idOf(tbl))
 		}

@@ -43,6 +43,12 @@ func (s versionSet) overlaps(other versionSet) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s)), other.has)
 }
 
+func (s versionSet) without(other versionSet) versionSet {
+	rest := maps.Clone(s)
+	maps.DeleteFunc(rest, func(_ int64, version *table.Snapshot) bool { return other.has(version) })
+	return rest
+}
+
 // lineage is the graph of a table's versions, on all its branches.
 type lineage struct {
 	meta     table.Metadata
@@ -66,11 +72,7 @@ func (l lineage) isCurrent(version *table.Snapshot) bool {
 
 // merged returns the version that a merge took in, or nil.
 func (l lineage) merged(version *table.Snapshot) *table.Snapshot {
-	if mergedSnapshot(version) == 0 {
-		return nil
-	}
-	// Fall back to the version's tag, which remains if other engines' commits on top of it have expired.
-	return cmp.Or(nearestVersion(l.meta, l.meta.SnapshotByID(mergedSnapshot(version))), l.meta.SnapshotByName(summaryOf(version)[mergesKey]))
+	return l.meta.SnapshotByID(mergedSnapshot(version))
 }
 
 // run returns a version of a branch and its direct ancestors on the same branch. One branch name can have several runs,
@@ -131,19 +133,25 @@ func (l lineage) sharedMain(a, b *table.Snapshot) int64 {
 	}
 }
 
+// noBase stands for a merge base that no version has the rows of.
+const noBase = -1
+
 // bases returns the sequence numbers of the merge bases of a and b: the newest versions that both contain. There are several
 // after a criss-cross merge, in which each side merged the same two lines of work separately.
 func (l lineage) bases(a, b *table.Snapshot) (bases []int64) {
 	ours, theirs, main := l.branchWork(a), l.branchWork(b), l.sharedMain(a, b)
 	// If a rollback of main undid its merge of the branch, the branch's work must be merged again.
-	for l.isCurrent(a) || l.isCurrent(b) {
-		merged := l.merged(l.versions[main])
-		if undone := l.run(a).has(merged) && !theirs.has(merged) || l.run(b).has(merged) && !ours.has(merged); !undone {
-			break
-		}
+	undone := versionSet{}
+	if l.isCurrent(a) {
+		undone = l.run(b).without(ours)
+	} else if l.isCurrent(b) {
+		undone = l.run(a).without(theirs)
+	}
+	for l.branchWork(l.versions[main]).overlaps(undone) {
+		// An older base is true only if it lacks nothing but that work. Otherwise the rest of what was rolled back would return.
 		parent := parentVersion(l.meta, l.versions[main])
-		if parent == nil {
-			break
+		if parent == nil || !undone.has(l.merged(l.versions[main])) {
+			return []int64{noBase}
 		}
 		main = parent.SequenceNumber
 	}
@@ -210,8 +218,8 @@ func keepForBranches(meta table.Metadata, kept map[int64]bool) {
 			if version == nil {
 				continue
 			}
-			// If both sides share another engine's commit, keep all of main's snapshots since the base, or that could not be detected.
-			if needed[base] = version; l.sharedCommit(version, meta.CurrentSnapshot(), head) != nil {
+			// Only all of main's snapshots since the base show whether both sides share another engine's commit.
+			if needed[base] = version; isFromOtherEngine(meta, name) || l.sharedCommit(version, meta.CurrentSnapshot(), head) != nil {
 				maps.Copy(needed, l.since(version, meta.CurrentSnapshot()))
 			}
 		}

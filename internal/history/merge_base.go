@@ -31,7 +31,10 @@ func MergeBases(ctx context.Context, a, b *View) (bases []*View, err error) {
 	l := lineageOf(a.Table.Metadata())
 	for _, sequence := range l.bases(a.versionSnapshot(), b.versionSnapshot()) {
 		version := l.versions[sequence]
-		if version == nil {
+		if sequence == noBase {
+			return nil, fmt.Errorf("%w: none is a base for %s and %s, because main was rolled back over its merge of the branch, and the branch has merged main since that merge. "+
+				"Use 'firn version rollback' to take the branch back to before it merged main, or main forward again", ErrNoVersion, a.Version.Number, b.Version.Number)
+		} else if version == nil {
 			return nil, fmt.Errorf("%w: the one that %s %s and %s both came from is no longer kept", ErrNoVersion, a.Collection, a.Version.Number, b.Version.Number)
 		}
 		base, err := a.At(ctx, version.SnapshotID)
@@ -132,5 +135,5 @@ func (v *View) Includes(other *View) bool {
 	if !slices.Contains(l.bases(v.versionSnapshot(), version), version.SequenceNumber) {
 		return false
 	}
-	return !rowsChangedBetween(l.meta, version, other.Snapshot) || l.since(version, v.Snapshot).has(other.Snapshot)
+	return !other.HasOutsideChanges() || l.since(version, v.Snapshot).has(other.Snapshot)
 }

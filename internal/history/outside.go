@@ -30,11 +30,15 @@ func rowsChangedBetween(meta table.Metadata, version, later *table.Snapshot) boo
 		if version != nil && snapshot.SnapshotID == version.SnapshotID {
 			return false
 		}
-		if snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace {
+		if changesRows(snapshot) {
 			return true
 		}
 	}
 	return version != nil || later != nil
+}
+
+func changesRows(snapshot *table.Snapshot) bool {
+	return snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace
 }
 
 // OutsideDifferences says what other engines did to the columns since the current version.

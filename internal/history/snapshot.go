@@ -27,6 +27,11 @@ func Breaks(c change.Change) bool {
 // StageVersion adds a version to a transaction that has its schema and layout: the snapshot,
 // its record and its tag. Of the version it uses the number, message, author, changes and breaking flag.
 func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Version, files lake.SnapshotChange) (Version, error) {
+	if txn.Branch() != "" {
+		if err := checkBranchPoint(txn.Table(), txn.Branch()); err != nil {
+			return version, err
+		}
+	}
 	meta := txn.Metadata()
 	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), properties.Retired(meta.Properties())
 	given := files.Summary
@@ -68,7 +73,7 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 // noteParents says in a new version's summary what it was built on.
 func noteParents(txn *lake.Txn, next *Record, version Version, summary map[string]string) {
 	meta := txn.Metadata()
-	parent, merged := currentVersion(meta), versionUnder(meta, meta.SnapshotByID(version.Merges))
+	parent, merged := currentVersion(meta), meta.SnapshotByID(version.Merges)
 	if summary[parentsKey] = ""; parent != nil {
 		summary[parentsKey] = strconv.FormatInt(parent.SnapshotID, 10)
 	}

@@ -54,7 +54,7 @@ type Publication struct {
 	// MergedRemote, if set, says that the version merges the one that a remote made at that time. It is
 	// made even if no asset differs.
 	MergedRemote time.Time
-	// Merges, if set, is the id of a snapshot whose changes the version takes in. The version is then made even if nothing differs.
+	// Merges, if set, is the snapshot id of a version whose changes this one takes in. The version is then made even if nothing differs.
 	Merges int64
 	// Progress, if set, is told of the rows done in each stage, from any goroutine. A total of
 	// zero is unknown.

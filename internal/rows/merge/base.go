@@ -33,7 +33,7 @@ func openBase(ctx context.Context, w *ingest.Writer, a, b *history.View) (base *
 		if err != nil {
 			return nil, release, fmt.Errorf("merge %s and %s, which both sides include: %w", base.Version.Number, next.Version.Number, err)
 		}
-		published, err := merged.Stage(ctx, w, txn, ingest.Publication{Merges: next.Snapshot.SnapshotID})
+		published, err := merged.Stage(ctx, w, txn, ingest.Publication{Merges: next.Version.SnapshotID})
 		if merged.Close(); err != nil {
 			return nil, release, err
 		}

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,9 @@ type Outcome struct {
 	Published *ingest.Published
 	// Conflicts holds the assets that have conflicts, by key.
 	Conflicts map[string]*Asset
+
+	// unrecorded means that nothing was staged, because the branch has other engines' changes that no version holds.
+	unrecorded bool
 }
 
 // ErrConflicts means that a merge committed nothing, because of the conflicts in its outcomes.
@@ -52,6 +56,7 @@ func Branch(ctx context.Context, w *ingest.Writer, source string, opts BranchOpt
 		opts.Message = "Merge " + source
 	}
 	outcomes := map[string]Outcome{}
+	recorded := map[string]string{} // by collection, the version that holds other engines' changes to the branch
 	err = lake.Retry(ctx, func() (err error) {
 		txns := map[string]*lake.Txn{}
 		defer func() {
@@ -72,7 +77,7 @@ func Branch(ctx context.Context, w *ingest.Writer, source string, opts BranchOpt
 			}
 			read := txn.Table()
 			txns[id] = txn
-			outcomes[id], err = stageCollection(ctx, w, txn, id, source, opts, len(problems) > 0)
+			outcomes[id], err = stageCollection(ctx, w, txn, id, cmp.Or(recorded[id], source), opts, len(problems) > 0)
 			if err = lake.Overtaken(ctx, w.Catalog, read, err); errors.Is(err, lake.ErrConflict) || ctx.Err() != nil {
 				return errors.Join(err, ctx.Err())
 			} else if err != nil {
@@ -82,6 +87,9 @@ func Branch(ctx context.Context, w *ingest.Writer, source string, opts BranchOpt
 		if len(problems) > 0 || opts.DryRun {
 			return errors.Join(problems...)
 		}
+		if err := recordSources(ctx, w.On(source), outcomes, recorded); err != nil {
+			return err
+		}
 		var staged []*lake.Txn
 		for _, id := range slices.Sorted(maps.Keys(txns)) {
 			staged = append(staged, txns[id])
@@ -90,9 +98,28 @@ func Branch(ctx context.Context, w *ingest.Writer, source string, opts BranchOpt
 	})
 	all := make([]Outcome, 0, len(outcomes))
 	for _, id := range slices.Sorted(maps.Keys(outcomes)) {
-		all = append(all, outcomes[id])
+		o := outcomes[id]
+		if all = append(all, o); recorded[id] != "" && o.Published != nil {
+			o.Published.Notices = append(o.Published.Notices, history.RecordedNotice(id, recorded[id]))
+		}
 	}
 	return all, err
+}
+
+// recordSources makes the versions that the outcomes lack, and adds them to recorded. If it made any, it fails with
+// [lake.ErrConflict], so that the merge starts again from them.
+func recordSources(ctx context.Context, source *history.Tables, outcomes map[string]Outcome, recorded map[string]string) (again error) {
+	for id, o := range outcomes {
+		if !o.unrecorded {
+			continue
+		}
+		version, err := source.RecordOutsideChanges(ctx, id)
+		if err != nil {
+			return fmt.Errorf("%s: %w", id, err)
+		}
+		recorded[id], again = version.Number, lake.ErrConflict
+	}
+	return again
 }
 
 // stageCollection merges one collection. With onlyCheck, it finds the conflicts and stages nothing.
@@ -116,7 +143,8 @@ func stageCollection(ctx context.Context, w *ingest.Writer, txn *lake.Txn, id, s
 		r.Base = base
 	}
 	txn.Require(source) // or a prune could take the files that the merge shares with it
-	err = o.stage(ctx, w, txn, r, opts, onlyCheck)
+	o.unrecorded = r.Source.HasOutsideChanges() && !opts.DryRun
+	err = o.stage(ctx, w, txn, r, opts, onlyCheck || o.unrecorded)
 	return o, err
 }
 
@@ -139,7 +167,7 @@ func (o *Outcome) stage(ctx context.Context, w *ingest.Writer, txn *lake.Txn, r 
 	}
 	p := ingest.Publication{Message: opts.Message, Author: opts.Author, DryRun: opts.DryRun, Progress: opts.Progress}
 	if !r.Revert {
-		p.Merges = r.Source.Snapshot.SnapshotID
+		p.Merges = r.Source.Version.SnapshotID
 	}
 	if o.Published, err = merged.Stage(ctx, w, txn, p); err != nil {
 		return fmt.Errorf("%s: %w", o.Collection, err)

@@ -58,7 +58,8 @@ func (b *branch) equal(what string, got, want any) {
 }
 
 func (b *branch) fork(name string) *branch {
-	b.ok(b.CreateBranch(b.Context(), name))
+	_, err := b.CreateBranch(b.Context(), name)
+	b.ok(err)
 	return &branch{b.tester, ingest.NewWriter(b.On(name), ingest.Options{}), b.dir}
 }
 
@@ -120,7 +121,7 @@ func (b *branch) merge(r VersionsRequest, winner int) (published *ingest.Publish
 		}
 		if len(v.Conflicts()) == 0 {
 			b.change(func(txn *lake.Txn) error {
-				published, err = v.Stage(b.Context(), b.Writer, txn, ingest.Publication{Merges: r.Source.Snapshot.SnapshotID})
+				published, err = v.Stage(b.Context(), b.Writer, txn, ingest.Publication{Merges: r.Source.Version.SnapshotID})
 				return err
 			})
 		}

@@ -218,41 +218,122 @@ func dataFiles(b *branch, view *history.View) (locations []string) {
 	return locations
 }
 
-func TestAnotherEnginesRowFromBeforeTheBranchStaysDeleted(t *testing.T) {
-	main := newMain(t, t.TempDir())
-	main.do(`a.csv=id,v 1,p; key id; insert {"id":7}`)
-	other := main.fork("other")
-	other.do("a.csv=id,v 1,q")
-	main.change(func(txn *lake.Txn) error {
-		store, err := txn.Store(t.Context())
-		main.ok(err)
-		data, _, err := scan.Files(t.Context(), store, txn.Base().CurrentSnapshot())
-		main.ok(err)
-		inserted := slices.IndexFunc(data, func(e iceberg.ManifestEntry) bool { return !history.IsOwnFile(e.DataFile()) })
-		_, err = txn.AddSnapshot(t.Context(), lake.SnapshotChange{Remove: []string{data[inserted].DataFile().FilePath()}})
-		return err
+// expire removes every snapshot that no tag or branch names, as other engines do.
+func (b *branch) expire() {
+	b.change(func(txn *lake.Txn) error {
+		var ids []int64
+		for _, snapshot := range txn.Base().Snapshots() {
+			ids = append(ids, snapshot.SnapshotID)
+		}
+		for _, ref := range txn.Base().Refs() {
+			ids = slices.DeleteFunc(ids, func(id int64) bool { return id == ref.SnapshotID })
+		}
+		return txn.RemoveSnapshots(ids)
 	})
-	main.do("n.txt=1; n.txt=2; rm n.txt")
-	_, err := main.Prune(t.Context(), "lots", history.PruneOptions{Keep: 1})
-	main.ok(err)
-	main.merge(main.request(other.head()), Ours)
-	main.equal("contents", main.contents(), "a.csv=[id:1 v:q]")
 }
 
-func TestAMergeCountsThoughAnExpiryCutTheBranchFromItsVersion(t *testing.T) {
+// forkOutside makes a branch as another engine does.
+func (b *branch) forkOutside(name string) *branch {
+	b.change(func(txn *lake.Txn) error { return txn.SetBranch(name, txn.Base().CurrentSnapshot().SnapshotID) })
+	return &branch{b.tester, ingest.NewWriter(b.On(name), ingest.Options{}), b.dir}
+}
+
+func (b *branch) mergeBranch(name string) error {
+	_, err := Branch(b.Context(), b.Writer, name, BranchOptions{})
+	return err
+}
+
+func (b *branch) prune() {
+	_, err := b.Prune(b.Context(), "lots", history.PruneOptions{Keep: 1})
+	b.ok(err)
+}
+
+func TestAnotherEnginesRowThatBothSidesHadStaysDeleted(t *testing.T) {
+	const insert = `insert {"id":7}`
+	for name, share := range map[string]func(main *branch) *branch{
+		"before the branch": func(main *branch) *branch {
+			main.do(insert)
+			return main.fork("other")
+		},
+		"before a branch of a branch": func(main *branch) *branch {
+			first := main.fork("first")
+			first.do(insert)
+			other := first.fork("other")
+			main.ok(main.mergeBranch("first"))
+			return other
+		},
+		"merged from main": func(main *branch) *branch {
+			other := main.fork("other")
+			main.do(insert)
+			other.ok(other.mergeBranch("main"))
+			return other
+		},
+		"merged into main": func(main *branch) *branch {
+			other := main.fork("other")
+			other.do(insert)
+			main.ok(main.mergeBranch("other"))
+			return other
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			main := newMain(t, t.TempDir())
+			main.do("a.csv=id,v 1,p; key id")
+			other := share(main)
+			main.equal("shared", main.contents()+" and "+other.contents(), "a.csv=[id:1 v:p] +1 and a.csv=[id:1 v:p] +1")
+			other.do(`a.csv=id,v 1,q; insert {"id":8}; insert {"id":9}`)
+			main.do(`delete {"id":7}; n.txt=1; n.txt=2; rm n.txt`)
+			main.expire()
+			main.prune()
+			main.ok(main.mergeBranch("other"))
+			main.equal("rows", main.listing(""), "[id:1 v:q][id:8][id:9]")
+			main.ok(main.DeleteBranch(t.Context(), "other", false))
+		})
+	}
+}
+
+func TestAnotherEnginesRowStaysDeletedInACollectionNewerThanTheBranch(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	other := main.fork("other")
+	main.do(`a.csv=id,v 1,p; key id; insert {"id":7}; insert {"id":8}`)
+	other.do("a.csv=id,v 1,q")
+	main.do(`delete {"id":7}`)
+	main.expire()
+	main.ok(main.mergeBranch("other"))
+	main.equal("rows", main.listing(""), "[id:1 v:q][id:8]")
+}
+
+func TestAMergeThatStopsOrIsADryRunRecordsNoOutsideChanges(t *testing.T) {
 	main := newMain(t, t.TempDir())
 	main.do("a.csv=id,v 1,p; key id")
 	other := main.fork("other")
-	other.do(`a.csv=id,v 1,p 2,q; insert {"id":7}`)
-	expired := other.head().Snapshot.SnapshotID
-	other.do(`insert {"id":8}`)
-	main.change(func(txn *lake.Txn) error { return txn.RemoveSnapshots([]int64{expired}) })
-	main.merge(main.request(other.head()), Ours)
-	main.equal("merged", main.head().Includes(other.head()), true)
-	main.do(`a.csv=id,v 1,p`)
-	other.do("n.txt=1")
-	main.merge(main.request(other.head()), Ours)
-	main.equal("contents", main.contents(), "a.csv=[id:1 v:p] n.txt=1 +2")
+	other.do(`a.csv=id,v 1,q; insert {"id":7}`)
+	_, err := Branch(t.Context(), main.Writer, "other", BranchOptions{DryRun: true})
+	main.ok(err)
+	main.do("a.csv=id,v 1,r")
+	main.equal("conflicts", errors.Is(main.mergeBranch("other"), ErrConflicts), true)
+	main.equal("version", other.head().Version.Number, "other@1")
+}
+
+func TestAnotherEnginesBranchMergesOnlyIfItStartsAtAVersion(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do("a.csv=id,v 1,p; key id")
+	main.forkOutside("clean").do(`insert {"id":5}`)
+	main.do("n.txt=1; n.txt=2; rm n.txt")
+	main.prune()
+	main.ok(main.mergeBranch("clean"))
+	main.equal("rows", main.listing(""), "[id:1 v:p][id:5]")
+
+	main.do(`insert {"id":7}`)
+	late := main.forkOutside("late")
+	late.do(`insert {"id":8}`)
+	main.do(`delete {"id":7}`)
+	for range 2 {
+		_, err := late.Publish(t.Context(), "lots", ingest.Publication{Files: []ingest.File{late.text("n.txt", "3")}})
+		main.equal("the add is refused", errors.Is(err, history.ErrNoVersion), true)
+		main.equal("the merge is refused", errors.Is(main.mergeBranch("late"), history.ErrNoVersion), true)
+		main.equal("it is unmerged", errors.Is(main.DeleteBranch(t.Context(), "late", false), history.ErrUnmerged), true)
+		main.expire()
+	}
 }
 
 func TestAMergeWritesOnlyTheRowsThatBothSidesChanged(t *testing.T) {

@@ -36,7 +36,9 @@ unrecorded edits, nothing changes. With -c the branch starts where you are, and 
 			}
 			var files []project.CheckedOut
 			if create {
-				err = p.CreateBranch(cmd.Context(), args[0])
+				var notices []string
+				notices, err = p.CreateBranch(cmd.Context(), args[0])
+				a.warn(notices...)
 			} else {
 				files, err = p.Switch(cmd.Context(), args[0])
 			}
