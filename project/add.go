@@ -80,7 +80,7 @@ type Added struct {
 // Every file is checked before the first commit, so bad input changes nothing. If a later step fails, Add returns the result
 // so far with a [*PartialError], and repeating the call finishes the job.
 func (p *Project) Add(ctx context.Context, paths []string, opts AddOptions) (*Added, error) {
-	added, err := p.add(ctx, paths, opts, worktree.Merging{})
+	added, err := p.add(ctx, paths, opts, worktree.Merging{DryRun: opts.DryRun})
 	if opts.DryRun {
 		return added, err
 	}

@@ -52,20 +52,32 @@ type stoppedCommand struct {
 	// Shown holds the sorted ids of the conflicts that were last listed, by asset. A choice resolves only these, so that it
 	// never discards an edit that the user has not seen.
 	Shown map[string][]string `json:"shown,omitempty"`
+	// ShownRows holds the sorted row ids of the conflicts, as of when the command stopped or their whole rows were last written out.
+	// Corrected rows replace only these, for the same reason.
+	ShownRows map[string][]string `json:"shown_rows,omitempty"`
 	worktree.Merging
 }
 
 // markShown records the conflicts that are being listed, and reports whether they differ from the last listing.
 func (s *stoppedCommand) markShown(all []*Conflicts) bool {
 	before := s.Shown
-	s.Shown = map[string][]string{}
+	s.Shown = sortedIDs(all, func(c collection.Conflict) string { return c.ID })
+	return !maps.EqualFunc(before, s.Shown, slices.Equal)
+}
+
+func (s *stoppedCommand) markRowsShown(all []*Conflicts) {
+	s.ShownRows = sortedIDs(all, func(c collection.Conflict) string { return c.RowID })
+}
+
+func sortedIDs(all []*Conflicts, id func(collection.Conflict) string) map[string][]string {
+	ids := map[string][]string{}
 	for _, conflicts := range all {
 		for _, c := range conflicts.List {
-			s.Shown[conflicts.Asset] = append(s.Shown[conflicts.Asset], c.ID)
+			ids[conflicts.Asset] = append(ids[conflicts.Asset], id(c))
 		}
-		slices.Sort(s.Shown[conflicts.Asset])
+		slices.Sort(ids[conflicts.Asset])
 	}
-	return !maps.EqualFunc(before, s.Shown, slices.Equal)
+	return ids
 }
 
 func (p *Project) stoppedPath(name string) string { return p.paths().Path(stoppedDir, name) }
@@ -100,11 +112,18 @@ func (p *Project) updateStopped(s stoppedCommand, done []string, err error) erro
 	}
 	if len(s.Assets) > 0 { // the command listed every conflict as open, so earlier choices are dropped
 		s.markShown(ConflictsIn(err))
+		s.markRowsShown(ConflictsIn(err))
 		s.Branch, _ = p.Branch() // the command has already read the branch without error
 		return errors.Join(err, p.writeStopped(&s))
 	}
 	earlier, _ := p.readStopped()
-	if earlier != nil && earlier.Version == s.Version && (earlier.Pull == nil) == (s.Pull == nil) && !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
+	if earlier == nil || earlier.Version != s.Version || (earlier.Pull == nil) != (s.Pull == nil) {
+		return err
+	}
+	if branch, _ := p.Branch(); s.Version != "" && err == nil && earlier.Collection == s.Collection && earlier.Branch == branch {
+		done = earlier.Assets // a merge or a revert takes in all of them
+	}
+	if !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
 		return errors.Join(err, p.Abort())
 	}
 	return err
@@ -187,7 +206,10 @@ func (p *Project) Conflicts(ctx context.Context, keepRows bool) ([]*Conflicts, e
 	}
 	s.KeepRows = keepRows
 	all, err := p.conflictsOf(ctx, s)
-	if err == nil && s.markShown(all) {
+	if keepRows {
+		s.markRowsShown(all)
+	}
+	if err == nil && (s.markShown(all) || keepRows) {
 		err = p.writeStopped(s)
 	}
 	return all, err
@@ -257,10 +279,14 @@ func (p *Project) choose(ctx context.Context, s *stoppedCommand, opts ResolveOpt
 	if len(all) > 1 && (opts.From != "" || len(opts.Keys) > 0) {
 		return fmt.Errorf("both %s and %s have conflicts; say which you mean with --asset", all[0].Asset, all[1].Asset)
 	}
-	side := merge.Theirs
+	side, changed := merge.Theirs, map[string]bool{}
 	if opts.Ours {
 		side = merge.Ours
 	} else if opts.From != "" {
+		for _, c := range all[0].List { // before the file is read, because its column types can change the ids
+			_, shown := slices.BinarySearch(s.ShownRows[all[0].Asset], c.RowID)
+			changed[c.Key] = !shown
+		}
 		if all, err = p.addEdited(ctx, s, all[0].Asset, opts.From); err != nil {
 			return err
 		}
@@ -270,26 +296,31 @@ func (p *Project) choose(ctx context.Context, s *stoppedCommand, opts ResolveOpt
 		s.Choices = map[string]map[string]int{}
 	}
 	for _, conflicts := range all {
-		chosen, unknown := map[string]int{}, slices.Clone(opts.Keys)
+		if s.Choices[conflicts.Asset] == nil {
+			s.Choices[conflicts.Asset] = map[string]int{}
+		}
+		picked, unknown := 0, slices.Clone(opts.Keys)
 		for _, c := range conflicts.List {
-			if (len(opts.Keys) == 0 || slices.Contains(opts.Keys, c.Key)) && (opts.From == "" || c.Edited) {
-				chosen[c.ID], unknown = side, slices.DeleteFunc(unknown, func(key string) bool { return key == c.Key })
+			if len(opts.Keys) > 0 && !slices.Contains(opts.Keys, c.Key) || opts.From != "" && !c.Edited {
+				continue
+			}
+			picked, unknown = picked+1, slices.DeleteFunc(unknown, func(key string) bool { return key == c.Key })
+			switch _, shown := slices.BinarySearch(s.Shown[conflicts.Asset], c.ID); {
+			case changed[c.Key]:
+				return fmt.Errorf("row %s of %s has changed since you were shown it, and %s would undo that; write the rows again with 'firn conflicts -o FILE', and correct those",
+					c.Key, conflicts.Asset, opts.From)
+			case opts.From != "":
+				s.Choices[conflicts.Asset][c.RowID] = side
+			case shown:
+				s.Choices[conflicts.Asset][c.ID] = side
 			}
 		}
 		switch {
-		case len(chosen) == 0 && opts.From != "":
+		case picked == 0 && opts.From != "":
 			return fmt.Errorf("%s has no row with the key and the columns of a conflict; choose with --ours or --theirs", opts.From)
 		case len(unknown) > 0:
 			return fmt.Errorf("%s has no conflict with the key %s that this can resolve; 'firn conflicts' lists them", conflicts.Asset, unknown[0])
 		}
-		maps.DeleteFunc(chosen, func(id string, _ int) bool {
-			_, shown := slices.BinarySearch(s.Shown[conflicts.Asset], id)
-			return !shown
-		})
-		if s.Choices[conflicts.Asset] == nil {
-			s.Choices[conflicts.Asset] = map[string]int{}
-		}
-		maps.Copy(s.Choices[conflicts.Asset], chosen)
 	}
 	return nil
 }
@@ -337,7 +368,7 @@ type RevertOptions struct {
 // Revert makes a version that undoes the changes of one version, and keeps those of the later ones.
 // It leaves the working files alone. It fails with [*Conflicts] where a later version changed the same cells.
 func (p *Project) Revert(ctx context.Context, id, version string, opts RevertOptions) (*Outcome, error) {
-	outcome, err := p.revert(ctx, id, version, opts, worktree.Merging{})
+	outcome, err := p.revert(ctx, id, version, opts, worktree.Merging{DryRun: opts.DryRun})
 	if opts.DryRun {
 		return outcome, err
 	}

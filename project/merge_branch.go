@@ -36,7 +36,7 @@ type BranchMerged struct {
 // the branch has changed, in a single transaction if the catalog supports that. It commits nothing if it fails with
 // [*Conflicts], or with [ErrUnrecorded] because those collections have edited files.
 func (p *Project) Merge(ctx context.Context, branch string, opts MergeOptions) (*BranchMerged, error) {
-	merged, err := p.merge(ctx, branch, opts, worktree.Merging{})
+	merged, err := p.merge(ctx, branch, opts, worktree.Merging{DryRun: opts.DryRun})
 	if opts.DryRun {
 		return merged, err
 	}
@@ -72,7 +72,9 @@ func (p *Project) merge(ctx context.Context, branch string, opts MergeOptions, m
 		}
 		for _, key := range slices.Sorted(maps.Keys(o.Conflicts)) {
 			asset := o.Conflicts[key]
-			conflicts = append(conflicts, &Conflicts{Asset: path.Join(o.Collection, key), Theirs: []collection.Version{o.Source}, List: asset.Conflicts, Merged: asset, View: before[o.Collection]})
+			conflicts = append(conflicts, &Conflicts{
+				Asset: path.Join(o.Collection, key), Theirs: []collection.Version{o.Source}, List: asset.Conflicts, Merged: asset, View: before[o.Collection], DryRun: merging.DryRun,
+			})
 		}
 	}
 	switch {

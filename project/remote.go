@@ -68,7 +68,7 @@ func (p *Project) Push(ctx context.Context, opts PushOptions) (*Transferred, err
 // If both sides have new versions, it merges them into another one. If that is not possible, it fails with [*Conflicts] if
 // [Project.Resolve] can help, and otherwise with [ErrDiverged].
 func (p *Project) Pull(ctx context.Context, opts PullOptions) (*Transferred, error) {
-	pulled, err := p.pull(ctx, opts, worktree.Merging{})
+	pulled, err := p.pull(ctx, opts, worktree.Merging{DryRun: opts.DryRun})
 	if opts.DryRun {
 		return pulled, err
 	}

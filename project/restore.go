@@ -20,7 +20,7 @@ type Restored = worktree.Restored
 // count as unedited. The exception is a file in [Conflict], which receives the collection's changes and keeps its own edits.
 // If an edited file had to be skipped, Restore returns the outcome with [*Conflicts] or [ErrUnrecorded].
 func (p *Project) Restore(ctx context.Context, id string, opts RestoreOptions) (*Restored, error) {
-	restored, err := p.restore(ctx, id, opts, worktree.Merging{})
+	restored, err := p.restore(ctx, id, opts, worktree.Merging{DryRun: opts.DryRun})
 	if restored == nil || opts.DryRun {
 		return restored, err
 	}

@@ -21,6 +21,8 @@ type Merging struct {
 	Edited map[string][]string `json:"edited,omitempty"`
 	// KeepRows keeps the rows of conflicts, to write them out.
 	KeepRows bool `json:"-"`
+	// DryRun means that the command is not saved if it stops at conflicts, so there will be nothing to resolve.
+	DryRun bool `json:"-"`
 }
 
 // Merge describes a file whose edits were merged with the changes of other versions.
@@ -46,6 +48,8 @@ type Conflicts struct {
 	Merged *collection.Merged
 	// View is the collection's current version.
 	View *collection.View
+	// DryRun means that a dry run found the conflicts.
+	DryRun bool
 }
 
 func (c *Conflicts) Error() string {
@@ -53,11 +57,16 @@ func (c *Conflicts) Error() string {
 	if c.Remote {
 		theirs = "the remote's " + theirs
 	}
+	text := fmt.Sprintf("%s has edits that conflict with %s, so nothing of it was changed. ", c.Asset, theirs)
+	advice := "Choose with 'firn resolve --ours' or 'firn resolve --theirs'; 'firn conflicts' lists them again"
 	if !c.HasRows() {
-		return fmt.Sprintf("%s cannot be merged with %s, because %s. Keep one side's file with 'firn resolve --ours' or 'firn resolve --theirs'", c.Asset, theirs, c.List[0].Reason)
+		text = fmt.Sprintf("%s cannot be merged with %s, because %s. ", c.Asset, theirs, c.List[0].Reason)
+		advice = "Keep one side's file with 'firn resolve --ours' or 'firn resolve --theirs'"
 	}
-	text := fmt.Sprintf("%s has edits that conflict with %s, so nothing of it was changed. "+
-		"Choose with 'firn resolve --ours' or 'firn resolve --theirs'; 'firn conflicts' lists them again", c.Asset, theirs)
+	if c.DryRun {
+		advice = "To choose a side, first run the command without --dry-run"
+	}
+	text += advice
 	if slices.ContainsFunc(c.List, func(c collection.Conflict) bool { return c.Kind == merge.Unkeyed }) {
 		text += ". Without a key, Firn cannot tell which row an edit was made to; 'firn add --key COLUMN' declares one"
 	}
@@ -124,7 +133,7 @@ func (f *Folder) conflictsOf(name string, theirs []collection.Version, merged *c
 	if len(theirs) == 0 { // another engine's changes
 		theirs = []collection.Version{f.View.Version}
 	}
-	return &Conflicts{Asset: name, Theirs: theirs, List: merged.Conflicts, Merged: merged, View: f.View}
+	return &Conflicts{Asset: name, Theirs: theirs, List: merged.Conflicts, Merged: merged, View: f.View, DryRun: f.Tree.Merging.DryRun}
 }
 
 // mergeFile merges the edits of a file in [Conflict] with the collection's. The caller must Close the result.

@@ -61,5 +61,5 @@ func (f *Folder) ChooseFile(ctx context.Context, file FileConflict) (side int, e
 	if side := f.Tree.Merging.Choices[name][c.ID]; side == merge.Ours || side == merge.Theirs {
 		return side, nil
 	}
-	return merge.Base, &Conflicts{Asset: name, Theirs: file.Versions, Remote: true, List: []collection.Conflict{c}, View: f.View}
+	return merge.Base, &Conflicts{Asset: name, Theirs: file.Versions, Remote: true, List: []collection.Conflict{c}, View: f.View, DryRun: f.Tree.Merging.DryRun}
 }

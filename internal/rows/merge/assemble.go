@@ -44,6 +44,9 @@ func (v *Versions) assemble(ctx context.Context) error {
 	if err := v.checkKeys(ctx, assets); err != nil {
 		return err
 	}
+	if err := v.checkRepeats(ctx); err != nil {
+		return err
+	}
 	source, gone, brought := opposite(v.target), rowSet{}, rowSet{}
 	for _, a := range v.assets {
 		staying := a.kept[Ours].without(rewritten[a][Ours]).or(a.kept[Theirs].without(rewritten[a][Theirs]))

@@ -85,7 +85,7 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 			return nil, err
 		}
 	}
-	if err := cmp.Or(a.checkWritable(), a.checkCRS(), a.checkFills(ctx)); err != nil {
+	if err := cmp.Or(a.checkWritable(), a.checkCRS(), a.checkReusedNames(), a.checkFills(ctx)); err != nil {
 		return nil, err
 	}
 	a.followRenames()
@@ -151,6 +151,29 @@ func (a *Asset) checkCRS() error {
 			}
 			if own != nil && !own.CRS.Equal(theirs.CRS) {
 				return unmergeable("column %s is in %s on one side and in %s on another", theirs.Name, own.CRS, theirs.CRS)
+			}
+		}
+	}
+	return nil
+}
+
+// checkReusedNames refuses a file with a column whose name has passed from a renamed column to another one since the base.
+// A file's columns are matched by name, so its values would land in the other column.
+func (a *Asset) checkReusedNames() error {
+	base, current := a.request.Base.View, a.request.Theirs.View
+	file := a.opened[Ours]
+	if a.request.Theirs.Path != "" {
+		file = a.opened[Theirs]
+	}
+	for _, was := range base.Schema.Fields() {
+		now, stays := current.Schema.FindFieldByID(was.ID)
+		names := []string{was.Name}
+		if !slices.ContainsFunc(file.Columns, func(c Column) bool { return c.ID == was.ID }) { // the file may be from before earlier renames too
+			names = append(names, base.FormerNames[was.Name]...)
+		}
+		for _, c := range file.Columns {
+			if known, _ := base.Schema.FindColumnName(c.ID); stays && c.ID != 0 && c.ID != was.ID && known != c.Name && now.Name != c.Name && slices.Contains(names, c.Name) {
+				return unmergeable("column %s has been renamed to %s, and another column has taken its name", c.Name, now.Name)
 			}
 		}
 	}

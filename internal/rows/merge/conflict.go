@@ -56,6 +56,8 @@ type Conflict struct {
 	Reason string `json:"reason,omitempty"`
 	// Edited means that the latest file of corrected rows has this row, with all the conflicting columns.
 	Edited bool `json:"-"`
+	// RowID stays the same for as long as both sides' whole rows do. A corrected row replaces every cell, so it is chosen by this id.
+	RowID string `json:"-"`
 
 	// rows holds the index of each side's row in the held batch.
 	rows   []int
@@ -162,7 +164,20 @@ func (m *Merge) rowConflict(kind Kind, h *held, id delta.Hash, rows, disputed []
 		c.Cells = append(c.Cells, Cell{m.columns[i].Name, text(Base), text(Ours), text(Theirs)})
 		c.Edited = c.Edited && m.columns[i].in(last)
 	}
-	return c.identified()
+	conflict := c.identified()
+	conflict.RowID = m.rowID(conflict.ID, h, rows)
+	return conflict
+}
+
+// rowID extends a conflict's id with all the values of our row and theirs.
+func (m *Merge) rowID(id string, h *held, rows []int) string {
+	parts := []any{id}
+	for _, side := range []int{Ours, Theirs} {
+		for i := range m.columns {
+			parts = append(parts, h.cell(i, rows[side]))
+		}
+	}
+	return digestOf(parts...)[:2*len(id)]
 }
 
 func (m *Merge) text(batch arrow.RecordBatch, column, row int) *string {

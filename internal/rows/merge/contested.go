@@ -110,6 +110,11 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 		return nil, err
 	}
 	rows := [3]rowSet{a.rows[Base].without(a.rows[Ours]).without(a.rows[Theirs]), a.rows[Ours].without(a.rows[Base]), a.rows[Theirs].without(a.rows[Base])}
+	if len(v.key) == 0 && len(rows[Base]) > 0 {
+		if renumbered, err := v.isRenumbered(ctx, a, identity[0]); renumbered || err != nil {
+			return nil, err
+		}
+	}
 	var ids, sorted [3][]uint64
 	for side := range rows {
 		var err error
@@ -134,29 +139,6 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 func among(sorted []uint64, id uint64) bool {
 	_, found := slices.BinarySearch(sorted, id)
 	return found
-}
-
-// competingInserts checks whether both sides inserted the same row under different numbers. If so, it returns a test that is
-// true for the id of every inserted row. Otherwise the test is always false.
-func (v *Versions) competingInserts(ctx context.Context, a *tracked, added [3]rowSet, identity []*field) (func(id uint64) bool, error) {
-	never := func(uint64) bool { return false }
-	if len(v.key) > 0 || len(added[Ours]) == 0 || len(added[Theirs]) == 0 {
-		return never, nil
-	}
-	common := slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return f == identity[0] || !v.hasColumn(a, Base, f) })
-	var contents [3][]uint64
-	for _, side := range []int{Ours, Theirs} {
-		var err error
-		if contents[side], err = v.sides[side].hashes(ctx, added[side], v.project(side, common, nil)); err != nil {
-			return nil, err
-		}
-	}
-	if countShared(contents[Ours], contents[Theirs]) == 0 {
-		return never, nil
-	}
-	old, err := v.sides[Base].hashes(ctx, a.rows[Base], v.project(Base, identity, nil))
-	slices.Sort(old)
-	return func(id uint64) bool { return !among(old, id) }, err
 }
 
 // canCompareByPosition reports whether all sides identify an asset's rows by the same columns, and read
@@ -259,6 +241,7 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		o.Read, m.opened = m.readOnce(o.Read), append(m.opened, o)
 	}
 	if number != nil && len(v.key) == 0 {
+		opts.reusesNumbers = [3]bool{Ours: v.hasMergedBase(Ours), Theirs: v.hasMergedBase(Theirs)}
 		if opts.highest, err = v.highestNumber(ctx, a, number); err == nil && !onlyContested {
 			opts.highestShared, err = v.highestShared(ctx, a, number)
 		}

@@ -238,7 +238,7 @@ func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
 	gone := map[delta.Hash]bool{}
 	for id, geometry := range geometries[Base] {
 		if geometries[side][id] != geometry {
-			gone[geometry], m.doubtsNumbers = true, m.doubtsNumbers || m.find(id).count[side] > 0
+			gone[geometry] = true
 		}
 	}
 	for id, geometry := range geometries[side] {

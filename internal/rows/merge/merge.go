@@ -63,7 +63,7 @@ type Options struct {
 	Numbers Numbers
 	// WholeRows makes any two different edits of a row conflict.
 	WholeRows bool
-	// Choices holds the side that was chosen for each conflict, by the conflict's ID.
+	// Choices holds the side that was chosen for each conflict, by the conflict's ID. A side of corrected rows goes by its RowID.
 	Choices map[string]int
 	// KeepRows keeps the rows of the conflicts, for [Merge.ConflictRows].
 	KeepRows bool
@@ -77,6 +77,8 @@ type Options struct {
 	// highest is the greatest number among the rows that were left out of the sides. highestShared is the
 	// greatest among those that both sides have.
 	highest, highestShared int64
+	// reusesNumbers marks the sides that may have given any of the base's numbers to another row, and not only the last ones.
+	reusesNumbers [3]bool
 }
 
 // shown converts between a side's internal index and the one that the user sees. It is its own inverse.

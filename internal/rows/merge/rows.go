@@ -155,7 +155,7 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 // rows after the last, so the number must be above those of all unchanged rows. The row must also differ in its geometry and
 // one more column or, without a geometry, in most columns.
 func (m *Merge) mayBeAnotherRow(h *held, id delta.Hash, rows []int, side int) bool {
-	if m.matching != byNumber || int64(id[0]) <= m.lastUnchanged[side] {
+	if m.matching != byNumber || int64(id[0]) <= m.lastUnchanged[side] && !m.opts.reusesNumbers[side] {
 		return false
 	}
 	changed := m.changed(h, rows[Base], rows[side])
@@ -169,9 +169,11 @@ func (m *Merge) mayBeAnotherRow(h *held, id delta.Hash, rows []int, side int) bo
 
 // choice returns the side that was chosen for a conflict. A file of corrected rows counts only if it has the row.
 func (m *Merge) choice(conflict *Conflict, rows []int) (side int, chosen bool) {
-	side, chosen = m.opts.Choices[conflict.ID]
-	side = m.opts.shown(side)
-	return side, chosen && (side == Ours || side == Theirs || side > Theirs && side < len(rows) && rows[side] != none)
+	if side = m.opts.Choices[conflict.ID]; side == Ours || side == Theirs {
+		return m.opts.shown(side), true
+	}
+	side = m.opts.Choices[conflict.RowID]
+	return side, side > Theirs && side < len(rows) && rows[side] != none
 }
 
 // prefer takes the disputed cells from a side. From a row that the user edited, it takes every cell.

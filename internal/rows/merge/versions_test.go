@@ -137,6 +137,7 @@ func TestMergesOfFilesAndColumns(t *testing.T) {
 		{name: "a key that the other side repeats", base: "a.csv=id,v 1,p", one: "key id", other: "b.csv=id,v 1,q", refusal: "id = 1 is in both a.csv and b.csv"},
 		{name: "a key that the other side lacks", base: "a.csv=id,v 1,p", one: "key id", other: "b.csv=id,v ,q 3,r", refusal: "id is null in b.csv"},
 		{name: "one key in two assets", base: keyed, one: "a.csv=id,v 1,p 2,q 3,r", other: "b.csv=id,v 3,s", refusal: "id = 3 is in both a.csv and b.csv"},
+		{name: "the same rows under two names", base: "n.txt=1", one: "a.csv=id,v 1,p 2,q", other: "b.csv=id,v 1,p 2,q 3,r", refusal: "repeats rows of"},
 		{name: "two keys", base: "a.csv=id,v 1,p", one: "key id", other: "key v", refusal: "another key"},
 		{
 			name: "other engines' rows", base: keyed + `; insert {"id":7}; n.txt=1`, one: `insert {"id":8}; insert {"id":6}`, other: `insert {"id":9}; insert {"id":6}; a.csv=id,v 1,r`,
@@ -377,6 +378,56 @@ func TestAnEditDoesNotLandOnTheRowThatTookTheLastNumber(t *testing.T) {
 		main.equal("conflicts", conflicts, want)
 		main.equal("the edit is there", strings.Contains(main.listing("a.gpkg"), "b:2"), want == nil)
 	}
+}
+
+func TestARowIsFollowedToItsNewNumber(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit                func(s sheet)
+		editsAll            bool // the side that renumbers
+		conflicts, rowsOfID int
+	}{
+		"deleted":            {edit: func(s sheet) { delete(s.rows, 8) }},
+		"edited":             {edit: func(s sheet) { s.rows[8]["b"] = 2 }, rowsOfID: 1},
+		"deleted and edited": {edit: func(s sheet) { delete(s.rows, 8) }, editsAll: true, conflicts: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			main := newMain(t, t.TempDir())
+			s, how := numbered(8)
+			main.add(main.file("a.gpkg", s, how))
+			other, edited := main.fork("other"), s.clone()
+			c.edit(edited)
+			other.add(other.file("a.gpkg", edited, how))
+			delete(s.rows, 1)
+			for id, row := range s.rows {
+				how.numbers[id], row["a"] = id-1, 1+count(c.editsAll)
+			}
+			main.add(main.file("a.gpkg", s, how))
+			_, conflicts := main.merge(main.request(other.head()), Theirs)
+			main.equal("conflicts", len(conflicts), c.conflicts)
+			main.equal("rows with id 8", strings.Count(main.listing("a.gpkg"), " id:8"), c.rowsOfID)
+			main.equal("rows", len(main.rows("a.gpkg")), 6+c.rowsOfID)
+		})
+	}
+}
+
+func TestAnEditDoesNotLandOnTheRowThatKeptANumberInAnEarlierMerge(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	s, how := numbered(8)
+	main.add(main.file("a.gpkg", s, how))
+	other := main.fork("other")
+	surveyed, surveyedHow := numbered(10)
+	other.add(other.file("a.gpkg", surveyed, surveyedHow))
+	s.rows[20], how.numbers[20] = map[string]int{"id": 20, "a": 1, "b": 1}, 9
+	main.add(main.file("a.gpkg", s, how))
+	main.merge(main.request(other.head()), Ours)
+
+	s.rows[10], how.numbers[10] = surveyed.rows[10], 10 // row 9, which got the number 11, is gone
+	main.add(main.file("a.gpkg", s, how))
+	surveyed.rows[9]["b"] = 2
+	other.add(other.file("a.gpkg", surveyed, surveyedHow))
+	_, conflicts := main.merge(main.request(other.head()), Ours)
+	main.equal("conflicts", conflicts, []string{"a.gpkg:9"})
+	main.equal("the edit is there", strings.Contains(main.listing("a.gpkg"), "b:2"), false)
 }
 
 func TestOneInsertUnderTwoNumbersIsOneRow(t *testing.T) {
