@@ -64,9 +64,14 @@ unrecorded edits, nothing changes. With -c the branch starts where you are, and 
 
 // checkedOutData returns the JSON data of the checkouts, and prints their notices.
 func (a *app) checkedOutData(all []project.CheckedOut) []object {
-	data := []object{}
+	data, told := []object{}, map[string]bool{}
 	for _, c := range all {
-		a.warn(c.Notices...)
+		for _, notice := range c.Notices {
+			if !told[notice] { // each layer of a file has its notices
+				told[notice] = true
+				a.warn(notice)
+			}
+		}
 		data = append(data, object{"collection": c.Collection, "written": orEmpty(c.Written), "deleted": orEmpty(c.Deleted), "left": orEmpty(c.Left)})
 	}
 	return data
