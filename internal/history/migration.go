@@ -191,7 +191,7 @@ func recordBefore(ctx context.Context, txn *lake.Txn, migration string) (*Record
 // restoreColumnState resets what the record says about the columns that a downgrade touched to its state before the upgrade.
 func (r *Record) restoreColumnState(before *Record, touched []int) {
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(touched))) {
-		if slices.Contains(before.Owned, id) {
+		if slices.Contains(before.Owned, id) && !r.someFileLost(before, id) {
 			r.Owned = append(r.Owned, id)
 		}
 		if original, ok := before.SourceTypes[id]; ok {
@@ -208,6 +208,18 @@ func (r *Record) restoreColumnState(before *Record, touched []int) {
 			r.Geometry = append(r.Geometry, before.Geometry[at])
 		}
 	}
+}
+
+// someFileLost reports whether an asset has been added without a field that it had before. Its rows may still have values
+// in that field, which later adds keep only if they do not own it.
+func (r *Record) someFileLost(before *Record, field int) bool {
+	keys := KeysByID(before.Assets)
+	for _, asset := range r.Assets {
+		if slices.Contains(before.Assets[keys[asset.ID]].Fields, field) && !slices.Contains(asset.Fields, field) {
+			return true
+		}
+	}
+	return false
 }
 
 // Migration is what a migration has staged on a collection's table.
