@@ -3,6 +3,7 @@ package collection
 import (
 	"context"
 
+	"github.com/firn/firn/internal/rows/diff"
 	"github.com/firn/firn/internal/rows/merge"
 )
 
@@ -23,6 +24,20 @@ var ErrUnmergeable = merge.ErrUnmergeable
 func (v *View) Merge(ctx context.Context, base, ours *View, request MergeRequest) (*Merged, error) {
 	request.Base.View, request.Ours.View, request.Theirs.View = base.stored, ours.stored, v.stored
 	return merge.OfAsset(ctx, request)
+}
+
+// SeenBy opens the state whose rows a file of an asset holds, which is the base for a merge of the file's edits. Other engines change
+// an asset's rows and not its checksum, and a file from the version named from has their commits only up to the one with the sequence
+// number seen. The result is v itself if that makes no difference to the file.
+func (v *View) SeenBy(ctx context.Context, key, from string, seen, memory int64) (*View, error) {
+	then, err := v.stored.SeenBy(ctx, key, from, seen)
+	if err != nil || then == v.stored {
+		return v, err
+	}
+	if differs, err := diff.AssetDiffers(ctx, then, v.stored, key, memory); err != nil || !differs {
+		return v, err
+	}
+	return viewOrError(then, nil)
 }
 
 // Ancestors lists the view's version and then its ancestors, back to the first version or to where history was pruned.

@@ -64,8 +64,9 @@ def test_every_version_is_read_exactly(firn, count):
         return
 
     parcels.table().delete("id >= 1990")
+    firn.run("restore", "parcels", "--force", "--asset", "all.parquet")
     parcels.edit(5)
-    parcels.add()  # brings back what PyIceberg deleted, since the file still has it
+    parcels.add()  # the rows that PyIceberg deleted are new rows of the file
     firn.run("version", "rollback", "parcels", "1.1.0")
     firn.run("restore", "--force", "parcels")
     parcels.rows = list(parcels.versions["1.1.0"])

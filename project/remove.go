@@ -137,7 +137,7 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 	for _, target := range matched {
 		r.found[target] = true
 	}
-	if unseen && !r.Outdated && !d.HoldsCurrentRows(item) {
+	if unseen && !r.Outdated && !d.HoldsCurrentRows(ctx, item) {
 		return fmt.Errorf("%s %w, or by a rollback, since this folder last saw it. See it as it is now with 'firn restore %s', or remove it all the same with --outdated",
 			name, ErrChangedElsewhere, d.ID)
 	}

@@ -54,7 +54,7 @@ func (d *Draft) Add(ctx context.Context, items []Item, s *Selection, answers Ans
 	}
 	selected := slices.DeleteFunc(slices.Clone(items), func(item Item) bool { return !s.covers(d.Folder, item) })
 	if a.Replace != nil && (a.Replace.Key != "" || d.Exists() || !s.isLayer()) { // a layer that the old file lacked is new
-		selected = a.replace(selected)
+		selected = a.replace(ctx, selected)
 	}
 	var deleted []string
 	for _, item := range selected {
@@ -93,6 +93,9 @@ func (a *adding) consider(ctx context.Context, item Item) {
 		a.put(item) // the stored copy is lost, and the backend will write it again
 	case item.State == Tracked && (isSource || !a.Reread && !force && !a.View.FromPortolan): // unchanged files from Portolan are added again, to rebuild their rows
 		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
+	case item.State == Tracked && !force && item.Digest != item.Base.Asset && !a.HoldsCurrentRows(ctx, item):
+		a.problems = append(a.problems, conflictError(fmt.Sprintf("%s lacks the changes that another engine made to its rows; bring them in with 'firn restore %s --force --asset %s', or undo them with --force",
+			name, a.ID, Quote(item.Key))))
 	case item.State == Modified && isSource:
 		conversion := a.Name(portolan.ConversionOf(item.Key))
 		a.problems = append(a.problems, fmt.Errorf("%s %w: Portolan converted it to %s, which holds its rows. Convert it again, or add it with --replace %s",
@@ -176,7 +179,7 @@ func (e conflictError) Error() string { return string(e) }
 func (conflictError) Unwrap() error   { return collection.ErrChangedElsewhere }
 
 // replace makes the single new file replace the asset, and returns the other items.
-func (a *adding) replace(selected []Item) []Item {
+func (a *adding) replace(ctx context.Context, selected []Item) []Item {
 	old := *a.Replace
 	if len(a.selection.Named) == 1 && a.selection.Named[old.Path] && old.From == "" {
 		a.problems = append(a.problems, fmt.Errorf("%s cannot take its own place; to record its changes, add it without --replace", a.Name(old.Path)))
@@ -198,7 +201,7 @@ func (a *adding) replace(selected []Item) []Item {
 	case old.Key == "" && candidates[0].Key == "":
 		a.problems = append(a.problems, fmt.Errorf("--replace: %w: %s is not in the collection", collection.ErrNoAsset, a.Name(old.Path)))
 		return nil
-	case old.Key != "" && old.Base.ID != "" && !a.HoldsCurrentRows(old) && !a.Publication.Force:
+	case old.Key != "" && old.Base.ID != "" && !a.Publication.Force && !a.HoldsCurrentRows(ctx, old):
 		a.problems = append(a.problems, conflictError(fmt.Sprintf("the collection has changed %s since version %s, which this folder's file is from. "+
 			"See what changed with 'firn diff %s %[2]s'; --force replaces it all the same", a.Name(old.Path), old.Base.Version, a.ID)))
 		return nil

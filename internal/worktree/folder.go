@@ -163,6 +163,7 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 	for _, place := range places {
 		names = append(names, place.Path)
 	}
+	exact = exact || view.Foreign && !view.FromPortolan // a file that lacks another engine's changes is merged, and not just published
 	files, err := f.scanFiles(ctx, slices.Compact(slices.Sorted(slices.Values(names))), target, exact)
 	if err != nil {
 		return nil, err
@@ -172,6 +173,11 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 		return nil, err
 	} else if changed {
 		items = Reconcile(f.Index.Entries, target, files)
+	}
+	if view == f.View {
+		if err := f.markBehind(ctx, items); err != nil {
+			return nil, err
+		}
 	}
 	for _, item := range items {
 		if _, present := files[item.Path]; present && view == f.View && (item.From == "" || item.Key == "") && item.Base.ID != "" { // a rename of an asset enters the index only when it is added
@@ -275,7 +281,7 @@ func (f *Folder) CheckRecorded(ctx context.Context, item Item) (asset collection
 	if item.Base.ID == "" || item.Digest != item.Base.Digest {
 		return asset, unrecorded
 	}
-	view, key, err := f.versionOf(ctx, item)
+	view, key, err := f.keptVersion(ctx, item)
 	if err != nil {
 		return asset, err
 	} else if view != nil {
@@ -301,7 +307,7 @@ func (f *Folder) copyInOtherLayer(ctx context.Context, item Item) (_ collection.
 		if err != nil || other.Index.Entries[layer.Path].Asset != item.Digest {
 			continue
 		}
-		if view, key, _ := other.versionOf(ctx, Item{Base: other.Index.Entries[layer.Path]}); view != nil && view.Assets[key].Stored != "" {
+		if view, key, _ := other.keptVersion(ctx, Item{Base: other.Index.Entries[layer.Path]}); view != nil && view.Assets[key].Stored != "" {
 			return view.Assets[key], true
 		}
 	}
@@ -318,8 +324,8 @@ func (f *Folder) otherLayers(ctx context.Context, file string) []Place {
 	return slices.DeleteFunc(layers, func(layer Place) bool { return layer.Dir == f.Dir || !f.Tree.IsCollection(layer.Dir) })
 }
 
-// versionOf finds a kept version that has the asset which a file was based on, and its key there. It is nil if there is none.
-func (f *Folder) versionOf(ctx context.Context, item Item) (_ *collection.View, key string, err error) {
+// keptVersion finds a kept version that has the asset which a file was based on, and its key there. It is nil if there is none.
+func (f *Folder) keptVersion(ctx context.Context, item Item) (_ *collection.View, key string, err error) {
 	holds := func(view *collection.View) bool {
 		for _, key = range []string{item.Base.Key, item.Key} {
 			if _, ok := view.Assets[key]; ok && portolan.Digest(view.Assets, key, f.Path(".")) == item.Base.recordedAs() {
@@ -411,6 +417,10 @@ func (f *Folder) Compare(ctx context.Context, files []collection.File, remove []
 }
 
 // HoldsCurrentRows reports whether a file is based on its asset's current content, even if the asset has been renamed.
-func (f *Folder) HoldsCurrentRows(item Item) bool {
-	return item.Base.Asset == portolan.Digest(f.View.Assets, item.Key, f.Path("."))
+func (f *Folder) HoldsCurrentRows(ctx context.Context, item Item) bool {
+	if item.Base.Asset != portolan.Digest(f.View.Assets, item.Key, f.Path(".")) {
+		return false
+	}
+	behind, err := f.isBehind(ctx, item)
+	return err == nil && !behind
 }

@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"context"
 	"slices"
 
 	"github.com/firn/firn/collection"
@@ -22,7 +23,7 @@ func outsideCommitsOf(view *collection.View) (c outsideCommits) {
 		return c
 	}
 	for snapshot := range lake.Ancestry(view.Table.Metadata(), view.Snapshot) {
-		if c.expiredBelow = snapshot.SequenceNumber; history.NumberOf(snapshot) == "" {
+		if c.expiredBelow = snapshot.SequenceNumber; history.MayBeOutside(snapshot) {
 			c.sequences = append(c.sequences, snapshot.SequenceNumber)
 		}
 	}
@@ -40,4 +41,40 @@ func (c outsideCommits) latest() int64 {
 // include reports whether the version has a commit's rows. Zero stands for no commit.
 func (c outsideCommits) include(sequence int64) bool {
 	return sequence == 0 || sequence < c.expiredBelow || slices.Contains(c.sequences, sequence)
+}
+
+// versionOf is [Folder.keptVersion], with just those changes of other engines that the file has.
+func (f *Folder) versionOf(ctx context.Context, item Item) (*collection.View, string, error) {
+	view, key, err := f.keptVersion(ctx, item)
+	if view != nil {
+		view, err = view.SeenBy(ctx, key, item.Base.Version, item.Base.Outside, f.Tree.Memory)
+	}
+	return view, key, err
+}
+
+// isBehind reports whether a file that is based on its asset's current checksum lacks changes that other engines made to its rows.
+func (f *Folder) isBehind(ctx context.Context, item Item) (bool, error) {
+	if !f.View.Foreign {
+		return false, nil
+	}
+	seen, err := f.View.SeenBy(ctx, item.Key, item.Base.Version, item.Base.Outside, f.Tree.Memory)
+	return seen != f.View, err
+}
+
+// markBehind finds the files that an add would read, and whose rows would then undo the changes of other engines.
+func (f *Folder) markBehind(ctx context.Context, items []Item) error {
+	for i, item := range items {
+		if item.State != Modified && (item.State != Renamed || item.Digest == item.Base.Asset) {
+			continue
+		}
+		switch behind, err := f.isBehind(ctx, item); {
+		case err != nil:
+			return err
+		case behind && item.State == Modified:
+			items[i].State = Conflict
+		case behind:
+			items[i].State = OtherVersion
+		}
+	}
+	return nil
 }

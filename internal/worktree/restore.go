@@ -248,7 +248,7 @@ func (r *restoration) versionHeldBy(ctx context.Context, file Item, asset collec
 	if properties.WasMigrated(r.View.Table.Properties()) {
 		return nil
 	}
-	view, _, _ := r.versionOf(ctx, file) // without it, all rows are compared
+	view, _, _ := r.keptVersion(ctx, file) // without it, all rows are compared
 	return view
 }
 
@@ -358,7 +358,7 @@ func (t *Tree) markOtherVersion(ctx context.Context, place Place) error {
 	if !f.RowsDiffer(ctx, f.View, item.Key, item.Path) {
 		item.Base.Asset = f.View.Assets[item.Key].Digest()
 	}
-	view, _, err := f.versionOf(ctx, item)
+	view, _, err := f.keptVersion(ctx, item)
 	if err != nil {
 		return err
 	}

@@ -115,6 +115,29 @@ func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*D
 	return d.orClose(err)
 }
 
+// AssetDiffers reports whether two states of a collection have different rows for an asset, in the columns of its file.
+func AssetDiffers(ctx context.Context, v, to *history.View, key string, memory int64) (bool, error) {
+	opts := Options{NoKey: true, Memory: memory}
+	for _, field := range to.Schema.Fields() {
+		if _, had := v.Schema.FindFieldByID(field.ID); had && slices.Contains(to.Assets[key].Fields, field.ID) {
+			opts.Columns = append(opts.Columns, field.Name)
+		}
+	}
+	d, err := newDiff(ctx, v, opts)
+	if err != nil {
+		return false, err
+	}
+	defer d.Close()
+	if d.sides[rowdiff.After], err = query.OpenTable(ctx, to); err != nil {
+		return false, err
+	}
+	if d.sides[rowdiff.Before].OnlyAssets([]string{key}) != nil || d.sides[rowdiff.After].OnlyAssets([]string{key}) != nil {
+		return false, nil // the rows do not name their assets, and an add refuses to replace such rows
+	}
+	err = d.compare(ctx)
+	return d.Rows.Added+d.Rows.Removed > 0, err
+}
+
 // CompareFiles finds what publishing these files, and removing these assets, would change. It
 // reads no other asset. The caller must Close the result.
 func CompareFiles(ctx context.Context, v *history.View, files []ingest.File, remove []string, opts Options) (*Diff, error) {

@@ -241,8 +241,8 @@ func versionsWithAuthors(versions []collection.Version) string {
 
 func (a *app) printMerges(merges []project.Merge) {
 	for _, m := range merges {
-		if len(m.Versions) == 0 { // no version has changed it since its last merge
-			a.out.Printf("  Merged %s with the same changes as last time, which the file still lacked.\n", m.Path)
+		if len(m.Versions) == 0 { // they are another engine's, or those of its last merge
+			a.out.Printf("  Merged %s with the changes in the table that the file lacks.\n", m.Path)
 		} else {
 			a.out.Printf("  Merged %s with the changes of %s.\n", m.Path, versionsWithAuthors(m.Versions))
 		}

@@ -1,0 +1,94 @@
+package history
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/iceberg/lake"
+)
+
+// MayBeOutside reports whether a snapshot may have changed an asset's rows and not its checksum. Another engine's commit does
+// that, and so does a merge that takes one in.
+func MayBeOutside(snapshot *table.Snapshot) bool {
+	return NumberOf(snapshot) == "" || mergedSnapshot(snapshot) != 0
+}
+
+// SeenBy opens the state of the table whose rows a file of an asset holds. The file is from the version named from. It has the rows
+// that the asset was added with, and the changes of other engines up to the commit with the sequence number seen. The result is v itself
+// if the file lacks none of v's, or if the versions that would show this were pruned. In any case the asset has the same key there.
+func (v *View) SeenBy(ctx context.Context, key, from string, seen int64) (*View, error) {
+	if v.Table == nil || v.FromPortolan || v.Assets[key].Format == "" {
+		return v, nil
+	}
+	meta, asset := v.Table.Metadata(), v.Assets[key]
+	version, last := v.versionSnapshot(), v.Snapshot
+	for _, later := range meta.Snapshots() {
+		if seen > 0 && later.SequenceNumber == seen && last != nil && seen > last.SequenceNumber && NumberOf(nearestVersion(meta, &later)) == NumberOf(version) {
+			return v.WithOutsideCommits(ctx, &later)
+		}
+	}
+	if !v.Foreign || last == nil {
+		return v, nil
+	}
+	var base, shown *table.Snapshot
+	// Each round looks at the commits on top of a version. Last is the newest of them, and next the sequence number that follows them.
+	for name, next, merged := key, last.SequenceNumber+1, false; version != nil; {
+		newest := lastUpTo(meta, last, max(seen, version.SequenceNumber))
+		if newest != nil && (merged || rowsChangedBetween(meta, newest, last)) {
+			base, shown = version, newest
+		} else if newest == nil && seen < next-1 { // those commits have expired
+			base, shown = version, version
+		}
+		parent, facts := parentVersion(meta, version), versionOf(version, nil)
+		if seen >= version.SequenceNumber || parent == nil {
+			break
+		}
+		if merged = false; slices.Contains(facts.Changes, name) {
+			before, err := v.At(ctx, parent.SnapshotID)
+			if err != nil {
+				return nil, err
+			}
+			if name, merged = KeysByID(before.Assets)[asset.ID], MayBeOutside(version); before.Assets[name].Digest() != asset.Digest() {
+				// A revert gives an asset an earlier checksum again, and keeps what other engines did in between.
+				if origin := meta.SnapshotByName(from); origin != nil && origin.SequenceNumber < version.SequenceNumber {
+					if then, err := v.At(ctx, origin.SnapshotID); err != nil {
+						return nil, err
+					} else if then.Assets[key].Digest() == asset.Digest() {
+						return then.SeenBy(ctx, key, from, seen)
+					}
+				}
+				break
+			}
+		}
+		version, last, next = parent, parentSnapshot(meta, version), version.SequenceNumber
+	}
+	if base == nil {
+		return v, nil
+	}
+	then, err := v.At(ctx, base.SnapshotID)
+	if err != nil {
+		return nil, err
+	}
+	if was := KeysByID(then.Assets)[asset.ID]; was != key {
+		then.Record = then.Record.Clone()
+		then.Assets = then.Record.Assets
+		then.Assets[key] = then.Assets[was]
+		delete(then.Assets, was)
+	}
+	if shown.SnapshotID != base.SnapshotID {
+		return then.WithOutsideCommits(ctx, shown)
+	}
+	return then, nil
+}
+
+// lastUpTo returns the newest of a snapshot and its ancestors that is not above a sequence number, or nil.
+func lastUpTo(meta table.Metadata, from *table.Snapshot, sequence int64) *table.Snapshot {
+	for snapshot := range lake.Ancestry(meta, from) {
+		if snapshot.SequenceNumber <= sequence {
+			return snapshot
+		}
+	}
+	return nil
+}
