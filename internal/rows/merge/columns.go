@@ -39,6 +39,8 @@ type column struct {
 	dropped bool
 	// edits counts the rows in which one side changed the column that the other dropped.
 	edits int
+	// mayBeRenamed means that the side which dropped the column also added one.
+	mayBeRenamed bool
 }
 
 func (c *column) in(side int) bool { return c.at[side] >= 0 }
@@ -69,6 +71,11 @@ func (m *Merge) alignColumns() error {
 		c.Numbering = c.Numbering && !c.isKey && c.Type.ID() == arrow.INT64
 		return !c.in(Ours) && !c.in(Theirs) || c.Numbering && len(m.opts.Key) > 0
 	})
+	for _, c := range m.columns {
+		c.mayBeRenamed = slices.ContainsFunc(m.columns, func(other *column) bool {
+			return !other.in(Base) && !other.in(c.keeper()) && !other.Numbering
+		})
+	}
 	fields, keys := make([]arrow.Field, len(m.columns)), 0
 	m.matching, m.number = byContent, -1
 	for i, c := range m.columns {

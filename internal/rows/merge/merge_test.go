@@ -124,13 +124,15 @@ func model(base, winner, loser sheet) (rows map[int]map[string]int, conflicts []
 		}
 	}
 	for name := range base.names {
-		keeper := winner
+		keeper, dropper := winner, loser
 		if winner.names[name] == "" {
-			keeper = loser
+			keeper, dropper = loser, winner
 		}
+		mayBeRenamed := slices.ContainsFunc(dropper.columns(), func(other string) bool { return base.names[other] == "" && keeper.names[other] == "" })
 		dropped[name] = winner.names[name] == "" || loser.names[name] == ""
 		for id, row := range keeper.rows {
-			if dropped[name] && keeper.names[name] != "" && base.rows[id] != nil && row[name] != base.rows[id][name] {
+			counts := base.rows[id] != nil || mayBeRenamed && dropper.rows[id] == nil
+			if dropped[name] && keeper.names[name] != "" && counts && row[name] != base.rows[id][name] {
 				return nil, []string{names[name]}
 			}
 		}

@@ -75,9 +75,13 @@ func (m *Merge) changed(h *held, a, b int) (places []int) {
 	return places
 }
 
+// countDroppedEdits counts the values that a dropped column would take with it. Those of a new row count only if the
+// column may live on under another name, where that row would be the only one to lose its value.
 func (m *Merge) countDroppedEdits(h *held, rows []int) {
 	for i, c := range m.columns {
-		if kept := rows[c.keeper()]; c.dropped && kept != none && rows[Base] != none && h.cell(i, kept) != h.cell(i, rows[Base]) {
+		kept := rows[c.keeper()]
+		counts := rows[Base] != none || c.mayBeRenamed && rows[opposite(c.keeper())] == none
+		if c.dropped && counts && kept != none && h.cell(i, kept) != h.cell(i, rows[Base]) {
 			c.edits++
 		}
 	}
