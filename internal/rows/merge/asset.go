@@ -79,7 +79,7 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 		if a.opened = append(a.opened, o); state.Path == "" {
 			err = o.openVersion(ctx, state)
 		} else {
-			err = o.openFile(ctx, r, side, state)
+			err = o.openFile(ctx, r, side, state, a.textColumns(r, side))
 		}
 		if err != nil {
 			return nil, err

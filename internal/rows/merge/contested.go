@@ -252,8 +252,9 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet, only
 	r := Request{Base: State{View: v.sides[Base].View}, Theirs: State{View: v.sides[Theirs].View, Key: a.keys[Theirs]}, Publication: ingest.Publication{Contract: v.request.Contract}}
 	for _, path := range v.request.Edited[v.name(a)] {
 		o := &opened{}
+		side := len(m.opened)
 		m.opened = append(m.opened, o)
-		if err := o.openFile(ctx, r, len(m.opened)-1, State{Path: path}); err != nil {
+		if err := o.openFile(ctx, r, side, State{Path: path}, m.textColumns(r, side)); err != nil {
 			return nil, err
 		}
 		for i, c := range o.Columns {

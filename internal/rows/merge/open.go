@@ -72,8 +72,30 @@ func (o *opened) openVersion(ctx context.Context, state State) error {
 	return nil
 }
 
+// textColumns returns the columns that a side's file must give as text, because the merged rows have text there. A guess of
+// another type would turn 1.10 into 1.1. Corrected rows go by our side and theirs, which are open by then. Any other file
+// is compared with the base, so both the base and the collection must have text there.
+func (a *Asset) textColumns(r Request, side int) map[string]arrow.DataType {
+	types := map[string]arrow.DataType{}
+	if side > Theirs {
+		for _, c := range slices.Concat(a.opened[Ours].Columns, a.opened[Theirs].Columns) {
+			if c.Type.ID() == arrow.STRING && !c.Untyped {
+				types[c.Name] = c.Type
+			}
+		}
+		return types
+	}
+	for _, field := range r.Base.View.Schema.Fields() {
+		now, _ := r.Theirs.View.Schema.FindFieldByID(field.ID)
+		if now.Type == iceberg.PrimitiveTypes.String && isTyped(r.Base.View.Assets[r.Base.Key], field.ID) {
+			types[field.Name], types[now.Name] = arrow.BinaryTypes.String, arrow.BinaryTypes.String
+		}
+	}
+	return types
+}
+
 // openFile reads a file in the columns that adding it to the collection would give it.
-func (o *opened) openFile(ctx context.Context, r Request, side int, state State) error {
+func (o *opened) openFile(ctx context.Context, r Request, side int, state State, text map[string]arrow.DataType) error {
 	file := ingest.File{Key: r.Theirs.Key, Path: state.Path}
 	if side > Theirs {
 		file.Key = filepath.Base(state.Path)
@@ -89,6 +111,7 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State)
 		return unmergeable("%s has no rows", file.Key)
 	}
 	in.Source.Numbering = cmp.Or(in.Source.Numbering, state.Numbering)
+	ingest.ReadAs(in.Source, text)
 	v, p := r.Theirs.View, ingest.Publication{Key: r.Publication.Key, NoKey: r.Publication.NoKey, Contract: r.Publication.Contract, Preview: true}
 	if side != Base {
 		p.Renames = r.Publication.Renames
