@@ -52,7 +52,7 @@ type stoppedCommand struct {
 	// Shown holds the sorted ids of the conflicts that were last listed, by asset. A choice resolves only these, so that it
 	// never discards an edit that the user has not seen.
 	Shown map[string][]string `json:"shown,omitempty"`
-	// ShownRows holds the sorted row ids of the conflicts, as of when the command stopped or their whole rows were last written out.
+	// ShownRows holds the sorted row ids of the conflicts, as of when the command first stopped or their whole rows were last written out.
 	// Corrected rows replace only these, for the same reason.
 	ShownRows map[string][]string `json:"shown_rows,omitempty"`
 	worktree.Merging
@@ -110,13 +110,15 @@ func (p *Project) updateStopped(s stoppedCommand, done []string, err error) erro
 	for _, conflicts := range ConflictsIn(err) {
 		s.Assets = append(s.Assets, conflicts.Asset)
 	}
+	earlier, _ := p.readStopped()
 	if len(s.Assets) > 0 { // the command listed every conflict as open, so earlier choices are dropped
 		s.markShown(ConflictsIn(err))
-		s.markRowsShown(ConflictsIn(err))
+		if s.markRowsShown(ConflictsIn(err)); earlier != nil { // the rows that were written out are no newer for this run
+			maps.Copy(s.ShownRows, earlier.ShownRows)
+		}
 		s.Branch, _ = p.Branch() // the command has already read the branch without error
 		return errors.Join(err, p.writeStopped(&s))
 	}
-	earlier, _ := p.readStopped()
 	if earlier == nil || earlier.Version != s.Version || (earlier.Pull == nil) != (s.Pull == nil) {
 		return err
 	}
