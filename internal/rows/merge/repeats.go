@@ -19,7 +19,10 @@ func (v *Versions) checkRepeats(ctx context.Context) error {
 	if len(v.key) > 0 || v.request.keepsBase || len(added[Ours]) == 0 || len(added[Theirs]) == 0 {
 		return nil
 	}
-	fields := slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return source.IsNumberingName(f.Name) })
+	fields := v.repeatFields(added)
+	if len(fields) == 0 {
+		return nil
+	}
 	hashes, all := map[*tracked][]uint64{}, [3][]uint64{}
 	for _, side := range []int{Ours, Theirs} {
 		for _, a := range added[side] {
@@ -46,4 +49,28 @@ func (v *Versions) checkRepeats(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// repeatFields returns the columns in which the two sides' new files are compared. If one side's files only have further
+// columns, those are left out, since the rows are still the same.
+func (v *Versions) repeatFields(added [3][]*tracked) []*field {
+	filled := func(sides ...int) []*field {
+		ids := map[int]bool{}
+		for _, side := range sides {
+			for _, a := range added[side] {
+				state := v.withMergedIDs(a, side)
+				for _, id := range state.Fields {
+					ids[id] = ids[id] || isTyped(state, id)
+				}
+			}
+		}
+		return slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !ids[f.ID] || source.IsNumberingName(f.Name) })
+	}
+	all := filled(Ours, Theirs)
+	for _, side := range []int{Ours, Theirs} {
+		if len(filled(side)) == len(all) {
+			return filled(opposite(side))
+		}
+	}
+	return all
 }

@@ -138,6 +138,7 @@ func TestMergesOfFilesAndColumns(t *testing.T) {
 		{name: "a key that the other side lacks", base: "a.csv=id,v 1,p", one: "key id", other: "b.csv=id,v ,q 3,r", refusal: "id is null in b.csv"},
 		{name: "one key in two assets", base: keyed, one: "a.csv=id,v 1,p 2,q 3,r", other: "b.csv=id,v 3,s", refusal: "id = 3 is in both a.csv and b.csv"},
 		{name: "the same rows under two names", base: "n.txt=1", one: "a.csv=id,v 1,p 2,q", other: "b.csv=id,v 1,p 2,q 3,r", refusal: "repeats rows of"},
+		{name: "the same rows with another column", base: "n.txt=1", one: "a.csv=id,v 1,p 2,q", other: "b.csv=id,v,w 1,p,5 2,q,6", refusal: "repeats rows of"},
 		{name: "two keys", base: "a.csv=id,v 1,p", one: "key id", other: "key v", refusal: "another key"},
 		{
 			name: "other engines' rows", base: keyed + `; insert {"id":7}; n.txt=1`, one: `insert {"id":8}; insert {"id":6}`, other: `insert {"id":9}; insert {"id":6}; a.csv=id,v 1,r`,
