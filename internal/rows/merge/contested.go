@@ -111,7 +111,7 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 	}
 	rows := [3]rowSet{a.rows[Base].without(a.rows[Ours]).without(a.rows[Theirs]), a.rows[Ours].without(a.rows[Base]), a.rows[Theirs].without(a.rows[Base])}
 	if len(v.key) == 0 && len(rows[Base]) > 0 {
-		if renumbered, err := v.isRenumbered(ctx, a, identity[0]); renumbered || err != nil {
+		if renumbered, err := v.isRenumbered(ctx, a, rows[Base], identity[0]); renumbered || err != nil {
 			return nil, err
 		}
 	}

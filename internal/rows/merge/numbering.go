@@ -15,31 +15,52 @@ func (v *Versions) content(a *tracked, number *field) []*field {
 	return slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return f == number || !v.hasColumn(a, Base, f) })
 }
 
-// isRenumbered reports whether either side has a row of the base, or its geometry, under another number.
-// The contested rows cannot show that, because the other number may be one that only that side changed.
-func (v *Versions) isRenumbered(ctx context.Context, a *tracked, number *field) (bool, error) {
+// isRenumbered reports whether either side has a row of the base, or its geometry, under another number. The contested
+// rows of the base cannot show that alone, because the other number may be one that only that side changed.
+func (v *Versions) isRenumbered(ctx context.Context, a *tracked, contested rowSet, number *field) (bool, error) {
 	content := v.content(a, number)
-	marks := [][]*field{content}
-	if geometries := slices.DeleteFunc(slices.Clone(content), func(f *field) bool { return v.sides[f.State.from].geometry(f.ID) == nil }); len(geometries) > 0 {
-		marks = append(marks, geometries)
+	if moved, err := v.turnsUpElsewhere(ctx, a, content, number); moved || err != nil {
+		return moved, err
 	}
+	geometries := slices.DeleteFunc(content, func(f *field) bool { return v.sides[f.State.from].geometry(f.ID) == nil })
+	if len(geometries) == 0 {
+		return false, nil
+	}
+	// Scattered edits would have nearly all geometries read. That is needless while each contested row keeps its own, unless
+	// a side rewrote most rows, as a renumbering does. A contested row may then have the geometry of its neighbour.
+	placed := append(slices.Clip(geometries), number)
+	was, err := v.sides[Base].hashes(ctx, contested, v.project(Base, placed, nil))
+	if err != nil {
+		return false, err
+	}
+	for _, side := range []int{Ours, Theirs} {
+		is, err := v.sides[side].hashes(ctx, a.rows[side].without(a.rows[Base]), v.project(side, placed, nil))
+		if err != nil {
+			return false, err
+		} else if countShared(was, is) < int64(len(was)) || 2*int64(len(is)) > a.states[side].Rows {
+			return v.turnsUpElsewhere(ctx, a, geometries, number)
+		}
+	}
+	return false, nil
+}
+
+// turnsUpElsewhere reports whether either side has added, under another number, the values that a removed row had in some columns.
+func (v *Versions) turnsUpElsewhere(ctx context.Context, a *tracked, fields []*field, number *field) (bool, error) {
 	for _, side := range []int{Ours, Theirs} {
 		removed, added := a.rows[Base].without(a.rows[side]), a.rows[side].without(a.rows[Base])
 		if len(added) == 0 {
 			continue
 		}
-		for _, fields := range marks {
-			was, wasNumbered, err := v.hashWithNumbers(ctx, Base, removed, fields, number)
-			if err != nil {
-				return false, err
-			}
-			is, isNumbered, err := v.hashWithNumbers(ctx, side, added, fields, number)
-			if err != nil {
-				return false, err
-			}
-			if countShared(was, is) > countShared(wasNumbered, isNumbered) {
-				return true, nil
-			}
+		was, wasNumbered, err := v.hashWithNumbers(ctx, Base, removed, fields, number)
+		if err != nil {
+			return false, err
+		}
+		is, isNumbered, err := v.hashWithNumbers(ctx, side, added, fields, number)
+		if err != nil {
+			return false, err
+		}
+		if countShared(was, is) > countShared(wasNumbered, isNumbered) {
+			return true, nil
 		}
 	}
 	return false, nil
