@@ -3,12 +3,14 @@ package merge
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/ingest"
@@ -257,11 +259,31 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		if err := o.openFile(ctx, r, side, State{Path: path}, m.textColumns(r, side)); err != nil {
 			return nil, err
 		}
-		for i, c := range o.Columns {
-			o.Columns[i].ID = v.mergedID(Theirs, c.ID)
-		}
+		v.fitCorrected(o)
 	}
 	return m, m.prepare(ctx, opts)
+}
+
+// fitCorrected gives a file of corrected rows the ids and types of the merge. The merged types are settled by then, so a value
+// that does not fit must be refused while the file is first read, before it has been chosen for any conflict.
+func (v *Versions) fitCorrected(o *opened) {
+	for i := range o.Columns {
+		c := &o.Columns[i]
+		c.ID = v.mergedID(Theirs, c.ID)
+		if f := v.root.Named(c.Name, nil); f != nil && f.Kind() == schematree.Primitive {
+			c.Type = columns.ArrowType(f.Type)
+		}
+	}
+	read, schema := o.Read, arrow.NewSchema(o.fields(), nil)
+	o.Read = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return read(ctx, func(batch arrow.RecordBatch) error {
+			batch, err := conformByName(batch, schema)
+			if err != nil {
+				return fmt.Errorf("the corrected rows %w", err)
+			}
+			return emit(batch)
+		})
+	}
 }
 
 // open gives some rows of a side the columns of the merge.
