@@ -242,7 +242,8 @@ func (e *evolution) fitColumn(b *Binding, c *column, field arrow.Field) error {
 		case c.State.holder != "" && holdsNoElements(c) && next.Type.Type() == c.Type.Type():
 			return b.refuse("column %s is %s here, but was stored as %s for %s, which has no elements in it. Add both files together, with --force", c.Path(), is, was, c.State.holder)
 		case c.State.holder != "" && e.mayChange(c) && source.GuessesTypes(e.record.Assets[c.State.holder].Format):
-			return b.refuse("column %s is %s here, but was read as %s from %s. Add their folder with --force, which looks for a type that fits all its files", c.Path(), is, was, c.State.holder)
+			return b.refuse("column %s is %s here, but was read as %s from %s. If it takes that file's place, add it with --replace. "+
+				"Otherwise add their folder with --force, which looks for a type that fits all its files", c.Path(), is, was, c.State.holder)
 		case c.State.holder != "":
 			return b.refuse("column %s is %s here, but %s in %s. Give it one type in both files, and add them together", c.Path(), is, was, c.State.holder)
 		case !e.mayChange(c):

@@ -13,6 +13,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/firn/firn/collection"
@@ -165,7 +166,7 @@ func pushAll(ctx context.Context, tree *worktree.Tree, push *remote.Push, compar
 		}
 		transfer.Version, transfer.Files, transfer.Removed = r.entry.Number, push.Sent[sent:], push.Removed[removed:]
 		result.Collections, result.Notices = append(result.Collections, transfer), append(result.Notices, r.notices...)
-		for _, wanted := range stac.Missing(r.public) {
+		if wanted := strings.Join(stac.Missing(r.public), "; "); wanted != "" {
 			missing[wanted] = append(missing[wanted], c.ID)
 		}
 		current[c.ID], pushed[path.Join(c.ID, stac.CollectionFile)] = r.entry, r.public
@@ -175,7 +176,7 @@ func pushAll(ctx context.Context, tree *worktree.Tree, push *remote.Push, compar
 		children[path.Dir(c.ID)] = append(children[path.Dir(c.ID)], stac.Child{File: path.Join(path.Base(c.ID), stac.CollectionFile), Title: r.public.Text("title")})
 	}
 	for _, wanted := range slices.Sorted(maps.Keys(missing)) {
-		result.Notices = append(result.Notices, fmt.Sprintf("for %s to be valid, fill in %s in %s and push again", worktree.Some(missing[wanted]), wanted, describe.MetadataFile))
+		result.Notices = append(result.Notices, fmt.Sprintf("for %s to be valid, fill these in %s and push again: %s", worktree.Some(missing[wanted]), describe.MetadataFile, wanted))
 	}
 	if err := pushCatalogs(ctx, tree, push, children, pushed, updated, opts.Force); err != nil {
 		return err

@@ -77,9 +77,9 @@ func Missing(doc *Object) (wanted []string) {
 	}
 	hosts, license := providersWith(doc, "host"), doc.Text("license")
 	official, _ := License(license, doc.findLink("license") >= 0)
-	want(license != official, `license (an SPDX id such as CC-BY-4.0, or "other" with a license_url)`)
-	want(len(providersWith(doc, "producer")) == 0, "providers (one with the role producer)")
-	want(len(hosts) != 1 || hosts[0].URL+hosts[0].Email == "", "providers (exactly one with the role host, and a url or email)")
-	want(isMirror(doc) && doc.findLink("via") < 0, "source_url (because the host is not the producer)")
+	want(license != official, `a license (an SPDX id such as CC-BY-4.0, or "other" with a license_url)`)
+	want(len(providersWith(doc, "producer")) == 0, "a provider with the role producer")
+	want(len(hosts) != 1 || hosts[0].URL+hosts[0].Email == "", "exactly one provider with the role host and a url or email")
+	want(isMirror(doc) && doc.findLink("via") < 0, "a source_url (because the host is not the producer)")
 	return wanted
 }

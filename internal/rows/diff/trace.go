@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math/bits"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -12,9 +13,11 @@ import (
 
 	"github.com/firn/firn/internal/disk/spool"
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/rows/delta"
+	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
 // tracer finds the state in which each row got its values. That is the state that wrote the row's data file, unless the row
@@ -68,7 +71,12 @@ func (t *tracer) trace(ctx context.Context, file iceberg.ManifestEntry) (origins
 func (t *tracer) holdsOnlyChanges(state int, file iceberg.ManifestEntry) bool {
 	s := t.line.States[state]
 	written, _ := lake.SummaryCount(s.Snapshot, "added-records")
-	return s.Version.Rows != nil && written == s.Version.Rows.Added+s.Version.Rows.Changed && file.SnapshotID() == s.Snapshot.SnapshotID
+	return s.Version.Rows != nil && written == s.Version.Rows.Added+s.Version.Rows.Changed && file.SnapshotID() == s.Snapshot.SnapshotID && !t.changesSchema(state)
+}
+
+// changesSchema reports whether a state has other columns than the one before it. If it retyped one, it rewrote rows whose values are the same.
+func (t *tracer) changesSchema(state int) bool {
+	return state+1 < len(t.line.States) && !reflect.DeepEqual(t.line.States[state].Snapshot.SchemaID, t.line.States[state+1].Snapshot.SchemaID)
 }
 
 // traceState traces all the files that a state added, by matching their rows with those that it took out.
@@ -88,7 +96,7 @@ func (t *tracer) traceState(ctx context.Context, state int) error {
 		stays[entry.DataFile().FilePath()] = true
 	}
 	// An add never deletes a row by position only to write it again, though other engines do.
-	if t.line.States[state].Version.Rows != nil && t.line.IsOneCommit(state) {
+	if t.line.States[state].Version.Rows != nil && t.line.IsOneCommit(state) && !t.changesSchema(state) {
 		before.Files = slices.DeleteFunc(before.Files, func(entry iceberg.ManifestEntry) bool { return stays[entry.DataFile().FilePath()] })
 	}
 	if err := scan.Subtract(ctx, before, after); err != nil {
@@ -105,20 +113,64 @@ func (t *tracer) traceState(ctx context.Context, state int) error {
 			delete(t.traced, entry.DataFile().FilePath()) // no later state has it
 		}
 	}
-	view, err := t.line.View(ctx, state)
+	compared, err := t.comparedColumns(ctx, state)
 	if err != nil {
 		return err
 	}
-	later, err := t.carryOver(ctx, sides, view.ArrowSchema().Fields(), earlier, uint32(state))
+	later, err := t.carryOver(ctx, sides, compared, earlier, uint32(state))
 	for i := 0; err == nil && i < len(later); i++ {
 		t.traced[after.Files[i].DataFile().FilePath()] = origins{each: later[i]}
 	}
 	return err
 }
 
+// comparedColumns are the columns of a state, by which its rows are matched with those of the state before.
+type comparedColumns struct {
+	// retyped columns have another field id on each side, so they are compared as a diff compares them.
+	retyped []columnPair
+	others  []arrow.Field
+}
+
+func (t *tracer) comparedColumns(ctx context.Context, state int) (c comparedColumns, err error) {
+	view, err := t.line.View(ctx, state)
+	if err != nil {
+		return c, err
+	}
+	if c.others = view.ArrowSchema().Fields(); !t.changesSchema(state) {
+		return c, nil
+	}
+	before, err := t.line.View(ctx, state+1)
+	if err != nil {
+		return c, err
+	}
+	for _, pair := range pairColumns(before.ArrowSchema().Fields(), c.others) {
+		if after := pair.fields[rowdiff.After]; !pair.sameField && columns.Children(after.Type) == nil {
+			c.retyped, c.others = append(c.retyped, pair), delta.Without(c.others, map[int]bool{columns.FieldID(after): true})
+		}
+	}
+	return c, nil
+}
+
+// hash hashes every stored row of a group.
+func (c comparedColumns) hash(ctx context.Context, g *scan.RowGroup, side rowdiff.Side) ([]delta.Hash, error) {
+	hashes, err := delta.GroupHashes(ctx, g, c.others)
+	if err != nil || c.retyped == nil {
+		return hashes, err
+	}
+	rest := hashes
+	return hashes, g.ReadStored(ctx, arrow.NewSchema(fieldsOf(c.retyped, side), nil), func(batch arrow.RecordBatch) error {
+		rows, err := hashRows(batch, c.retyped, 0, side)
+		for i, key := range rows.Keys {
+			rest[i] = delta.Hash{rest[i][0] + key[0], rest[i][1] + key[1]}
+		}
+		rest = rest[len(rows.Keys):]
+		return err
+	})
+}
+
 // carryOver returns the origins of the rows in each file of the later scan: that of an equal row of
 // the earlier scan, or else the given state. Hashes go to buckets, so memory is bounded.
-func (t *tracer) carryOver(ctx context.Context, sides [2]*scan.Scan, fields []arrow.Field, earlier map[string]origins, state uint32) ([][]uint32, error) {
+func (t *tracer) carryOver(ctx context.Context, sides [2]*scan.Scan, compared comparedColumns, earlier map[string]origins, state uint32) ([][]uint32, error) {
 	const rowsPerBucket, mostBuckets, laterBit, fileShift = 16 << 10, 8 << 10, 1 << 63, 40
 	later, numbers := make([][]uint32, len(sides[1].Files)), map[string]uint64{}
 	for i, entry := range sides[1].Files {
@@ -140,7 +192,7 @@ func (t *tracer) carryOver(ctx context.Context, sides [2]*scan.Scan, fields []ar
 			if err != nil || !slices.Contains(live, true) {
 				return err
 			}
-			hashes, err := delta.GroupHashes(ctx, g, fields)
+			hashes, err := compared.hash(ctx, g, rowdiff.Side(side))
 			from, file := earlier[g.File().FilePath()], numbers[g.File().FilePath()]
 			mu.Lock()
 			defer mu.Unlock()
