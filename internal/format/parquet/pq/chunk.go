@@ -25,6 +25,8 @@ type encoder struct {
 	page, dictionaryPage []byte
 	definitions          []uint8
 	present, codes       []uint16
+	places               []uint16
+	keys                 []uint64
 	indexes              []int32
 	values, sample       leaf.Values
 	dictionary           leaf.Dictionary
@@ -40,6 +42,9 @@ func (e *encoder) chunk(c *leaf.Column, meta *metadata.ColumnChunkMetaDataBuilde
 	coded := len(codes) > 0
 	var page []byte
 	if coded {
+		if how.codec == compress.Codecs.Zstd && values.Width == 8 { // not under [Fast], which would not spend the time
+			values = e.sortNumbers(values, codes, column.PhysicalType())
+		}
 		e.dictionaryPage = appendPlain(e.dictionaryPage, values, column.PhysicalType())
 		e.page = appendCodes(e.page, codes, values.Len())
 		page = e.page
