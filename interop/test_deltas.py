@@ -64,7 +64,7 @@ def test_every_version_is_read_exactly(firn, count):
         return
 
     parcels.table().delete("id >= 1990")
-    firn.run("restore", "parcels", "--force", "--asset", "all.parquet")
+    firn.run("restore", "parcels")
     parcels.edit(5)
     parcels.add()  # the rows that PyIceberg deleted are new rows of the file
     firn.run("version", "rollback", "parcels", "1.1.0")

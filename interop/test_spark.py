@@ -140,7 +140,7 @@ def test_firn_replaces_one_asset_after_spark_compacts_and_deletes(spark, firn):
     cleaned = [n for n in range(300) if n % 10] + [1000]
     assert exported(firn, "--version", "1.3.0")["id"].to_pylist() == cleaned
 
-    firn.run("restore", "places", "--force", "--asset", "b.parquet")
+    firn.run("restore", "places")
     firn.run("add", write_points(firn.cwd / "places/b.parquet", range(500, 505), "new"))
     replaced = sorted([n for n in cleaned if not 100 <= n < 200] + list(range(500, 505)))
     assert exported(firn)["id"].to_pylist() == replaced
@@ -169,7 +169,7 @@ def test_spark_and_firn_take_turns_at_deleting_rows(spark, firn, table_format):
     )
     for statement in ("SELECT 1", "DELETE FROM parcels WHERE id % 100 = 50", compact, "SELECT 1"):
         sql(statement)
-        parcels.firn.run("restore", "parcels", "--force", "--asset", "all.parquet")  # so that the add undoes the delete
+        parcels.firn.run("restore", "parcels")  # so that the add undoes the delete
         parcels.edit(20)
         parcels.add()
     kinds = sql("SELECT DISTINCT file_format FROM portolake.portolake.parcels.delete_files")

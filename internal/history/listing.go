@@ -23,6 +23,10 @@ type listing struct {
 	listed        bool
 	data, deletes []iceberg.ManifestEntry
 	byAsset       *assetFiles // made on first use
+
+	// states holds some earlier states of the view, by their snapshot ids. See [View.stateAt].
+	statesMu sync.Mutex
+	states   map[int64]*View
 }
 
 // Scan starts to read the view that has this listing.

@@ -46,14 +46,14 @@ func (v *View) SeenBy(ctx context.Context, key, from string, seen int64) (*View,
 			break
 		}
 		if merged = false; slices.Contains(facts.Changes, name) {
-			before, err := v.At(ctx, parent.SnapshotID)
+			before, err := v.stateAt(ctx, parent, parent)
 			if err != nil {
 				return nil, err
 			}
 			if name, merged = KeysByID(before.Assets)[asset.ID], MayBeOutside(version); before.Assets[name].Digest() != asset.Digest() {
 				// A revert gives an asset an earlier checksum again, and keeps what other engines did in between.
 				if origin := meta.SnapshotByName(from); origin != nil && origin.SequenceNumber < version.SequenceNumber {
-					if then, err := v.At(ctx, origin.SnapshotID); err != nil {
+					if then, err := v.stateAt(ctx, origin, origin); err != nil {
 						return nil, err
 					} else if then.Assets[key].Digest() == asset.Digest() {
 						return then.SeenBy(ctx, key, from, seen)
@@ -67,20 +67,40 @@ func (v *View) SeenBy(ctx context.Context, key, from string, seen int64) (*View,
 	if base == nil {
 		return v, nil
 	}
-	then, err := v.At(ctx, base.SnapshotID)
+	then, err := v.stateAt(ctx, base, shown)
+	if err != nil || then.Assets[key].ID == asset.ID {
+		return then, err
+	}
+	renamed, was := *then, KeysByID(then.Assets)[asset.ID]
+	renamed.Record = then.Record.Clone()
+	renamed.Assets = renamed.Record.Assets
+	renamed.Assets[key] = then.Assets[was]
+	delete(renamed.Assets, was)
+	return &renamed, nil
+}
+
+// stateAt opens a version with the commits of other engines up to last. It remembers a few results, because thousands of
+// assets may ask for the same one.
+func (v *View) stateAt(ctx context.Context, version, last *table.Snapshot) (*View, error) {
+	const remembered = 16
+	l := v.Listing
+	l.statesMu.Lock()
+	defer l.statesMu.Unlock()
+	if state := l.states[last.SnapshotID]; state != nil {
+		return state, nil
+	}
+	state, err := v.At(ctx, version.SnapshotID)
+	if err == nil && last.SnapshotID != version.SnapshotID {
+		state, err = state.WithOutsideCommits(ctx, last)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if was := KeysByID(then.Assets)[asset.ID]; was != key {
-		then.Record = then.Record.Clone()
-		then.Assets = then.Record.Assets
-		then.Assets[key] = then.Assets[was]
-		delete(then.Assets, was)
+	if l.states == nil || len(l.states) == remembered {
+		l.states = map[int64]*View{}
 	}
-	if shown.SnapshotID != base.SnapshotID {
-		return then.WithOutsideCommits(ctx, shown)
-	}
-	return then, nil
+	l.states[last.SnapshotID] = state
+	return state, nil
 }
 
 // lastUpTo returns the newest of a snapshot and its ancestors that is not above a sequence number, or nil.

@@ -93,9 +93,12 @@ func (a *adding) consider(ctx context.Context, item Item) {
 		a.put(item) // the stored copy is lost, and the backend will write it again
 	case item.State == Tracked && (isSource || !a.Reread && !force && !a.View.FromPortolan): // unchanged files from Portolan are added again, to rebuild their rows
 		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
+		// An edit that takes back all of another engine's changes may leave the bytes that the asset was added with.
+		if (a.selection.Named[item.Path] || a.read.Entries[item.Path].Outside != item.Base.Outside) && !a.HoldsCurrentRows(ctx, item) {
+			a.Notice("%s", a.lacksOutsideChanges(item))
+		}
 	case item.State == Tracked && !force && item.Digest != item.Base.Asset && !a.HoldsCurrentRows(ctx, item):
-		a.problems = append(a.problems, conflictError(fmt.Sprintf("%s lacks the changes that another engine made to its rows; bring them in with 'firn restore %s --force --asset %s', or undo them with --force",
-			name, a.ID, Quote(item.Key))))
+		a.problems = append(a.problems, conflictError(a.lacksOutsideChanges(item)))
 	case item.State == Modified && isSource:
 		conversion := a.Name(portolan.ConversionOf(item.Key))
 		a.problems = append(a.problems, fmt.Errorf("%s %w: Portolan converted it to %s, which holds its rows. Convert it again, or add it with --replace %s",

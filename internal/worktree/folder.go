@@ -421,6 +421,6 @@ func (f *Folder) HoldsCurrentRows(ctx context.Context, item Item) bool {
 	if item.Base.Asset != portolan.Digest(f.View.Assets, item.Key, f.Path(".")) {
 		return false
 	}
-	behind, err := f.isBehind(ctx, item)
+	behind, err := f.isBehind(ctx, f.View, item)
 	return err == nil && !behind
 }

@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/firn/firn/collection"
@@ -52,13 +53,13 @@ func (f *Folder) versionOf(ctx context.Context, item Item) (*collection.View, st
 	return view, key, err
 }
 
-// isBehind reports whether a file that is based on its asset's current checksum lacks changes that other engines made to its rows.
-func (f *Folder) isBehind(ctx context.Context, item Item) (bool, error) {
-	if !f.View.Foreign {
+// isBehind reports whether a file that is based on its asset's checksum in a view lacks changes that other engines made to its rows.
+func (f *Folder) isBehind(ctx context.Context, view *collection.View, item Item) (bool, error) {
+	if !view.Foreign {
 		return false, nil
 	}
-	seen, err := f.View.SeenBy(ctx, item.Key, item.Base.Version, item.Base.Outside, f.Tree.Memory)
-	return seen != f.View, err
+	seen, err := view.SeenBy(ctx, item.Key, item.Base.Version, item.Base.Outside, f.Tree.Memory)
+	return seen != view, err
 }
 
 // markBehind finds the files that an add would read, and whose rows would then undo the changes of other engines.
@@ -67,7 +68,7 @@ func (f *Folder) markBehind(ctx context.Context, items []Item) error {
 		if item.State != Modified && (item.State != Renamed || item.Digest == item.Base.Asset) {
 			continue
 		}
-		switch behind, err := f.isBehind(ctx, item); {
+		switch behind, err := f.isBehind(ctx, f.View, item); {
 		case err != nil:
 			return err
 		case behind && item.State == Modified:
@@ -77,4 +78,9 @@ func (f *Folder) markBehind(ctx context.Context, items []Item) error {
 		}
 	}
 	return nil
+}
+
+func (f *Folder) lacksOutsideChanges(item Item) string {
+	return fmt.Sprintf("%s lacks the changes that another engine made to its rows; 'firn restore %s' brings them in, and 'firn add --force %s' undoes them",
+		f.Name(item.Path), f.ID, Quote(f.Name(item.Path)))
 }

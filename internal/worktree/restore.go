@@ -25,7 +25,7 @@ type RestoreOptions struct {
 	Assets []string
 	// Force discards unrecorded edits. It deletes the files of assets that the version does not have, if
 	// another version can restore them. Together with Assets, it also rewrites unedited files to include the
-	// changes of migrations and other engines.
+	// changes of migrations, and the columns that other engines added.
 	Force  bool
 	DryRun bool
 	// WholeRows makes a merge treat any two edits of the same row as a conflict, even if they changed different columns.
@@ -166,6 +166,12 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	asset, place := r.from.Assets[item.Key], WorkingPath(r.from, item.Key)
 	// Migrations and other engines change an asset's rows, and leave its file as it was.
 	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (properties.WasMigrated(r.View.Table.Properties()) || r.from.Foreign) && !r.from.FromPortolan
+	if !refresh && item.State == Tracked && isMadeFromRows(asset) && !asset.Linearize { // only force gives up a file's arcs
+		var err error
+		if refresh, err = r.isBehind(ctx, r.from, item); err != nil {
+			return err
+		}
+	}
 	if left, ok := r.present[place]; item.State == Tracked && !refresh && (!ok || left.State != OtherVersion) { // a file from another version at the asset's path must still be replaced
 		r.Unchanged = append(r.Unchanged, item.Path)
 		r.Index.Entries[item.Path] = item.Base

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk/spool"
@@ -115,27 +116,54 @@ func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*D
 	return d.orClose(err)
 }
 
-// AssetDiffers reports whether two states of a collection have different rows for an asset, in the columns of its file.
+// AssetDiffers reports whether two states of a collection have different rows for an asset, in the columns of its file. It is
+// false if another engine seems to have written all those rows again without the asset's id, because they are then still there.
 func AssetDiffers(ctx context.Context, v, to *history.View, key string, memory int64) (bool, error) {
-	opts := Options{NoKey: true, Memory: memory}
+	if v.Derived.Asset == 0 || to.Derived.Asset == 0 {
+		return false, nil
+	}
+	d := &Diff{Collection: v.Collection, opts: Options{NoKey: true, Memory: memory}}
+	defer d.Close()
 	for _, field := range to.Schema.Fields() {
 		if _, had := v.Schema.FindFieldByID(field.ID); had && slices.Contains(to.Assets[key].Fields, field.ID) {
-			opts.Columns = append(opts.Columns, field.Name)
+			d.opts.Columns = append(d.opts.Columns, field.Name)
 		}
 	}
-	d, err := newDiff(ctx, v, opts)
+	for side, view := range [2]*history.View{rowdiff.Before: v, rowdiff.After: to} {
+		view, err := view.OfAsset(ctx, key)
+		if err == nil {
+			d.sides[side], err = query.OpenTable(ctx, view)
+		}
+		if err != nil {
+			return false, err
+		}
+		if err := d.sides[side].OnlyAssets([]string{key}); err != nil {
+			return false, err
+		}
+	}
+	if err := d.compare(ctx); err != nil || d.Rows.Added > 0 || d.Rows.Removed == 0 {
+		return d.Rows.Added > 0, err
+	}
+	lost, err := hasLostItsRows(ctx, to, key)
+	return !lost, err
+}
+
+// hasLostItsRows reports whether no row names an asset, while some may name none.
+func hasLostItsRows(ctx context.Context, v *history.View, key string) (bool, error) {
+	rows, err := query.Select(ctx, v, query.Query{Asset: key, Limit: 1})
 	if err != nil {
 		return false, err
 	}
-	defer d.Close()
-	if d.sides[rowdiff.After], err = query.OpenTable(ctx, to); err != nil {
+	defer rows.Close()
+	if count, err := rows.Count(ctx); err != nil || count > 0 {
 		return false, err
 	}
-	if d.sides[rowdiff.Before].OnlyAssets([]string{key}) != nil || d.sides[rowdiff.After].OnlyAssets([]string{key}) != nil {
-		return false, nil // the rows do not name their assets, and an add refuses to replace such rows
+	all, err := v.Listing.Scan(ctx, v)
+	if err != nil {
+		return false, err
 	}
-	err = d.compare(ctx)
-	return d.Rows.Added+d.Rows.Removed > 0, err
+	defer all.Close()
+	return slices.ContainsFunc(all.Files, func(entry iceberg.ManifestEntry) bool { return history.MayLackAsset(entry.DataFile(), v.Derived.Asset) }), nil
 }
 
 // CompareFiles finds what publishing these files, and removing these assets, would change. It

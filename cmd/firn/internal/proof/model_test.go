@@ -194,25 +194,29 @@ func (m *model) undoMigration(t *rapid.T) {
 	m.publish(func(c *content) { c.migrations, c.filledUpTo = c.migrations-1, c.filledUpTo[:c.migrations-1] })
 }
 
-// commitOutside appends a row as another engine would.
 func (m *model) commitOutside(*rapid.T) {
-	ctx := context.Background()
-	cat, err := lake.OpenSQLite(ctx, "portolake", m.path(".portolan/iceberg.db"), m.path(".portolan/warehouse"))
-	m.ok(err)
-	defer func() { m.ok(lake.Close(cat)) }()
-	txn, err := lake.Begin(ctx, cat, []string{"portolake", "places"})
-	m.ok(err)
 	m.lastID++
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, columns.ArrowSchema(txn.Metadata().CurrentSchema()), strings.NewReader(fmt.Sprintf(`[{"id": %d}]`, m.lastID)))
-	m.ok(err)
-	w, err := txn.NewDataWriter(ctx)
-	m.ok(err)
-	m.ok(w.Write(batch))
-	file, err := w.Close(*iceberg.UnpartitionedSpec, nil, nil)
-	m.ok(err)
-	_, err = txn.AddSnapshot(ctx, lake.SnapshotChange{Add: []iceberg.DataFile{file}})
-	m.ok(errors.Join(err, lake.Commit(ctx, txn)))
+	m.appendRow(m.lastID)
 	m.table.foreign = append(slices.Clip(m.table.foreign), m.lastID)
+}
+
+// appendRow appends a row as another engine would.
+func (f *folder) appendRow(id int) {
+	ctx := context.Background()
+	cat, err := lake.OpenSQLite(ctx, "portolake", f.path(".portolan/iceberg.db"), f.path(".portolan/warehouse"))
+	f.ok(err)
+	defer func() { f.ok(lake.Close(cat)) }()
+	txn, err := lake.Begin(ctx, cat, []string{"portolake", "places"})
+	f.ok(err)
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, columns.ArrowSchema(txn.Metadata().CurrentSchema()), strings.NewReader(fmt.Sprintf(`[{"id": %d}]`, id)))
+	f.ok(err)
+	w, err := txn.NewDataWriter(ctx)
+	f.ok(err)
+	f.ok(w.Write(batch))
+	file, err := w.Close(*iceberg.UnpartitionedSpec, nil, nil)
+	f.ok(err)
+	_, err = txn.AddSnapshot(ctx, lake.SnapshotChange{Add: []iceberg.DataFile{file}})
+	f.ok(errors.Join(err, lake.Commit(ctx, txn)))
 }
 
 func (m *model) compare(t *rapid.T) {

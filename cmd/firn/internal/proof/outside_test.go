@@ -46,8 +46,15 @@ func TestAnAddKeepsTheRowsThatARevertTookBackFromAnotherEngine(t *testing.T) {
 
 func TestAnAddUndoesAnotherEnginesChangesOnlyIfTheFileHadThem(t *testing.T) {
 	const file = "places/a.csv"
-	restore := func(f *folder) { f.must("restore", "places", "--force", "--asset", "a.csv") }
+	restore := func(f *folder) { f.must("restore", "places") }
 	bump := func(f *folder) { f.must("version", "bump", "places", "2.0.0", "-y") }
+	keepingFiles := func(f *folder, work func()) {
+		const indexFile = ".portolan/index/places.json"
+		index, content := f.read(indexFile), f.read(file)
+		work()
+		f.write(indexFile, index)
+		f.write(file, content)
+	}
 	for name, c := range map[string]struct {
 		branch string
 		after  func(f *folder)
@@ -57,14 +64,17 @@ func TestAnAddUndoesAnotherEnginesChangesOnlyIfTheFileHadThem(t *testing.T) {
 		"recorded":             {after: bump, want: []string{"c"}},
 		"restored":             {after: restore, want: []string{"a", "b", "c"}},
 		"lost index":           {after: func(f *folder) { bump(f); f.ok(os.RemoveAll(f.path(".portolan/index"))) }, want: []string{"c"}},
-		"merged from a branch": {branch: "work", after: func(f *folder) { f.must("switch", "main"); f.must("merge", "work") }, want: []string{"c"}},
+		"merged from a branch": {branch: "work", after: func(f *folder) { f.must("switch", "main"); f.must("merge", "work") }, want: []string{"a", "b", "c"}},
+		"merged in another folder": {branch: "work", after: func(f *folder) {
+			f.must("switch", "main")
+			keepingFiles(f, func() { f.must("merge", "work") })
+		}, want: []string{"c"}},
 		"kept by a revert": {after: func(f *folder) {
-			index, content := f.read(".portolan/index/places.json"), f.read(file)
-			restore(f)
-			f.must("add", f.writeOwners(file, "", "", "", "d"))
-			f.must("version", "revert", "places", "1.1.0")
-			f.write(".portolan/index/places.json", index)
-			f.write(file, content)
+			keepingFiles(f, func() {
+				restore(f)
+				f.must("add", f.writeOwners(file, "", "", "", "d"))
+				f.must("version", "revert", "places", "1.1.0")
+			})
 		}, want: []string{"c"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -89,4 +99,16 @@ func TestAReplacementStopsAtAnotherEnginesChanges(t *testing.T) {
 	f.must("add", f.writeOwners("places/a.csv", "a", "b"), "--key", "id")
 	f.deleteFirstFile("")
 	f.expectFailure("--force", "add", f.writeOwners("places/b.csv", "a", "b", "c"), "--replace", f.path("places/a.csv"))
+}
+
+func TestARestoreLeavesAFileWhoseRowsAnotherEngineWroteWithoutItsID(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.writeOwners("places/a.csv", "a"), "--key", "id")
+	before := f.read("places/a.csv")
+	f.deleteFirstFile("")
+	f.appendRow(0)
+	if f.must("restore", "places"); f.read("places/a.csv") != before {
+		t.Fatalf("the file has %q", f.read("places/a.csv"))
+	}
+	f.expectFailure("without firn_asset", "add", f.writeOwners("places/a.csv", "b"))
 }
