@@ -143,13 +143,21 @@ func (a *Asset) checkWritable() error {
 }
 
 func (a *Asset) checkCRS() error {
-	for _, o := range a.opened {
+	for side, o := range a.opened {
+		// The shapes in a CSV file name no CRS, and the rows of conflicts are written there as they are stored.
+		if d := o.asset.Dialect; side > Theirs && o.asset.Format == "CSV" && d.CRS == "" && d.ColumnWith(source.RoleGeometry).Name != "" {
+			continue
+		}
 		for _, theirs := range cmp.Or(a.opened[Theirs].geo, &geo.Metadata{}).Columns {
 			own := o.geo.Column(theirs.Name)
 			if own == nil && theirs.Name == a.opened[Theirs].geo.Primary {
 				own = o.geo.PrimaryColumn()
 			}
-			if own != nil && !own.CRS.Equal(theirs.CRS) {
+			switch {
+			case own == nil || own.CRS.Equal(theirs.CRS):
+			case side > Theirs:
+				return fmt.Errorf("the corrected rows are in %s, but the collection is in %s; write them with 'firn conflicts -o conflicts.gpkg', and keep that CRS", own.CRS, theirs.CRS)
+			default:
 				return unmergeable("column %s is in %s on one side and in %s on another", theirs.Name, own.CRS, theirs.CRS)
 			}
 		}

@@ -261,6 +261,9 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		}
 		v.fitCorrected(o)
 	}
+	if err := m.checkCRS(); err != nil {
+		return nil, err
+	}
 	return m, m.prepare(ctx, opts)
 }
 
