@@ -208,6 +208,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {
 				d.track(x, file.Path, Hash{Stamp: file.stamp, Digest: sum.Digest()}, sum.Size, view, key)
+				x.keepMigrations(file.Path, file.Base, view)
 			}
 			if file.Ignored != "" {
 				tracked = append(tracked, d.Name(file.Path), d.Dir)

@@ -148,3 +148,12 @@ func (f *Folder) track(x *Index, file string, hash Hash, size int64, view *colle
 	x.Entries[file], x.Hashes[file] = entry, hash
 	delete(x.Intents, file)
 }
+
+// keepMigrations notes that a file which was just added still shows the migrations that it did, as far as the version has them.
+func (x *Index) keepMigrations(file string, was Entry, view *collection.View) {
+	if entry := x.Entries[file]; entry.Digest == entry.Asset {
+		shown := slices.DeleteFunc(strings.Split(was.Migrations, "\n"), func(name string) bool { return !slices.Contains(view.Migrations, name) })
+		entry.Migrations = strings.Join(shown, "\n")
+		x.Entries[file] = entry
+	}
+}

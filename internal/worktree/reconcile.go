@@ -157,6 +157,9 @@ func (r *reconciliation) bind(base map[string]Entry) {
 		if file != r.places[asset.ID] {
 			entry.Key = item.Base.Key
 		}
+		if item.Base.Digest == entry.Digest && item.Base.Asset == entry.Asset { // the asset's own bytes may show a migration
+			entry.Migrations = item.Base.Migrations
+		}
 		if !entry.sameState(item.Base) {
 			item.Base = entry
 		}
