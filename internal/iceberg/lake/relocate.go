@@ -3,6 +3,7 @@ package lake
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/puffin"
 	"github.com/google/uuid"
 	"github.com/twmb/avro/ocf"
 
@@ -143,13 +145,21 @@ func (r *relocation) manifest(ctx context.Context, listed object) error {
 	next, err := r.rewrite(ctx, fmt.Sprint(listed["manifest_path"]), editAvro(func(entry object) error {
 		file, _ := entry["data_file"].(object)
 		r.move(file, "referenced_data_file")
-		// Position deletes name their data files. A deleted entry's file may be gone.
-		if file["content"] != int32(iceberg.EntryContentPosDeletes) || file["file_format"] != string(iceberg.ParquetFile) ||
-			entry["status"] == int32(iceberg.EntryStatusDELETED) {
+		// Position deletes and deletion vectors name their data files. A deleted entry's file may be gone.
+		if file["content"] != int32(iceberg.EntryContentPosDeletes) || entry["status"] == int32(iceberg.EntryStatusDELETED) {
 			r.move(file, "file_path")
 			return nil
 		}
-		next, err := r.rewrite(ctx, fmt.Sprint(file["file_path"]), func(data []byte) ([]byte, error) { return r.positionDeletes(ctx, data) })
+		next, err := r.rewrite(ctx, fmt.Sprint(file["file_path"]), func(data []byte) ([]byte, error) {
+			switch format := file["file_format"]; format {
+			case string(iceberg.ParquetFile):
+				return r.positionDeletes(ctx, data)
+			case string(iceberg.PuffinFile):
+				return r.vectors(data)
+			default:
+				return nil, fmt.Errorf("it names data files, and Firn cannot rewrite %s files; put the folder back where it was", format)
+			}
+		})
 		file["file_path"], file["file_size_in_bytes"], file["split_offsets"], file["column_sizes"] = next.location, next.size, nil, nil
 		file["lower_bounds"], file["upper_bounds"] = r.movedBounds(file["lower_bounds"]), r.movedBounds(file["upper_bounds"])
 		return err
@@ -194,6 +204,24 @@ func (r *relocation) positionDeletes(ctx context.Context, data []byte) ([]byte, 
 	}
 	err = w.Close()
 	return out.Bytes(), err
+}
+
+// vectors replaces only the footer of a Puffin file, because manifests hold the offsets of its vectors.
+func (r *relocation) vectors(data []byte) ([]byte, error) {
+	const magic, trailer, dataFileKey = "PFA1", 12, "referenced-data-file" // the trailer is the footer's size, flags and magic
+	in, err := puffin.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	footer := puffin.Footer{Blobs: in.Blobs(), Properties: in.Properties()}
+	for _, blob := range footer.Blobs {
+		if location, ok := blob.Properties[dataFileKey]; ok {
+			blob.Properties[dataFileKey] = r.moved(location)
+		}
+	}
+	payload, err := json.Marshal(footer)
+	start := len(data) - trailer - int(binary.LittleEndian.Uint32(data[len(data)-trailer:]))
+	return slices.Concat(data[:start], payload, binary.LittleEndian.AppendUint32(nil, uint32(len(payload))), make([]byte, 4), []byte(magic)), err
 }
 
 // editAvro applies an edit to each record of an Avro file.
