@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -87,7 +88,7 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 		next.Migrations = append(next.Migrations, m.Name)
 	}
 
-	next.noteFills(m.Fills)
+	next.noteFills(m.Fills, next.successors(slices.Concat(meta.Schemas(), []*iceberg.Schema{t.schema}), meta.CurrentSchema()))
 	if err := t.checkKey(ctx, txn, next, m); err != nil {
 		return "", err
 	}
@@ -103,16 +104,46 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	return version.Number, err
 }
 
-// noteFills records each fill in the assets whose files have the column. An add of any other file does not
-// change the column.
-func (r *Record) noteFills(fills []delta.Fill) {
-	for _, fill := range fills {
-		for key, asset := range r.Assets {
-			if slices.Contains(asset.Fields, fill.Field) && !slices.Contains(asset.Filled, fill) {
-				asset.Filled = append(slices.Clip(asset.Filled), fill)
-				r.Assets[key] = asset
+// successors maps the id of each top-level column that is gone to that of the column which has its name, as after a
+// conversion. A file's values now go into that one.
+func (r *Record) successors(earlier []*iceberg.Schema, current *iceberg.Schema) map[int]int {
+	byName, next := map[string]int{}, map[int]int{}
+	for _, field := range current.Fields() {
+		for _, name := range r.FormerNames[field.ID] {
+			byName[name] = cmp.Or(byName[name], field.ID)
+		}
+		byName[field.Name] = field.ID
+	}
+	for _, schema := range earlier {
+		for _, field := range schema.Fields() {
+			if _, stays := current.FindFieldByID(field.ID); !stays && byName[field.Name] != 0 {
+				next[field.ID] = byName[field.Name]
 			}
 		}
+	}
+	return next
+}
+
+// noteFills records each fill in the assets whose files have the column. An add of any other file does not
+// change the column. A column that succeeds a filled one counts as filled from it.
+func (r *Record) noteFills(fills []delta.Fill, successors map[int]int) {
+	for key, asset := range r.Assets {
+		noted := slices.Clip(asset.Filled)
+		note := func(fill delta.Fill) {
+			has := slices.ContainsFunc(asset.Fields, func(id int) bool { return id == fill.Field || successors[id] == fill.Field })
+			if has && !slices.Contains(noted, fill) {
+				noted = append(noted, fill)
+			}
+		}
+		for _, fill := range slices.Concat(asset.Filled, fills) {
+			if next := successors[fill.Field]; next == 0 {
+				note(fill)
+			} else if !slices.ContainsFunc(asset.Filled, func(other delta.Fill) bool { return other.Field == next }) {
+				note(delta.Fill{Field: next, From: fill.Field})
+			}
+		}
+		asset.Filled = noted
+		r.Assets[key] = asset
 	}
 }
 

@@ -35,6 +35,9 @@ type evolution struct {
 	nanoseconds map[string]bool
 	refined     map[*column]int
 
+	// relocated means that stored rows may have geometries whose derived columns are missing, or are those of another CRS.
+	relocated bool
+
 	// droppedNumbering names the automatic id, such as a GeoPackage's fid, that a key has made unnecessary.
 	droppedNumbering string
 
@@ -98,7 +101,10 @@ func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*I
 			return nil, err
 		}
 	}
-	e.updateRecord()
+	before := next.Geometry
+	if e.updateRecord(); len(next.Geometry) > 0 && e.byID[next.Geometry[0].ID] != nil {
+		e.relocated = len(before) == 0 || !before[0].Agrees(next.Geometry[0])
+	}
 	return e, nil
 }
 

@@ -21,11 +21,12 @@ import (
 type mapping struct {
 	// Fields holds the file's name for each field that it has values in.
 	Fields map[int]string `json:"fields"`
-	// Kept, Filled, Identity and Numbering are those of [delta.Rules].
+	// Kept, Filled, Identity, Numbering and Geometry are those of [delta.Rules].
 	Kept      []int        `json:"kept,omitempty"`
 	Filled    []delta.Fill `json:"filled,omitempty"`
 	Identity  []int        `json:"identity,omitempty"`
 	Numbering int          `json:"numbering,omitempty"`
+	Geometry  []int        `json:"geometry,omitempty"`
 	// Brought holds the columns that a new file brings to a table that has others.
 	Brought []int `json:"brought,omitempty"`
 }
@@ -67,7 +68,12 @@ func (e *evolution) mappingOf(b *Binding) mapping {
 	switch {
 	case len(m.Identity) > 0:
 	case b.numbering != nil && had[b.numbering.ID]:
-		m.Numbering = b.numbering.ID
+		if m.Numbering = b.numbering.ID; m.keepsValues() { // which a wrong number would give to another row
+			m.Identity = common
+			m.Geometry = slices.DeleteFunc(slices.Clone(common), func(id int) bool {
+				return !slices.ContainsFunc(e.record.Geometry, func(g history.GeometryField) bool { return g.ID == id })
+			})
+		}
 	case slices.ContainsFunc(slices.Collect(maps.Keys(m.Fields)), func(id int) bool { return !had[id] || slices.Contains(b.earlier.Untyped, id) }):
 		m.Identity = common // rows that only gain a column are the same rows
 	}
@@ -115,7 +121,10 @@ const matchShare = 40
 
 // read compares a file with the stored rows of its asset, if there are any, and gives the sorter those that differ.
 func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (found fileRows, err error) {
-	rules := delta.Rules{Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Filled: m.Filled, Identity: delta.Set(m.Identity...), Numbering: m.Numbering}
+	rules := delta.Rules{
+		Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Filled: m.Filled,
+		Identity: delta.Set(m.Identity...), Numbering: m.Numbering, Geometry: delta.Set(m.Geometry...),
+	}
 	takeAll := !hasRows || r.force && !m.keepsValues()
 	var matcher *delta.Matcher
 	if hasRows {

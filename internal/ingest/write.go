@@ -151,7 +151,7 @@ func (t *writing) arrange(ctx context.Context) error {
 			reused += asset.newRows
 		}
 	}
-	if e.record.DerivedIsStale() || len(e.refined) > 0 {
+	if e.record.DerivedIsStale() || e.relocated || len(e.refined) > 0 {
 		if err := files.setAll(ctx, rewritten); err != nil {
 			return err
 		}

@@ -56,9 +56,9 @@ func byContent(row *storedRow) uint64 { return row.hash[0] }
 func (x *index) head(key uint64) *uint32 { return &x.heads[key%uint64(len(x.heads))] }
 
 // find returns the link to the first row under a key that matches, or nil.
-func (x *index) find(key uint64, matches func(*storedRow) bool) *uint32 {
+func (x *index) find(key uint64, matches func(row int) bool) *uint32 {
 	for link := x.head(key); *link != 0; link = &x.rows[*link-1].next {
-		if matches(&x.rows[*link-1]) {
+		if matches(int(*link - 1)) {
 			return link
 		}
 	}
@@ -66,7 +66,7 @@ func (x *index) find(key uint64, matches func(*storedRow) bool) *uint32 {
 }
 
 // take gives the first row under a key that matches a fate, and unlinks it. It returns the row's position, or -1.
-func (x *index) take(key uint64, as fate, matches func(*storedRow) bool) int {
+func (x *index) take(key uint64, as fate, matches func(row int) bool) int {
 	link := x.find(key, matches)
 	if link == nil {
 		return -1

@@ -30,8 +30,10 @@ type Rules struct {
 	// Identity holds the ids of the fields that identify a row, so that it counts as changed if other values differ.
 	Identity map[int]bool
 	// Numbering, if not zero, is the id of a column of longs that only numbers the file's rows. It is
-	// their identity, unless rows reappear under other numbers.
+	// their identity, unless rows reappear under other numbers. Identity then holds the fields that the
+	// file had before, and Geometry its geometry columns, by which an edited row can be seen to reappear.
 	Numbering int
+	Geometry  map[int]bool
 }
 
 // Delta is how a file's rows differ from the stored ones.
@@ -188,6 +190,7 @@ func (m *Matcher) indexUnmatched(byNumber bool) {
 // ones that it finds there, and counts them.
 func (m *Matcher) matchFresh(batch arrow.RecordBatch, hashes []Hash, byNumber bool, fresh []bool) (matched int64, err error) {
 	var numbers []uint64
+	agrees := m.filled.compare(batch, hashes)
 	if byNumber {
 		if numbers, err = m.idsOf(batch); err != nil {
 			return 0, err
@@ -206,7 +209,9 @@ func (m *Matcher) matchFresh(batch arrow.RecordBatch, hashes []Hash, byNumber bo
 		m.prefetch(keys)
 		for i, key := range keys {
 			at := first + i
-			same := func(row *storedRow) bool { return row.hash == hashes[at] && (!byNumber || row.id == numbers[at]) }
+			same := func(row int) bool {
+				return m.rows[row].hash == hashes[at] && (!byNumber || m.rows[row].id == numbers[at]) && (agrees == nil || agrees(row, at))
+			}
 			if fresh[at] && m.take(key, unchanged, same) >= 0 {
 				fresh[at], matched = false, matched+1
 			}

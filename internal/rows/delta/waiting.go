@@ -21,18 +21,19 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 	if err != nil {
 		return err
 	}
-	filled, err := m.unfill(ctx)
-	if filled != nil {
+	if m.filled, err = m.unfill(ctx); m.filled != nil {
 		var inPlace, elsewhere int64
 		if inPlace, err = m.rematch(m.Numbering != 0); err == nil {
 			elsewhere, err = m.findMoved()
 		}
 		m.refilled, moved = inPlace+elsewhere, moved+elsewhere
 	}
+	if m.renumbered = moved > 0; err == nil && !m.renumbered {
+		err = m.checkNumbers(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	m.filled, m.renumbered = filled, moved > 0
 	place := func(batch arrow.RecordBatch, _ []uint64) (arrow.RecordBatch, error) { return batch, nil }
 	switch {
 	case m.renumbered:
@@ -49,7 +50,7 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 		m.fill(true, byID)
 		place = func(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
 			rows := m.pair(ids)
-			batch, cells, err := filled.refill(ctx, batch, rows)
+			batch, cells, err := m.filled.refill(ctx, batch, rows)
 			if m.refilled += cells; err != nil {
 				return nil, err
 			}
@@ -68,11 +69,16 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 		}
 		return cmp.Or(err, ctx.Err())
 	}
-	if m.stillFresh != nil {
-		each = columns.Keeping(m.stillFresh, each)
-	}
-	err = m.waiting.Each(nil, each)
+	err = m.eachFresh(each)
 	return cmp.Or(writes.Wait(), err)
+}
+
+// eachFresh visits the waiting rows that are still unmatched.
+func (m *Matcher) eachFresh(visit func(arrow.RecordBatch) error) error {
+	if m.stillFresh != nil {
+		visit = columns.Keeping(m.stillFresh, visit)
+	}
+	return m.waiting.Each(nil, visit)
 }
 
 // findMoved counts, and matches, the waiting rows that are stored under other numbers.
@@ -107,7 +113,7 @@ func (m *Matcher) rematch(byNumber bool) (matched int64, err error) {
 func (m *Matcher) pair(ids []uint64) []int {
 	rows := make([]int, len(ids))
 	for i, id := range ids {
-		rows[i] = m.take(id, changed, func(row *storedRow) bool { return row.id == id })
+		rows[i] = m.take(id, changed, func(row int) bool { return m.rows[row].id == id })
 	}
 	return rows
 }
@@ -117,7 +123,7 @@ func (m *Matcher) pair(ids []uint64) []int {
 func (m *Matcher) renumber(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
 	numbers := array.NewInt64Builder(memory.DefaultAllocator)
 	for _, id := range ids {
-		if m.find(id, func(row *storedRow) bool { return row.id == id }) != nil {
+		if m.find(id, func(row int) bool { return m.rows[row].id == id }) != nil {
 			m.highest++
 			id = uint64(m.highest)
 		}
