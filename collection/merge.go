@@ -28,13 +28,14 @@ func (v *View) Merge(ctx context.Context, base, ours *View, request MergeRequest
 
 // SeenBy opens the state whose rows a file of an asset holds, which is the base for a merge of the file's edits. Other engines change
 // an asset's rows and not its checksum, and a file from the version named from has their commits only up to the one with the sequence
-// number seen. The result is v itself if that makes no difference to the file.
-func (v *View) SeenBy(ctx context.Context, key, from string, seen, memory int64) (*View, error) {
+// number seen. The result is v itself if that makes no difference to the file. A restored file may also have columns that the asset was
+// added without.
+func (v *View) SeenBy(ctx context.Context, key, from string, seen int64, restored bool, memory int64) (*View, error) {
 	then, err := v.stored.SeenBy(ctx, key, from, seen)
 	if err != nil || then == v.stored {
 		return v, err
 	}
-	if differs, err := diff.AssetDiffers(ctx, then, v.stored, key, memory); err != nil || !differs {
+	if differs, err := diff.AssetDiffers(ctx, then, v.stored, key, restored, memory); err != nil || !differs {
 		return v, err
 	}
 	return viewOrError(then, nil)

@@ -126,7 +126,7 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 			matched = append(matched, target)
 		}
 	}
-	unseen := item.Key != "" && (item.State == OtherVersion || item.State == Conflict || item.State == Absent && item.Missing && !item.Base.Assumed)
+	wasHeld := item.Key != "" && (item.State != Absent || item.Missing && !item.Base.Assumed)
 	switch {
 	case len(matched) == 0:
 		return nil
@@ -137,7 +137,7 @@ func (r *removal) consider(ctx context.Context, d *worktree.Draft, item worktree
 	for _, target := range matched {
 		r.found[target] = true
 	}
-	if unseen && !r.Outdated && !d.HoldsCurrentRows(ctx, item) {
+	if wasHeld && !r.Outdated && !d.HoldsCurrentRows(ctx, item) {
 		return fmt.Errorf("%s %w, or by a rollback, since this folder last saw it. See it as it is now with 'firn restore %s', or remove it all the same with --outdated",
 			name, ErrChangedElsewhere, d.ID)
 	}

@@ -97,7 +97,7 @@ func (a *adding) consider(ctx context.Context, item Item) {
 		if (a.selection.Named[item.Path] || a.read.Entries[item.Path].Outside != item.Base.Outside) && !a.HoldsCurrentRows(ctx, item) {
 			a.Notice("%s", a.lacksOutsideChanges(item))
 		}
-	case item.State == Tracked && !force && item.Digest != item.Base.Asset && !a.HoldsCurrentRows(ctx, item):
+	case (item.State == Tracked || item.State == Renamed) && !force && a.readsAgain(item) && !a.HoldsCurrentRows(ctx, item):
 		a.problems = append(a.problems, conflictError(a.lacksOutsideChanges(item)))
 	case item.State == Modified && isSource:
 		conversion := a.Name(portolan.ConversionOf(item.Key))
@@ -123,6 +123,14 @@ func (a *adding) consider(ctx context.Context, item Item) {
 	default:
 		a.put(item)
 	}
+}
+
+// readsAgain reports whether the backend would read the rows of an unedited file, because its bytes or its options are not the asset's.
+func (a *adding) readsAgain(item Item) bool {
+	was := a.View.Assets[item.Key].ReadOptions
+	differs := func(now, was string) bool { return now != "" && now != was }
+	return item.Digest != item.Base.Asset || differs(a.Read.CRS, was.CRSOverride) || differs(a.Read.Encoding, was.Encoding) ||
+		differs(a.Read.Layer, was.Layer) && format.HasLayers(item.Path) || a.Read.Linearize && !was.Linearize || a.Read.NoRows && !was.NoRows
 }
 
 func (a *adding) leaveOut(name, reason string) { a.leftOut[reason] = append(a.leftOut[reason], name) }

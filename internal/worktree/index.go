@@ -77,6 +77,9 @@ func (e Entry) sameState(other Entry) bool {
 	return e == other
 }
 
+// isRestored reports whether the file may have been written from the table's rows, and so have all its columns.
+func (e Entry) isRestored() bool { return e.Digest != e.Asset || e.Migrations != "" || e.Outside != 0 }
+
 // Share notes a version that was pushed or pulled.
 func (x *Index) Share(created time.Time) {
 	const remembered = 32

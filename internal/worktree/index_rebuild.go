@@ -194,7 +194,7 @@ func (t *Tree) noteOf(x *Index, dir string, view *collection.View) checkoutNote 
 	note, plain := checkoutNote{Table: x.Table, Version: view.Version.Number, Entries: map[string]Entry{}}, t.entriesOf(view)
 	for file, entry := range x.Entries {
 		usual, tracked := plain[file]
-		if tracked && usual.ID == entry.ID && usual.Asset == entry.Asset && usual.Digest == entry.Digest && entry.Migrations == "" {
+		if tracked && usual.ID == entry.ID && usual.Asset == entry.Asset && usual.Digest == entry.Digest && !entry.isRestored() {
 			continue
 		}
 		if t.exists(dir, file) && (tracked || t.whyIgnored(path.Join(dir, file)) == "") {

@@ -3,7 +3,9 @@ package worktree
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/history"
@@ -48,7 +50,7 @@ func (c outsideCommits) include(sequence int64) bool {
 func (f *Folder) versionOf(ctx context.Context, item Item) (*collection.View, string, error) {
 	view, key, err := f.keptVersion(ctx, item)
 	if view != nil {
-		view, err = view.SeenBy(ctx, key, item.Base.Version, item.Base.Outside, f.Tree.Memory)
+		view, err = view.SeenBy(ctx, key, item.Base.Version, item.Base.Outside, item.Base.isRestored(), f.Tree.Memory)
 	}
 	return view, key, err
 }
@@ -58,14 +60,14 @@ func (f *Folder) isBehind(ctx context.Context, view *collection.View, item Item)
 	if !view.Foreign {
 		return false, nil
 	}
-	seen, err := view.SeenBy(ctx, item.Key, item.Base.Version, item.Base.Outside, f.Tree.Memory)
+	seen, err := view.SeenBy(ctx, item.Key, item.Base.Version, item.Base.Outside, item.Base.isRestored(), f.Tree.Memory)
 	return seen != view, err
 }
 
 // markBehind finds the files that an add would read, and whose rows would then undo the changes of other engines.
 func (f *Folder) markBehind(ctx context.Context, items []Item) error {
 	for i, item := range items {
-		if item.State != Modified && (item.State != Renamed || item.Digest == item.Base.Asset) {
+		if item.State != Modified && (item.State != Renamed || item.Digest == item.Base.Asset && strings.EqualFold(path.Ext(item.Path), path.Ext(item.Key))) {
 			continue
 		}
 		switch behind, err := f.isBehind(ctx, f.View, item); {

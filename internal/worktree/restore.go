@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -312,10 +313,14 @@ func (r *restoration) apply(ctx context.Context) error {
 			if r.track(x, w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
 				gone = append(gone, *w.move)
 			}
-			if entry := x.Entries[w.path]; w.merge != nil { // it has edits on top of the asset
-				entry.Digest, entry.Size = entry.Asset, r.from.Assets[w.key].Size
-				x.Entries[w.path] = entry
+			entry := x.Entries[w.path]
+			if w.move == nil && isMadeFromRows(r.from.Assets[w.key]) { // even the asset's own bytes may show a migration
+				entry.Migrations = strings.Join(r.from.Migrations, "\n")
 			}
+			if w.merge != nil { // it has edits on top of the asset
+				entry.Digest, entry.Size = entry.Asset, r.from.Assets[w.key].Size
+			}
+			x.Entries[w.path] = entry
 		}
 		for _, item := range gone {
 			if failure != nil && r.Tree.exists(r.Dir, item.Path) {

@@ -116,16 +116,16 @@ func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*D
 	return d.orClose(err)
 }
 
-// AssetDiffers reports whether two states of a collection have different rows for an asset, in the columns of its file. It is
-// false if another engine seems to have written all those rows again without the asset's id, because they are then still there.
-func AssetDiffers(ctx context.Context, v, to *history.View, key string, memory int64) (bool, error) {
+// AssetDiffers reports whether two states of a collection have different rows for an asset, in the columns that it was added with
+// or else in all. It is false if another engine seems to have written all those rows again without the asset's id, because they are then still there.
+func AssetDiffers(ctx context.Context, v, to *history.View, key string, allColumns bool, memory int64) (bool, error) {
 	if v.Derived.Asset == 0 || to.Derived.Asset == 0 {
 		return false, nil
 	}
-	d := &Diff{Collection: v.Collection, opts: Options{NoKey: true, Memory: memory}}
+	d := &Diff{Collection: v.Collection, opts: Options{NoKey: true, Memory: memory, newColumns: true}}
 	defer d.Close()
 	for _, field := range to.Schema.Fields() {
-		if _, had := v.Schema.FindFieldByID(field.ID); had && slices.Contains(to.Assets[key].Fields, field.ID) {
+		if !allColumns && slices.Contains(to.Assets[key].Fields, field.ID) {
 			d.opts.Columns = append(d.opts.Columns, field.Name)
 		}
 	}

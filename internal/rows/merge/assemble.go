@@ -22,7 +22,13 @@ func (v *Versions) assemble(ctx context.Context) error {
 	assets := map[string]history.Asset{}
 	for _, a := range v.assets {
 		if a.key != "" {
-			assets[a.key] = v.mergeAsset(a)
+			asset := v.mergeAsset(a)
+			if outdated, err := v.outdatesFile(ctx, a, asset); err != nil {
+				return fmt.Errorf("%s: %w", v.name(a), err)
+			} else if outdated {
+				asset.Checksum = history.Checksum{SHA256: digestOf(asset.Digest(), v.sides[Ours].Version.SnapshotID, v.sides[Theirs].Version.SnapshotID), Size: asset.Size, Sidecars: asset.Sidecars}
+			}
+			assets[a.key] = asset
 		} else if a.isAsset() {
 			a.kept, a.fresh = [3]rowSet{}, a.fresh.discard()
 		}

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/rows/delta"
+	"github.com/firn/firn/internal/rows/diff"
 )
 
 // mergeAsset returns an asset's entry in the next record, and notes the fields that it has lost.
@@ -52,6 +54,31 @@ func (v *Versions) mergeAsset(a *tracked) history.Asset {
 	}
 	merged.ID, merged.Href = a.id, states[a.named].Href
 	return merged
+}
+
+// outdatesFile reports whether an asset would take the checksum of a file that lacks changes which other engines made to the merged rows.
+// That file would then pass for current, because only the commits after a checksum are searched for such changes.
+func (v *Versions) outdatesFile(ctx context.Context, a *tracked, merged history.Asset) (bool, error) {
+	source := opposite(v.target)
+	if merged.Format == "" || merged.Stored != "" || merged.Digest() == a.states[v.target].Digest() || merged.Digest() != a.states[source].Digest() {
+		return false, nil
+	}
+	for _, side := range []int{source, v.target} {
+		view := v.sides[side].View
+		if !view.Foreign || !a.has(side) || side == v.target && (a.winner != Base || !a.moved[side]) {
+			continue
+		}
+		added, err := view.SeenBy(ctx, a.keys[side], "", 0)
+		if err != nil {
+			return false, err
+		} else if added == view {
+			continue
+		}
+		if differs, err := diff.AssetDiffers(ctx, added, view, a.keys[side], false, v.request.Memory); differs || err != nil {
+			return differs, err
+		}
+	}
+	return false, nil
 }
 
 func isTyped(asset history.Asset, id int) bool {

@@ -1,15 +1,23 @@
 package proof
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
 	"github.com/firn/firn/internal/iceberg/scan"
 )
@@ -92,6 +100,116 @@ func TestAnAddUndoesAnotherEnginesChangesOnlyIfTheFileHadThem(t *testing.T) {
 			}
 		})
 	}
+}
+
+// overwrite changes a cell of the first row, as another engine would. An empty branch is main.
+func (f *folder) overwrite(branch, column, value string) {
+	f.withCatalog(func(ctx context.Context, cat catalog.Catalog) {
+		tbl, err := (&history.Tables{Catalog: cat, Branch: branch}).Load(ctx, "places")
+		f.ok(err)
+		rows, err := scan.New(ctx, tbl, tbl.CurrentSnapshot())
+		f.ok(err)
+		defer rows.Close()
+		txn := lake.On(cat, tbl)
+		w, err := txn.NewDataWriter(ctx)
+		f.ok(err)
+		schema := columns.ArrowSchema(tbl.Schema())
+		f.ok(rows.Read(ctx, tbl.Schema(), func(batch arrow.RecordBatch) error {
+			var cells []map[string]any
+			text, err := json.Marshal(batch)
+			f.ok(errors.Join(err, json.Unmarshal(text, &cells)))
+			for _, row := range cells {
+				if fmt.Sprint(row["id"]) == "0" {
+					row[column] = value
+				}
+			}
+			text, err = json.Marshal(cells)
+			f.ok(err)
+			batch, _, err = array.RecordFromJSON(memory.DefaultAllocator, schema, bytes.NewReader(text))
+			f.ok(err)
+			return w.Write(batch)
+		}))
+		file, err := w.Close(*iceberg.UnpartitionedSpec, nil, nil)
+		f.ok(err)
+		change := lake.SnapshotChange{Add: []iceberg.DataFile{file}}
+		for _, entry := range rows.Files {
+			change.Remove = append(change.Remove, entry.DataFile().FilePath())
+		}
+		_, err = txn.AddSnapshot(ctx, change)
+		f.ok(errors.Join(err, lake.Commit(ctx, txn)))
+	})
+}
+
+func (f *folder) expectFirstRow(column, want string) {
+	_, rows := f.rows("")
+	if at := slices.IndexFunc(rows, func(row map[string]string) bool { return row["id"] == "0" }); at < 0 || rows[at][column] != want {
+		f.t.Fatalf("the rows are %v", rows)
+	}
+}
+
+func TestAnAddKeepsAnotherEnginesValuesInTheColumnsOfAMigration(t *testing.T) {
+	const file = "places/a.csv"
+	start := func(step string) *folder {
+		f := newFolder(t, t.TempDir())
+		f.must("add", f.write(file, "id,area\n0,5\n1,6\n"), "--key", "id")
+		f.write("migrations/0001_step.star", "def upgrade(ctx):\n    "+step+"\n\ndef downgrade(ctx):\n    pass\n")
+		return f
+	}
+	f := start(`ctx.add_column("places", "note", "string")`)
+	f.must("migrate")
+	f.must("restore", "places", "--force", "--asset", "a.csv")
+	f.overwrite("", "note", "theirs")
+	f.must("add", f.write(file, f.read(file)+"2,7,\n"))
+	f.expectFirstRow("note", "theirs")
+
+	f = start(`ctx.convert_column("places", "area", "string")`)
+	f.overwrite("", "area", "9")
+	f.must("migrate")
+	f.must("add", f.write(file, f.read(file)+"2,7\n"))
+	f.expectFirstRow("area", "9")
+}
+
+func TestAFileFromAMergedBranchLacksAnotherEnginesChanges(t *testing.T) {
+	for _, branch := range []string{"", "work"} {
+		f := newFolder(t, t.TempDir())
+		f.must("add", f.writeOwners("places/a.csv", "a", "b"), "--key", "id")
+		f.must("switch", "-c", "work")
+		f.must("add", f.writeOwners("places/a.csv", "a", "B"))
+		index := f.read(".portolan/index/places.json") // as a second folder has it
+		f.overwrite(branch, "owner", "theirs")
+		f.must("switch", "main")
+		f.must("merge", "work")
+		f.write(".portolan/index/places.json", index)
+		f.write(".portolan/index/BRANCH", "work\n")
+		f.writeOwners("places/a.csv", "a", "B")
+		f.must("switch", "main")
+		f.must("add", f.write("places/a.csv", f.read("places/a.csv")+"2,POINT (2 1),c\n"))
+		f.expectFirstRow("owner", "theirs")
+	}
+}
+
+func TestAnUneditedFileIsNotReadAgainOrRemovedOverAnotherEnginesChanges(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	file := f.writeOwners("places/a.csv", "a", "b")
+	f.must("add", file, "--key", "id", "--encoding", "utf-8")
+	f.overwrite("", "owner", "theirs")
+	f.must("add", file, "--encoding", "utf-8")
+	f.expectFailure("another engine", "add", file, "--encoding", "latin1")
+	f.expectFailure("--outdated", "rm", file, "--force")
+	f.ok(os.Rename(file, f.path("places/b.csv")))
+	f.expectFailure("another engine", "add", f.path("places/b.csv"), "--encoding", "latin1")
+	f.expectFirstRow("owner", "theirs")
+}
+
+func TestARebuiltIndexKnowsThatAnotherEnginesChangesWereMergedIntoAFile(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.writeOwners("places/a.csv", "a", "b"), "--key", "id")
+	f.overwrite("", "owner", "theirs")
+	f.writeOwners("places/a.csv", "a", "B")
+	f.must("restore", "places")
+	f.ok(os.RemoveAll(f.path(".portolan/index")))
+	f.must("add", f.writeOwners("places/a.csv", "a", "B"))
+	f.expectFirstRow("owner", "a")
 }
 
 func TestAReplacementStopsAtAnotherEnginesChanges(t *testing.T) {
