@@ -213,3 +213,23 @@ func TestAContractIsEnforced(t *testing.T) {
 	s.fails(add(s.table("b.parquet", `[{"id": 2}, {}]`, field("id", int64s))), "b.parquet", "nulls")
 	s.fails(add(s.table("b.parquet", `[{"name": "x"}]`, field("name", texts))), "b.parquet", "id")
 }
+
+func TestDerivedColumnsAreFilledWhenStoredBytesBecomeAGeometry(t *testing.T) {
+	s := newShelf(t)
+	point, err := geo.ParseWKT(nil, []byte("POINT (1 1)"))
+	s.ok(err)
+	rows, _ := json.Marshal([]any{map[string][]byte{"g1": point}})
+	s.add(s.table("a.parquet", string(rows), field("g1", arrow.BinaryTypes.Binary)))
+	s.add(s.geometries("a.parquet", "g1", 1))
+	s.equal("boxes", s.values("", "bbox_xmin"), "[1.0]")
+}
+
+func TestACorrectedCRSMovesTheGeohashes(t *testing.T) {
+	s := newShelf(t)
+	file := s.text("a.csv", "id,wkt\n1,POINT (155000 463000)\n")
+	file.CRS = "EPSG:3857"
+	s.add(file)
+	file.CRS = "EPSG:28992"
+	s.add(file)
+	s.equal("Amersfoort", s.values("", "geohash_4"), `["u17b"]`)
+}

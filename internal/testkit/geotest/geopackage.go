@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 
 	_ "modernc.org/sqlite" // the driver
 )
@@ -27,7 +28,7 @@ CREATE TABLE gpkg_geometry_columns (table_name TEXT PRIMARY KEY, column_name TEX
 	srs_id INTEGER NOT NULL, z TINYINT NOT NULL, m TINYINT NOT NULL);`
 
 // WriteGeoPackage replaces the file at path. Each layer has a point for each of its names, whose
-// position follows from the name, and whose fid from the order.
+// position follows from the name's first word, and whose fid from the order.
 func WriteGeoPackage(ctx context.Context, path string, layers map[string][]string) (err error) {
 	if err := os.RemoveAll(path); err != nil {
 		return err
@@ -47,7 +48,8 @@ func WriteGeoPackage(ctx context.Context, path string, layers map[string][]strin
 		exec(`INSERT INTO gpkg_contents (table_name, data_type, identifier, srs_id) VALUES (?1, 'features', ?1, 4326)`, layer)
 		exec(`INSERT INTO gpkg_geometry_columns VALUES (?, 'geom', 'POINT', 4326, 0, 0)`, layer)
 		for _, name := range layers[layer] {
-			lon, lat := Position(int(crc32.ChecksumIEEE([]byte(name)) % 10000))
+			word, _, _ := strings.Cut(name, " ")
+			lon, lat := Position(int(crc32.ChecksumIEEE([]byte(word)) % 10000))
 			point := append(binary.LittleEndian.AppendUint32([]byte{'G', 'P', 0, 1}, 4326), 1, 1, 0, 0, 0)
 			point = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(point, math.Float64bits(lon)), math.Float64bits(lat))
 			exec(fmt.Sprintf(`INSERT INTO %q (geom, name) VALUES (?, ?)`, layer), point, name)
