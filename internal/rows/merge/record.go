@@ -74,7 +74,7 @@ func (v *Versions) outdatesFile(ctx context.Context, a *tracked, merged history.
 		} else if added == view {
 			continue
 		}
-		if differs, err := diff.AssetDiffers(ctx, added, view, a.keys[side], false, v.request.Memory); differs || err != nil {
+		if differs, err := diff.AssetDiffers(ctx, added, view, a.keys[side], true, v.request.Memory); differs || err != nil {
 			return differs, err
 		}
 	}

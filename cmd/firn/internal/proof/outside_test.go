@@ -188,6 +188,48 @@ func TestAFileFromAMergedBranchLacksAnotherEnginesChanges(t *testing.T) {
 	}
 }
 
+func TestARestoreThatFollowsARenameBringsInAnotherEnginesChanges(t *testing.T) {
+	const index = ".portolan/index/places.json"
+	f := newFolder(t, t.TempDir())
+	file := f.write("places/a.csv", "id,owner\n0,\"a\"\n1,b\n")
+	f.must("add", file, "--key", "id")
+	f.ok(os.Remove(file))
+	f.must("restore", "places")
+	before, restored := f.read(index), f.read("places/a.csv")
+	f.ok(os.Remove(file))
+	f.must("add", f.write("places/b.csv", "id,owner\n0,\"a\"\n1,b\n"))
+	f.overwrite("", "owner", "theirs")
+
+	f.ok(os.Remove(f.path("places/b.csv")))
+	f.write(index, before) // as a second folder has it
+	f.write("places/a.csv", restored)
+	f.must("restore", "places")
+	f.must("add", f.write("places/b.csv", f.read("places/b.csv")+"2,c\n"))
+	f.expectFirstRow("owner", "theirs")
+}
+
+func TestAFileFromAMergedBranchLacksAnotherEnginesValuesInTheColumnsOfAMigration(t *testing.T) {
+	const file, index = "places/a.csv", ".portolan/index/places.json"
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write(file, "id,area\n0,5\n1,6\n"), "--key", "id")
+	f.write("migrations/0001_note.star", "def upgrade(ctx):\n    ctx.add_column(\"places\", \"note\", \"string\")\n\ndef downgrade(ctx):\n    pass\n")
+	f.must("migrate")
+	f.must("switch", "-c", "work")
+	f.must("add", f.write(file, "id,area\n0,5\n1,7\n"))
+	f.must("restore", "places", "--force", "--asset", "a.csv")
+	before, restored := f.read(index), f.read(file)
+	f.overwrite("", "note", "theirs")
+	f.must("switch", "main")
+	f.must("merge", "work")
+
+	f.write(index, before) // as a second folder has it
+	f.write(".portolan/index/BRANCH", "work\n")
+	f.write(file, restored)
+	f.must("switch", "main")
+	f.must("add", f.write(file, f.read(file)+"2,8,\n"))
+	f.expectFirstRow("note", "theirs")
+}
+
 func TestAnUneditedFileIsNotReadAgainOrRemovedOverAnotherEnginesChanges(t *testing.T) {
 	f := newFolder(t, t.TempDir())
 	file := f.writeOwners("places/a.csv", "a", "b")
