@@ -79,6 +79,17 @@ func (v *View) SeenBy(ctx context.Context, key, from string, seen int64) (*View,
 	return &renamed, nil
 }
 
+// FileColumns names the top-level columns that an asset's file was added with, or those that have taken their place, as after a conversion.
+func (v *View) FileColumns(key string) (names []string) {
+	successors := v.Record.successors(v.Table.Metadata().Schemas(), v.Schema)
+	for _, field := range v.Schema.Fields() {
+		if slices.ContainsFunc(v.Assets[key].Fields, func(id int) bool { return id == field.ID || successors[id] == field.ID }) {
+			names = append(names, field.Name)
+		}
+	}
+	return names
+}
+
 // stateAt opens a version with the commits of other engines up to last. It remembers a few results, because thousands of
 // assets may ask for the same one.
 func (v *View) stateAt(ctx context.Context, version, last *table.Snapshot) (*View, error) {

@@ -124,10 +124,8 @@ func AssetDiffers(ctx context.Context, v, to *history.View, key string, allColum
 	}
 	d := &Diff{Collection: v.Collection, opts: Options{NoKey: true, Memory: memory, newColumns: true}}
 	defer d.Close()
-	for _, field := range to.Schema.Fields() {
-		if !allColumns && slices.Contains(to.Assets[key].Fields, field.ID) {
-			d.opts.Columns = append(d.opts.Columns, field.Name)
-		}
+	if !allColumns {
+		d.opts.Columns = to.FileColumns(key)
 	}
 	for side, view := range [2]*history.View{rowdiff.Before: v, rowdiff.After: to} {
 		view, err := view.OfAsset(ctx, key)

@@ -167,6 +167,12 @@ func TestAnAddKeepsAnotherEnginesValuesInTheColumnsOfAMigration(t *testing.T) {
 	f.must("migrate")
 	f.must("add", f.write(file, f.read(file)+"2,7\n"))
 	f.expectFirstRow("area", "9")
+
+	f = start(`ctx.convert_column("places", "area", "string")`)
+	f.must("migrate")
+	f.overwrite("", "area", "nine")
+	f.must("add", f.write(file, f.read(file)+"2,7\n"))
+	f.expectFirstRow("area", "nine")
 }
 
 func TestAFileFromAMergedBranchLacksAnotherEnginesChanges(t *testing.T) {
