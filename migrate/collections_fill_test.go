@@ -54,6 +54,26 @@ ctx.fill_column("sites", "alias", from_column = "name")`, "pass")
 	c.equal(c.sheet(plain, "id,name,kind,alias 1,B,,a"), "1,B,,a")
 }
 
+func TestACopyOutlastsAnEditOfItsSource(t *testing.T) {
+	c, plain := newCollections(t), collection.Publication{}
+	rows := func(format string) (text string) {
+		for id := 100; id < 200; id++ {
+			text += fmt.Sprintf(format, id)
+		}
+		return text
+	}
+	many := rows(" %d,n%[1]d,")
+	c.sheet(collection.Publication{Key: []string{"id"}}, "id,name,alias 2,a, 3,b,own"+many)
+	c.write(1, `ctx.fill_column("sites", "alias", from_column = "name")`, "pass")
+	c.migrate()
+	c.sheet(plain, "id,name,alias 2,A, 3,b,own"+many)
+	c.equal(c.sheet(plain, "id,name,alias 2,A, 3,b,"+many), rows("%d,n%[1]d,n%[1]d ")+"2,A,a 3,b,")
+
+	many = rows(" %d,edited,") // too many to note one by one
+	c.sheet(plain, "id,name,alias 2,A,"+many)
+	c.equal(c.sheet(plain, "id,name,alias 2,B,"+many), rows("%d,edited,n%[1]d ")+"2,B,a")
+}
+
 func TestAChangedRowKeepsTheFilledMemberOfAStruct(t *testing.T) {
 	c := newCollections(t)
 	add := func(street string) {

@@ -89,8 +89,8 @@ type fileRows struct {
 	edit *edit
 	// counts is nil if the rows were not compared with the stored ones.
 	counts *history.RowCounts
-	// refilled counts the rows that keep a filled value where the file has a null.
-	refilled int64
+	// fills is [delta.Delta.Fills].
+	fills []delta.Fill
 }
 
 // edit says which of an asset's stored rows go. The others stay where they are.
@@ -220,7 +220,7 @@ func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, r
 	if err != nil {
 		return err
 	}
-	found.refilled, found.counts = d.Refilled, &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
+	found.fills, found.counts = d.Fills, &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
 	if onlyCounts {
 		return nil
 	}

@@ -48,9 +48,9 @@ type stagedDetail struct {
 	Sketch delta.Sketch `json:"sketch,omitempty"`
 	Narrow delta.Sketch `json:"narrow_sketch,omitempty"`
 	// NewRows is how many of the rows the files hold. The table has the others already.
-	NewRows  int64              `json:"new_rows"`
-	Counts   *history.RowCounts `json:"counts,omitempty"`
-	Refilled int64              `json:"refilled,omitempty"`
+	NewRows int64              `json:"new_rows"`
+	Counts  *history.RowCounts `json:"counts,omitempty"`
+	Fills   []delta.Fill       `json:"fills,omitempty"`
 	// Basis and Gone are those of an [edit], if there is one. The positions are Roaring bitmaps.
 	Basis string            `json:"basis,omitempty"`
 	Gone  map[string][]byte `json:"gone,omitempty"`
@@ -58,7 +58,7 @@ type stagedDetail struct {
 
 func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAsset, error) {
 	asset := StagedAsset{Checksum: sum, Rows: found.summary.count, Extents: found.summary.Extents}
-	asset.Narrow, asset.Refilled = found.narrow, found.refilled
+	asset.Narrow, asset.Fills = found.narrow, found.fills
 	if asset.Sketch, asset.NewRows, asset.Counts = found.sketch, newRows, found.counts; found.edit == nil {
 		return asset, nil
 	}
@@ -76,7 +76,7 @@ func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAss
 // written is the inverse of [stagedAsset]. Its files are still to be described.
 func (asset StagedAsset) written(file PlannedFile) (w *writtenAsset, err error) {
 	w = &writtenAsset{key: file.Key, mapping: file.mapping, newRows: asset.NewRows, files: make([]iceberg.DataFile, len(asset.Files))}
-	w.narrow, w.refilled = asset.Narrow, asset.Refilled
+	w.narrow, w.fills = asset.Narrow, asset.Fills
 	if w.summary, w.sketch, w.counts = (RowSummary{asset.Rows, asset.Extents}), asset.Sketch, asset.Counts; asset.Basis == "" {
 		return w, nil
 	}

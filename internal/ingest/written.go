@@ -81,8 +81,7 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		asset, found := e.record.Assets[b.Key], w.assets[b.ID]
 		b.DescribeRows(&asset, found.summary)
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
-		if found.refilled > 0 { // once the file has no such nulls, the fills can be forgotten
-			asset.Filled = found.Filled
+		if asset.Filled = found.fills; len(found.fills) > 0 {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
 		e.record.Assets[b.Key] = asset

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,6 +18,7 @@ import (
 type Fill struct {
 	Field int `json:"field"`
 	// Value is the hash of the constant as a cell of the field, and From else the field that was copied.
+	// A fill from the field itself may have given any value.
 	Value Hash `json:"value,omitzero"`
 	From  int  `json:"from,omitempty"`
 }
@@ -32,7 +34,12 @@ func Cells(field arrow.Field, values arrow.Array) []Hash {
 type filledValues struct {
 	*keptValues
 	columns map[int]*filledColumn // by field id
+	// outdated holds fills that stand for the copies whose rows no longer have the same value in their source.
+	outdated []Fill
 }
+
+// mostFills is how many fills a column's outdated copies may bring it to. After that, any value counts as a copy.
+const mostFills = 64
 
 type filledColumn struct {
 	fills []Fill
@@ -46,6 +53,24 @@ func (c *filledColumn) mayGive(cell Hash) bool {
 	return slices.ContainsFunc(c.fills, func(fill Fill) bool { return fill.From != 0 || cell == fill.Value })
 }
 
+// given marks the rows of a batch whose value in a field is what one of its fills would have given them.
+func (c *filledColumn) given(batch arrow.RecordBatch, id int) (cells []Hash, filled []bool) {
+	fields := batch.Schema().Fields()
+	at := placeOf(fields, id)
+	cells, filled = Cells(fields[at], batch.Column(at)), make([]bool, batch.NumRows())
+	for _, fill := range c.fills {
+		var copied []Hash // stays nil if the source is gone, or was converted; then any value may be a copy
+		if from := placeOf(fields, fill.From); from >= 0 && arrow.TypeEqual(fields[from].Type, fields[at].Type) {
+			copied = Cells(fields[at], batch.Column(from))
+		}
+		for i, cell := range cells {
+			given := cell == fill.Value || fill.From != 0 && (copied == nil || cell == copied[i])
+			filled[i] = filled[i] || given && cell != (Hash{})
+		}
+	}
+	return cells, filled
+}
+
 // unfill takes out of the hashes of the unmatched stored rows every value that a fill may have given.
 func (m *Matcher) unfill(ctx context.Context) (*filledValues, error) {
 	ids := map[int]bool{}
@@ -56,28 +81,16 @@ func (m *Matcher) unfill(ctx context.Context) (*filledValues, error) {
 	if stored == nil || err != nil {
 		return nil, err
 	}
-	f, fields := &filledValues{stored, map[int]*filledColumn{}}, stored.values.Schema().Fields()
+	f, fields := &filledValues{keptValues: stored, columns: map[int]*filledColumn{}}, stored.values.Schema().Fields()
 	for _, fill := range m.Filled {
-		at, from := placeOf(fields, fill.Field), placeOf(fields, fill.From)
-		if at < 0 || m.Kept[fill.Field] { // a kept field is in no hash
+		if placeOf(fields, fill.Field) < 0 || m.Kept[fill.Field] { // a kept field is in no hash
 			continue
 		}
-		c := f.columns[fill.Field]
-		if c == nil {
-			c = &filledColumn{cells: Cells(fields[at], stored.values.Column(at)), filled: make([]bool, len(stored.rows))}
-			f.columns[fill.Field] = c
-		}
-		c.fills = append(c.fills, fill)
-		var copied []Hash // stays nil if the source is gone, or was converted; then any value may be a copy
-		if from >= 0 && arrow.TypeEqual(fields[from].Type, fields[at].Type) {
-			copied = Cells(fields[at], stored.values.Column(from))
-		}
-		for i, cell := range c.cells {
-			given := cell == fill.Value || fill.From != 0 && (copied == nil || cell == copied[i])
-			c.filled[i] = c.filled[i] || given && cell != (Hash{})
-		}
+		c := cmp.Or(f.columns[fill.Field], &filledColumn{})
+		c.fills, f.columns[fill.Field] = append(c.fills, fill), c
 	}
-	for _, c := range f.columns {
+	for id, c := range f.columns {
+		c.cells, c.filled = c.given(stored.values, id)
 		for i, cell := range c.cells {
 			if c.mayGive(cell) {
 				m.rows[stored.rows[i]].hash.subtract(cell[0], cell[1])
@@ -134,6 +147,7 @@ func (f *filledValues) refill(ctx context.Context, batch arrow.RecordBatch, from
 	if f == nil {
 		return batch, 0, nil
 	}
+	own := batch
 	for id, c := range f.columns {
 		at, stored := placeOf(batch.Schema().Fields(), id), f.values.Column(placeOf(f.values.Schema().Fields(), id))
 		places, parts := array.NewInt64Builder(memory.DefaultAllocator), []arrow.Array{batch.Column(at)}
@@ -157,7 +171,28 @@ func (f *filledValues) refill(ctx context.Context, batch arrow.RecordBatch, from
 			return nil, 0, err
 		}
 	}
+	f.noteOutdated(own, batch)
 	return batch, cells, nil
+}
+
+// noteOutdated finds the refilled cells that the next add would not know for copies, because their source was edited.
+func (f *filledValues) noteOutdated(own, refilled arrow.RecordBatch) {
+	for id, c := range f.columns {
+		values := own.Column(placeOf(own.Schema().Fields(), id))
+		cells, filled := c.given(refilled, id)
+		for i, cell := range cells {
+			if filled[i] || cell == (Hash{}) || values.IsValid(i) {
+				continue
+			}
+			fill := Fill{Field: id, Value: cell}
+			if len(c.fills) >= mostFills {
+				fill = Fill{Field: id, From: id}
+			}
+			if !slices.Contains(c.fills, fill) {
+				c.fills, f.outdated = append(c.fills, fill), append(f.outdated, fill)
+			}
+		}
+	}
 }
 
 // placeOf finds a field by its id, or returns -1.

@@ -39,8 +39,8 @@ type Rules struct {
 // Delta is how a file's rows differ from the stored ones.
 type Delta struct {
 	Added, Removed, Changed int64
-	// Refilled counts the rows that keep a filled value where the file has a null.
-	Refilled int64
+	// Fills is the next [Rules.Filled]. It is nil once no row keeps a filled value where the file has a null.
+	Fills []Fill
 	// Renumbered means that rows reappeared under other numbers, so that none could count as changed.
 	Renumbered bool
 	// Gone says where the rows are that were removed or changed, by data file.
@@ -116,7 +116,10 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 	if err != nil {
 		return nil, err
 	}
-	d := &Delta{Refilled: m.refilled, Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.rows[row].fate != unchanged })}
+	d := &Delta{Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.rows[row].fate != unchanged })}
+	if m.refilled > 0 {
+		d.Fills = slices.Concat(m.Filled, m.filled.outdated)
+	}
 	for i := range m.rows {
 		switch m.rows[i].fate {
 		case unmatched:

@@ -50,11 +50,13 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 		m.fill(true, byID)
 		place = func(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
 			rows := m.pair(ids)
-			batch, cells, err := m.filled.refill(ctx, batch, rows)
-			if m.refilled += cells; err != nil {
+			batch, err := kept.graft(ctx, batch, rows)
+			if err != nil {
 				return nil, err
 			}
-			return kept.graft(ctx, batch, rows)
+			batch, cells, err := m.filled.refill(ctx, batch, rows)
+			m.refilled += cells
+			return batch, err
 		}
 	}
 	var writes errgroup.Group
