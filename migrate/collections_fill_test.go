@@ -2,6 +2,8 @@ package migrate_test
 
 import (
 	"crypto/sha256"
+	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/testkit/geotest"
 	"github.com/firn/firn/migrate"
 )
 
@@ -72,6 +75,28 @@ func TestACopyOutlastsAnEditOfItsSource(t *testing.T) {
 	many = rows(" %d,edited,") // too many to note one by one
 	c.sheet(plain, "id,name,alias 2,A,"+many)
 	c.equal(c.sheet(plain, "id,name,alias 2,B,"+many), rows("%d,edited,n%[1]d ")+"2,B,a")
+}
+
+func TestRenumberedRowsWithNewGeometriesDoNotGetTheValuesOfOthers(t *testing.T) {
+	c := newCollections(t)
+	add := func(edit string, names ...string) {
+		path := filepath.Join(c.folder, "a.gpkg")
+		c.ok(geotest.WriteGeoPackage(c.Context(), path, map[string][]string{"a": names}))
+		db, err := sql.Open("sqlite", path)
+		c.ok(err)
+		_, err = db.ExecContext(c.Context(), edit)
+		c.ok(errors.Join(err, db.Close()))
+		_, err = c.backend.Publish(c.Context(), "sites", collection.Publication{Files: []collection.File{{Key: "a.gpkg", Path: path}}})
+		c.ok(err)
+	}
+	add("SELECT 1", "oak", "elm", "ash")
+	c.write(1, `ctx.add_column("sites", "was", "string")
+ctx.fill_column("sites", "was", from_column = "name")`, "pass")
+	c.migrate()
+	add("UPDATE a SET geom = CAST(substr(geom, 1, 21) || zeroblob(8) AS BLOB)", "oak", "ash") // onto the equator
+	if was := c.values("sites", "was"); !strings.Contains(was, "oak") || strings.Contains(was, "elm") {
+		t.Errorf("got %s", was)
+	}
 }
 
 func TestAChangedRowKeepsTheFilledMemberOfAStruct(t *testing.T) {

@@ -14,13 +14,23 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 		return nil
 	}
 	identity := Only(m.Schema.Fields(), m.Identity)
-	moved, err := m.turnsUpElsewhere(ctx, identity)
-	if !moved && err == nil {
+	moved, stayed, err := m.turnUp(ctx, identity)
+	others := Without(identity, m.Geometry)
+	if moved == 0 && err == nil {
 		geometry := Only(m.Schema.Fields(), m.Geometry)
 		identity = slices.Concat(geometry, m.identity) // since rows may share a geometry
-		moved, err = m.turnsUpElsewhere(ctx, geometry)
+		moved, stayed, err = m.turnUp(ctx, geometry)
 	}
-	if !moved || err != nil {
+	if moved == 0 && err == nil { // the geometries may all have changed, as in a reprojection
+		for _, fill := range m.Filled {
+			others = Without(others, Set(fill.Field))
+		}
+		identity = slices.Concat(others, m.identity)
+		// An edit can give a row the values of another by chance, so each geometry that kept its number counts against this.
+		moved, _, err = m.turnUp(ctx, others)
+		moved -= stayed
+	}
+	if moved <= 0 || err != nil {
 		return err
 	}
 	ids, err := m.hashUnmatched(ctx, identity)
@@ -31,14 +41,14 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 	return err
 }
 
-// turnsUpElsewhere reports whether a waiting row has, in some fields, the values of an unmatched row with another number.
-func (m *Matcher) turnsUpElsewhere(ctx context.Context, fields []arrow.Field) (bool, error) {
+// turnUp counts the waiting rows that have, in some fields, the values of an unmatched row with another number, or the same.
+func (m *Matcher) turnUp(ctx context.Context, fields []arrow.Field) (moved, stayed int, err error) {
 	if fields == nil {
-		return false, nil
+		return 0, 0, nil
 	}
 	stored, err := m.hashUnmatched(ctx, fields)
 	if err != nil {
-		return false, err
+		return 0, 0, err
 	}
 	var was, is numberedHashes
 	for row, hash := range stored {
@@ -57,7 +67,8 @@ func (m *Matcher) turnsUpElsewhere(ctx context.Context, fields []arrow.Field) (b
 		}
 		return err
 	})
-	return countShared(was.alone, is.alone) > countShared(was.numbered, is.numbered), err
+	stayed = countShared(was.numbered, is.numbered)
+	return countShared(was.alone, is.alone) - stayed, stayed, err
 }
 
 // hashUnmatched returns a hash of some fields for each stored row. It may leave zero for a row that is matched.
