@@ -91,6 +91,14 @@ type fileRows struct {
 	counts *history.RowCounts
 	// fills is [delta.Delta.Fills].
 	fills []delta.Fill
+	lost  lostValues
+}
+
+// lostValues counts the removed rows that had values which only the table had. It is part of a stage's JSON.
+type lostValues struct {
+	Rows int64 `json:"rows"`
+	// Unpaired means that the file has new rows, and that nothing tells those from edited ones.
+	Unpaired bool `json:"unpaired,omitempty"`
 }
 
 // edit says which of an asset's stored rows go. The others stay where they are.
@@ -228,19 +236,9 @@ func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, r
 	if found.edit.basis, err = r.files.basis(ctx, in.ID); err != nil {
 		return err
 	}
-	return r.noticeLostValues(ctx, in, matcher, d)
-}
-
-// noticeLostValues warns if edited rows may have lost values that only the table had, because without a key they look
-// like new rows.
-func (r *reader) noticeLostValues(ctx context.Context, in *Input, matcher *delta.Matcher, d *delta.Delta) error {
-	if d.Added == 0 || len(r.key) > 0 || matcher.Numbering != 0 && !d.Renumbered || len(matcher.Kept)+len(matcher.Filled) == 0 {
-		return nil
-	}
-	rows, err := matcher.RemovedWithValues(ctx)
-	if rows > 0 {
-		r.notices = append(r.notices, fmt.Sprintf("%s: rows that went had values from a migration or another engine (rows: %d), which they have lost if they were "+
-			"only edited. To keep those, roll back, and add the file with --force and --key", in.Key, rows))
+	if len(matcher.Kept)+len(matcher.Filled) > 0 {
+		found.lost.Unpaired = d.Added > 0 && len(r.key) == 0 && (matcher.Numbering == 0 || d.Renumbered)
+		found.lost.Rows, err = matcher.RemovedWithValues(ctx)
 	}
 	return err
 }

@@ -85,8 +85,26 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
 		e.record.Assets[b.Key] = asset
+		w.noticeLostValues(e, b)
 	}
 	return nil
+}
+
+// noticeLostValues warns if rows may have lost values that only the table had, because an edit or a move to another
+// file made them look like new rows.
+func (w *written) noticeLostValues(e *evolution, b *Binding) {
+	const went = "%s: rows that went had values from a migration or another engine (rows: %d), which they have lost if they were "
+	gainsRows := func(other *Binding) bool {
+		found := w.assets[other.ID]
+		return other != b && found.newRows > 0 && (found.counts == nil || found.counts.Added > 0)
+	}
+	switch lost := w.assets[b.ID].lost; {
+	case lost.Rows == 0:
+	case lost.Unpaired:
+		e.notice(went+"only edited. To keep those, roll back, and add the file with --force and --key", b.Key, lost.Rows)
+	case slices.ContainsFunc(e.Bindings, gainsRows):
+		e.notice(went+"only moved to another file. To keep those, roll back, write them into the file with 'firn restore --force', and then move the rows", b.Key, lost.Rows)
+	}
 }
 
 // onlyResaved returns the inputs whose bytes differ from their assets', though their rows and columns do not.

@@ -53,10 +53,15 @@ func (m *Matcher) readUnmatched(ctx context.Context, ids map[int]bool) (*keptVal
 }
 
 // RemovedWithValues counts, after [Matcher.Match], the removed rows that had values which the file lacks.
-func (m *Matcher) RemovedWithValues(ctx context.Context) (int64, error) {
+func (m *Matcher) RemovedWithValues(ctx context.Context) (_ int64, err error) {
+	if m.filled == nil { // the match had no need of them
+		if m.filled, err = m.unfill(ctx); err != nil {
+			return 0, err
+		}
+	}
 	var count atomic.Int64
 	fields := Only(m.Schema.Fields(), m.Kept)
-	err := m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
+	err = m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
 		if !slices.ContainsFunc(m.rows[p.first:p.first+p.count], isUnmatched) {
 			return nil
 		}
