@@ -221,7 +221,28 @@ func (t *Txn) writeManifest(ctx context.Context, snapshotID int64, sequence *int
 	if err := t.WriteFile(ctx, location, out.Bytes()); err != nil {
 		return nil, err
 	}
-	return w.ToManifestFile(location, int64(out.Len()))
+	file, err := w.ToManifestFile(location, int64(out.Len()))
+	if err != nil {
+		return nil, err
+	}
+	return withEmptyBounds(file), nil
+}
+
+// withEmptyBounds mends the entry of a new manifest, in which iceberg-go gives an empty string a null bound. Readers
+// take that to mean that all of the manifest's values are null, and skip it.
+func withEmptyBounds(f iceberg.ManifestFile) iceberg.ManifestFile {
+	summaries := f.Partitions()
+	for _, summary := range summaries {
+		for _, bound := range []*[]byte{summary.LowerBound, summary.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound = []byte{}
+			}
+		}
+	}
+	return iceberg.NewManifestFile(f.Version(), f.FilePath(), f.Length(), f.PartitionSpecID(), f.SnapshotID()).
+		Content(f.ManifestContent()).SequenceNum(f.SequenceNum(), f.MinSequenceNum()).Partitions(summaries).
+		AddedFiles(f.AddedDataFiles()).ExistingFiles(f.ExistingDataFiles()).DeletedFiles(f.DeletedDataFiles()).
+		AddedRows(f.AddedRows()).ExistingRows(f.ExistingRows()).DeletedRows(f.DeletedRows()).Build()
 }
 
 // CheckWritable refuses a spec for which iceberg-go would give two partition fields one Avro type name.
