@@ -51,6 +51,16 @@ func (v *View) SeenBy(ctx context.Context, key, from string, seen int64) (*View,
 				return nil, err
 			}
 			if name, merged = KeysByID(before.Assets)[asset.ID], MayBeOutside(version); before.Assets[name].Digest() != asset.Digest() {
+				// A stored copy keeps its checksum through a merge, although other engines may have changed its rows on the merged side.
+				if source := meta.SnapshotByID(mergedSnapshot(version)); source != nil && asset.Stored != "" {
+					if side, err := v.stateAt(ctx, source, source); err != nil {
+						return nil, err
+					} else if side.Assets[key].Digest() == asset.Digest() {
+						if then, err := side.SeenBy(ctx, key, "", 0); err != nil || then != side {
+							return then, err
+						}
+					}
+				}
 				// A revert gives an asset an earlier checksum again, and keeps what other engines did in between.
 				if origin := meta.SnapshotByName(from); origin != nil && origin.SequenceNumber < version.SequenceNumber {
 					if then, err := v.stateAt(ctx, origin, origin); err != nil {

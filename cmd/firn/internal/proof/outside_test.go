@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"archive/zip"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -258,6 +259,27 @@ func TestARebuiltIndexKnowsThatAnotherEnginesChangesWereMergedIntoAFile(t *testi
 	f.ok(os.RemoveAll(f.path(".portolan/index")))
 	f.must("add", f.writeOwners("places/a.csv", "a", "B"))
 	f.expectFirstRow("owner", "a")
+}
+
+func TestAStoredCopyFromAMergedBranchLacksAnotherEnginesChanges(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	zipped := func(rows string) string {
+		var out bytes.Buffer
+		archive := zip.NewWriter(&out)
+		member, err := archive.Create("a.csv")
+		f.ok(err)
+		_, err = member.Write([]byte("id,owner\n" + rows))
+		f.ok(errors.Join(err, archive.Close()))
+		return f.write("places/a.zip", out.String())
+	}
+	f.must("add", zipped("0,a\n1,b\n"), "--key", "id")
+	f.must("switch", "-c", "work")
+	f.must("add", zipped("0,a\n1,B\n"))
+	f.overwrite("work", "owner", "theirs")
+	f.must("switch", "main")
+	f.must("merge", "work")
+	f.expectFailure("--force", "add", zipped("0,a\n1,B\n2,c\n"))
+	f.expectFirstRow("owner", "theirs")
 }
 
 func TestAReplacementStopsAtAnotherEnginesChanges(t *testing.T) {
