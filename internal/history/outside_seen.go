@@ -15,6 +15,21 @@ func MayBeOutside(snapshot *table.Snapshot) bool {
 	return NumberOf(snapshot) == "" || mergedSnapshot(snapshot) != 0
 }
 
+// MayHaveOutsideEdits reports whether other engines may have updated or deleted rows after the commit with a sequence number.
+func (h *Head) MayHaveOutsideEdits(after int64) bool {
+	meta := h.Txn.Base()
+	for snapshot := range lake.Ancestry(meta, meta.CurrentSnapshot()) {
+		if snapshot.SequenceNumber <= after {
+			break
+		}
+		onlyAppends := snapshot.Summary != nil && snapshot.Summary.Operation == table.OpAppend
+		if h.Record.Foreign && MayBeOutside(snapshot) && changesRows(snapshot) && !onlyAppends {
+			return true
+		}
+	}
+	return false
+}
+
 // SeenBy opens the state of the table whose rows a file of an asset holds. The file is from the version named from. It has the rows
 // that the asset was added with, and the changes of other engines up to the commit with the sequence number seen. The result is v itself
 // if the file lacks none of v's, or if the versions that would show this were pruned. In any case the asset has the same key there.

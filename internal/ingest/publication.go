@@ -24,6 +24,9 @@ type Publication struct {
 	// Base states what the publisher built on: by key, the digest that an asset must still have, or ""
 	// for one that must not exist. If the commit finds otherwise, it fails with [ErrChangedElsewhere].
 	Base map[string]string
+	// BaseSequence is the sequence number of the snapshot that Base is from, or zero. Other engines change rows and not digests, so a
+	// commit that replaces rows fails in the same way if they may have changed any since.
+	BaseSequence int64
 	// Upstreams changes, by key, the live sources that assets follow. Only the Iceberg backend keeps them.
 	Upstreams map[string]UpstreamChange
 	// Key names the columns that identify a row from now on, and NoKey leaves the collection without any.

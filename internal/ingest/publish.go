@@ -123,6 +123,11 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
+	for _, in := range changed {
+		if in.earlier.Format != "" && p.BaseSequence != 0 && h.MayHaveOutsideEdits(p.BaseSequence) {
+			return nil, fmt.Errorf("%s %w", in.Key, ErrChangedElsewhere)
+		}
+	}
 	if err := p.putBackCopies(ctx, txn, h.Record, result); err != nil {
 		return nil, err
 	}

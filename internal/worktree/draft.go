@@ -57,7 +57,9 @@ type draftFile struct {
 func (f *Folder) NewDraft(p collection.Publication) *Draft {
 	p.Folder, p.Progress = f.Path("."), f.Tree.Progress
 	if !p.Force {
-		p.Base = map[string]string{}
+		if p.Base = map[string]string{}; f.View.Snapshot != nil {
+			p.BaseSequence = f.View.Snapshot.SequenceNumber
+		}
 	}
 	return &Draft{Folder: f, Publication: p, Outcome: Outcome{Collection: f.ID}, files: map[string]draftFile{}}
 }

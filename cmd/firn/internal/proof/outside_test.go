@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,6 +18,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 
+	"github.com/firn/firn/internal/fault"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/lake"
@@ -235,6 +237,23 @@ func TestAFileFromAMergedBranchLacksAnotherEnginesValuesInTheColumnsOfAMigration
 	f.must("switch", "main")
 	f.must("add", f.write(file, f.read(file)+"2,8,\n"))
 	f.expectFirstRow("note", "theirs")
+}
+
+func TestAnAddKeepsWhatAnotherEngineCommitsWhileItRuns(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.writeOwners("places/a.csv", "a", "b"), "--key", "id")
+	var done atomic.Bool
+	fault.Hook = func(step, _ string) error {
+		if step == "catalog" && !done.Swap(true) {
+			f.overwrite("", "owner", "theirs")
+		}
+		return nil
+	}
+	defer func() { fault.Hook = nil }()
+	f.must("add", f.writeOwners("places/a.csv", "a", "B"))
+	if owners := f.owners(); !slices.Equal(slices.Sorted(slices.Values(owners)), []string{"B", "theirs"}) {
+		t.Fatalf("the owners are %v", owners)
+	}
 }
 
 func TestAnUneditedFileIsNotReadAgainOrRemovedOverAnotherEnginesChanges(t *testing.T) {
