@@ -92,10 +92,25 @@ func (v *Versions) withMergedIDs(a *tracked, side int) history.Asset {
 	}
 	fields := v.mergedIDs(side, state.Fields)
 	if !slices.Equal(fields, slices.Sorted(slices.Values(state.Fields))) { // hashes depend on the ids
-		state.Sketch, state.Sketched, state.Filled = nil, 0, nil
+		state.Sketch, state.Sketched = nil, 0
 	}
+	state.Filled = v.mergedFills(side, state.Filled)
 	state.Fields, state.Untyped, state.Numbering, state.Extents = fields, v.mergedIDs(side, state.Untyped), v.mergedID(side, state.Numbering), v.extents(a, side)
 	return state
+}
+
+// mergedFills gives fills the merge's ids. A constant's hash depends on its field's id, so under another id any value counts as filled.
+func (v *Versions) mergedFills(side int, fills []delta.Fill) (merged []delta.Fill) {
+	for _, fill := range fills {
+		next := delta.Fill{Field: v.mergedID(side, fill.Field), From: v.mergedID(side, fill.From)}
+		if next.Field == fill.Field {
+			next.Value = fill.Value
+		} else if next.From == 0 {
+			next.From = next.Field
+		}
+		merged = append(merged, next)
+	}
+	return merged
 }
 
 func (v *Versions) extents(a *tracked, side int) map[int]history.Extent {
