@@ -4,6 +4,7 @@ package delta
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -79,12 +80,22 @@ func addCells(sums []Hash, field arrow.Field, values arrow.Array) {
 		addAll(sums, field, values, nil)
 		return
 	}
-	cells := make([]Hash, len(sums))
-	addAll(cells, field, values, nil)
+	distinct, at := values, codes(nil)
+	if coded, ok := values.(*array.Dictionary); ok && coded.Dictionary().Len() <= len(sums) {
+		distinct, at = coded.Dictionary(), arrow.GetValues[uint16](values.Data(), 1)
+	}
+	cells := make([]Hash, distinct.Len())
+	addAll(cells, field, distinct, nil)
 	valid, first := values.NullBitmapBytes(), values.Data().Offset()
-	for i := range cells { // without a branch, which could not be predicted
-		mask := -uint64(valid[(first+i)>>3] >> ((first + i) & 7) & 1)
-		sums[i].add(cells[i][0]&mask, cells[i][1]&mask)
+	for i := 0; i < len(sums); { // visits only the set bits, a byte at a time
+		shift := (first + i) & 7
+		for set := valid[(first+i)>>3] >> shift; set != 0; set &= set - 1 {
+			if row := i + bits.TrailingZeros8(set); row < len(sums) {
+				cell := &cells[at.place(row, len(cells))]
+				sums[row].add(cell[0], cell[1])
+			}
+		}
+		i += 8 - shift
 	}
 }
 
