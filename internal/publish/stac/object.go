@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+
+	"github.com/tidwall/gjson"
 )
 
 // Object is a JSON object that keeps the order of its members, and the exact text of those that are not changed. The zero
@@ -62,22 +64,14 @@ func Parse(data []byte) (*Object, error) {
 	return o, o.Get("links", &o.links)
 }
 
-// UnmarshalJSON implements [json.Unmarshaler].
+// UnmarshalJSON implements [json.Unmarshaler]. The data must be valid JSON.
 func (o *Object) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	if first, err := decoder.Token(); err != nil || first != json.Delim('{') {
+	object := gjson.ParseBytes(data)
+	if !object.IsObject() {
 		return errors.New("expected a JSON object")
 	}
-	for decoder.More() {
-		key, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return err
-		}
-		o.setRaw(key.(string), value)
+	for key, value := range object.ForEach {
+		o.setRaw(key.Str, json.RawMessage(value.Raw))
 	}
 	return nil
 }
@@ -122,10 +116,7 @@ func (o *Object) Get(key string, value any) error {
 }
 
 // Text returns a member that is a string, or else "".
-func (o *Object) Text(key string) (text string) {
-	_ = o.Get(key, &text)
-	return text
-}
+func (o *Object) Text(key string) string { return gjson.ParseBytes(o.values[key]).Str }
 
 // Set replaces a member's value in place, or adds the member at the end.
 func (o *Object) Set(key string, value any) { o.setRaw(key, encode(value)) }
@@ -189,6 +180,10 @@ func encode(value any) json.RawMessage {
 }
 
 func sameJSON(a, b json.RawMessage) bool {
+	var compactA, compactB bytes.Buffer // most often, only the indentation differs
+	if bytes.Equal(a, b) || json.Compact(&compactA, a) == nil && json.Compact(&compactB, b) == nil && bytes.Equal(compactA.Bytes(), compactB.Bytes()) {
+		return true
+	}
 	var x, y any
-	return bytes.Equal(a, b) || json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
 }
