@@ -98,6 +98,7 @@ func (c Checkout) Apply(ctx context.Context) (_ *Restored, err error) {
 }
 
 func (c Checkout) plan(ctx context.Context) (*restoration, error) {
+	c.leaving = c.Before
 	r := &restoration{Folder: c.Folder, from: c.View, keepsEdits: true}
 	r.Restored.Version, r.Current = c.View.Version.Number, c.View.Version.Number
 	items, err := r.reconcile(ctx)

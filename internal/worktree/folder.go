@@ -40,6 +40,8 @@ type Folder struct {
 	read     Index // the entries and hashes as they were loaded
 	kept     []collection.Version
 	opened   map[string]*collection.View
+	// leaving is the version that a [Checkout] takes the files from. It may be another branch's.
+	leaving *collection.View
 }
 
 // Open loads a collection and its index.
@@ -359,6 +361,9 @@ func (f *Folder) keptVersion(ctx context.Context, item Item) (_ *collection.View
 		} else if holds(view) {
 			return view, key, nil
 		}
+	}
+	if f.leaving != nil && holds(f.leaving) {
+		return f.leaving, key, nil
 	}
 	return nil, "", nil
 }

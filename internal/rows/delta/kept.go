@@ -66,12 +66,15 @@ func (m *Matcher) RemovedWithValues(ctx context.Context) (_ int64, err error) {
 			return nil
 		}
 		kept, err := GroupHashes(ctx, p.RowGroup, fields)
+		if err != nil {
+			return err
+		}
 		for row, place := range p.each {
 			if m.rows[row].fate == unmatched && (kept[place] != Hash{} || m.filled.has(row)) {
 				count.Add(1)
 			}
 		}
-		return err
+		return nil
 	})
 	return count.Load(), err
 }
