@@ -161,10 +161,12 @@ func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
 	for _, asset := range assets {
 		maps.Copy(held, delta.Set(asset.Fields...))
 	}
-	hasOutsideRows := false
+	var givesOutsideRows [3]bool // by side; such rows may have values in any of that side's fields
 	for _, a := range v.assets {
 		maps.Copy(revived, delta.Set(a.revived...))
-		hasOutsideRows = hasOutsideRows || !a.isAsset() && len(a.kept[Ours])+len(a.kept[Theirs]) > 0 || !a.isAsset() && a.fresh.rows() > 0
+		for side, kept := range a.kept {
+			givesOutsideRows[side] = givesOutsideRows[side] || !a.isAsset() && len(kept)+int(a.fresh.rows()) > 0
+		}
 	}
 	isForeign := v.sides[Ours].Foreign || v.sides[Theirs].Foreign
 	goes := func(f *field) bool {
@@ -172,7 +174,7 @@ func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
 		case revived[f.ID], f.HoldsAny(v.key):
 			return false
 		case isDropped(f):
-			return !v.isDroppedByFile(f) || !held[f.ID] && !hasOutsideRows
+			return !v.isDroppedByFile(f) || !held[f.ID] && !givesOutsideRows[f.State.from]
 		}
 		return len(held) > 0 && !held[f.ID] && !f.Required && !isForeign && v.isOwned(f)
 	}

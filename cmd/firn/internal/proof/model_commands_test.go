@@ -89,6 +89,13 @@ func (m *model) revert(t *rapid.T) {
 		c.foreign = slices.DeleteFunc(slices.Clone(c.foreign), func(id int) bool {
 			return withOutside && slices.Contains(undone.foreign, id) && !slices.Contains(undone.parent.foreign, id)
 		})
+		// These are the columns if no file is left: the undone version's changes to them are undone too.
+		c.columns = slices.DeleteFunc([]string{"x", "y"}, func(name string) bool {
+			if before := slices.Contains(undone.parent.columns, name); before != slices.Contains(undone.columns, name) {
+				return !before
+			}
+			return !slices.Contains(c.columns, name)
+		})
 		delete(c.assets, key)
 		if was, had := undone.parent.assets[key]; had {
 			was.reverted = true

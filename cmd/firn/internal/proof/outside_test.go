@@ -319,3 +319,15 @@ func TestARestoreLeavesAFileWhoseRowsAnotherEngineWroteWithoutItsID(t *testing.T
 	}
 	f.expectFailure("without firn_asset", "add", f.writeOwners("places/a.csv", "b"))
 }
+
+func TestARevertBringsBackNoColumnForTheRowsOfAnotherEngineThatLackIt(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.writePoints("a.csv", []int{1}, "y"))
+	f.must("add", f.writePoints("b.csv", []int{2}), "--new")
+	f.appendRow(3)
+	f.must("add", f.writePoints("a.csv", []int{1}))
+	f.must("version", "revert", "places", "1.1.0")
+	if got := fmt.Sprint(f.rows("")); got != "[id] [map[id:1] map[id:3]]" {
+		t.Fatalf("the table holds %s", got)
+	}
+}
