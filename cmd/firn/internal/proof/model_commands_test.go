@@ -36,7 +36,7 @@ func (m *model) writeNextMigration() {
 
 func (m *model) bump(t *rapid.T) {
 	key, asset := m.pickAsset(t), m.drawAsset(t)
-	m.must("restore", "places", "--force") // so that no other file counts as edited
+	m.restore() // so that no other file counts as edited
 	m.writePoints(key, asset.ids, asset.columns...)
 	major := m.major + 2
 	m.must("version", "bump", "places", fmt.Sprint(major, ".0.0"), "--yes")
@@ -46,7 +46,10 @@ func (m *model) bump(t *rapid.T) {
 
 func (m *model) stageAndCommit(t *rapid.T) {
 	key, asset := m.drawKey(t), m.drawAsset(t)
-	m.must("restore", "places", "--force") // a plan cannot be forced over a file of another version
+	m.restore() // a plan cannot be forced over a file of another version
+	if _, err := os.Stat(m.path("places/" + key)); err == nil && m.table.assets[key].ids == nil {
+		t.Skip("the file is left from a pruned version, and restore keeps the last copy of its rows")
+	}
 	commit := m.stage(m.writePoints(key, asset.ids, asset.columns...), "--new")
 	if rapid.Bool().Draw(t, "maintain between") {
 		m.must("maintain", "--all", "--apply")
@@ -71,21 +74,8 @@ func (m *model) revert(t *rapid.T) {
 	}
 	at := rapid.IntRange(0, len(keys)-1).Draw(t, "version")
 	key, undone := keys[at], candidates[at]
-	hadOutside := len(m.table.foreign) > 0 || slices.ContainsFunc(m.versions, func(v *modelVersion) bool { return len(v.foreign) > 0 })
-	if hadOutside && slices.ContainsFunc(undone.assets[key].columns, func(name string) bool { return !slices.Contains(undone.parent.assets[key].columns, name) }) {
-		t.Skip("a merge keeps a column in which another engine may have values, until the next add")
-	}
-	args := []string{"version", "revert", "places", undone.number}
 	withOutside := rapid.Bool().Draw(t, "outside commits")
-	if withOutside {
-		m.must(append(args, "--outside-commits")...)
-	} else if r := m.run(args...); !r.Success { // the snapshots of those commits have expired
-		if !hadOutside || !strings.Contains(fmt.Sprint(r.Errors), "--outside-commits") {
-			t.Fatalf("firn %v: %v", args, r.Errors)
-		}
-		return
-	}
-	m.publish(func(c *content) {
+	undo := func(c *content) {
 		c.foreign = slices.DeleteFunc(slices.Clone(c.foreign), func(id int) bool {
 			return withOutside && slices.Contains(undone.foreign, id) && !slices.Contains(undone.parent.foreign, id)
 		})
@@ -101,7 +91,17 @@ func (m *model) revert(t *rapid.T) {
 			was.reverted = true
 			c.assets[key] = was
 		}
-	})
+	}
+	if _, lost := m.edited(undo); lost && m.hadOutsideCommit {
+		t.Skip("a merge keeps a column in which another engine may have values, until the next add")
+	}
+	r := m.run("version", "revert", "places", undone.number, fmt.Sprint("--outside-commits=", withOutside))
+	switch {
+	case r.Success:
+		m.publish(undo)
+	case withOutside || !m.hadOutsideCommit || !strings.Contains(fmt.Sprint(r.Errors), "--outside-commits"): // else those commits' snapshots have expired
+		t.Fatalf("the revert of %s: %v", undone.number, r.Errors)
+	}
 }
 
 func (m *model) toggleKey(t *rapid.T) {

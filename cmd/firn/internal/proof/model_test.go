@@ -54,6 +54,9 @@ type model struct {
 	major, minor int
 	lastID       int
 	files        int // of migrations
+	restoredWith int // the most migrations that were in effect at a restore
+
+	hasRestored, hadOutsideCommit bool
 }
 
 func (c content) expected() (names []string, rows []map[string]string) {
@@ -80,9 +83,9 @@ func (c content) expected() (names []string, rows []map[string]string) {
 	return names, rows
 }
 
-// publish makes the table's content a version, after an edit.
-func (m *model) publish(edit func(*content)) {
-	next := m.table
+// edited returns the table's content after an edit, and whether it has lost a column.
+func (m *model) edited(edit func(*content)) (next content, lost bool) {
+	next = m.table
 	next.assets = maps.Clone(next.assets)
 	edit(&next)
 	if len(next.assets) > 0 {
@@ -91,7 +94,12 @@ func (m *model) publish(edit func(*content)) {
 			next.columns = slices.Compact(slices.Sorted(slices.Values(append(next.columns, asset.columns...))))
 		}
 	}
-	lost := slices.ContainsFunc(m.table.columns, func(name string) bool { return !slices.Contains(next.columns, name) })
+	return next, slices.ContainsFunc(m.table.columns, func(name string) bool { return !slices.Contains(next.columns, name) })
+}
+
+// publish makes the table's content a version, after an edit.
+func (m *model) publish(edit func(*content)) {
+	next, lost := m.edited(edit)
 	converted := next.migrations > m.table.migrations && kindOfMigration(next.migrations) == convertsColumn
 	if m.minor++; m.current == nil || lost || converted || next.migrations < m.table.migrations {
 		m.major, m.minor = m.major+1, 0
@@ -125,19 +133,26 @@ func (m *model) pickAsset(t *rapid.T) string {
 		t.Skip("no asset")
 	}
 	key := rapid.SampledFrom(slices.Sorted(maps.Keys(m.table.assets))).Draw(t, "key")
-	if asset := m.table.assets[key]; asset.reverted {
-		m.must("restore", "places", "--asset", key, "--force")
+	if asset := m.table.assets[key]; asset.reverted || m.table.migrations < m.restoredWith {
+		m.restore("--asset", key)
 	} else {
 		m.writePoints(key, asset.ids, asset.columns...)
 	}
 	return key
 }
 
+// restore may write files that show the migrations in effect. They and their edits are from another version once one is undone.
+func (m *model) restore(flags ...string) {
+	m.must(append([]string{"restore", "places", "--force"}, flags...)...)
+	m.hasRestored, m.restoredWith = true, max(m.restoredWith, m.table.migrations)
+}
+
 func (m *model) addUnchanged(t *rapid.T) { m.must("add", m.path("places/"+m.pickAsset(t))) }
 
 func (m *model) remove(t *rapid.T) {
 	key := m.pickAsset(t)
-	m.must("rm", m.path("places/"+key), "--force")
+	// Once another engine has written, a migration's new values count as changes that a restored file has not seen.
+	m.must("rm", m.path("places/"+key), "--force", fmt.Sprint("--outdated=", m.hadOutsideCommit && m.hasRestored))
 	m.publish(func(c *content) { delete(c.assets, key) })
 }
 
@@ -197,6 +212,7 @@ func (m *model) undoMigration(t *rapid.T) {
 func (m *model) commitOutside(*rapid.T) {
 	m.lastID++
 	m.appendRow(m.lastID)
+	m.hadOutsideCommit = true
 	m.table.foreign = append(slices.Clip(m.table.foreign), m.lastID)
 }
 
