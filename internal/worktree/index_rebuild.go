@@ -32,6 +32,7 @@ type checkoutNote struct {
 	Table   string `json:"table"`
 	Version string `json:"version"`
 	// Entries holds the index entries that cannot be derived from the version, such as that of a file from another version.
+	// An entry without an id marks a file that is at an asset's path, but is not known to come from it.
 	Entries map[string]Entry `json:"files,omitempty"`
 }
 
@@ -89,6 +90,7 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 	}
 	entries, err := t.checkedOut(ctx, c, view)
 	maps.Copy(x.Entries, entries)
+	maps.DeleteFunc(x.Entries, func(_ string, entry Entry) bool { return entry.ID == "" })
 	return err
 }
 
@@ -116,7 +118,12 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		if err != nil {
 			return err
 		}
-		if hash.Digest == entry.Digest || hash.Digest != x.Entries[file].Digest && t.digestInGit(ctx, path.Join(c.dir, file)) == entry.Digest {
+		inGit := func(digest string) bool {
+			return hash.Digest != x.Entries[file].Digest && t.digestInGit(ctx, path.Join(c.dir, file)) == digest
+		}
+		if entry.ID == "" && inGit(hash.Digest) {
+			delete(x.Entries, file)
+		} else if entry.ID != "" && (hash.Digest == entry.Digest || inGit(entry.Digest)) {
 			x.Entries[file] = entry
 		}
 	}
@@ -199,6 +206,11 @@ func (t *Tree) noteOf(x *Index, dir string, view *collection.View) checkoutNote 
 		}
 		if t.exists(dir, file) && (tracked || t.whyIgnored(path.Join(dir, file)) == "") {
 			note.Entries[file] = entry
+		}
+	}
+	for file := range plain {
+		if _, indexed := x.Entries[file]; !indexed && t.exists(dir, file) {
+			note.Entries[file] = Entry{}
 		}
 	}
 	return note
