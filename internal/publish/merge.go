@@ -75,11 +75,11 @@ func (a *download) namesMayShift(base, ours map[string]publicFile) bool {
 
 // mergeFile decides what happens to one published file. The key is that of its asset here, or empty.
 func (a *download) mergeFile(ctx context.Context, name, key string) error {
-	base, err := a.baseOf(ctx, name)
+	base, err := a.baseOf(ctx, name, a.merge.shared)
 	if err != nil {
 		return err
 	}
-	weChanged, err := a.hasChanged(ctx, key, base)
+	weChanged, err := hasChanged(ctx, a.View, key, base)
 	if err != nil {
 		return err
 	}
@@ -120,9 +120,9 @@ func (a *download) takeTheirs(name, key string) {
 	}
 }
 
-// hasChanged reports whether an asset may differ from its base. An empty key is that of an asset which is not here.
-func (a *download) hasChanged(ctx context.Context, key string, base baseFile) (bool, error) {
-	switch asset := a.View.Assets[key]; {
+// hasChanged reports whether a version's asset may differ from its base. An empty key is that of an asset which it lacks.
+func hasChanged(ctx context.Context, view *collection.View, key string, base baseFile) (bool, error) {
+	switch asset := view.Assets[key]; {
 	case key == "" && base.sum == "", key != "" && asset.Format == "" && asset.SHA256 == base.sum:
 		return false, nil
 	case base.view == nil || key == "" || base.key == "":
@@ -134,7 +134,7 @@ func (a *download) hasChanged(ctx context.Context, key string, base baseFile) (b
 	if err != nil {
 		return false, err
 	}
-	now, err := a.View.Fingerprint(ctx, key)
+	now, err := view.Fingerprint(ctx, key)
 	return was != now, err
 }
 

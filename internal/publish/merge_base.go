@@ -107,22 +107,29 @@ type baseFile struct {
 	copy string
 }
 
-// baseOf finds the merge base of a published file. It looks back through merges that have not been pushed, as long as the
-// remote's file is the same.
-func (a *download) baseOf(ctx context.Context, name string) (baseFile, error) {
-	base := baseFile{sum: a.merge.shared[0].sums[name].SHA256}
-	for _, s := range a.merge.shared {
-		if s.sums[name].SHA256 != base.sum {
-			break
+// baseOf finds a published file as the remote had it in the first of some shared versions. It looks back through merges
+// that have not been pushed.
+func (a *download) baseOf(ctx context.Context, name string, shared []*sharedVersion) (baseFile, error) {
+	s := shared[0]
+	if err := a.openShared(ctx, s); err != nil {
+		return baseFile{}, err
+	}
+	base, key := baseFile{sum: s.sums[name].SHA256}, s.files[name].key()
+	held, changed := baseFile{sum: base.sum, view: s.view, key: key}, slices.Contains(s.version.Changes, key)
+	tookIt := key != "" && s.view.Assets[key].SHA256 == base.sum && changed
+	if tookIt || base.sum == "" && key == "" || !isMergeOf(s.version, s.entry) {
+		return held, nil
+	}
+	if len(shared) > 1 {
+		earlier, err := a.baseOf(ctx, name, shared[1:])
+		if err != nil || earlier.sum == base.sum {
+			return earlier, err
 		}
-		if err := a.openShared(ctx, s); err != nil {
-			return base, err
-		}
-		key := s.files[name].key()
-		tookIt := key != "" && s.view.Assets[key].SHA256 == base.sum && slices.Contains(s.version.Changes, key)
-		if tookIt || base.sum == "" && key == "" || !isMergeOf(s.version, s.entry) {
-			base.view, base.key = s.view, key
-			return base, nil
+		// A merge takes the remote's file if this project has not changed it. If the version shows no change, the rows were the same.
+		if !changed && key != "" && base.sum != "" {
+			if differs, err := hasChanged(ctx, s.view, key, earlier); err != nil || !differs {
+				return held, err
+			}
 		}
 	}
 	if file := a.remoteCopy(base.sum); base.sum != "" && disk.IsFile(file) {

@@ -44,6 +44,32 @@ func checkMergedPullIsFinished(f *folder) {
 	f.must("push", f.site(), "--no-tiles")
 }
 
+func TestAFileThatTheRemoteOnlyWroteAgainKeepsItsMergeBase(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	other, site := f.clone(), f.site()
+	f.must("add", f.write("places/a.csv", "id,owner\n1,a\n"), "--key", "id")
+	f.must("push", site)
+	other.must("clone", site, other.root)
+	other.must("add", other.write("places/b.csv", "id,owner\n2,b\n3,c\n"), "--new")
+	other.must("push", site)
+	f.must("add", f.write("places/b.csv", "id,owner\n2,b\n4,d\n"), "--new")
+	f.run("pull", site)
+	f.must("resolve", "--theirs")
+	f.must("push", site) // each project writes the same rows in an order of its own
+	other.must("pull", site)
+	other.must("add", other.write("places/a.csv", "id,owner\n1,a\n9,z\n"), "--replace", other.path("places/a.parquet"))
+	other.must("push", site)
+	f.must("add", f.write("places/a.csv", "id,owner\n1,A\n"))
+	f.must("pull", site)
+
+	other.must("add", other.write("places/b.csv", "id,owner\n2,B\n3,c\n"))
+	other.must("push", site)
+	f.must("pull", site)
+	if owners := f.owners(); !slices.Equal(owners, []string{"A", "B", "c", "z"}) {
+		t.Fatalf("the owners are %v", owners)
+	}
+}
+
 // holdings models a collection: the owner of each row, in each file. The files go by their stems when first published.
 type holdings map[string]map[int]string
 
