@@ -168,7 +168,8 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	// Migrations and other engines change an asset's rows, and leave its file as it was.
 	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (properties.WasMigrated(r.View.Table.Properties()) || r.from.Foreign) && !r.from.FromPortolan
 	mayStay := item.State == Tracked || item.State == OtherVersion && item.Base.Asset == asset.Digest() // the latter would only be renamed
-	if !refresh && mayStay && isMadeFromRows(asset) && !asset.Linearize {                               // only force gives up a file's arcs
+	// Only force gives up a file's arcs.
+	if !refresh && mayStay && isMadeFromRows(asset) && !asset.Linearize {
 		var err error
 		if refresh, err = r.isBehind(ctx, r.from, item); err != nil {
 			return err

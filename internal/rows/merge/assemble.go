@@ -236,9 +236,9 @@ func (v *version) derivesAlike(r *history.Record) bool {
 // checkKeys refuses a merge that would repeat a key. Keys are already unique within each side and within each merged asset.
 // So it reads rows only if several assets gain rows, or if the sides have different key columns.
 func (v *Versions) checkKeys(ctx context.Context, assets map[string]history.Asset) error {
-	gaining := slices.DeleteFunc(slices.Clone(v.assets), func(a *tracked) bool { return len(a.kept[Ours])+len(a.kept[Theirs]) == 0 && a.fresh.rows() == 0 })
+	gaining := slices.DeleteFunc(slices.Clone(v.assets), func(a *tracked) bool { return !a.givesRows(Ours) && !a.givesRows(Theirs) })
 	brings := func(side int) bool {
-		return slices.ContainsFunc(gaining, func(a *tracked) bool { return len(a.kept[side]) > 0 || a.fresh.rows() > 0 })
+		return slices.ContainsFunc(gaining, func(a *tracked) bool { return a.givesRows(side) })
 	}
 	isSameKey := slices.Equal(v.keyOf(Ours), v.keyOf(Theirs))
 	if len(v.key) == 0 || isSameKey && (len(gaining) < 2 || !brings(Ours) || !brings(Theirs)) {

@@ -77,6 +77,9 @@ func sameFile(a, b history.Asset) bool {
 
 func (a *tracked) hasChanges(side int) bool { return a.replaced(side) || a.moved[side] }
 
+// givesRows reports whether the merge may have rows of the asset from a side, as stored there or made from them.
+func (a *tracked) givesRows(side int) bool { return len(a.kept[side]) > 0 || a.fresh.rows() > 0 }
+
 // name is what the asset's conflicts are filed under.
 func (v *Versions) name(a *tracked) string {
 	return cmp.Or(a.keys[v.target], a.keys[opposite(v.target)], a.keys[Base], history.OutsideRows)

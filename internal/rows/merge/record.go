@@ -161,12 +161,11 @@ func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
 	for _, asset := range assets {
 		maps.Copy(held, delta.Set(asset.Fields...))
 	}
-	var givesOutsideRows [3]bool // by side; such rows may have values in any of that side's fields
 	for _, a := range v.assets {
 		maps.Copy(revived, delta.Set(a.revived...))
-		for side, kept := range a.kept {
-			givesOutsideRows[side] = givesOutsideRows[side] || !a.isAsset() && len(kept)+int(a.fresh.rows()) > 0
-		}
+	}
+	givesOutsideRows := func(side int) bool { // such rows may have values in any of that side's fields
+		return slices.ContainsFunc(v.assets, func(a *tracked) bool { return !a.isAsset() && a.givesRows(side) })
 	}
 	isForeign := v.sides[Ours].Foreign || v.sides[Theirs].Foreign
 	goes := func(f *field) bool {
@@ -174,7 +173,7 @@ func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
 		case revived[f.ID], f.HoldsAny(v.key):
 			return false
 		case isDropped(f):
-			return !v.isDroppedByFile(f) || !held[f.ID] && !givesOutsideRows[f.State.from]
+			return !v.isDroppedByFile(f) || !held[f.ID] && !givesOutsideRows(f.State.from)
 		}
 		return len(held) > 0 && !held[f.ID] && !f.Required && !isForeign && v.isOwned(f)
 	}

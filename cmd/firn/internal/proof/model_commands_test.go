@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/testkit/servicetest"
 )
 
@@ -47,7 +48,7 @@ func (m *model) bump(t *rapid.T) {
 func (m *model) stageAndCommit(t *rapid.T) {
 	key, asset := m.drawKey(t), m.drawAsset(t)
 	m.restore() // a plan cannot be forced over a file of another version
-	if _, err := os.Stat(m.path("places/" + key)); err == nil && m.table.assets[key].ids == nil {
+	if disk.IsFile(m.path("places/"+key)) && m.table.assets[key].ids == nil && len(m.kept()) < len(m.versions) {
 		t.Skip("the file is left from a pruned version, and restore keeps the last copy of its rows")
 	}
 	commit := m.stage(m.writePoints(key, asset.ids, asset.columns...), "--new")

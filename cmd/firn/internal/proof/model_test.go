@@ -152,7 +152,7 @@ func (m *model) addUnchanged(t *rapid.T) { m.must("add", m.path("places/"+m.pick
 func (m *model) remove(t *rapid.T) {
 	key := m.pickAsset(t)
 	// Once another engine has written, a migration's new values count as changes that a restored file has not seen.
-	m.must("rm", m.path("places/"+key), "--force", fmt.Sprint("--outdated=", m.hadOutsideCommit && m.hasRestored))
+	m.must("rm", m.path("places/"+key), "--force", fmt.Sprint("--outdated=", m.hadOutsideCommit && m.hasRestored && m.files > 0))
 	m.publish(func(c *content) { delete(c.assets, key) })
 }
 
