@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -77,16 +78,12 @@ func (m *model) revert(t *rapid.T) {
 	key, undone := keys[at], candidates[at]
 	withOutside := rapid.Bool().Draw(t, "outside commits")
 	undo := func(c *content) {
-		c.foreign = slices.DeleteFunc(slices.Clone(c.foreign), func(id int) bool {
-			return withOutside && slices.Contains(undone.foreign, id) && !slices.Contains(undone.parent.foreign, id)
-		})
-		// These are the columns if no file is left: the undone version's changes to them are undone too.
-		c.columns = slices.DeleteFunc([]string{"x", "y"}, func(name string) bool {
-			if before := slices.Contains(undone.parent.columns, name); before != slices.Contains(undone.columns, name) {
-				return !before
-			}
-			return !slices.Contains(c.columns, name)
-		})
+		before := undone.foundForeign
+		if withOutside {
+			before = undone.parent.foreign
+		}
+		c.foreign = withoutChange(c.foreign, before, undone.foreign)
+		c.columns = withoutChange(c.columns, undone.parent.columns, undone.columns) // these count only if no file is left
 		delete(c.assets, key)
 		if was, had := undone.parent.assets[key]; had {
 			was.reverted = true
@@ -103,6 +100,16 @@ func (m *model) revert(t *rapid.T) {
 	case withOutside || !m.hadOutsideCommit || !strings.Contains(fmt.Sprint(r.Errors), "--outside-commits"): // else those commits' snapshots have expired
 		t.Fatalf("the revert of %s: %v", undone.number, r.Errors)
 	}
+}
+
+// withoutChange takes out of a set what a change added, and puts back what it removed.
+func withoutChange[T cmp.Ordered](set, before, after []T) []T {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(slices.Concat(set, before)))), func(item T) bool {
+		if was := slices.Contains(before, item); was != slices.Contains(after, item) {
+			return !was
+		}
+		return !slices.Contains(set, item)
+	})
 }
 
 func (m *model) toggleKey(t *rapid.T) {

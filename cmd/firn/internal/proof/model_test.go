@@ -43,6 +43,8 @@ type modelVersion struct {
 	number string
 	parent *modelVersion
 	pruned bool
+	// foundForeign is the other engine's rows just before the version was made, with those written since its parent.
+	foundForeign []int
 }
 
 // model says what Firn should do, in the simplest way that could be right.
@@ -104,7 +106,7 @@ func (m *model) publish(edit func(*content)) {
 	if m.minor++; m.current == nil || lost || converted || next.migrations < m.table.migrations {
 		m.major, m.minor = m.major+1, 0
 	}
-	m.current = &modelVersion{content: next, number: fmt.Sprintf("%d.%d.0", m.major, m.minor), parent: m.current}
+	m.current = &modelVersion{content: next, number: fmt.Sprintf("%d.%d.0", m.major, m.minor), parent: m.current, foundForeign: m.table.foreign}
 	m.table, m.versions = next, append(m.versions, m.current)
 }
 
