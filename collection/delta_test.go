@@ -268,20 +268,27 @@ func TestAVersionCostsWhatChanged(t *testing.T) {
 
 func TestAnExportThatCopiesPagesLeavesDeletedRowsOut(t *testing.T) {
 	s, r := newShelf(t), rand.New(rand.NewPCG(1, 1))
+	kindOf := func(id int) any {
+		if id == 700 {
+			return "withdrawn"
+		}
+		return []any{"house", "barn", nil}[id%3]
+	}
 	var rows []map[string]any
 	for id := range 3000 { // in two row groups
 		blob := make([]byte, 800+r.IntN(50))
 		for i := range blob {
 			blob[i] = byte(r.Uint32())
 		}
-		rows = append(rows, map[string]any{"blob": blob, "id": id})
+		rows = append(rows, map[string]any{"blob": blob, "id": id, "kind": kindOf(id), "tags": slices.Repeat([]any{id % 3, nil}, id%4)})
 	}
 	for _, gone := range [][]int{nil, {0}, {2998, 700, 699, 1}} {
 		for _, at := range gone {
 			rows = slices.Delete(rows, at, at+1)
 		}
 		text, _ := json.Marshal(rows)
-		view := s.add(s.table("a.parquet", string(text), field("blob", arrow.BinaryTypes.Binary), field("id", int64s))).View
+		view := s.add(s.table("a.parquet", string(text), field("blob", arrow.BinaryTypes.Binary), field("id", int64s),
+			field("kind", arrow.BinaryTypes.String), field("tags", arrow.ListOf(int64s)))).View
 		var out bytes.Buffer
 		written, err := view.Export(t.Context(), &out, collection.Query{}, collection.WriteOptions{})
 		s.ok(err)
@@ -299,6 +306,7 @@ func TestAnExportThatCopiesPagesLeavesDeletedRowsOut(t *testing.T) {
 			}
 			delete(want, id)
 		}
+		s.equal("a deleted row's value is nowhere in the file", bytes.Contains(out.Bytes(), []byte("withdrawn")), len(gone) < 2)
 		s.equal("checksums and values", s.add(s.text("a.parquet", out.String())).Created, false)
 	}
 }

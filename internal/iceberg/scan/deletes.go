@@ -186,7 +186,7 @@ func (d *deleteFile) load(ctx context.Context, s *Scan) (*deleted, error) {
 		if d.byEquality() {
 			gone.keys, err = group.appendKeys(ctx, gone.keys, d.EqualityFieldIDs())
 		} else {
-			err = group.ReadStored(ctx, columns.ArrowSchema(iceberg.PositionalDeleteSchema), gone.addPositions)
+			err = gone.readPositions(ctx, group, d.onlyTarget())
 		}
 		if err != nil {
 			return nil, err
@@ -196,20 +196,27 @@ func (d *deleteFile) load(ctx context.Context, s *Scan) (*deleted, error) {
 	return gone, nil
 }
 
-func (d *deleted) addPositions(batch arrow.RecordBatch) error {
-	paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
-	var bitmap *Positions
-	for i := range paths.Len() {
-		if i == 0 || paths.Value(i) != paths.Value(i-1) {
-			bitmap = d.positions[paths.Value(i)]
-		}
-		if bitmap == nil {
-			bitmap = dv.NewRoaringPositionBitmap()
-			d.positions[strings.Clone(paths.Value(i))] = bitmap
-		}
-		bitmap.Set(uint64(positions.Value(i)))
+// readPositions reads a row group of position deletes. If they all have a known target, it skips their paths, which are most of the work.
+func (d *deleted) readPositions(ctx context.Context, group *RowGroup, target string) error {
+	fields := columns.ArrowSchema(iceberg.PositionalDeleteSchema).Fields()
+	if target != "" {
+		fields = fields[1:]
 	}
-	return nil
+	return group.ReadTransient(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
+		path, bitmap := target, d.positions[target]
+		paths, _ := batch.Column(0).(*array.String)
+		for i, position := range batch.Column(len(fields) - 1).(*array.Int64).Int64Values() {
+			if paths != nil && paths.Value(i) != path {
+				path, bitmap = paths.Value(i), d.positions[paths.Value(i)]
+			}
+			if bitmap == nil {
+				bitmap = NewPositions()
+				d.positions[strings.Clone(path)] = bitmap
+			}
+			bitmap.Set(uint64(position))
+		}
+		return nil
+	})
 }
 
 // appendKeys hashes the given columns of each stored row. They may since have been dropped.

@@ -254,8 +254,11 @@ func (g *RowGroup) fetch(wanted []int, read func(io.ReaderAt) error) error {
 
 // Encoded returns the stored bytes of each of the layout's columns that can go into another file
 // without being decoded, and nil for the others. The layout's fields carry their ids.
-func (g *RowGroup) Encoded(layout *pq.Layout) ([]*pq.Column, error) {
-	return g.encoded(layout, func(int) bool { return !g.HasDeletes() })
+func (g *RowGroup) Encoded(ctx context.Context, layout *pq.Layout) ([]*pq.Column, error) {
+	if g.HasDeletes() {
+		return make([]*pq.Column, len(layout.Fields)), nil
+	}
+	return g.encoded(ctx, layout, nil)
 }
 
 // EncodedLive is [RowGroup.Encoded] for the rows that are not deleted, which it also counts.
@@ -265,43 +268,37 @@ func (g *RowGroup) EncodedLive(ctx context.Context, layout *pq.Layout) (encoded 
 		if live, err = g.Live(ctx); err != nil {
 			return nil, 0, err
 		}
-		rows = countLive(live)
-	}
-	encoded, err = g.encoded(layout, func(column int) bool {
-		return rows == g.Rows() || rows > 0 && pq.CanThin(g.file.parquet.Meta, g.index, column)
-	})
-	for _, column := range encoded {
-		if column != nil && rows < g.Rows() {
-			if err := column.Thin(live); err != nil {
-				return nil, 0, g.file.failed(err)
-			}
+		if rows = countLive(live); rows == 0 {
+			return make([]*pq.Column, len(layout.Fields)), 0, nil
 		}
 	}
+	encoded, err = g.encoded(ctx, layout, live)
 	return encoded, rows, err
 }
 
-func (g *RowGroup) encoded(layout *pq.Layout, usable func(column int) bool) ([]*pq.Column, error) {
-	footer := g.file.parquet.Meta
+// encoded takes the rows marked in keep, or all of them if that is nil.
+func (g *RowGroup) encoded(ctx context.Context, layout *pq.Layout, keep []bool) ([]*pq.Column, error) {
+	root := g.file.parquet.Meta.Schema.Root()
 	encoded := make([]*pq.Column, len(layout.Fields))
 	if !g.file.isOwn() {
 		return encoded, nil
 	}
 	var wanted, positions []int
+	var fields []arrow.Field
 	for i, field := range layout.Fields {
-		if at := g.file.column(field); at >= 0 && layout.Fits(i, footer.Schema.Root().Field(at)) && usable(at) {
-			wanted, positions = append(wanted, at), append(positions, i)
+		if at := g.file.column(field); at >= 0 && layout.Fits(i, root.Field(at)) {
+			wanted, positions, fields = append(wanted, at), append(positions, i), append(fields, field)
 		}
 	}
 	if wanted == nil {
 		return encoded, nil
 	}
-	err := g.fetch(wanted, func(r io.ReaderAt) (err error) {
-		for i, at := range wanted {
-			if encoded[positions[i]], err = pq.ReadColumn(r, footer, g.index, at); err != nil {
-				return err
-			}
+	err := g.fetch(wanted, func(r io.ReaderAt) error {
+		read, err := pq.ReadKept(ctx, g.file.parquet, r, g.index, wanted, fields, keep)
+		for i, column := range read {
+			encoded[positions[i]] = column
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, g.file.failed(err)

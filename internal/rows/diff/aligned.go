@@ -82,7 +82,7 @@ func (t *alignedGroups) hash(ctx context.Context, side rowdiff.Side, p query.Par
 		return false, nil
 	}
 	both := [2]query.Part{p, counterpart}
-	unequal, err := t.unequalColumns(both)
+	unequal, err := t.unequalColumns(ctx, both)
 	if err != nil || len(unequal) > 0 && unequal[0] < len(t.Key) {
 		return false, err
 	}
@@ -99,10 +99,10 @@ func (t *alignedGroups) hash(ctx context.Context, side rowdiff.Side, p query.Par
 }
 
 // unequalColumns lists the pairs whose stored bytes differ, or cannot be compared.
-func (t *alignedGroups) unequalColumns(both [2]query.Part) (unequal []int, err error) {
+func (t *alignedGroups) unequalColumns(ctx context.Context, both [2]query.Part) (unequal []int, err error) {
 	var stored [2][]*pq.Column
 	for side, p := range both {
-		if stored[side], err = p.Group.Encoded(t.layouts[side]); err != nil {
+		if stored[side], err = p.Group.Encoded(ctx, t.layouts[side]); err != nil {
 			return nil, err
 		}
 	}

@@ -34,9 +34,18 @@ func NewShredder(fields *arrow.Schema, stored *schema.Schema, dictionaries *Dict
 
 // Shred returns the columns of a batch. They share its memory, and last until the next call.
 func (s *Shredder) Shred(batch arrow.RecordBatch) ([]Column, error) {
+	return s.shredBatch(batch, levels{count: int(batch.NumRows())})
+}
+
+// ShredRows is [Shredder.Shred] for some of the rows, which are listed in order.
+func (s *Shredder) ShredRows(batch arrow.RecordBatch, rows []int32) ([]Column, error) {
+	return s.shredBatch(batch, levels{count: len(rows), at: rows})
+}
+
+func (s *Shredder) shredBatch(batch arrow.RecordBatch, rows levels) ([]Column, error) {
 	s.next = 0
 	for i, field := range s.fields {
-		if err := s.shred(field, batch.Column(i), levels{count: int(batch.NumRows())}); err != nil {
+		if err := s.shred(field, batch.Column(i), rows); err != nil {
 			return nil, fmt.Errorf("write column %q: %w", field.Name, err)
 		}
 	}

@@ -81,7 +81,7 @@ type Column struct {
 	group  int
 	leaves []int
 	pages  []*[]byte // of each leaf
-	// thinned is how many rows [Column.Thin] has left, or zero.
+	// thinned is how many rows [Column.thin] has left, or zero.
 	thinned int64
 }
 

@@ -16,9 +16,9 @@ import (
 // longestHeader bounds the header of a data page that this package wrote.
 const longestHeader = 40
 
-// CanThin reports whether [Column.Thin] works on a top-level column of a file that this package wrote. The column must
+// canThin reports whether [Column.thin] works on a top-level column of a file that this package wrote. The column must
 // hold uncompressed byte arrays, with no nulls and no bounds. That is usual for geometry, which is most of a table.
-func CanThin(footer *metadata.FileMetaData, group, column int) bool {
+func canThin(footer *metadata.FileMetaData, group, column int) bool {
 	leaf := footer.Schema.ColumnIndexByNode(footer.Schema.Root().Field(column))
 	if leaf < 0 || footer.Schema.Column(leaf).PhysicalType() != parquet.Types.ByteArray {
 		return false
@@ -28,16 +28,10 @@ func CanThin(footer *metadata.FileMetaData, group, column int) bool {
 		chunk.Statistics != nil && chunk.Statistics.GetNullCount() == 0 && chunk.Statistics.MinValue == nil
 }
 
-// Thin verifies a column, and then leaves only the rows marked in keep, without decoding them.
-func (c *Column) Thin(keep []bool) error {
+// thin verifies a column, and then leaves only the rows marked in keep, of which there are so many, without decoding them.
+func (c *Column) thin(keep []bool, rows int) error {
 	if err := c.Verify(); err != nil {
 		return err
-	}
-	rows := 0
-	for _, kept := range keep {
-		if kept {
-			rows++
-		}
 	}
 	stored, errDamaged := *c.pages[0], errors.New("a column is not the one plain page that its writer makes")
 	size, _ := binary.Varint(stored[3:]) // after the page's kind, and the start of the next field

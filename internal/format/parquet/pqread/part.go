@@ -56,6 +56,16 @@ func (p *File) ReadRowGroupTransient(ctx context.Context, r io.ReaderAt, group i
 	return parts[0].ReadTransient(ctx, func(int) bool { return true }, emit)
 }
 
+// ReadRowGroupCoded is ReadRowGroupTransient with dictionary arrays, and in one batch unless the rows are very many or large.
+func (p *File) ReadRowGroupCoded(ctx context.Context, r io.ReaderAt, group int, wanted []int, emit func(arrow.RecordBatch) error) error {
+	parts, err := p.split(io.NewSectionReader(r, 0, p.data.Size()), group, wanted, 1)
+	if len(parts) == 0 {
+		return err
+	}
+	parts[0].batchRows = maxBatchRows
+	return parts[0].ReadTransient(ctx, func(int) bool { return false }, emit)
+}
+
 // Split cuts all columns of a row group into parts: as many as wanted, if that wastes little work.
 func (p *File) Split(group, wanted int) ([]Part, error) {
 	all := make([]int, len(p.fields))
