@@ -106,7 +106,7 @@ func (c Checkout) plan(ctx context.Context) (*restoration, error) {
 		return nil, err
 	}
 	r.present = ByPath(items)
-	had, written := history.KeysByID(c.Before.Assets), map[string]bool{}
+	had := history.KeysByID(c.Before.Assets)
 	holdsAny := len(had) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(r.present)), func(item Item) bool { return item.Base.ID != "" })
 	for _, item := range items {
 		asset := c.View.Assets[item.Key]
@@ -123,10 +123,7 @@ func (c Checkout) plan(ctx context.Context) (*restoration, error) {
 			return nil, err
 		}
 	}
-	for _, w := range r.writes {
-		written[w.path] = true
-	}
-	r.discard = slices.DeleteFunc(r.discard, func(item Item) bool { return written[item.Path] })
+	written := r.settleWrites()
 	for _, item := range items {
 		switch {
 		case item.Key != "" || had[item.Base.ID] == "" || written[item.Path] || slices.Contains(r.Edited, item.Path):

@@ -147,11 +147,7 @@ func (r *restoration) plan(ctx context.Context, items []Item) error {
 			}
 		}
 	}
-	written := map[string]bool{}
-	for _, w := range r.writes {
-		written[w.path] = true
-	}
-	r.discard = slices.DeleteFunc(r.discard, func(item Item) bool { return written[item.Path] })
+	written := r.settleWrites()
 	for _, item := range items {
 		if len(wanted) == 0 && item.Key == "" && (item.State == OtherVersion || item.State == Conflict) && !written[item.Path] && !slices.Contains(r.Edited, item.Path) {
 			r.planLeftover(ctx, item, r.Force)
@@ -161,6 +157,22 @@ func (r *restoration) plan(ctx context.Context, items []Item) error {
 		r.Deleted = append(r.Deleted, item.Path)
 	}
 	return ctx.Err()
+}
+
+// settleWrites returns the paths that the plan writes. Files are written at the same time, so none of those paths can also be
+// moved or deleted.
+func (r *restoration) settleWrites() map[string]bool {
+	written := map[string]bool{}
+	for _, w := range r.writes {
+		written[w.path] = true
+	}
+	for i, w := range r.writes {
+		if w.move != nil && written[w.move.Path] {
+			r.writes[i].move = nil
+		}
+	}
+	r.discard = slices.DeleteFunc(r.discard, func(item Item) bool { return written[item.Path] })
+	return written
 }
 
 func (r *restoration) planAsset(ctx context.Context, item Item) error {
