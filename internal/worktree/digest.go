@@ -3,6 +3,8 @@ package worktree
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
@@ -28,6 +30,14 @@ func Stamp(file string) string {
 		stamp = fmt.Appendf(stamp, "%d@%d;", size, changed.UnixNano())
 	}
 	return string(stamp)
+}
+
+// isOlder reports whether no part of a file has changed since a time.
+func isOlder(file string, than time.Time) bool {
+	return !slices.ContainsFunc(withParts(file), func(part string) bool {
+		_, changed, err := lastChange(part)
+		return err != nil || !changed.Before(than)
+	})
 }
 
 func (h Hash) holdsFor(stamp string) bool { return stamp != "" && stamp == h.Stamp }

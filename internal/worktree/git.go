@@ -3,15 +3,15 @@ package worktree
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/publish/stac"
 )
 
 // privateRules is the .gitignore for the files that belong to one copy of the folder, and that Git could not merge.
@@ -49,15 +49,42 @@ func (t *Tree) KeepOutOfGit() error {
 // committed before they were ignored. Without Git it finds none.
 func (t *Tree) PrivateInGit(ctx context.Context) (tracked []string) {
 	private := []string{".env", PrivateDir + "/iceberg.db", PrivateDir + "/warehouse", IndexDir}
-	listed, _ := exec.CommandContext(ctx, "git", append([]string{"-C", t.Root, "-c", "core.fsmonitor=false", "ls-files", "-z", "--"}, private...)...).Output()
+	listed, _ := t.git(ctx, ".", append([]string{"ls-files", "-z", "--"}, private...)...)
 	return slices.DeleteFunc(private, func(name string) bool { return !bytes.Contains(listed, []byte(name)) })
 }
 
-// digestInGit returns the SHA-256 of a file as Git's current commit has it, or "" if it cannot tell.
-func (t *Tree) digestInGit(ctx context.Context, rel string) string {
-	sum, git := sha256.New(), exec.CommandContext(ctx, "git", "-C", t.Root, "cat-file", "blob", "HEAD:./"+rel)
-	if git.Stdout = sum; git.Run() != nil {
+// git runs Git in a folder of the project.
+func (t *Tree) git(ctx context.Context, dir string, args ...string) ([]byte, error) {
+	return exec.CommandContext(ctx, "git", append([]string{"-C", t.Path(dir), "-c", "core.fsmonitor=false", "--literal-pathspecs"}, args...)...).Output()
+}
+
+// isInGit reports whether Git tracks a working file or one of its parts.
+func (t *Tree) isInGit(ctx context.Context, dir, file string) bool {
+	listed, _ := t.git(ctx, dir, append([]string{"ls-files", "--"}, withParts(t.Path(dir, file))...)...)
+	return len(listed) > 0
+}
+
+// differsSince reports whether Git's current commit has a working file otherwise than an earlier commit.
+func (t *Tree) differsSince(ctx context.Context, commit, dir, file string) (bool, error) {
+	listed, err := t.git(ctx, dir, append([]string{"diff-tree", "-r", "--name-only", commit, "HEAD", "--"}, withParts(t.Path(dir, file))...)...)
+	return len(listed) > 0, err
+}
+
+// commitLeft finds the commit that Git moved away from when it replaced a collection.json whose note had a digest. It returns
+// "" unless both the old document and the new one were committed.
+func (t *Tree) commitLeft(ctx context.Context, digest string, now checkout) string {
+	noteIn := func(commit string) string {
+		data, _ := t.git(ctx, now.dir, "cat-file", "blob", commit+":./"+stac.CollectionFile)
+		return parseCheckout(now.dir, data).Note.digest()
+	}
+	if noteIn("HEAD") != now.Note.digest() {
 		return ""
 	}
-	return hex.EncodeToString(sum.Sum(nil))
+	visited, _ := t.git(ctx, now.dir, "rev-list", "--walk-reflogs", "--max-count=100", "HEAD", "--")
+	for commit := range strings.FieldsSeq(string(visited)) {
+		if noteIn(commit) == digest {
+			return commit
+		}
+	}
+	return ""
 }

@@ -12,6 +12,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/zeebo/xxh3"
 
@@ -50,8 +51,12 @@ type checkout struct {
 }
 
 func (t *Tree) readCheckout(dir string) checkout {
-	c := checkout{dir: dir}
 	data, _ := os.ReadFile(t.Path(dir, stac.CollectionFile))
+	return parseCheckout(dir, data)
+}
+
+func parseCheckout(dir string, data []byte) checkout {
+	c := checkout{dir: dir}
 	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &c) // the STAC update reports an invalid file
 	return c
 }
@@ -89,15 +94,32 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 		return nil
 	}
 	entries, err := t.checkedOut(ctx, c, view)
-	maps.Copy(x.Entries, entries)
-	maps.DeleteFunc(x.Entries, func(_ string, entry Entry) bool { return entry.ID == "" })
-	return err
+	if err != nil {
+		return err
+	}
+	_, arrived, _ := lastChange(t.Path(c.dir, stac.CollectionFile))
+	documentInGit := sync.OnceValue(func() bool { return t.isInGit(ctx, c.dir, stac.CollectionFile) })
+	for file, entry := range entries {
+		// Git may have replaced the document and left an older file, which then has an unknown base.
+		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && documentInGit() {
+			if x.Hashes[file], err = hashFile(ctx, t.Path(c.dir, file), x.Hashes[file]); err != nil {
+				return err
+			}
+			if x.Hashes[file].Digest != entry.Digest && !t.isInGit(ctx, c.dir, file) {
+				continue
+			}
+		}
+		if entry.ID != "" {
+			x.Entries[file] = entry
+		}
+	}
+	return nil
 }
 
-// followCheckout updates an index after its collection.json was replaced, as by 'git pull' or 'git checkout'. The data files
-// may not be in Git, so a file gets the new entry only if it was replaced too.
+// followCheckout updates an index after its collection.json was replaced, as by 'git pull' or 'git checkout'. A file gets the
+// new entry only if it was replaced too. If that cannot be told, it gets none, since either base could lose or double rows.
 func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *collection.View) error {
-	if c.Note.Table != x.Table || c.Note.digest() == x.Checkout {
+	if !c.namesTable(view.Collection) || c.isElsewhere(view) || c.Note.digest() == cmp.Or(x.Checkout, checkoutNote{}.digest()) {
 		return nil
 	}
 	entries, err := t.checkedOut(ctx, c, view)
@@ -105,26 +127,37 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		return err
 	}
 	for file, entry := range x.Entries {
-		if _, listed := entries[file]; !listed && !t.exists(c.dir, file) { // the user did not delete the file
+		if _, listed := entries[file]; listed {
+			continue
+		} else if t.exists(c.dir, file) {
+			entries[file] = Entry{}
+		} else { // the user did not delete the file
 			entry.Assumed = true
 			x.Entries[file] = entry
 		}
 	}
-	for file, entry := range entries {
-		if entry.Assumed || entry.Digest == x.Entries[file].Digest {
+	left := sync.OnceValue(func() string { return t.commitLeft(ctx, x.Checkout, c) })
+	for file, brought := range entries {
+		held := x.Entries[file]
+		if brought.Assumed || brought.Digest == held.Digest {
 			continue
 		}
 		hash, err := hashFile(ctx, t.Path(c.dir, file), x.Hashes[file])
 		if err != nil {
 			return err
 		}
-		inGit := func(digest string) bool {
-			return hash.Digest != x.Entries[file].Digest && t.digestInGit(ctx, path.Join(c.dir, file)) == digest
+		replaced := hash.Digest == brought.Digest
+		if edited := !replaced && hash.Digest != held.Digest; edited && t.isInGit(ctx, c.dir, file) {
+			if left() == "" {
+				replaced, brought = true, Entry{}
+			} else if replaced, err = t.differsSince(ctx, left(), c.dir, file); err != nil {
+				return fmt.Errorf("ask Git about %s: %w", path.Join(c.dir, file), err)
+			}
 		}
-		if entry.ID == "" && inGit(hash.Digest) {
+		if replaced && brought.ID == "" {
 			delete(x.Entries, file)
-		} else if entry.ID != "" && (hash.Digest == entry.Digest || inGit(entry.Digest)) {
-			x.Entries[file] = entry
+		} else if replaced {
+			x.Entries[file] = brought
 		}
 	}
 	x.Checkout = c.Note.digest()
