@@ -71,6 +71,22 @@ ctx.add_column("roads", "lanes", "int")`, "pass")
 	c.equal(c.findings(), "[migration-pending 0003 table-drift portolake.roads]")
 }
 
+func TestADowngradeAfterAPruneBringsBackWhatAColumnMeant(t *testing.T) {
+	c := newCollections(t)
+	path := filepath.Join(c.folder, "stops.parquet")
+	c.ok(geotest.Points{Rows: 2, Also: []string{"entrance"}}.Write(path))
+	_, err := c.backend.Publish(t.Context(), "stops", collection.Publication{Files: []collection.File{{Key: "a.parquet", Path: path}}})
+	c.ok(err)
+	c.write(1, `ctx.delete_column("stops", "entrance")`, `ctx.restore_column("stops", "entrance")`)
+	c.migrate()
+	_, err = c.backend.Prune(t.Context(), "stops", collection.PruneOptions{Keep: 1})
+	c.ok(err)
+	c.ok(c.rollback(migrate.RollbackOptions{}))
+	view, err := c.backend.Open(t.Context(), "stops", "")
+	c.ok(err)
+	c.equal(view.Geo.Column("entrance") != nil, "true")
+}
+
 func TestAMigrationThatAVersionRollbackUndidRunsAgainOnlyThere(t *testing.T) {
 	c := newCollections(t)
 	c.write(1, `ctx.add_column("roads", "a", "int")

@@ -77,15 +77,17 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 	next.Portolan = t.record.FromPortolan
 	next.Migrations = slices.DeleteFunc(next.Migrations, func(name string) bool { return name == m.Name })
 	next.Retired = properties.Retired(meta.Properties())
-	touched := next.applyMigration(schematree.Of(t.schema, t.record.Hidden()...).Index(), schematree.Of(meta.CurrentSchema(), next.Hidden()...).Index(), m)
-	if m.Undo {
-		before, err := recordBefore(ctx, txn, m.Name)
+	had, fields := schematree.Of(t.schema, t.record.Hidden()...).Index(), schematree.Of(meta.CurrentSchema(), next.Hidden()...).Index()
+	touched := next.applyMigration(had, fields, m)
+	if delete(next.Displaced, m.Name); m.Undo {
+		before, err := t.record.before(ctx, txn, m.Name)
 		if err != nil {
 			return "", err
 		}
 		next.restoreColumnState(before, touched)
 	} else {
 		next.Migrations = append(next.Migrations, m.Name)
+		next.noteDisplaced(m.Name, t.record, had, fields)
 	}
 
 	next.noteFills(m.Fills, next.successors(slices.Concat(meta.Schemas(), []*iceberg.Schema{t.schema}), meta.CurrentSchema()))
@@ -198,59 +200,6 @@ func (r *Record) applyMigration(before, after map[int]*schematree.Field, m Migra
 	}
 	r.Owned = slices.DeleteFunc(r.Owned, func(id int) bool { return slices.Contains(touched, id) })
 	return slices.DeleteFunc(touched, func(id int) bool { return after[id] == nil })
-}
-
-// recordBefore returns the record of the last version without a migration, or an empty one if
-// that has been pruned.
-func recordBefore(ctx context.Context, txn *lake.Txn, migration string) (*Record, error) {
-	store, err := txn.Store(ctx)
-	if err != nil {
-		return nil, err
-	}
-	meta := txn.Base()
-	for snapshot := range lake.Ancestry(meta, meta.CurrentSnapshot()) {
-		if NumberOf(snapshot) == "" {
-			continue
-		}
-		if r, err := readRecord(ctx, store, meta, snapshot); err != nil || !slices.Contains(r.Migrations, migration) {
-			return r, err
-		}
-	}
-	return &Record{}, nil
-}
-
-// restoreColumnState resets what the record says about the columns that a downgrade touched to its state before the upgrade.
-func (r *Record) restoreColumnState(before *Record, touched []int) {
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(touched))) {
-		if slices.Contains(before.Owned, id) && !r.someFileLost(before, id) {
-			r.Owned = append(r.Owned, id)
-		}
-		if original, ok := before.SourceTypes[id]; ok {
-			r.SourceTypes[id] = original
-		}
-		if len(r.FormerNames[id]) == 0 && len(before.FormerNames[id]) > 0 {
-			r.FormerNames[id] = before.FormerNames[id]
-			r.Dropped = slices.DeleteFunc(r.Dropped, func(d DroppedColumn) bool {
-				return slices.Contains(before.FormerNames[id], d.Name) && !slices.Contains(before.Dropped, d)
-			})
-		}
-		isID := func(g GeometryField) bool { return g.ID == id }
-		if at := slices.IndexFunc(before.Geometry, isID); at >= 0 && !slices.ContainsFunc(r.Geometry, isID) {
-			r.Geometry = append(r.Geometry, before.Geometry[at])
-		}
-	}
-}
-
-// someFileLost reports whether an asset has been added without a field that it had before. Its rows may still have values
-// in that field, which later adds keep only if they do not own it.
-func (r *Record) someFileLost(before *Record, field int) bool {
-	keys := KeysByID(before.Assets)
-	for _, asset := range r.Assets {
-		if slices.Contains(before.Assets[keys[asset.ID]].Fields, field) && !slices.Contains(asset.Fields, field) {
-			return true
-		}
-	}
-	return false
 }
 
 // Migration is what a migration has staged on a collection's table.

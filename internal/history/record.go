@@ -58,6 +58,8 @@ type Record struct {
 	Dropped []DroppedColumn `json:"dropped,omitempty"`
 	// Migrations names the migrations in effect on this version.
 	Migrations []string `json:"migrations,omitempty"`
+	// Displaced holds, by migration, what its downgrade needs once the version before it has been pruned.
+	Displaced map[string]ColumnNotes `json:"displaced,omitempty"`
 	// Portolan is set when a migration made the version from rows that Portolan wrote.
 	Portolan bool `json:"portolan,omitempty"`
 
@@ -80,7 +82,7 @@ func (r *Record) Clone() *Record {
 	next := *r
 	next.Format, next.Portolan, next.FromPortolan = recordFormat, false, false
 	next.Assets, next.SourceTypes, next.FormerNames = cloneMap(r.Assets), cloneMap(r.SourceTypes), cloneMap(r.FormerNames)
-	next.Derived.Geohash = cloneMap(r.Derived.Geohash)
+	next.Derived.Geohash, next.Displaced = cloneMap(r.Derived.Geohash), cloneMap(r.Displaced)
 	next.Geometry, next.Owned = slices.Clone(r.Geometry), slices.Clone(r.Owned)
 	next.Dropped, next.Migrations = slices.Clone(r.Dropped), slices.Clone(r.Migrations)
 	return &next

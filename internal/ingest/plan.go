@@ -74,15 +74,17 @@ type fileShape struct {
 }
 
 type plannedTable struct {
-	UUID    string                `json:"uuid"`
-	Branch  string                `json:"branch,omitempty"`
-	Schema  *iceberg.Schema       `json:"schema"`
-	Retired []int                 `json:"retired,omitempty"`
-	Geo     *geo.Metadata         `json:"geo,omitempty"`
-	Derived layout.Derived        `json:"derived"`
-	Grid    history.Grid          `json:"grid"`
-	Cells   iceberg.PartitionSpec `json:"spec"`
-	Plain   iceberg.PartitionSpec `json:"unpartitioned_spec"`
+	UUID string `json:"uuid"`
+	// Location tells the table from its copy in a copied project, which has the same UUID.
+	Location string                `json:"location"`
+	Branch   string                `json:"branch,omitempty"`
+	Schema   *iceberg.Schema       `json:"schema"`
+	Retired  []int                 `json:"retired,omitempty"`
+	Geo      *geo.Metadata         `json:"geo,omitempty"`
+	Derived  layout.Derived        `json:"derived"`
+	Grid     history.Grid          `json:"grid"`
+	Cells    iceberg.PartitionSpec `json:"spec"`
+	Plain    iceberg.PartitionSpec `json:"unpartitioned_spec"`
 }
 
 func shapeOf(in *Input) (fileShape, error) {
@@ -209,7 +211,7 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 	plan := &Plan{ID: rand.Text(), Collection: id, Renames: p.Renames}
 	plan.Key, plan.NoKey, plan.Force = p.Key, p.NoKey, p.Force
 	plan.Table = plannedTable{
-		UUID: txn.Base().TableUUID().String(), Branch: b.Branch, Schema: target.Meta.CurrentSchema(), Retired: next.Retired, Geo: next.GeoMetadata(user),
+		UUID: txn.Base().TableUUID().String(), Location: txn.Base().Location(), Branch: b.Branch, Schema: target.Meta.CurrentSchema(), Retired: next.Retired, Geo: next.GeoMetadata(user),
 		Derived: target.Derived, Grid: next.Grid, Cells: target.Cells, Plain: target.Plain,
 	}
 	for _, b := range e.Bindings {

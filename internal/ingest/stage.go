@@ -107,7 +107,7 @@ func (b *Writer) target(ctx context.Context, plan *Plan) (to layout.Target, txn 
 	}
 	t := plan.Table
 	txn = lake.On(b.Catalog, tbl)
-	if tbl.Metadata().TableUUID().String() != t.UUID || t.Schema == nil {
+	if tbl.Metadata().TableUUID().String() != t.UUID || tbl.Location() != t.Location || t.Schema == nil {
 		return to, nil, fmt.Errorf("%w: it was made for another table than the one that holds %s; plan again", ErrStalePlan, plan.Collection)
 	}
 	if err := errors.Join(txn.SetSortOrder(), txn.SetSchema(t.Schema), history.SetProperties(txn, tbl.Properties(), t.Derived)); err != nil {

@@ -49,6 +49,15 @@ func (h *localWarehouse) formerWarehouse(location string) string {
 	return ""
 }
 
+// relocation starts to bring the table of a metadata file into this warehouse. It is nil if there is no need.
+func (h *localWarehouse) relocation(location string) *relocation {
+	former := h.formerWarehouse(location)
+	if former == "" {
+		return nil
+	}
+	return &relocation{from: former, to: storage.LocalLocation(h.warehouse), done: map[string]rewritten{}}
+}
+
 func sameFolder(a, b string) bool {
 	first, errA := os.Stat(a)
 	second, errB := os.Stat(b)
@@ -94,11 +103,10 @@ func Repair(ctx context.Context, cat catalog.Catalog) (repaired []table.Identifi
 func (c *pointerCatalog) repair(ctx context.Context, ident table.Identifier) (bool, error) {
 	key := swapOf(ident, "", "")
 	location, err := c.pointers.Get(ctx, key.Namespace, key.Name)
-	former := c.localWarehouse.formerWarehouse(location)
-	if err != nil || former == "" {
+	r := c.localWarehouse.relocation(location)
+	if err != nil || r == nil {
 		return false, err
 	}
-	r := &relocation{from: former, to: storage.LocalLocation(c.localWarehouse.warehouse), done: map[string]rewritten{}}
 	next, err := r.metadata(ctx, location)
 	if err == nil {
 		err = errors.Join(ctx.Err(), fault.At("catalog", dotted(ident)))

@@ -16,13 +16,7 @@ import (
 // Unless the catalog is [Atomic], call [Txn.Register] before the commit.
 func Register(ctx context.Context, cat catalog.Catalog, ident table.Identifier, location string, beside *table.Table) (*Txn, error) {
 	if pointers, ok := cat.(*pointerCatalog); ok {
-		meta, err := pointers.readMetadata(ctx, location)
-		if err != nil {
-			return nil, err
-		}
-		t := On(cat, pointers.table(ident, meta, location))
-		t.isNew = true
-		return t, nil
+		return pointers.register(ctx, ident, location)
 	}
 	store, err := storage.OfTable(ctx, beside)
 	if err != nil {
@@ -40,6 +34,26 @@ func Register(ctx context.Context, cat catalog.Catalog, ident table.Identifier, 
 		return nil, err
 	}
 	return On(cat, table.New(ident, meta, location, beside.FS, cat)), nil
+}
+
+// register also relocates a table whose warehouse has been moved or copied, since [Repair] finds only those in the catalog.
+func (c *pointerCatalog) register(ctx context.Context, ident table.Identifier, location string) (_ *Txn, err error) {
+	r := c.localWarehouse.relocation(location)
+	if r != nil {
+		if location, err = r.metadata(ctx, location); err != nil {
+			r.remove(ctx, r.written)
+			return nil, err
+		}
+	}
+	meta, err := c.readMetadata(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	t := On(c, c.table(ident, meta, location))
+	if t.isNew = true; r != nil {
+		t.store, t.written = r.store, r.written
+	}
+	return t, nil
 }
 
 // Register puts the table that [Register] staged into a catalog that cannot do that as part of the commit.

@@ -203,6 +203,7 @@ func (v *Versions) mergeRecord(assets map[string]history.Asset) *history.Record 
 	r := theirs.Clone()
 	r.Assets, r.Foreign, r.Geometry = assets, ours.Foreign || theirs.Foreign, v.geometries()
 	r.Dropped, r.Migrations = threeWaySet(base.Dropped, ours.Dropped, theirs.Dropped), threeWaySet(base.Migrations, ours.Migrations, theirs.Migrations)
+	maps.Copy(r.Displaced, ours.Displaced)
 	if r.Derived.Box == [4]int{} {
 		r.Derived, r.Grid = ours.Clone().Derived, ours.Grid
 		r.Derived.Asset = theirs.Derived.Asset

@@ -31,6 +31,8 @@ type Points struct {
 	EPSG int
 	// NoGeometry makes plain Parquet.
 	NoGeometry bool
+	// Also names further geometry columns, which hold the same points.
+	Also []string
 }
 
 // Position returns the longitude and latitude of a row: a grid, 100 wide, from 2°E 41°N in steps of 0.01°.
@@ -54,7 +56,9 @@ func (p Points) Write(path string) error {
 		fields, arrays = append(fields, arrow.Field{Name: name, Type: values.DataType(), Nullable: true}), append(arrays, values)
 	}
 	if !p.NoGeometry {
-		fields, arrays = append(fields, arrow.Field{Name: "geometry", Type: arrow.BinaryTypes.Binary, Nullable: true}), append(arrays, p.geometry())
+		for _, name := range append([]string{"geometry"}, p.Also...) {
+			fields, arrays = append(fields, arrow.Field{Name: name, Type: arrow.BinaryTypes.Binary, Nullable: true}), append(arrays, p.geometry())
+		}
 	}
 	schema := arrow.NewSchema(fields, nil)
 	var file bytes.Buffer
@@ -121,6 +125,10 @@ func (p Points) metadata() string {
 	if p.EPSG != 0 {
 		column["crs"] = object{"type": "ProjectedCRS", "name": fmt.Sprint("EPSG:", p.EPSG), "id": object{"authority": "EPSG", "code": p.EPSG}}
 	}
-	text, _ := json.Marshal(object{"version": "1.1.0", "primary_column": "geometry", "columns": object{"geometry": column}})
+	columns := object{"geometry": column}
+	for _, name := range p.Also {
+		columns[name] = column
+	}
+	text, _ := json.Marshal(object{"version": "1.1.0", "primary_column": "geometry", "columns": columns})
 	return string(text)
 }
