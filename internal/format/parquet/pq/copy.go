@@ -2,6 +2,7 @@ package pq
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"sort"
@@ -81,8 +82,10 @@ type Column struct {
 	group  int
 	leaves []int
 	pages  []*[]byte // of each leaf
-	// thinned is how many rows [Column.thin] has left, or zero.
-	thinned int64
+	// thinned is how many rows [Column.thin] has left, or zero. The column's one page is then start followed by values, which
+	// lie in the memory of the old page.
+	thinned       int64
+	start, values []byte
 }
 
 // ReadColumn reads a column of a file without decoding it.
@@ -167,13 +170,15 @@ func (w *Writer) AppendColumns(columns []*Column) error {
 			if at := meta.GetDictionaryPageOffset(); at > 0 {
 				meta.DictionaryPageOffset = new(at + w.size - start)
 			}
-			if size := int64(len(*column.pages[i])); column.thinned > 0 {
+			pages := *column.pages[i]
+			if size := int64(len(column.start) + len(column.values)); column.thinned > 0 {
+				pages = column.values
 				rows.NumRows, meta.NumValues, meta.TotalCompressedSize, meta.TotalUncompressedSize = column.thinned, column.thinned, size, size
 			}
 			chunk.MetaData, chunk.FileOffset = &meta, 0
 			rows.Columns = append(rows.Columns, &chunk)
 			rows.TotalByteSize += meta.TotalUncompressedSize
-			if err := w.write(*column.pages[i]); err != nil {
+			if err := cmp.Or(w.write(column.start), w.write(pages)); err != nil {
 				return err
 			}
 		}

@@ -9,8 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
-
-	"github.com/firn/firn/internal/format/parquet/buffers"
 )
 
 // longestHeader bounds the header of a data page that this package wrote.
@@ -38,27 +36,25 @@ func (c *Column) thin(keep []bool, rows int) error {
 	if header := int64(len(stored)) - size; header <= 0 || header > longestHeader {
 		return errDamaged
 	}
-	values, buffer := stored[len(stored)-int(size):], buffers.Take(longestHeader+len(stored))
-	page := (*buffer)[longestHeader:longestHeader]
+	values, levels := stored[len(stored)-int(size):], []byte(nil)
 	if c.footer.Schema.Column(c.leaves[0]).MaxDefinitionLevel() > 0 {
-		levels := appendRun(nil, 1, rows, 1)
-		page = append(binary.LittleEndian.AppendUint32(page, uint32(len(levels))), levels...)
+		run := appendRun(nil, 1, rows, 1)
+		levels = append(binary.LittleEndian.AppendUint32(nil, uint32(len(run))), run...)
 		keep = append([]bool{false}, keep...) // the old levels follow their length, as a value does
 	}
+	left, next := 0, 0 // where the kept values end, and where the next value starts
 	for _, kept := range keep {
-		if len(values) < 4 || uint64(binary.LittleEndian.Uint32(values)) > uint64(len(values)-4) {
+		if len(values)-next < 4 || uint64(binary.LittleEndian.Uint32(values[next:])) > uint64(len(values)-next-4) {
 			return errDamaged
 		}
-		end := 4 + int(binary.LittleEndian.Uint32(values))
+		end := next + 4 + int(binary.LittleEndian.Uint32(values[next:]))
 		if kept {
-			page = append(page, values[:end]...)
+			left += copy(values[left:], values[next:end])
 		}
-		values = values[end:]
+		next = end
 	}
-	header := appendHeader(nil, file.PageTypeDataPage, len(page), len(page), crc32.ChecksumIEEE(page), dataPage(rows, parquet.Encodings.Plain)...)
-	*buffer = (*buffer)[longestHeader-len(header) : longestHeader+len(page)]
-	copy(*buffer, header)
-	c.Discard()
-	c.pages[0], c.thinned = buffer, int64(rows)
+	checksum, page := crc32.Update(crc32.ChecksumIEEE(levels), crc32.IEEETable, values[:left]), len(levels)+left
+	c.start = append(appendHeader(nil, file.PageTypeDataPage, page, page, checksum, dataPage(rows, parquet.Encodings.Plain)...), levels...)
+	c.values, c.thinned = values[:left], int64(rows)
 	return nil
 }
