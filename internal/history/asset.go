@@ -35,6 +35,8 @@ type Checksum struct {
 type Asset struct {
 	// ID never changes, whatever the file is renamed to or replaced by. The asset's rows carry it.
 	ID string `json:"id,omitempty"`
+	// Published is the name of the asset's file in a published collection. Only its extension ever changes.
+	Published string `json:"published,omitempty"`
 	Checksum
 	// Href is the file's path from the root of the catalog.
 	Href string `json:"href"`

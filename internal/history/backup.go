@@ -109,6 +109,7 @@ func (b *backup) record() (*Record, error) {
 	for key, asset := range b.Assets {
 		r.Assets[key] = *asset
 	}
+	r.fillNames()
 	return r, nil
 }
 

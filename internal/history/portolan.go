@@ -72,6 +72,7 @@ func portolanRecord(meta table.Metadata, snapshot *table.Snapshot) (*Record, err
 		return nil, err
 	}
 	r := &Record{Assets: assets, FromPortolan: true, Foreign: true, SpecID: meta.DefaultPartitionSpec()}
+	r.fillNames()
 	r.Rows, _ = lake.SummaryCount(snapshot, "total-records")
 	schema := schemaOf(meta, snapshot)
 	idOf := func(name string, t iceberg.Type) int {

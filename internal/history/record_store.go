@@ -69,6 +69,7 @@ func readRecordFile(ctx context.Context, store storage.Store, meta table.Metadat
 		delete(whole, key)
 	}
 	r.Assets, r.Removed, r.FromPortolan = whole, nil, r.Portolan
+	r.fillNames()
 	return r, nil
 }
 

@@ -192,6 +192,7 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 // makeVersion numbers and commits the version that changes the assets with some keys, and completes the result.
 func (p *publishing) makeVersion(ctx context.Context, h *history.Head, next *history.Record, keys []string, files lake.SnapshotChange, result *Published) (_ *Published, err error) {
 	txn := h.Txn
+	history.NameAssets(next.Assets, h.Record.Assets, p.Names)
 	version := history.Version{Number: p.Version, Created: p.Time(), Message: p.Message, Author: p.Author, AssetCount: len(next.Assets), Changes: keys, Rows: new(result.Rows), Merges: p.Merges}
 	version.Breaking = p.Breaking || !p.IsCopy() && slices.ContainsFunc(result.Differences, func(d history.Difference) bool { return d.Breaking })
 	if version.Number == "" {

@@ -20,40 +20,30 @@ type publicFile struct {
 	whole bool
 }
 
-// publicFiles names each asset's published file after the asset's id, so that its address survives renames and replacements.
-// Assets with rows are published as GeoParquet, each under a unique name.
+// publicFiles lists the files to publish, by name. Assets with rows are published as GeoParquet.
 func (c *comparison) publicFiles() []publicFile { return c.publicFilesOf(c.View) }
 
 func (c *comparison) publicFilesOf(view *collection.View) (files []publicFile) {
 	taken, whole := map[string]bool{}, view.Table != nil && (view.Foreign || view.FromPortolan)
-	add := func(name string, keys []string, rows bool) {
-		name = history.FreeName(name, func(name string) bool { return taken[strings.ToLower(name)] })
-		files, taken[strings.ToLower(name)] = append(files, publicFile{name, keys, rows, rows && whole}), true
-	}
-	var converted []string
-	keys := history.KeysByID(view.Assets)
-	for _, id := range slices.Sorted(maps.Keys(keys)) {
-		key := keys[id]
-		rows := view.Assets[key].Format != ""
-		switch hasCopy := view.Table != nil && (rows || view.Assets[key].Stored != ""); {
+	var together []string
+	for _, key := range slices.Sorted(maps.Keys(view.Assets)) {
+		asset := view.Assets[key]
+		rows := asset.Format != ""
+		switch hasCopy := view.Table != nil && (rows || asset.Stored != ""); {
 		case portolan.IsOwnAsset(key), portolan.IsSource(view.Assets, key, c.Path(".")):
 		case !hasCopy && c.Tree.MainFile(c.Name(key)) != c.Name(key): // Portolan lists a Shapefile's parts
 		case !hasCopy && portolan.IsGenerated(c.Path(key)):
-		case !rows:
-			add(stem(id)+path.Ext(key), []string{key}, false)
-		case isParquet(id) && !whole:
-			add(id, []string{key}, true)
+		case rows && whole:
+			together = append(together, key)
 		default:
-			converted = append(converted, key)
+			files, taken[strings.ToLower(asset.Published)] = append(files, publicFile{asset.Published, []string{key}, rows, false}), true
 		}
 	}
-	switch {
-	case whole && len(converted) != 1 && view.Schema.NumFields() > 0:
-		add(path.Base(view.Collection)+".parquet", converted, true)
-	default:
-		for _, key := range converted {
-			add(portolan.ConversionOf(view.Assets[key].ID), []string{key}, true)
-		}
+	if len(together) == 1 {
+		files = append(files, publicFile{view.Assets[together[0]].Published, together, true, true})
+	} else if whole && view.Schema.NumFields() > 0 {
+		name := history.FreeName(path.Base(view.Collection)+".parquet", func(name string) bool { return taken[strings.ToLower(name)] })
+		files = append(files, publicFile{name, together, true, true})
 	}
 	slices.SortFunc(files, func(a, b publicFile) int { return strings.Compare(a.name, b.name) })
 	return files

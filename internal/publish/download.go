@@ -106,15 +106,11 @@ func planDownload(ctx context.Context, tree *worktree.Tree, catalog *remote.Cata
 
 func (a *download) planFiles(ctx context.Context) error {
 	ours, staying, base := map[string][]string{}, map[string]bool{}, a.base()
-	// Files with the same stem are published under numbered names, and those numbers shift when one of the files is removed.
-	shifting, published := map[string]bool{}, map[string]bool{}
+	published, planned := map[string]bool{}, map[string]bool{}
 	for _, file := range a.publicFiles() {
 		ours[file.name] = file.keys
 		for _, key := range file.keys {
 			published[key] = true
-		}
-		if _, stays := a.there.Files[file.name]; !stays && file.rows && !file.whole && a.merge == nil {
-			shifting[stem(a.View.Assets[file.keys[0]].ID)] = true
 		}
 	}
 	var problems []error
@@ -123,21 +119,23 @@ func (a *download) planFiles(ctx context.Context) error {
 			continue
 		}
 		asset, keys := a.there.Files[name], ours[name]
-		shifts := slices.ContainsFunc(keys, func(key string) bool { id := a.View.Assets[key].ID; return id != name && shifting[stem(id)] })
 		c := change{name: name, path: name}
 		if _, tracked := a.View.Assets[name]; tracked && !published[name] {
 			c.key = name // one that Portolan lists, such as a source
-		} else if len(keys) > 0 && !shifts {
+		} else if len(keys) > 0 {
 			c.key = keys[0]
 		}
 		if c.key != "" && strings.EqualFold(path.Ext(c.key), path.Ext(name)) && worktree.WorkingPath(a.View, c.key) == c.key {
 			c.path = c.key
 		} else {
-			c.path = history.FreeName(name, func(file string) bool { return a.View.Assets[file].ID != "" })
+			c.path = history.FreeName(name, func(file string) bool {
+				return a.View.Assets[file].ID != "" || planned[file] || file != name && a.there.Files[file].Href != ""
+			})
 		}
+		planned[c.path] = true
 		same := c.key != "" && a.View.Assets[c.key].SHA256 == asset.SHA256
 		// If the asset was converted for publishing, the checksums differ, and only the remote's history shows that it is unchanged.
-		stands := same || keys != nil && (!a.takes || base.Assets[name].SHA256 == asset.SHA256 && !shifts)
+		stands := same || keys != nil && (!a.takes || base.Assets[name].SHA256 == asset.SHA256)
 		if staying[c.key] = true; stands {
 			for _, key := range keys {
 				staying[key] = true

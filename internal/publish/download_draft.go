@@ -29,6 +29,7 @@ func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 	} else {
 		p.Version, p.Created, p.Message, p.Author, p.Breaking, p.Earlier = theirs.Number, theirs.Time(), theirs.Message, theirs.Author, theirs.Breaking, a.earlier()
 	}
+	p.Names = map[string]string{}
 	d := a.NewDraft(p)
 	a.draft = d
 	for key := range a.View.Assets {
@@ -57,6 +58,7 @@ func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 		case converted && !isParquet(c.name) && worktree.MayHaveRows(file):
 			d.Ignore = append(d.Ignore, c.path)
 		default:
+			p.Names[c.path] = c.name
 			d.Put(worktree.Item{Path: c.path, Key: c.key, File: worktree.File{Ignored: a.Tree.WhyIgnored(worktree.Place{Dir: a.Dir, Path: c.path})}}, collection.File{Path: file, New: a.merge == nil})
 			if old := a.byKey[c.key]; c.key != "" && old.Path != c.path {
 				a.ignoreFile(old.Path)

@@ -39,9 +39,6 @@ func (a *download) planMerge(ctx context.Context) error {
 	if err := a.openShared(ctx, base); err != nil {
 		return err
 	}
-	if a.namesMayShift(base.files, ours) {
-		return a.cannotMerge("some files are published under numbered names, and one side has removed a file")
-	}
 	for _, entry := range a.there.Log.Versions[base.at+1:] {
 		a.result.Theirs = append(a.result.Theirs, a.versionOf(entry))
 	}
@@ -53,24 +50,6 @@ func (a *download) planMerge(ctx context.Context) error {
 		}
 	}
 	return errors.Join(append(problems, a.planFiles(ctx))...)
-}
-
-// namesMayShift reports whether a published name may stand for different assets in the base and on one side.
-// Assets of one stem get numbered names, which move up when an earlier one leaves.
-func (a *download) namesMayShift(base, ours map[string]publicFile) bool {
-	numbered, removed := false, false
-	for name, file := range base {
-		_, there := a.there.Files[name]
-		numbered = numbered || stem(name) != stem(a.merge.shared[0].view.Assets[file.key()].ID)
-		removed = removed || !there || ours[name].name == ""
-	}
-	for name, file := range ours {
-		was := a.merge.shared[0].view.Assets[base[name].key()].ID
-		if id := a.View.Assets[file.key()].ID; was != "" && was != id && history.KeysByID(a.View.Assets)[was] != "" {
-			return true
-		}
-	}
-	return numbered && removed
 }
 
 // mergeFile decides what happens to one published file. The key is that of its asset here, or empty.

@@ -50,6 +50,10 @@ func draft(ctx context.Context, files, tables *worktree.Tree, id string) (*workt
 		Version: current.Number, Message: current.Message, Breaking: current.Breaking, Created: current.Created,
 		Earlier: slices.DeleteFunc(earlier, func(v collection.Version) bool { return v.Current }),
 	})
+	d.Publication.Names = map[string]string{}
+	for key, asset := range assets {
+		d.Publication.Names[key] = asset.Published
+	}
 	var problems []error
 	for _, item := range slices.DeleteFunc(items, func(item worktree.Item) bool { return item.Key == "" }) {
 		main := strings.TrimPrefix(files.MainFile(from.Name(item.Path)), from.Dir+"/")

@@ -113,6 +113,7 @@ func (b *Backend) view(id string, log *versionLog, i int, known descriptions) *h
 		described[key] = d
 	}
 	view := described.view()
+	history.NameAssets(view.Assets, nil, nil)
 	view.Collection, view.Version, view.Root = id, log.version(i), b.root
 	return view
 }
@@ -186,6 +187,7 @@ func (b *Backend) read(ctx context.Context, id string, p ingest.Publication) (re
 		if err := d.conform(file.Key, p.Contract); err != nil {
 			return nil, nil, err
 		}
+		d.Published = cmp.Or(p.Names[file.Key], current.Assets[file.Predecessor()].Published)
 		d.Href, read[file.Key], notices = file.Href(id), d, append(notices, said...)
 	}
 	for key, asset := range current.Assets {
@@ -194,7 +196,7 @@ func (b *Backend) read(ctx context.Context, id string, p ingest.Publication) (re
 		}
 		if read[key] == nil && !slices.Contains(p.Remove, key) && !known.has(key, asset.SHA256) && fs.ValidPath(key) {
 			if d, _, err := describe(ctx, ingest.File{Key: key, Path: b.path(id, key)}, asset, p); err == nil && d.SHA256 == asset.SHA256 {
-				read[key] = d
+				d.Published, read[key] = asset.Published, d
 			}
 		}
 	}
@@ -263,7 +265,12 @@ func (b *Backend) commit(ctx context.Context, id string, p ingest.Publication, r
 		return &ingest.Published{}, nil
 	}
 	maps.Copy(known, read)
+	before := result.View.Assets
 	result.View = b.view(id, log, log.current(), known)
+	history.NameAssets(result.View.Assets, before, p.Names)
+	for key, d := range known {
+		d.Published = result.View.Assets[key].Published
+	}
 	if p.DryRun || ctx.Err() != nil {
 		return result, ctx.Err()
 	}
