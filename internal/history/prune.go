@@ -117,6 +117,11 @@ func preserveInProperties(txn *lake.Txn, kept map[int64]bool) error {
 	} else {
 		stale = append(stale, rollbacksProperty)
 	}
+	if undone, _ := undoneVersions(meta); len(undone) > 0 {
+		props[undoneProperty] = JSONText(undone)
+	} else {
+		stale = append(stale, undoneProperty)
+	}
 	return txn.SetProperties(props, stale...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/portolan/versions"
 	"github.com/firn/firn/internal/publish/remote"
 	"github.com/firn/firn/internal/worktree"
@@ -18,9 +19,9 @@ type Sync string
 // The values of [Sync].
 const (
 	InSync Sync = "in_sync"
-	// Ahead means that the remote is at one of this project's earlier versions, or has none.
+	// Ahead means that the remote is at a version that this project's was built on, or has none.
 	Ahead Sync = "ahead"
-	// AfterCommitError means that this project is at one of the remote's earlier versions, or has none.
+	// Behind means that this project is at one of the remote's earlier versions, or has none.
 	Behind Sync = "behind"
 	// Diverged means that each side has versions that the other lacks.
 	Diverged Sync = "diverged"
@@ -53,8 +54,7 @@ func compare(ctx context.Context, tree *worktree.Tree, catalog *remote.Catalog, 
 		c.sync = InSync
 	case !c.Exists() || c.base().Number != "" || c.there.FromSTAC && c.Index.HasShared(c.View.Version.Created):
 		c.sync = Behind
-	case c.Index.HasShared(theirs.Time()), c.hasMerged(theirs),
-		slices.ContainsFunc(c.versions, func(v collection.Version) bool { return isSameVersion(v, theirs) }):
+	case c.descendsFrom(theirs):
 		c.sync = Ahead
 	default:
 		c.sync = Diverged
@@ -83,9 +83,14 @@ func (c *comparison) base() versions.Entry {
 	return versions.Entry{}
 }
 
-// hasMerged reports whether a pull merged a remote's version, and no rollback has taken that back.
-func (c *comparison) hasMerged(entry versions.Entry) bool {
-	return slices.ContainsFunc(c.View.Ancestors(), func(v collection.Version) bool { return isMergeOf(v, entry) })
+// descendsFrom reports whether the current version was built on a remote's version, or on a merge of it. One that a rollback
+// took back does not count.
+func (c *comparison) descendsFrom(entry versions.Entry) bool {
+	line := slices.DeleteFunc(slices.Clone(c.versions), func(v collection.Version) bool { return v.SnapshotID != 0 }) // the file backend has no rollbacks
+	if slices.ContainsFunc(append(line, c.View.Ancestors()...), func(v collection.Version) bool { return isSameVersion(v, entry) || isMergeOf(v, entry) }) {
+		return true
+	}
+	return c.Index.HasShared(entry.Time()) && (c.View.Table == nil || history.MayDescendFrom(c.View.Table.Metadata(), entry.Time()))
 }
 
 func isMergeOf(v collection.Version, entry versions.Entry) bool {
