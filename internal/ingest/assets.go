@@ -66,6 +66,9 @@ func (p *publishing) selectChanges(ctx context.Context, current *history.Record,
 	identify(given, current.Assets)
 	same := make([]bool, len(given))
 	mayBeSame := func(in *Input) bool {
+		if p.isPulled() && in.earlier.Format != "" { // a migration changes the rows, and leaves the checksum
+			return false
+		}
 		// Adding to a table of Portolan's is how its rows get mended, so there nothing is skipped.
 		return in.earlierKey != "" && !p.Force && !current.FromPortolan && strings.EqualFold(path.Ext(in.Key), path.Ext(in.earlierKey))
 	}

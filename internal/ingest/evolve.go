@@ -38,6 +38,10 @@ type evolution struct {
 	// relocated means that stored rows may have geometries whose derived columns are missing, or are those of another CRS.
 	relocated bool
 
+	// pulled means that each file has all of its asset's values, so that what migrations did here does not apply to it.
+	// Copied means that the files also have the version's column names, and whole that no other asset has rows.
+	pulled, copied, whole bool
+
 	// droppedNumbering names the automatic id, such as a GeoPackage's fid, that a key has made unnecessary.
 	droppedNumbering string
 
@@ -51,8 +55,9 @@ func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*I
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
 		record: next, Shape: shape, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
-		nanoseconds: map[string]bool{}, refined: map[*column]int{},
+		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(),
 	}
+	e.whole = e.copied && !slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a history.Asset) bool { return a.Format != "" })
 	rekeyed := p.changesKey(shape.Schema)
 	if rekeyed {
 		if err := e.releaseKey(p.Contract); err != nil {
@@ -205,7 +210,9 @@ func (e *evolution) apply() error {
 	}
 	e.describe(applied)
 	for _, hint := range diff.Suggestions {
-		e.notice("if column %s was renamed to %s, --rename-hint %s keeps its identity", hint.Old, hint.New, hint)
+		if !e.pulled {
+			e.notice("if column %s was renamed to %s, --rename-hint %s keeps its identity", hint.Old, hint.New, hint)
+		}
 	}
 	return nil
 }

@@ -41,7 +41,9 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 			continue
 		}
 		if c == nil {
-			if e.wasDropped(into, field.Name) {
+			if e.pulled && into.Named(field.Name, nil) == nil {
+				e.record.Dropped = slices.DeleteFunc(e.record.Dropped, func(c history.DroppedColumn) bool { return c.Parent == into.ID && c.Name == field.Name })
+			} else if e.wasDropped(into, field.Name) {
 				e.notice("%s: column %s was left out, because a migration dropped it", b.Key, into.MemberPath(field.Name))
 				continue
 			}
@@ -97,7 +99,7 @@ func (e *evolution) namesakes(into *column, fields []arrow.Field) map[string]*co
 		if given[c.Name] {
 			byName[c.Name] = c
 		}
-		if len(e.record.FormerNames[c.ID]) > 0 {
+		if len(e.record.FormerNames[c.ID]) > 0 && !e.copied {
 			renamed = append(renamed, c)
 		}
 	}
@@ -129,7 +131,13 @@ func (e *evolution) namesakes(into *column, fields []arrow.Field) map[string]*co
 // or its own name for the primary geometry.
 func (e *evolution) alias(b *Binding, into *column, name string, byName map[string]*column) *column {
 	free := func(c *column) bool { _, taken := b.names[c]; return byName[c.Name] == nil && !taken }
-	if c := into.Member(func(c *column) bool { return free(c) && e.isKnownAs(c, name) }); c != nil {
+	switch c := into.Member(func(c *column) bool { return free(c) && e.isKnownAs(c, name) }); {
+	case c == nil:
+	case !e.copied || c.Required:
+		return c
+	case !c.State.present && e.mayChange(c):
+		e.record.NoteRename(c.ID, c.Name, name)
+		c.Name = name
 		return c
 	}
 	c := into.Member(func(c *column) bool { return strings.EqualFold(c.Name, name) && free(c) })
@@ -148,7 +156,7 @@ func (e *evolution) alias(b *Binding, into *column, name string, byName map[stri
 
 // mayChange reports whether an add may drop, rename or retype a column.
 func (e *evolution) mayChange(c *column) bool {
-	return c.State.isNew || !c.Required && e.owned[c.ID]
+	return c.State.isNew || !c.Required && (e.owned[c.ID] || e.whole)
 }
 
 // newColumn makes a column of a type. A struct's members come when a file is fitted to it.

@@ -35,7 +35,10 @@ type mapping struct {
 func (m mapping) keepsValues() bool { return len(m.Kept)+len(m.Filled) > 0 }
 
 func (e *evolution) mappingOf(b *Binding) mapping {
-	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs, Filled: b.earlier.Filled}
+	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs}
+	if !e.pulled {
+		m.Filled = b.earlier.Filled
+	}
 	had := delta.Set(b.earlier.Fields...)
 	var common []int
 	var visit func(within *column)
@@ -50,7 +53,7 @@ func (e *evolution) mappingOf(b *Binding) mapping {
 				common = append(common, c.ID)
 			case has, c.State.isNew, slices.Contains(b.untyped, c):
 			// Only migrations and other engines give a row values that its file never had.
-			case c == b.leftOut, !had[c.ID] && (!e.owned[c.ID] || e.record.Foreign):
+			case c == b.leftOut, !e.pulled && !had[c.ID] && (!e.owned[c.ID] || e.record.Foreign):
 				m.Kept = append(m.Kept, c.ID)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/internal/disk"
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/properties"
 	"github.com/firn/firn/internal/portolan"
 	"github.com/firn/firn/internal/publish/remote"
 	"github.com/firn/firn/internal/publish/stac"
@@ -135,7 +136,7 @@ func (a *download) planFiles(ctx context.Context) error {
 		planned[c.path] = true
 		same := c.key != "" && a.View.Assets[c.key].SHA256 == asset.SHA256
 		// If the asset was converted for publishing, the checksums differ, and only the remote's history shows that it is unchanged.
-		stands := same || keys != nil && (!a.takes || base.Assets[name].SHA256 == asset.SHA256)
+		stands := !a.takes || a.holds(c.key, asset.SHA256) || keys != nil && base.Assets[name].SHA256 == asset.SHA256
 		if staying[c.key] = true; stands {
 			for _, key := range keys {
 				staying[key] = true
@@ -159,6 +160,13 @@ func (a *download) planFiles(ctx context.Context) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// holds reports whether an asset is known to have the content of the file with a checksum. A migration changes an asset's rows
+// and leaves its checksum.
+func (a *download) holds(key, sum string) bool {
+	asset, tracked := a.View.Assets[key]
+	return tracked && asset.SHA256 == sum && (asset.Format == "" || a.View.Table == nil || !properties.WasMigrated(a.View.Table.Properties()))
 }
 
 // keepsOwnFile reports whether an asset takes the rows of the remote's GeoParquet but keeps its own working file. Firn must

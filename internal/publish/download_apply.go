@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
+	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/portolan"
 	"github.com/firn/firn/internal/publish/stac"
 	"github.com/firn/firn/internal/worktree"
 )
@@ -47,6 +50,9 @@ func (a *download) apply(ctx context.Context) error {
 	a.draft.ReadInPlace()
 	if err := a.explain(a.draft.Publish(ctx)); err != nil {
 		return err
+	}
+	for _, notice := range a.draft.Outcome.Notices {
+		a.notices = append(a.notices, a.ID+": "+notice)
 	}
 	if err := a.draft.Finish(ctx); err != nil {
 		return err
@@ -89,22 +95,45 @@ func (a *download) rewriteFiles(ctx context.Context) error {
 	for _, file := range a.there.Files {
 		fromRemote[file.SHA256] = true
 	}
-	var keys []string
+	var behind, migrated []string
 	for _, item := range items {
-		asset := f.View.Assets[item.Key]
-		pulled := fromRemote[asset.SHA256] || isMergeOf(f.View.Version, a.there.Log.Last()) && slices.Contains(f.View.Version.Changes, item.Key)
-		if pulled && asset.Format != "" && a.needsRestore(ctx, f, item) && checkWritable(a.Tree, a.Name(item.Path)) == nil {
-			keys = append(keys, item.Key)
+		asset, changed := f.View.Assets[item.Key], slices.Contains(f.View.Version.Changes, item.Key)
+		pulled := fromRemote[asset.SHA256] || isMergeOf(f.View.Version, a.there.Log.Last()) && changed
+		switch {
+		case !pulled || asset.Format == "" || checkWritable(a.Tree, a.Name(item.Path)) != nil:
+		case a.needsRestore(ctx, f, item):
+			behind = append(behind, item.Key)
+		case changed && item.State == worktree.Tracked && item.Base.Migrations != "" && item.Digest != asset.Digest() && f.RowsDiffer(ctx, f.View, item.Key, item.Path):
+			migrated = append(migrated, item.Key) // it shows values that the pull took back, though the checksum is the same
 		}
 	}
-	if len(keys) == 0 {
+	return errors.Join(a.restore(ctx, f, worktree.RestoreOptions{Assets: behind}), a.restore(ctx, f, worktree.RestoreOptions{Assets: migrated, Force: true}))
+}
+
+// restore writes some assets' files. One whose format cannot hold the new rows is left, with a notice of how to replace it.
+func (a *download) restore(ctx context.Context, f *worktree.Folder, opts worktree.RestoreOptions) error {
+	if len(opts.Assets) == 0 {
 		return nil
 	}
-	restored, err := f.Restore(ctx, worktree.RestoreOptions{Assets: keys})
+	restored, err := f.Restore(ctx, opts)
 	if restored != nil {
 		a.notices = append(a.notices, restored.Notices...)
 	}
-	return err
+	if !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	if key := opts.Assets[0]; len(opts.Assets) == 1 {
+		file := a.Name(worktree.WorkingPath(f.View, key))
+		parquet := history.FreeName(portolan.ConversionOf(a.Name(key)), func(name string) bool { return disk.IsFile(a.Tree.Path(name)) })
+		a.notices = append(a.notices, fmt.Sprintf("%s lacks the pulled rows: %v. To put a Parquet file in its place, run 'firn export %s --asset %s -o %s' and 'firn add %[5]s --force --replace %s'",
+			file, err, a.ID, worktree.Quote(key), worktree.Quote(parquet), worktree.Quote(file)))
+		return nil
+	}
+	var problems []error
+	for one := range slices.Chunk(opts.Assets, 1) { // to learn which file it was
+		problems = append(problems, a.restore(ctx, f, worktree.RestoreOptions{Assets: one, Force: opts.Force}))
+	}
+	return errors.Join(problems...)
 }
 
 // needsRestore reports whether a file is behind its asset, and restoring it would lose nothing.

@@ -25,7 +25,7 @@ func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 	theirs := a.there.Log.Last()
 	p := a.columnChanges()
 	if a.merge != nil {
-		p.MergedRemote, p.Message = theirs.Time(), "Merge remote version "+theirs.Number
+		p.Message = "Merge remote version "+theirs.Number
 	} else {
 		p.Version, p.Created, p.Message, p.Author, p.Breaking, p.Earlier = theirs.Number, theirs.Time(), theirs.Message, theirs.Author, theirs.Breaking, a.earlier()
 	}
@@ -90,7 +90,7 @@ func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 func (a *download) columnChanges() (p collection.Publication) {
 	base, theirs := a.base(), a.there.Log.Last()
 	if a.merge != nil {
-		base = a.merge.shared[0].entry
+		base, p.MergedRemote = a.merge.shared[0].entry, theirs.Time()
 	}
 	if _, isIceberg := a.Tree.Backend.(*collection.Iceberg); isIceberg && theirs.Key != nil && !slices.Equal(theirs.Key, base.Key) {
 		p.Key, p.NoKey = theirs.Key, len(theirs.Key) == 0

@@ -64,7 +64,7 @@ func (a *download) mergeFile(ctx context.Context, name, key string) error {
 	}
 	asset, theirs := a.View.Assets[key], a.there.Files[name].SHA256
 	switch {
-	case theirs == base.sum, theirs == asset.SHA256:
+	case theirs == base.sum, key == "" && theirs == "", a.holds(key, theirs):
 		a.merge.ownChanges[key] = weChanged
 		return nil
 	case !weChanged:
