@@ -2,11 +2,13 @@ package proof
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -70,8 +72,12 @@ func TestAFileThatTheRemoteOnlyWroteAgainKeepsItsMergeBase(t *testing.T) {
 	}
 }
 
-// holdings models a collection: the owner of each row, in each file. The files go by their stems when first published.
+// holdings models a collection: the owner of each row, in each file. File "a" starts as a.tsv and is published as
+// a.parquet. File "b" starts as a.csv, and so has to take another address.
 type holdings map[string]map[int]string
+
+// The owner of a row may be null, which a migration replaces.
+const nullOwner, filledOwner = "null", "filled"
 
 func (h holdings) clone() holdings {
 	clone := holdings{}
@@ -120,29 +126,49 @@ func mergeHoldings(base, ours, theirs holdings, oursWin bool) (merged holdings, 
 // peer is a project with a catalog of its own.
 type peer struct {
 	*folder
-	// table is its current version, and base the remote's as it last pushed or pulled it, which was the remote's seen-th.
-	table, base holdings
-	seen        int
+	peerVersion
+	// before is the version that its last pull or rollback left, until it pushes.
+	before *peerVersion
 	// keptOwn means that it chose its own file b over the remote's, which may leave no base for the next merge.
 	keptOwn bool
-	// unrecorded holds the text of a.csv while that has an edit which was not added.
+	// unrecorded holds the text of file a while that has an edit which was not added.
 	unrecorded string
+	migrations int
+	// rolledBack means that it may have lost the remote's files that an earlier merge kept.
+	rolledBack bool
 }
 
-// fileOf finds the working file of an asset, which renames only make longer.
+type peerVersion struct {
+	number string
+	// table has its rows, and base the remote's as they were last pushed or pulled, which was the remote's seen-th version.
+	table, base holdings
+	seen        int
+}
+
+// firstID starts the range of ids of a file, which always keeps that row.
+func firstID(name string) int { return 10 * int(name[0]-'a') }
+
+// fileOf finds the working file of an asset by its first row.
 func (p *peer) fileOf(name string) string {
 	for _, file := range (&desk{folder: p.folder}).status() {
-		if file.Key != "" && strings.HasPrefix(file.Key, name) {
+		if file.Key != "" && strings.Contains(p.output("query", "places", "--asset", file.Key, "--where", fmt.Sprint("id = ", firstID(name))), "first") {
 			return p.path("places/" + file.Key)
 		}
 	}
-	return p.path("places/" + name + ".csv")
+	return p.path("places/a.csv")
 }
 
 func (p *peer) save(file string, rows map[int]string) string {
 	text, records := "id,owner\n", []string{}
 	for _, id := range slices.Sorted(maps.Keys(rows)) {
-		text, records = text+fmt.Sprintf("%d,%s\n", id, rows[id]), append(records, fmt.Sprintf(`{"id": %d, "owner": %q}`, id, rows[id]))
+		cell, value := rows[id], strconv.Quote(rows[id])
+		if cell == nullOwner {
+			cell, value = "", "null"
+		}
+		text, records = text+fmt.Sprintf("%d,%s\n", id, cell), append(records, fmt.Sprintf(`{"id": %d, "owner": %s}`, id, value))
+	}
+	if filepath.Ext(file) == ".tsv" {
+		text = strings.ReplaceAll(text, ",", "\t")
 	}
 	if filepath.Ext(file) == ".parquet" {
 		schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "owner", Type: arrow.BinaryTypes.String, Nullable: true}}, nil)
@@ -163,7 +189,7 @@ func (p *peer) checkTable() {
 	_, rows, err := readRows(out)
 	p.ok(err)
 	for _, row := range rows {
-		got = append(got, row["id"]+row["owner"])
+		got = append(got, row["id"]+cmp.Or(row["owner"], nullOwner))
 	}
 	if slices.Sort(got); !slices.Equal(got, p.table.rows()) {
 		p.t.Fatalf("%s has %v, not %v", p.root, got, p.table)
@@ -174,14 +200,14 @@ func TestProjectsThatPullFollowTheModel(t *testing.T) {
 	quickly(t, 5, 30)
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		site, pushes := holdings{"a": {0: "first", 1: "p", 2: "p", 3: "p"}}, 0
-		first := &peer{folder: newFolder(t, parent), table: site.clone(), base: site.clone()}
-		first.save(first.write("places/a.csv", ""), site["a"])
+		site, pushes := holdings{"a": {0: "first", 1: "p", 2: "p", 3: nullOwner}}, 0
+		first := &peer{folder: newFolder(t, parent), peerVersion: peerVersion{table: site.clone(), base: site.clone()}}
+		first.save(first.write("places/a.tsv", ""), site["a"])
 		first.must("add", first.path("places"), "--key", "id")
 		address, peers := first.site(), []*peer{first}
 		first.must("push", address)
 		for i := range 2 {
-			p := &peer{folder: &folder{t, fmt.Sprint(first.root, "-", i)}, table: site.clone(), base: site.clone()}
+			p := &peer{folder: &folder{t, fmt.Sprint(first.root, "-", i)}, peerVersion: peerVersion{table: site.clone(), base: site.clone()}}
 			p.must("clone", address, p.root)
 			peers = append(peers, p)
 		}
@@ -190,16 +216,17 @@ func TestProjectsThatPullFollowTheModel(t *testing.T) {
 			p.t = t
 			return p
 		}
-		// Each file has a range of ids, and keeps the row with the first.
 		edit := func(t *rapid.T) {
-			p, name := someone(t), rapid.SampledFrom([]string{"a", "a", "a", "b"}).Draw(t, "file")
-			start := 10 * int(name[0]-'a')
+			p, name := someone(t), rapid.SampledFrom([]string{"a", "a", "b"}).Draw(t, "file")
 			if p.table[name] == nil {
-				p.table[name] = map[int]string{start: "first"}
+				p.table[name] = map[int]string{firstID(name): "first"}
 			}
-			id := start + rapid.IntRange(1, 4).Draw(t, "row")
-			if p.table[name][id] = rapid.SampledFrom([]string{"", "p", "q", "r"}).Draw(t, "owner"); p.table[name][id] == "" {
+			id, owner := firstID(name)+rapid.IntRange(1, 4).Draw(t, "row"), rapid.SampledFrom([]string{"", "p", "q", nullOwner}).Draw(t, "owner")
+			switch {
+			case owner == "":
 				delete(p.table[name], id)
+			case owner != nullOwner || p.table[name][id] != filledOwner || p.migrations == 0: // an add may keep a filled value
+				p.table[name][id] = owner
 			}
 			file := p.fileOf(name)
 			if p.save(file, p.table[name]); name == "a" {
@@ -211,11 +238,13 @@ func TestProjectsThatPullFollowTheModel(t *testing.T) {
 		pull := func(t *rapid.T, p *peer) bool {
 			choice, file := rapid.SampledFrom([]string{"--ours", "--theirs"}).Draw(t, "choice"), p.fileOf("a")
 			want, conflict := mergeHoldings(p.base, p.table, site, choice == "--ours")
+			before := p.peerVersion
+			before.number = p.currentVersion("places")
 			r := p.run("pull", address)
 			stopped := !r.Success && r.Errors[0].Type == "MergeConflictError"
 			if stopped {
 				whole := strings.Contains(fmt.Sprint(r.Errors), "cannot be merged")
-				if !conflict && !whole || whole && p.base["b"] != nil && p.table["b"] != nil && site["b"] != nil && !p.keptOwn {
+				if !conflict && !whole || whole && p.base["b"] != nil && p.table["b"] != nil && site["b"] != nil && !p.keptOwn && !p.rolledBack {
 					t.Fatalf("a false conflict: %v", r.Errors)
 				}
 				if p.keptOwn = p.keptOwn || whole && choice == "--ours"; whole {
@@ -235,6 +264,9 @@ func TestProjectsThatPullFollowTheModel(t *testing.T) {
 			} else if !r.Success || conflict && !stopped {
 				t.Fatalf("the pull gave %v, with %v and %v from %v", r.Errors, p.table, site, p.base)
 			}
+			if p.currentVersion("places") != before.number {
+				p.before = &before
+			}
 			p.table, p.base, p.seen = want, site.clone(), pushes
 			if p.checkTable(); p.fileOf("a") != file {
 				t.Fatalf("%s became %s", file, p.fileOf("a"))
@@ -251,7 +283,7 @@ func TestProjectsThatPullFollowTheModel(t *testing.T) {
 			}
 			if r.Success && r.Data.VersionsPushed > 0 {
 				pushes++
-				site, p.base, p.seen = p.table.clone(), p.table.clone(), pushes
+				site, p.base, p.seen, p.before = p.table.clone(), p.table.clone(), pushes, nil
 			}
 		}
 		sync := func(t *rapid.T) {
@@ -270,9 +302,37 @@ func TestProjectsThatPullFollowTheModel(t *testing.T) {
 			"rename": func(t *rapid.T) {
 				if p := someone(t); p.unrecorded == "" {
 					file := p.fileOf("a")
-					renamed := strings.TrimSuffix(file, filepath.Ext(file)) + "x" + filepath.Ext(file)
+					renamed := p.path("places/a-2" + filepath.Ext(file)) // where a pull would put file b
+					if _, err := os.Stat(renamed); err == nil {
+						renamed = strings.TrimSuffix(file, filepath.Ext(file)) + "x" + filepath.Ext(file)
+					}
 					p.ok(os.Rename(file, renamed))
 					p.must("add", renamed)
+				}
+			},
+			"migrate": func(t *rapid.T) {
+				p := someone(t)
+				if p == peers[2] {
+					return // so that someone can always put a null back
+				}
+				p.migrations, p.before = p.migrations+1, nil
+				p.write(fmt.Sprintf("migrations/%04d_fill.star", p.migrations), fmt.Sprintf("def upgrade(ctx):\n    ctx.fill_column(\"places\", \"owner\", %q)\n", filledOwner))
+				p.must("migrate")
+				for _, rows := range p.table {
+					for id, owner := range rows {
+						rows[id] = strings.Replace(owner, nullOwner, filledOwner, 1)
+					}
+				}
+				p.checkTable()
+			},
+			"roll back": func(t *rapid.T) {
+				if p := someone(t); p.before != nil {
+					left := p.peerVersion
+					left.number = p.currentVersion("places")
+					p.must("version", "rollback", "places", p.before.number)
+					p.must("restore", "places", "--force")
+					p.peerVersion, p.before, p.unrecorded, p.rolledBack = *p.before, &left, "", true
+					p.checkTable()
 				}
 			},
 			"remove": func(t *rapid.T) {
