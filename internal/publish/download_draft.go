@@ -25,7 +25,7 @@ func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 	theirs := a.there.Log.Last()
 	p := a.columnChanges()
 	if a.merge != nil {
-		p.Message = "Merge remote version "+theirs.Number
+		p.Message = "Merge remote version " + theirs.Number
 	} else {
 		p.Version, p.Created, p.Message, p.Author, p.Breaking, p.Earlier = theirs.Number, theirs.Time(), theirs.Message, theirs.Author, theirs.Breaking, a.earlier()
 	}
