@@ -20,9 +20,7 @@ type publicFile struct {
 	whole bool
 }
 
-// publicFiles lists the files to publish, by name. Assets with rows are published as GeoParquet.
-func (c *comparison) publicFiles() []publicFile { return c.publicFilesOf(c.View) }
-
+// publicFilesOf lists the files that a version is published as, by name. Assets with rows are published as GeoParquet.
 func (c *comparison) publicFilesOf(view *collection.View) (files []publicFile) {
 	taken, whole := map[string]bool{}, view.Table != nil && (view.Foreign || view.FromPortolan)
 	var together []string
@@ -46,6 +44,21 @@ func (c *comparison) publicFilesOf(view *collection.View) (files []publicFile) {
 		files = append(files, publicFile{name, together, true, true})
 	}
 	slices.SortFunc(files, func(a, b publicFile) int { return strings.Compare(a.name, b.name) })
+	return files
+}
+
+// remoteFilesOf is publicFilesOf for a pull. Portolan may publish a file of rows unconverted, under the name that its asset here
+// has as its id.
+func (a *download) remoteFilesOf(view *collection.View) []publicFile {
+	has := func(name string) bool {
+		return a.there.Files[name].Href != "" || a.merge != nil && a.merge.shared[0].sums[name].SHA256 != ""
+	}
+	files := a.publicFilesOf(view)
+	for i, file := range files {
+		if id := view.Assets[file.key()].ID; file.rows && !file.whole && !isParquet(id) && has(id) && !has(file.name) {
+			files[i].name = id
+		}
+	}
 	return files
 }
 

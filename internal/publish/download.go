@@ -108,7 +108,7 @@ func planDownload(ctx context.Context, tree *worktree.Tree, catalog *remote.Cata
 func (a *download) planFiles(ctx context.Context) error {
 	ours, staying, base := map[string][]string{}, map[string]bool{}, a.base()
 	published, planned := map[string]bool{}, map[string]bool{}
-	for _, file := range a.publicFiles() {
+	for _, file := range a.remoteFilesOf(a.View) {
 		ours[file.name] = file.keys
 		for _, key := range file.keys {
 			published[key] = true

@@ -35,7 +35,7 @@ func (m *remoteMerge) hasMerged(name string) bool { return m != nil && m.merged[
 
 // planMerge decides what becomes of each file, merges those that both sides changed, and plans the download.
 func (a *download) planMerge(ctx context.Context) error {
-	base, ours := a.merge.shared[0], byName(a.publicFiles())
+	base, ours := a.merge.shared[0], byName(a.remoteFilesOf(a.View))
 	if err := a.openShared(ctx, base); err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func (a *download) openShared(ctx context.Context, s *sharedVersion) (err error)
 	if s.view.Foreign || s.view.FromPortolan {
 		return a.cannotMerge(fmt.Sprintf("version %s does not say which file each row came from", s.version.Number))
 	}
-	s.files = byName(a.publicFilesOf(s.view))
+	s.files = byName(a.remoteFilesOf(s.view))
 	if len(s.sums) == 0 && !isMergeOf(s.version, s.entry) { // the remote lists it, but never had its files
 		for name, file := range s.files {
 			s.sums[name] = s.view.Assets[file.keys[0]].Checksum

@@ -131,7 +131,7 @@ func notePushed(ctx context.Context, tree *worktree.Tree, push *remote.Push, id 
 
 // gather works out the files to publish and their metadata.
 func (r *upload) gather(ctx context.Context, private *stac.Object) error {
-	files := r.publicFiles()
+	files := r.publicFilesOf(r.View)
 	r.names = map[string]string{}
 	for _, file := range files {
 		for _, key := range file.keys {
