@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -243,7 +244,12 @@ func TestProjectsThatPullFollowTheModel(t *testing.T) {
 			r := p.run("pull", address)
 			stopped := !r.Success && r.Errors[0].Type == "MergeConflictError"
 			if stopped {
-				whole := strings.Contains(fmt.Sprint(r.Errors), "cannot be merged")
+				wholeFiles := strings.Count(fmt.Sprint(r.Errors), "cannot be merged")
+				if lostBase := regexp.MustCompile(regexp.QuoteMeta(filepath.Base(file)) + " cannot be merged[^,]*, because this folder no longer has"); p.rolledBack && lostBase.MatchString(fmt.Sprint(r.Errors)) {
+					want["a"], conflict = maps.Clone(map[string]holdings{"--ours": p.table, "--theirs": site}[choice]["a"]), true
+					wholeFiles--
+				}
+				whole := wholeFiles > 0
 				if !conflict && !whole || whole && p.base["b"] != nil && p.table["b"] != nil && site["b"] != nil && !p.keptOwn && !p.rolledBack {
 					t.Fatalf("a false conflict: %v", r.Errors)
 				}
