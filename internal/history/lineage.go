@@ -189,18 +189,16 @@ func includesNext(meta table.Metadata, branch string, parent, merged *table.Snap
 		maps.Copy(work, theirs)
 		maps.DeleteFunc(work, func(_ int64, v *table.Snapshot) bool { return base.has(v) })
 	}
-	listed, held := versionSet{}, l.held()
+	listed := versionSet{}
 	if branch == Main {
 		next.Main = 0
 	} else if parent != nil && branchOf(parent) == branch {
 		listed = l.run(parent)
 	}
 	for _, version := range work.newestFirst() {
-		if listed.has(version) {
-			continue
-		}
-		run := l.run(version)
-		if maps.Copy(listed, run); run.overlaps(held) { // drop runs that no branch needs, or the list would grow for ever
+		// A deleted branch's run stays listed until it is pruned, because a rollback can put a branch on it again.
+		if !listed.has(version) {
+			maps.Copy(listed, l.run(version))
 			next.Branches = append(next.Branches, version.SequenceNumber)
 		}
 	}
@@ -210,8 +208,7 @@ func includesNext(meta table.Metadata, branch string, parent, merged *table.Snap
 // keepForBranches adds to kept the snapshots of the branches, and those that their next merges will need.
 func keepForBranches(meta table.Metadata, kept map[int64]bool) {
 	l := lineageOf(meta)
-	held := l.held()
-	needed := maps.Clone(held)
+	needed := l.held()
 	for name, head := range lake.Branches(meta) {
 		for _, base := range l.bases(l.current, versionOfHead(meta, name, head)) {
 			version := l.versions[base]
@@ -224,13 +221,28 @@ func keepForBranches(meta table.Metadata, kept map[int64]bool) {
 			}
 		}
 	}
-	for _, version := range l.versions.newestFirst() {
-		if !kept[version.SnapshotID] && !needed.has(version) {
-			continue
-		}
+	for _, version := range needed {
 		kept[version.SnapshotID] = true
-		for _, last := range includesOf(version).Branches {
-			if run := l.run(l.versions[last]); run.overlaps(held) {
+	}
+}
+
+// keepWholeRuns adds to kept the merged runs that it has a part of. [includes] lists a run by its last version, so without that one
+// the others would count as unmerged.
+func keepWholeRuns(meta table.Metadata, kept map[int64]bool) {
+	l := lineageOf(meta)
+	needed := maps.Clone(l.versions)
+	maps.DeleteFunc(needed, func(_ int64, version *table.Snapshot) bool { return !kept[version.SnapshotID] })
+	for count := 0; count != len(needed); {
+		count = len(needed)
+		lasts := map[int64]bool{}
+		for _, version := range needed {
+			kept[version.SnapshotID] = true
+			for _, last := range includesOf(version).Branches {
+				lasts[last] = true
+			}
+		}
+		for last := range lasts {
+			if run := l.run(l.versions[last]); run.overlaps(needed) {
 				maps.Copy(needed, run)
 			}
 		}

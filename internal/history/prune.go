@@ -158,5 +158,6 @@ func keptSnapshots(meta table.Metadata, keep int) map[int64]bool {
 			}
 		}
 	}
+	keepWholeRuns(meta, kept)
 	return kept
 }

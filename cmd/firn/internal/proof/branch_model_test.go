@@ -28,6 +28,7 @@ type branchModel struct {
 	*folder
 	history []commit
 	heads   map[string]int
+	named   map[string]int // the versions of branches
 	on      string
 	edits   int
 	files   int // of migrations
@@ -44,6 +45,9 @@ func (m *branchModel) record(next commit, parents ...commit) {
 		maps.Copy(next.ancestors, parent.ancestors)
 	}
 	m.heads[m.on], m.history = len(m.history), append(m.history, next)
+	if m.on != "main" {
+		m.named[m.currentVersion("places")] = m.heads[m.on]
+	}
 }
 
 func (m *branchModel) save(c commit) {
@@ -123,6 +127,20 @@ func (m *branchModel) deleteBranch(t *rapid.T) {
 		m.must("branch", "--delete", name, "--force")
 	}
 	delete(m.heads, name)
+}
+
+// rollBack puts the branch on any kept version of a branch, which may have been deleted.
+func (m *branchModel) rollBack(t *rapid.T) {
+	if m.on == "main" || len(m.named) == 0 {
+		t.Skip("only branches roll back")
+	}
+	name := rapid.SampledFrom(slices.Sorted(maps.Keys(m.named))).Draw(t, "version")
+	if r := m.run("version", "rollback", "places", name); !r.Success && !strings.Contains(r.Errors[0].Message, "has no version") {
+		t.Fatalf("rolling back to %s: %v", name, r.Errors)
+	} else if r.Success {
+		m.heads[m.on] = m.named[name]
+		m.must("restore", "places", "--force", "--asset", "a.csv", "--asset", "b.csv")
+	}
 }
 
 // mergeRow returns nil for a row that is deleted. Without a choice, the base wins a conflict.
@@ -269,7 +287,7 @@ func TestBranchesFollowTheModel(t *testing.T) {
 	quickly(t, 6, 30)
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		m := &branchModel{folder: newFolder(t, parent), heads: map[string]int{}, on: "main"}
+		m := &branchModel{folder: newFolder(t, parent), heads: map[string]int{}, named: map[string]int{}, on: "main"}
 		first := commit{rows: map[int]cells{0: {"a", "x"}, 1: {"b", "x"}, 2: {"c", "x"}, firstOfB: {"d", "x"}, firstOfB + 1: {"e", "x"}}}
 		m.save(first)
 		m.must("add", m.path("places"), "--key", "id")
@@ -277,7 +295,7 @@ func TestBranchesFollowTheModel(t *testing.T) {
 		m.create(t)
 		t.Repeat(map[string]func(*rapid.T){
 			"edit": m.edit, "edit again": m.edit, "edit once more": m.edit, "switch -c": m.create, "switch": m.switchBranch, "switch again": m.switchBranch,
-			"merge": m.merge, "merge again": m.merge, "branch --delete": m.deleteBranch, "migrate": m.migrate,
+			"merge": m.merge, "merge again": m.merge, "branch --delete": m.deleteBranch, "migrate": m.migrate, "rollback": m.rollBack,
 			"prune": func(*rapid.T) { m.must("version", "prune", "places", "--keep", "1") }, "": m.compare,
 		})
 		m.check()

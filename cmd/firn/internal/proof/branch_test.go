@@ -1,6 +1,8 @@
 package proof
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,7 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go/catalog"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/internal/iceberg/lake"
 )
 
 // twoBranches leaves the folder on main. The branch has edited both collections, and main one of them.
@@ -91,4 +96,35 @@ func TestSixteenFoldersMergeTheirBranches(t *testing.T) {
 		t.Fatalf("main has %v after %v", got, first.versions())
 	}
 	first.check("--fix")
+}
+
+func TestTheWorkOfADeletedBranchIsMergedOnlyOnce(t *testing.T) {
+	for _, pruned := range []bool{false, true} {
+		f := newFolder(t, t.TempDir())
+		f.must("add", f.writeOwners("places/a.csv", "a"))
+		f.must("switch", "-c", "first")
+		f.must("add", f.writeOwners("places/a.csv", "a", "b", "c"))
+		f.must("add", f.writeOwners("places/a.csv", "A", "b", "c"))
+		f.must("switch", "main")
+		f.must("merge", "first")
+		f.must("branch", "--delete", "first")
+		f.must("add", f.writeOwners("places/a.csv", "A", "", "C"))
+		if pruned { // a user's tag spares only the branch's first version
+			f.withCatalog(func(ctx context.Context, cat catalog.Catalog) {
+				txn, err := lake.Begin(ctx, cat, []string{"portolake", "places"})
+				f.ok(err)
+				f.ok(errors.Join(txn.Tag("audit", txn.Base().SnapshotByName("first@1").SnapshotID), lake.Commit(ctx, txn)))
+			})
+			f.must("version", "prune", "places", "--keep", "1")
+		}
+		f.must("switch", "-c", "second")
+		f.must("version", "rollback", "places", "first@1")
+		f.must("restore", "places")
+		f.must("add", f.writeOwners("places/a.csv", "a", "b", "c", "d"))
+		f.must("switch", "main")
+		f.must("merge", "second")
+		if got := f.owners(); !slices.Equal(got, []string{"A", "C", "d"}) {
+			t.Fatalf("the owners are %v", got)
+		}
+	}
 }
