@@ -3,6 +3,7 @@ package collection
 import (
 	"context"
 
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/rows/diff"
 	"github.com/firn/firn/internal/rows/merge"
 )
@@ -14,6 +15,10 @@ type (
 	Merged = merge.Asset
 	// Conflict is a row, or a column, for which two sides' edits cannot both hold.
 	Conflict = merge.Conflict
+	// Mark identifies what other engines have done to an asset's rows. It is zero if they have done nothing.
+	Mark = history.Mark
+	// Seen tells [View.SeenBy] which changes of other engines a working file has.
+	Seen = history.Seen
 )
 
 // ErrUnmergeable means that two states of an asset differ in a way that choosing between rows cannot resolve.
@@ -27,18 +32,24 @@ func (v *View) Merge(ctx context.Context, base, ours *View, request MergeRequest
 }
 
 // SeenBy opens the state whose rows a file of an asset holds, which is the base for a merge of the file's edits. Other engines change
-// an asset's rows and not its checksum, and a file from the version named from has their commits only up to the one with the sequence
-// number seen. The result is v itself if that makes no difference to the file. A restored file may also have columns that the asset was
-// added without.
-func (v *View) SeenBy(ctx context.Context, key, from string, seen int64, restored bool, memory int64) (*View, error) {
-	then, err := v.stored.SeenBy(ctx, key, from, seen)
+// an asset's rows and not its checksum, and seen says which of their changes the file has. The result is v itself if that makes no
+// difference to the file, and nil if it may and that state is no longer kept.
+func (v *View) SeenBy(ctx context.Context, key string, seen Seen, memory int64) (*View, error) {
+	then, err := v.stored.SeenBy(ctx, key, seen)
 	if err != nil || then == v.stored {
 		return v, err
 	}
-	if differs, err := diff.AssetDiffers(ctx, then, v.stored, key, restored, memory); err != nil || !differs {
+	if differs, err := diff.AssetDiffers(ctx, then, v.stored, key, seen.Restored, memory); err != nil || !differs {
 		return v, err
+	} else if then == nil {
+		return nil, nil
 	}
 	return viewOrError(then, nil)
+}
+
+// MarkOf identifies what other engines have done to an asset's rows since its file was added.
+func (v *View) MarkOf(ctx context.Context, key string) (Mark, error) {
+	return v.stored.MarkOf(ctx, key)
 }
 
 // Ancestors lists the view's version and then its ancestors, back to the first version or to where history was pruned.
@@ -61,4 +72,13 @@ func (v *View) Since(earlier *View) (versions []Version, ok bool) {
 		return nil, false
 	}
 	return v.stored.Since(earlier.stored)
+}
+
+// WasPrunedAfter reports whether a prune removed the versions that would show if this one descends from earlier.
+func (v *View) WasPrunedAfter(earlier *View) bool {
+	if v.Table == nil || earlier.Table == nil {
+		return false
+	}
+	line := v.stored.Line()
+	return line.Pruned && line.States[len(line.States)-1].Snapshot.SequenceNumber > earlier.Snapshot.SequenceNumber
 }

@@ -68,6 +68,8 @@ type Asset struct {
 	Numbering int `json:"numbering,omitempty"`
 	// Filled lists the values that migrations wrote in place of the file's nulls.
 	Filled []delta.Fill `json:"filled,omitempty"`
+	// Outside is zero unless other engines have changed the rows since the file was added. Read it through [View.MarkOf].
+	Outside Mark `json:"outside,omitzero"`
 	// Sketch is a sample of the row hashes, used to detect a new file that repeats these rows. Sketched is the
 	// number of fields that were hashed.
 	Sketch   delta.Sketch `json:"sketch,omitempty"`

@@ -26,6 +26,15 @@ func (h *Head) Drifted() bool {
 
 // ReadHead finds the current version of the table that a transaction is on.
 func ReadHead(ctx context.Context, txn *lake.Txn) (*Head, error) {
+	h, err := readHead(ctx, txn)
+	if err != nil {
+		return nil, err
+	}
+	return h, h.updateMarks(ctx)
+}
+
+// readHead is [ReadHead] for a caller that makes no version, and so needs no rows read.
+func readHead(ctx context.Context, txn *lake.Txn) (*Head, error) {
 	meta := txn.Base()
 	h := &Head{Txn: txn, Version: currentVersion(meta), Record: &Record{}}
 	if h.Version != nil {

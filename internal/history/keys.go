@@ -122,7 +122,7 @@ func (b *Tables) verifyKey(ctx context.Context, tbl *table.Table) (problems []Pr
 	if len(tbl.Schema().IdentifierFieldIDs) == 0 {
 		return nil, nil
 	}
-	h, err := ReadHead(ctx, lake.On(b.Catalog, tbl))
+	h, err := readHead(ctx, lake.On(b.Catalog, tbl))
 	if err != nil {
 		return nil, err
 	}

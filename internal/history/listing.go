@@ -27,6 +27,10 @@ type listing struct {
 	// states holds some earlier states of the view, by their snapshot ids. See [View.stateAt].
 	statesMu sync.Mutex
 	states   map[int64]*View
+
+	// marks holds the result of [View.marksSinceVersion], once it is needed.
+	marksMu sync.Mutex
+	marks   map[string]Mark
 }
 
 // Scan starts to read the view that has this listing.

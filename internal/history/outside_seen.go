@@ -1,107 +1,156 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/apache/iceberg-go/table"
-
-	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// MayBeOutside reports whether a snapshot may have changed an asset's rows and not its checksum. Another engine's commit does
-// that, and so does a merge that takes one in.
-func MayBeOutside(snapshot *table.Snapshot) bool {
-	return NumberOf(snapshot) == "" || mergedSnapshot(snapshot) != 0
+// Seen says which changes of other engines a working file has.
+type Seen struct {
+	// Version names the version that the file is from. Sequence, if set, is that of the snapshot that it was written from.
+	Version  string
+	Sequence int64
+	// Mark is the Rows of the asset's [Mark] in that state. Unmarked means that it was not noted.
+	Mark     uint64
+	Unmarked bool
+	// Restored means that the file may have columns that the asset was added without.
+	Restored bool
 }
 
-// MayHaveOutsideEdits reports whether other engines may have updated or deleted rows after the commit with a sequence number.
-func (h *Head) MayHaveOutsideEdits(after int64) bool {
-	meta := h.Txn.Base()
-	for snapshot := range lake.Ancestry(meta, meta.CurrentSnapshot()) {
-		if snapshot.SequenceNumber <= after {
-			break
-		}
-		onlyAppends := snapshot.Summary != nil && snapshot.Summary.Operation == table.OpAppend
-		if h.Record.Foreign && MayBeOutside(snapshot) && changesRows(snapshot) && !onlyAppends {
-			return true
-		}
-	}
-	return false
+func (s Seen) matches(mark Mark) bool {
+	return !s.Unmarked && s.Mark == mark.Rows || !s.Restored && mark.File == 0
 }
 
-// SeenBy opens the state of the table whose rows a file of an asset holds. The file is from the version named from. It has the rows
-// that the asset was added with, and the changes of other engines up to the commit with the sequence number seen. The result is v itself
-// if the file lacks none of v's, or if the versions that would show this were pruned. In any case the asset has the same key there.
-func (v *View) SeenBy(ctx context.Context, key, from string, seen int64) (*View, error) {
+// SeenBy opens the state of the table whose rows a file holds, given that the file is based on the asset's checksum in v. The result
+// is v itself if other engines have made no difference to the file, and nil if they may have and no such state is kept. The asset has
+// the same key there.
+func (v *View) SeenBy(ctx context.Context, key string, seen Seen) (*View, error) {
 	if v.Table == nil || v.FromPortolan || v.Assets[key].Format == "" {
 		return v, nil
 	}
-	meta, asset := v.Table.Metadata(), v.Assets[key]
-	version, last := v.versionSnapshot(), v.Snapshot
-	for _, later := range meta.Snapshots() {
-		if seen > 0 && later.SequenceNumber == seen && last != nil && seen > last.SequenceNumber && NumberOf(nearestVersion(meta, &later)) == NumberOf(version) {
-			return v.WithOutsideCommits(ctx, &later)
-		}
+	if mark, err := v.MarkOf(ctx, key); err != nil || seen.matches(mark) {
+		return v, err
 	}
-	if !v.Foreign || last == nil {
+	if seen.Unmarked && v.Snapshot != nil && v.Snapshot.SequenceNumber == seen.Sequence {
 		return v, nil
 	}
-	var base, shown *table.Snapshot
-	// Each round looks at the commits on top of a version. Last is the newest of them, and next the sequence number that follows them.
-	for name, next, merged := key, last.SequenceNumber+1, false; version != nil; {
-		newest := lastUpTo(meta, last, max(seen, version.SequenceNumber))
-		if newest != nil && (merged || rowsChangedBetween(meta, newest, last)) {
-			base, shown = version, newest
-		} else if newest == nil && seen < next-1 { // those commits have expired
-			base, shown = version, version
-		}
-		parent, facts := parentVersion(meta, version), versionOf(version, nil)
-		if seen >= version.SequenceNumber || parent == nil {
-			break
-		}
-		if merged = false; slices.Contains(facts.Changes, name) {
-			before, err := v.stateAt(ctx, parent, parent)
-			if err != nil {
-				return nil, err
-			}
-			if name, merged = KeysByID(before.Assets)[asset.ID], MayBeOutside(version); before.Assets[name].Digest() != asset.Digest() {
-				// A stored copy keeps its checksum through a merge, although other engines may have changed its rows on the merged side.
-				if source := meta.SnapshotByID(mergedSnapshot(version)); source != nil && asset.Stored != "" {
-					if side, err := v.stateAt(ctx, source, source); err != nil {
-						return nil, err
-					} else if side.Assets[key].Digest() == asset.Digest() {
-						if then, err := side.SeenBy(ctx, key, "", 0); err != nil || then != side {
-							return then, err
-						}
-					}
-				}
-				// A revert gives an asset an earlier checksum again, and keeps what other engines did in between.
-				if origin := meta.SnapshotByName(from); origin != nil && origin.SequenceNumber < version.SequenceNumber {
-					if then, err := v.stateAt(ctx, origin, origin); err != nil {
-						return nil, err
-					} else if then.Assets[key].Digest() == asset.Digest() {
-						return then.SeenBy(ctx, key, from, seen)
-					}
-				}
-				break
-			}
-		}
-		version, last, next = parent, parentSnapshot(meta, version), version.SequenceNumber
+	then, err := v.findSeen(ctx, key, seen)
+	if err != nil || then == nil {
+		return nil, err
 	}
-	if base == nil {
-		return v, nil
+	was := then.keyOf(v.Assets[key], key)
+	if was == key {
+		return then, nil
 	}
-	then, err := v.stateAt(ctx, base, shown)
-	if err != nil || then.Assets[key].ID == asset.ID {
-		return then, err
-	}
-	renamed, was := *then, KeysByID(then.Assets)[asset.ID]
+	renamed := *then
 	renamed.Record = then.Record.Clone()
 	renamed.Assets = renamed.Record.Assets
 	renamed.Assets[key] = then.Assets[was]
 	delete(renamed.Assets, was)
 	return &renamed, nil
+}
+
+// findSeen looks for a kept state in which an asset has its checksum in v, and the mark that a file has.
+func (v *View) findSeen(ctx context.Context, key string, seen Seen) (*View, error) {
+	meta, asset := v.Table.Metadata(), v.Assets[key]
+	// try returns a state if it is the one, and the asset's key there if it has the checksum.
+	try := func(version, last *table.Snapshot) (found *View, name string, err error) {
+		if NumberOf(version) == "" || last == nil {
+			return nil, "", nil
+		}
+		state, err := v.stateAt(ctx, version, last)
+		if err != nil {
+			return nil, "", err
+		}
+		if name = state.keyOf(asset, key); name == "" {
+			return nil, "", nil
+		}
+		mark, err := state.MarkOf(ctx, name)
+		if err == nil && (seen.matches(mark) || last.SequenceNumber == seen.Sequence) {
+			found = state
+		}
+		return found, name, err
+	}
+	named, written := meta.SnapshotByName(seen.Version), snapshotNumbered(meta, seen.Sequence)
+	if found, _, err := try(cmp.Or(versionUnder(meta, written), named), written); found != nil || err != nil {
+		return found, err
+	}
+	// The newest version is the best base, because it has the most migrations in common with v.
+	var child *table.Snapshot
+	version := v.versionSnapshot()
+	for name := key; version != nil; child, version = version, parentVersion(meta, version) {
+		if child != nil && leavesAsItWas(child, version, name) {
+			continue
+		}
+		found, was, err := try(version, version)
+		if found != nil || err != nil {
+			return found, err
+		} else if name = was; name == "" {
+			break
+		}
+	}
+	// Without marks, only the version that read the file is known to have its rows.
+	if child != nil && mergedSnapshot(child) == 0 && seen.matches(Mark{}) && (version != nil || !parentWasPruned(meta, child)) {
+		if state, err := v.stateAt(ctx, child, child); err != nil || state.Record.lacksMarks() {
+			return state, err
+		}
+	}
+	found, _, err := try(named, named)
+	return found, err
+}
+
+// leavesAsItWas reports whether its summary shows that a version has an asset just as its parent did.
+func leavesAsItWas(version, parent *table.Snapshot, key string) bool {
+	follows := version.ParentSnapshotID != nil && *version.ParentSnapshotID == parent.SnapshotID
+	return follows && mergedSnapshot(version) == 0 && !slices.Contains(versionOf(version, nil).Changes, key)
+}
+
+// keyOf returns the key of an asset in the view, or "" unless it has the same checksum there. It tries the likely key first.
+func (v *View) keyOf(asset Asset, likely string) string {
+	key := likely
+	if v.Assets[key].Digest() != asset.Digest() {
+		key = KeysByID(v.Assets)[asset.ID]
+	}
+	if v.Assets[key].Digest() != asset.Digest() {
+		return ""
+	}
+	return key
+}
+
+// snapshotNumbered returns the snapshot with a sequence number, or nil.
+func snapshotNumbered(meta table.Metadata, sequence int64) *table.Snapshot {
+	all := meta.Snapshots()
+	if at := slices.IndexFunc(all, func(s table.Snapshot) bool { return s.SequenceNumber == sequence }); at >= 0 && sequence != 0 {
+		return &all[at]
+	}
+	return nil
+}
+
+// OutsideEditsSince returns the ids of the assets whose marks may differ from those at the snapshot with a sequence number.
+func (h *Head) OutsideEditsSince(ctx context.Context, sequence int64) (map[string]bool, error) {
+	meta, edited := h.Txn.Base(), map[string]bool{}
+	if head := meta.CurrentSnapshot(); sequence == 0 || h.Version == nil || head != nil && head.SequenceNumber == sequence {
+		return edited, nil
+	}
+	then := &View{} // if that snapshot is gone, only an asset without a mark is safe
+	if last := snapshotNumbered(meta, sequence); last != nil {
+		var err error
+		now := versionView("", h.Txn.Table(), h.Version, h.Record)
+		if then, err = now.stateAt(ctx, cmp.Or(versionUnder(meta, last), h.Version), last); err != nil {
+			return nil, err
+		}
+	}
+	for key, asset := range h.Record.Assets {
+		mark, err := then.MarkOf(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		edited[asset.ID] = mark != asset.Outside
+	}
+	return edited, nil
 }
 
 // FileColumns names the top-level columns that an asset's file was added with, or those that have taken their place, as after a conversion.
@@ -137,14 +186,4 @@ func (v *View) stateAt(ctx context.Context, version, last *table.Snapshot) (*Vie
 	}
 	l.states[last.SnapshotID] = state
 	return state, nil
-}
-
-// lastUpTo returns the newest of a snapshot and its ancestors that is not above a sequence number, or nil.
-func lastUpTo(meta table.Metadata, from *table.Snapshot, sequence int64) *table.Snapshot {
-	for snapshot := range lake.Ancestry(meta, from) {
-		if snapshot.SequenceNumber <= sequence {
-			return snapshot
-		}
-	}
-	return nil
 }

@@ -52,6 +52,7 @@ func (r *repair) rebuild(ctx context.Context, version *table.Snapshot) (*Record,
 	if b.record.Rows, err = rows.Count(ctx); err != nil {
 		return nil, err
 	}
+	b.record.Marked = false // the rows do not show what other engines did to them
 	return b.record, b.rebuildAssets(ctx)
 }
 

@@ -35,6 +35,8 @@ type Record struct {
 	Rows int64 `json:"rows"`
 	// Foreign is set once another engine has changed the rows.
 	Foreign bool `json:"foreign,omitempty"`
+	// Marked is set on a Foreign record whose assets have their marks. See [Mark].
+	Marked bool `json:"marked,omitempty"`
 	// Geometry lists the geometry columns, the primary one first.
 	Geometry []GeometryField `json:"geometry,omitempty"`
 	Derived  layout.Derived  `json:"derived"`
@@ -65,6 +67,9 @@ type Record struct {
 
 	// FromPortolan means that the rows do not name their assets.
 	FromPortolan bool `json:"-"`
+
+	// marksAreCurrent means that the marks include the commits of other engines since the version.
+	marksAreCurrent bool
 
 	baseAssets map[string]Asset
 	// backedUp is the backup that the next version's backup is stored as a difference from. It may be nil.
@@ -97,7 +102,9 @@ func cloneMap[K comparable, V any](m map[K]V) map[K]V {
 // applyOutsideChanges updates the record with what other engines have done to the table since the record's version.
 func (r *Record) applyOutsideChanges(meta table.Metadata, versioned *table.Snapshot) {
 	r.Retired = properties.Retired(meta.Properties())
-	r.Foreign = r.Foreign || rowsChangedSince(meta, versioned)
+	if !r.Foreign && rowsChangedSince(meta, versioned) {
+		r.Foreign, r.Marked = true, true
+	}
 	schema := meta.CurrentSchema()
 	if versioned != nil {
 		r.followRenames(schemaOf(meta, versioned), schema)

@@ -32,7 +32,7 @@ func (b *Tables) Rollback(ctx context.Context, id, version string, opts Rollback
 		if b.Branch == "" && branchOf(target) != Main {
 			return fmt.Errorf("%w: %s is a version of the branch %s; 'firn merge %[3]s' brings its changes to main", ErrNoVersion, NumberOf(target), branchOf(target))
 		}
-		h, err := ReadHead(ctx, txn)
+		h, err := readHead(ctx, txn)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ type Publication struct {
 	// for one that must not exist. If the commit finds otherwise, it fails with [ErrChangedElsewhere].
 	Base map[string]string
 	// BaseSequence is the sequence number of the snapshot that Base is from, or zero. Other engines change rows and not digests, so a
-	// commit that replaces rows fails in the same way if they may have changed any since.
+	// commit that replaces rows fails in the same way if they may have changed that asset's since.
 	BaseSequence int64
 	// Upstreams changes, by key, the live sources that assets follow. Only the Iceberg backend keeps them.
 	Upstreams map[string]UpstreamChange

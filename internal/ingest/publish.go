@@ -123,8 +123,12 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 	if err != nil {
 		return nil, err
 	}
+	edited, err := h.OutsideEditsSince(ctx, p.BaseSequence)
+	if err != nil {
+		return nil, err
+	}
 	for _, in := range changed {
-		if in.earlier.Format != "" && p.BaseSequence != 0 && h.MayHaveOutsideEdits(p.BaseSequence) {
+		if edited[in.earlier.ID] {
 			return nil, fmt.Errorf("%s %w", in.Key, ErrChangedElsewhere)
 		}
 	}

@@ -74,6 +74,10 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		if err != nil {
 			return err
 		}
+		// The same file again undoes other engines' changes only in its own columns, so no restored file has the resulting rows.
+		if in.earlier.Outside.Rows != 0 && asset.Format != "" && asset.Digest() == in.earlier.Digest() {
+			asset.Outside.Rows = history.NewMark().Rows
+		}
 		e.record.Assets[in.Key] = asset
 	}
 	sketching := e.sketching()

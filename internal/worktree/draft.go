@@ -209,7 +209,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 		var ignore, tracked []string
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {
-				d.track(x, file.Path, Hash{Stamp: file.stamp, Digest: sum.Digest()}, sum.Size, view, key)
+				d.track(ctx, x, file.Path, Hash{Stamp: file.stamp, Digest: sum.Digest()}, sum.Size, view, key)
 				x.keepMigrations(file.Path, file.Base, view)
 			}
 			if file.Ignored != "" {

@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,9 +58,11 @@ type Entry struct {
 	// Migrations names the migrations whose changes the file may show, one on each line.
 	// Migrations do not change Asset.
 	Migrations string `json:"migrations,omitempty"`
-	// Outside is the sequence number of the last commit by another engine whose rows the file may show. Such commits
-	// do not change Asset either.
-	Outside int64 `json:"outside,omitempty"`
+	// Other engines do not change Asset either. Mark is the Rows of the asset's [collection.Mark] when the file was written from the
+	// table, and Outside the sequence number of that snapshot. Outside is zero if the file came out as the asset's own bytes, and
+	// both are empty if no other engine had written to the table.
+	Mark    string `json:"mark,omitempty"`
+	Outside int64  `json:"outside,omitempty"`
 	// Merged is set if an add merged the file into Version, and holds the asset's digest in that version. Asset then holds the
 	// file's own digest, and Copy names a saved copy of the file.
 	Merged string `json:"merged,omitempty"`
@@ -141,12 +144,13 @@ func (t *Tree) writeIndex(name string, x *Index) error {
 }
 
 // track records in an index that a working file holds an asset of a version.
-func (f *Folder) track(x *Index, file string, hash Hash, size int64, view *collection.View, key string) {
+func (f *Folder) track(ctx context.Context, x *Index, file string, hash Hash, size int64, view *collection.View, key string) {
 	digest := portolan.Digest(view.Assets, key, f.Path("."))
 	entry := Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size}
 	// A file without the asset's own bytes is only known to have this version's rows, whatever else changed them.
 	if entry.Digest != entry.Asset {
-		entry.Migrations, entry.Outside = strings.Join(view.Migrations, "\n"), outsideCommitsOf(view).latest()
+		entry.Migrations = strings.Join(view.Migrations, "\n")
+		entry.noteRows(ctx, view)
 	}
 	x.Entries[file], x.Hashes[file] = entry, hash
 	delete(x.Intents, file)

@@ -148,17 +148,23 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 		return nil, f.cannotMerge(item, "an add of it from this folder did not finish, so those changes may be its own")
 	case !(Target{Migrations: f.View.Migrations}).hasMigrationsOf(item.Base):
 		return nil, f.cannotMerge(item, "it holds the changes of a migration that has been undone")
-	case !outsideCommitsOf(f.View).include(item.Base.Outside):
-		return nil, f.cannotMerge(item, "it holds changes of another engine that have been rolled back")
 	}
-	base, _, err := f.versionOf(ctx, item)
+	find := f.versionOf
+	if item.Base.Copy != "" { // the copy has the rows of the base
+		find = f.keptVersion
+	}
+	base, _, err := find(ctx, item)
 	if err != nil {
 		return nil, err
+	} else if base == nil && item.Base.Asset == asset.Digest() {
+		return nil, f.cannotMerge(item, "another engine's changes to its rows were made or undone since, and the state before that is no longer kept")
 	} else if base == nil {
 		return nil, f.cannotMerge(item, "that version is no longer kept")
 	}
 	since, ok := f.View.Since(base)
-	if !ok {
+	if !ok && f.View.WasPrunedAfter(base) {
+		return nil, f.cannotMerge(item, "the versions after that one were pruned")
+	} else if !ok {
 		return nil, f.cannotMerge(item, "that version was rolled back, or is another branch's")
 	}
 	r := merge.Request{
@@ -215,6 +221,7 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 	}
 	next := item.Base
 	next.Asset, next.Digest, next.Size, next.Merged, next.Version = item.Digest, item.Digest, item.Size, sum.Digest(), d.View.Version.Number
+	next.Mark, next.Outside = "", 0 // the merged asset starts without a mark
 	if next.Copy, err = d.keepCopy(ctx, item, m.Merged); err != nil {
 		return err
 	}

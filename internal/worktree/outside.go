@@ -4,70 +4,66 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/firn/firn/collection"
-	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
-// outsideCommits are the commits of other engines whose rows a version has. Such commits change no asset's
-// checksum, so only they can tell whether a file that was restored with those rows is still current.
-type outsideCommits struct {
-	// sequences holds their sequence numbers, newest first.
-	sequences []int64
-	// expiredBelow is the sequence number of the version's oldest remaining ancestor. Any older commit may be another engine's.
-	expiredBelow int64
+// noteRows records in an entry that its file has an asset's rows as they are in a view, whatever other engines did to them.
+func (e *Entry) noteRows(ctx context.Context, view *collection.View) {
+	if !view.Foreign || view.Snapshot == nil {
+		return
+	}
+	if e.Digest != e.Asset {
+		e.Outside = view.Snapshot.SequenceNumber
+	}
+	// A file without a mark is never taken for current by mistake.
+	if mark, err := view.MarkOf(ctx, e.Key); err == nil && (e.Outside != 0 || mark.Rows != 0) {
+		e.Mark = strconv.FormatUint(mark.Rows, 10)
+	}
 }
 
-func outsideCommitsOf(view *collection.View) (c outsideCommits) {
-	if !view.Foreign || view.Table == nil {
-		return c
-	}
-	for snapshot := range lake.Ancestry(view.Table.Metadata(), view.Snapshot) {
-		if c.expiredBelow = snapshot.SequenceNumber; history.MayBeOutside(snapshot) {
-			c.sequences = append(c.sequences, snapshot.SequenceNumber)
-		}
-	}
-	return c
-}
-
-// latest returns the sequence number of the newest such commit, or zero if there is none.
-func (c outsideCommits) latest() int64 {
-	if len(c.sequences) == 0 {
-		return max(c.expiredBelow-1, 0)
-	}
-	return c.sequences[0]
-}
-
-// include reports whether the version has a commit's rows. Zero stands for no commit.
-func (c outsideCommits) include(sequence int64) bool {
-	return sequence == 0 || sequence < c.expiredBelow || slices.Contains(c.sequences, sequence)
+func (e Entry) seen() collection.Seen {
+	mark, err := strconv.ParseUint(e.Mark, 10, 64)
+	return collection.Seen{Version: e.Version, Sequence: e.Outside, Mark: mark, Unmarked: err != nil && e.Outside != 0, Restored: e.isRestored()}
 }
 
 // versionOf is [Folder.keptVersion], with just those changes of other engines that the file has.
 func (f *Folder) versionOf(ctx context.Context, item Item) (*collection.View, string, error) {
 	view, key, err := f.keptVersion(ctx, item)
 	if view != nil {
-		view, err = view.SeenBy(ctx, key, item.Base.Version, item.Base.Outside, item.Base.isRestored(), f.Tree.Memory)
+		view, err = view.SeenBy(ctx, key, item.Base.seen(), f.Tree.Memory)
 	}
 	return view, key, err
 }
 
-// isBehind reports whether a file that is based on its asset's checksum in a view lacks changes that other engines made to its rows.
+// isBehind reports whether a file that is based on its asset's checksum in a view may lack changes that other engines made to its
+// rows, or hold some that were undone.
 func (f *Folder) isBehind(ctx context.Context, view *collection.View, item Item) (bool, error) {
-	if !view.Foreign {
+	if !view.Foreign && item.Base.Outside == 0 && item.Base.Mark == "" {
 		return false, nil
 	}
-	seen, err := view.SeenBy(ctx, item.Key, item.Base.Version, item.Base.Outside, item.Base.isRestored(), f.Tree.Memory)
+	seen, err := view.SeenBy(ctx, item.Key, item.Base.seen(), f.Tree.Memory)
 	return seen != view, err
 }
 
-// markBehind finds the files that an add would read, and whose rows would then undo the changes of other engines.
+// markBehind finds the files that an add would read, and whose rows would then undo the changes of other engines or bring them back.
+// It also finds the unedited files that hold such changes from a state that was rolled back.
 func (f *Folder) markBehind(ctx context.Context, items []Item) error {
+	ancestors := sync.OnceValue(func() map[int64]bool {
+		sequences := map[int64]bool{}
+		for snapshot := range lake.Ancestry(f.View.Table.Metadata(), f.View.Snapshot) {
+			sequences[snapshot.SequenceNumber] = true
+		}
+		return sequences
+	})
 	for i, item := range items {
-		if item.State != Modified && (item.State != Renamed || item.Digest == item.Base.Asset && strings.EqualFold(path.Ext(item.Path), path.Ext(item.Key))) {
+		isRead := item.State == Modified || item.State == Renamed && (item.Digest != item.Base.Asset || !strings.EqualFold(path.Ext(item.Path), path.Ext(item.Key)))
+		mayBeUndone := item.State == Tracked && item.Base.Outside != 0 && f.View.Table != nil && !ancestors()[item.Base.Outside]
+		if !isRead && !mayBeUndone {
 			continue
 		}
 		switch behind, err := f.isBehind(ctx, f.View, item); {

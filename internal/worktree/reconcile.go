@@ -38,7 +38,6 @@ type Target struct {
 	// Assets is keyed by each asset's working path, from the collection's folder.
 	Assets     map[string]Asset
 	Migrations []string
-	outside    outsideCommits
 }
 
 // hasMigrationsOf reports whether all the migrations that a file shows are still in effect.
@@ -158,7 +157,9 @@ func (r *reconciliation) bind(base map[string]Entry) {
 			entry.Key = item.Base.Key
 		}
 		if item.Base.Digest == entry.Digest && item.Base.Asset == entry.Asset { // the asset's own bytes may show a migration
-			entry.Migrations = item.Base.Migrations
+			if entry.Migrations = item.Base.Migrations; item.Base.Outside == 0 {
+				entry.Mark = item.Base.Mark
+			}
 		}
 		if !entry.sameState(item.Base) {
 			item.Base = entry
@@ -235,7 +236,7 @@ func (r *reconciliation) followRenames(owners map[string]*Item) {
 
 func (r *reconciliation) decide(item *Item, present bool) {
 	asset, live := r.assetOf(item)
-	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base) && r.target.outside.include(item.Base.Outside)
+	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base)
 	edited := item.Digest == "" || item.Digest != item.Base.Digest
 	inPlace, taken := r.target.Assets[item.Path]
 	switch {

@@ -208,7 +208,7 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	// A restore that died may have written the file, and not noted that.
 	if item.IsEdited() && !r.Force && item.Path == place && isMadeFromRows(asset) && !r.RowsDiffer(ctx, r.from, item.Key, place) {
 		r.Unchanged = append(r.Unchanged, place)
-		r.track(r.Index, place, r.Index.Hashes[place], item.Size, r.from, item.Key)
+		r.track(ctx, r.Index, place, r.Index.Hashes[place], item.Size, r.from, item.Key)
 		return nil
 	}
 	if item.State == Conflict && !r.Force && !r.keepsEdits && r.from == r.View {
@@ -324,12 +324,13 @@ func (r *restoration) apply(ctx context.Context) error {
 			if hashes[i].Digest == "" {
 				continue
 			}
-			if r.track(x, w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
+			if r.track(ctx, x, w.path, hashes[i], sizes[i], r.from, w.key); w.move != nil {
 				gone = append(gone, *w.move)
 			}
 			entry := x.Entries[w.path]
 			if w.move == nil && isMadeFromRows(r.from.Assets[w.key]) { // even the asset's own bytes may show a migration
 				entry.Migrations = strings.Join(r.from.Migrations, "\n")
+				entry.noteRows(ctx, r.from)
 			}
 			if w.merge != nil { // it has edits on top of the asset
 				entry.Digest, entry.Size = entry.Asset, r.from.Assets[w.key].Size

@@ -119,8 +119,11 @@ func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*D
 // AssetDiffers reports whether two states of a collection have different rows for an asset, in the columns that it was added with
 // or else in all. It is false if another engine seems to have written all those rows again without the asset's id, because they are then still there.
 func AssetDiffers(ctx context.Context, v, to *history.View, key string, allColumns bool, memory int64) (bool, error) {
-	if v.Derived.Asset == 0 || to.Derived.Asset == 0 {
+	if to.Derived.Asset == 0 || v != nil && v.Derived.Asset == 0 {
 		return false, nil
+	} else if v == nil { // a state that is gone may have had any rows
+		lost, err := hasLostItsRows(ctx, to, key)
+		return !lost, err
 	}
 	d := &Diff{Collection: v.Collection, opts: Options{NoKey: true, Memory: memory, newColumns: true}}
 	defer d.Close()

@@ -22,13 +22,7 @@ func (v *Versions) assemble(ctx context.Context) error {
 	assets := map[string]history.Asset{}
 	for _, a := range v.assets {
 		if a.key != "" {
-			asset := v.mergeAsset(a)
-			if outdated, err := v.outdatesFile(ctx, a, asset); err != nil {
-				return fmt.Errorf("%s: %w", v.name(a), err)
-			} else if outdated {
-				asset.Checksum = history.Checksum{SHA256: digestOf(asset.Digest(), v.sides[Ours].Version.SnapshotID, v.sides[Theirs].Version.SnapshotID), Size: asset.Size, Sidecars: asset.Sidecars}
-			}
-			assets[a.key] = asset
+			assets[a.key] = v.mergeAsset(a)
 		} else if a.isAsset() {
 			a.kept, a.fresh = [3]rowSet{}, a.fresh.discard()
 		}
@@ -41,6 +35,13 @@ func (v *Versions) assemble(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", v.name(a), err)
 		}
 		v.describeChanges(a, out)
+		if asset, stays := assets[a.key]; stays {
+			var err error
+			if asset.Outside, err = v.mergeMarks(ctx, a, asset); err != nil {
+				return err
+			}
+			assets[a.key] = asset
+		}
 	}
 	slices.Sort(out.Changed)
 	rewritten, err := v.findRowsToRewrite(ctx, out)
@@ -91,11 +92,6 @@ func (v *Versions) describeChanges(a *tracked, out *ingest.Assembly) {
 			is.Checksum = was.Checksum
 			out.Record.Assets[a.key] = is
 		}
-	}
-	// A file that was restored with another engine's changes must not pass for current once they are undone.
-	if v.request.Revert && is.Format != "" && is.Stored == "" && sameFile(was, is) && a.counts != (history.RowCounts{}) {
-		is.Checksum = history.Checksum{SHA256: digestOf(was.Digest(), v.sides[Base].Version.SnapshotID), Size: was.Size, Sidecars: was.Sidecars}
-		out.Record.Assets[a.key] = is
 	}
 	out.Rows.Added, out.Rows.Removed, out.Rows.Changed = out.Rows.Added+a.counts.Added, out.Rows.Removed+a.counts.Removed, out.Rows.Changed+a.counts.Changed
 	switch before := a.keys[v.target]; {

@@ -13,7 +13,6 @@ import (
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/rows/delta"
-	"github.com/firn/firn/internal/rows/diff"
 )
 
 // mergeAsset returns an asset's entry in the next record, and notes the fields that it has lost.
@@ -56,29 +55,32 @@ func (v *Versions) mergeAsset(a *tracked) history.Asset {
 	return merged
 }
 
-// outdatesFile reports whether an asset would take the checksum of a file that lacks changes which other engines made to the merged rows.
-// That file would then pass for current, because only the commits after a checksum are searched for such changes.
-func (v *Versions) outdatesFile(ctx context.Context, a *tracked, merged history.Asset) (bool, error) {
-	source := opposite(v.target)
-	if merged.Format == "" || merged.Stored != "" || merged.Digest() == a.states[v.target].Digest() || merged.Digest() != a.states[source].Digest() {
-		return false, nil
-	}
-	for _, side := range []int{source, v.target} {
-		view := v.sides[side].View
-		if !view.Foreign || !a.has(side) || side == v.target && (a.winner != Base || !a.moved[side]) {
-			continue
-		}
-		added, err := view.SeenBy(ctx, a.keys[side], "", 0)
-		if err != nil {
-			return false, err
-		} else if added == view {
-			continue
-		}
-		if differs, err := diff.AssetDiffers(ctx, added, view, a.keys[side], true, v.request.Memory); differs || err != nil {
-			return differs, err
+// mergeMarks returns the mark of a merged asset. It is that of the side whose file the asset has, unless the merge also takes in
+// changes that other engines made on the other side.
+func (v *Versions) mergeMarks(ctx context.Context, a *tracked, merged history.Asset) (_ history.Mark, err error) {
+	var marks [3]history.Mark
+	for side, version := range v.sides {
+		if a.has(side) {
+			if marks[side], err = version.MarkOf(ctx, a.keys[side]); err != nil {
+				return history.Mark{}, err
+			}
 		}
 	}
-	return false, nil
+	if a.winner != Base {
+		return marks[a.winner], nil
+	}
+	if sameFile(merged, a.states[v.target]) && a.counts == (history.RowCounts{}) {
+		return marks[v.target], nil
+	}
+	for _, side := range []int{Ours, Theirs} {
+		if other := opposite(side); sameFile(merged, a.states[side]) && (!a.replaced(other) && marks[other] == marks[Base] || sameFile(merged, a.states[other]) && marks[other] == marks[side]) {
+			return marks[side], nil
+		}
+	}
+	if !sameFile(merged, a.states[Ours]) && !sameFile(merged, a.states[Theirs]) { // no file has its checksum
+		return history.Mark{}, nil
+	}
+	return history.NewMark(), nil
 }
 
 func isTyped(asset history.Asset, id int) bool {
@@ -202,6 +204,7 @@ func (v *Versions) mergeRecord(assets map[string]history.Asset) *history.Record 
 	base, ours, theirs := v.sides[Base].Record, v.sides[Ours].Record, v.sides[Theirs].Record
 	r := theirs.Clone()
 	r.Assets, r.Foreign, r.Geometry = assets, ours.Foreign || theirs.Foreign, v.geometries()
+	r.Marked = r.Foreign
 	r.Dropped, r.Migrations = threeWaySet(base.Dropped, ours.Dropped, theirs.Dropped), threeWaySet(base.Migrations, ours.Migrations, theirs.Migrations)
 	maps.Copy(r.Displaced, ours.Displaced)
 	if r.Derived.Box == [4]int{} {

@@ -74,6 +74,8 @@ func versionBefore(ctx context.Context, current, undone *history.View) (*history
 	switch {
 	case at < 0:
 		return nil, fmt.Errorf("%w: %s did not lead to %s %s, so it has no changes there to undo", history.ErrNoVersion, number, id, current.Version.Number)
+	case at == len(line)-1 && current.Line().Pruned:
+		return nil, fmt.Errorf("%w: the version before %s %s was pruned, so there is none to go back to", history.ErrNoVersion, id, number)
 	case at == len(line)-1:
 		return nil, fmt.Errorf("%w: %s has no version before %s to go back to; 'firn rm' takes files out", history.ErrNoVersion, id, number)
 	}

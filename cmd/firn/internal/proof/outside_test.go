@@ -3,12 +3,17 @@ package proof
 import (
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -107,6 +112,16 @@ func TestAnAddUndoesAnotherEnginesChangesOnlyIfTheFileHadThem(t *testing.T) {
 
 // overwrite changes a cell of the first row, as another engine would. An empty branch is main.
 func (f *folder) overwrite(branch, column, value string) {
+	f.rewrite(branch, func(row map[string]any) bool {
+		if fmt.Sprint(row["id"]) == "0" {
+			row[column] = value
+		}
+		return true
+	})
+}
+
+// rewrite replaces all data files with one, as another engine would. Edit may change a row, and reports whether it stays.
+func (f *folder) rewrite(branch string, edit func(row map[string]any) bool) {
 	f.withCatalog(func(ctx context.Context, cat catalog.Catalog) {
 		tbl, err := (&history.Tables{Catalog: cat, Branch: branch}).Load(ctx, "places")
 		f.ok(err)
@@ -121,10 +136,8 @@ func (f *folder) overwrite(branch, column, value string) {
 			var cells []map[string]any
 			text, err := json.Marshal(batch)
 			f.ok(errors.Join(err, json.Unmarshal(text, &cells)))
-			for _, row := range cells {
-				if fmt.Sprint(row["id"]) == "0" {
-					row[column] = value
-				}
+			if cells = slices.DeleteFunc(cells, func(row map[string]any) bool { return !edit(row) }); len(cells) == 0 {
+				return nil
 			}
 			text, err = json.Marshal(cells)
 			f.ok(err)
@@ -330,4 +343,139 @@ func TestARevertBringsBackNoColumnForTheRowsOfAnotherEngineThatLackIt(t *testing
 	if got := fmt.Sprint(f.rows("")); got != "[id] [map[id:1] map[id:3]]" {
 		t.Fatalf("the table holds %s", got)
 	}
+}
+
+// twoFiles adds a.csv, whose first row has the id 0, and b.csv.
+func twoFiles(t *testing.T) *folder {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write("places/a.csv", "id,owner\n0,a\n1,b\n"), f.write("places/b.csv", "id,owner\n10,z\n"), "--key", "id")
+	return f
+}
+
+func (f *folder) appendTo(file, row string) string { return f.write(file, f.read(file)+row+"\n") }
+
+func (f *folder) recordAndPrune(version string) {
+	f.must("version", "bump", "places", version, "-y")
+	f.must("version", "prune", "places", "--keep", "1")
+}
+
+func TestAPruneDoesNotHideThatAFileLacksAnotherEnginesChanges(t *testing.T) {
+	for name, edit := range map[string]func(map[string]any) bool{
+		"update": func(row map[string]any) bool {
+			row["owner"] = strings.ReplaceAll(row["owner"].(string), "a", "theirs")
+			return true
+		},
+		"delete": func(row map[string]any) bool { return row["owner"] != "b" },
+		"swap": func(row map[string]any) bool {
+			row["owner"] = strings.NewReplacer("a", "b", "b", "a").Replace(row["owner"].(string))
+			return true
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := twoFiles(t)
+			f.rewrite("", edit)
+			want := append(f.owners(), "y", "c")
+			f.recordAndPrune("2.0.0")
+			f.must("add", f.appendTo("places/b.csv", "11,y")) // the engine rewrote its rows as they were
+			before := f.read("places/a.csv")
+			f.expectFailure("another engine", "add", f.appendTo("places/a.csv", "2,c"))
+			f.write("places/a.csv", before)
+			f.must("restore", "places")
+			f.must("add", f.appendTo("places/a.csv", "2,c"))
+			if got := f.owners(); !slices.Equal(got, want) {
+				t.Fatalf("the owners are %v, not %v", got, want)
+			}
+		})
+	}
+}
+
+func TestAFileWithRolledBackChangesOfAnotherEngineIsNeverCurrent(t *testing.T) {
+	for name, cut := range map[string]func(*folder){
+		"prune":  func(f *folder) { f.must("version", "prune", "places", "--keep", "1") },
+		"expiry": (*folder).expire,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := twoFiles(t)
+			f.overwrite("", "owner", "theirs")
+			f.must("version", "bump", "places", "1.1.0", "-y")
+			f.must("restore", "places")
+			f.must("version", "rollback", "places", "1.0.0")
+			f.appendRow(20)
+			f.must("version", "bump", "places", "1.2.0", "-y")
+			cut(f)
+			f.expectOutput("status", `"other_version"`)
+			f.expectFailure("--force", "add", f.appendTo("places/a.csv", "2,c"))
+			f.expectFirstRow("owner", "a")
+		})
+	}
+}
+
+func TestAnotherEnginesValuesInAColumnThatAFileLacksNeverStopItsAdd(t *testing.T) {
+	f := twoFiles(t)
+	f.writeMigration(1, "places")
+	f.must("migrate")
+	f.overwrite("", "m1", "theirs")
+	f.recordAndPrune("2.0.0")
+	f.must("add", f.appendTo("places/a.csv", "2,c"))
+	f.expectFirstRow("m1", "theirs")
+}
+
+func TestAMigrationsFillIsNotAnotherEnginesChange(t *testing.T) {
+	f := twoFiles(t)
+	f.appendRow(20)
+	f.writeMigration(1, "places")
+	f.must("migrate")
+	f.must("restore", "places", "--force", "--asset", "a.csv")
+	f.write("migrations/0002_fill.star", "def upgrade(ctx):\n    ctx.fill_column(\"places\", \"m1\", value = \"x\")\n\ndef downgrade(ctx):\n    pass\n")
+	f.must("migrate")
+	f.must("rm", f.path("places/a.csv"), "--force")
+}
+
+// dropMarks rewrites the records as an earlier Firn wrote them.
+func (f *folder) dropMarks() {
+	records, err := filepath.Glob(f.path(".portolan/warehouse/portolake/places/_firn/records/*.json.gz"))
+	f.ok(err)
+	for _, name := range records {
+		name = strings.TrimPrefix(name, f.root)
+		unzipped, err := gzip.NewReader(strings.NewReader(f.read(name)))
+		f.ok(err)
+		text, err := io.ReadAll(unzipped)
+		f.ok(err)
+		var out bytes.Buffer
+		zipped := gzip.NewWriter(&out)
+		_, err = zipped.Write(regexp.MustCompile(`,"marked":true|,"outside":\{.*?\}`).ReplaceAll(text, nil))
+		f.ok(errors.Join(err, zipped.Close()))
+		f.write(name, out.String())
+	}
+}
+
+func TestRecordsWithoutMarksNeverLetAFileUndoAnotherEnginesChanges(t *testing.T) {
+	for _, pruned := range []bool{false, true} {
+		f := twoFiles(t)
+		f.appendRow(20)
+		f.must("add", f.appendTo("places/a.csv", "2,c"))
+		f.overwrite("", "owner", "theirs")
+		f.must("version", "bump", "places", "2.0.0", "-y")
+		if f.dropMarks(); pruned {
+			f.must("version", "prune", "places", "--keep", "1")
+			f.expectFailure("another engine", "add", f.appendTo("places/a.csv", "3,d"))
+			f.must("restore", "places", "--force")
+		}
+		f.must("add", f.appendTo("places/b.csv", "11,y"))
+		f.must("add", f.appendTo("places/a.csv", "4,e"))
+		f.expectFirstRow("owner", "theirs")
+	}
+}
+
+func TestErrorsSayThatVersionsWerePruned(t *testing.T) {
+	f := twoFiles(t)
+	f.must("switch", "-c", "keeps-the-first")
+	f.must("switch", "main")
+	f.elsewhere(func() {
+		f.must("add", f.appendTo("places/a.csv", "2,c"))
+		f.must("add", f.appendTo("places/a.csv", "3,d"))
+	})
+	f.must("version", "prune", "places", "--keep", "1")
+	f.expectFailure("the versions after that one were pruned", "add", f.appendTo("places/a.csv", "4,e"))
+	f.expectFailure("the version before places 1.2.0 was pruned", "version", "revert", "places", "1.2.0")
 }
