@@ -112,7 +112,7 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 	}
 	in.Source.Numbering = cmp.Or(in.Source.Numbering, state.Numbering)
 	ingest.ReadAs(in.Source, text)
-	v, p := r.Theirs.View, ingest.Publication{Key: r.Publication.Key, NoKey: r.Publication.NoKey, Contract: r.Publication.Contract, Preview: true}
+	v, p := r.Theirs.View, ingest.Publication{Key: r.Publication.Key, NoKey: r.Publication.NoKey, Contract: r.Publication.Contract, MergedRemote: r.Publication.MergedRemote, Preview: true}
 	if side != Base {
 		p.Renames = r.Publication.Renames
 	}
