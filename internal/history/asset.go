@@ -66,6 +66,8 @@ type Asset struct {
 	Untyped []int `json:"untyped,omitempty"`
 	// Numbering is the id of the field that only numbers the file's rows, as a GeoPackage's fid does.
 	Numbering int `json:"numbering,omitempty"`
+	// Numbers describes the values of that field. Read it with [Asset.RowNumbers].
+	Numbers delta.Numbers `json:"numbers,omitzero"`
 	// Filled lists the values that migrations wrote in place of the file's nulls.
 	Filled []delta.Fill `json:"filled,omitempty"`
 	// Outside is zero unless other engines have changed the rows since the file was added. Read it through [View.MarkOf].
@@ -76,6 +78,11 @@ type Asset struct {
 	Sketched int          `json:"sketched,omitempty"`
 	// Extents describes the file's geometries, by the field id of their column.
 	Extents map[int]Extent `json:"extents,omitempty"`
+}
+
+// RowNumbers returns the asset's Numbers. If its record has none, each state of the file is an epoch of its own.
+func (a Asset) RowNumbers() delta.Numbers {
+	return cmp.Or(a.Numbers, delta.Numbers{Epoch: a.Digest()})
 }
 
 // ReadOptions are those that an asset's file was read with, and is read with again after an edit.

@@ -60,6 +60,12 @@ func WithRows(file File, rows source.Source, sum history.Checksum) File {
 	return file
 }
 
+// Renumbered returns a file whose rows may have other automatic ids than they had in its asset.
+func Renumbered(file File) File {
+	file.renumbered = true
+	return file
+}
+
 // NewInput finds a file. The store properties reach one on an object store.
 func NewInput(ctx context.Context, file File, storeProperties map[string]string) (in *Input, err error) {
 	if made := file.made; made != nil {

@@ -111,7 +111,8 @@ type File struct {
 	// InParent means that the file is in the folder above the collection's, and is shared with others.
 	InParent bool `json:"in_parent,omitempty"`
 
-	made *madeRows // set by [WithRows]
+	made       *madeRows // set by [WithRows]
+	renumbered bool      // set by [Renumbered]
 }
 
 // Published is the outcome of a [Publication].

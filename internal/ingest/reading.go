@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
@@ -27,6 +28,9 @@ type mapping struct {
 	Identity  []int        `json:"identity,omitempty"`
 	Numbering int          `json:"numbering,omitempty"`
 	Geometry  []int        `json:"geometry,omitempty"`
+	// Numbered is the id of the file's numbering even if the stored rows lack it, and Numbers describes theirs.
+	Numbered int           `json:"numbered,omitempty"`
+	Numbers  delta.Numbers `json:"numbers,omitzero"`
 	// Brought holds the columns that a new file brings to a table that has others.
 	Brought []int `json:"brought,omitempty"`
 }
@@ -68,15 +72,16 @@ func (e *evolution) mappingOf(b *Binding) mapping {
 			m.Brought = append(m.Brought, c.ID)
 		}
 	}
+	if b.numbering != nil {
+		m.Numbered = b.numbering.ID
+	}
 	switch {
 	case len(m.Identity) > 0:
 	case b.numbering != nil && had[b.numbering.ID]:
-		if m.Numbering = b.numbering.ID; m.keepsValues() { // which a wrong number would give to another row
-			m.Identity = common
-			m.Geometry = slices.DeleteFunc(slices.Clone(common), func(id int) bool {
-				return !slices.ContainsFunc(e.record.Geometry, func(g history.GeometryField) bool { return g.ID == id })
-			})
-		}
+		m.Numbering, m.Numbers, m.Identity = b.numbering.ID, b.earlier.RowNumbers(), common
+		m.Geometry = slices.DeleteFunc(slices.Clone(common), func(id int) bool {
+			return !slices.ContainsFunc(e.record.Geometry, func(g history.GeometryField) bool { return g.ID == id })
+		})
 	case slices.ContainsFunc(slices.Collect(maps.Keys(m.Fields)), func(id int) bool { return !had[id] || slices.Contains(b.earlier.Untyped, id) }):
 		m.Identity = common // rows that only gain a column are the same rows
 	}
@@ -95,6 +100,8 @@ type fileRows struct {
 	// fills is [delta.Delta.Fills].
 	fills []delta.Fill
 	lost  lostValues
+	// numbers has no epoch unless the file keeps that of the stored rows.
+	numbers delta.Numbers
 }
 
 // lostValues counts the removed rows that had values which only the table had. It is part of a stage's JSON.
@@ -134,7 +141,7 @@ const matchShare = 40
 func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (found fileRows, err error) {
 	rules := delta.Rules{
 		Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Filled: m.Filled,
-		Identity: delta.Set(m.Identity...), Numbering: m.Numbering, Geometry: delta.Set(m.Geometry...),
+		Identity: delta.Set(m.Identity...), Numbering: m.Numbering, Geometry: delta.Set(m.Geometry...), Highest: m.Numbers.Highest,
 	}
 	takeAll := !hasRows || r.force && !m.keepsValues()
 	var matcher *delta.Matcher
@@ -158,6 +165,10 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 				return err
 			}
 			r.progress(batch.NumRows())
+			highest := highestIn(batch, m.Numbered)
+			mu.Lock()
+			found.numbers.Highest = max(found.numbers.Highest, highest)
+			mu.Unlock()
 			spare := spareHashes.Get().(*[]delta.Hash)
 			defer spareHashes.Put(spare)
 			hashes := rules.Hashes(*spare, batch)
@@ -182,7 +193,7 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 	if matcher == nil {
 		err = read(func(arrow.RecordBatch, []delta.Hash) error { return nil })
 	} else {
-		err = r.match(ctx, in, matcher, read, takeAll, &found)
+		err = r.match(ctx, in, matcher, m.Numbers, read, takeAll, &found)
 	}
 	if takeAll {
 		summary = r.sorter.Summary(in.ID)
@@ -191,9 +202,19 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 	return found, err
 }
 
+// highestIn returns the greatest value in the column of longs that has an id, or zero if there is none.
+func highestIn(batch arrow.RecordBatch, id int) int64 {
+	for i, values := range batch.Columns() {
+		if numbers, ok := values.(*array.Int64); ok && id != 0 && numbers.Len() > 0 && columns.FieldID(batch.Schema().Field(i)) == id {
+			return slices.Max(numbers.Int64Values())
+		}
+	}
+	return 0
+}
+
 // matcher returns nil where the asset's rows need not, or cannot, be compared with the file's.
 func (r *reader) matcher(ctx context.Context, in *Input, rules delta.Rules, onlyCounts bool) (*delta.Matcher, error) {
-	if onlyCounts {
+	if onlyCounts && rules.Numbering == 0 { // even the same file may have other numbers than its stored rows
 		if same, err := in.Matches(in.earlier); same || err != nil {
 			return nil, err
 		}
@@ -217,7 +238,7 @@ func (r *reader) matcher(ctx context.Context, in *Input, rules delta.Rules, only
 	return matcher, err
 }
 
-func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, read delta.Reader, onlyCounts bool, found *fileRows) error {
+func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, earlier delta.Numbers, read delta.Reader, onlyCounts bool, found *fileRows) error {
 	defer r.sorter.Reserve(0)
 	d, err := matcher.Match(ctx, read, func(batch arrow.RecordBatch) error {
 		if onlyCounts {
@@ -232,6 +253,11 @@ func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, r
 		return err
 	}
 	found.fills, found.counts = d.Fills, &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
+	if d.KeepsNumbers && !in.renumbered {
+		found.numbers = delta.Numbers{Epoch: earlier.Epoch, Highest: max(earlier.Highest, d.Highest)}
+	} else if d.Renumbered && !onlyCounts {
+		found.numbers.Highest = d.Highest
+	}
 	if onlyCounts {
 		return nil
 	}

@@ -52,6 +52,7 @@ type stagedDetail struct {
 	Counts  *history.RowCounts `json:"counts,omitempty"`
 	Fills   []delta.Fill       `json:"fills,omitempty"`
 	Lost    lostValues         `json:"lost_values,omitzero"`
+	Numbers delta.Numbers      `json:"numbers,omitzero"`
 	// Basis and Gone are those of an [edit], if there is one. The positions are Roaring bitmaps.
 	Basis string            `json:"basis,omitempty"`
 	Gone  map[string][]byte `json:"gone,omitempty"`
@@ -59,7 +60,7 @@ type stagedDetail struct {
 
 func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAsset, error) {
 	asset := StagedAsset{Checksum: sum, Rows: found.summary.count, Extents: found.summary.Extents}
-	asset.Narrow, asset.Fills, asset.Lost = found.narrow, found.fills, found.lost
+	asset.Narrow, asset.Fills, asset.Lost, asset.Numbers = found.narrow, found.fills, found.lost, found.numbers
 	if asset.Sketch, asset.NewRows, asset.Counts = found.sketch, newRows, found.counts; found.edit == nil {
 		return asset, nil
 	}
@@ -77,7 +78,7 @@ func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAss
 // written is the inverse of [stagedAsset]. Its files are still to be described.
 func (asset StagedAsset) written(file PlannedFile) (w *writtenAsset, err error) {
 	w = &writtenAsset{key: file.Key, mapping: file.mapping, newRows: asset.NewRows, files: make([]iceberg.DataFile, len(asset.Files))}
-	w.narrow, w.fills, w.lost = asset.Narrow, asset.Fills, asset.Lost
+	w.narrow, w.fills, w.lost, w.numbers = asset.Narrow, asset.Fills, asset.Lost, asset.Numbers
 	if w.summary, w.sketch, w.counts = (RowSummary{asset.Rows, asset.Extents}), asset.Sketch, asset.Counts; asset.Basis == "" {
 		return w, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // written holds the data files made from a publication's inputs, and the assumptions that they were written under.
@@ -84,6 +85,9 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 	for _, b := range e.Bindings {
 		asset, found := e.record.Assets[b.Key], w.assets[b.ID]
 		b.DescribeRows(&asset, found.summary)
+		if asset.Numbering != 0 {
+			asset.Numbers = found.numbersAfter(b.earlier)
+		}
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
 		if asset.Filled = found.fills; len(found.fills) > 0 {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
@@ -92,6 +96,14 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 		w.noticeLostValues(e, b)
 	}
 	return nil
+}
+
+// numbersAfter starts a new epoch unless the file's numbers were found to continue those that the asset has now.
+func (w *writtenAsset) numbersAfter(earlier history.Asset) delta.Numbers {
+	if w.numbers.Epoch != "" && w.Numbers == earlier.RowNumbers() {
+		return w.numbers
+	}
+	return delta.NewEpoch(w.numbers.Highest)
 }
 
 // noticeLostValues warns if rows may have lost values that only the table had, because an edit or a move to another

@@ -34,6 +34,8 @@ type Rules struct {
 	// file had before, and Geometry its geometry columns, by which an edited row can be seen to reappear.
 	Numbering int
 	Geometry  map[int]bool
+	// Highest is that of the stored rows' [Numbers].
+	Highest int64
 }
 
 // Delta is how a file's rows differ from the stored ones.
@@ -43,6 +45,10 @@ type Delta struct {
 	Fills []Fill
 	// Renumbered means that rows reappeared under other numbers, so that none could count as changed.
 	Renumbered bool
+	// KeepsNumbers means that the file's numbers are in the epoch of the stored ones. Highest is the greatest of either,
+	// or of those that new rows were given.
+	KeepsNumbers bool
+	Highest      int64
 	// Gone says where the rows are that were removed or changed, by data file.
 	Gone map[string]*scan.Positions
 }
@@ -84,6 +90,7 @@ type Matcher struct {
 	fresh, refilled int64
 	highest         int64
 	renumbered      bool
+	verdict         Verdict
 	filled          *filledValues
 
 	// waiting holds the unmatched rows of the file until all of it has been read. Of those, stillFresh marks the ones that
@@ -101,6 +108,9 @@ func NewMatcher(ctx context.Context, stored *Stored, rules Rules) (*Matcher, err
 	if err := m.load(ctx); err != nil {
 		return nil, err
 	}
+	for i := 0; m.Numbering != 0 && i < len(m.rows); i++ {
+		m.highest = max(m.highest, int64(m.rows[i].id))
+	}
 	return m, nil
 }
 
@@ -117,6 +127,7 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 		return nil, err
 	}
 	d := &Delta{Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.rows[row].fate != unchanged })}
+	d.KeepsNumbers, d.Highest = m.Numbering != 0 && !m.renumbered && m.verdict == NumbersKept, m.highest
 	if m.refilled > 0 {
 		d.Fills = slices.Concat(m.Filled, m.filled.outdated)
 	}
@@ -133,9 +144,14 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 	return d, nil
 }
 
+// compared returns the fields that a row's hash covers.
+func (m *Matcher) compared() []arrow.Field {
+	return Without(Without(m.Schema.Fields(), m.Kept), Set(m.Numbering))
+}
+
 func (m *Matcher) load(ctx context.Context) error {
 	m.rows = make([]storedRow, m.stored.rows)
-	compared := Without(Without(m.Schema.Fields(), m.Kept), map[int]bool{m.Numbering: true})
+	compared := m.compared()
 	return m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
 		hashes, err := GroupHashes(ctx, p.RowGroup, compared)
 		if err != nil {

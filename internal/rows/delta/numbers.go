@@ -5,33 +5,41 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
-// checkNumbers looks for a renumbering that no whole row shows, because the rows were also edited. Their numbers would
-// then give them the values of other rows, so it chooses another identity.
+// checkNumbers looks for a renumbering that no whole row shows, because the rows were also edited, and for reused numbers.
+// If renumbered rows would then keep the values of other rows, it chooses another identity.
 func (m *Matcher) checkNumbers(ctx context.Context) error {
-	if m.Numbering == 0 || !slices.ContainsFunc(m.rows, isUnmatched) {
+	if m.Numbering == 0 {
 		return nil
 	}
-	identity := Only(m.Schema.Fields(), m.Identity)
-	moved, stayed, err := m.turnUp(ctx, identity)
-	others := Without(identity, m.Geometry)
-	if moved == 0 && err == nil {
-		geometry := Only(m.Schema.Fields(), m.Geometry)
-		identity = slices.Concat(geometry, m.identity) // since rows may share a geometry
-		moved, stayed, err = m.turnUp(ctx, geometry)
+	common := Only(m.Schema.Fields(), m.Identity)
+	for _, fill := range m.Filled {
+		common = Without(common, Set(fill.Field))
 	}
-	if moved == 0 && err == nil { // the geometries may all have changed, as in a reprojection
-		for _, fill := range m.Filled {
-			others = Without(others, Set(fill.Field))
-		}
-		identity = slices.Concat(others, m.identity)
-		// An edit can give a row the values of another by chance, so each geometry that kept its number counts against this.
-		moved, _, err = m.turnUp(ctx, others)
-		moved -= stayed
-	}
-	if moved <= 0 || err != nil {
+	c := NewNumberCheck(common, m.Geometry)
+	c.Highest = m.Highest
+	if err := m.addStored(ctx, c, common); err != nil {
 		return err
+	}
+	if err := m.eachFresh(func(batch arrow.RecordBatch) error {
+		return c.AddLater(batch, batch.Column(m.numberingAt()).(*array.Int64).Int64Values())
+	}); err != nil {
+		return err
+	}
+	if m.verdict = c.Verdict(); len(m.Kept)+len(m.Filled) == 0 {
+		return nil
+	}
+	identity := common
+	switch m.verdict {
+	case NumbersKept, NumberReused:
+		return nil
+	case GeometriesMoved:
+		identity = slices.Concat(c.parts[0], m.identity) // since rows may share a geometry
+	case ValuesMoved:
+		identity = slices.Concat(c.parts[1], m.identity)
+	case RowsMoved:
 	}
 	ids, err := m.hashUnmatched(ctx, identity)
 	for row, id := range ids {
@@ -41,34 +49,35 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 	return err
 }
 
-// turnUp counts the waiting rows that have, in some fields, the values of an unmatched row with another number, or the same.
-func (m *Matcher) turnUp(ctx context.Context, fields []arrow.Field) (moved, stayed int, err error) {
-	if fields == nil {
-		return 0, 0, nil
-	}
-	stored, err := m.hashUnmatched(ctx, fields)
-	if err != nil {
-		return 0, 0, err
-	}
-	var was, is numberedHashes
-	for row, hash := range stored {
-		if m.rows[row].fate == unmatched {
-			was.add(hash, m.rows[row].id)
+// addStored gives a check of some fields the unmatched rows as its earlier state.
+func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.Field) (err error) {
+	// Hashes are sums, so the second part need not be read if the check has all the fields that were hashed.
+	isWhole := m.Filled == nil && slices.EqualFunc(fields, m.compared(), sameField)
+	var hashes [len(c.parts)][]uint64
+	for part, fields := range c.parts {
+		if fields != nil && (part != 1 || !isWhole) {
+			if hashes[part], err = m.hashUnmatched(ctx, fields); err != nil {
+				return err
+			}
 		}
 	}
-	err = m.eachFresh(func(batch arrow.RecordBatch) error {
-		numbers, err := m.idsOf(batch)
-		if err != nil {
-			return err
+	for i, stored := range m.rows {
+		row := numberedRow{number: int64(stored.id)}
+		if stored.fate != unmatched {
+			c.LastUnchanged = max(c.LastUnchanged, row.number)
+			continue
 		}
-		hashes, err := rowsIn(batch, fields)
-		for i, hash := range hashes {
-			is.add(hash[0], numbers[i])
+		for part := range hashes {
+			if hashes[part] != nil {
+				row.parts[part] = hashes[part][i]
+			}
 		}
-		return err
-	})
-	stayed = countShared(was.numbered, is.numbered)
-	return countShared(was.alone, is.alone) - stayed, stayed, err
+		if isWhole {
+			row.parts[1] = stored.hash[0] - row.parts[0] - row.parts[2]
+		}
+		c.was = append(c.was, row)
+	}
+	return nil
 }
 
 // hashUnmatched returns a hash of some fields for each stored row. It may leave zero for a row that is matched.
@@ -89,17 +98,8 @@ func (m *Matcher) hashUnmatched(ctx context.Context, fields []arrow.Field) ([]ui
 	})
 }
 
-// numberedHashes holds the hashes of some rows, without and with their numbers.
-type numberedHashes struct{ alone, numbered []uint64 }
-
-func (n *numberedHashes) add(hash, number uint64) {
-	if hash != 0 { // nulls say nothing about a row
-		n.alone, n.numbered = append(n.alone, hash), append(n.numbered, hash+scramble(number))
-	}
-}
-
-// countShared sorts two lists, and counts the pairs of equal values.
-func countShared(a, b []uint64) (shared int) {
+// CountShared sorts two lists, and counts the pairs of equal values.
+func CountShared(a, b []uint64) (shared int) {
 	slices.Sort(a)
 	slices.Sort(b)
 	for len(a) > 0 && len(b) > 0 {

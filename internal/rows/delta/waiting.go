@@ -37,9 +37,6 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 	place := func(batch arrow.RecordBatch, _ []uint64) (arrow.RecordBatch, error) { return batch, nil }
 	switch {
 	case m.renumbered:
-		for i := range m.rows {
-			m.highest = max(m.highest, int64(m.rows[i].id))
-		}
 		m.fill(false, byID)
 		place = m.renumber
 	case m.identity != nil:

@@ -21,6 +21,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/rows/delta"
 	"github.com/firn/firn/internal/rows/query"
 )
 
@@ -94,15 +95,34 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 	}
 	r.Memory = ingest.Options{Memory: r.Memory}.Budget()
 	if a.canLeaveOutUnchanged() {
-		if r.highest, err = a.leaveOutUnchanged(ctx, r.Memory); err != nil {
+		if r.lastUnchanged, err = a.leaveOutUnchanged(ctx, r.Memory); err != nil {
 			return nil, err
 		}
-		r.highestShared = r.highest
 	}
+	a.describeNumbers(&r.Options)
 	if err := a.prepare(ctx, r.Options); err != nil {
 		return nil, err
 	}
+	a.Numbers.Epoch = a.opened[Theirs].asset.RowNumbers().Epoch
 	return a, nil
+}
+
+// describeNumbers tells the merge what the versions among its sides have recorded of their numbers.
+func (a *Asset) describeNumbers(opts *Options) {
+	r, base := a.request, a.opened[Base].asset
+	if r.Numbers.Epoch != "" { // the base is a file that was merged before
+		base = history.Asset{Numbering: base.Numbering, Numbers: delta.Numbers{Epoch: r.Numbers.Epoch}}
+	} else if r.Base.Path != "" {
+		base = history.Asset{}
+	}
+	for side, state := range []State{Base: r.Base, Ours: r.Ours, Theirs: r.Theirs} {
+		if asset := a.opened[side].asset; state.Path == "" {
+			opts.trust[side], opts.highest[side] = trustIn(base, asset, state.View.Foreign), asset.Numbers.Highest
+		}
+	}
+	if opts.keepsEpoch = r.Theirs.Path == ""; r.Numbers.Unrelated {
+		opts.trust[Ours] = unrelated
+	}
 }
 
 func (a *Asset) prepare(ctx context.Context, opts Options) (err error) {
@@ -333,6 +353,9 @@ func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Check
 		return a.readAll(ctx, typed, true, emit)
 	}
 	file.Layer, file.CRS, file.Encoding, file.Linearize = a.Like.Layer, a.Like.CRSOverride, a.Like.Encoding, a.Like.Linearize
+	if a.Numbers.Unrelated {
+		file = ingest.Renumbered(file)
+	}
 	return ingest.WithRows(file, rows, sum), sum, err
 }
 

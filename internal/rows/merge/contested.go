@@ -112,11 +112,6 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 		return nil, err
 	}
 	rows := [3]rowSet{a.rows[Base].without(a.rows[Ours]).without(a.rows[Theirs]), a.rows[Ours].without(a.rows[Base]), a.rows[Theirs].without(a.rows[Base])}
-	if len(v.key) == 0 && len(rows[Base]) > 0 {
-		if renumbered, err := v.isRenumbered(ctx, a, rows[Base], identity[0]); renumbered || err != nil {
-			return nil, err
-		}
-	}
 	var ids, sorted [3][]uint64
 	for side := range rows {
 		var err error
@@ -150,7 +145,7 @@ func (v *Versions) canCompareByPosition(ctx context.Context, a *tracked, identit
 		return false, nil
 	}
 	for side := range v.sides {
-		if !slices.Equal(v.keyOf(side), v.key) || len(v.key) == 0 && v.numbering(a, side) != identity[0] {
+		if !slices.Equal(v.keyOf(side), v.key) || len(v.key) == 0 && (v.numbering(a, side) != identity[0] || side != Base && v.trustIn(a, side) != trusted) {
 			return false, nil
 		}
 	}
@@ -186,12 +181,12 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 	if len(rows[Ours])+len(rows[Theirs]) == 0 {
 		return true, nil
 	}
-	m, err := v.prepare(ctx, a, rows, onlyContested)
+	m, err := v.prepare(ctx, a, rows)
 	if err != nil {
 		return false, err
 	}
 	defer m.Close()
-	if onlyContested && m.mayBeRenumbered() {
+	if onlyContested && m.matching == byContent {
 		return false, nil
 	}
 	if len(m.Conflicts) > 0 {
@@ -211,16 +206,18 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 	}
 	a.kept[Theirs], a.renumbered = a.kept[Theirs].or(rows[Theirs].filter(func(n int) bool { return untouched[n] })), m.Renumbered
 	a.fresh = &freshRows{}
-	return true, a.fresh.Each(func(emit func(arrow.RecordBatch) error) error { return m.readCombined(ctx, emit) }, func(batch arrow.RecordBatch) error {
+	err = a.fresh.Each(func(emit func(arrow.RecordBatch) error) error { return m.readCombined(ctx, emit) }, func(batch arrow.RecordBatch) error {
 		for _, hash := range delta.Rows(batch) {
 			a.fresh.count, a.fresh.sum = a.fresh.count+1, a.fresh.sum+hash[0]
 		}
 		return nil
 	})
+	a.changesNumbers, a.highest = m.Numbers.Unrelated || len(m.Numbers.Moved) > 0, m.highest
+	return true, err
 }
 
 // prepare opens some of an asset's rows, and finds their conflicts.
-func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet, onlyContested bool) (_ *Asset, err error) {
+func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *Asset, err error) {
 	m, opts := &Asset{}, v.options
 	defer func() {
 		if err != nil {
@@ -243,12 +240,11 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		o.Read, m.opened = m.readOnce(o.Read), append(m.opened, o)
 	}
 	if number != nil && len(v.key) == 0 {
-		opts.reusesNumbers = [3]bool{Ours: v.hasMergedBase(Ours), Theirs: v.hasMergedBase(Theirs)}
-		if opts.highest, err = v.highestNumber(ctx, a, number); err == nil && !onlyContested {
-			opts.highestShared, err = v.highestShared(ctx, a, number)
-		}
-		if err != nil {
+		if opts.highest[Theirs], err = v.highestNumber(ctx, a, number); err != nil {
 			return nil, err
+		}
+		for _, side := range []int{Ours, Theirs} {
+			opts.trust[side], opts.highest[side] = v.trustIn(a, side), max(opts.highest[side], a.states[side].Numbers.Highest)
 		}
 	}
 	r := Request{Base: State{View: v.sides[Base].View}, Theirs: State{View: v.sides[Theirs].View, Key: a.keys[Theirs]}, Publication: ingest.Publication{Contract: v.request.Contract}}

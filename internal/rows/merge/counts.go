@@ -1,13 +1,12 @@
 package merge
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // countChanges works out what the merge does to the target's rows of an asset. Rows that only move to another file do not count.
@@ -38,24 +37,7 @@ func (v *Versions) countChanges(ctx context.Context, a *tracked) error {
 			return err
 		}
 	}
-	same, paired := countShared(hashes[0][0], hashes[1][0]), countShared(hashes[0][1], hashes[1][1])
+	same, paired := int64(delta.CountShared(hashes[0][0], hashes[1][0])), int64(delta.CountShared(hashes[0][1], hashes[1][1]))
 	a.counts = history.RowCounts{Added: a.counts.Added - paired, Removed: a.counts.Removed - paired, Changed: paired - same}
 	return nil
-}
-
-// countShared sorts two lists, and counts the items that they have in common.
-func countShared(a, b []uint64) (shared int64) {
-	slices.Sort(a)
-	slices.Sort(b)
-	for len(a) > 0 && len(b) > 0 {
-		switch cmp.Compare(a[0], b[0]) {
-		case -1:
-			a = a[1:]
-		case 1:
-			b = b[1:]
-		default:
-			a, b, shared = a[1:], b[1:], shared+1
-		}
-	}
-	return shared
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/rows/delta"
 )
 
@@ -38,10 +39,6 @@ type index struct {
 	taken map[int64]bool
 	// same maps the id of a row that both sides inserted to the one that it has on their side.
 	same map[delta.Hash]delta.Hash
-	// lastUnchanged holds the greatest number of a row that each side left as it was.
-	lastUnchanged [3]int64
-	// doubtsNumbers means that a side may have given one of the base's numbers to another row.
-	doubtsNumbers bool
 }
 
 // entry sums up the rows with one id.
@@ -66,7 +63,7 @@ func (e *entry) touched(side int) bool { return e.changed(side) || e.rest[side] 
 func (x *index) find(id delta.Hash) *entry { return &x.entries[x.places[id]] }
 
 func (m *Merge) buildIndex(ctx context.Context) error {
-	m.index = index{places: map[delta.Hash]uint32{}, entries: make([]entry, 1), number: m.number, highest: m.opts.highest, taken: map[int64]bool{}, same: map[delta.Hash]delta.Hash{}}
+	m.index = index{places: map[delta.Hash]uint32{}, entries: make([]entry, 1), number: m.number, highest: max(slices.Max(m.opts.highest[:]), m.opts.lastUnchanged), taken: map[int64]bool{}, same: map[delta.Hash]delta.Hash{}}
 	for _, number := range m.opts.Numbers.Moved {
 		m.taken[number] = true
 	}
@@ -85,16 +82,12 @@ func (m *Merge) buildIndex(ctx context.Context) error {
 		m.rowBytes = max(m.rowBytes, bytes/max(rows, 1)+int64(16*len(m.columns)))
 	}
 	if m.Numbers.Unrelated = m.number >= 0 && m.matching == byContent; m.matching == byNumber {
-		if m.wasRenumbered(Ours) || m.wasRenumbered(Theirs) {
-			return errNoIdentity
-		}
 		for _, side := range []int{Ours, Theirs} {
-			if err := m.checkGeometriesStay(ctx, side); err != nil {
+			if err := m.checkNumbers(ctx, side); err != nil {
 				return err
 			}
 		}
 		m.numberInserts()
-		m.findLastUnchanged()
 	}
 	weDropped := slices.ContainsFunc(m.columns, func(c *column) bool { return c.dropped && !c.in(Ours) })
 	for i := range m.entries {
@@ -201,68 +194,37 @@ func (m *Merge) idOfNumber(side int, number int64) delta.Hash {
 	return cmp.Or(m.same[inserted], inserted)
 }
 
-// wasRenumbered reports whether a row of the base reappears on a side under another number.
-func (m *Merge) wasRenumbered(side int) bool {
-	gone := map[uint64]bool{}
-	for i := range m.entries {
-		if e := &m.entries[i]; e.count[Base] > 0 && e.changed(side) {
-			gone[e.content[Base]] = true
-		}
-	}
-	return slices.ContainsFunc(m.entries, func(e entry) bool { return e.count[side] > 0 && e.changed(side) && gone[e.content[side]] })
-}
-
-// checkGeometriesStay detects rows that a side both renumbered and edited, by finding a geometry of the base under another
-// number. That means reading the rows again, so it runs only if both sides changed a row with the same number.
-func (m *Merge) checkGeometriesStay(ctx context.Context, side int) error {
-	isGeometry := func(c *column) bool { return c.Geometry && c.isCommon() }
-	contested := func(e entry) bool { return e.count[Base] > 0 && e.changed(side) && e.touched(opposite(side)) }
-	if !slices.ContainsFunc(m.columns, isGeometry) || !slices.ContainsFunc(m.entries, contested) {
+// checkNumbers fails with errNoIdentity if an add of an unchecked side over the base would start a new epoch.
+func (m *Merge) checkNumbers(ctx context.Context, side int) error {
+	if m.opts.trust[side] == trusted {
 		return nil
 	}
-	var geometries [3]map[delta.Hash]delta.Hash // by id, of the rows that the side changed
-	for _, of := range []int{Base, side} {
-		geometries[of] = map[delta.Hash]delta.Hash{}
+	var fields []arrow.Field
+	geometry := map[int]bool{}
+	for _, c := range m.columns {
+		if c.isCommon() {
+			fields, geometry[columns.FieldID(c.Field)] = append(fields, c.Field), c.Geometry
+		}
+	}
+	check := delta.NewNumberCheck(fields, geometry)
+	check.Highest, check.LastUnchanged = m.opts.highest[Base], m.opts.lastUnchanged
+	for of, add := range map[int]func(arrow.RecordBatch, []int64) error{Base: check.AddEarlier, side: check.AddLater} {
 		err := m.readSide(ctx, of, func(batch arrow.RecordBatch, ids []delta.Hash) error {
-			for i, geometry := range m.hash(batch, isGeometry) {
-				if geometry != (delta.Hash{}) && m.find(ids[i]).changed(side) {
-					geometries[of][ids[i]] = geometry
-				}
+			numbers := slices.Clone(batch.Column(m.number).(*array.Int64).Int64Values())
+			for i := 0; side == Theirs && i < len(ids); i++ { // their side has the table's numbers, and ours the file's
+				numbers[i] = int64(ids[i][0])
 			}
-			return nil
+			return add(batch, numbers)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	gone := map[delta.Hash]bool{}
-	for id, geometry := range geometries[Base] {
-		if geometries[side][id] != geometry {
-			gone[geometry] = true
-		}
-	}
-	for id, geometry := range geometries[side] {
-		if gone[geometry] && geometries[Base][id] != geometry {
-			return errNoIdentity
-		}
+	if check.Verdict() != delta.NumbersKept {
+		return errNoIdentity
 	}
 	return nil
 }
-
-func (m *Merge) findLastUnchanged() {
-	for _, side := range []int{Ours, Theirs} {
-		m.lastUnchanged[side] = m.opts.highestShared
-		for id, place := range m.places {
-			if e := &m.entries[place]; e.count[Base] > 0 && !e.changed(side) {
-				m.lastUnchanged[side] = max(m.lastUnchanged[side], int64(id[0]))
-			}
-		}
-	}
-}
-
-// mayBeRenumbered reports whether a row's number may have been reused for another row. Only a comparison
-// of all changed rows can tell.
-func (m *Merge) mayBeRenumbered() bool { return m.Numbers.Unrelated || m.doubtsNumbers }
 
 // numberInserts assigns a final number to each row that our side inserted. If their side inserted an equal
 // row, the two count as one.
@@ -295,7 +257,7 @@ func (m *Merge) numberInserts() {
 			both := m.find(numberID(stored))
 			both.count[Ours], both.content[Ours], both.rest[Ours] = 1, e.content[Ours], e.rest[Ours]
 			m.same[id], *e = numberID(stored), entry{}
-		case m.places[numberID(number)] != 0:
+		case m.places[numberID(number)] != 0, m.opts.keepsEpoch && number <= m.opts.highest[Theirs]:
 			m.highest++
 			stored, m.Renumbered = m.highest, m.Renumbered+1
 		}

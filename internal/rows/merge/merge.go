@@ -53,6 +53,8 @@ type Numbers struct {
 	Moved map[int64]int64 `json:"moved,omitempty"`
 	// Unrelated means that the file or the table was renumbered, so that rows can only be matched by content.
 	Unrelated bool `json:"unrelated,omitempty"`
+	// Epoch is that of the table's numbers in Moved.
+	Epoch string `json:"epoch,omitempty"`
 }
 
 // Options adjust a merge.
@@ -74,11 +76,14 @@ type Options struct {
 	keepsBase bool
 	// swapped means that ours and theirs are exchanged in the conflicts and choices that the user sees.
 	swapped bool
-	// highest is the greatest number among the rows that were left out of the sides. highestShared is the
-	// greatest among those that both sides have.
-	highest, highestShared int64
-	// reusesNumbers marks the sides that may have given any of the base's numbers to another row, and not only the last ones.
-	reusesNumbers [3]bool
+	// trust says what is known of each side's numbers.
+	trust [3]trust
+	// highest holds the greatest number that each side has ever used, if that is known. lastUnchanged is the greatest among the
+	// rows that all sides have, and that were left out of them.
+	highest       [3]int64
+	lastUnchanged int64
+	// keepsEpoch means that the outcome stays in their side's epoch, so that no new row may take a number which it has freed.
+	keepsEpoch bool
 }
 
 // shown converts between a side's internal index and the one that the user sees. It is its own inverse.

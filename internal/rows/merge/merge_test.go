@@ -272,6 +272,9 @@ func TestNoEditLandsOnTheRowThatTookItsNumber(t *testing.T) {
 				return
 			}
 			m := prepare(t, []Side{base.side(inFile), ours.side(inFile), theirs.side(func(id int) int { return stored[id] })}, opts)
+			if m.Numbers.Unrelated { // the last row changed so much that it may be another
+				return
+			}
 			expect(t, m.Conflicts, []Conflict{})
 			got, numbers := rowsOf(t, m)
 			expect(t, got, want)

@@ -32,6 +32,9 @@ type tracked struct {
 	discarded  []int // the fields whose values go
 	counts     history.RowCounts
 	renumbered int
+	// changesNumbers means that some rows may not have the numbers that they had on their side. None is above highest.
+	changesNumbers bool
+	highest        int64
 }
 
 // freshRows are rows that no data file has yet. Their columns have the names of the merge.

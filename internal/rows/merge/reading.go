@@ -222,20 +222,6 @@ func (v *Versions) highestNumber(ctx context.Context, a *tracked, number *field)
 	return highest, nil
 }
 
-// highestShared returns the greatest number of the rows of an asset that both sides have.
-func (v *Versions) highestShared(ctx context.Context, a *tracked, number *field) (highest int64, err error) {
-	all, err := v.allRows(ctx)
-	if err != nil {
-		return 0, err
-	}
-	shared := all[Theirs][a.ids[Theirs]].without(a.rows[Theirs])
-	err = v.sides[Theirs].read(ctx, shared, v.project(Theirs, []*field{number}, nil), func(batch arrow.RecordBatch) error {
-		highest = max(highest, highestIn(batch))
-		return nil
-	})
-	return highest, err
-}
-
 // allRows is like [findRows], but includes the rows that both sides share. It caches the result.
 func (v *Versions) allRows(ctx context.Context) (_ [3]map[string]rowSet, err error) {
 	if v.all[Base] == nil {

@@ -41,8 +41,8 @@ func (v *Versions) mergeAsset(a *tracked) history.Asset {
 	if f := v.root.ByID(merged.Numbering); merged.Numbering != 0 && (f == nil || len(v.key) > 0 && !f.Required) { // the numbering is not stored if there is a key
 		merged.Fields = slices.DeleteFunc(merged.Fields, func(id int) bool { return id == merged.Numbering })
 	}
-	if !slices.Contains(merged.Fields, merged.Numbering) {
-		merged.Numbering = 0
+	if merged.Numbers = a.mergeNumbers(); !slices.Contains(merged.Fields, merged.Numbering) {
+		merged.Numbering, merged.Numbers = 0, delta.Numbers{}
 	}
 	for side, state := range states {
 		for _, id := range state.Fields {

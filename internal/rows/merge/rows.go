@@ -136,8 +136,7 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 	kind := ChangedTwice
 	if rows[Base] == none {
 		kind = InsertedTwice
-	} else if rows[Ours] != none && rows[Theirs] != none && m.changed(h, rows[Base], rows[Ours]) != nil && m.changed(h, rows[Base], rows[Theirs]) != nil &&
-		(m.opts.WholeRows || m.mayBeAnotherRow(h, id, rows, Ours) || m.mayBeAnotherRow(h, id, rows, Theirs)) {
+	} else if m.opts.WholeRows && rows[Ours] != none && rows[Theirs] != none && m.changed(h, rows[Base], rows[Ours]) != nil && m.changed(h, rows[Base], rows[Theirs]) != nil {
 		disputed = slices.Compact(slices.Sorted(slices.Values(append(disputed, m.changed(h, rows[Ours], rows[Theirs])...))))
 	}
 	switch {
@@ -153,22 +152,6 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 		return m.prefer(cells, rows, choice, disputed), nil
 	}
 	return cells, conflict
-}
-
-// mayBeAnotherRow reports whether a side may have deleted a row and reused its number for a new one. Programs number new
-// rows after the last, so the number must be above those of all unchanged rows. The row must also differ in its geometry and
-// one more column or, without a geometry, in most columns.
-func (m *Merge) mayBeAnotherRow(h *held, id delta.Hash, rows []int, side int) bool {
-	if m.matching != byNumber || int64(id[0]) <= m.lastUnchanged[side] && !m.opts.reusesNumbers[side] {
-		return false
-	}
-	changed := m.changed(h, rows[Base], rows[side])
-	isOther := len(changed) > 1 && 2*len(changed) > len(m.commonCells(h, rows[Base]))
-	if at := slices.IndexFunc(m.columns, func(c *column) bool { return c.Geometry && c.isCommon() }); at >= 0 {
-		isOther = len(changed) > 1 && slices.Contains(changed, at)
-	}
-	m.doubtsNumbers = m.doubtsNumbers || isOther
-	return isOther
 }
 
 // choice returns the side that was chosen for a conflict. A file of corrected rows counts only if it has the row.

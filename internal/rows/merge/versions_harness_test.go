@@ -231,7 +231,7 @@ func (b *branch) file(key string, s sheet, how spelling) ingest.File {
 	}
 	add("geom", arrow.BinaryTypes.Binary, func(id int, to array.Builder) {
 		point := binary.LittleEndian.AppendUint64([]byte{1, 1, 0, 0, 0}, math.Float64bits(float64(id)))
-		to.(*array.BinaryBuilder).Append(binary.LittleEndian.AppendUint64(point, math.Float64bits(1)))
+		to.(*array.BinaryBuilder).Append(binary.LittleEndian.AppendUint64(point, math.Float64bits(float64(1+s.rows[id]["y"]))))
 	})
 	for _, name := range s.columns() {
 		t := arrow.PrimitiveTypes.Int32

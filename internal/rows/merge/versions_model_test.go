@@ -224,8 +224,12 @@ func (a *author) mergeAndCheck(view *history.View, base, source shelf, wins bool
 	if r.comparesAll = rapid.IntRange(0, 3).Draw(a.t, "compares all") == 0; wins {
 		winner = Ours
 	}
+	isByContent := a.matching == byContent
+	for key, was := range r.Base.Assets {
+		isByContent = isByContent || trustIn(was, r.Target.Assets[key], false) == unrelated || trustIn(was, r.Source.Assets[key], false) == unrelated
+	}
 	published, found := a.merge(r, winner)
-	if a.matching == byContent && (len(found) > 0 || slices.ContainsFunc(conflicts, func(key string) bool { return key > "9" })) {
+	if isByContent && (len(found) > 0 || slices.ContainsFunc(conflicts, func(key string) bool { return key > "9" })) {
 		return false // without a key there are more conflicts, and an edit of a dropped column may be hidden
 	}
 	a.equal(fmt.Sprint("any conflicts, of ", found, conflicts), len(found) > 0, len(conflicts) > 0)
