@@ -67,8 +67,8 @@ func (c *Conflicts) Error() string {
 		advice = "To choose a side, first run the command without --dry-run"
 	}
 	text += advice
-	if slices.ContainsFunc(c.List, func(c collection.Conflict) bool { return c.Kind == merge.Unkeyed }) {
-		text += ". Without a key, Firn cannot tell which row an edit was made to; 'firn add --key COLUMN' declares one"
+	if at := slices.IndexFunc(c.List, func(c collection.Conflict) bool { return c.Kind == merge.Unkeyed }); at >= 0 {
+		text += ". " + c.List[at].Reason
 	}
 	return text
 }

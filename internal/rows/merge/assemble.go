@@ -229,15 +229,16 @@ func (v *version) derivesAlike(r *history.Record) bool {
 	return len(geohashes) == 0 && own.Derived.Box == r.Derived.Box && cmp.Or(own.Derived.From, v.primary()) == r.Geometry[0].ID && own.Geometry[0].Agrees(r.Geometry[0])
 }
 
-// checkKeys refuses a merge that would repeat a key. Keys are already unique within each side and within each merged asset.
-// So it reads rows only if several assets gain rows, or if the sides have different key columns.
+// checkKeys refuses a merge that would repeat a key. Keys are already unique within each side and within each asset that was merged
+// by key. So it reads rows only if several assets gain rows, if one was merged by content, or if the sides have different key columns.
 func (v *Versions) checkKeys(ctx context.Context, assets map[string]history.Asset) error {
 	gaining := slices.DeleteFunc(slices.Clone(v.assets), func(a *tracked) bool { return !a.givesRows(Ours) && !a.givesRows(Theirs) })
 	brings := func(side int) bool {
 		return slices.ContainsFunc(gaining, func(a *tracked) bool { return a.givesRows(side) })
 	}
 	isSameKey := slices.Equal(v.keyOf(Ours), v.keyOf(Theirs))
-	if len(v.key) == 0 || isSameKey && (len(gaining) < 2 || !brings(Ours) || !brings(Theirs)) {
+	byContent := slices.ContainsFunc(gaining, func(a *tracked) bool { return a.byContent })
+	if len(v.key) == 0 || isSameKey && !byContent && (len(gaining) < 2 || !brings(Ours) || !brings(Theirs)) {
 		return nil
 	}
 	fields := slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !f.HoldsAny(v.key) })

@@ -52,7 +52,7 @@ type Conflict struct {
 	Cells []Cell `json:"cells"`
 	// Rows counts the edits in a column that was dropped.
 	Rows int `json:"rows,omitempty"`
-	// Reason says why a whole file is in conflict.
+	// Reason says why a whole file is in conflict, or why a row has no key.
 	Reason string `json:"reason,omitempty"`
 	// Edited means that the latest file of corrected rows has this row, with all the conflicting columns.
 	Edited bool `json:"-"`

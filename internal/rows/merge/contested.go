@@ -212,7 +212,7 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		}
 		return nil
 	})
-	a.changesNumbers, a.highest = m.Numbers.Unrelated || len(m.Numbers.Moved) > 0, m.highest
+	a.byContent, a.changesNumbers, a.highest = m.matching == byContent, m.Numbers.Unrelated || len(m.Numbers.Moved) > 0, m.highest
 	return true, err
 }
 

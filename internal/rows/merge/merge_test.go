@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -401,5 +402,13 @@ func TestAValueInAColumnThatBothSidesAddedSurvivesAnEditWithoutAKey(t *testing.T
 		if m, err := Prepare(t.Context(), sides, Options{Memory: 1 << 20}); err != nil || len(m.Conflicts) != want {
 			t.Errorf("with x = %d in the edit: got %v and %v, want %d conflicts", x, m.Conflicts, err, want)
 		}
+	}
+}
+
+func TestAConflictSaysWhyTheKeyWasNotUsed(t *testing.T) {
+	sides := []Side{pairs(false, [2]int{1, 5}, [2]int{1, 6}), pairs(false, [2]int{1, 5}, [2]int{2, 6}), pairs(false, [2]int{1, 5}, [2]int{3, 6})}
+	m, err := Prepare(t.Context(), sides, Options{Key: []string{"a"}, Memory: 1 << 20})
+	if err != nil || len(m.Conflicts) != 1 || !strings.HasPrefix(m.Conflicts[0].Reason, "The key is missing or repeated") {
+		t.Errorf("got %+v and %v", m, err)
 	}
 }

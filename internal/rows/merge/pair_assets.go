@@ -32,6 +32,8 @@ type tracked struct {
 	discarded  []int // the fields whose values go
 	counts     history.RowCounts
 	renumbered int
+	// byContent means that the rows were merged by their content, whether or not they have a key.
+	byContent bool
 	// changesNumbers means that some rows may not have the numbers that they had on their side. None is above highest.
 	changesNumbers bool
 	highest        int64

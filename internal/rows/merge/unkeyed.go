@@ -13,8 +13,17 @@ import (
 // added rows could leave two edited copies of it. The merge guesses from similarity which added row is the edit, but only to
 // show the conflict. No row is dropped unless the user chooses so.
 
-const errOneRowOrTwo = refusal("both sides have the same new row, which may be an edit of a row that only one of them removed; without a key, " +
-	"Firn cannot tell if that is one row or two. 'firn add --key COLUMN' declares one")
+// whyUnkeyed says why rows were matched by content, and what helps.
+func (m *Merge) whyUnkeyed() string {
+	if len(m.opts.Key) > 0 {
+		return "The key is missing or repeated in the version that both sides started from, or on one side, so Firn cannot tell which row an edit was made to"
+	}
+	return "Without a key, Firn cannot tell which row an edit was made to; 'firn add --key COLUMN' declares one"
+}
+
+func (m *Merge) oneRowOrTwo() error {
+	return unmergeable("both sides have the same new row, which may be an edit of a row that only one of them removed, so that it may be one row or two. %s", m.whyUnkeyed())
+}
 
 // copyOf is the nth row with some content.
 type copyOf struct {
@@ -25,7 +34,7 @@ type copyOf struct {
 // findCompetingEdits records conflicts for the rows that both sides may have edited, and applies any choices for them.
 func (m *Merge) findCompetingEdits(ctx context.Context) error {
 	if m.editsMayCoincide() {
-		return errOneRowOrTwo
+		return m.oneRowOrTwo()
 	}
 	var addsOwn [3]bool
 	var contested, bothAdd, oneRemoves bool
@@ -53,7 +62,7 @@ func (m *Merge) findCompetingEdits(ctx context.Context) error {
 	m.surplus = map[delta.Hash]int{}
 	edits := [3]map[copyOf]copyOf{Ours: m.pairEdits(h, Ours, addsOwn[Theirs]), Theirs: m.pairEdits(h, Theirs, addsOwn[Ours])}
 	if m.editMeetsInsert(h, edits) {
-		return errOneRowOrTwo
+		return m.oneRowOrTwo()
 	}
 	for _, id := range h.ids {
 		count := m.find(id).count
@@ -127,6 +136,7 @@ func (m *Merge) competingEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, a
 	conflict := m.rowConflict(Unkeyed, h, row.id, shown, all)
 	winner, chosen := m.choice(conflict, shown[:Theirs+1])
 	if !chosen {
+		conflict.Reason = m.whyUnkeyed()
 		return conflict
 	}
 	if rows[winner] != none {

@@ -135,6 +135,8 @@ func TestMergesOfFilesAndColumns(t *testing.T) {
 		},
 		{name: "a key from one side", base: "a.csv=id,v,w 1,p,p", one: "key id; a.csv=id,v,w 1,q,p", other: "a.csv=id,v,w 1,p,r", ifOne: "a.csv=[id:1 v:q w:r]"},
 		{name: "a key that the other side repeats", base: "a.csv=id,v 1,p", one: "key id", other: "b.csv=id,v 1,q", refusal: "id = 1 is in both a.csv and b.csv"},
+		{name: "a key that the base lacks", base: "a.csv=v p q", one: "a.csv=id,v 1,p 2,q 3,r; key id", other: "a.csv=id,v 1,p 2,q 3,s; key id", refusal: "id = 3"},
+		{name: "a key that the base repeats", base: "a.csv=id,v 1,p 1,q", one: "a.csv=id,v 1,p 2,q 3,r; key id", other: "a.csv=id,v 1,p 2,q 3,s; key id", refusal: "id = 3"},
 		{name: "a key that the other side lacks", base: "a.csv=id,v 1,p", one: "key id", other: "b.csv=id,v ,q 3,r", refusal: "id is null in b.csv"},
 		{name: "one key in two assets", base: keyed, one: "a.csv=id,v 1,p 2,q 3,r", other: "b.csv=id,v 3,s", refusal: "id = 3 is in both a.csv and b.csv"},
 		{name: "the same rows under two names", base: "n.txt=1", one: "a.csv=id,v 1,p 2,q", other: "b.csv=id,v 1,p 2,q 3,r", refusal: "repeats rows of"},
