@@ -27,7 +27,9 @@ func (v *Versions) assemble(ctx context.Context) error {
 			a.kept, a.fresh = [3]rowSet{}, a.fresh.discard()
 		}
 	}
-	v.dropFields(v.root, assets)
+	if err := v.dropFields(ctx, assets); err != nil {
+		return err
+	}
 	out := &ingest.Assembly{Record: v.mergeRecord(assets), Notices: v.notices}
 	out.Schema = v.storedSchema(out.Record)
 	for _, a := range v.assets {

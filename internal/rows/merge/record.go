@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/rows/delta"
 )
@@ -158,16 +160,22 @@ func (v *Versions) isOwned(f *field) bool {
 }
 
 // dropFields removes the fields that a side dropped, and the fields that adds created but that no asset has any more.
-func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
+func (v *Versions) dropFields(ctx context.Context, assets map[string]history.Asset) error {
 	held, revived := map[int]bool{}, map[int]bool{}
 	for _, asset := range assets {
 		maps.Copy(held, delta.Set(asset.Fields...))
 	}
+	hasFields := len(held) > 0
 	for _, a := range v.assets {
 		maps.Copy(revived, delta.Set(a.revived...))
 	}
-	givesOutsideRows := func(side int) bool { // such rows may have values in any of that side's fields
-		return slices.ContainsFunc(v.assets, func(a *tracked) bool { return !a.isAsset() && a.givesRows(side) })
+	for f := range v.root.All() {
+		if f != v.root && f.Parent.IsStruct() && !held[f.ID] && v.isDroppedByFile(f) {
+			var err error
+			if held[f.ID], err = v.keepsValues(ctx, f); err != nil {
+				return err
+			}
+		}
 	}
 	isForeign := v.sides[Ours].Foreign || v.sides[Theirs].Foreign
 	goes := func(f *field) bool {
@@ -175,15 +183,38 @@ func (v *Versions) dropFields(parent *field, assets map[string]history.Asset) {
 		case revived[f.ID], f.HoldsAny(v.key):
 			return false
 		case isDropped(f):
-			return !v.isDroppedByFile(f) || !held[f.ID] && !givesOutsideRows(f.State.from)
+			return !v.isDroppedByFile(f) || !held[f.ID]
 		}
-		return len(held) > 0 && !held[f.ID] && !f.Required && !isForeign && v.isOwned(f)
+		return hasFields && !held[f.ID] && !f.Required && !isForeign && v.isOwned(f)
 	}
-	for f := range parent.All() {
-		if staying := slices.DeleteFunc(slices.Clone(f.Members), goes); f.IsStruct() && (len(staying) > 0 || f == parent) {
+	for f := range v.root.All() {
+		if staying := slices.DeleteFunc(slices.Clone(f.Members), goes); f.IsStruct() && (len(staying) > 0 || f == v.root) {
 			f.Members = staying
 		}
 	}
+	return nil
+}
+
+// keepsValues reports whether any merged row has a value in a field that no file has. Only other engines and migrations give those.
+func (v *Versions) keepsValues(ctx context.Context, f *field) (bool, error) {
+	if keeper := v.sides[f.State.from]; !keeper.Foreign && keeper.owns(f.ID) {
+		return false, nil
+	}
+	fields := slices.DeleteFunc(slices.Clone(v.root.Members), func(top *field) bool { return !top.HoldsAny([]int{f.ID}) })
+	path, found := columns.PathTo(v.arrowSchema(fields).Fields(), f.ID), false
+	for _, a := range v.assets {
+		var rows [3]rowSet
+		rows[f.State.from] = a.kept[f.State.from]
+		err := v.readOutcome(ctx, a, rows, fields, func(batch arrow.RecordBatch) error {
+			_, present := path.Values(batch) // all true without a path, as inside a list
+			found = found || slices.Contains(present, true)
+			return nil
+		})
+		if found || err != nil {
+			return found, err
+		}
+	}
+	return false, nil
 }
 
 // geometries lists the geometry columns, the primary one first.

@@ -525,3 +525,24 @@ func TestARevertKeepsTheLaterChanges(t *testing.T) {
 		})
 	}
 }
+
+func TestAColumnStaysForTheValuesThatAnotherEngineGaveAnAsset(t *testing.T) {
+	for _, reverts := range []bool{false, true} {
+		for note, want := range map[string]string{`"n"`: "[id:1][id:2 note:n]", "null": "[id:1][id:2]"} {
+			main := newMain(t, t.TempDir())
+			main.do("a.csv=id 1; b.csv=id 2; key id; a.csv=id,note 1,x")
+			other, noted := main.fork("other"), main.head().Version.Number
+			other.do("a.csv=id 1")
+			main.do(`delete {"id":2}; insert {"id":2,"firn_asset":"b.csv","note":` + note + "}")
+			if reverts {
+				_, err := Revert(t.Context(), main.Writer, "lots", noted, BranchOptions{})
+				main.ok(err)
+			} else {
+				main.ok(main.mergeBranch("other"))
+			}
+			main.equal("rows", main.listing(""), want)
+			_, stays := main.head().Schema.FindFieldByName("note")
+			main.equal("the column stays", stays, note != "null")
+		}
+	}
+}
