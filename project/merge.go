@@ -122,7 +122,7 @@ func (p *Project) updateStopped(s stoppedCommand, done []string, err error) erro
 	if earlier == nil || earlier.Version != s.Version || (earlier.Pull == nil) != (s.Pull == nil) {
 		return err
 	}
-	if branch, _ := p.Branch(); s.Version != "" && err == nil && earlier.Collection == s.Collection && earlier.Branch == branch {
+	if branch, _ := p.Branch(); s.Version != "" && (err == nil || errors.Is(err, errFilesBehind)) && earlier.Collection == s.Collection && earlier.Branch == branch {
 		done = earlier.Assets // a merge or a revert takes in all of them
 	}
 	if !slices.ContainsFunc(earlier.Assets, func(asset string) bool { return !slices.Contains(done, asset) }) {
@@ -262,7 +262,7 @@ func (p *Project) Resolve(ctx context.Context, opts ResolveOptions) (*Resolved, 
 		}
 	}
 	resolved, err := p.rerun(ctx, s, false)
-	if err == nil || s.Restore != nil && errors.Is(err, ErrUnrecorded) && len(ConflictsIn(err)) == 0 {
+	if err == nil || errors.Is(err, errFilesBehind) || s.Restore != nil && errors.Is(err, ErrUnrecorded) && len(ConflictsIn(err)) == 0 {
 		err = errors.Join(err, p.Abort())
 	} else if left := ConflictsIn(err); len(left) > 0 && s.markShown(left) {
 		err = errors.Join(err, p.writeStopped(s))

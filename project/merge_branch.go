@@ -43,6 +43,8 @@ func (p *Project) Merge(ctx context.Context, branch string, opts MergeOptions) (
 	return merged, p.updateStopped(stoppedCommand{Merge: &opts, Version: branch}, nil, err)
 }
 
+var errFilesBehind = errors.New("the merge is committed, but the working files are behind")
+
 func (p *Project) merge(ctx context.Context, branch string, opts MergeOptions, merging worktree.Merging) (*BranchMerged, error) {
 	backend, err := p.branchingBackend(ctx)
 	if err != nil {
@@ -88,7 +90,7 @@ func (p *Project) merge(ctx context.Context, branch string, opts MergeOptions, m
 		return result, nil
 	}
 	if result.Files, err = checkOutMerges(ctx, tree, outcomes, before); err != nil {
-		return result, fmt.Errorf("the merge is committed, but the working files are behind: %w; mend that and run the command again", err)
+		return result, fmt.Errorf("%w: %w. Once they can be written, 'firn merge %s' updates them", errFilesBehind, err, branch)
 	}
 	return result, nil
 }

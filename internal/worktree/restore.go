@@ -302,7 +302,9 @@ func (r *restoration) apply(ctx context.Context) error {
 	}
 	for i, w := range r.writes {
 		writers.Go(func() (err error) {
-			if notices[i], err = r.write(ctx, w); err != nil {
+			if notices[i], err = r.write(ctx, w); errors.Is(err, errors.ErrUnsupported) { // the format's writer does not know the file's name
+				return fmt.Errorf("%s: %w", r.Name(w.path), err)
+			} else if err != nil {
 				return err
 			}
 			stamp := Stamp(r.Path(w.path))

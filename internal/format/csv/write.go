@@ -199,7 +199,8 @@ func (p *pointCheck) check(point, x, y arrow.Array, row int) error {
 	p.cells[0], p.cells[1] = columns.AppendText(p.cells[0][:0], x, row), columns.AppendText(p.cells[1][:0], y, row)
 	made, err := p.shapes.point(p.cells[:], coordinatePair{x: 0, y: 1}, unnamedPair[:])
 	if err == nil && !bytes.Equal(made, point.(*array.Binary).Value(row)) {
-		return sink.Refuse("a row's geometry is not the point in its coordinate columns (%s, %s), so the file cannot hold it; use 'firn export'", p.cells[0], p.cells[1])
+		return sink.Refuse("the row with the coordinates (%s, %s) has another point as its geometry, so the file cannot hold it; "+
+			"'firn export' writes both to another format, where you can correct one, and 'firn add --replace' takes that file", p.cells[0], p.cells[1])
 	}
 	return err
 }

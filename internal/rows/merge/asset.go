@@ -84,6 +84,8 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 		}
 		if err != nil {
 			return nil, err
+		} else if side <= Theirs {
+			o.markPoint(o.asset.Dialect, func(c Column) []string { return cmp.Or(state.View, r.Theirs.View).FormerNames[c.Name] })
 		}
 	}
 	if err := cmp.Or(a.checkWritable(), a.checkCRS(), a.checkReusedNames(), a.checkFills(ctx)); err != nil {

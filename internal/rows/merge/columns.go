@@ -28,6 +28,8 @@ type Column struct {
 	NotInFile bool
 	// Renamed marks a column whose name is to replace the one that their side has.
 	Renamed bool
+	// pointRole is set by [opened.markPoint].
+	pointRole source.Role
 }
 
 // column is one column across the sides.
@@ -160,6 +162,7 @@ func (m *Merge) decideDrop(c *column) {
 // absorb widens the column so that it holds another side's values too.
 func (c *column) absorb(other Column) error {
 	c.Numbering, c.Geometry, c.ID = c.Numbering || other.Numbering, c.Geometry || other.Geometry, cmp.Or(c.ID, other.ID)
+	c.pointRole = cmp.Or(c.pointRole, other.pointRole)
 	switch {
 	case other.Untyped:
 	case c.Untyped:

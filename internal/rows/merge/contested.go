@@ -294,6 +294,12 @@ func (v *Versions) open(a *tracked, side int, rows rowSet, number *field) *opene
 	for i, f := range fields {
 		o.Columns = append(o.Columns, Column{Field: p.wanted.Field(i), ID: f.ID, Numbering: f == number, Geometry: o.geo.Column(f.Name) != nil})
 	}
+	o.markPoint(a.states[side].Dialect, func(c Column) []string {
+		if own := v.root.ByID(c.ID).State.of[side]; own != nil {
+			return append(slices.Clip(v.sides[side].Record.FormerNames[own.ID]), own.Name)
+		}
+		return nil
+	})
 	o.Read = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		return v.sides[side].read(ctx, rows, p, emit)
 	}

@@ -96,7 +96,11 @@ func (m *Merge) hold(ctx context.Context, wanted func(delta.Hash) bool) (h *held
 				if h.places[id][side] = append(h.places[id][side], next); side > Theirs && len(h.places[id][side]) > 1 {
 					return unmergeable("the edited rows have %s more than once; keep one row for each conflict", m.keyText(batch, i))
 				}
-				next++
+				if next++; side > Theirs && m.matching != byContent {
+					if err := m.checkCorrectedPoint(side, batch, i); err != nil {
+						return err
+					}
+				}
 			}
 			return columns.Keeping(keep, func(kept arrow.RecordBatch) error { batches = append(batches, kept); return nil })(batch)
 		})

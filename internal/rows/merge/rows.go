@@ -117,7 +117,7 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 	cells := make([]int, len(m.columns))
 	var disputed []int
 	for i, c := range m.columns {
-		base, ours, theirs := h.cell(i, rows[Base]), h.cell(i, rows[Ours]), h.cell(i, rows[Theirs])
+		base, ours, theirs := m.wholeCell(h, i, rows[Base]), m.wholeCell(h, i, rows[Ours]), m.wholeCell(h, i, rows[Theirs])
 		switch {
 		case c.dropped || c.Numbering:
 			cells[i] = none
