@@ -117,7 +117,7 @@ func preserveInProperties(txn *lake.Txn, kept map[int64]bool) error {
 	} else {
 		stale = append(stale, rollbacksProperty)
 	}
-	if undone, _ := undoneVersions(meta); len(undone) > 0 {
+	if undone := undoneAfterPrune(meta, kept); len(undone) > 0 {
 		props[undoneProperty] = JSONText(undone)
 	} else {
 		stale = append(stale, undoneProperty)
