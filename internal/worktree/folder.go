@@ -40,6 +40,7 @@ type Folder struct {
 	read     Index // the entries and hashes as they were loaded
 	kept     []collection.Version
 	opened   map[string]*collection.View
+	commit   *string // see [Folder.commitInGit]
 	// leaving is the version that a [Checkout] takes the files from. It may be another branch's.
 	leaving *collection.View
 }
@@ -66,7 +67,7 @@ func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
 		}
 	}
 	f.read = Index{Entries: maps.Clone(f.Index.Entries), Hashes: maps.Clone(f.Index.Hashes)}
-	if err := f.adoptMerges(ctx); err != nil {
+	if err := cmp.Or(f.adoptMerges(ctx), f.traceBehind(ctx)); err != nil {
 		return nil, err
 	}
 	return f, nil

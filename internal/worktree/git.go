@@ -4,14 +4,18 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"os/exec"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/disk"
-	"github.com/firn/firn/internal/publish/stac"
 )
 
 // privateRules is the .gitignore for the files that belong to one copy of the folder, and that Git could not merge.
@@ -49,42 +53,80 @@ func (t *Tree) KeepOutOfGit() error {
 // committed before they were ignored. Without Git it finds none.
 func (t *Tree) PrivateInGit(ctx context.Context) (tracked []string) {
 	private := []string{".env", PrivateDir + "/iceberg.db", PrivateDir + "/warehouse", IndexDir}
-	listed, _ := t.git(ctx, ".", append([]string{"ls-files", "-z", "--"}, private...)...)
+	listed, _ := t.git(ctx, ".", append([]string{"ls-files", "-z", "--"}, private...)...).Output()
 	return slices.DeleteFunc(private, func(name string) bool { return !bytes.Contains(listed, []byte(name)) })
 }
 
-// git runs Git in a folder of the project.
-func (t *Tree) git(ctx context.Context, dir string, args ...string) ([]byte, error) {
-	return exec.CommandContext(ctx, "git", append([]string{"-C", t.Path(dir), "-c", "core.fsmonitor=false", "--literal-pathspecs"}, args...)...).Output()
+// git prepares to run Git in a folder of the project.
+func (t *Tree) git(ctx context.Context, dir string, args ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, "git", append([]string{"-C", t.Path(dir), "-c", "core.fsmonitor=false", "--literal-pathspecs"}, args...)...)
 }
 
-// isInGit reports whether Git tracks a working file or one of its parts.
-func (t *Tree) isInGit(ctx context.Context, dir, file string) bool {
-	listed, _ := t.git(ctx, dir, append([]string{"ls-files", "--"}, withParts(t.Path(dir, file))...)...)
-	return len(listed) > 0
-}
-
-// differsSince reports whether Git's current commit has a working file otherwise than an earlier commit.
-func (t *Tree) differsSince(ctx context.Context, commit, dir, file string) (bool, error) {
-	listed, err := t.git(ctx, dir, append([]string{"diff-tree", "-r", "--name-only", commit, "HEAD", "--"}, withParts(t.Path(dir, file))...)...)
-	return len(listed) > 0, err
-}
-
-// commitLeft finds the commit that Git moved away from when it replaced a collection.json whose note had a digest. It returns
-// "" unless both the old document and the new one were committed.
-func (t *Tree) commitLeft(ctx context.Context, digest string, now checkout) string {
-	noteIn := func(commit string) string {
-		data, _ := t.git(ctx, now.dir, "cat-file", "blob", commit+":./"+stac.CollectionFile)
-		return parseCheckout(now.dir, data).Note.digest()
+// commitInGit returns the commit that Git is on, or "" if there is none.
+func (f *Folder) commitInGit(ctx context.Context) string {
+	if f.commit == nil {
+		id, _ := f.Tree.git(ctx, ".", "rev-parse", "--verify", "--quiet", "HEAD").Output()
+		f.commit = new(strings.TrimSpace(string(id)))
 	}
-	if noteIn("HEAD") != now.Note.digest() {
-		return ""
+	return *f.commit
+}
+
+// filesInGit returns the files in or beside a collection's folder that Git's current commit has, by their paths from that folder.
+func (t *Tree) filesInGit(ctx context.Context, dir string) map[string]bool {
+	listed, _ := t.git(ctx, dir, "ls-tree", "-r", "-t", "-z", "--name-only", "HEAD", "--", t.Path(path.Dir(dir))).Output()
+	files := map[string]bool{}
+	for file := range strings.SplitSeq(string(listed), "\x00") {
+		files[file] = true
 	}
-	visited, _ := t.git(ctx, now.dir, "rev-list", "--walk-reflogs", "--max-count=100", "HEAD", "--")
-	for commit := range strings.FieldsSeq(string(visited)) {
-		if noteIn(commit) == digest {
-			return commit
+	return files
+}
+
+// digestsInGit yields the digests that a working file had in the latest commits that changed it, newest first. The revisions
+// are those of 'git log'.
+func (t *Tree) digestsInGit(ctx context.Context, dir, file string, revisions ...string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		listed, err := t.git(ctx, dir, slices.Concat([]string{"rev-list", "--max-count=32", "--topo-order", "--ignore-missing"}, revisions, []string{"--"}, withParts(t.Path(dir, file)))...).Output()
+		if err != nil {
+			yield("", fmt.Errorf("ask Git about %s: %w", path.Join(dir, file), err))
+			return
+		}
+		for commit := range strings.FieldsSeq(string(listed)) {
+			if digest, err := t.digestAt(ctx, commit, t.Path(dir, file)); digest != "" || err != nil {
+				if !yield(digest, err) {
+					return
+				}
+			}
 		}
 	}
-	return ""
+}
+
+// digestAt returns the digest that a file would have if a commit were checked out, or "" if that lacks it.
+func (t *Tree) digestAt(ctx context.Context, commit, file string) (string, error) {
+	copies, err := os.MkdirTemp("", "firn-git-*")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(copies) }() // they are only copies
+	for _, part := range withParts(file) {
+		name := strings.TrimPrefix(part, filepath.Dir(file))
+		if !disk.IsFile(part) {
+			continue
+		} else if err := os.MkdirAll(filepath.Dir(copies+name), 0o700); err != nil {
+			return "", err
+		}
+		out, err := os.Create(copies + name)
+		if err != nil {
+			return "", err
+		}
+		git := t.git(ctx, ".", "-C", filepath.Dir(file), "cat-file", "--filters", commit+":."+filepath.ToSlash(name))
+		git.Stdout = out
+		if missing := git.Run() != nil; out.Close() != nil || missing {
+			_ = os.Remove(out.Name())
+		}
+	}
+	sum, err := collection.ChecksumOf(ctx, filepath.Join(copies, filepath.Base(file)))
+	if err != nil {
+		return "", ctx.Err()
+	}
+	return sum.Digest(), nil
 }

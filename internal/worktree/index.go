@@ -67,6 +67,8 @@ type Entry struct {
 	// file's own digest, and Copy names a saved copy of the file.
 	Merged string `json:"merged,omitempty"`
 	Copy   string `json:"copy,omitempty"`
+	// Commit is the one that Git was on when Firn last read or wrote the file. Only later commits can have replaced it.
+	Commit string `json:"commit,omitempty"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`
 }
@@ -74,9 +76,9 @@ type Entry struct {
 // unknownSize is the Size of an entry from Firn 0.1.0, which did not record sizes. It matches a file of any size.
 const unknownSize = -1
 
-// sameState compares two entries but ignores Version, because an asset can stay the same through many versions.
+// sameState compares two entries but ignores Version and Commit, because an asset can stay the same through many of them.
 func (e Entry) sameState(other Entry) bool {
-	e.Version = other.Version
+	e.Version, e.Commit = other.Version, other.Commit
 	return e == other
 }
 
@@ -146,7 +148,7 @@ func (t *Tree) writeIndex(name string, x *Index) error {
 // track records in an index that a working file holds an asset of a version.
 func (f *Folder) track(ctx context.Context, x *Index, file string, hash Hash, size int64, view *collection.View, key string) {
 	digest := portolan.Digest(view.Assets, key, f.Path("."))
-	entry := Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size}
+	entry := Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size, Commit: f.commitInGit(ctx)}
 	// A file without the asset's own bytes is only known to have this version's rows, whatever else changed them.
 	if entry.Digest != entry.Asset {
 		entry.Migrations = strings.Join(view.Migrations, "\n")

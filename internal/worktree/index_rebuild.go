@@ -12,7 +12,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/zeebo/xxh3"
 
@@ -51,12 +50,8 @@ type checkout struct {
 }
 
 func (t *Tree) readCheckout(dir string) checkout {
-	data, _ := os.ReadFile(t.Path(dir, stac.CollectionFile))
-	return parseCheckout(dir, data)
-}
-
-func parseCheckout(dir string, data []byte) checkout {
 	c := checkout{dir: dir}
+	data, _ := os.ReadFile(t.Path(dir, stac.CollectionFile))
 	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &c) // the STAC update reports an invalid file
 	return c
 }
@@ -98,14 +93,14 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 		return err
 	}
 	_, arrived, _ := lastChange(t.Path(c.dir, stac.CollectionFile))
-	documentInGit := sync.OnceValue(func() bool { return t.isInGit(ctx, c.dir, stac.CollectionFile) })
+	inGit := t.newTracer(ctx, c.dir, view).inGit
 	for file, entry := range entries {
 		// Git may have replaced the document and left an older file, which then has an unknown base.
-		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && documentInGit() {
+		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && inGit()[stac.CollectionFile] && !inGit()[file] {
 			if x.Hashes[file], err = hashFile(ctx, t.Path(c.dir, file), x.Hashes[file]); err != nil {
 				return err
 			}
-			if x.Hashes[file].Digest != entry.Digest && !t.isInGit(ctx, c.dir, file) {
+			if x.Hashes[file].Digest != entry.Digest {
 				continue
 			}
 		}
@@ -117,7 +112,7 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 }
 
 // followCheckout updates an index after its collection.json was replaced, as by 'git pull' or 'git checkout'. A file gets the
-// new entry only if it was replaced too. If that cannot be told, it gets none, since either base could lose or double rows.
+// new entry only if it was replaced too.
 func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *collection.View) error {
 	if !c.namesTable(view.Collection) || c.isElsewhere(view) || c.Note.digest() == cmp.Or(x.Checkout, checkoutNote{}.digest()) {
 		return nil
@@ -136,7 +131,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 			x.Entries[file] = entry
 		}
 	}
-	left := sync.OnceValue(func() string { return t.commitLeft(ctx, x.Checkout, c) })
+	history := t.newTracer(ctx, c.dir, view)
 	for file, brought := range entries {
 		held := x.Entries[file]
 		if brought.Assumed || brought.Digest == held.Digest {
@@ -146,18 +141,16 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		if err != nil {
 			return err
 		}
-		replaced := hash.Digest == brought.Digest
-		if edited := !replaced && hash.Digest != held.Digest; edited && t.isInGit(ctx, c.dir, file) {
-			if left() == "" {
-				replaced, brought = true, Entry{}
-			} else if replaced, err = t.differsSince(ctx, left(), c.dir, file); err != nil {
-				return fmt.Errorf("ask Git about %s: %w", path.Join(c.dir, file), err)
+		base := brought
+		if hash.Digest == held.Digest {
+			continue
+		} else if hash.Digest != brought.Digest {
+			if base, err = history.afterCheckout(ctx, file, held, brought); err != nil {
+				return err
 			}
 		}
-		if replaced && brought.ID == "" {
+		if x.Entries[file] = base; base.ID == "" {
 			delete(x.Entries, file)
-		} else if replaced {
-			x.Entries[file] = brought
 		}
 	}
 	x.Checkout = c.Note.digest()
@@ -177,7 +170,7 @@ func (t *Tree) checkedOut(ctx context.Context, c checkout, view *collection.View
 	maps.DeleteFunc(entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
 	maps.Copy(entries, c.Note.Entries)
 	for file, entry := range entries {
-		entry.Assumed = !t.exists(c.dir, file)
+		entry.Assumed, entry.Commit = !t.exists(c.dir, file), ""
 		if entries[file] = entry; !isWorkingPath(file) { // the document may come from anyone, so its paths are not trusted
 			delete(entries, file)
 		}
@@ -238,6 +231,7 @@ func (t *Tree) noteOf(x *Index, dir string, view *collection.View) checkoutNote 
 			continue
 		}
 		if t.exists(dir, file) && (tracked || t.whyIgnored(path.Join(dir, file)) == "") {
+			entry.Commit = "" // a document cannot name the commit that will hold it
 			note.Entries[file] = entry
 		}
 	}
