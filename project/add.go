@@ -28,6 +28,8 @@ type AddOptions struct {
 	// Replace is the path of a tracked file that the single new file replaces. The asset keeps its id. The old file is ignored
 	// from then on, if it still exists.
 	Replace string
+	// Base is the version that files in [Conflict] are edits of, where Firn cannot tell.
+	Base string
 	// New confirms that new files hold additional rows, even if they look like copies of existing assets.
 	New bool
 	// NewHistory starts a new history in this catalog for a folder whose versions are in another catalog.
@@ -154,6 +156,11 @@ func draftAdd(ctx context.Context, tree *worktree.Tree, id string, s *worktree.S
 		return nil, nil, err
 	}
 	items, err := f.Reconcile(ctx, f.View, s.Places, false)
+	if err == nil && opts.Base != "" {
+		if err = f.AssumeBase(ctx, items, s, opts.Base); err == nil {
+			items, err = f.Reconcile(ctx, f.View, s.Places, false)
+		}
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -172,16 +172,21 @@ func (f *Folder) ConflictError(item Item) error {
 		return conflictError(fmt.Sprintf("%s has edits, but is from version %s, and this branch has no collection %s. Start that here with 'firn add --force %s', or move the file out of the folder",
 			f.Name(item.Path), item.Base.Version, f.ID, Quote(f.Name(item.Path))))
 	}
-	since := "since version " + item.Base.Version + ", which this file is from"
-	if item.Base.Version == "" {
-		since = "and this file is not from there"
-	}
 	other := fmt.Sprintf("discard your edits with 'firn restore %s --force --asset %s'", f.ID, Quote(item.Key))
 	if item.Key == "" {
 		other = "move it out of the folder"
 	}
+	name := f.Name(item.Path)
+	if item.Base.ID == "" && item.Key != "" {
+		return conflictError(fmt.Sprintf("%s differs from version %s, and Firn cannot tell which version it is an edit of. Name that with 'firn add %s --base VERSION', "+
+			"publish the file over the collection's with 'firn add --force %[3]s', or %s", name, f.View.Version.Number, Quote(name), other))
+	}
+	since := "since version " + item.Base.Version + ", which this file is from"
+	if item.Base.Version == "" {
+		since = "and this file is not from there"
+	}
 	return conflictError(fmt.Sprintf("%s has edits, but the collection has changed it too (it is at %s) %s. Publish yours over that with 'firn add --force %s', or %s",
-		f.Name(item.Path), f.View.Version.Number, since, Quote(f.Name(item.Path)), other))
+		name, f.View.Version.Number, since, Quote(name), other))
 }
 
 type conflictError string

@@ -37,7 +37,7 @@ type Folder struct {
 	OtherBranches *history.OtherBranchError
 
 	checkout checkout
-	read     Index // the entries and hashes as they were loaded
+	read     Index // the checkout, entries and hashes as they were loaded
 	kept     []collection.Version
 	opened   map[string]*collection.View
 	commit   *string // see [Folder.commitInGit]
@@ -61,13 +61,14 @@ func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
 	if err := cmp.Or(err, CheckKeys(f.View)); err != nil {
 		return nil, err
 	}
+	followed := f.Index.Checkout
 	if f.OtherBranches == nil {
 		if err := t.rebuild(ctx, f.Index, f.checkout, f.View); err != nil {
 			return nil, err
 		}
 	}
-	f.read = Index{Entries: maps.Clone(f.Index.Entries), Hashes: maps.Clone(f.Index.Hashes)}
-	if err := cmp.Or(f.adoptMerges(ctx), f.traceBehind(ctx)); err != nil {
+	f.read = Index{Checkout: followed, Entries: maps.Clone(f.Index.Entries), Hashes: maps.Clone(f.Index.Hashes)}
+	if err := f.adoptMerges(ctx); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -172,6 +173,11 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 		return nil, err
 	}
 	items := Reconcile(f.Index.Entries, target, files)
+	if changed, err := f.traceEdited(ctx, items); err != nil {
+		return nil, err
+	} else if changed {
+		items = Reconcile(f.Index.Entries, target, files)
+	}
 	if changed, err := f.ignoreUntrackedParts(ctx, items, exact); err != nil {
 		return nil, err
 	} else if changed {
@@ -184,7 +190,9 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 	}
 	for _, item := range items {
 		if _, present := files[item.Path]; present && view == f.View && (item.From == "" || item.Key == "") && item.Base.ID != "" { // a rename of an asset enters the index only when it is added
-			f.Index.Entries[item.Path] = item.Base
+			if !item.Base.sameState(f.Index.Entries[item.Path]) {
+				f.Index.setBase(item.Path, item.Base, f.commitInGit(ctx))
+			}
 		}
 	}
 	return items, nil
@@ -253,7 +261,7 @@ func (f *Folder) whyIgnored(file string) string {
 // SaveIndex stores what reconciling has learned. It ignores errors, such as a read-only folder, because
 // all of it can be computed again.
 func (f *Folder) SaveIndex(ctx context.Context) {
-	if f.Exists() && f.CheckHistory() == nil && (!maps.Equal(f.read.Entries, f.Index.Entries) || !maps.Equal(f.read.Hashes, f.Index.Hashes)) {
+	if f.Exists() && f.CheckHistory() == nil && (f.read.Checkout != f.Index.Checkout || !maps.Equal(f.read.Entries, f.Index.Entries) || !maps.Equal(f.read.Hashes, f.Index.Hashes)) {
 		_ = f.Tree.Locked(ctx, func() error {
 			return f.Tree.EditIndex(f.ID, func(x *Index) error {
 				err := f.Tree.rebuild(ctx, x, f.Tree.readCheckout(f.Dir), f.View)

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"iter"
 	"os"
 	"os/exec"
 	"path"
@@ -63,10 +61,15 @@ func (t *Tree) git(ctx context.Context, dir string, args ...string) *exec.Cmd {
 }
 
 // commitInGit returns the commit that Git is on, or "" if there is none.
+func (t *Tree) commitInGit(ctx context.Context) string {
+	id, _ := t.git(ctx, ".", "rev-parse", "--verify", "--quiet", "HEAD").Output()
+	return strings.TrimSpace(string(id))
+}
+
+// commitInGit is [Tree.commitInGit] as it was when first needed.
 func (f *Folder) commitInGit(ctx context.Context) string {
 	if f.commit == nil {
-		id, _ := f.Tree.git(ctx, ".", "rev-parse", "--verify", "--quiet", "HEAD").Output()
-		f.commit = new(strings.TrimSpace(string(id)))
+		f.commit = new(f.Tree.commitInGit(ctx))
 	}
 	return *f.commit
 }
@@ -81,23 +84,17 @@ func (t *Tree) filesInGit(ctx context.Context, dir string) map[string]bool {
 	return files
 }
 
-// digestsInGit yields the digests that a working file had in the latest commits that changed it, newest first. The revisions
-// are those of 'git log'.
-func (t *Tree) digestsInGit(ctx context.Context, dir, file string, revisions ...string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		listed, err := t.git(ctx, dir, slices.Concat([]string{"rev-list", "--max-count=32", "--topo-order", "--ignore-missing"}, revisions, []string{"--"}, withParts(t.Path(dir, file)))...).Output()
-		if err != nil {
-			yield("", fmt.Errorf("ask Git about %s: %w", path.Join(dir, file), err))
-			return
-		}
-		for commit := range strings.FieldsSeq(string(listed)) {
-			if digest, err := t.digestAt(ctx, commit, t.Path(dir, file)); digest != "" || err != nil {
-				if !yield(digest, err) {
-					return
-				}
-			}
-		}
-	}
+// differsSince reports whether Git's current commit may have a working file otherwise than an earlier commit, which may be unknown.
+func (t *Tree) differsSince(ctx context.Context, commit, dir, file string) bool {
+	return commit == "" || t.git(ctx, dir, append([]string{"diff-tree", "-r", "--quiet", commit, "HEAD", "--"}, withParts(t.Path(dir, file))...)...).Run() != nil
+}
+
+// commitsOf lists the latest commits that changed a working file, among those that one revision has and another lacks. Either may
+// be empty, or a commit that no longer exists.
+func (t *Tree) commitsOf(ctx context.Context, dir, file, in, notIn string) []string {
+	revisions := strings.Fields(in + " --not " + notIn)
+	listed, _ := t.git(ctx, dir, slices.Concat([]string{"rev-list", "--max-count=32", "--ignore-missing"}, revisions, []string{"--"}, withParts(t.Path(dir, file)))...).Output()
+	return strings.Fields(string(listed))
 }
 
 // digestAt returns the digest that a file would have if a commit were checked out, or "" if that lacks it.

@@ -50,8 +50,12 @@ type checkout struct {
 }
 
 func (t *Tree) readCheckout(dir string) checkout {
-	c := checkout{dir: dir}
 	data, _ := os.ReadFile(t.Path(dir, stac.CollectionFile))
+	return parseCheckout(dir, data)
+}
+
+func parseCheckout(dir string, data []byte) checkout {
+	c := checkout{dir: dir}
 	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &c) // the STAC update reports an invalid file
 	return c
 }
@@ -93,7 +97,7 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 		return err
 	}
 	_, arrived, _ := lastChange(t.Path(c.dir, stac.CollectionFile))
-	inGit := t.newTracer(ctx, c.dir, view).inGit
+	inGit, commit := t.newTracer(ctx, c, view).inGit, t.commitInGit(ctx)
 	for file, entry := range entries {
 		// Git may have replaced the document and left an older file, which then has an unknown base.
 		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && inGit()[stac.CollectionFile] && !inGit()[file] {
@@ -104,9 +108,7 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 				continue
 			}
 		}
-		if entry.ID != "" {
-			x.Entries[file] = entry
-		}
+		x.setBase(file, entry, commit)
 	}
 	return nil
 }
@@ -131,7 +133,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 			x.Entries[file] = entry
 		}
 	}
-	history := t.newTracer(ctx, c.dir, view)
+	history, commit := t.newTracer(ctx, c, view), t.commitInGit(ctx)
 	for file, brought := range entries {
 		held := x.Entries[file]
 		if brought.Assumed || brought.Digest == held.Digest {
@@ -145,13 +147,11 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		if hash.Digest == held.Digest {
 			continue
 		} else if hash.Digest != brought.Digest {
-			if base, err = history.afterCheckout(ctx, file, held, brought); err != nil {
+			if base, err = history.baseOf(ctx, file, held, brought); err != nil {
 				return err
 			}
 		}
-		if x.Entries[file] = base; base.ID == "" {
-			delete(x.Entries, file)
-		}
+		x.setBase(file, base, commit)
 	}
 	x.Checkout = c.Note.digest()
 	return nil
@@ -170,7 +170,7 @@ func (t *Tree) checkedOut(ctx context.Context, c checkout, view *collection.View
 	maps.DeleteFunc(entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
 	maps.Copy(entries, c.Note.Entries)
 	for file, entry := range entries {
-		entry.Assumed, entry.Commit = !t.exists(c.dir, file), ""
+		entry.Assumed = !t.exists(c.dir, file)
 		if entries[file] = entry; !isWorkingPath(file) { // the document may come from anyone, so its paths are not trusted
 			delete(entries, file)
 		}

@@ -61,6 +61,7 @@ committed until you run 'firn resolve'.`,
 	flags.BoolVar(&opts.NoRows, "no-rows", false, "keep the files as bytes, whatever their formats")
 	flags.BoolVar(&opts.Rows, "rows", false, "read the rows of files that have been kept as bytes")
 	exclusive(cmd, "rows", "no-rows")
+	flags.StringVar(&opts.Base, "base", "", "the `version` that a file is an edit of, where Firn cannot tell")
 	wholeRowsFlag(flags, &opts.WholeRows)
 	exclusive(cmd, "key", "no-key")
 	flags.Func("datetime", "the `time` that the data describes, for STAC", func(text string) (err error) {
