@@ -120,6 +120,17 @@ func TestARowKeepsItsNumberWhereThereIsAKey(t *testing.T) {
 	d.roundTrip(d.file)
 }
 
+func TestARestoredFileDoesNotGiveOutASpentNumber(t *testing.T) {
+	d := newDatabase(t, 100, "")
+	d.add(d.file)
+	d.run(`INSERT INTO sites (id) VALUES (1)`)
+	d.add(d.file)
+	d.run(`DELETE FROM sites WHERE fid = 101; UPDATE sqlite_sequence SET seq = 100`)
+	d.add(d.file)
+	d.restore("", d.file.Key, d.file.Path)
+	d.equal("sequence", d.get(`SELECT seq FROM sqlite_sequence WHERE name = 'sites'`), 101)
+}
+
 func TestRestoreBringsBackALayer(t *testing.T) {
 	for name, edit := range map[string]string{
 		"deleted":    `DROP TABLE sites; DROP TABLE rtree_sites_geometry; DELETE FROM gpkg_contents; DELETE FROM gpkg_geometry_columns; DELETE FROM gpkg_extensions`,

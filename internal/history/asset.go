@@ -80,9 +80,12 @@ type Asset struct {
 	Extents map[int]Extent `json:"extents,omitempty"`
 }
 
-// RowNumbers returns the asset's Numbers. If its record has none, each state of the file is an epoch of its own.
+// RowNumbers returns the asset's Numbers. If its record has none, each state of the file has numbers of its own.
 func (a Asset) RowNumbers() delta.Numbers {
-	return cmp.Or(a.Numbers, delta.Numbers{Epoch: a.Digest()})
+	if a.Numbers.Spans == nil {
+		return delta.Numbers{Spans: []delta.Span{{ID: a.Digest(), From: delta.AllNumbers}}}
+	}
+	return a.Numbers
 }
 
 // ReadOptions are those that an asset's file was read with, and is read with again after an edit.

@@ -21,6 +21,7 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/storage"
 	"github.com/firn/firn/internal/layout"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // Input is a file on its way into a version. It is hashed and opened once, however often the
@@ -60,9 +61,9 @@ func WithRows(file File, rows source.Source, sum history.Checksum) File {
 	return file
 }
 
-// Renumbered returns a file whose rows may have other automatic ids than they had in its asset.
-func Renumbered(file File) File {
-	file.renumbered = true
+// WithNumbers returns a file of merged rows, whose automatic ids the merge has already judged.
+func WithNumbers(file File, numbers delta.Numbers) File {
+	file.numbers = &numbers
 	return file
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // Publication is the difference between the current version and the next.
@@ -111,8 +112,8 @@ type File struct {
 	// InParent means that the file is in the folder above the collection's, and is shared with others.
 	InParent bool `json:"in_parent,omitempty"`
 
-	made       *madeRows // set by [WithRows]
-	renumbered bool      // set by [Renumbered]
+	made    *madeRows      // set by [WithRows]
+	numbers *delta.Numbers // set by [WithNumbers]
 }
 
 // Published is the outcome of a [Publication].

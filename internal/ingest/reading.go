@@ -100,7 +100,7 @@ type fileRows struct {
 	// fills is [delta.Delta.Fills].
 	fills []delta.Fill
 	lost  lostValues
-	// numbers has no epoch unless the file keeps that of the stored rows.
+	// numbers has no spans unless the file was compared with the stored rows.
 	numbers delta.Numbers
 }
 
@@ -141,7 +141,7 @@ const matchShare = 40
 func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (found fileRows, err error) {
 	rules := delta.Rules{
 		Schema: r.sorter.Schema(), Kept: delta.Set(m.Kept...), Filled: m.Filled,
-		Identity: delta.Set(m.Identity...), Numbering: m.Numbering, Geometry: delta.Set(m.Geometry...), Highest: m.Numbers.Highest,
+		Identity: delta.Set(m.Identity...), Numbering: m.Numbering, Geometry: delta.Set(m.Geometry...), Numbers: m.Numbers,
 	}
 	takeAll := !hasRows || r.force && !m.keepsValues()
 	var matcher *delta.Matcher
@@ -193,7 +193,7 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 	if matcher == nil {
 		err = read(func(arrow.RecordBatch, []delta.Hash) error { return nil })
 	} else {
-		err = r.match(ctx, in, matcher, m.Numbers, read, takeAll, &found)
+		err = r.match(ctx, in, matcher, read, takeAll, &found)
 	}
 	if takeAll {
 		summary = r.sorter.Summary(in.ID)
@@ -238,7 +238,7 @@ func (r *reader) matcher(ctx context.Context, in *Input, rules delta.Rules, only
 	return matcher, err
 }
 
-func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, earlier delta.Numbers, read delta.Reader, onlyCounts bool, found *fileRows) error {
+func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, read delta.Reader, onlyCounts bool, found *fileRows) error {
 	defer r.sorter.Reserve(0)
 	d, err := matcher.Match(ctx, read, func(batch arrow.RecordBatch) error {
 		if onlyCounts {
@@ -253,10 +253,10 @@ func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, e
 		return err
 	}
 	found.fills, found.counts = d.Fills, &history.RowCounts{Added: d.Added, Removed: d.Removed, Changed: d.Changed}
-	if d.KeepsNumbers && !in.renumbered {
-		found.numbers = delta.Numbers{Epoch: earlier.Epoch, Highest: max(earlier.Highest, d.Highest)}
-	} else if d.Renumbered && !onlyCounts {
-		found.numbers.Highest = d.Highest
+	if d.Numbers.Spans != nil {
+		if found.numbers = d.Numbers; in.numbers != nil && !d.Renumbered {
+			found.numbers = *in.numbers
+		}
 	}
 	if onlyCounts {
 		return nil

@@ -98,12 +98,12 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 	return nil
 }
 
-// numbersAfter starts a new epoch unless the file's numbers were found to continue those that the asset has now.
+// numbersAfter returns unrelated numbers unless the file's were compared with those that the asset has now.
 func (w *writtenAsset) numbersAfter(earlier history.Asset) delta.Numbers {
-	if w.numbers.Epoch != "" && w.Numbers == earlier.RowNumbers() {
+	if w.numbers.Spans != nil && w.Numbers.Equal(earlier.RowNumbers()) {
 		return w.numbers
 	}
-	return delta.NewEpoch(w.numbers.Highest)
+	return delta.NewNumbers(w.numbers.Highest)
 }
 
 // noticeLostValues warns if rows may have lost values that only the table had, because an edit or a move to another

@@ -47,6 +47,18 @@ func checkIdle(ctx context.Context, path string) error {
 	return err
 }
 
+const whereBehind = ` WHERE lower(name) = lower(?1) AND seq < ?2`
+
+// sequenceIsBehind reports whether the layer would give a new row a number that is spent. It also does what [checkIdle] does.
+func sequenceIsBehind(ctx context.Context, path string, shape sink.Shape) (bool, error) {
+	s, err := lock(ctx, path)
+	if err != nil {
+		return false, err
+	}
+	defer s.close()
+	return s.hasTable("sqlite_sequence") && s.texts(`SELECT name FROM sqlite_sequence`+whereBehind, shape.Layer, shape.HighestRowID) != nil, nil
+}
+
 func lock(ctx context.Context, path string) (*session, error) {
 	if hasLog(path) {
 		return nil, &fs.PathError{Op: "write", Path: path, Err: ErrInUse}
@@ -71,7 +83,8 @@ func Update(ctx context.Context, path string, shape sink.Shape, feed func(sink.S
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return nil, err
 	}
-	if err := checkIdle(ctx, path); err != nil {
+	isBehind, err := sequenceIsBehind(ctx, path, shape)
+	if err != nil {
 		return nil, err
 	}
 	seen, err := os.Stat(path)
@@ -87,7 +100,7 @@ func Update(ctx context.Context, path string, shape sink.Shape, feed func(sink.S
 		return nil, err
 	}
 	defer c.missing.Close()
-	differs := c.changesLayer() || c.missing.Held.Len() > 0 || slices.ContainsFunc(c.rows.all, func(row storedRow) bool { return row.kept == 0 })
+	differs := isBehind || c.changesLayer() || c.missing.Held.Len() > 0 || slices.ContainsFunc(c.rows.all, func(row storedRow) bool { return row.kept == 0 })
 	// A delta says nothing of a file that has been saved since its rows were known.
 	if before != nil && (differs || shape.Delta != nil) {
 		err = before()
@@ -126,6 +139,9 @@ func (c *comparison) apply(ctx context.Context, path string, seen fs.FileInfo) e
 		c.replaceLayer(s)
 	}
 	c.editRows(ctx, s)
+	if s.hasTable("sqlite_sequence") {
+		s.exec(`UPDATE sqlite_sequence SET seq = ?2`+whereBehind, c.name, c.shape.HighestRowID)
+	}
 	if s.describeRows(c.features); c.replace {
 		s.createTriggers(c.features)
 	} else {

@@ -128,7 +128,7 @@ func (w *writer) createTables(path string, roots map[string][]byte) error {
 	s.createTriggers(w.features)
 	s.describeRows(w.features)
 	if w.id != "" {
-		s.exec(`INSERT INTO sqlite_sequence VALUES (?, ?)`, w.name, max(w.table.lastID, 0))
+		s.exec(`INSERT INTO sqlite_sequence VALUES (?, ?)`, w.name, max(w.table.lastID, w.shape.HighestRowID, 0))
 	}
 	offsets := map[string]int64{}
 	for name := range roots {

@@ -47,6 +47,8 @@ type Shape struct {
 	Key []string
 	// RowID names a column of whole numbers to use as a GeoPackage's primary key.
 	RowID string
+	// HighestRowID is the greatest that was ever given out. Programs that edit the file should number new rows above it.
+	HighestRowID int64
 	// CountInOrder is set if the rows come along a space-filling curve, and counts them.
 	CountInOrder func(context.Context) (int64, error)
 	// Dialect, if set, asks for a file that reads as exactly these rows, spelled as it says.

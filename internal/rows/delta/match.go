@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -34,8 +35,8 @@ type Rules struct {
 	// file had before, and Geometry its geometry columns, by which an edited row can be seen to reappear.
 	Numbering int
 	Geometry  map[int]bool
-	// Highest is that of the stored rows' [Numbers].
-	Highest int64
+	// Numbers describes the stored numbers.
+	Numbers Numbers
 }
 
 // Delta is how a file's rows differ from the stored ones.
@@ -45,10 +46,8 @@ type Delta struct {
 	Fills []Fill
 	// Renumbered means that rows reappeared under other numbers, so that none could count as changed.
 	Renumbered bool
-	// KeepsNumbers means that the file's numbers are in the epoch of the stored ones. Highest is the greatest of either,
-	// or of those that new rows were given.
-	KeepsNumbers bool
-	Highest      int64
+	// Numbers describes the numbers once the rows are written. It is zero without [Rules.Numbering].
+	Numbers Numbers
 	// Gone says where the rows are that were removed or changed, by data file.
 	Gone map[string]*scan.Positions
 }
@@ -90,7 +89,7 @@ type Matcher struct {
 	fresh, refilled int64
 	highest         int64
 	renumbered      bool
-	verdict         Verdict
+	doubt           Doubt
 	filled          *filledValues
 
 	// waiting holds the unmatched rows of the file until all of it has been read. Of those, stillFresh marks the ones that
@@ -111,12 +110,14 @@ func NewMatcher(ctx context.Context, stored *Stored, rules Rules) (*Matcher, err
 	for i := 0; m.Numbering != 0 && i < len(m.rows); i++ {
 		m.highest = max(m.highest, int64(m.rows[i].id))
 	}
+	m.Numbers.Highest = cmp.Or(m.Numbers.Highest, m.highest)
 	return m, nil
 }
 
 // Match reads a file once, and passes emit the rows that must be written, from several goroutines.
 func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.RecordBatch) error) (*Delta, error) {
 	defer m.waiting.Close()
+	isNumbered := m.Numbering != 0
 	var err error
 	if m.identity == nil && m.Filled == nil {
 		err = m.dropUnchanged(read, emit)
@@ -127,7 +128,12 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 		return nil, err
 	}
 	d := &Delta{Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.rows[row].fate != unchanged })}
-	d.KeepsNumbers, d.Highest = m.Numbering != 0 && !m.renumbered && m.verdict == NumbersKept, m.highest
+	if m.renumbered {
+		m.doubt = AllNumbers
+	}
+	if isNumbered {
+		d.Numbers = m.Numbers.Next(m.doubt, m.highest)
+	}
 	if m.refilled > 0 {
 		d.Fills = slices.Concat(m.Filled, m.filled.outdated)
 	}

@@ -2,24 +2,14 @@ package delta
 
 import (
 	"cmp"
-	"crypto/rand"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// Numbers says what the automatic ids of an asset's rows, such as a GeoPackage's fids, can be trusted for.
-type Numbers struct {
-	// Epoch is the same in two versions only if each number that both have means the same row.
-	Epoch string `json:"epoch"`
-	// Highest is the greatest number that a row has had in the epoch.
-	Highest int64 `json:"highest"`
-}
-
-// NewEpoch returns numbers that are unrelated to all others.
-func NewEpoch(highest int64) Numbers { return Numbers{rand.Text()[:12], highest} }
-
-// Verdict says whether the numbers of some rows still mean the same rows, and if not, what shows it.
+// Verdict says whether some rows were renumbered, and if so, what shows it.
 type Verdict int
 
 // The verdicts of a [NumberCheck].
@@ -29,8 +19,6 @@ const (
 	RowsMoved
 	GeometriesMoved
 	ValuesMoved
-	// NumberReused means that a new row may have the number of a deleted one.
-	NumberReused
 )
 
 // NumberCheck compares an earlier and a later state of some numbered rows. Rows that are the same in both may be left out.
@@ -42,6 +30,8 @@ type NumberCheck struct {
 	parts       [3][]arrow.Field
 	hasGeometry bool
 	was, is     []numberedRow
+	// bytes is the size of each part in the rows that were added.
+	bytes [3]uint64
 }
 
 // numberedRow holds a hash of each part of a row's columns.
@@ -82,6 +72,11 @@ func (c *NumberCheck) add(to *[]numberedRow, batch arrow.RecordBatch, numbers []
 		if fields == nil {
 			continue
 		}
+		for _, field := range fields {
+			if at := placeOf(batch.Schema().Fields(), columns.FieldID(field)); at >= 0 {
+				c.bytes[part] += batch.Column(at).Data().SizeInBytes()
+			}
+		}
 		hashes, err := rowsIn(batch, fields)
 		if err != nil {
 			return err
@@ -93,31 +88,28 @@ func (c *NumberCheck) add(to *[]numberedRow, batch arrow.RecordBatch, numbers []
 	return nil
 }
 
-// Verdict judges the rows that were added.
-func (c *NumberCheck) Verdict() Verdict {
-	isReused := c.pairByNumber()
+// Verdict judges the rows that were added, and says which numbers are in doubt.
+func (c *NumberCheck) Verdict() (Verdict, Doubt) {
+	reused := c.pairByNumber()
 	if moved, _ := c.turnUp(func(parts [3]uint64) uint64 { return parts[0] + parts[1] + parts[2] }); moved > 0 {
-		return RowsMoved
+		return RowsMoved, AllNumbers
 	}
 	if c.hasGeometry {
 		moved, stayed := c.turnUp(func(parts [3]uint64) uint64 { return parts[0] })
 		if moved > 0 {
-			return GeometriesMoved
+			return GeometriesMoved, AllNumbers
 		}
 		// An edit can give a row the values of another by chance, so each geometry that kept its number counts against this.
 		if moved, _ = c.turnUp(func(parts [3]uint64) uint64 { return parts[1] }); moved > stayed {
-			return ValuesMoved
+			return ValuesMoved, AllNumbers
 		}
 	}
-	if isReused {
-		return NumberReused
-	}
-	return NumbersKept
+	return NumbersKept, reused
 }
 
-// pairByNumber drops the unchanged rows, and reports whether a number may have been reused. Programs number new rows after
+// pairByNumber drops the unchanged rows, and returns the lowest number that may have been reused. Programs number new rows after
 // the last, so that is also so if a row after all the unchanged ones differs in several parts.
-func (c *NumberCheck) pairByNumber() (isReused bool) {
+func (c *NumberCheck) pairByNumber() (reused Doubt) {
 	byNumber := func(a, b numberedRow) int { return cmp.Compare(a.number, b.number) }
 	slices.SortFunc(c.was, byNumber)
 	slices.SortFunc(c.is, byNumber)
@@ -125,24 +117,26 @@ func (c *NumberCheck) pairByNumber() (isReused bool) {
 	if len(c.was) > 0 {
 		highest = max(highest, c.was[len(c.was)-1].number)
 	}
-	was, is, rest, isLastReplaced := c.was[:0], c.is[:0], c.was, false
+	was, is, rest, replaced := c.was[:0], c.is[:0], c.was, Doubt(0)
 	for _, row := range c.is {
 		for len(rest) > 0 && rest[0].number < row.number {
 			was, rest = append(was, rest[0]), rest[1:]
 		}
 		switch {
 		case len(rest) == 0 || rest[0].number > row.number:
-			isReused = isReused || row.number <= highest
+			if row.number <= highest {
+				reused = reused.Or(DoubtFrom(row.number))
+			}
 		case rest[0] == row:
-			rest, isLastReplaced = rest[1:], false
+			rest, replaced = rest[1:], 0
 			continue
 		case row.number > c.LastUnchanged && differingParts(rest[0], row) > 1:
-			isLastReplaced = true
+			replaced = replaced.Or(DoubtFrom(row.number))
 		}
 		is = append(is, row)
 	}
 	c.was, c.is = append(was, rest...), is
-	return isReused || isLastReplaced
+	return reused.Or(replaced)
 }
 
 func differingParts(a, b numberedRow) (count int) {

@@ -19,21 +19,22 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 		common = Without(common, Set(fill.Field))
 	}
 	c := NewNumberCheck(common, m.Geometry)
-	c.Highest = m.Highest
-	if err := m.addStored(ctx, c, common); err != nil {
-		return err
-	}
+	c.Highest = m.Numbers.Highest
 	if err := m.eachFresh(func(batch arrow.RecordBatch) error {
 		return c.AddLater(batch, batch.Column(m.numberingAt()).(*array.Int64).Int64Values())
 	}); err != nil {
 		return err
 	}
-	if m.verdict = c.Verdict(); len(m.Kept)+len(m.Filled) == 0 {
+	if err := m.addStored(ctx, c, common); err != nil {
+		return err
+	}
+	verdict, doubt := c.Verdict()
+	if m.doubt = doubt; len(m.Kept)+len(m.Filled) == 0 {
 		return nil
 	}
 	identity := common
-	switch m.verdict {
-	case NumbersKept, NumberReused:
+	switch verdict {
+	case NumbersKept:
 		return nil
 	case GeometriesMoved:
 		identity = slices.Concat(c.parts[0], m.identity) // since rows may share a geometry
@@ -51,11 +52,12 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 
 // addStored gives a check of some fields the unmatched rows as its earlier state.
 func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.Field) (err error) {
-	// Hashes are sums, so the second part need not be read if the check has all the fields that were hashed.
+	// Hashes are sums, so the largest part, as a rule the geometry, need not be read if the check has all the fields that were hashed.
 	isWhole := m.Filled == nil && slices.EqualFunc(fields, m.compared(), sameField)
+	largest := slices.Index(c.bytes[:], slices.Max(c.bytes[:]))
 	var hashes [len(c.parts)][]uint64
 	for part, fields := range c.parts {
-		if fields != nil && (part != 1 || !isWhole) {
+		if fields != nil && (part != largest || !isWhole) {
 			if hashes[part], err = m.hashUnmatched(ctx, fields); err != nil {
 				return err
 			}
@@ -73,7 +75,7 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 			}
 		}
 		if isWhole {
-			row.parts[1] = stored.hash[0] - row.parts[0] - row.parts[2]
+			row.parts[largest] = stored.hash[0] - row.parts[0] - row.parts[1] - row.parts[2]
 		}
 		c.was = append(c.was, row)
 	}
@@ -87,8 +89,8 @@ func (m *Matcher) hashUnmatched(ctx context.Context, fields []arrow.Field) ([]ui
 		if !slices.ContainsFunc(m.rows[p.first:p.first+p.count], isUnmatched) {
 			return nil
 		}
-		hashes, err := GroupHashes(ctx, p.RowGroup, fields)
-		if err != nil {
+		hashes := make([]Hash, p.Rows())
+		if err := addColumns(ctx, p.RowGroup, fields, hashes); err != nil {
 			return err
 		}
 		for row, place := range p.each {

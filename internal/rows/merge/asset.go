@@ -105,15 +105,17 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 	if err := a.prepare(ctx, r.Options); err != nil {
 		return nil, err
 	}
-	a.Numbers.Epoch = a.opened[Theirs].asset.RowNumbers().Epoch
+	if r.Theirs.Path == "" && a.number >= 0 {
+		a.Numbers.Table = a.opened[Theirs].asset.RowNumbers().Next(a.reused, a.highest)
+	}
 	return a, nil
 }
 
 // describeNumbers tells the merge what the versions among its sides have recorded of their numbers.
 func (a *Asset) describeNumbers(opts *Options) {
 	r, base := a.request, a.opened[Base].asset
-	if r.Numbers.Epoch != "" { // the base is a file that was merged before
-		base = history.Asset{Numbering: base.Numbering, Numbers: delta.Numbers{Epoch: r.Numbers.Epoch}}
+	if r.Numbers.Table.Spans != nil { // the base is a file that was merged before
+		base = history.Asset{Numbering: base.Numbering, Numbers: r.Numbers.Table}
 	} else if r.Base.Path != "" {
 		base = history.Asset{}
 	}
@@ -122,9 +124,7 @@ func (a *Asset) describeNumbers(opts *Options) {
 			opts.trust[side], opts.highest[side] = trustIn(base, asset, state.View.Foreign), asset.Numbers.Highest
 		}
 	}
-	if opts.keepsEpoch = r.Theirs.Path == ""; r.Numbers.Unrelated {
-		opts.trust[Ours] = unrelated
-	}
+	opts.parted = delta.AllNumbers
 }
 
 func (a *Asset) prepare(ctx context.Context, opts Options) (err error) {
@@ -314,7 +314,7 @@ func (a *Asset) fileShape(path string) sink.Shape {
 		formerNames[name] = append(slices.Clip(formerNames[name]), was)
 	}
 	query.Spell(&shape, a.dialect(), formerNames, all, key)
-	shape.Layer = cmp.Or(shape.Dialect.Layer, a.Like.Layer, format.LayerName(path))
+	shape.Layer, shape.HighestRowID = cmp.Or(shape.Dialect.Layer, a.Like.Layer, format.LayerName(path)), a.Numbers.Table.Highest
 	return shape
 }
 
@@ -355,8 +355,10 @@ func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Check
 		return a.readAll(ctx, typed, true, emit)
 	}
 	file.Layer, file.CRS, file.Encoding, file.Linearize = a.Like.Layer, a.Like.CRSOverride, a.Like.Encoding, a.Like.Linearize
-	if a.Numbers.Unrelated {
-		file = ingest.Renumbered(file)
+	if a.Numbers.Table.Spans != nil {
+		file = ingest.WithNumbers(file, a.Numbers.Table)
+	} else if a.number >= 0 && a.usesContent() {
+		file = ingest.WithNumbers(file, delta.NewNumbers(a.highest))
 	}
 	return ingest.WithRows(file, rows, sum), sum, err
 }
@@ -378,10 +380,10 @@ func feed(to sink.Sink, batch arrow.RecordBatch) error {
 // Geo describes the geometry columns of [Merge.ConflictRows].
 func (a *Asset) Geo() *geo.Metadata { return a.shape(a.schema.Fields()).Geo }
 
-// Identity names the columns by which rows were matched. It is empty if they were matched by content.
+// Identity names the columns by which rows were matched. It is empty if any were matched by content.
 func (a *Asset) Identity() (names []string) {
 	for _, c := range a.columns {
-		if a.matching == byKey && c.isKey || a.matching == byNumber && c.Numbering {
+		if a.matching == byKey && c.isKey || !a.usesContent() && a.matching == byNumber && c.Numbering {
 			names = append(names, c.Name)
 		}
 	}

@@ -90,7 +90,7 @@ func (m *Merge) alignColumns() error {
 			keys++
 		}
 		if c.Numbering {
-			if m.number = i; c.in(Base) && c.in(Ours) && c.in(Theirs) && !slices.Contains(m.opts.trust[:], unrelated) {
+			if m.number = i; c.in(Base) && c.in(Ours) && c.in(Theirs) {
 				m.matching = byNumber
 			}
 		}

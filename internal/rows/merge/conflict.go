@@ -144,15 +144,15 @@ func (m *Merge) listColumnConflicts() {
 
 func (m *Merge) rowConflict(kind Kind, h *held, id delta.Hash, rows, disputed []int) *Conflict {
 	last := len(rows) - 1
-	c := Conflict{Kind: kind, Missing: []string{}, rows: rows, Edited: last > Theirs && rows[last] != none && m.matching != byContent}
-	switch m.matching {
-	case byKey:
+	c := Conflict{Kind: kind, Missing: []string{}, rows: rows, Edited: last > Theirs && rows[last] != none && !m.isByContent(id)}
+	switch {
+	case m.isByContent(id):
+	case m.matching == byKey:
 		c.Key = m.keyText(h.batch, slices.Max(rows[:Theirs+1]))
-	case byNumber:
+	default:
 		c.number = int64(id[0])
 		c.Key = strconv.FormatInt(c.number, 10)
 		c.Edited = c.Edited && !m.taken[c.number] // in a copy of our file, that number is another row's
-	case byContent:
 	}
 	for side, name := range sideNames {
 		if rows[m.opts.shown(side)] == none {

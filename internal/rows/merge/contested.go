@@ -22,16 +22,16 @@ func (v *Versions) mergeRows(ctx context.Context, a *tracked) error {
 	changed := func(side int) bool {
 		return a.moved[side] || !v.root.Every(func(f *field) bool { return v.keepsColumn(a, side, f) })
 	}
-	a.kept = [3]rowSet{}
+	a.kept, a.whole = [3]rowSet{}, Base
 	switch {
 	case a.winner != Base:
-		a.kept[a.winner] = a.rows[a.winner]
+		a.kept[a.winner], a.whole = a.rows[a.winner], a.winner
 		return nil
 	case len(a.rows[Ours])+len(a.rows[Theirs]) == 0, !changed(Ours):
-		a.kept[Theirs] = a.rows[Theirs]
+		a.kept[Theirs], a.whole = a.rows[Theirs], Theirs
 		return nil
 	case !changed(Theirs):
-		a.kept[Ours] = a.rows[Ours]
+		a.kept[Ours], a.whole = a.rows[Ours], Ours
 		return nil
 	}
 	contested, err := v.findContested(ctx, a)
@@ -124,10 +124,14 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 	if err != nil {
 		return nil, err
 	}
+	spent, err := v.spentNumbers(ctx, a, rows[Ours], identity)
+	if err != nil {
+		return nil, err
+	}
 	for _, side := range []int{Ours, Theirs} {
 		rows[side] = rows[side].filter(func(n int) bool {
 			id := ids[side][n]
-			return among(sorted[Base], id) || among(sorted[opposite(side)], id) || isCompetingInsert(id)
+			return among(sorted[Base], id) || among(sorted[opposite(side)], id) || isCompetingInsert(id) || side == Ours && spent[n]
 		})
 	}
 	return &rows, nil
@@ -145,7 +149,7 @@ func (v *Versions) canCompareByPosition(ctx context.Context, a *tracked, identit
 		return false, nil
 	}
 	for side := range v.sides {
-		if !slices.Equal(v.keyOf(side), v.key) || len(v.key) == 0 && (v.numbering(a, side) != identity[0] || side != Base && v.trustIn(a, side) != trusted) {
+		if !slices.Equal(v.keyOf(side), v.key) || len(v.key) == 0 && (v.numbering(a, side) != identity[0] || side != Base && v.trustIn(a, side) != trust{isChecked: true}) {
 			return false, nil
 		}
 	}
@@ -212,7 +216,7 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		}
 		return nil
 	})
-	a.byContent, a.changesNumbers, a.highest = m.matching == byContent, m.Numbers.Unrelated || len(m.Numbers.Moved) > 0, m.highest
+	a.byContent, a.reused, a.highest = m.matching == byContent, m.reused, m.highest
 	return true, err
 }
 
@@ -240,12 +244,13 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *
 		o.Read, m.opened = m.readOnce(o.Read), append(m.opened, o)
 	}
 	if number != nil && len(v.key) == 0 {
-		if opts.highest[Theirs], err = v.highestNumber(ctx, a, number); err != nil {
+		if opts.highest[Ours], err = v.highestNumber(ctx, a, number); err != nil {
 			return nil, err
 		}
 		for _, side := range []int{Ours, Theirs} {
 			opts.trust[side], opts.highest[side] = v.trustIn(a, side), max(opts.highest[side], a.states[side].Numbers.Highest)
 		}
+		opts.parted = a.parted()
 	}
 	r := Request{Base: State{View: v.sides[Base].View}, Theirs: State{View: v.sides[Theirs].View, Key: a.keys[Theirs]}, Publication: ingest.Publication{Contract: v.request.Contract}}
 	for _, path := range v.request.Edited[v.name(a)] {

@@ -119,7 +119,7 @@ func (m *Merge) hold(ctx context.Context, wanted func(delta.Hash) bool) (h *held
 	}
 	// Rows are read in any order, and no outcome may depend on it.
 	slices.SortFunc(h.ids, func(a, b delta.Hash) int { return slices.Compare(a[:], b[:]) })
-	if m.matching == byContent {
+	if m.usesContent() {
 		rest := m.hash(h.batch, func(c *column) bool { return !c.isCommon() && !c.Numbering })
 		for _, sides := range h.places {
 			for _, rows := range sides {

@@ -25,7 +25,7 @@ const (
 var errNoIdentity = errors.New("the rows have no identity")
 
 // index records what each side did to each row. A row's id is the hash of its key, the hash of its content, or its number.
-// For a number, the second word of the id is 1 if our side inserted the row.
+// For a number, the second word of the id is 1 if our side inserted the row. It is above 1 for a row whose number is in doubt.
 type index struct {
 	places  map[delta.Hash]uint32
 	entries []entry
@@ -39,6 +39,10 @@ type index struct {
 	taken map[int64]bool
 	// same maps the id of a row that both sides inserted to the one that it has on their side.
 	same map[delta.Hash]delta.Hash
+	// given holds the numbers of the doubtful rows that only our side brings.
+	given map[delta.Hash][]int64
+	// reused covers the numbers that may not mean in the outcome what they do on their side.
+	reused delta.Doubt
 }
 
 // entry sums up the rows with one id.
@@ -51,6 +55,8 @@ type entry struct {
 	count [3]int32
 	// held means that the merged row may differ from their side's, so it must be compared in memory.
 	held bool
+	// byContent means that the id is the hash of the content, so that a side may have it several times.
+	byContent bool
 }
 
 func (e *entry) changed(side int) bool {
@@ -81,20 +87,15 @@ func (m *Merge) buildIndex(ctx context.Context) error {
 		}
 		m.rowBytes = max(m.rowBytes, bytes/max(rows, 1)+int64(16*len(m.columns)))
 	}
-	if m.Numbers.Unrelated = m.number >= 0 && m.matching == byContent; m.matching == byNumber {
-		for _, side := range []int{Ours, Theirs} {
-			if err := m.checkNumbers(ctx, side); err != nil {
-				return err
-			}
-		}
-		m.numberInserts()
-	}
+	return nil
+}
+
+func (m *Merge) markHeld() {
 	weDropped := slices.ContainsFunc(m.columns, func(c *column) bool { return c.dropped && !c.in(Ours) })
 	for i := range m.entries {
 		e := &m.entries[i]
 		e.held = e.touched(Ours) || weDropped && e.touched(Theirs)
 	}
-	return nil
 }
 
 func (m *Merge) enter(side int, batch arrow.RecordBatch, ids []delta.Hash) error {
@@ -110,10 +111,10 @@ func (m *Merge) enter(side int, batch arrow.RecordBatch, ids []delta.Hash) error
 	}
 	for i, id := range ids {
 		if m.places[id] == 0 {
-			m.places[id], m.entries = uint32(len(m.entries)), append(m.entries, entry{})
+			m.places[id], m.entries = uint32(len(m.entries)), append(m.entries, entry{byContent: m.isByContent(id)})
 		}
 		e := m.find(id)
-		if e.count[side]++; e.count[side] > 1 && m.matching != byContent {
+		if e.count[side]++; e.count[side] > 1 && !e.byContent {
 			if side == Base || m.matching == byNumber {
 				return errNoIdentity
 			}
@@ -173,6 +174,9 @@ func (m *Merge) readSide(ctx context.Context, side int, emit func(arrow.RecordBa
 		for i, number := range numbers.Int64Values() {
 			ids[i] = m.idOfNumber(side, number)
 		}
+		if len(m.doubtful) > 0 && side <= Theirs {
+			m.identifyDoubtful(side, batch, ids)
+		}
 		return emit(batch, ids)
 	})
 }
@@ -194,10 +198,11 @@ func (m *Merge) idOfNumber(side int, number int64) delta.Hash {
 	return cmp.Or(m.same[inserted], inserted)
 }
 
-// checkNumbers fails with errNoIdentity if an add of an unchecked side over the base would start a new epoch.
-func (m *Merge) checkNumbers(ctx context.Context, side int) error {
-	if m.opts.trust[side] == trusted {
-		return nil
+// doubtIn returns the table's numbers that may mean other rows on a side than in the base.
+func (m *Merge) doubtIn(ctx context.Context, side int) (delta.Doubt, error) {
+	known := m.opts.trust[side]
+	if known.isChecked || known.doubt == delta.AllNumbers {
+		return known.doubt, nil
 	}
 	var fields []arrow.Field
 	geometry := map[int]bool{}
@@ -217,13 +222,17 @@ func (m *Merge) checkNumbers(ctx context.Context, side int) error {
 			return add(batch, numbers)
 		})
 		if err != nil {
-			return err
+			return 0, err
 		}
 	}
-	if check.Verdict() != delta.NumbersKept {
-		return errNoIdentity
+	_, found := check.Verdict()
+	doubt := known.doubt.Or(found)
+	for number, stored := range m.opts.Numbers.Moved {
+		if side == Ours && found.Covers(number) {
+			doubt = doubt.Or(delta.DoubtFrom(stored))
+		}
 	}
-	return nil
+	return doubt, nil
 }
 
 // numberInserts assigns a final number to each row that our side inserted. If their side inserted an equal
@@ -240,7 +249,7 @@ func (m *Merge) numberInserts() {
 	for id := range m.places {
 		if e := m.find(id); id[1] == 1 {
 			ours = append(ours, int64(id[0]))
-		} else if e.count[Base] == 0 {
+		} else if e.count[Base] == 0 && !e.byContent {
 			theirs[e.content[Theirs]] = append(theirs[e.content[Theirs]], int64(id[0]))
 		}
 	}
@@ -257,7 +266,7 @@ func (m *Merge) numberInserts() {
 			both := m.find(numberID(stored))
 			both.count[Ours], both.content[Ours], both.rest[Ours] = 1, e.content[Ours], e.rest[Ours]
 			m.same[id], *e = numberID(stored), entry{}
-		case m.places[numberID(number)] != 0, m.opts.keepsEpoch && number <= m.opts.highest[Theirs]:
+		case m.places[numberID(number)] != 0, m.opts.isSpent(number):
 			m.highest++
 			stored, m.Renumbered = m.highest, m.Renumbered+1
 		}

@@ -51,10 +51,10 @@ type Side struct {
 type Numbers struct {
 	// Moved maps the file's number for a row to the table's, where they differ.
 	Moved map[int64]int64 `json:"moved,omitempty"`
-	// Unrelated means that the file or the table was renumbered, so that rows can only be matched by content.
-	Unrelated bool `json:"unrelated,omitempty"`
-	// Epoch is that of the table's numbers in Moved.
-	Epoch string `json:"epoch,omitempty"`
+	// Doubt covers the file's numbers that may not lead to their rows in the table.
+	Doubt delta.Doubt `json:"doubt,omitempty"`
+	// Table describes the table's numbers.
+	Table delta.Numbers `json:"table,omitzero"`
 }
 
 // Options adjust a merge.
@@ -82,8 +82,8 @@ type Options struct {
 	// rows that all sides have, and that were left out of them.
 	highest       [3]int64
 	lastUnchanged int64
-	// keepsEpoch means that the outcome stays in their side's epoch, so that no new row may take a number which it has freed.
-	keepsEpoch bool
+	// parted covers the numbers that their side may have used for other rows than ours.
+	parted delta.Doubt
 }
 
 // shown converts between a side's internal index and the one that the user sees. It is its own inverse.
@@ -121,6 +121,8 @@ type Merge struct {
 	schema   *arrow.Schema
 	matching matching
 	index
+	// doubtful holds the table's numbers of the base's rows that are matched by content although the others go by number.
+	doubtful map[int64]bool
 	// surplus adjusts how many copies of a row there are, to follow the choices in a merge by content.
 	surplus map[delta.Hash]int
 	// only caches the held rows, if they all fit in memory at once.
@@ -136,12 +138,15 @@ func Prepare(ctx context.Context, sides []Side, opts Options) (*Merge, error) {
 		return nil, err
 	}
 	err := m.buildIndex(ctx)
+	if err == nil && m.matching == byNumber {
+		err = m.findDoubtful(ctx)
+	}
 	if errors.Is(err, errNoIdentity) {
 		m.matching = byContent
 		err = m.buildIndex(ctx)
 	}
-	if err == nil && m.matching == byContent {
-		err = m.findCompetingEdits(ctx)
+	if err == nil {
+		err = m.settle(ctx)
 	}
 	if err == nil {
 		err = m.eachPart(ctx, func(h *held) error { _, err := m.combine(ctx, h, true); return err })
@@ -152,6 +157,23 @@ func Prepare(ctx context.Context, sides []Side, opts Options) (*Merge, error) {
 	m.listColumnConflicts()
 	slices.SortStableFunc(m.Conflicts, compareConflicts)
 	return m, nil
+}
+
+// settle decides which rows are held, and which numbers our side's new rows get.
+func (m *Merge) settle(ctx context.Context) error {
+	if m.matching == byNumber {
+		m.numberInserts()
+	} else if m.matching == byContent && m.number >= 0 {
+		m.Numbers.Doubt, m.reused = delta.AllNumbers, delta.AllNumbers
+	}
+	m.markHeld()
+	if !m.usesContent() {
+		return nil
+	}
+	if err := m.findCompetingEdits(ctx); err != nil || m.matching == byContent {
+		return err
+	}
+	return m.numberDoubtful(ctx)
 }
 
 // Columns returns those of the merged rows.

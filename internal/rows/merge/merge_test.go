@@ -273,7 +273,7 @@ func TestNoEditLandsOnTheRowThatTookItsNumber(t *testing.T) {
 				return
 			}
 			m := prepare(t, []Side{base.side(inFile), ours.side(inFile), theirs.side(func(id int) int { return stored[id] })}, opts)
-			if m.Numbers.Unrelated { // the last row changed so much that it may be another
+			if m.usesContent() { // the last row changed so much that it may be another
 				return
 			}
 			expect(t, m.Conflicts, []Conflict{})
@@ -360,7 +360,7 @@ func TestRowsThatWereRenumberedAndEditedMergeByContent(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if m.Numbers.Unrelated != renumbered || len(m.Conflicts) > 0 != renumbered {
+			if m.usesContent() != renumbered || len(m.Conflicts) > 0 != renumbered {
 				t.Errorf("renumbered is %v, but the merge has %+v and the conflicts %v", renumbered, m.Numbers, m.Conflicts)
 			}
 		}

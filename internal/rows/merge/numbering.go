@@ -1,58 +1,169 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// An automatic id identifies a row only within an epoch of its asset's numbers. Each add and merge records whether the epoch
-// goes on, so that a later merge need not guess.
+// An automatic id identifies a row only while no other row takes it. Each add and merge records where that may have happened,
+// in [delta.Numbers]. A merge matches the changed rows with such numbers by content, and all the others by number.
 
-// trust says whether a side's numbers mean the same rows as the base's.
-type trust int
+// trust is what the records say of a side's numbers, compared with the base's.
+type trust struct {
+	doubt delta.Doubt
+	// isChecked is false for rows that no add has compared with the earlier ones, such as a working file's or another engine's.
+	isChecked bool
+}
 
-const (
-	// unchecked is for rows that no add has compared with the earlier ones, such as a working file's or another engine's.
-	unchecked trust = iota
-	trusted
-	unrelated
-)
-
-// trustIn compares what two versions have recorded of an asset's numbers.
 func trustIn(base, side history.Asset, isForeign bool) trust {
-	switch {
-	case base.Numbering == 0 || side.Numbering == 0:
-		return unchecked
-	case base.RowNumbers().Epoch != side.RowNumbers().Epoch:
-		return unrelated
-	case isForeign:
-		return unchecked
+	if base.Numbering == 0 || side.Numbering == 0 {
+		return trust{}
 	}
-	return trusted
+	return trust{base.RowNumbers().DoubtAgainst(side.RowNumbers()), !isForeign}
 }
 
 func (v *Versions) trustIn(a *tracked, side int) trust {
 	return trustIn(a.states[Base], a.states[side], v.sides[side].Foreign)
 }
 
-// mergeNumbers returns the numbers of a merged asset. They stay in one side's epoch only if the other side has given out none,
-// since a third version may still have such a number for its first row.
-func (a *tracked) mergeNumbers() delta.Numbers {
-	base := a.states[Base].RowNumbers()
-	for _, side := range []int{Theirs, Ours} {
-		own, other := a.states[side].RowNumbers(), a.states[opposite(side)].RowNumbers()
-		if a.changesNumbers || a.winner == opposite(side) || other.Epoch != base.Epoch || other.Highest > base.Highest {
+// isSpent reports whether their side may have given a number to another row, even one that it no longer has.
+func (o Options) isSpent(number int64) bool {
+	return o.parted.Covers(number) && number <= o.highest[Theirs]
+}
+
+func (m *Merge) usesContent() bool { return m.matching == byContent || len(m.doubtful) > 0 }
+
+func (m *Merge) isByContent(id delta.Hash) bool {
+	return m.matching == byContent || m.matching == byNumber && id[1] > 1
+}
+
+// findDoubtful finds the base's rows that differ on a side where their number is in doubt. If there are any, it builds the index again.
+func (m *Merge) findDoubtful(ctx context.Context) error {
+	doubtful := map[int64]bool{}
+	for _, side := range []int{Ours, Theirs} {
+		doubt, err := m.doubtIn(ctx, side)
+		if err != nil {
+			return err
+		}
+		if side == Theirs {
+			doubt = doubt.Or(m.opts.Numbers.Doubt)
+		}
+		for id := range m.places {
+			if number := int64(id[0]); doubt.Covers(number) && m.find(id).count[Base] > 0 && m.find(id).changed(side) {
+				doubtful[number] = true
+			}
+		}
+	}
+	if m.doubtful = doubtful; len(doubtful) == 0 {
+		return nil
+	}
+	return m.buildIndex(ctx)
+}
+
+// identifyDoubtful gives the doubtful rows ids from their content. All inserted rows count, since each may be one of the others.
+func (m *Merge) identifyDoubtful(side int, batch arrow.RecordBatch, ids []delta.Hash) {
+	for i, content := range m.hash(batch, (*column).isCommon) {
+		if side == Base && m.doubtful[int64(ids[i][0])] || side != Base && m.find(ids[i]).count[Base] == 0 {
+			ids[i] = delta.Hash{content[0], content[1] | 2}
+		}
+	}
+}
+
+// numberDoubtful numbers the doubtful rows that only our side brings. Each keeps its number if that is free.
+func (m *Merge) numberDoubtful(ctx context.Context) error {
+	type row struct {
+		id     delta.Hash
+		number int64
+	}
+	var ours []row
+	var freed delta.Doubt
+	staying := map[int64]delta.Hash{}
+	for _, side := range []int{Ours, Theirs} {
+		err := m.readSide(ctx, side, func(batch arrow.RecordBatch, ids []delta.Hash) error {
+			for i, number := range batch.Column(m.number).(*array.Int64).Int64Values() {
+				if !m.isByContent(ids[i]) {
+					continue
+				} else if side == Ours {
+					ours = append(ours, row{ids[i], number})
+					continue
+				}
+				copies, _ := m.copies(ids[i])
+				if copies > 0 {
+					staying[number] = ids[i]
+				}
+				if copies < int(m.find(ids[i]).count[Theirs]) {
+					freed = freed.Or(delta.DoubtFrom(number))
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(ours, func(a, b row) int { return cmp.Compare(a.number, b.number) })
+	m.given = map[delta.Hash][]int64{}
+	for _, r := range ours {
+		stored := cmp.Or(m.opts.Numbers.Moved[r.number], r.number)
+		holder, isTaken := staying[stored]
+		if copies, _ := m.copies(r.id); len(m.given[r.id]) < copies-int(m.find(r.id).count[Theirs]) {
+			if isTaken || m.places[numberID(stored)] != 0 || !m.doubtful[stored] && m.opts.isSpent(stored) {
+				m.highest++
+				stored, m.Renumbered = m.highest, m.Renumbered+1
+			}
+			// The row may be an edit of any that their side loses.
+			m.given[r.id], staying[stored], m.reused = append(m.given[r.id], stored), r.id, m.reused.Or(freed).Or(delta.DoubtFrom(stored))
+		} else if holder != r.id {
+			m.Numbers.Doubt = m.Numbers.Doubt.Or(delta.DoubtFrom(r.number))
 			continue
 		}
-		if own.Epoch == base.Epoch {
-			own.Highest = max(own.Highest, base.Highest)
+		if stored != r.number {
+			m.Numbers.Moved[r.number] = stored
 		}
-		return own
 	}
-	return delta.NewEpoch(max(a.highest, a.states[Ours].Numbers.Highest, a.states[Theirs].Numbers.Highest))
+	return nil
+}
+
+// parted covers the numbers that may mean another row on each side.
+func (a *tracked) parted() delta.Doubt {
+	return a.states[Ours].RowNumbers().PartsFrom(a.states[Theirs].RowNumbers())
+}
+
+// mergeNumbers returns the numbers of a merged asset. They go on from their side's, or from ours if those include them.
+func (a *tracked) mergeNumbers() delta.Numbers {
+	ours, theirs := a.states[Ours].RowNumbers(), a.states[Theirs].RowNumbers()
+	switch {
+	case a.whole != Base:
+		return a.states[a.whole].RowNumbers()
+	case ours.Highest > theirs.Highest && ours.DoubtAgainst(theirs) == 0 && a.renumbered == 0:
+		return ours.Next(a.reused, a.highest)
+	}
+	return theirs.Next(a.reused, max(a.highest, ours.Highest))
+}
+
+// spentNumbers marks those of our new rows, by their order, whose numbers their side has given out too.
+func (v *Versions) spentNumbers(ctx context.Context, a *tracked, added rowSet, identity []*field) (map[int]bool, error) {
+	opts := Options{parted: a.parted(), highest: [3]int64{Theirs: a.states[Theirs].Numbers.Highest}}
+	spent, n := map[int]bool{}, 0
+	if len(v.key) > 0 || a.states[Ours].RowNumbers().DoubtAgainst(a.states[Theirs].RowNumbers()) == 0 {
+		return spent, nil
+	}
+	return spent, v.sides[Ours].read(ctx, added, v.project(Ours, identity, nil), func(batch arrow.RecordBatch) error {
+		for _, number := range batch.Column(0).(*array.Int64).Int64Values() {
+			if opts.isSpent(number) {
+				spent[n] = true
+			}
+			n++
+		}
+		return nil
+	})
 }
 
 // content returns the columns that an asset has in the base, without the one that numbers its rows.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/ingest"
+	"github.com/firn/firn/internal/rows/delta"
 	"github.com/firn/firn/internal/testkit/tabletest"
 )
 
@@ -68,10 +69,14 @@ type surveyor struct {
 	// base and copied are what the next merging add starts from.
 	base   State
 	copied Numbers
+	// settled counts the first rows, which are only edited in place. They must keep their numbers, and conflict only over a cell.
+	settled int
+	// undone holds the rows whose insert was rolled back. Whether a merge has them depends on its base.
+	undone map[int]bool
 }
 
 func newSurveyors(t tester, dir string, rows int, shared bool) (all []*surveyor) {
-	main := &surveyor{branch: newMain(t, dir), known: edits{}, fresh: edits{}, numbers: map[int]int{}, clock: new(int)}
+	main := &surveyor{branch: newMain(t, dir), known: edits{}, fresh: edits{}, numbers: map[int]int{}, clock: new(int), undone: map[int]bool{}}
 	for range rows {
 		main.do(0, "id")
 	}
@@ -109,7 +114,9 @@ func (s *surveyor) closeUp() {
 }
 
 func (s *surveyor) save() ingest.File {
-	return s.file(layer, s.known.sheet(), spelling{numbers: s.numbers})
+	now := s.known.sheet()
+	maps.DeleteFunc(now.rows, func(id int, _ map[string]int) bool { return s.numbers[id] == 0 })
+	return s.file(layer, now, spelling{numbers: s.numbers})
 }
 
 // restore checks that the table has the rows of a model, and takes their numbers.
@@ -122,17 +129,54 @@ func (s *surveyor) restore(model edits) {
 		id, _ := strconv.Atoi(row["id"])
 		number, _ := strconv.Atoi(row["fid"])
 		s.equal("a number is there twice", slices.Contains(slices.Collect(maps.Values(s.numbers)), number), false)
+		s.equal(fmt.Sprint("settled row ", id, " has the number ", number), id > s.settled || number == id, true)
 		s.numbers[id], got = number, append(got, row["id"]+" "+row["a"]+" "+row["b"])
 	}
 	for id, row := range model.sheet().rows {
-		want = append(want, fmt.Sprint(id, row["a"], row["b"]))
+		if !s.undone[id] || s.numbers[id] != 0 {
+			want = append(want, fmt.Sprint(id, row["a"], row["b"]))
+		}
 	}
 	s.equal("rows", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+}
+
+// checkConflicts fails if a settled row is in conflict over anything but a cell that both sides edited.
+func (s *surveyor) checkConflicts(conflicts []Conflict) {
+	s.Helper()
+	for _, c := range conflicts {
+		for _, cell := range c.Cells {
+			if cell.Column == "id" && cell.Base != nil {
+				id, _ := strconv.Atoi(*cell.Base)
+				s.equal(fmt.Sprint("settled row ", id, " is in a conflict of the kind ", c.Kind), id <= s.settled, false)
+			}
+		}
+		if number, err := strconv.Atoi(c.Key); err == nil && number <= s.settled {
+			s.equal("the kind of conflict in a settled row", c.Kind, ChangedTwice)
+		}
+	}
+}
+
+// insertAndRollBack adds a row, lets another writer take it, and rolls that version back.
+func (s *surveyor) insertAndRollBack(other *surveyor) {
+	s.Helper()
+	before := s.head().Version.Number
+	s.do(0, "id")
+	s.undone[*s.clock] = true
+	s.add(s.save())
+	other.mergeFrom(s)
+	_, err := s.Rollback(s.Context(), "lots", before, history.RollbackOptions{})
+	s.ok(err)
+	s.restore(s.known)
 }
 
 // mergeFrom merges another's branch, unless that meets conflicts.
 func (s *surveyor) mergeFrom(other *surveyor) (merged bool) {
 	s.Helper()
+	if v, err := OfVersions(s.Context(), s.request(other.head())); err == nil {
+		if v.Close(); v.Conflicts()[layer] != nil {
+			s.checkConflicts(v.Conflicts()[layer].Conflicts)
+		}
+	}
 	_, err := Branch(s.Context(), s.Writer, cmp.Or(other.Branch, "main"), BranchOptions{})
 	if errors.Is(err, ErrConflicts) || errors.Is(err, ErrUnmergeable) {
 		return false
@@ -153,6 +197,7 @@ func (s *surveyor) addTo(table edits) (merged bool) {
 	if !errors.Is(err, ErrUnmergeable) {
 		s.ok(err)
 		defer m.Close()
+		s.checkConflicts(m.Conflicts)
 	}
 	if err != nil || len(m.Conflicts) > 0 {
 		s.restore(table)
@@ -174,24 +219,32 @@ func TestNoEditOfThreeWritersLandsOnAnotherRowOrDoublesOne(t *testing.T) {
 	dir := t.TempDir()
 	tabletest.Check(t, 25, func(t *rapid.T) {
 		shared := rapid.Bool().Draw(t, "shared")
-		all := newSurveyors(t, dir, 4, shared)
+		all, renumbers := newSurveyors(t, dir, 7, shared), rapid.Bool().Draw(t, "renumbers")
+		for _, s := range all {
+			s.settled = 3 * count(!renumbers)
+		}
 		table := maps.Clone(all[0].known)
 		for range rapid.IntRange(4, 10).Draw(t, "steps") {
 			order := rapid.Permutation([]int{0, 1, 2}).Draw(t, "writers")
 			s := all[order[0]]
 			for range rapid.IntRange(1, 2).Draw(t, "edits") {
 				column, rows := rapid.SampledFrom([]string{"a", "", "id", "y", "b", "id", ""}).Draw(t, "column"), slices.Sorted(maps.Keys(s.numbers))
-				if slices.Reverse(rows); len(rows) > 1 || column != "" {
-					s.do(rapid.SampledFrom(rows).Draw(t, "row"), column)
+				slices.Reverse(rows)
+				// The last settled row never changes, so none before it is taken for a replaced last row.
+				if row := rapid.SampledFrom(rows).Draw(t, "row"); column == "id" || row != s.settled && (column != "" || row > s.settled && len(rows) > 1) {
+					s.do(row, column)
 				}
 			}
-			if rapid.IntRange(0, 3).Draw(t, "closes up") == 3 {
+			if renumbers && rapid.IntRange(0, 2).Draw(t, "closes up") == 2 {
 				s.closeUp()
 			}
 			catchesUp := rapid.Bool().Draw(t, "catches up")
 			if !shared {
 				if s.add(s.save()); catchesUp {
 					s.mergeFrom(all[order[1]])
+				}
+				if rapid.IntRange(0, 4).Draw(t, "rolls back") == 4 {
+					s.insertAndRollBack(all[order[2]])
 				}
 			} else if s.addTo(table) && catchesUp {
 				s.restore(table)
@@ -205,7 +258,8 @@ func TestNoEditOfThreeWritersLandsOnAnotherRowOrDoublesOne(t *testing.T) {
 
 func TestMergesStopWhereANumberMayMeanAnotherRow(t *testing.T) {
 	// A step is a writer and what it does: "3a" edits a cell of row 3, "3" deletes it, "id" inserts, "close" closes up the
-	// numbers, and "<1" merges writer 1's branch, or with "<" restores. The last step must merge only if the name says so.
+	// numbers, and "<1" merges writer 1's branch, or with "<" restores. "r1" inserts a row that writer 1
+	// takes, and rolls it back. The last step must merge only if the name says so.
 	for name, steps := range map[string]string{
 		"a row moved twice, in renumbered files":      "1 1 4y close; 0 2 4y close; 0 <1",
 		"a row on the number of a deleted one":        "1 2 close; 1 3y; 0 2a; 0 <1",
@@ -216,16 +270,26 @@ func TestMergesStopWhereANumberMayMeanAnotherRow(t *testing.T) {
 		"merges: two cells of a row, after a delete":  "1 2; 1 3y; 0 3a id; 0 <1",
 		"shared, merges: two cells, after a new fid":  "0 id; 1 id; 0 3a; 1 3y; 2 3b",
 		"merges: two cells, after an earlier merge":   "1 id; 0 2a; 0 <1; 1 3y; 0 3a; 0 <1",
+		"a number given out again after a rollback":   "0 r1; 1 6a; 0 id; 0 <1",
+		"shared, merges: after the last row changed":  "0 5y 5a; 1 1b; 1 <; 0 2a; 0 <; 1 4b; 0 4a",
+		"merges: main again, after both inserted":     "1 id; 0 id; 1 <0; 1 1b; 0 2a; 1 <0; 1 4b 7b; 0 4a 7a; 1 <0",
+		"merges: two cells, before a reused number":   "1 5 id 2a; 0 2b; 0 <1",
 		"merges: other rows, after renumbering twice": "1 1 close; 1 3y; 0 4a; 0 <1",
 	} {
 		t.Run(name, func(t *testing.T) {
 			shared, merged := strings.HasPrefix(name, "shared"), false
 			all := newSurveyors(t, t.TempDir(), 5, shared)
+			for _, s := range all {
+				s.settled = 4 * count(strings.Contains(name, "merges") && !strings.Contains(steps, "close"))
+			}
 			table := maps.Clone(all[0].known)
 			for step := range strings.SplitSeq(steps, "; ") {
 				s, words := all[step[0]-'0'], strings.Fields(step)[1:]
 				if words[0] == "<" {
 					s.restore(table)
+					continue
+				} else if words[0][0] == 'r' {
+					s.insertAndRollBack(all[words[0][1]-'0'])
 					continue
 				} else if words[0][0] == '<' {
 					merged = s.mergeFrom(all[words[0][1]-'0'])
@@ -264,12 +328,57 @@ func TestANewColumnsValueDoesNotLandOnTheRowThatTookTheLastNumber(t *testing.T) 
 	main.equal("merged", main.mergeFrom(other), false)
 }
 
-func TestARecordWithoutAnEpochIsTrustedOnlyByItsLaterVersions(t *testing.T) {
+func TestDoubtAboutOneNumberLeavesTheOtherRowsTheirValues(t *testing.T) {
+	all := newSurveyors(t, t.TempDir(), 5, true)
+	ann, bo := all[0], all[1]
+	zoned := func(e edits) ingest.File {
+		s := e.sheet()
+		s.names["zone"] = "zone"
+		for id, row := range s.rows {
+			row["zone"] = 100 + id
+		}
+		return ann.file(layer, s, spelling{numbers: ann.numbers})
+	}
+	ann.do(5, "y")
+	ann.do(5, "a")
+	ann.add(zoned(ann.known))
+	bo.do(2, "b")
+	bo.equal("merged", bo.addTo(maps.Clone(ann.known)), true)
+	for _, row := range bo.rows(layer) {
+		bo.equal("fid and zone", row["fid"]+" "+row["zone"], row["id"]+" 10"+row["id"])
+	}
+}
+
+func TestAConflictSaysWhyTheNumberWasNotUsed(t *testing.T) {
+	sides := []Side{pairs(true, [2]int{1, 5}), pairs(true, [2]int{1, 6}), pairs(true, [2]int{2, 7})}
+	m, err := Prepare(t.Context(), sides, Options{Memory: 1 << 20})
+	if err != nil || len(m.Conflicts) != 1 || !strings.Contains(m.Conflicts[0].Reason, "fid may stand for another row") {
+		t.Errorf("got %+v, %v", m, err)
+	}
+}
+
+func TestOldSpansAreJoinedWithoutHidingDoubt(t *testing.T) {
+	line := []delta.Numbers{delta.NewNumbers(10)}
+	for i := range int64(200) {
+		line = append(line, line[i].Next(0, 11+i))
+	}
+	last := line[200]
+	for i, earlier := range line {
+		if doubt := earlier.DoubtAgainst(last); doubt.Covers(10) || i > 170 && doubt != 0 || len(earlier.Spans) > 64 {
+			t.Errorf("version %d has %d spans, and doubt from %d", i, len(earlier.Spans), doubt)
+		}
+		if next := earlier.Highest + 1; i < 200 && !earlier.Next(0, next).DoubtAgainst(last).Covers(next) {
+			t.Errorf("%d was given out twice, and is not in doubt", next)
+		}
+	}
+}
+
+func TestARecordWithoutNumbersIsTrustedOnlyByItsLaterVersions(t *testing.T) {
 	old, other := history.Asset{Checksum: history.Checksum{SHA256: "1"}, Numbering: 1}, history.Asset{Checksum: history.Checksum{SHA256: "2"}, Numbering: 1}
 	later := other
 	later.Numbers = old.RowNumbers()
 	got := []trust{trustIn(old, later, false), trustIn(old, other, false), trustIn(history.Asset{}, later, false), trustIn(old, later, true)}
-	if want := []trust{trusted, unrelated, unchecked, unchecked}; !slices.Equal(got, want) {
+	if want := []trust{{0, true}, {delta.AllNumbers, true}, {}, {}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/firn/firn/internal/disk/spool"
 	"github.com/firn/firn/internal/history"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // tracked is one asset across the three versions. The rows that belong to no asset are treated as one more asset.
@@ -32,11 +33,13 @@ type tracked struct {
 	discarded  []int // the fields whose values go
 	counts     history.RowCounts
 	renumbered int
+	// whole is the side whose rows are all taken as they are, or Base if the two are combined.
+	whole int
 	// byContent means that the rows were merged by their content, whether or not they have a key.
 	byContent bool
-	// changesNumbers means that some rows may not have the numbers that they had on their side. None is above highest.
-	changesNumbers bool
-	highest        int64
+	// reused covers the numbers to which the merge gives another meaning than their side's. No number is above highest.
+	reused  delta.Doubt
+	highest int64
 }
 
 // freshRows are rows that no data file has yet. Their columns have the names of the merge.

@@ -21,13 +21,13 @@ func (m *Merge) combine(ctx context.Context, h *held, report bool) (merged []mer
 			}
 			var cells []int
 			var conflict *Conflict
-			if m.matching != byContent {
+			if !m.isByContent(id) {
 				cells, conflict = m.mergeRow(h, id, rows)
 			} else if n < copies {
 				cells, conflict = m.mergeCells(h, id, rows)
 			}
 			if !report && cells != nil {
-				merged = append(merged, mergedRow{cells, m.numberOf(h, id, rows)})
+				merged = append(merged, mergedRow{cells, m.numberOf(h, id, n, rows)})
 			} else if report {
 				m.Differs = m.Differs || m.differsFrom(h, cells, rows[Theirs])
 				if err := m.note(ctx, h, conflict); err != nil {
@@ -173,17 +173,19 @@ func (m *Merge) prefer(cells, rows []int, side int, disputed []int) []int {
 	return cells
 }
 
-// numberOf returns the automatic id of a merged row.
-func (m *Merge) numberOf(h *held, id delta.Hash, rows []int) int64 {
+// numberOf returns the automatic id of a merged row, which is the nth with its id.
+func (m *Merge) numberOf(h *held, id delta.Hash, n int, rows []int) int64 {
 	switch number := int64(id[0]); {
 	case m.number < 0:
 		return 0
 	case m.matching == byNumber && id[1] == 1:
 		return cmp.Or(m.Numbers.Moved[number], number)
-	case m.matching == byNumber:
+	case m.matching == byNumber && id[1] == 0:
 		return number
 	case h.cell(m.number, rows[Theirs]) != delta.Hash{}:
 		return h.batch.Column(m.number).(*array.Int64).Value(rows[Theirs])
+	case m.matching == byNumber:
+		return m.given[id][n-int(m.find(id).count[Theirs])]
 	}
 	m.highest++
 	return m.highest

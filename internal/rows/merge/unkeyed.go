@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/firn/firn/internal/rows/delta"
@@ -17,6 +18,10 @@ import (
 func (m *Merge) whyUnkeyed() string {
 	if len(m.opts.Key) > 0 {
 		return "The key is missing or repeated in the version that both sides started from, or on one side, so Firn cannot tell which row an edit was made to"
+	}
+	if m.number >= 0 {
+		return fmt.Sprintf("The %s may stand for another row on one side, after a renumbering or the reuse of a number, so Firn cannot tell "+
+			"which row an edit was made to; 'firn add --key COLUMN' declares a key", m.columns[m.number].Name)
 	}
 	return "Without a key, Firn cannot tell which row an edit was made to; 'firn add --key COLUMN' declares one"
 }
@@ -40,6 +45,9 @@ func (m *Merge) findCompetingEdits(ctx context.Context) error {
 	var contested, bothAdd, oneRemoves bool
 	for i := range m.entries {
 		e := &m.entries[i]
+		if !e.byContent {
+			continue
+		}
 		for _, side := range []int{Ours, Theirs} {
 			other := opposite(side)
 			addsOwn[side] = addsOwn[side] || e.count[side] > max(e.count[Base], e.count[other])
@@ -51,7 +59,7 @@ func (m *Merge) findCompetingEdits(ctx context.Context) error {
 	if contested = contested && (addsOwn[Ours] || addsOwn[Theirs]); !contested && (!bothAdd || !oneRemoves) {
 		return nil
 	}
-	moved := func(e *entry) bool { return e.changed(Ours) || e.changed(Theirs) }
+	moved := func(e *entry) bool { return e.byContent && (e.changed(Ours) || e.changed(Theirs)) }
 	if m.partsFor(moved) > 1 {
 		return errors.New("too many rows changed to merge them without a key in this memory budget; declare one with --key, or raise --memory")
 	}
@@ -81,6 +89,9 @@ func (m *Merge) editsMayCoincide() bool {
 	var shared int // the rows that both sides added, less those that both removed
 	var own [3]int // the same, for what one side alone did
 	for i := range m.entries {
+		if !m.entries[i].byContent {
+			continue
+		}
 		count := m.entries[i].count
 		ours, theirs := int(count[Ours]-count[Base]), int(count[Theirs]-count[Base])
 		both := max(min(ours, theirs), 0) + min(max(ours, theirs), 0)

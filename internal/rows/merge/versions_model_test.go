@@ -226,7 +226,7 @@ func (a *author) mergeAndCheck(view *history.View, base, source shelf, wins bool
 	}
 	isByContent := a.matching == byContent
 	for key, was := range r.Base.Assets {
-		isByContent = isByContent || trustIn(was, r.Target.Assets[key], false) == unrelated || trustIn(was, r.Source.Assets[key], false) == unrelated
+		isByContent = isByContent || trustIn(was, r.Target.Assets[key], false).doubt != 0 || trustIn(was, r.Source.Assets[key], false).doubt != 0
 	}
 	published, found := a.merge(r, winner)
 	if isByContent && (len(found) > 0 || slices.ContainsFunc(conflicts, func(key string) bool { return key > "9" })) {

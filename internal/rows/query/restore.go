@@ -56,7 +56,7 @@ func Restore(ctx context.Context, v, base *history.View, name, path string, opts
 	defer s.Close()
 	shape := s.shape(s.fields, opts.Memory)
 	Spell(&shape, cmp.Or(dialect, &source.Dialect{}), v.FormerNames, asset.Fields, v.StoredSchema.IdentifierFieldIDs)
-	shape.Layer = cmp.Or(shape.Dialect.Layer, asset.Layer, format.LayerName(key))
+	shape.Layer, shape.HighestRowID = cmp.Or(shape.Dialect.Layer, asset.Layer, format.LayerName(key)), asset.Numbers.Highest
 	if as == format.GeoPackage && asset.Layer == "" {
 		shape.Layer = onlyLayer(ctx, path, asset, shape)
 	}
