@@ -273,7 +273,7 @@ func TestNoEditLandsOnTheRowThatTookItsNumber(t *testing.T) {
 				return
 			}
 			m := prepare(t, []Side{base.side(inFile), ours.side(inFile), theirs.side(func(id int) int { return stored[id] })}, opts)
-			if m.usesContent() { // the last row changed so much that it may be another
+			if m.usesContent() && len(m.Conflicts) > 0 { // the last row changed so much that it may be another
 				return
 			}
 			expect(t, m.Conflicts, []Conflict{})

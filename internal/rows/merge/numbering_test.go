@@ -191,6 +191,7 @@ func (s *surveyor) mergeFrom(other *surveyor) (merged bool) {
 // addTo merges the working file into a table that others add to as well. At a conflict it gives the edits up.
 func (s *surveyor) addTo(table edits) (merged bool) {
 	s.Helper()
+	*s.clock++ // it names the copy and the checksum
 	file, head := s.save(), s.head()
 	ours := State{View: s.base.View, Path: file.Path, Like: head.Assets[layer]}
 	m, err := OfAsset(s.Context(), Request{Base: s.base, Ours: ours, Theirs: State{View: head, Key: layer}, Options: Options{Numbers: s.copied}})
