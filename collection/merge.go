@@ -39,7 +39,7 @@ func (v *View) SeenBy(ctx context.Context, key string, seen Seen, memory int64) 
 	if err != nil || then == v.stored {
 		return v, err
 	}
-	if differs, err := diff.AssetDiffers(ctx, then, v.stored, key, seen.Restored, memory); err != nil || !differs {
+	if differs, err := diff.AssetDiffers(ctx, then, v.stored, key, v.stored.FileColumns(key, seen), memory); err != nil || !differs {
 		return v, err
 	} else if then == nil {
 		return nil, nil
@@ -47,7 +47,7 @@ func (v *View) SeenBy(ctx context.Context, key string, seen Seen, memory int64) 
 	return viewOrError(then, nil)
 }
 
-// MarkOf identifies what other engines have done to an asset's rows since its file was added.
+// MarkOf identifies what other engines have done to an asset's rows that its checksum does not show.
 func (v *View) MarkOf(ctx context.Context, key string) (Mark, error) {
 	return v.stored.MarkOf(ctx, key)
 }

@@ -70,7 +70,7 @@ type Asset struct {
 	Numbers delta.Numbers `json:"numbers,omitzero"`
 	// Filled lists the values that migrations wrote in place of the file's nulls.
 	Filled []delta.Fill `json:"filled,omitempty"`
-	// Outside is zero unless other engines have changed the rows since the file was added. Read it through [View.MarkOf].
+	// Outside is zero unless other engines have changed the rows in a way that the file does not show. Read it through [View.MarkOf].
 	Outside Mark `json:"outside,omitzero"`
 	// Sketch is a sample of the row hashes, used to detect a new file that repeats these rows. Sketched is the
 	// number of fields that were hashed.

@@ -13,20 +13,66 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/rows/delta"
 )
 
-// Mark identifies what other engines have done to an asset's rows since its file was added, which its checksum does not show.
-// It sums the hashes of the rows that they added, less those of the rows that they removed, so it does not depend on how their
-// commits were cut or recorded. It is part of the record, so a rollback restores it, and no prune or expiry loses it.
+// Mark identifies what other engines have done to an asset's rows that its checksum does not show. It is part of the record, so a
+// rollback restores it, and no prune or expiry loses it.
 type Mark struct {
-	// Rows covers all columns, and File only those that the asset's file has.
+	// Rows sums the hashes of the rows that they added, less those of the rows that they removed, so it does not depend on how
+	// their commits were cut or recorded. If it is zero, they made no difference.
 	Rows uint64 `json:"rows,omitempty,string"`
-	File uint64 `json:"file,omitempty,string"`
+	// File means that they added or removed rows, or changed a column that the asset's file had.
+	File bool `json:"file,omitempty"`
+	// Fields lists the other top-level columns that they changed.
+	Fields []int `json:"fields,omitempty"`
+}
+
+func (m Mark) plus(other Mark) Mark {
+	if m.Rows+other.Rows == 0 {
+		return Mark{}
+	}
+	return Mark{m.Rows + other.Rows, m.File || other.File, slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Fields, other.Fields))))}
+}
+
+// MixMarks returns a mark that no file has yet, for rows that have some of the changes of each mark. It is zero if they all are.
+func MixMarks(marks ...Mark) (mixed Mark) {
+	for _, mark := range marks {
+		if mark.Rows != 0 {
+			mark.Rows = rand.Uint64()
+			mixed = mixed.plus(mark)
+		}
+	}
+	return mixed
+}
+
+// MarkAfterAdd returns the mark of an asset whose file is replaced by one with these fields. The values in other columns stay.
+func (r *Record) MarkAfterAdd(was Mark, fields []int, earlier []*iceberg.Schema, next *iceberg.Schema) (mark Mark) {
+	for _, field := range r.columnsNow(earlier, next, was.Fields) {
+		if !slices.Contains(fields, field.ID) {
+			mark = mark.plus(Mark{Rows: rand.Uint64(), Fields: []int{field.ID}})
+		}
+	}
+	return mark
+}
+
+// columnsNow returns the top-level columns with these ids, or those that have taken their place, as after a conversion.
+func (r *Record) columnsNow(earlier []*iceberg.Schema, current *iceberg.Schema, ids []int) []iceberg.NestedField {
+	successors := r.successors(earlier, current)
+	return slices.DeleteFunc(current.Fields(), func(field iceberg.NestedField) bool {
+		return !slices.ContainsFunc(ids, func(id int) bool { return id == field.ID || successors[id] == field.ID })
+	})
 }
 
 // unknownMark stands for changes that cannot be told, up to a snapshot. It matches only the files that were written with it.
-func unknownMark(snapshotID int64) Mark { return Mark{uint64(snapshotID), uint64(snapshotID)} }
+func (v *View) unknownMark(snapshotID int64) Mark {
+	mark := Mark{Rows: uint64(snapshotID), File: true}
+	for _, field := range v.Schema.Fields() {
+		mark.Fields = append(mark.Fields, field.ID)
+	}
+	return mark
+}
 
 // lacksMarks reports whether other engines changed rows before records had marks.
 func (r *Record) lacksMarks() bool { return r.Foreign && !r.Marked }
@@ -39,7 +85,7 @@ func (v *View) MarkOf(ctx context.Context, key string) (Mark, error) {
 	}
 	mark := asset.Outside
 	if v.Record.lacksMarks() {
-		mark = unknownMark(v.Version.SnapshotID)
+		mark = v.unknownMark(v.Version.SnapshotID)
 	}
 	if !v.Drifted || v.Record.marksAreCurrent {
 		return mark, nil
@@ -54,12 +100,12 @@ func (v *View) MarkOf(ctx context.Context, key string) (Mark, error) {
 		} else if err != nil { // a file that Firn cannot read must not stop the commands that do not need its rows
 			marks = map[string]Mark{}
 			for _, asset := range v.Assets {
-				marks[asset.ID] = unknownMark(v.Snapshot.SnapshotID)
+				marks[asset.ID] = v.unknownMark(v.Snapshot.SnapshotID)
 			}
 		}
 		l.marks = marks
 	}
-	return Mark{mark.Rows + l.marks[asset.ID].Rows, mark.File + l.marks[asset.ID].File}, nil
+	return mark.plus(l.marks[asset.ID]), nil
 }
 
 // updateMarks gives the assets of the head's record the marks that the next version must have.
@@ -108,49 +154,97 @@ func (v *View) marksSinceVersion(ctx context.Context) (map[string]Mark, error) {
 			return sides[s.Identity(entry)] == 2 || entry.DataFile().NullValueCounts()[column] == entry.DataFile().Count()
 		})
 	}
-	if err := v.addRows(ctx, before, marks); err != nil {
+	sums := map[string]*rowSums{}
+	if err := v.addRows(ctx, before, -1, sums); err != nil {
 		return nil, err
 	}
-	for id, mark := range marks {
-		marks[id] = Mark{-mark.Rows, -mark.File}
+	if err := v.addRows(ctx, after, 1, sums); err != nil {
+		return nil, err
 	}
-	return marks, v.addRows(ctx, after, marks)
+	for id, sum := range sums {
+		mark := Mark{Rows: sum.all, File: sum.file != 0}
+		for field, sum := range sum.beyond {
+			if sum != 0 {
+				mark.Fields = append(mark.Fields, field)
+			}
+		}
+		marks[id] = mark
+	}
+	return marks, nil
 }
 
-// addRows adds the hash of each row to the mark of its asset.
-func (v *View) addRows(ctx context.Context, rows *scan.Scan, marks map[string]Mark) error {
-	fields, keys := v.Schema.Fields(), KeysByID(v.Assets)
-	lacked := map[string]map[int]bool{} // by asset id, the columns that its file lacks
-	shapes := map[string]string{}       // the same as text, which most assets share
+// rowSums adds up the hashes of an asset's rows: in all columns, in its file's, and in its file's with each other column.
+type rowSums struct {
+	all, file uint64
+	beyond    map[int]uint64
+	// lacked holds the columns that the file lacks, and shape the same as text, which most assets share.
+	lacked map[int]bool
+	shape  string
+}
+
+// addRows adds the hash of each row, times sign, to the sums of its asset.
+func (v *View) addRows(ctx context.Context, rows *scan.Scan, sign int, sums map[string]*rowSums) error {
+	fields, keys := v.markedColumns(), KeysByID(v.Assets)
 	return rows.Read(ctx, iceberg.NewSchema(0, append(slices.Clip(fields), AssetKeyField(v.Record.AssetField()))...), func(batch arrow.RecordBatch) error {
-		ids, all, inFile := batch.Column(len(fields)).(*array.String), delta.Rows(batch), map[string][]delta.Hash{}
+		ids, all := batch.Column(len(fields)).(*array.String), delta.Rows(batch)
+		inFile, without := map[string][]delta.Hash{}, make([][]delta.Hash, len(fields))
 		for row, hash := range all {
 			key, ok := keys[ids.Value(row)]
 			if !ok || ids.IsNull(row) {
 				continue
 			}
-			id := v.Assets[key].ID
-			if lacked[id] == nil {
-				lacked[id] = v.columnsBeyondFile(key)
-				shapes[id] = fmt.Sprint(lacked[id])
+			sum := sums[v.Assets[key].ID]
+			if sum == nil {
+				sum = v.newSums(key, fields)
+				sums[v.Assets[key].ID] = sum
 			}
-			if inFile[shapes[id]] == nil {
-				inFile[shapes[id]] = delta.Less(all, batch, lacked[id])
+			if inFile[sum.shape] == nil {
+				inFile[sum.shape] = delta.Less(all, batch, sum.lacked)
 			}
-			marks[id] = Mark{marks[id].Rows + rehash(hash), marks[id].File + rehash(inFile[shapes[id]][row])}
+			own := inFile[sum.shape][row]
+			sum.all += uint64(sign) * rehash(hash)
+			sum.file += uint64(sign) * rehash(own)
+			for i := 0; hash != own && i < len(fields); i++ {
+				if !sum.lacked[fields[i].ID] || batch.Column(i).IsNull(row) {
+					continue
+				}
+				if without[i] == nil {
+					without[i] = delta.Less(all, batch, delta.Set(fields[i].ID))
+				}
+				rest := without[i][row]
+				sum.beyond[fields[i].ID] += uint64(sign) * rehash(delta.Hash{own[0] + hash[0] - rest[0], own[1] + hash[1] - rest[1]})
+			}
 		}
 		return nil
 	})
 }
 
-func (v *View) columnsBeyondFile(key string) map[int]bool {
-	ids, names := map[int]bool{}, v.FileColumns(key)
-	for _, field := range v.Schema.Fields() {
-		if !slices.Contains(names, field.Name) {
-			ids[field.ID] = true
+// markedColumns returns the view's columns, and those that other engines dropped since its version, which a revert may bring back.
+func (v *View) markedColumns() []iceberg.NestedField {
+	fields := v.Schema.Fields()
+	if version := v.versionSnapshot(); version != nil {
+		for _, field := range schematree.VisibleSchema(schemaOf(v.Table.Metadata(), version), append(v.Record.Hidden(), v.Record.AssetField())).Fields() {
+			if _, stays := v.Schema.FindFieldByID(field.ID); !stays {
+				fields = append(fields, iceberg.NestedField{ID: field.ID, Name: fmt.Sprint("\x00", field.ID), Type: field.Type})
+			}
 		}
 	}
-	return ids
+	return fields
+}
+
+func (v *View) newSums(key string, fields []iceberg.NestedField) *rowSums {
+	lacked := map[int]bool{}
+	for _, field := range fields {
+		lacked[field.ID] = true
+	}
+	for _, field := range v.columnsNow(v.Assets[key].Fields) {
+		delete(lacked, field.ID)
+	}
+	return &rowSums{beyond: map[int]uint64{}, lacked: lacked, shape: fmt.Sprint(lacked)}
+}
+
+func (v *View) columnsNow(ids []int) []iceberg.NestedField {
+	return v.Record.columnsNow(v.Table.Metadata().Schemas(), v.Schema, ids)
 }
 
 // rehash is needed because a row's hash is a sum over its cells, so a plain sum would miss two rows that swap values.
@@ -160,6 +254,3 @@ func rehash(row delta.Hash) uint64 {
 	binary.LittleEndian.PutUint64(both[8:], row[1])
 	return xxh3.Hash(both[:])
 }
-
-// NewMark returns a mark that no file has, for rows that are known only to differ from those of any file.
-func NewMark() Mark { return Mark{rand.Uint64(), rand.Uint64()} }

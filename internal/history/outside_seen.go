@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/firn/firn/internal/format/source"
 )
 
 // Seen says which changes of other engines a working file has.
@@ -16,12 +20,19 @@ type Seen struct {
 	// Mark is the Rows of the asset's [Mark] in that state. Unmarked means that it was not noted.
 	Mark     uint64
 	Unmarked bool
-	// Restored means that the file may have columns that the asset was added without.
-	Restored bool
+	// Columns names the file's columns, apart from those that the asset was added with. If it is nil or fails, the file may have any.
+	Columns func() ([]string, error)
 }
 
-func (s Seen) matches(mark Mark) bool {
-	return !s.Unmarked && s.Mark == mark.Rows || !s.Restored && mark.File == 0
+// matches reports whether a file of an asset of the view has the changes that a mark stands for, as far as its columns go.
+func (v *View) matches(key string, seen Seen, mark Mark) bool {
+	if !seen.Unmarked && seen.Mark == mark.Rows || seen.Sequence == 0 && mark.Rows == 0 {
+		return true
+	} else if seen.Sequence != 0 || mark.File {
+		return false
+	}
+	names := v.FileColumns(key, seen)
+	return names != nil && !slices.ContainsFunc(v.columnsNow(mark.Fields), func(field iceberg.NestedField) bool { return slices.Contains(names, field.Name) })
 }
 
 // SeenBy opens the state of the table whose rows a file holds, given that the file is based on the asset's checksum in v. The result
@@ -31,7 +42,7 @@ func (v *View) SeenBy(ctx context.Context, key string, seen Seen) (*View, error)
 	if v.Table == nil || v.FromPortolan || v.Assets[key].Format == "" {
 		return v, nil
 	}
-	if mark, err := v.MarkOf(ctx, key); err != nil || seen.matches(mark) {
+	if mark, err := v.MarkOf(ctx, key); err != nil || v.matches(key, seen, mark) {
 		return v, err
 	}
 	if seen.Unmarked && v.Snapshot != nil && v.Snapshot.SequenceNumber == seen.Sequence {
@@ -69,7 +80,7 @@ func (v *View) findSeen(ctx context.Context, key string, seen Seen) (*View, erro
 			return nil, "", nil
 		}
 		mark, err := state.MarkOf(ctx, name)
-		if err == nil && (seen.matches(mark) || last.SequenceNumber == seen.Sequence) {
+		if err == nil && (v.matches(key, seen, mark) || last.SequenceNumber == seen.Sequence) {
 			found = state
 		}
 		return found, name, err
@@ -93,7 +104,7 @@ func (v *View) findSeen(ctx context.Context, key string, seen Seen) (*View, erro
 		}
 	}
 	// Without marks, only the version that read the file is known to have its rows.
-	if child != nil && mergedSnapshot(child) == 0 && seen.matches(Mark{}) && (version != nil || !parentWasPruned(meta, child)) {
+	if child != nil && mergedSnapshot(child) == 0 && v.matches(key, seen, Mark{}) && (version != nil || !parentWasPruned(meta, child)) {
 		if state, err := v.stateAt(ctx, child, child); err != nil || state.Record.lacksMarks() {
 			return state, err
 		}
@@ -148,18 +159,32 @@ func (h *Head) OutsideEditsSince(ctx context.Context, sequence int64) (map[strin
 		if err != nil {
 			return nil, err
 		}
-		edited[asset.ID] = mark != asset.Outside
+		edited[asset.ID] = mark.Rows != asset.Outside.Rows
 	}
 	return edited, nil
 }
 
-// FileColumns names the top-level columns that an asset's file was added with, or those that have taken their place, as after a conversion.
-func (v *View) FileColumns(key string) (names []string) {
-	successors := v.Record.successors(v.Table.Metadata().Schemas(), v.Schema)
+// FileColumns names the top-level columns that an add of an asset's file would write. It returns nil if that may be any.
+func (v *View) FileColumns(key string, seen Seen) (names []string) {
+	if seen.Columns == nil {
+		return nil
+	}
+	given, err := seen.Columns()
+	if err != nil {
+		return nil
+	}
+	ids := slices.Clone(v.Assets[key].Fields)
 	for _, field := range v.Schema.Fields() {
-		if slices.ContainsFunc(v.Assets[key].Fields, func(id int) bool { return id == field.ID || successors[id] == field.ID }) {
-			names = append(names, field.Name)
+		for _, known := range append([]string{field.Name}, v.Record.FormerNames[field.ID]...) {
+			if slices.ContainsFunc(given, func(name string) bool {
+				return strings.EqualFold(name, known) || source.ShortNameID(name, known) == field.ID
+			}) {
+				ids = append(ids, field.ID)
+			}
 		}
+	}
+	for _, field := range v.columnsNow(ids) {
+		names = append(names, field.Name)
 	}
 	return names
 }

@@ -65,7 +65,7 @@ func (t *writing) read(ctx context.Context, inputs []*Input) error {
 		if err := t.w.check(ctx, t.e, inputs, t.files); err != nil {
 			return err
 		}
-		return t.w.enter(t.e, t.id, inputs)
+		return t.w.enter(t.e, t.files.txn.Base().Schemas(), t.id, inputs)
 	}
 	// Checksums are kept for later, errors too. The list is a copy, since the caller drops unchanged inputs from its own.
 	hashed := slices.Clone(inputs)
@@ -95,7 +95,7 @@ func (t *writing) read(ctx context.Context, inputs []*Input) error {
 		asset.newRows, b.sampleTypes = t.sorter.Summary(b.ID).Rows, false
 	}
 	t.w.notices = r.notices
-	return t.w.enter(t.e, t.id, inputs)
+	return t.w.enter(t.e, t.files.txn.Base().Schemas(), t.id, inputs)
 }
 
 // check refuses repeated files and keys, and takes out the rows that go.

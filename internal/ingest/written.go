@@ -69,15 +69,11 @@ func (w *written) check(ctx context.Context, e *evolution, inputs []*Input, file
 }
 
 // enter adds the inputs to the record of the next version.
-func (w *written) enter(e *evolution, id string, inputs []*Input) error {
+func (w *written) enter(e *evolution, schemas []*iceberg.Schema, id string, inputs []*Input) error {
 	for _, in := range inputs {
 		asset, err := in.Asset(id)
 		if err != nil {
 			return err
-		}
-		// The same file again undoes other engines' changes only in its own columns, so no restored file has the resulting rows.
-		if in.earlier.Outside.Rows != 0 && asset.Format != "" && asset.Digest() == in.earlier.Digest() {
-			asset.Outside.Rows = history.NewMark().Rows
 		}
 		e.record.Assets[in.Key] = asset
 	}
@@ -85,6 +81,9 @@ func (w *written) enter(e *evolution, id string, inputs []*Input) error {
 	for _, b := range e.Bindings {
 		asset, found := e.record.Assets[b.Key], w.assets[b.ID]
 		b.DescribeRows(&asset, found.summary)
+		if was := b.earlier.Outside; len(was.Fields) > 0 {
+			asset.Outside = e.record.MarkAfterAdd(was, asset.Fields, schemas, e.userSchema())
+		}
 		if asset.Numbering != 0 {
 			asset.Numbers = found.numbersAfter(b.earlier)
 		}

@@ -157,7 +157,9 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 	if err != nil {
 		return nil, err
 	} else if base == nil && item.Base.Asset == asset.Digest() {
-		return nil, f.cannotMerge(item, "another engine's changes to its rows were made or undone since, and the state before that is no longer kept")
+		return nil, conflictError(fmt.Sprintf("%s may lack changes that another engine made or undid. Its edits %v, because no state of the table that is still kept is known to match the file. "+
+			"Publish them with 'firn add --force %s', which undoes any such changes, or discard them with 'firn restore %s --force --asset %s'",
+			f.Name(item.Path), collection.ErrUnmergeable, Quote(f.Name(item.Path)), f.ID, Quote(item.Key)))
 	} else if base == nil {
 		return nil, f.cannotMerge(item, "that version is no longer kept")
 	}
@@ -221,7 +223,7 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 	}
 	next := item.Base
 	next.Asset, next.Digest, next.Size, next.Merged, next.Version = item.Digest, item.Digest, item.Size, sum.Digest(), d.View.Version.Number
-	next.Mark, next.Outside = "", 0 // the merged asset starts without a mark
+	next.Mark, next.Outside = "", 0 // from now on the copy is the base
 	if next.Copy, err = d.keepCopy(ctx, item, m.Merged); err != nil {
 		return err
 	}

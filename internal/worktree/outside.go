@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -9,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/iceberg/lake"
 )
 
@@ -26,16 +28,36 @@ func (e *Entry) noteRows(ctx context.Context, view *collection.View) {
 	}
 }
 
-func (e Entry) seen() collection.Seen {
+// seen describes a file of an asset. It reads the file only if that has edits, and once its columns are asked for.
+func (f *Folder) seen(ctx context.Context, item Item, asset collection.Asset) collection.Seen {
+	e := item.Base
 	mark, err := strconv.ParseUint(e.Mark, 10, 64)
-	return collection.Seen{Version: e.Version, Sequence: e.Outside, Mark: mark, Unmarked: err != nil && e.Outside != 0, Restored: e.isRestored()}
+	seen := collection.Seen{Version: e.Version, Sequence: e.Outside, Mark: mark, Unmarked: err != nil && e.Outside != 0}
+	switch cmp.Or(item.Digest, e.Digest) {
+	case e.Asset:
+		seen.Columns = func() ([]string, error) { return nil, nil }
+	case e.Digest: // a restore would give it every column
+	default:
+		seen.Columns = sync.OnceValues(func() (names []string, err error) {
+			file, err := format.Open(ctx, f.Path(item.Path), asset.SourceOptions())
+			if err != nil {
+				return nil, err
+			}
+			defer file.Close()
+			for _, field := range file.Schema.Fields() {
+				names = append(names, field.Name)
+			}
+			return names, nil
+		})
+	}
+	return seen
 }
 
 // versionOf is [Folder.keptVersion], with just those changes of other engines that the file has.
 func (f *Folder) versionOf(ctx context.Context, item Item) (*collection.View, string, error) {
 	view, key, err := f.keptVersion(ctx, item)
 	if view != nil {
-		view, err = view.SeenBy(ctx, key, item.Base.seen(), f.Tree.Memory)
+		view, err = view.SeenBy(ctx, key, f.seen(ctx, item, view.Assets[key]), f.Tree.Memory)
 	}
 	return view, key, err
 }
@@ -46,7 +68,7 @@ func (f *Folder) isBehind(ctx context.Context, view *collection.View, item Item)
 	if !view.Foreign && item.Base.Outside == 0 && item.Base.Mark == "" {
 		return false, nil
 	}
-	seen, err := view.SeenBy(ctx, item.Key, item.Base.seen(), f.Tree.Memory)
+	seen, err := view.SeenBy(ctx, item.Key, f.seen(ctx, item, view.Assets[item.Key]), f.Tree.Memory)
 	return seen != view, err
 }
 

@@ -116,23 +116,28 @@ func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*D
 	return d.orClose(err)
 }
 
-// AssetDiffers reports whether two states of a collection have different rows for an asset, in the columns that it was added with
-// or else in all. It is false if another engine seems to have written all those rows again without the asset's id, because they are then still there.
-func AssetDiffers(ctx context.Context, v, to *history.View, key string, allColumns bool, memory int64) (bool, error) {
+// AssetDiffers reports whether two states of a collection may have different rows for an asset, in the named columns or else in all
+// of its own. It is false if another engine seems to have written all those rows again without the asset's id, because they are then still there.
+func AssetDiffers(ctx context.Context, v, to *history.View, key string, names []string, memory int64) (bool, error) {
 	if to.Derived.Asset == 0 || v != nil && v.Derived.Asset == 0 {
-		return false, nil
+		return true, nil
 	} else if v == nil { // a state that is gone may have had any rows
 		lost, err := hasLostItsRows(ctx, to, key)
 		return !lost, err
 	}
-	d := &Diff{Collection: v.Collection, opts: Options{NoKey: true, Memory: memory, newColumns: true}}
-	defer d.Close()
-	if !allColumns {
-		d.opts.Columns = to.FileColumns(key)
+	// The comparison leaves out a column that has gone, as after a rollback, and with it what other engines wrote there.
+	has := func(view *history.View, id int) bool { _, ok := view.Schema.FindFieldByID(id); return ok }
+	if mark, err := v.MarkOf(ctx, key); err != nil || slices.ContainsFunc(mark.Fields, func(id int) bool { return has(v, id) && !has(to, id) }) {
+		return true, err
 	}
-	for side, view := range [2]*history.View{rowdiff.Before: v, rowdiff.After: to} {
-		view, err := view.OfAsset(ctx, key)
+	d := &Diff{Collection: v.Collection, opts: Options{NoKey: true, Columns: names, Memory: memory, newColumns: true}}
+	defer d.Close()
+	for side, whole := range [2]*history.View{rowdiff.Before: v, rowdiff.After: to} {
+		view, err := whole.OfAsset(ctx, key)
 		if err == nil {
+			if names != nil && view != whole { // the file may have gained a column of another asset
+				view.Schema, view.Geo = whole.Schema, whole.Geo
+			}
 			d.sides[side], err = query.OpenTable(ctx, view)
 		}
 		if err != nil {

@@ -331,6 +331,13 @@ func (a *Asset) WriteFile(ctx context.Context, path string, before func() error)
 // written them there. It also returns the checksum that the asset will have, derived from that of our
 // file. The input can be read until the merge is closed.
 func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Checksum) (ingest.File, history.Checksum, error) {
+	var marks [2]history.Mark
+	for i, state := range []State{a.request.Base, a.request.Theirs} {
+		var err error
+		if marks[i], err = state.View.MarkOf(ctx, state.Key); err != nil {
+			return file, ours, err
+		}
+	}
 	var fresh uint64
 	err := a.readCombined(ctx, func(batch arrow.RecordBatch) error {
 		for _, hash := range appendHashes(nil, batch) {
@@ -339,7 +346,7 @@ func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Check
 		return nil
 	})
 	theirs, shape := a.opened[Theirs].asset, a.fileShape(file.Path)
-	sum := history.Checksum{SHA256: digestOf(ours.Digest(), theirs.Digest(), fresh, a.opts.Choices), Size: ours.Size, Sidecars: theirs.Sidecars}
+	sum := history.Checksum{SHA256: digestOf(ours.Digest(), theirs.Digest(), marks[0].Rows, marks[1].Rows, fresh, a.opts.Choices), Size: ours.Size, Sidecars: theirs.Sidecars}
 	rows := source.Source{Format: a.Like.Format, Geo: shape.Geo, Rows: -1, Dialect: shape.Dialect, DeclaredCRS: a.Like.DeclaredCRS, Input: &source.Input{Path: file.Path}}
 	typed, fields := arrow.NewSchema(shape.Fields, nil), slices.Clone(shape.Fields)
 	for _, c := range a.Columns() {

@@ -58,7 +58,7 @@ func (v *Versions) mergeAsset(a *tracked) history.Asset {
 }
 
 // mergeMarks returns the mark of a merged asset. It is that of the side whose file the asset has, unless the merge also takes in
-// changes that other engines made on the other side.
+// changes that other engines made on the other side. A made-up checksum does not show those changes either.
 func (v *Versions) mergeMarks(ctx context.Context, a *tracked, merged history.Asset) (_ history.Mark, err error) {
 	var marks [3]history.Mark
 	for side, version := range v.sides {
@@ -66,6 +66,7 @@ func (v *Versions) mergeMarks(ctx context.Context, a *tracked, merged history.As
 			if marks[side], err = version.MarkOf(ctx, a.keys[side]); err != nil {
 				return history.Mark{}, err
 			}
+			marks[side].Fields = v.mergedIDs(side, marks[side].Fields)
 		}
 	}
 	if a.winner != Base {
@@ -75,14 +76,11 @@ func (v *Versions) mergeMarks(ctx context.Context, a *tracked, merged history.As
 		return marks[v.target], nil
 	}
 	for _, side := range []int{Ours, Theirs} {
-		if other := opposite(side); sameFile(merged, a.states[side]) && (!a.replaced(other) && marks[other] == marks[Base] || sameFile(merged, a.states[other]) && marks[other] == marks[side]) {
+		if other := opposite(side); sameFile(merged, a.states[side]) && (!a.replaced(other) && marks[other].Rows == marks[Base].Rows || sameFile(merged, a.states[other]) && marks[other].Rows == marks[side].Rows) {
 			return marks[side], nil
 		}
 	}
-	if !sameFile(merged, a.states[Ours]) && !sameFile(merged, a.states[Theirs]) { // no file has its checksum
-		return history.Mark{}, nil
-	}
-	return history.NewMark(), nil
+	return history.MixMarks(marks[:]...), nil
 }
 
 func isTyped(asset history.Asset, id int) bool {
