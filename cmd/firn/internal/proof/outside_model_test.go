@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"pgregory.net/rapid"
 
@@ -49,7 +50,8 @@ func (f *folder) elsewhere(work func()) {
 	}
 }
 
-// outsideModel has two files, with the even and the odd ids. Its user only appends rows, so an add must change no other row.
+// outsideModel has two files, with the even and the odd ids. Its user only appends rows, takes them back, and adds empty
+// columns, so an add must change no other value.
 type outsideModel struct {
 	*folder
 	last int
@@ -64,6 +66,11 @@ func ownersOf(rows []map[string]string) map[int]string {
 	for _, row := range rows {
 		id, _ := strconv.Atoi(row["id"]) // the model wrote it
 		owners[id] += row["owner"]
+		for _, name := range slices.Sorted(maps.Keys(row)) {
+			if strings.HasPrefix(name, "note") {
+				owners[id] += row[name]
+			}
+		}
 	}
 	return owners
 }
@@ -88,33 +95,147 @@ func (m *outsideModel) engine(t *rapid.T, branch string) {
 	m.current[id%2] = false
 }
 
-func (m *outsideModel) add(t *rapid.T) {
-	side := rapid.IntRange(0, 1).Draw(t, "file")
+// note returns the column that no file started with, if the table has it.
+func (m *outsideModel) note() string {
+	names, _ := m.rows("")
+	if at := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, "note") }); at >= 0 {
+		return names[at]
+	}
+	return ""
+}
+
+// fillNote gives a row a value in that column.
+func (m *outsideModel) fillNote(t *rapid.T) {
 	m.last++
-	id, want, before := 2*m.last+side, m.table(), m.read(outsideFiles[side])
-	r := m.run("add", m.write(outsideFiles[side], fmt.Sprintf("%s%d,user\n", before, id)))
+	note := m.note()
+	if note == "" {
+		note = fmt.Sprint("note", m.last)
+		m.addColumn(note)
+	}
+	id := rapid.SampledFrom(slices.Sorted(maps.Keys(m.table()))).Draw(t, "row")
+	m.update(id, note, fmt.Sprint("noted", m.last))
+	m.current[id%2] = false
+}
+
+func (m *outsideModel) swapNoteIn(t *rapid.T) {
+	note := m.note()
+	if note == "" {
+		t.Skip()
+	}
+	m.last++
+	m.rewrite("", func(row map[string]any) bool { row[note] = fmt.Sprint("backfill", m.last); return true })
+	if rapid.Bool().Draw(t, "record") {
+		m.record(t)
+	}
+	m.dropColumn("owner")
+	m.renameColumn(note, "owner")
+	m.current = [2]bool{}
+	if rapid.Bool().Draw(t, "add") {
+		m.add(t)
+	}
+	// Marks do not cover a change of columns alone, so no later step may go back to before this one.
+	m.engine(t, "")
+	m.record(t)
+	m.must("version", "prune", "places", "--keep", "1")
+}
+
+// publish adds a file with new content, and reports whether that was accepted. Edit makes the same change to the table's rows.
+func (m *outsideModel) publish(t *rapid.T, side int, content string, edit func(want map[int]string)) bool {
+	want, before := m.table(), m.read(outsideFiles[side])
+	r := m.run("add", m.write(outsideFiles[side], content))
+	t.Logf("add of %q: %v", content, r.Errors)
 	if r.Success {
-		want[id] = "user"
-	} else if m.write(outsideFiles[side], before); m.current[side] || !strings.Contains(r.Errors[0].Message, "--force") {
+		edit(want)
+	} else if m.write(outsideFiles[side], before); m.current[side] {
 		t.Fatalf("the add failed: %v", r.Errors)
 	}
 	if got := m.table(); !maps.Equal(got, want) {
 		t.Fatalf("after the add the table has\n%v, want\n%v", got, want)
 	}
+	return r.Success
+}
+
+func (m *outsideModel) appendRow(t *rapid.T, side, id int) bool {
+	before := m.read(outsideFiles[side])
+	header, _, _ := strings.Cut(before, "\n")
+	cells := strings.Split(header, ",")
+	for i, name := range cells {
+		cells[i] = map[string]string{"id": strconv.Itoa(id), "owner": "user"}[name]
+	}
+	return m.publish(t, side, before+strings.Join(cells, ",")+"\n", func(want map[int]string) { want[id] = "user" })
+}
+
+func (m *outsideModel) add(t *rapid.T) {
+	side := rapid.IntRange(0, 1).Draw(t, "file")
+	m.last++
+	id, before := 2*m.last+side, m.read(outsideFiles[side])
+	if m.appendRow(t, side, id) && rapid.IntRange(0, 3).Draw(t, "take back") == 0 {
+		m.publish(t, side, before, func(want map[int]string) { delete(want, id) })
+	}
+}
+
+func (m *outsideModel) gainNote(t *rapid.T) {
+	side, note := rapid.IntRange(0, 1).Draw(t, "file"), m.note()
+	header, rows, _ := strings.Cut(m.read(outsideFiles[side]), "\n")
+	if note == "" || strings.Contains(header, "note") {
+		t.Skip()
+	}
+	m.current[side] = false
+	m.publish(t, side, header+","+note+"\n"+strings.ReplaceAll(rows, "\n", ",\n"), func(map[int]string) {})
+}
+
+// addWithoutAssetColumn adds while another engine has dropped firn_asset.
+func (m *outsideModel) addWithoutAssetColumn(t *rapid.T) {
+	dropped := m.dropColumn(history.AssetColumn)
+	m.current = [2]bool{}
+	m.add(t)
+	m.alter(func(fields []iceberg.NestedField, _ int) []iceberg.NestedField {
+		if slices.ContainsFunc(fields, func(field iceberg.NestedField) bool { return field.ID == dropped.ID }) {
+			return fields
+		}
+		return append(fields, dropped)
+	})
+}
+
+// mergeTwice merges the same two files before and after another engine's change.
+func (m *outsideModel) mergeTwice(t *rapid.T) {
+	m.last += 3
+	m.restore(t)
+	m.must("switch", "-c", "twice")
+	m.appendRow(t, 0, 2*m.last)
+	m.must("switch", "main")
+	m.appendRow(t, 0, 2*m.last-2)
+	versions := m.versions()
+	before := strings.TrimSuffix(versions[slices.IndexFunc(versions, func(v string) bool { return strings.HasSuffix(v, "*") })], "*")
+	m.must("merge", "twice")
+	m.must("version", "rollback", "places", before, "--force")
+	m.engine(t, "")
+	m.run("merge", "twice")
+	m.run("resolve", "--theirs")
+	m.must("branch", "--delete", "twice", "--force")
+	m.current = [2]bool{}
 }
 
 func (m *outsideModel) restore(t *rapid.T) {
 	m.must("restore", "places", "--force")
-	var all []map[string]string
-	for _, file := range outsideFiles {
-		_, rows, err := readRows(m.path(file))
+	for side, file := range outsideFiles {
+		names, rows, err := readRows(m.path(file))
 		m.ok(err)
-		all = append(all, rows...)
-	}
-	if got, want := ownersOf(all), m.table(); !maps.Equal(got, want) {
-		t.Fatalf("after the restore the files have\n%v, want\n%v", got, want)
+		_, stored := m.rows("")
+		for _, row := range stored { // an original file need not gain a column
+			maps.DeleteFunc(row, func(name, _ string) bool { return strings.HasPrefix(name, "note") && !slices.Contains(names, name) })
+		}
+		got, want := ownersOf(rows), ownersOf(stored)
+		if maps.DeleteFunc(want, func(id int, _ string) bool { return id%2 != side }); !maps.Equal(got, want) {
+			t.Fatalf("after the restore %s has\n%v, want\n%v", file, got, want)
+		}
 	}
 	m.current = [2]bool{true, true}
+}
+
+func (m *outsideModel) record(*rapid.T) {
+	m.last++
+	m.run("version", "bump", "places", fmt.Sprint(100*m.last, ".0.0"), "-y")
 }
 
 func (m *outsideModel) version(t *rapid.T) string {
@@ -147,7 +268,8 @@ func TestNoPruneOrExpiryLetsAFileUndoAnotherEnginesChanges(t *testing.T) {
 		engine := func(t *rapid.T) { m.engine(t, "") }
 		t.Repeat(map[string]func(*rapid.T){
 			"add": m.add, "add again": m.add, "add once more": m.add, "engine": engine, "engine again": engine, "restore": m.restore, "merge": m.mergeElsewhere,
-			"record": func(*rapid.T) { m.last++; m.run("version", "bump", "places", fmt.Sprint(100*m.last, ".0.0"), "-y") },
+			"fill": m.fillNote, "fill again": m.fillNote, "swap": m.swapNoteIn, "gain": m.gainNote, "no asset column": m.addWithoutAssetColumn, "merge twice": m.mergeTwice,
+			"record": m.record,
 			"prune": func(t *rapid.T) {
 				m.must("version", "prune", "places", "--keep", fmt.Sprint(rapid.IntRange(1, 2).Draw(t, "keep")))
 			},
