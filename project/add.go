@@ -28,7 +28,7 @@ type AddOptions struct {
 	// Replace is the path of a tracked file that the single new file replaces. The asset keeps its id. The old file is ignored
 	// from then on, if it still exists.
 	Replace string
-	// Base is the version that files in [Conflict] are edits of, where Firn cannot tell.
+	// Base is the version that the edited files are edits of, for where Firn cannot tell.
 	Base string
 	// New confirms that new files hold additional rows, even if they look like copies of existing assets.
 	New bool

@@ -190,9 +190,10 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 	}
 	for _, item := range items {
 		if _, present := files[item.Path]; present && view == f.View && (item.From == "" || item.Key == "") && item.Base.ID != "" { // a rename of an asset enters the index only when it is added
-			if !item.Base.sameState(f.Index.Entries[item.Path]) {
-				f.Index.setBase(item.Path, item.Base, f.commitInGit(ctx))
+			if held := f.Index.Entries[item.Path]; !item.IsEdited() && (held.Commit == "" || !item.Base.sameState(held)) {
+				item.Base.Commit = f.commitInGit(ctx)
 			}
+			f.Index.Entries[item.Path] = item.Base
 		}
 	}
 	return items, nil

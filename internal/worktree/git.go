@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -60,10 +61,27 @@ func (t *Tree) git(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	return exec.CommandContext(ctx, "git", append([]string{"-C", t.Path(dir), "-c", "core.fsmonitor=false", "--literal-pathspecs"}, args...)...)
 }
 
-// commitInGit returns the commit that Git is on, or "" if there is none.
+// noCommit stands for Git's commit where there is none yet, or no repository.
+const noCommit = "0000000000000000000000000000000000000000"
+
+// commitInGit returns the commit that Git is on.
 func (t *Tree) commitInGit(ctx context.Context) string {
 	id, _ := t.git(ctx, ".", "rev-parse", "--verify", "--quiet", "HEAD").Output()
-	return strings.TrimSpace(string(id))
+	return cmp.Or(strings.TrimSpace(string(id)), noCommit)
+}
+
+// onlyCommittedSince reports whether Git has done nothing since it was on a commit but make or amend others, which changes no working file.
+func (t *Tree) onlyCommittedSince(ctx context.Context, commit string) bool {
+	moves, _ := t.git(ctx, ".", "log", "--walk-reflogs", "--max-count=100", "--format=%H %gs", "HEAD", "--").Output()
+	for move := range strings.Lines(string(moves)) {
+		to, how, _ := strings.Cut(move, " ")
+		if to == commit || commit == noCommit && strings.HasPrefix(how, "commit (initial):") {
+			return true
+		} else if !strings.HasPrefix(how, "commit:") && !strings.HasPrefix(how, "commit (amend):") {
+			break
+		}
+	}
+	return false
 }
 
 // commitInGit is [Tree.commitInGit] as it was when first needed.
@@ -84,9 +102,9 @@ func (t *Tree) filesInGit(ctx context.Context, dir string) map[string]bool {
 	return files
 }
 
-// differsSince reports whether Git's current commit may have a working file otherwise than an earlier commit, which may be unknown.
-func (t *Tree) differsSince(ctx context.Context, commit, dir, file string) bool {
-	return commit == "" || t.git(ctx, dir, append([]string{"diff-tree", "-r", "--quiet", commit, "HEAD", "--"}, withParts(t.Path(dir, file))...)...).Run() != nil
+// differs reports whether two commits may have a working file in different states. The first may be unknown.
+func (t *Tree) differs(ctx context.Context, dir, file, first, second string) bool {
+	return first == "" || t.git(ctx, dir, append([]string{"diff-tree", "-r", "--quiet", first, second, "--"}, withParts(t.Path(dir, file))...)...).Run() != nil
 }
 
 // commitsOf lists the latest commits that changed a working file, among those that one revision has and another lacks. Either may

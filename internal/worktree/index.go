@@ -68,6 +68,7 @@ type Entry struct {
 	Merged string `json:"merged,omitempty"`
 	Copy   string `json:"copy,omitempty"`
 	// Commit is the one that Git was on when Firn last read or wrote the file. Only later commits can have replaced it.
+	// It is empty in an entry from collection.json, until the file has been compared with it.
 	Commit string `json:"commit,omitempty"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`

@@ -20,6 +20,7 @@ type tracer struct {
 	// inGit lists the files of Git's current commit, and documentInGit says whether that has the folder's checkout note.
 	inGit         func() map[string]bool
 	documentInGit func() bool
+	commit        func() string
 	// states holds the entries of the versions opened so far, by version and asset id.
 	states map[string]map[string]Entry
 }
@@ -27,7 +28,8 @@ type tracer struct {
 func (t *Tree) newTracer(ctx context.Context, c checkout, view *collection.View) *tracer {
 	return &tracer{
 		Tree: t, view: view, dir: c.dir, states: map[string]map[string]Entry{},
-		inGit: sync.OnceValue(func() map[string]bool { return t.filesInGit(ctx, c.dir) }),
+		inGit:  sync.OnceValue(func() map[string]bool { return t.filesInGit(ctx, c.dir) }),
+		commit: sync.OnceValue(func() string { return t.commitInGit(ctx) }),
 		documentInGit: sync.OnceValue(func() bool {
 			committed, _ := t.git(ctx, c.dir, "cat-file", "blob", "HEAD:./"+stac.CollectionFile).Output()
 			return parseCheckout(c.dir, committed).Note.digest() == c.Note.digest()
@@ -36,52 +38,73 @@ func (t *Tree) newTracer(ctx context.Context, c checkout, view *collection.View)
 }
 
 // baseOf returns the base of an edited file, which is zero if it cannot be told. Held is the index's entry, and brought that of
-// a new collection.json, or held again.
+// a new collection.json, or held again. The result names Git's current commit only if that has the base's own bytes.
 func (t *tracer) baseOf(ctx context.Context, file string, held, brought Entry) (Entry, error) {
-	if !t.inGit()[file] {
-		return held, nil
-	}
-	moved := t.differsSince(ctx, held.Commit, t.dir, file)
-	if !moved && brought == held {
+	moved := t.inGit()[file] && t.differs(ctx, t.dir, file, held.Commit, "HEAD")
+	if !t.inGit()[file] || !moved && brought == held {
 		return held, nil
 	}
 	committed, err := t.digestAt(ctx, "HEAD", t.Path(t.dir, file))
 	switch {
 	case err != nil, committed == held.Digest && (brought == held || t.documentInGit()):
-		return held, err
-	case brought != held && !t.documentInGit():
+		return held.at(t.commit()), err
+	case brought != held && !t.documentInGit(), t.isStashed(ctx, file, held):
 		return Entry{}, nil
 	case committed == brought.Digest && moved:
-		return brought, nil
+		return brought.at(t.commit()), nil
 	case committed == brought.Digest: // either Git has left the commit with the held state, or that was never committed
-		return t.ifAny(ctx, file, t.commitsOf(ctx, t.dir, file, "--reflog", "HEAD"), brought, Entry{}, func(digest string) (bool, error) { return digest == held.Digest, nil })
+		left, err := t.firstKnown(ctx, file, held, t.commitsOf(ctx, t.dir, file, "--reflog", "HEAD"))
+		if err != nil || left != held {
+			return Entry{}, err
+		}
+		return brought.at(t.commit()), nil
 	}
 	later, err := t.since(ctx, held, committed)
 	switch {
 	case err != nil, later.ID != "" && moved && t.documentInGit():
-		return later, err
-	case brought != held, len(t.commitsOf(ctx, t.dir, file, held.Commit, "HEAD")) > 0:
+		return later.at(t.commit()), err
+	case brought != held:
 		return Entry{}, nil
 	}
-	// The new commits are edits of the held state, unless another version came with them.
-	return t.ifAny(ctx, file, t.commitsOf(ctx, t.dir, file, "HEAD", held.Commit), Entry{}, held, func(digest string) (bool, error) {
-		later, err := t.since(ctx, held, digest)
-		return later.ID != "" && later.Asset != held.Asset, err
-	})
+	return t.baseOfCommits(ctx, file, held)
 }
 
-// ifAny returns one entry if the file's digest in any of some commits passes a test, and otherwise another.
-func (t *tracer) ifAny(ctx context.Context, file string, commits []string, yes, no Entry, test func(digest string) (bool, error)) (Entry, error) {
+// baseOfCommits is [tracer.baseOf] for a file whose last commit is an edit that no version holds.
+func (t *tracer) baseOfCommits(ctx context.Context, file string, held Entry) (Entry, error) {
+	known, err := t.firstKnown(ctx, file, held, t.commitsOf(ctx, t.dir, file, "HEAD", held.Commit))
+	switch {
+	case err != nil:
+		return Entry{}, err
+	case held.Commit == "" && (known.ID != "" || held.Asset != t.view.Assets[held.Key].Digest()): // in a fresh clone, Git's history is all there is
+		return known, nil
+	case known.ID != "" && t.onlyCommittedSince(ctx, held.Commit): // someone else has recorded this folder's commit
+		return known.at(held.Commit), nil
+	case known.ID != "" && known.Asset != held.Asset:
+		return Entry{}, nil
+	case len(t.commitsOf(ctx, t.dir, file, held.Commit, "HEAD")) > 0 && !t.onlyCommittedSince(ctx, held.Commit):
+		return Entry{}, nil
+	}
+	return held, nil
+}
+
+// isStashed reports whether Git's stash has an edit of the held state, which may have come back in place of a pulled file.
+func (t *tracer) isStashed(ctx context.Context, file string, held Entry) bool {
+	digest, _ := t.digestAt(ctx, "refs/stash^", t.Path(t.dir, file))
+	return digest != "" && digest == held.Digest && t.differs(ctx, t.dir, file, "refs/stash^", "refs/stash")
+}
+
+// firstKnown returns the state of the first of some commits whose file is the held one or a later version. It is zero if there is none.
+func (t *tracer) firstKnown(ctx context.Context, file string, held Entry, commits []string) (Entry, error) {
 	for _, commit := range commits {
 		digest, err := t.digestAt(ctx, commit, t.Path(t.dir, file))
-		if err != nil {
-			return Entry{}, err
+		if err != nil || digest == held.Digest {
+			return held, err
 		}
-		if passes, err := test(digest); passes || err != nil {
-			return yes, err
+		if later, err := t.since(ctx, held, digest); err != nil || later.ID != "" {
+			return later, err
 		}
 	}
-	return no, nil
+	return Entry{}, nil
 }
 
 // since finds the state of an entry's asset that has a digest, in the entry's version or a later one. It is zero if there is none.
@@ -118,7 +141,7 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _
 	t := f.Tree.newTracer(ctx, f.checkout, f.View)
 	for _, item := range items {
 		held := f.Index.Entries[item.Path]
-		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || f.commitInGit(ctx) == "" || held.Commit == f.commitInGit(ctx) {
+		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || f.commitInGit(ctx) == noCommit || held.Commit == f.commitInGit(ctx) {
 			continue
 		}
 		hash, err := hashFile(ctx, f.Path(item.Path), f.Index.Hashes[item.Path])
@@ -132,35 +155,48 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _
 		if err != nil {
 			return false, err
 		}
-		f.Index.setBase(item.Path, base, f.commitInGit(ctx))
+		f.Index.setBase(item.Path, base)
 		changed = changed || !base.sameState(held)
 	}
 	return changed, nil
 }
 
-// setBase notes a file's base as of a commit in Git, or that it has none.
-func (x *Index) setBase(file string, base Entry, commit string) {
-	base.Commit = commit
+// at returns the entry as of a commit in Git. One without an id stays zero.
+func (e Entry) at(commit string) Entry {
+	if e.ID != "" {
+		e.Commit = commit
+	}
+	return e
+}
+
+// setBase notes a file's base, or that it has none.
+func (x *Index) setBase(file string, base Entry) {
 	if x.Entries[file] = base; base.ID == "" {
 		delete(x.Entries, file)
 	}
 }
 
-// AssumeBase takes the selected files in conflict that have no known base for edits of a version. Reconcile them again afterwards.
+// AssumeBase takes the selected, edited files for edits of a version. One that has another base must be named itself.
+// Reconcile them again afterwards.
 func (f *Folder) AssumeBase(ctx context.Context, items []Item, s *Selection, version string) error {
 	for _, item := range items {
-		if item.State != Conflict || item.Base.ID != "" || item.Key == "" || !s.covers(f, item) {
+		if !item.IsEdited() || item.Key == "" || !s.covers(f, item) {
 			continue
 		}
 		view, err := f.open(ctx, version)
 		if err != nil {
 			return err
 		}
-		base := f.Tree.entriesByID(view)[f.View.Assets[item.Key].ID]
-		if base.ID == "" {
-			return fmt.Errorf("version %s does not have %s, so it cannot be its base; 'firn log %s' lists the versions", version, f.Name(item.Path), f.ID)
+		name, base := f.Name(item.Path), f.Tree.entriesByID(view)[f.View.Assets[item.Key].ID]
+		switch {
+		case base.ID == "":
+			return fmt.Errorf("version %s does not have %s, so it cannot be its base; 'firn log %s' lists the versions", version, name, f.ID)
+		case item.Base.Asset == base.Asset:
+		case item.Base.ID != "" && !s.Named[item.Path]:
+			return fmt.Errorf("%s seems to be an edit of version %s, not of %s; name each file that --base is for", name, item.Base.Version, version)
+		default:
+			f.Index.setBase(item.Path, base.at(f.commitInGit(ctx)))
 		}
-		f.Index.setBase(item.Path, base, f.commitInGit(ctx))
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 		return err
 	}
 	_, arrived, _ := lastChange(t.Path(c.dir, stac.CollectionFile))
-	inGit, commit := t.newTracer(ctx, c, view).inGit, t.commitInGit(ctx)
+	inGit := t.newTracer(ctx, c, view).inGit
 	for file, entry := range entries {
 		// Git may have replaced the document and left an older file, which then has an unknown base.
 		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && inGit()[stac.CollectionFile] && !inGit()[file] {
@@ -108,7 +108,7 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 				continue
 			}
 		}
-		x.setBase(file, entry, commit)
+		x.setBase(file, entry)
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 			x.Entries[file] = entry
 		}
 	}
-	history, commit := t.newTracer(ctx, c, view), t.commitInGit(ctx)
+	history := t.newTracer(ctx, c, view)
 	for file, brought := range entries {
 		held := x.Entries[file]
 		if brought.Assumed || brought.Digest == held.Digest {
@@ -143,7 +143,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		if err != nil {
 			return err
 		}
-		base := brought
+		base := brought.at(history.commit())
 		if hash.Digest == held.Digest {
 			continue
 		} else if hash.Digest != brought.Digest {
@@ -151,7 +151,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 				return err
 			}
 		}
-		x.setBase(file, base, commit)
+		x.setBase(file, base)
 	}
 	x.Checkout = c.Note.digest()
 	return nil
@@ -170,7 +170,7 @@ func (t *Tree) checkedOut(ctx context.Context, c checkout, view *collection.View
 	maps.DeleteFunc(entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
 	maps.Copy(entries, c.Note.Entries)
 	for file, entry := range entries {
-		entry.Assumed = !t.exists(c.dir, file)
+		entry.Assumed, entry.Commit = !t.exists(c.dir, file), ""
 		if entries[file] = entry; !isWorkingPath(file) { // the document may come from anyone, so its paths are not trusted
 			delete(entries, file)
 		}

@@ -206,6 +206,8 @@ func adviceFor(s project.CollectionStatus, file project.WorkingFile) (nextStep, 
 		return nextStep{"firn rm --force FOLDER", "takes the rows of a deleted layer out of the collection in that folder"}, true
 	case state == project.Deleted:
 		return nextStep{"firn rm --force PATH", "takes a deleted file's rows out"}, true
+	case state == project.Conflict && file.Version == "" && file.Key != "":
+		return nextStep{"firn add PATH --base VERSION", "says which version a file in conflict is an edit of; --force publishes it over the collection's"}, true
 	case state == project.Conflict:
 		return nextStep{"firn add PATH", "merges a file in conflict with the collection's own changes to it; --force publishes it over them"}, true
 	case state == project.OtherVersion && file.Key == "" && strings.Contains(file.Version, "@"):
