@@ -83,7 +83,7 @@ type Asset struct {
 // RowNumbers returns the asset's Numbers. If its record has none, each state of the file has numbers of its own.
 func (a Asset) RowNumbers() delta.Numbers {
 	if a.Numbers.Spans == nil {
-		return delta.Numbers{Spans: []delta.Span{{ID: a.Digest(), From: delta.AllNumbers}}}
+		return delta.Numbers{Spans: []delta.Span{{ID: a.Digest(), From: 1}}}
 	}
 	return a.Numbers
 }

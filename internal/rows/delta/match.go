@@ -89,8 +89,11 @@ type Matcher struct {
 	fresh, refilled int64
 	highest         int64
 	renumbered      bool
-	doubt           Doubt
 	filled          *filledValues
+
+	// doubt, firstNew and lastReused are the findings of a [NumberCheck].
+	doubt                               Doubt
+	highestStored, firstNew, lastReused int64
 
 	// waiting holds the unmatched rows of the file until all of it has been read. Of those, stillFresh marks the ones that
 	// have not been matched since.
@@ -110,7 +113,7 @@ func NewMatcher(ctx context.Context, stored *Stored, rules Rules) (*Matcher, err
 	for i := 0; m.Numbering != 0 && i < len(m.rows); i++ {
 		m.highest = max(m.highest, int64(m.rows[i].id))
 	}
-	m.Numbers.Highest = cmp.Or(m.Numbers.Highest, m.highest)
+	m.highestStored, m.Numbers.Highest = m.highest, cmp.Or(m.Numbers.Highest, m.highest)
 	return m, nil
 }
 
@@ -128,11 +131,8 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 		return nil, err
 	}
 	d := &Delta{Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.rows[row].fate != unchanged })}
-	if m.renumbered {
-		m.doubt = AllNumbers
-	}
 	if isNumbered {
-		d.Numbers = m.Numbers.Next(m.doubt, m.highest)
+		d.Numbers = m.numbersAfter()
 	}
 	if m.refilled > 0 {
 		d.Fills = slices.Concat(m.Filled, m.filled.outdated)

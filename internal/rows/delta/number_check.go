@@ -32,6 +32,8 @@ type NumberCheck struct {
 	was, is     []numberedRow
 	// bytes is the size of each part in the rows that were added.
 	bytes [3]uint64
+	// firstNew is the lowest later number above all earlier ones, and lastReused the greatest that may have been reused.
+	firstNew, lastReused int64
 }
 
 // numberedRow holds a hash of each part of a row's columns.
@@ -125,13 +127,15 @@ func (c *NumberCheck) pairByNumber() (reused Doubt) {
 		switch {
 		case len(rest) == 0 || rest[0].number > row.number:
 			if row.number <= highest {
-				reused = reused.Or(DoubtFrom(row.number))
+				reused, c.lastReused = reused.Or(DoubtFrom(row.number)), row.number
+			} else if c.firstNew == 0 {
+				c.firstNew = row.number
 			}
 		case rest[0] == row:
 			rest, replaced = rest[1:], 0
 			continue
 		case row.number > c.LastUnchanged && differingParts(rest[0], row) > 1:
-			replaced = replaced.Or(DoubtFrom(row.number))
+			replaced, c.lastReused = replaced.Or(DoubtFrom(row.number)), row.number
 		}
 		is = append(is, row)
 	}

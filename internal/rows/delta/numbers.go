@@ -29,7 +29,8 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 		return err
 	}
 	verdict, doubt := c.Verdict()
-	if m.doubt = doubt; len(m.Kept)+len(m.Filled) == 0 {
+	m.doubt, m.firstNew, m.lastReused = doubt, c.firstNew, c.lastReused
+	if len(m.Kept)+len(m.Filled) == 0 {
 		return nil
 	}
 	identity := common
@@ -48,6 +49,18 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 	}
 	m.identity, m.Numbering = identity, 0
 	return err
+}
+
+// numbersAfter returns the asset's numbers with the file's rows. Those that the file skipped are not given out.
+func (m *Matcher) numbersAfter() Numbers {
+	if m.renumbered || m.doubt == AllNumbers {
+		return m.Numbers.Next(AllNumbers, m.highest)
+	}
+	numbers := m.Numbers.Next(0, m.highestStored) // another engine may have inserted rows
+	if m.doubt != 0 {
+		numbers = numbers.Give(int64(m.doubt), m.lastReused)
+	}
+	return numbers.Give(max(m.firstNew, numbers.Highest+1), m.highest)
 }
 
 // addStored gives a check of some fields the unmatched rows as its earlier state.

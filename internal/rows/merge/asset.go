@@ -107,6 +107,9 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 	}
 	if r.Theirs.Path == "" && a.number >= 0 {
 		a.Numbers.Table = a.opened[Theirs].asset.RowNumbers().Next(a.reused, a.highest)
+		if a.moves {
+			a.Numbers.Table.Moves = delta.NewID()
+		}
 	}
 	return a, nil
 }
@@ -124,7 +127,7 @@ func (a *Asset) describeNumbers(opts *Options) {
 			opts.trust[side], opts.highest[side] = trustIn(base, asset, state.View.Foreign), asset.Numbers.Highest
 		}
 	}
-	opts.parted = delta.AllNumbers
+	opts.spent = func(number int64) bool { return number <= opts.highest[Theirs] }
 }
 
 func (a *Asset) prepare(ctx context.Context, opts Options) (err error) {

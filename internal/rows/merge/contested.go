@@ -217,6 +217,7 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		return nil
 	})
 	a.byContent, a.reused, a.highest = m.matching == byContent, m.reused, m.highest
+	a.vacated, a.moves = m.vacated(), m.moves
 	return true, err
 }
 
@@ -250,7 +251,7 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *
 		for _, side := range []int{Ours, Theirs} {
 			opts.trust[side], opts.highest[side] = v.trustIn(a, side), max(opts.highest[side], a.states[side].Numbers.Highest)
 		}
-		opts.parted = a.parted()
+		opts.spent = a.spent()
 	}
 	r := Request{Base: State{View: v.sides[Base].View}, Theirs: State{View: v.sides[Theirs].View, Key: a.keys[Theirs]}, Publication: ingest.Publication{Contract: v.request.Contract}}
 	for _, path := range v.request.Edited[v.name(a)] {

@@ -43,6 +43,8 @@ type index struct {
 	given map[delta.Hash][]int64
 	// reused covers the numbers that may not mean in the outcome what they do on their side.
 	reused delta.Doubt
+	// moves means that an edit of one of their rows may have another number in the outcome.
+	moves bool
 }
 
 // entry sums up the rows with one id.

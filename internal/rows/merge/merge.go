@@ -82,8 +82,8 @@ type Options struct {
 	// rows that all sides have, and that were left out of them.
 	highest       [3]int64
 	lastUnchanged int64
-	// parted covers the numbers that their side may have used for other rows than ours.
-	parted delta.Doubt
+	// spent tests for the numbers that their side may have used for other rows than ours.
+	spent func(number int64) bool
 }
 
 // shown converts between a side's internal index and the one that the user sees. It is its own inverse.
@@ -123,6 +123,8 @@ type Merge struct {
 	index
 	// doubtful holds the table's numbers of the base's rows that are matched by content although the others go by number.
 	doubtful map[int64]bool
+	// mayMove marks the sides on which a doubtful row may have another number than in the base.
+	mayMove [3]bool
 	// surplus adjusts how many copies of a row there are, to follow the choices in a merge by content.
 	surplus map[delta.Hash]int
 	// only caches the held rows, if they all fit in memory at once.

@@ -20,13 +20,15 @@ type trust struct {
 	doubt delta.Doubt
 	// isChecked is false for rows that no add has compared with the earlier ones, such as a working file's or another engine's.
 	isChecked bool
+	// hasMoves means that a merge in between gave some rows other numbers.
+	hasMoves bool
 }
 
 func trustIn(base, side history.Asset, isForeign bool) trust {
 	if base.Numbering == 0 || side.Numbering == 0 {
 		return trust{}
 	}
-	return trust{base.RowNumbers().DoubtAgainst(side.RowNumbers()), !isForeign}
+	return trust{base.RowNumbers().DoubtAgainst(side.RowNumbers()), !isForeign, base.Numbers.Moves != side.Numbers.Moves}
 }
 
 func (v *Versions) trustIn(a *tracked, side int) trust {
@@ -34,9 +36,7 @@ func (v *Versions) trustIn(a *tracked, side int) trust {
 }
 
 // isSpent reports whether their side may have given a number to another row, even one that it no longer has.
-func (o Options) isSpent(number int64) bool {
-	return o.parted.Covers(number) && number <= o.highest[Theirs]
-}
+func (o Options) isSpent(number int64) bool { return o.spent != nil && o.spent(number) }
 
 func (m *Merge) usesContent() bool { return m.matching == byContent || len(m.doubtful) > 0 }
 
@@ -52,8 +52,9 @@ func (m *Merge) findDoubtful(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if side == Theirs {
-			doubt = doubt.Or(m.opts.Numbers.Doubt)
+		m.mayMove[side] = doubt == delta.AllNumbers || doubt != 0 && m.opts.trust[side].hasMoves
+		if side == Theirs && m.opts.Numbers.Doubt != 0 {
+			doubt, m.mayMove[side] = doubt.Or(m.opts.Numbers.Doubt), true
 		}
 		for id := range m.places {
 			if number := int64(id[0]); doubt.Covers(number) && m.find(id).count[Base] > 0 && m.find(id).changed(side) {
@@ -115,9 +116,11 @@ func (m *Merge) numberDoubtful(ctx context.Context) error {
 		holder, isTaken := staying[stored]
 		if copies, _ := m.copies(r.id); len(m.given[r.id]) < copies-int(m.find(r.id).count[Theirs]) {
 			if isTaken || m.places[numberID(stored)] != 0 || !m.doubtful[stored] && m.opts.isSpent(stored) {
+				m.moves = m.moves || m.doubtful[stored]
 				m.highest++
 				stored, m.Renumbered = m.highest, m.Renumbered+1
 			}
+			m.moves = m.moves || m.mayMove[Ours] || m.mayMove[Theirs]
 			// The row may be an edit of any that their side loses.
 			m.given[r.id], staying[stored], m.reused = append(m.given[r.id], stored), r.id, m.reused.Or(freed).Or(delta.DoubtFrom(stored))
 		} else if holder != r.id {
@@ -131,33 +134,45 @@ func (m *Merge) numberDoubtful(ctx context.Context) error {
 	return nil
 }
 
-// parted covers the numbers that may mean another row on each side.
-func (a *tracked) parted() delta.Doubt {
-	return a.states[Ours].RowNumbers().PartsFrom(a.states[Theirs].RowNumbers())
+// spent returns a test for the numbers that their side has given to other rows than ours.
+func (a *tracked) spent() func(int64) bool {
+	return a.states[Theirs].RowNumbers().SpentFor(a.states[Ours].RowNumbers())
 }
 
-// mergeNumbers returns the numbers of a merged asset. They go on from their side's, or from ours if those include them.
+// mergeNumbers returns the numbers of a merged asset: their side's, and those that only ours has given out.
 func (a *tracked) mergeNumbers() delta.Numbers {
-	ours, theirs := a.states[Ours].RowNumbers(), a.states[Theirs].RowNumbers()
-	switch {
-	case a.whole != Base:
+	if a.whole != Base {
 		return a.states[a.whole].RowNumbers()
-	case ours.Highest > theirs.Highest && ours.DoubtAgainst(theirs) == 0 && a.renumbered == 0:
-		return ours.Next(a.reused, a.highest)
 	}
-	return theirs.Next(a.reused, max(a.highest, ours.Highest))
+	ours, theirs, before := a.states[Ours].RowNumbers(), a.states[Theirs].RowNumbers(), a.states[Base].Numbers.Moves
+	merged := theirs.With(ours.Next(a.vacated, 0)).Next(a.reused, a.highest)
+	switch {
+	case a.vacated != 0, a.moves, ours.Moves != before && theirs.Moves != before && ours.Moves != theirs.Moves:
+		merged.Moves = delta.NewID()
+	case ours.Moves != before:
+		merged.Moves = ours.Moves
+	}
+	return merged
+}
+
+// vacated covers the numbers that lead to our rows on our side, but not in the outcome.
+func (m *Merge) vacated() delta.Doubt {
+	doubt := m.Numbers.Doubt
+	for number := range m.Numbers.Moved {
+		doubt = doubt.Or(delta.DoubtFrom(number))
+	}
+	return doubt
 }
 
 // spentNumbers marks those of our new rows, by their order, whose numbers their side has given out too.
 func (v *Versions) spentNumbers(ctx context.Context, a *tracked, added rowSet, identity []*field) (map[int]bool, error) {
-	opts := Options{parted: a.parted(), highest: [3]int64{Theirs: a.states[Theirs].Numbers.Highest}}
-	spent, n := map[int]bool{}, 0
+	spent, isSpent, n := map[int]bool{}, a.spent(), 0
 	if len(v.key) > 0 || a.states[Ours].RowNumbers().DoubtAgainst(a.states[Theirs].RowNumbers()) == 0 {
 		return spent, nil
 	}
 	return spent, v.sides[Ours].read(ctx, added, v.project(Ours, identity, nil), func(batch arrow.RecordBatch) error {
 		for _, number := range batch.Column(0).(*array.Int64).Int64Values() {
-			if opts.isSpent(number) {
+			if isSpent(number) {
 				spent[n] = true
 			}
 			n++

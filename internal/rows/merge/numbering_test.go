@@ -271,6 +271,9 @@ func TestMergesStopWhereANumberMayMeanAnotherRow(t *testing.T) {
 		"merges: two cells of a row, after a delete":  "1 2; 1 3y; 0 3a id; 0 <1",
 		"shared, merges: two cells, after a new fid":  "0 id; 1 id; 0 3a; 1 3y; 2 3b",
 		"merges: two cells, after an earlier merge":   "1 id; 0 2a; 0 <1; 1 3y; 0 3a; 0 <1",
+		"merges: both delete a doubtful row, insert":  "1 5y 5a; 1 id 5; 0 id 5; 0 <1",
+		"shared, merges: both delete a doubtful row":  "0 5y 5a; 0 id 5; 1 id 5",
+		"a row that a merge renumbered, edited twice": "1 id; 0 id; 2 <1; 0 <1; 0 6a; 2 6a; 0 <2",
 		"a number given out again after a rollback":   "0 r1; 1 6a; 0 id; 0 <1",
 		"shared, merges: after the last row changed":  "0 5y 5a; 1 1b; 1 <; 0 2a; 0 <; 1 4b; 0 4a",
 		"merges: main again, after both inserted":     "1 id; 0 id; 1 <0; 1 1b; 0 2a; 1 <0; 1 4b 7b; 0 4a 7a; 1 <0",
@@ -350,6 +353,73 @@ func TestDoubtAboutOneNumberLeavesTheOtherRowsTheirValues(t *testing.T) {
 	}
 }
 
+// insertAt inserts a row with a number from a sequence that may have skipped some.
+func (s *surveyor) insertAt(number int) (row int) {
+	s.do(0, "id")
+	s.numbers[*s.clock] = number
+	return *s.clock
+}
+
+func TestSkippedNumbersStayFreeForTheOtherSide(t *testing.T) {
+	all := newSurveyors(t, t.TempDir(), 3, false)
+	main, other := all[0], all[1]
+	for number := 4; number < 10; number += 2 {
+		ours, theirs := other.insertAt(number), main.insertAt(number+1)
+		other.add(other.save())
+		main.add(main.save())
+		main.equal("merged", other.mergeFrom(main), true)
+		main.equal("numbers", []int{other.numbers[ours], other.numbers[theirs]}, []int{number, number + 1})
+	}
+}
+
+func TestEditsCombineInARowWhoseNumberFollowsASkippedOne(t *testing.T) {
+	for first := range 2 {
+		all := newSurveyors(t, t.TempDir(), 3, false)
+		main, other := all[0], all[1]
+		main.insertAt(4 + first)
+		row := other.insertAt(5 - first)
+		for _, columns := range [][2]string{{"a", "b"}, {"b", "a"}} {
+			main.add(main.save())
+			other.add(other.save())
+			main.equal("merged", main.mergeFrom(other), true)
+			main.do(row, columns[0])
+			other.do(row, columns[1])
+		}
+	}
+}
+
+func TestARevertBringsARowBackUnderItsNumber(t *testing.T) {
+	s := newSurveyors(t, t.TempDir(), 5, false)[0]
+	s.do(5, "")
+	deletion := edit{*s.clock, 5, ""}
+	s.add(s.save())
+	version := s.head().Version.Number
+	s.do(4, "y")
+	s.do(4, "a")
+	s.add(s.save())
+	_, err := Revert(t.Context(), s.Writer, "lots", version, BranchOptions{})
+	s.ok(err)
+	delete(s.known, deletion)
+	s.settled = 5
+	s.restore(s.known)
+}
+
+func TestAChoiceOverADoubtfulRowLeavesANewRowAlone(t *testing.T) {
+	all := newSurveyors(t, t.TempDir(), 5, false)
+	main, other := all[0], all[1]
+	for _, column := range []string{"y", "a", "b"} {
+		other.do(5, column)
+	}
+	added := other.insertAt(6)
+	other.add(other.save())
+	main.do(5, "a")
+	main.add(main.save())
+	_, conflicts := main.merge(main.request(other.head()), Ours)
+	main.equal("conflicts", len(conflicts), 1)
+	main.known[edit{added, added, "id"}], main.settled = true, 5
+	main.restore(main.known)
+}
+
 func TestAConflictSaysWhyTheNumberWasNotUsed(t *testing.T) {
 	sides := []Side{pairs(true, [2]int{1, 5}), pairs(true, [2]int{1, 6}), pairs(true, [2]int{2, 7})}
 	m, err := Prepare(t.Context(), sides, Options{Memory: 1 << 20})
@@ -365,7 +435,7 @@ func TestOldSpansAreJoinedWithoutHidingDoubt(t *testing.T) {
 	}
 	last := line[200]
 	for i, earlier := range line {
-		if doubt := earlier.DoubtAgainst(last); doubt.Covers(10) || i > 170 && doubt != 0 || len(earlier.Spans) > 64 {
+		if doubt := earlier.DoubtAgainst(last); doubt.Covers(10) || i > 140 && doubt != 0 || len(earlier.Spans) > 64 {
 			t.Errorf("version %d has %d spans, and doubt from %d", i, len(earlier.Spans), doubt)
 		}
 		if next := earlier.Highest + 1; i < 200 && !earlier.Next(0, next).DoubtAgainst(last).Covers(next) {
@@ -379,7 +449,7 @@ func TestARecordWithoutNumbersIsTrustedOnlyByItsLaterVersions(t *testing.T) {
 	later := other
 	later.Numbers = old.RowNumbers()
 	got := []trust{trustIn(old, later, false), trustIn(old, other, false), trustIn(history.Asset{}, later, false), trustIn(old, later, true)}
-	if want := []trust{{0, true}, {delta.AllNumbers, true}, {}, {}}; !slices.Equal(got, want) {
+	if want := []trust{{isChecked: true}, {doubt: delta.AllNumbers, isChecked: true}, {}, {}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -40,6 +40,9 @@ type tracked struct {
 	// reused covers the numbers to which the merge gives another meaning than their side's. No number is above highest.
 	reused  delta.Doubt
 	highest int64
+	// vacated and moves are those of the [Merge] of its rows.
+	vacated delta.Doubt
+	moves   bool
 }
 
 // freshRows are rows that no data file has yet. Their columns have the names of the merge.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"github.com/firn/firn/internal/rows/delta"
 )
 
@@ -135,7 +137,7 @@ func (m *Merge) competingEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, a
 	switch ours, theirs := edits[Ours][row], edits[Theirs][row]; {
 	case rows[Ours] != none || rows[Theirs] != none:
 	case ours.id != theirs.id:
-	case shown[Ours] != none, !addsOwn[Ours], !addsOwn[Theirs]:
+	case shown[Ours] != none, !addsOwn[Ours], !addsOwn[Theirs], m.keepsNumbers(Ours) && m.keepsNumbers(Theirs):
 		return nil
 	}
 	var all []int
@@ -172,7 +174,7 @@ func (m *Merge) fillsNewColumn(h *held, row, edit int) bool {
 }
 
 // pairEdits maps the rows that a side removed to the rows that it added, the most similar first. If anyway is set, rows that
-// both sides removed are paired with the leftover added rows, however different they are.
+// both sides removed are paired with the leftover added rows, however different they are, unless the side keeps its numbers.
 func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
 	const mostAlike = 32 // a value in more rows than this is a poor sign of similarity
 	var removed, added []copyOf
@@ -183,7 +185,7 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
 			removed = append(removed, copyOf{id, int(n)})
 		}
 		for n := count[Base]; n < count[side]; n++ {
-			for _, cell := range m.commonCells(h, h.places[id][side][n]) {
+			for _, cell := range m.clues(h, side, side, copyOf{id, int(n)}) {
 				if len(having[cell]) < mostAlike {
 					having[cell] = append(having[cell], len(added))
 				}
@@ -195,7 +197,7 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
 	var matches []match
 	for i, row := range removed {
 		shared := map[int]int{}
-		for _, cell := range m.commonCells(h, h.places[row.id][Base][row.n]) {
+		for _, cell := range m.clues(h, side, Base, row) {
 			for _, candidate := range having[cell] {
 				shared[candidate]++
 			}
@@ -219,11 +221,31 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
 		for next < len(added) && used[next] {
 			next++
 		}
-		if anyway && next < len(added) && int(m.find(row.id).count[opposite(side)]) <= row.n {
+		if anyway && !m.keepsNumbers(side) && next < len(added) && int(m.find(row.id).count[opposite(side)]) <= row.n {
 			pair(row, next)
 		}
 	}
 	return edits
+}
+
+// keepsNumbers reports whether an edited row must have the same number on a side as in the base.
+func (m *Merge) keepsNumbers(side int) bool { return m.matching == byNumber && !m.mayMove[side] }
+
+// clues returns what a row of the base or of a side may share with its other state, in an edit by that side. That is its
+// values, or if the side keeps its numbers, those of all the row's copies.
+func (m *Merge) clues(h *held, side, of int, row copyOf) (clues []delta.Hash) {
+	places := h.places[row.id][of]
+	if !m.keepsNumbers(side) {
+		return m.commonCells(h, places[row.n])
+	}
+	for _, place := range places {
+		number := h.batch.Column(m.number).(*array.Int64).Value(place)
+		if side == Theirs && of == Base {
+			number = cmp.Or(m.opts.Numbers.Moved[number], number)
+		}
+		clues = append(clues, numberID(number))
+	}
+	return clues
 }
 
 // commonCells returns the hashes of a row's values in the columns that all sides have.
