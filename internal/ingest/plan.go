@@ -125,7 +125,7 @@ func (b *Writer) Plan(ctx context.Context, id string, p Publication) (plan *Plan
 		if err := lake.Commit(ctx, txn); err != nil {
 			return err
 		}
-		plan.Table.UUID = txn.Metadata().TableUUID().String()
+		plan.Table.UUID, plan.Table.Location = txn.Metadata().TableUUID().String(), txn.Metadata().Location() // a server chooses both
 		return nil
 	})
 	if err != nil {
