@@ -118,6 +118,19 @@ func TestAFidIsOnlyAFilesNumbering(t *testing.T) {
 	s.equal("as the key", []any{names(keyed.View.Schema), s.values("", "fid")}, "[[code name fid] [5 6 8]]")
 }
 
+func TestTheLastNumberIsCheckedAmongScatteredEdits(t *testing.T) {
+	s := newShelf(t)
+	spans := func(lastCode, edit string) int {
+		var rows strings.Builder
+		for fid := 1; fid < 190_000; fid++ { // in more row groups than are sampled
+			fmt.Fprintf(&rows, "(%d,'c%[1]d','%s'),", fid, map[bool]string{true: edit}[fid%5000 == 0])
+		}
+		fmt.Fprintf(&rows, "(190000,'%s','%s')", lastCode, edit)
+		return len(s.add(s.layer("p.gpkg", rows.String())).View.Assets["p.gpkg"].Numbers.Spans)
+	}
+	s.equal("spans at first, after an edit of the last row, and after its replacement", []int{spans("a", "x"), spans("a", "y"), spans("b", "z")}, "[1 1 2]")
+}
+
 func TestANewFileMayNotRepeatAnother(t *testing.T) {
 	s := newShelf(t)
 	csv := func(key string, first, count int) collection.File {

@@ -43,7 +43,7 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 		identity = slices.Concat(c.parts[1], m.identity)
 	case RowsMoved:
 	}
-	ids, err := m.hashUnmatched(ctx, identity)
+	ids, err := m.hashParts(ctx, identity, m.hasUnmatched)
 	for row, id := range ids {
 		m.rows[row].id = id
 	}
@@ -68,10 +68,19 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 	// Hashes are sums, so the largest part, as a rule the geometry, need not be read if the check has all the fields that were hashed.
 	isWhole := m.Filled == nil && slices.EqualFunc(fields, m.compared(), sameField)
 	largest := slices.Index(c.bytes[:], slices.Max(c.bytes[:]))
+	for _, stored := range m.rows {
+		if stored.fate != unmatched {
+			c.LastUnchanged = max(c.LastUnchanged, int64(stored.id))
+		}
+	}
+	read := m.hasUnmatched
+	if isWhole && len(m.Kept) == 0 {
+		read = m.sample(c.LastUnchanged)
+	}
 	var hashes [len(c.parts)][]uint64
 	for part, fields := range c.parts {
 		if fields != nil && (part != largest || !isWhole) {
-			if hashes[part], err = m.hashUnmatched(ctx, fields); err != nil {
+			if hashes[part], err = m.hashParts(ctx, fields, read); err != nil {
 				return err
 			}
 		}
@@ -79,7 +88,6 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 	for i, stored := range m.rows {
 		row := numberedRow{number: int64(stored.id)}
 		if stored.fate != unmatched {
-			c.LastUnchanged = max(c.LastUnchanged, row.number)
 			continue
 		}
 		for part := range hashes {
@@ -95,11 +103,27 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 	return nil
 }
 
-// hashUnmatched returns a hash of some fields for each stored row. It may leave zero for a row that is matched.
-func (m *Matcher) hashUnmatched(ctx context.Context, fields []arrow.Field) ([]uint64, error) {
+func (m *Matcher) hasUnmatched(p part) bool {
+	return slices.ContainsFunc(m.rows[p.first:p.first+p.count], isUnmatched)
+}
+
+// sample picks a few of the parts with unmatched rows, and all those with rows after the last unchanged one. A renumbering moves
+// every row up to the end, unless inserts make up for it, so scattered edits need not read the whole table to rule one out.
+func (m *Matcher) sample(lastUnchanged int64) func(part) bool {
+	const sampled = 8
+	changed, picked := slices.DeleteFunc(slices.Clone(m.stored.parts), func(p part) bool { return !m.hasUnmatched(p) }), map[int]bool{}
+	for i, p := range changed {
+		picked[p.first] = i%((len(changed)+sampled-1)/sampled) == 0 ||
+			slices.ContainsFunc(m.rows[p.first:p.first+p.count], func(row storedRow) bool { return int64(row.id) > lastUnchanged })
+	}
+	return func(p part) bool { return picked[p.first] }
+}
+
+// hashParts returns a hash of some fields for each stored row, or zero for those in the parts that are not wanted.
+func (m *Matcher) hashParts(ctx context.Context, fields []arrow.Field, wanted func(part) bool) ([]uint64, error) {
 	all := make([]uint64, len(m.rows))
 	return all, m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
-		if !slices.ContainsFunc(m.rows[p.first:p.first+p.count], isUnmatched) {
+		if !wanted(p) {
 			return nil
 		}
 		hashes := make([]Hash, p.Rows())
