@@ -40,7 +40,8 @@ type Folder struct {
 	read     Index // the checkout, entries and hashes as they were loaded
 	kept     []collection.Version
 	opened   map[string]*collection.View
-	commit   *string // see [Folder.commitInGit]
+	commit   *string  // see [Folder.commitInGit]
+	assumed  []string // the files whose base the user has named
 	// leaving is the version that a [Checkout] takes the files from. It may be another branch's.
 	leaving *collection.View
 }

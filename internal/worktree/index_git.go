@@ -87,6 +87,19 @@ func (t *tracer) baseOfCommits(ctx context.Context, file string, held Entry) (En
 	return held, nil
 }
 
+// unlessStaged returns a base, or zero if a later version of the file waits in Git's staging area, as during a merge.
+func (t *tracer) unlessStaged(ctx context.Context, file string, base Entry) (Entry, error) {
+	if t.git(ctx, t.dir, append([]string{"diff-index", "--cached", "--quiet", "HEAD", "--"}, withParts(t.Path(t.dir, file))...)...).Run() == nil {
+		return base, nil
+	}
+	const stagingArea = ":0"
+	staged, err := t.firstKnown(ctx, file, base, []string{stagingArea})
+	if err != nil || staged.ID != "" && staged.Asset != base.Asset {
+		return Entry{}, err
+	}
+	return base, nil
+}
+
 // isStashed reports whether Git's stash has an edit of the held state, which may have come back in place of a pulled file.
 func (t *tracer) isStashed(ctx context.Context, file string, held Entry) bool {
 	digest, _ := t.digestAt(ctx, "refs/stash^", t.Path(t.dir, file))
@@ -141,7 +154,9 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _
 	t := f.Tree.newTracer(ctx, f.checkout, f.View)
 	for _, item := range items {
 		held := f.Index.Entries[item.Path]
-		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || f.commitInGit(ctx) == noCommit || held.Commit == f.commitInGit(ctx) {
+		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || slices.Contains(f.assumed, item.Path) {
+			continue
+		} else if commit := f.commitInGit(ctx); commit == noCommit || commit == held.Commit && item.State == Modified {
 			continue
 		}
 		hash, err := hashFile(ctx, f.Path(item.Path), f.Index.Hashes[item.Path])
@@ -152,6 +167,9 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _
 			continue
 		}
 		base, err := t.baseOf(ctx, item.Path, held, held)
+		if err == nil {
+			base, err = t.unlessStaged(ctx, item.Path, base)
+		}
 		if err != nil {
 			return false, err
 		}
@@ -196,6 +214,7 @@ func (f *Folder) AssumeBase(ctx context.Context, items []Item, s *Selection, ver
 			return fmt.Errorf("%s seems to be an edit of version %s, not of %s; name each file that --base is for", name, item.Base.Version, version)
 		default:
 			f.Index.setBase(item.Path, base.at(f.commitInGit(ctx)))
+			f.assumed = append(f.assumed, item.Path)
 		}
 	}
 	return nil
