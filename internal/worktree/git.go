@@ -61,6 +61,11 @@ func (t *Tree) git(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	return exec.CommandContext(ctx, "git", append([]string{"-C", t.Path(dir), "-c", "core.fsmonitor=false", "--literal-pathspecs"}, args...)...)
 }
 
+// gitOn is [Tree.git] for a command that is limited to a working file and its parts.
+func (t *Tree) gitOn(ctx context.Context, dir, file string, args ...string) *exec.Cmd {
+	return t.git(ctx, dir, slices.Concat(args, []string{"--"}, withParts(t.Path(dir, file)))...)
+}
+
 // noCommit stands for Git's commit where there is none yet, or no repository.
 const noCommit = "0000000000000000000000000000000000000000"
 
@@ -104,14 +109,14 @@ func (t *Tree) filesInGit(ctx context.Context, dir string) map[string]bool {
 
 // differs reports whether two commits may have a working file in different states. The first may be unknown.
 func (t *Tree) differs(ctx context.Context, dir, file, first, second string) bool {
-	return first == "" || t.git(ctx, dir, append([]string{"diff-tree", "-r", "--quiet", first, second, "--"}, withParts(t.Path(dir, file))...)...).Run() != nil
+	return first == "" || t.gitOn(ctx, dir, file, "diff-tree", "-r", "--quiet", first, second).Run() != nil
 }
 
 // commitsOf lists the latest commits that changed a working file, among those that one revision has and another lacks. Either may
 // be empty, or a commit that no longer exists.
 func (t *Tree) commitsOf(ctx context.Context, dir, file, in, notIn string) []string {
 	revisions := strings.Fields(in + " --not " + notIn)
-	listed, _ := t.git(ctx, dir, slices.Concat([]string{"rev-list", "--max-count=32", "--ignore-missing"}, revisions, []string{"--"}, withParts(t.Path(dir, file)))...).Output()
+	listed, _ := t.gitOn(ctx, dir, file, append([]string{"rev-list", "--max-count=32", "--ignore-missing"}, revisions...)...).Output()
 	return strings.Fields(string(listed))
 }
 

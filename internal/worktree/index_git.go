@@ -89,7 +89,7 @@ func (t *tracer) baseOfCommits(ctx context.Context, file string, held Entry) (En
 
 // unlessStaged returns a base, or zero if a later version of the file waits in Git's staging area, as during a merge.
 func (t *tracer) unlessStaged(ctx context.Context, file string, base Entry) (Entry, error) {
-	if t.git(ctx, t.dir, append([]string{"diff-index", "--cached", "--quiet", "HEAD", "--"}, withParts(t.Path(t.dir, file))...)...).Run() == nil {
+	if t.gitOn(ctx, t.dir, file, "diff-index", "--cached", "--quiet", "HEAD").Run() == nil {
 		return base, nil
 	}
 	const stagingArea = ":0"
@@ -197,15 +197,19 @@ func (x *Index) setBase(file string, base Entry) {
 // AssumeBase takes the selected, edited files for edits of a version. One that has another base must be named itself.
 // Reconcile them again afterwards.
 func (f *Folder) AssumeBase(ctx context.Context, items []Item, s *Selection, version string) error {
+	var bases map[string]Entry
 	for _, item := range items {
 		if !item.IsEdited() || item.Key == "" || !s.covers(f, item) {
 			continue
 		}
-		view, err := f.open(ctx, version)
-		if err != nil {
-			return err
+		if bases == nil { // a collection without edits need not have the version
+			view, err := f.open(ctx, version)
+			if err != nil {
+				return err
+			}
+			bases = f.Tree.entriesByID(view)
 		}
-		name, base := f.Name(item.Path), f.Tree.entriesByID(view)[f.View.Assets[item.Key].ID]
+		name, base := f.Name(item.Path), bases[f.View.Assets[item.Key].ID]
 		switch {
 		case base.ID == "":
 			return fmt.Errorf("version %s does not have %s, so it cannot be its base; 'firn log %s' lists the versions", version, name, f.ID)

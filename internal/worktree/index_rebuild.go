@@ -143,15 +143,17 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		if err != nil {
 			return err
 		}
-		base := brought.at(history.commit())
-		if hash.Digest == held.Digest {
-			continue
-		} else if hash.Digest != brought.Digest {
-			if base, err = history.baseOf(ctx, file, held, brought); err != nil {
+		switch hash.Digest {
+		case held.Digest:
+		case brought.Digest:
+			x.setBase(file, brought.at(history.commit()))
+		default:
+			base, err := history.baseOf(ctx, file, held, brought)
+			if err != nil {
 				return err
 			}
+			x.setBase(file, base)
 		}
-		x.setBase(file, base)
 	}
 	x.Checkout = c.Note.digest()
 	return nil

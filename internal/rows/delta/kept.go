@@ -62,7 +62,7 @@ func (m *Matcher) RemovedWithValues(ctx context.Context) (_ int64, err error) {
 	var count atomic.Int64
 	fields := Only(m.Schema.Fields(), m.Kept)
 	err = m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
-		if !slices.ContainsFunc(m.rows[p.first:p.first+p.count], isUnmatched) {
+		if !m.hasUnmatched(p) {
 			return nil
 		}
 		kept, err := GroupHashes(ctx, p.RowGroup, fields)

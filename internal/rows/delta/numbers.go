@@ -86,10 +86,10 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 		}
 	}
 	for i, stored := range m.rows {
-		row := numberedRow{number: int64(stored.id)}
 		if stored.fate != unmatched {
 			continue
 		}
+		row := numberedRow{number: int64(stored.id)}
 		for part := range hashes {
 			if hashes[part] != nil {
 				row.parts[part] = hashes[part][i]
