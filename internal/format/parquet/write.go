@@ -118,7 +118,7 @@ func (w *Writer) Prepare(batch arrow.RecordBatch) (sink.Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	if size := int(array.RecordToStructArray(batch).Data().SizeInBytes()); size < w.groupBytes/2 && int(batch.NumRows()) < w.groupRows/2 {
+	if size := int(columns.Size(batch)); size < w.groupBytes/2 && int(batch.NumRows()) < w.groupRows/2 {
 		return func() error {
 			w.waiting = append(w.waiting, batch)
 			if w.waitingBytes += size; w.waitingBytes < w.groupBytes {

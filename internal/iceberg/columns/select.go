@@ -59,6 +59,14 @@ func filtering(filter func(arrow.RecordBatch, []bool) (arrow.RecordBatch, error)
 	}
 }
 
+// Size returns the bytes of a batch's buffers.
+func Size(batch arrow.RecordBatch) (bytes int64) {
+	for _, values := range batch.Columns() {
+		bytes += int64(values.Data().SizeInBytes())
+	}
+	return bytes
+}
+
 // Concatenate joins one or more batches of the same schema.
 func Concatenate(batches []arrow.RecordBatch) (arrow.RecordBatch, error) {
 	if len(batches) == 1 {

@@ -148,10 +148,7 @@ func inRowGroups(read func(emit func(arrow.RecordBatch) error) error, emit func(
 		return emit(full)
 	}
 	err := read(func(batch arrow.RecordBatch) error {
-		width := int64(1)
-		for _, values := range batch.Columns() {
-			width += int64(values.Data().SizeInBytes()) / batch.NumRows()
-		}
+		width := 1 + columns.Size(batch)/batch.NumRows()
 		for at := int64(0); at < batch.NumRows(); {
 			n := min(batch.NumRows()-at, groupRows-rows, (groupBytes-bytes)/width+1)
 			batches = append(batches, batch.NewSlice(at, at+n))

@@ -5,6 +5,7 @@ package delta
 import (
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -41,14 +42,11 @@ func Less(sums []Hash, batch arrow.RecordBatch, ids map[int]bool) []Hash {
 	if len(ids) == 0 {
 		return sums
 	}
-	rest := make([]Hash, len(sums))
+	rest := slices.Clone(sums)
 	for i, values := range batch.Columns() {
 		if field := batch.Schema().Field(i); ids[columns.FieldID(field)] {
-			addCells(rest, field, values)
+			subtractCells(rest, field, values)
 		}
-	}
-	for i := range sums {
-		rest[i][0], rest[i][1] = sums[i][0]-rest[i][0], sums[i][1]-rest[i][1]
 	}
 	return rest
 }
@@ -97,6 +95,13 @@ func addCells(sums []Hash, field arrow.Field, values arrow.Array) {
 		}
 		i += 8 - shift
 	}
+}
+
+// subtractCells is the reverse of addCells.
+func subtractCells(sums []Hash, field arrow.Field, values arrow.Array) {
+	negate(sums) // x - y is -(-x + y)
+	addCells(sums, field, values)
+	negate(sums)
 }
 
 // codes gives each row's place in a dictionary. If it is nil, the values are the rows' own.

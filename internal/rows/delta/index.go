@@ -1,6 +1,10 @@
 package delta
 
-import "math/big"
+import (
+	"math/big"
+
+	"github.com/firn/firn/internal/hugepage"
+)
 
 // fate is what has become of a stored row.
 type fate uint8
@@ -40,7 +44,7 @@ func (x *index) fill(onlyUnmatched bool, keyOf func(*storedRow) uint64) {
 	for !big.NewInt(chains).ProbablyPrime(0) {
 		chains++
 	}
-	x.heads = make([]uint32, chains)
+	x.heads = hugepage.Make[uint32](int(chains))
 	clear(x.heads) // reading fresh memory before writing it would fault each page in twice
 	for at := len(x.rows) - 1; at >= 0; at-- {
 		if row := &x.rows[at]; !onlyUnmatched || row.fate == unmatched {

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/disk/spool"
+	"github.com/firn/firn/internal/hugepage"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
 )
@@ -156,16 +157,20 @@ func (m *Matcher) compared() []arrow.Field {
 }
 
 func (m *Matcher) load(ctx context.Context) error {
-	m.rows = make([]storedRow, m.stored.rows)
-	compared := m.compared()
+	m.rows = hugepage.Make[storedRow](m.stored.rows)
+	// The stored hashes cover the numbers. Those are read as ids anyway, and are taken out of the hashes then.
+	hashed := Without(m.Schema.Fields(), m.Kept)
 	return m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
-		hashes, err := GroupHashes(ctx, p.RowGroup, compared)
+		hashes, err := GroupHashes(ctx, p.RowGroup, hashed)
 		if err != nil {
 			return err
 		}
 		ids := make([]uint64, 0, p.Rows())
 		if m.identity != nil {
 			err = p.ReadStored(ctx, arrow.NewSchema(m.identity, nil), func(batch arrow.RecordBatch) error {
+				if sums := hashes[len(ids):][:batch.NumRows()]; m.Numbering != 0 {
+					subtractCells(sums, m.identity[0], batch.Column(0))
+				}
 				some, err := m.idsOf(batch)
 				ids = append(ids, some...)
 				return err
@@ -248,6 +253,7 @@ func (m *Matcher) matchFresh(batch arrow.RecordBatch, hashes []Hash, byNumber bo
 // dropUnchanged passes emit the rows of the file that are not stored as they are.
 func (m *Matcher) dropUnchanged(read Reader, emit func(arrow.RecordBatch) error) error {
 	var left atomic.Int64
+	scattered := gatherer{emit: emit}
 	m.indexUnmatched(m.Numbering != 0)
 	err := read(func(batch arrow.RecordBatch, hashes []Hash) error {
 		fresh := slices.Repeat([]bool{true}, len(hashes))
@@ -255,10 +261,15 @@ func (m *Matcher) dropUnchanged(read Reader, emit func(arrow.RecordBatch) error)
 		if left.Add(batch.NumRows() - taken); err != nil {
 			return err
 		}
-		return columns.Keeping(fresh, emit)(batch)
+		if taken < batch.NumRows()/2 {
+			return columns.Keeping(fresh, emit)(batch)
+		}
+		return columns.Copying(fresh, scattered.add)(batch)
 	})
-	m.fresh = left.Load()
-	return err
+	if m.fresh = left.Load(); err != nil {
+		return err
+	}
+	return scattered.flushOver(0)
 }
 
 // oneAtATime is [Matcher.dropUnchanged] for an emit that is not safe for concurrent use.

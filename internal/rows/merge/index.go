@@ -78,10 +78,7 @@ func (m *Merge) buildIndex(ctx context.Context) error {
 	for _, side := range []int{Base, Ours, Theirs} {
 		var rows, bytes int64
 		err := m.readSide(ctx, side, func(batch arrow.RecordBatch, ids []delta.Hash) error {
-			rows += batch.NumRows()
-			for _, values := range batch.Columns() {
-				bytes += int64(values.Data().SizeInBytes())
-			}
+			rows, bytes = rows+batch.NumRows(), bytes+columns.Size(batch)
 			return m.enter(side, batch, ids)
 		})
 		if err != nil {
