@@ -36,6 +36,7 @@ def edit(project: Project, path: Path, condition: str, change: str = "height + 1
 
 def add_edit(project: Project, path: Path, condition: str, change: str = "height + 1") -> Run:
     rows = edit(project, path, condition, change)
+    warm_memory()
     run = project.add(path)
     snapshot = project.table().current_snapshot()
     expect("rows changed", snapshot and snapshot.summary and snapshot.summary["firn.rows-changed"], str(rows))

@@ -113,16 +113,8 @@ func (s rowSet) positions() map[string]*scan.Positions {
 	byFile := make(map[string]*scan.Positions, len(s))
 	for location, mask := range s {
 		positions := scan.NewPositions()
-		for runs := bitutil.NewBitmapReader(mask, 0, 8*len(mask)); runs.Pos() < runs.Len(); {
-			start := runs.Pos()
-			for runs.Pos() < runs.Len() && runs.Set() {
-				runs.Next()
-			}
-			if runs.Pos() > start {
-				positions.SetRange(uint64(start), uint64(runs.Pos()))
-			} else {
-				runs.Next()
-			}
+		for position := range setBits(mask) { // setting ranges is slower, since each one copies the earlier ones
+			positions.Set(uint64(position))
 		}
 		byFile[location] = positions
 	}
