@@ -74,6 +74,18 @@ func (n Numbers) Give(from, to int64) Numbers {
 	return n
 }
 
+// Fill returns the numbers after some that were skipped have been given out. They must rise. Those above the highest are ignored.
+func (n Numbers) Fill(numbers []int64) Numbers {
+	for len(numbers) > 0 && numbers[0] <= n.Highest {
+		run := 1
+		for run < len(numbers) && numbers[run] == numbers[run-1]+1 {
+			run++
+		}
+		n, numbers = n.Give(numbers[0], numbers[run-1]), numbers[run:]
+	}
+	return n
+}
+
 // Next returns the numbers after some have come into doubt, and all up to highest have been given out.
 func (n Numbers) Next(doubt Doubt, highest int64) Numbers {
 	if doubt == AllNumbers {

@@ -97,6 +97,7 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 	}
 	r.Memory = ingest.Options{Memory: r.Memory}.Budget()
 	if a.canLeaveOutUnchanged() {
+		r.wholeBase = a.opened[Base].Read
 		if r.lastUnchanged, err = a.leaveOutUnchanged(ctx, r.Memory); err != nil {
 			return nil, err
 		}
@@ -106,7 +107,7 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 		return nil, err
 	}
 	if r.Theirs.Path == "" && a.number >= 0 {
-		a.Numbers.Table = a.opened[Theirs].asset.RowNumbers().Next(a.reused, a.highest)
+		a.Numbers.Table = a.opened[Theirs].asset.RowNumbers().Fill(a.inserted).Next(a.reused, a.highest)
 		if a.moves {
 			a.Numbers.Table.Moves = delta.NewID()
 		}
@@ -127,7 +128,7 @@ func (a *Asset) describeNumbers(opts *Options) {
 			opts.trust[side], opts.highest[side] = trustIn(base, asset, state.View.Foreign), asset.Numbers.Highest
 		}
 	}
-	opts.spent = func(number int64) bool { return number <= opts.highest[Theirs] }
+	opts.spent = a.opened[Theirs].asset.RowNumbers().SpentFor(delta.Numbers{})
 }
 
 func (a *Asset) prepare(ctx context.Context, opts Options) (err error) {

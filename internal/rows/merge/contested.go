@@ -120,6 +120,11 @@ func (v *Versions) findContested(ctx context.Context, a *tracked) (*[3]rowSet, e
 		}
 		sorted[side] = slices.Sorted(slices.Values(ids[side]))
 	}
+	for _, side := range []int{Ours, Theirs} { // a row that seems deleted may be among the new ones, under another number
+		if len(v.key) == 0 && len(sorted[side]) > 0 && slices.ContainsFunc(ids[Base], func(id uint64) bool { return !among(sorted[side], id) }) {
+			return nil, nil
+		}
+	}
 	isCompetingInsert, err := v.competingInserts(ctx, a, rows, identity)
 	if err != nil {
 		return nil, err
@@ -190,7 +195,7 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		return false, err
 	}
 	defer m.Close()
-	if onlyContested && m.matching == byContent {
+	if onlyContested && m.usesContent() {
 		return false, nil
 	}
 	if len(m.Conflicts) > 0 {
@@ -252,6 +257,13 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *
 			opts.trust[side], opts.highest[side] = v.trustIn(a, side), max(opts.highest[side], a.states[side].Numbers.Highest)
 		}
 		opts.spent = a.spent()
+		opts.wholeBase = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+			all, err := v.allRows(ctx)
+			if err != nil {
+				return err
+			}
+			return v.open(a, Base, all[Base][a.ids[Base]], number).Read(ctx, emit)
+		}
 	}
 	r := Request{Base: State{View: v.sides[Base].View}, Theirs: State{View: v.sides[Theirs].View, Key: a.keys[Theirs]}, Publication: ingest.Publication{Contract: v.request.Contract}}
 	for _, path := range v.request.Edited[v.name(a)] {

@@ -41,6 +41,8 @@ type index struct {
 	same map[delta.Hash]delta.Hash
 	// given holds the numbers of the doubtful rows that only our side brings.
 	given map[delta.Hash][]int64
+	// inserted lists, in order, the numbers that our side's new rows keep.
+	inserted []int64
 	// reused covers the numbers that may not mean in the outcome what they do on their side.
 	reused delta.Doubt
 	// moves means that an edit of one of their rows may have another number in the outcome.
@@ -268,6 +270,8 @@ func (m *Merge) numberInserts() {
 		case m.places[numberID(number)] != 0, m.opts.isSpent(number):
 			m.highest++
 			stored, m.Renumbered = m.highest, m.Renumbered+1
+		default:
+			m.inserted = append(m.inserted, number)
 		}
 		if stored != number {
 			m.Numbers.Moved[number] = stored

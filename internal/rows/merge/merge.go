@@ -84,6 +84,8 @@ type Options struct {
 	lastUnchanged int64
 	// spent tests for the numbers that their side may have used for other rows than ours.
 	spent func(number int64) bool
+	// wholeBase reads the base with the rows that were left out of it, if any were.
+	wholeBase reader
 }
 
 // shown converts between a side's internal index and the one that the user sees. It is its own inverse.

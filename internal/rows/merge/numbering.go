@@ -44,9 +44,11 @@ func (m *Merge) isByContent(id delta.Hash) bool {
 	return m.matching == byContent || m.matching == byNumber && id[1] > 1
 }
 
-// findDoubtful finds the base's rows that differ on a side where their number is in doubt. If there are any, it builds the index again.
+// findDoubtful finds the base's rows that differ on a side where their number is in doubt, and the strays. If there are any,
+// it builds the index again.
 func (m *Merge) findDoubtful(ctx context.Context) error {
 	doubtful := map[int64]bool{}
+	var doubts [3]delta.Doubt
 	for _, side := range []int{Ours, Theirs} {
 		doubt, err := m.doubtIn(ctx, side)
 		if err != nil {
@@ -56,11 +58,19 @@ func (m *Merge) findDoubtful(ctx context.Context) error {
 		if side == Theirs && m.opts.Numbers.Doubt != 0 {
 			doubt, m.mayMove[side] = doubt.Or(m.opts.Numbers.Doubt), true
 		}
+		doubts[side] = doubt
 		for id := range m.places {
 			if number := int64(id[0]); doubt.Covers(number) && m.find(id).count[Base] > 0 && m.find(id).changed(side) {
 				doubtful[number] = true
 			}
 		}
+	}
+	strays, err := m.findStrays(ctx, doubts)
+	if err != nil {
+		return err
+	}
+	for _, number := range slices.Concat(strays[:]...) {
+		doubtful[number] = true
 	}
 	if m.doubtful = doubtful; len(doubtful) == 0 {
 		return nil

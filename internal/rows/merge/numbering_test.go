@@ -73,10 +73,12 @@ type surveyor struct {
 	settled int
 	// undone holds the rows whose insert was rolled back. Whether a merge has them depends on its base.
 	undone map[int]bool
+	// had holds each row with each number that it has had in any file or version.
+	had map[[2]int]bool
 }
 
 func newSurveyors(t tester, dir string, rows int, shared bool) (all []*surveyor) {
-	main := &surveyor{branch: newMain(t, dir), known: edits{}, fresh: edits{}, numbers: map[int]int{}, clock: new(int), undone: map[int]bool{}}
+	main := &surveyor{branch: newMain(t, dir), known: edits{}, fresh: edits{}, numbers: map[int]int{}, clock: new(int), undone: map[int]bool{}, had: map[[2]int]bool{}}
 	for range rows {
 		main.do(0, "id")
 	}
@@ -113,7 +115,30 @@ func (s *surveyor) closeUp() {
 	}
 }
 
+// paste gives a row the number after the last, as cutting and pasting it does.
+func (s *surveyor) paste(row int) {
+	s.numbers[row] = 1 + slices.Max(slices.Collect(maps.Values(s.numbers)))
+}
+
+// fillGap gives a row the lowest free number.
+func (s *surveyor) fillGap(row int) {
+	number := 1
+	for delete(s.numbers, row); slices.Contains(slices.Collect(maps.Values(s.numbers)), number); {
+		number++
+	}
+	s.numbers[row] = number
+}
+
+// commit adds the file without a merge.
+func (s *surveyor) commit() {
+	s.add(s.save())
+	new(*s).restore(s.known)
+}
+
 func (s *surveyor) save() ingest.File {
+	for row, number := range s.numbers {
+		s.had[[2]int{row, number}] = true
+	}
 	now := s.known.sheet()
 	maps.DeleteFunc(now.rows, func(id int, _ map[string]int) bool { return s.numbers[id] == 0 })
 	return s.file(layer, now, spelling{numbers: s.numbers})
@@ -130,6 +155,7 @@ func (s *surveyor) restore(model edits) {
 		number, _ := strconv.Atoi(row["fid"])
 		s.equal("a number is there twice", slices.Contains(slices.Collect(maps.Values(s.numbers)), number), false)
 		s.equal(fmt.Sprint("settled row ", id, " has the number ", number), id > s.settled || number == id, true)
+		s.had[[2]int{id, number}] = true
 		s.numbers[id], got = number, append(got, row["id"]+" "+row["a"]+" "+row["b"])
 	}
 	for id, row := range model.sheet().rows {
@@ -140,7 +166,8 @@ func (s *surveyor) restore(model edits) {
 	s.equal("rows", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
 
-// checkConflicts fails if a settled row is in conflict over anything but a cell that both sides edited.
+// checkConflicts fails if a settled row is in conflict over anything but a cell that both sides edited, or if a row is shown
+// as the edit of another with which it never shared a number.
 func (s *surveyor) checkConflicts(conflicts []Conflict) {
 	s.Helper()
 	for _, c := range conflicts {
@@ -148,6 +175,11 @@ func (s *surveyor) checkConflicts(conflicts []Conflict) {
 			if cell.Column == "id" && cell.Base != nil {
 				id, _ := strconv.Atoi(*cell.Base)
 				s.equal(fmt.Sprint("settled row ", id, " is in a conflict of the kind ", c.Kind), id <= s.settled, false)
+				for _, shown := range []*string{cell.Ours, cell.Theirs} {
+					other, _ := strconv.Atoi(*cmp.Or(shown, cell.Base))
+					related := slices.ContainsFunc(slices.Collect(maps.Keys(s.had)), func(h [2]int) bool { return h[0] == id && s.had[[2]int{other, h[1]}] })
+					s.equal(fmt.Sprint("row ", other, " may be shown as the edit of ", id), related, true)
+				}
 			}
 		}
 		if number, err := strconv.Atoi(c.Key); err == nil && number <= s.settled {
@@ -228,12 +260,22 @@ func TestNoEditOfThreeWritersLandsOnAnotherRowOrDoublesOne(t *testing.T) {
 		for range rapid.IntRange(4, 10).Draw(t, "steps") {
 			order := rapid.Permutation([]int{0, 1, 2}).Draw(t, "writers")
 			s := all[order[0]]
-			for range rapid.IntRange(1, 2).Draw(t, "edits") {
+			for range rapid.IntRange(1, 3).Draw(t, "edits") {
 				column, rows := rapid.SampledFrom([]string{"a", "", "id", "y", "b", "id", ""}).Draw(t, "column"), slices.Sorted(maps.Keys(s.numbers))
 				slices.Reverse(rows)
 				// The last settled row never changes, so none before it is taken for a replaced last row.
-				if row := rapid.SampledFrom(rows).Draw(t, "row"); column == "id" || row != s.settled && (column != "" || row > s.settled && len(rows) > 1) {
+				row := rapid.SampledFrom(rows).Draw(t, "row")
+				if column == "id" || row != s.settled && (column != "" || row > s.settled && len(rows) > 1) {
 					s.do(row, column)
+				}
+				if column == "id" {
+					row = *s.clock
+				}
+				if renumbers && s.numbers[row] != 0 {
+					if column != "y" && rapid.Bool().Draw(t, "moves too") {
+						s.do(row, "y")
+					}
+					rapid.SampledFrom([]func(int){func(int) {}, s.paste, s.fillGap}).Draw(t, "number")(row)
 				}
 			}
 			if renumbers && rapid.IntRange(0, 2).Draw(t, "closes up") == 2 {
@@ -241,7 +283,7 @@ func TestNoEditOfThreeWritersLandsOnAnotherRowOrDoublesOne(t *testing.T) {
 			}
 			catchesUp := rapid.Bool().Draw(t, "catches up")
 			if !shared {
-				if s.add(s.save()); catchesUp {
+				if s.commit(); catchesUp {
 					s.mergeFrom(all[order[1]])
 				}
 				if rapid.IntRange(0, 4).Draw(t, "rolls back") == 4 {
@@ -259,11 +301,21 @@ func TestNoEditOfThreeWritersLandsOnAnotherRowOrDoublesOne(t *testing.T) {
 
 func TestMergesStopWhereANumberMayMeanAnotherRow(t *testing.T) {
 	// A step is a writer and what it does: "3a" edits a cell of row 3, "3" deletes it, "id" inserts, "close" closes up the
-	// numbers, and "<1" merges writer 1's branch, or with "<" restores. "r1" inserts a row that writer 1
-	// takes, and rolls it back. The last step must merge only if the name says so.
+	// numbers, "3>" and "3<" give row 3 a new or a freed number, and "<1" merges writer 1's branch,
+	// or with "<" restores. "r1" inserts a row that writer 1 takes, and rolls it back.
+	// The last step must merge only if the name says so.
 	for name, steps := range map[string]string{
 		"a row moved twice, in renumbered files":      "1 1 4y close; 0 2 4y close; 0 <1",
 		"a row on the number of a deleted one":        "1 2 close; 1 3y; 0 2a; 0 <1",
+		"a row pasted and edited on both sides":       "1 2> 2y 2a; 0 2> 2y 2b; 0 <1",
+		"shared: a row pasted and edited twice":       "1 2> 2y 2a; 0 2> 2y 2b",
+		"a row pasted and edited, or deleted":         "1 2> 2y 2a; 0 2; 0 <1",
+		"a row edited into a gap on both sides":       "1 1 3< 3y 3a; 0 2 3< 3y 3b; 0 <1",
+		"a number reused in the middle":               "1 2 id<; 0 2a; 0 <1",
+		"shared: a number reused in the middle":       "1 2 id<; 0 2a",
+		"a short run renumbered and edited":           "1 1 2< 2y 2a 3< 3y 3a; 0 2b; 0 <1",
+		"merges: a row moved and edited in place":     "1 2y 2a; 0 2b; 0 <1",
+		"merges: both delete a row, and insert":       "1 id 5; 0 id 5; 0 <1",
 		"a number reused in a later version":          "1 5; 1 id; 0 5a; 0 <1",
 		"a number that one side used and freed":       "1 id; 2 <1; 1 6; 0 id; 0 <1; 2 6a; 0 <2",
 		"shared: a number that was used and freed":    "0 id id; 2 <; 0 6; 1 id; 2 6a",
@@ -300,13 +352,20 @@ func TestMergesStopWhereANumberMayMeanAnotherRow(t *testing.T) {
 					continue
 				}
 				for _, word := range words {
-					switch word {
-					case "close":
+					switch row := int(word[0] - '0'); {
+					case word == "close":
 						s.closeUp()
-					case "id":
+					case word == "id":
 						s.do(0, word)
+					case word == "id<":
+						s.do(0, "id")
+						s.fillGap(*s.clock)
+					case word[1:] == ">":
+						s.paste(row)
+					case word[1:] == "<":
+						s.fillGap(row)
 					default:
-						s.do(int(word[0]-'0'), word[1:])
+						s.do(row, word[1:])
 					}
 				}
 				if shared {
@@ -415,9 +474,64 @@ func TestAChoiceOverADoubtfulRowLeavesANewRowAlone(t *testing.T) {
 	main.do(5, "a")
 	main.add(main.save())
 	_, conflicts := main.merge(main.request(other.head()), Ours)
-	main.equal("conflicts", len(conflicts), 1)
+	main.equal("conflicts", conflicts, "[a.gpkg:id 5/5/5]")
 	main.known[edit{added, added, "id"}], main.settled = true, 5
 	main.restore(main.known)
+}
+
+func TestAChoiceAfterARenumberingLeavesAnUnrelatedNewRowAlone(t *testing.T) {
+	for column, want := range map[string]string{"a": "[a.gpkg:id 2/2/-]", "": "[a.gpkg:id 2/-/-]"} {
+		all := newSurveyors(t, t.TempDir(), 5, false)
+		main, other := all[0], all[1]
+		other.do(2, "")
+		added := other.insertAt(6)
+		other.closeUp()
+		other.commit()
+		main.do(2, column)
+		main.do(0, "id")
+		main.commit()
+		_, conflicts := main.merge(main.request(other.head()), Ours)
+		main.equal("conflicts", conflicts, want)
+		main.known[edit{added, added, "id"}] = true
+		main.restore(main.known)
+	}
+}
+
+func TestAChoiceFollowsARowThroughAnUnnoticedRenumbering(t *testing.T) {
+	all := newSurveyors(t, t.TempDir(), 5, false)
+	main, other := all[0], all[1]
+	other.do(1, "")
+	for _, row := range []int{2, 3} {
+		other.fillGap(row)
+		other.do(row, "y")
+		other.do(row, "a")
+	}
+	other.commit()
+	main.do(2, "b")
+	main.commit()
+	_, conflicts := main.merge(main.request(other.head()), Ours)
+	main.equal("conflicts", conflicts, "[a.gpkg:id 2/2/2]")
+	maps.DeleteFunc(other.known, func(e edit, _ bool) bool { return e.row == 2 })
+	maps.Copy(main.known, other.known)
+	main.restore(main.known)
+}
+
+func TestAMergingAddKeepsANumberThatTheOtherSideSkipped(t *testing.T) {
+	all := newSurveyors(t, t.TempDir(), 3, true)
+	ann, bo, cy, table := all[0], all[1], all[2], maps.Clone(all[0].known)
+	ann.insertAt(9)
+	ann.commit()
+	maps.Copy(table, ann.known)
+	first := bo.insertAt(4)
+	bo.equal("merged", bo.addTo(table), true)
+	bo.restore(table)
+	bo.equal("the skipped number", bo.numbers[first], 4)
+	bo.do(first, "")
+	bo.equal("merged", bo.addTo(table), true)
+	second := cy.insertAt(4)
+	cy.equal("merged", cy.addTo(table), true)
+	cy.restore(table)
+	cy.equal("in place of the spent number", cy.numbers[second], 10)
 }
 
 func TestAConflictSaysWhyTheNumberWasNotUsed(t *testing.T) {

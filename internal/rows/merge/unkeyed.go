@@ -70,7 +70,11 @@ func (m *Merge) findCompetingEdits(ctx context.Context) error {
 		return err
 	}
 	m.surplus = map[delta.Hash]int{}
-	edits := [3]map[copyOf]copyOf{Ours: m.pairEdits(h, Ours, addsOwn[Theirs]), Theirs: m.pairEdits(h, Theirs, addsOwn[Ours])}
+	unique, err := m.uniqueValues(ctx, h)
+	if err != nil {
+		return err
+	}
+	edits := [3]map[copyOf]copyOf{Ours: m.pairEdits(h, Ours, addsOwn[Theirs], unique), Theirs: m.pairEdits(h, Theirs, addsOwn[Ours], unique)}
 	if m.editMeetsInsert(h, edits) {
 		return m.oneRowOrTwo()
 	}
@@ -149,7 +153,9 @@ func (m *Merge) competingEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, a
 	conflict := m.rowConflict(Unkeyed, h, row.id, shown, all)
 	winner, chosen := m.choice(conflict, shown[:Theirs+1])
 	if !chosen {
-		conflict.Reason = m.whyUnkeyed()
+		if conflict.Reason = m.whyUnkeyed(); shown[Ours] == none && shown[Theirs] == none {
+			conflict.Reason = "Both sides removed this row and added others, which all stay whichever side you choose, so check that none is there twice. " + conflict.Reason
+		}
 		return conflict
 	}
 	if rows[winner] != none {
@@ -173,9 +179,30 @@ func (m *Merge) fillsNewColumn(h *held, row, edit int) bool {
 	return false
 }
 
-// pairEdits maps the rows that a side removed to the rows that it added, the most similar first. If anyway is set, rows that
-// both sides removed are paired with the leftover added rows, however different they are, unless the side keeps its numbers.
-func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
+// uniqueValues returns the values of the held rows that no different row of the base has. It is empty without numbers.
+func (m *Merge) uniqueValues(ctx context.Context, h *held) (map[delta.Hash]bool, error) {
+	var rows []int
+	for _, id := range h.ids {
+		if row := h.nth(id, 0)[Base]; row != none && m.matching == byNumber {
+			rows = append(rows, row)
+		}
+	}
+	counts, err := m.countValues(ctx, Base, h, rows)
+	unique := map[delta.Hash]bool{}
+	for _, id := range h.ids {
+		for _, cell := range m.commonCells(h, h.nth(id, 0)[Base]) {
+			if counts[cell] == m.find(id).count[Base] {
+				unique[cell] = true
+			}
+		}
+	}
+	return unique, err
+}
+
+// pairEdits maps the rows that a side removed to the rows that it added. Shared unique values count first, then a kept number,
+// then other shared values. If anyway is set, rows that both sides removed are paired with the leftover added rows, however
+// different they are, unless they can be ruled out.
+func (m *Merge) pairEdits(h *held, side int, anyway bool, unique map[delta.Hash]bool) map[copyOf]copyOf {
 	const mostAlike = 32 // a value in more rows than this is a poor sign of similarity
 	var removed, added []copyOf
 	having := map[delta.Hash][]int{}
@@ -185,28 +212,45 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
 			removed = append(removed, copyOf{id, int(n)})
 		}
 		for n := count[Base]; n < count[side]; n++ {
-			for _, cell := range m.clues(h, side, side, copyOf{id, int(n)}) {
-				if len(having[cell]) < mostAlike {
-					having[cell] = append(having[cell], len(added))
+			for _, clue := range slices.Concat(m.commonCells(h, h.places[id][side][n]), m.keptNumbers(h, side, side, id)) {
+				if len(having[clue]) < mostAlike {
+					having[clue] = append(having[clue], len(added))
 				}
 			}
 			added = append(added, copyOf{id, int(n)})
 		}
 	}
-	type match struct{ removed, added, shared int }
+	type match struct{ removed, added, unique, number, shared int }
 	var matches []match
 	for i, row := range removed {
-		shared := map[int]int{}
-		for _, cell := range m.clues(h, side, Base, row) {
+		was, found := h.places[row.id][Base][row.n], map[int]match{}
+		for _, cell := range m.commonCells(h, was) {
 			for _, candidate := range having[cell] {
-				shared[candidate]++
+				one := found[candidate]
+				if one.shared++; unique[cell] {
+					one.unique++
+				}
+				found[candidate] = one
 			}
 		}
-		for candidate, count := range shared {
-			matches = append(matches, match{i, candidate, count})
+		for _, number := range m.keptNumbers(h, side, Base, row.id) {
+			for _, candidate := range having[number] {
+				one := found[candidate]
+				one.number = 1
+				found[candidate] = one
+			}
+		}
+		for candidate, one := range found {
+			is := h.places[added[candidate].id][side][added[candidate].n]
+			if one.unique+one.number > 0 || !m.keepsNumbers(side) && (!m.isRecognizable(h, was, unique) || len(m.changed(h, was, is)) == 1) {
+				one.removed, one.added = i, candidate
+				matches = append(matches, one)
+			}
 		}
 	}
-	slices.SortFunc(matches, func(a, b match) int { return cmp.Or(b.shared-a.shared, a.removed-b.removed, a.added-b.added) })
+	slices.SortFunc(matches, func(a, b match) int {
+		return cmp.Or(b.unique-a.unique, b.number-a.number, b.shared-a.shared, a.removed-b.removed, a.added-b.added)
+	})
 	edits, used := map[copyOf]copyOf{}, make([]bool, len(added))
 	pair := func(row copyOf, candidate int) {
 		if _, paired := edits[row]; !paired && !used[candidate] {
@@ -221,31 +265,40 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool) map[copyOf]copyOf {
 		for next < len(added) && used[next] {
 			next++
 		}
-		if anyway && !m.keepsNumbers(side) && next < len(added) && int(m.find(row.id).count[opposite(side)]) <= row.n {
+		if anyway && !m.keepsNumbers(side) && next < len(added) && int(m.find(row.id).count[opposite(side)]) <= row.n &&
+			!m.isRecognizable(h, h.places[row.id][Base][row.n], unique) {
 			pair(row, next)
 		}
 	}
 	return edits
 }
 
-// keepsNumbers reports whether an edited row must have the same number on a side as in the base.
+// isRecognizable reports whether a row has a unique value beside its geometry, such as a name, which an edit would be likely to keep.
+func (m *Merge) isRecognizable(h *held, row int, unique map[delta.Hash]bool) bool {
+	for i, c := range m.columns {
+		if !c.Geometry && unique[h.cell(i, row)] {
+			return true
+		}
+	}
+	return false
+}
+
+// keepsNumbers reports whether no renumbering is known on a side.
 func (m *Merge) keepsNumbers(side int) bool { return m.matching == byNumber && !m.mayMove[side] }
 
-// clues returns what a row of the base or of a side may share with its other state, in an edit by that side. That is its
-// values, or if the side keeps its numbers, those of all the row's copies.
-func (m *Merge) clues(h *held, side, of int, row copyOf) (clues []delta.Hash) {
-	places := h.places[row.id][of]
+// keptNumbers returns the numbers of all copies of a row in the base or on a side, if that side keeps its numbers.
+func (m *Merge) keptNumbers(h *held, side, of int, id delta.Hash) (numbers []delta.Hash) {
 	if !m.keepsNumbers(side) {
-		return m.commonCells(h, places[row.n])
+		return nil
 	}
-	for _, place := range places {
+	for _, place := range h.places[id][of] {
 		number := h.batch.Column(m.number).(*array.Int64).Value(place)
 		if side == Theirs && of == Base {
 			number = cmp.Or(m.opts.Numbers.Moved[number], number)
 		}
-		clues = append(clues, numberID(number))
+		numbers = append(numbers, numberID(number))
 	}
-	return clues
+	return numbers
 }
 
 // commonCells returns the hashes of a row's values in the columns that all sides have.

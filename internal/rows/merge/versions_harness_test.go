@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -104,7 +105,8 @@ func (b *branch) request(source *history.View) VersionsRequest {
 	return VersionsRequest{Base: base, Target: b.head(), Source: source}
 }
 
-// merge gives every conflict to one side, and commits. It lists the conflicts as asset:key.
+// merge gives every conflict to one side, and commits. It lists the conflicts as asset:key, or for a row that is matched
+// by content, as asset:id base/ours/theirs with its values in the column "id".
 func (b *branch) merge(r VersionsRequest, winner int) (published *ingest.Published, conflicts []string) {
 	b.Helper()
 	r.Choices = map[string]map[string]int{}
@@ -116,7 +118,7 @@ func (b *branch) merge(r VersionsRequest, winner int) (published *ingest.Publish
 				r.Choices[name] = map[string]int{}
 			}
 			for _, c := range asset.Conflicts {
-				r.Choices[name][c.ID], conflicts = winner, append(conflicts, name+":"+c.Key)
+				r.Choices[name][c.ID], conflicts = winner, append(conflicts, name+":"+subjectOf(c))
 			}
 		}
 		if len(v.Conflicts()) == 0 {
@@ -132,6 +134,15 @@ func (b *branch) merge(r VersionsRequest, winner int) (published *ingest.Publish
 	}
 	b.Fatalf("the choices do not settle %v", conflicts)
 	return nil, nil
+}
+
+func subjectOf(c Conflict) string {
+	at := slices.IndexFunc(c.Cells, func(cell Cell) bool { return cell.Column == "id" })
+	if c.Kind != Unkeyed || at < 0 {
+		return c.Key
+	}
+	text := func(value *string) string { return *cmp.Or(value, new("-")) }
+	return fmt.Sprintf("id %s/%s/%s", text(c.Cells[at].Base), text(c.Cells[at].Ours), text(c.Cells[at].Theirs))
 }
 
 // rows returns the rows of an asset, or of the table for "", without their nulls.

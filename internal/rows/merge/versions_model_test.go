@@ -229,8 +229,12 @@ func (a *author) mergeAndCheck(view *history.View, base, source shelf, wins bool
 		isByContent = isByContent || trustIn(was, r.Target.Assets[key], false).doubt != 0 || trustIn(was, r.Source.Assets[key], false).doubt != 0
 	}
 	published, found := a.merge(r, winner)
-	if isByContent && (len(found) > 0 || slices.ContainsFunc(conflicts, func(key string) bool { return key > "9" })) {
-		return false // without a key there are more conflicts, and an edit of a dropped column may be hidden
+	if a.matching == byNumber {
+		a.checkDoubtful(found, base, source)
+	}
+	isUnkeyed := func(conflict string) bool { return a.matching == byContent || strings.Contains(conflict, ":id ") }
+	if slices.ContainsFunc(found, isUnkeyed) || isByContent && slices.ContainsFunc(conflicts, func(key string) bool { return key > "9" }) {
+		return false // by content there are more conflicts, a choice takes a whole row, and an edit of a dropped column may be hidden
 	}
 	a.equal(fmt.Sprint("any conflicts, of ", found, conflicts), len(found) > 0, len(conflicts) > 0)
 	for asset, s := range want {
@@ -245,6 +249,24 @@ func (a *author) mergeAndCheck(view *history.View, base, source shelf, wins bool
 	a.checkSound()
 	a.shelf = want
 	return true
+}
+
+// checkDoubtful checks that each conflict by content is over a row that both sides changed, and that it shows each side's own
+// state of that row if there is one.
+func (a *author) checkDoubtful(found []string, base, source shelf) {
+	for _, conflict := range found {
+		_, shown, isUnkeyed := strings.Cut(conflict, ":id ")
+		if !isUnkeyed {
+			continue
+		}
+		ids := strings.Split(shown, "/")
+		id, _ := strconv.Atoi(ids[0])
+		for i, side := range []shelf{a.shelf, source} {
+			row := withoutNulls(side[id/30])[id]
+			a.equal(conflict+" is unchanged on a side", maps.Equal(row, withoutNulls(base[id/30])[id]), false)
+			a.equal(conflict+" shows the row", row == nil || ids[1+i] == ids[0], true)
+		}
+	}
 }
 
 func count(is bool) int {

@@ -366,8 +366,8 @@ func TestAMergeWritesOnlyTheRowsThatBothSidesChanged(t *testing.T) {
 	}
 }
 
-func TestAnEditDoesNotLandOnTheRowThatTookTheLastNumber(t *testing.T) {
-	for replaced, want := range map[int]int{8: 1, 7: 0} { // before the last, it is an edit like any other
+func TestAnEditDoesNotLandOnTheRowThatTookItsNumber(t *testing.T) {
+	for _, replaced := range []int{8, 7} {
 		main := newMain(t, t.TempDir())
 		s, how := numbered(8)
 		main.add(main.file("a.gpkg", s, how))
@@ -378,20 +378,21 @@ func TestAnEditDoesNotLandOnTheRowThatTookTheLastNumber(t *testing.T) {
 		s.rows[20], how.numbers[20] = map[string]int{"id": 20, "a": 1, "b": 1}, replaced
 		main.add(main.file("a.gpkg", s, how))
 		_, conflicts := main.merge(main.request(other.head()), Ours)
-		main.equal("conflicts", len(conflicts), want)
-		main.equal("the edit is there", strings.Contains(main.listing("a.gpkg"), "b:2"), want == 0)
+		main.equal("conflicts", conflicts, fmt.Sprintf("[a.gpkg:id %d/20/%[1]d]", replaced))
+		main.equal("the edit is there", strings.Contains(main.listing("a.gpkg"), "b:2"), false)
 	}
 }
 
 func TestARowIsFollowedToItsNewNumber(t *testing.T) {
 	for name, c := range map[string]struct {
-		edit                func(s sheet)
-		editsAll            bool // the side that renumbers
-		conflicts, rowsOfID int
+		edit      func(s sheet)
+		editsAll  bool // the side that renumbers
+		conflicts []string
+		rowsOfID  int
 	}{
 		"deleted":            {edit: func(s sheet) { delete(s.rows, 8) }},
 		"edited":             {edit: func(s sheet) { s.rows[8]["b"] = 2 }, rowsOfID: 1},
-		"deleted and edited": {edit: func(s sheet) { delete(s.rows, 8) }, editsAll: true, conflicts: 1},
+		"deleted and edited": {edit: func(s sheet) { delete(s.rows, 8) }, editsAll: true, conflicts: []string{"a.gpkg:id 8/8/-"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			main := newMain(t, t.TempDir())
@@ -406,7 +407,7 @@ func TestARowIsFollowedToItsNewNumber(t *testing.T) {
 			}
 			main.add(main.file("a.gpkg", s, how))
 			_, conflicts := main.merge(main.request(other.head()), Theirs)
-			main.equal("conflicts", len(conflicts), c.conflicts)
+			main.equal("conflicts", conflicts, c.conflicts)
 			main.equal("rows with id 8", strings.Count(main.listing("a.gpkg"), " id:8"), c.rowsOfID)
 			main.equal("rows", len(main.rows("a.gpkg")), 6+c.rowsOfID)
 		})
@@ -429,7 +430,7 @@ func TestAnEditDoesNotLandOnTheRowThatKeptANumberInAnEarlierMerge(t *testing.T) 
 	surveyed.rows[9]["b"] = 2
 	other.add(other.file("a.gpkg", surveyed, surveyedHow))
 	_, conflicts := main.merge(main.request(other.head()), Ours)
-	main.equal("conflicts", len(conflicts), 1)
+	main.equal("conflicts", conflicts, "[a.gpkg:id 9/-/9]")
 	main.equal("the edit is there", strings.Contains(main.listing("a.gpkg"), "b:2"), false)
 }
 
