@@ -243,6 +243,11 @@ func AppendHeader(dst []byte, t Type) []byte {
 	return binary.LittleEndian.AppendUint32(append(dst, 1), uint32(t))
 }
 
+// AppendPoint appends the WKB of a point in two dimensions.
+func AppendPoint(dst []byte, x, y float64) []byte {
+	return appendNumber(appendNumber(AppendHeader(dst, Point), x), y)
+}
+
 func appendNumber(dst []byte, v float64) []byte {
 	return binary.LittleEndian.AppendUint64(dst, math.Float64bits(v))
 }

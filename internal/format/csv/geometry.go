@@ -177,19 +177,20 @@ func (s *csvShapes) parse(cell []byte, srid int) (_ []byte, err error) {
 }
 
 func (s *csvShapes) point(cells [][]byte, pair coordinatePair, columns []csvColumn) ([]byte, error) {
-	s.wkb = geo.AppendHeader(s.wkb[:0], geo.Point)
+	var point [2]float64
 	missing := false
-	for _, i := range [...]int{pair.x, pair.y} {
+	for axis, i := range [...]int{pair.x, pair.y} {
 		value, ok := parseFloat(cells[i])
 		if len(cells[i]) == 0 || isMarker(cells[i]) || math.IsNaN(value) {
 			missing = true
 		} else if !ok || math.IsInf(value, 0) {
 			return nil, fmt.Errorf("%s in column %q is not a coordinate; write a plain number such as -74.006, or leave it empty", source.Excerpt(cells[i]), columns[i].name)
 		}
-		s.wkb = binary.LittleEndian.AppendUint64(s.wkb, math.Float64bits(value))
+		point[axis] = value
 	}
 	if missing {
 		return nil, nil
 	}
+	s.wkb = geo.AppendPoint(s.wkb[:0], point[0], point[1])
 	return s.wkb, nil
 }

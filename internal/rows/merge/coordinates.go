@@ -2,7 +2,6 @@ package merge
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -67,22 +66,19 @@ func (m *Merge) checkCorrectedPoint(side int, batch arrow.RecordBatch, row int) 
 	}
 	x, y, point := at[source.RoleX], at[source.RoleY], at[source.RoleGeometry]
 	shapes, isBinary := batch.Column(point).(*array.Binary)
-	if given == len(at) && isBinary && bytes.Equal(shapes.Value(row), pointOf(batch.Column(x), batch.Column(y), row)) {
+	if given == len(at) && isBinary && isPointAt(shapes.Value(row), batch.Column(x), batch.Column(y), row) {
 		return nil
 	}
 	return fmt.Errorf("the corrected row %s must have the same point in %s and %s as in %s, or none of those columns",
 		m.keyText(batch, row), m.columns[x].Name, m.columns[y].Name, m.columns[point].Name)
 }
 
-// pointOf returns the WKB of a row's coordinates, or nil if it lacks one.
-func pointOf(x, y arrow.Array, row int) []byte {
-	wkb := geo.AppendHeader(nil, geo.Point)
-	for _, values := range []arrow.Array{x, y} {
-		value, err := strconv.ParseFloat(string(columns.AppendText(nil, values, row)), 64)
-		if err != nil || math.IsNaN(value) {
-			return nil
-		}
-		wkb = binary.LittleEndian.AppendUint64(wkb, math.Float64bits(value))
+// isPointAt reports whether WKB is the point at a row's coordinates, or is empty where the row lacks one.
+func isPointAt(wkb []byte, xs, ys arrow.Array, row int) bool {
+	x, xErr := strconv.ParseFloat(string(columns.AppendText(nil, xs, row)), 64)
+	y, yErr := strconv.ParseFloat(string(columns.AppendText(nil, ys, row)), 64)
+	if xErr != nil || yErr != nil || math.IsNaN(x) || math.IsNaN(y) {
+		return len(wkb) == 0
 	}
-	return wkb
+	return bytes.Equal(wkb, geo.AppendPoint(nil, x, y))
 }
