@@ -109,6 +109,7 @@ func (m *Matcher) hasUnmatched(p part) bool {
 
 // sample picks a few of the parts with unmatched rows, and all those with rows after the last unchanged one. A renumbering moves
 // every row up to the end, unless inserts make up for it, so scattered edits need not read the whole table to rule one out.
+// A merge finds what the sample misses, in the rows where that matters.
 func (m *Matcher) sample(lastUnchanged int64) func(part) bool {
 	const sampled = 8
 	changed, picked := slices.DeleteFunc(slices.Clone(m.stored.parts), func(p part) bool { return !m.hasUnmatched(p) }), map[int]bool{}

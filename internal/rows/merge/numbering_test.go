@@ -220,6 +220,24 @@ func (s *surveyor) mergeFrom(other *surveyor) (merged bool) {
 	return true
 }
 
+// settle merges another's branch with one winner of all conflicts. No row may be there twice, and none that both had may go.
+func (s *surveyor) settle(other *surveyor, winner int) {
+	s.Helper()
+	if s.head().Includes(other.head()) {
+		return
+	}
+	_, conflicts := s.merge(s.request(other.head()), winner)
+	copies := map[string]int{}
+	for _, row := range s.rows(layer) {
+		copies[row["id"]]++
+		s.equal(fmt.Sprint("copies of row ", row["id"], " after ", conflicts), copies[row["id"]], 1)
+	}
+	for id := range s.numbers {
+		isShown := slices.ContainsFunc(conflicts, func(c string) bool { return slices.Contains(strings.Split(c, "/")[1:], strconv.Itoa(id)) })
+		s.equal(fmt.Sprint("row ", id, " is lost after ", conflicts), other.numbers[id] != 0 && !s.undone[id] && !isShown && copies[strconv.Itoa(id)] == 0, false)
+	}
+}
+
 // addTo merges the working file into a table that others add to as well. At a conflict it gives the edits up.
 func (s *surveyor) addTo(table edits) (merged bool) {
 	s.Helper()
@@ -295,6 +313,9 @@ func TestNoEditOfThreeWritersLandsOnAnotherRowOrDoublesOne(t *testing.T) {
 			if len(s.numbers) == 0 {
 				return
 			}
+		}
+		if !shared {
+			all[0].settle(all[1], rapid.SampledFrom([]int{Ours, Theirs}).Draw(t, "winner"))
 		}
 	})
 }

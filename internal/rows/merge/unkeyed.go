@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/rows/delta"
@@ -153,8 +154,9 @@ func (m *Merge) competingEdit(h *held, row copyOf, edits [3]map[copyOf]copyOf, a
 	conflict := m.rowConflict(Unkeyed, h, row.id, shown, all)
 	winner, chosen := m.choice(conflict, shown[:Theirs+1])
 	if !chosen {
-		if conflict.Reason = m.whyUnkeyed(); shown[Ours] == none && shown[Theirs] == none {
-			conflict.Reason = "Both sides removed this row and added others, which all stay whichever side you choose, so check that none is there twice. " + conflict.Reason
+		mayHideEdit := func(side int) bool { return shown[side] == none && addsOwn[side] && m.mayMove[side] }
+		if conflict.Reason = m.whyUnkeyed(); mayHideEdit(Ours) || mayHideEdit(Theirs) {
+			conflict.Reason = "New rows that are not shown stay whichever side you choose, so check that none is an edit of a deleted one. " + conflict.Reason
 		}
 		return conflict
 	}
@@ -273,10 +275,11 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool, unique map[delta.Hash]
 	return edits
 }
 
-// isRecognizable reports whether a row has a unique value beside its geometry, such as a name, which an edit would be likely to keep.
+// isRecognizable reports whether a row has a unique value, such as a name, that an edit is likely to keep. A floating-point number
+// does not count, since it is often a measure of the geometry.
 func (m *Merge) isRecognizable(h *held, row int, unique map[delta.Hash]bool) bool {
 	for i, c := range m.columns {
-		if !c.Geometry && unique[h.cell(i, row)] {
+		if !c.Geometry && !arrow.IsFloating(c.Type.ID()) && unique[h.cell(i, row)] {
 			return true
 		}
 	}

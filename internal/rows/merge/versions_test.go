@@ -383,6 +383,21 @@ func TestAnEditDoesNotLandOnTheRowThatTookItsNumber(t *testing.T) {
 	}
 }
 
+func TestARevertDoesNotLandOnTheRowThatFilledAGap(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	s, how := numbered(8)
+	main.add(main.file("a.gpkg", s, how))
+	s.rows[2]["b"], s.rows[3]["b"] = 2, 2
+	main.add(main.file("a.gpkg", s, how))
+	version := main.head().Version.Number
+	delete(s.rows, 2)
+	s.rows[20], how.numbers[20] = map[string]int{"id": 20, "a": 1, "b": 2}, 2
+	main.add(main.file("a.gpkg", s, how))
+	_, err := Revert(t.Context(), main.Writer, "lots", version, BranchOptions{})
+	main.equal("conflicts", errors.Is(err, ErrConflicts), true)
+	main.equal("rows with the edit", strings.Count(main.listing("a.gpkg"), "b:2"), 2)
+}
+
 func TestARowIsFollowedToItsNewNumber(t *testing.T) {
 	for name, c := range map[string]struct {
 		edit      func(s sheet)
