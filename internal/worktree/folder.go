@@ -40,7 +40,7 @@ type Folder struct {
 	read     Index // the checkout, entries and hashes as they were loaded
 	kept     []collection.Version
 	opened   map[string]*collection.View
-	commit   *string  // see [Folder.commitInGit]
+	git      *gitState
 	assumed  []string // the files whose base the user has named
 	// leaving is the version that a [Checkout] takes the files from. It may be another branch's.
 	leaving *collection.View
@@ -48,7 +48,7 @@ type Folder struct {
 
 // Open loads a collection and its index.
 func (t *Tree) Open(ctx context.Context, id string) (_ *Folder, err error) {
-	f := &Folder{Tree: t, ID: id, Dir: t.Dir(id), opened: map[string]*collection.View{}}
+	f := &Folder{Tree: t, ID: id, Dir: t.Dir(id), git: t.newGitState(t.Dir(id)), opened: map[string]*collection.View{}}
 	// Writers commit, then write the index, then write STAC. Reading in reverse order ensures that neither is
 	// newer than the version.
 	f.checkout = t.readCheckout(f.Dir)
@@ -191,8 +191,9 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 	}
 	for _, item := range items {
 		if _, present := files[item.Path]; present && view == f.View && (item.From == "" || item.Key == "") && item.Base.ID != "" { // a rename of an asset enters the index only when it is added
-			if held := f.Index.Entries[item.Path]; !item.IsEdited() && (held.Commit == "" || !item.Base.sameState(held)) {
-				item.Base.Commit = f.commitInGit(ctx)
+			held, hash := f.Index.Entries[item.Path], f.read.Hashes[item.Path]
+			if !item.IsEdited() && (held.Git == gitPosition{} || !item.Base.sameState(held) || !hash.holdsFor(f.Index.Hashes[item.Path].Stamp)) {
+				item.Base.Git = f.git.position(ctx, item.Path)
 			}
 			f.Index.Entries[item.Path] = item.Base
 		}

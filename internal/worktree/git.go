@@ -2,13 +2,11 @@ package worktree
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -66,45 +64,10 @@ func (t *Tree) gitOn(ctx context.Context, dir, file string, args ...string) *exe
 	return t.git(ctx, dir, slices.Concat(args, []string{"--"}, withParts(t.Path(dir, file)))...)
 }
 
-// noCommit stands for Git's commit where there is none yet, or no repository.
-const noCommit = "0000000000000000000000000000000000000000"
-
-// commitInGit returns the commit that Git is on.
-func (t *Tree) commitInGit(ctx context.Context) string {
-	id, _ := t.git(ctx, ".", "rev-parse", "--verify", "--quiet", "HEAD").Output()
-	return cmp.Or(strings.TrimSpace(string(id)), noCommit)
-}
-
-// onlyCommittedSince reports whether Git has done nothing since it was on a commit but make or amend others, which changes no working file.
-func (t *Tree) onlyCommittedSince(ctx context.Context, commit string) bool {
-	moves, _ := t.git(ctx, ".", "log", "--walk-reflogs", "--max-count=100", "--format=%H %gs", "HEAD", "--").Output()
-	for move := range strings.Lines(string(moves)) {
-		to, how, _ := strings.Cut(move, " ")
-		if to == commit || commit == noCommit && strings.HasPrefix(how, "commit (initial):") {
-			return true
-		} else if !strings.HasPrefix(how, "commit:") && !strings.HasPrefix(how, "commit (amend):") {
-			break
-		}
-	}
-	return false
-}
-
-// commitInGit is [Tree.commitInGit] as it was when first needed.
-func (f *Folder) commitInGit(ctx context.Context) string {
-	if f.commit == nil {
-		f.commit = new(f.Tree.commitInGit(ctx))
-	}
-	return *f.commit
-}
-
-// filesInGit returns the files in or beside a collection's folder that Git's current commit has, by their paths from that folder.
-func (t *Tree) filesInGit(ctx context.Context, dir string) map[string]bool {
-	listed, _ := t.git(ctx, dir, "ls-tree", "-r", "-t", "-z", "--name-only", "HEAD", "--", t.Path(path.Dir(dir))).Output()
-	files := map[string]bool{}
-	for file := range strings.SplitSeq(string(listed), "\x00") {
-		files[file] = true
-	}
-	return files
+// commitOf returns the commit that a revision names, or "" if there is none.
+func (t *Tree) commitOf(ctx context.Context, revision string) string {
+	id, _ := t.git(ctx, ".", "rev-parse", "--verify", "--quiet", revision).Output()
+	return strings.TrimSpace(string(id))
 }
 
 // differs reports whether two commits may have a working file in different states. The first may be unknown.
@@ -112,11 +75,9 @@ func (t *Tree) differs(ctx context.Context, dir, file, first, second string) boo
 	return first == "" || t.gitOn(ctx, dir, file, "diff-tree", "-r", "--quiet", first, second).Run() != nil
 }
 
-// commitsOf lists the latest commits that changed a working file, among those that one revision has and another lacks. Either may
-// be empty, or a commit that no longer exists.
-func (t *Tree) commitsOf(ctx context.Context, dir, file, in, notIn string) []string {
-	revisions := strings.Fields(in + " --not " + notIn)
-	listed, _ := t.gitOn(ctx, dir, file, append([]string{"rev-list", "--max-count=32", "--ignore-missing"}, revisions...)...).Output()
+// commitsOf lists the latest commits in the history of a revision that changed a working file, newest first.
+func (t *Tree) commitsOf(ctx context.Context, dir, file, revision string) []string {
+	listed, _ := t.gitOn(ctx, dir, file, "rev-list", "--max-count=32", "--date-order", revision).Output()
 	return strings.Fields(string(listed))
 }
 

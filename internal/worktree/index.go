@@ -67,9 +67,9 @@ type Entry struct {
 	// file's own digest, and Copy names a saved copy of the file.
 	Merged string `json:"merged,omitempty"`
 	Copy   string `json:"copy,omitempty"`
-	// Commit is the one that Git was on when Firn last read or wrote the file. Only later commits can have replaced it.
-	// It is empty in an entry from collection.json, until the file has been compared with it.
-	Commit string `json:"commit,omitempty"`
+	// Git is where Git stood when the file was last known to be from this state. It is zero in an entry from collection.json,
+	// until the file has been compared with it.
+	Git gitPosition `json:"git,omitzero"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`
 }
@@ -77,9 +77,9 @@ type Entry struct {
 // unknownSize is the Size of an entry from Firn 0.1.0, which did not record sizes. It matches a file of any size.
 const unknownSize = -1
 
-// sameState compares two entries but ignores Version and Commit, because an asset can stay the same through many of them.
+// sameState compares two entries but ignores Version and Git, because an asset can stay the same through many of them.
 func (e Entry) sameState(other Entry) bool {
-	e.Version, e.Commit = other.Version, other.Commit
+	e.Version, e.Git = other.Version, other.Git
 	return e == other
 }
 
@@ -149,7 +149,7 @@ func (t *Tree) writeIndex(name string, x *Index) error {
 // track records in an index that a working file holds an asset of a version.
 func (f *Folder) track(ctx context.Context, x *Index, file string, hash Hash, size int64, view *collection.View, key string) {
 	digest := portolan.Digest(view.Assets, key, f.Path("."))
-	entry := Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size, Commit: f.commitInGit(ctx)}
+	entry := Entry{ID: view.Assets[key].ID, Key: key, Asset: digest, Version: view.Version.Number, Digest: hash.Digest, Size: size, Git: f.git.position(ctx, file)}
 	// A file without the asset's own bytes is only known to have this version's rows, whatever else changed them.
 	if entry.Digest != entry.Asset {
 		entry.Migrations = strings.Join(view.Migrations, "\n")

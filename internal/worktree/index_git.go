@@ -4,135 +4,193 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/publish/stac"
 )
 
-// tracer finds the base of an edited file that Git may have replaced since the index last saw it. Git can move a file and its
-// collection.json apart in too many ways to follow them all, and a wrong base loses or doubles rows. So a file gets a base only
-// where the index, the document and Git's current commit agree, and otherwise the user must name it.
+// tracer finds the base of an edited file that Git may have replaced since the index last saw it. A wrong base loses or
+// doubles rows, so a file gets none where there is doubt, and the user must name it.
 type tracer struct {
-	*Tree
-	view *collection.View
-	dir  string
-	// inGit lists the files of Git's current commit, and documentInGit says whether that has the folder's checkout note.
-	inGit         func() map[string]bool
-	documentInGit func() bool
-	commit        func() string
+	tree     *Tree
+	git      *gitState
+	view     *collection.View
+	checkout checkout
+	// described holds the entries of collection.json, once it has been needed.
+	described map[string]Entry
 	// states holds the entries of the versions opened so far, by version and asset id.
 	states map[string]map[string]Entry
 }
 
-func (t *Tree) newTracer(ctx context.Context, c checkout, view *collection.View) *tracer {
-	return &tracer{
-		Tree: t, view: view, dir: c.dir, states: map[string]map[string]Entry{},
-		inGit:  sync.OnceValue(func() map[string]bool { return t.filesInGit(ctx, c.dir) }),
-		commit: sync.OnceValue(func() string { return t.commitInGit(ctx) }),
-		documentInGit: sync.OnceValue(func() bool {
-			committed, _ := t.git(ctx, c.dir, "cat-file", "blob", "HEAD:./"+stac.CollectionFile).Output()
-			return parseCheckout(c.dir, committed).Note.digest() == c.Note.digest()
-		}),
-	}
+func (t *Tree) newTracer(c checkout, view *collection.View, git *gitState) *tracer {
+	return &tracer{tree: t, git: git, view: view, checkout: c, states: map[string]map[string]Entry{}}
 }
 
-// baseOf returns the base of an edited file, which is zero if it cannot be told. Held is the index's entry, and brought that of
-// a new collection.json, or held again. The result names Git's current commit only if that has the base's own bytes.
-func (t *tracer) baseOf(ctx context.Context, file string, held, brought Entry) (Entry, error) {
-	moved := t.inGit()[file] && t.differs(ctx, t.dir, file, held.Commit, "HEAD")
-	if !t.inGit()[file] || !moved && brought == held {
+// trail is what Git's records say of the contents that a file has had since the index last saw it.
+type trail struct {
+	// revisions names those contents, newest first. It ends with "" if it reaches back to the index's own state.
+	revisions []string
+	// private counts the first revisions, after which only this folder's user has changed the file. Nobody else can have
+	// added those changes, and no other version can have come in with them.
+	private int
+	// committed counts the first revisions, which this folder's user has committed. An earlier version there is an edit that undoes.
+	committed int
+	// resets holds the commits that may have replaced the file, each with the number of revisions that came later.
+	resets map[string]int
+}
+
+const stagingArea = ":0"
+
+// baseOf returns the base of an edited file, or zero if that cannot be told. Held is the index's entry.
+//
+// The base is the last known state on the file's trail. If changes from elsewhere may have reached the file after that, a
+// later version could be the true base, so the state counts only while there is no later one.
+func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, error) {
+	if !t.git.mayHaveTouched(ctx, file, held.Git) {
 		return held, nil
 	}
-	committed, err := t.digestAt(ctx, "HEAD", t.Path(t.dir, file))
-	switch {
-	case err != nil, committed == held.Digest && (brought == held || t.documentInGit()):
-		return held.at(t.commit()), err
-	case brought != held && !t.documentInGit(), t.isStashed(ctx, file, held):
+	described, err := t.describedAs(ctx, file, held)
+	if err != nil || described.ID == "" {
+		return Entry{}, err
+	}
+	tr := t.trailOf(ctx, file, held.Git)
+	base, at, err := t.firstKnown(ctx, file, tr, held, described)
+	if err != nil || base.ID == "" {
+		return Entry{}, err
+	}
+	// Git or Firn replaces a file along with its document, and Git's records do not show every such step.
+	if base.Digest != described.Digest && !t.hasDocumentOf(ctx, tr.revisions[at]) {
 		return Entry{}, nil
-	case committed == brought.Digest && moved:
-		return brought.at(t.commit()), nil
-	case committed == brought.Digest: // either Git has left the commit with the held state, or that was never committed
-		left, err := t.firstKnown(ctx, file, held, t.commitsOf(ctx, t.dir, file, "--reflog", "HEAD"))
-		if err != nil || left != held {
-			return Entry{}, err
+	}
+	for commit, later := range tr.resets {
+		if later <= at {
+			other, _, err := t.firstKnown(ctx, file, trail{revisions: t.tree.commitsOf(ctx, t.git.dir, file, commit)}, held, described)
+			if err != nil || other.Asset != base.Asset {
+				return Entry{}, err
+			}
 		}
-		return brought.at(t.commit()), nil
 	}
-	later, err := t.since(ctx, held, committed)
-	switch {
-	case err != nil, later.ID != "" && moved && t.documentInGit():
-		return later.at(t.commit()), err
-	case brought != held:
+	if !t.isCurrent(base) && (at >= tr.private || base.Digest != held.Digest && (t.isLater(described, base) || t.git.isReverted(ctx, file))) {
 		return Entry{}, nil
 	}
-	return t.baseOfCommits(ctx, file, held)
+	return base.at(held.Git), nil
 }
 
-// baseOfCommits is [tracer.baseOf] for a file whose last commit is an edit that no version holds.
-func (t *tracer) baseOfCommits(ctx context.Context, file string, held Entry) (Entry, error) {
-	known, err := t.firstKnown(ctx, file, held, t.commitsOf(ctx, t.dir, file, "HEAD", held.Commit))
-	switch {
-	case err != nil:
-		return Entry{}, err
-	case held.Commit == "" && (known.ID != "" || held.Asset != t.view.Assets[held.Key].Digest()): // in a fresh clone, Git's history is all there is
-		return known, nil
-	case known.ID != "" && t.onlyCommittedSince(ctx, held.Commit): // someone else has recorded this folder's commit
-		return known.at(held.Commit), nil
-	case known.ID != "" && known.Asset != held.Asset:
-		return Entry{}, nil
-	case len(t.commitsOf(ctx, t.dir, file, held.Commit, "HEAD")) > 0 && !t.onlyCommittedSince(ctx, held.Commit):
-		return Entry{}, nil
+// trailOf follows a file back through the staging area and the reflog, to a position or to the last time that Git replaced it.
+func (t *tracer) trailOf(ctx context.Context, file string, then gitPosition) trail {
+	now, dir := t.git.position(ctx, file), t.git.dir
+	moves, complete := t.git.movesSince(then)
+	tr := trail{resets: map[string]int{}}
+	// A stash that is applied brings in changes of any age. Making one shows in the reflog as a reset.
+	private := now.Stamp != ""
+	add := func(revision string) {
+		if tr.revisions = append(tr.revisions, revision); private {
+			tr.private++
+		}
 	}
-	return held, nil
-}
-
-// unlessStaged returns a base, or zero if a later version of the file waits in Git's staging area, as during a merge.
-func (t *tracer) unlessStaged(ctx context.Context, file string, base Entry) (Entry, error) {
-	if t.gitOn(ctx, t.dir, file, "diff-index", "--cached", "--quiet", "HEAD").Run() == nil {
-		return base, nil
+	if private {
+		add(stagingArea)
+		if now.Staged == then.Staged || !t.git.isCommitted(ctx, file) && t.git.wasCommitted(ctx, file, "--all", "--reflog") {
+			return tr // Git has put back some older content
+		}
 	}
-	const stagingArea = ":0"
-	staged, err := t.firstKnown(ctx, file, base, []string{stagingArea})
-	if err != nil || staged.ID != "" && staged.Asset != base.Asset {
-		return Entry{}, err
+	if now.Stashed && t.tree.differs(ctx, dir, file, "refs/stash^", "refs/stash") { // Git keeps a stash that met a conflict
+		tr.resets["refs/stash^"] = len(tr.revisions)
 	}
-	return base, nil
+	private = private && !then.Stashed && !slices.ContainsFunc(moves, move.isReset)
+	for _, m := range moves {
+		switch {
+		case m.isReset():
+			if _, again := tr.resets[m.to]; !again {
+				tr.resets[m.to] = len(tr.revisions)
+			}
+		case !t.tree.differs(ctx, dir, file, m.from, m.to):
+		case m.isCommit():
+			add(m.to)
+			tr.committed, private = len(tr.revisions), private && !t.git.isPushed(ctx, m.to)
+		default:
+			if add(m.to); m.isCheckout() { // a merge may have kept one side's file, which is no edit of the other's
+				tr.revisions = append(tr.revisions, t.tree.commitsOf(ctx, dir, file, m.to)...)
+			}
+			return tr
+		}
+	}
+	if complete {
+		add("")
+	}
+	return tr
 }
 
-// isStashed reports whether Git's stash has an edit of the held state, which may have come back in place of a pulled file.
-func (t *tracer) isStashed(ctx context.Context, file string, held Entry) bool {
-	digest, _ := t.digestAt(ctx, "refs/stash^", t.Path(t.dir, file))
-	return digest != "" && digest == held.Digest && t.differs(ctx, t.dir, file, "refs/stash^", "refs/stash")
+// describedAs returns a file's entry in collection.json, or the held one if the document says nothing of the file.
+func (t *tracer) describedAs(ctx context.Context, file string, held Entry) (_ Entry, err error) {
+	if t.described == nil && t.checkout.namesTable(t.view.Collection) && !t.checkout.isElsewhere(t.view) {
+		t.described, err = t.tree.checkedOut(ctx, t.checkout, t.view)
+	}
+	if entry, listed := t.described[file]; listed {
+		return entry, err
+	}
+	return held, err
 }
 
-// firstKnown returns the state of the first of some commits whose file is the held one or a later version. It is zero if there is none.
-func (t *tracer) firstKnown(ctx context.Context, file string, held Entry, commits []string) (Entry, error) {
-	for _, commit := range commits {
-		digest, err := t.digestAt(ctx, commit, t.Path(t.dir, file))
+// hasDocumentOf reports whether the folder's collection.json says the same of its files as that of a revision on a trail.
+func (t *tracer) hasDocumentOf(ctx context.Context, revision string) bool {
+	switch revision {
+	case "":
+		return false
+	case stagingArea: // the document may have been staged at another time than the file
+		revision = "HEAD"
+	}
+	committed, _ := t.tree.git(ctx, t.git.dir, "cat-file", "blob", revision+":./"+stac.CollectionFile).Output()
+	return parseCheckout(t.git.dir, committed).Note.digest() == t.checkout.Note.digest()
+}
+
+func (t *tracer) isCurrent(e Entry) bool { return e.Asset == t.view.Assets[e.Key].Digest() }
+
+// isLater reports whether an entry has other content than another, and is not known to be from an earlier version.
+func (t *tracer) isLater(e, than Entry) bool {
+	return e.Asset != than.Asset && t.age(e.Version) <= t.age(than.Version)
+}
+
+// age counts the versions after one. It is -1 if the current version does not descend from it.
+func (t *tracer) age(version string) int {
+	return slices.IndexFunc(t.view.Ancestors(), func(v collection.Version) bool { return v.Number == version })
+}
+
+// firstKnown finds the first revision of a trail in which a file is as the index or the document has it, or as in a
+// version. The state is zero if there is none.
+func (t *tracer) firstKnown(ctx context.Context, file string, tr trail, held, described Entry) (_ Entry, at int, _ error) {
+	for at, revision := range tr.revisions {
+		if revision == "" {
+			return held, at, nil
+		}
+		digest, err := t.tree.digestAt(ctx, revision, t.tree.Path(t.git.dir, file))
 		if err != nil || digest == held.Digest {
-			return held, err
+			return held, at, err
+		} else if digest == described.Digest {
+			return described, at, nil
 		}
-		if later, err := t.since(ctx, held, digest); err != nil || later.ID != "" {
-			return later, err
+		state, err := t.stateWith(ctx, held, digest)
+		if err != nil || state.ID != "" && (at >= tr.committed || t.isLater(state, held)) {
+			return state, at, err
 		}
 	}
-	return Entry{}, nil
+	return Entry{}, 0, nil
 }
 
-// since finds the state of an entry's asset that has a digest, in the entry's version or a later one. It is zero if there is none.
-func (t *tracer) since(ctx context.Context, held Entry, digest string) (Entry, error) {
+// stateWith finds the latest state of an entry's asset that has a digest. It is zero if there is none.
+func (t *tracer) stateWith(ctx context.Context, held Entry, digest string) (Entry, error) {
+	const earlier = 32 // how far to look before the entry's own version, since each must be opened
 	line := t.view.Ancestors()
-	if held.Merged == "" { // a merged file also lacks some of the versions before its own
-		line = line[:slices.IndexFunc(line, func(v collection.Version) bool { return v.Number == held.Version })+1]
+	if held.Merged == "" { // a merged file may be from any version before its own
+		line = line[:min(t.age(held.Version)+1+earlier, len(line))]
 	}
 	for _, version := range line {
 		if t.states[version.Number] == nil {
-			view, err := t.Backend.Open(ctx, t.view.Collection, version.Number)
+			view, err := t.tree.Backend.Open(ctx, t.view.Collection, version.Number)
 			if err != nil {
 				return Entry{}, err
 			}
-			t.states[version.Number] = t.entriesByID(view)
+			t.states[version.Number] = t.tree.entriesByID(view)
 		}
 		if entry := t.states[version.Number][held.ID]; entry.ID != "" && entry.Asset == digest {
 			return entry, nil
@@ -151,12 +209,10 @@ func (t *Tree) entriesByID(view *collection.View) map[string]Entry {
 
 // traceEdited checks the base of each edited file against what Git has done since, and reports whether that changed the index.
 func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _ error) {
-	t := f.Tree.newTracer(ctx, f.checkout, f.View)
+	t := f.Tree.newTracer(f.checkout, f.View, f.git)
 	for _, item := range items {
 		held := f.Index.Entries[item.Path]
-		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || slices.Contains(f.assumed, item.Path) {
-			continue
-		} else if commit := f.commitInGit(ctx); commit == noCommit || commit == held.Commit && item.State == Modified {
+		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || slices.Contains(f.assumed, item.Path) || !f.git.mayHaveTouched(ctx, item.Path, held.Git) {
 			continue
 		}
 		hash, err := hashFile(ctx, f.Path(item.Path), f.Index.Hashes[item.Path])
@@ -166,10 +222,7 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _
 		if f.Index.Hashes[item.Path] = hash; hash.Digest == held.Digest {
 			continue
 		}
-		base, err := t.baseOf(ctx, item.Path, held, held)
-		if err == nil {
-			base, err = t.unlessStaged(ctx, item.Path, base)
-		}
+		base, err := t.baseOf(ctx, item.Path, held)
 		if err != nil {
 			return false, err
 		}
@@ -179,10 +232,10 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _
 	return changed, nil
 }
 
-// at returns the entry as of a commit in Git. One without an id stays zero.
-func (e Entry) at(commit string) Entry {
+// at returns the entry as of a position in Git. One without an id stays zero.
+func (e Entry) at(position gitPosition) Entry {
 	if e.ID != "" {
-		e.Commit = commit
+		e.Git = position
 	}
 	return e
 }
@@ -217,7 +270,7 @@ func (f *Folder) AssumeBase(ctx context.Context, items []Item, s *Selection, ver
 		case item.Base.ID != "" && !s.Named[item.Path]:
 			return fmt.Errorf("%s seems to be an edit of version %s, not of %s; name each file that --base is for", name, item.Base.Version, version)
 		default:
-			f.Index.setBase(item.Path, base.at(f.commitInGit(ctx)))
+			f.Index.setBase(item.Path, base.at(f.git.position(ctx, item.Path)))
 			f.assumed = append(f.assumed, item.Path)
 		}
 	}

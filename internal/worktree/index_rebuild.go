@@ -97,10 +97,10 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 		return err
 	}
 	_, arrived, _ := lastChange(t.Path(c.dir, stac.CollectionFile))
-	inGit := t.newTracer(ctx, c, view).inGit
+	git := t.newGitState(c.dir)
 	for file, entry := range entries {
 		// Git may have replaced the document and left an older file, which then has an unknown base.
-		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && inGit()[stac.CollectionFile] && !inGit()[file] {
+		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && git.has(ctx, stac.CollectionFile) && !git.has(ctx, file) {
 			if x.Hashes[file], err = hashFile(ctx, t.Path(c.dir, file), x.Hashes[file]); err != nil {
 				return err
 			}
@@ -133,7 +133,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 			x.Entries[file] = entry
 		}
 	}
-	history := t.newTracer(ctx, c, view)
+	history := t.newTracer(c, view, t.newGitState(c.dir))
 	for file, brought := range entries {
 		held := x.Entries[file]
 		if brought.Assumed || brought.Digest == held.Digest {
@@ -143,12 +143,12 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		if err != nil {
 			return err
 		}
-		switch hash.Digest {
-		case held.Digest:
-		case brought.Digest:
-			x.setBase(file, brought.at(history.commit()))
-		default:
-			base, err := history.baseOf(ctx, file, held, brought)
+		switch {
+		case hash.Digest == held.Digest:
+		case hash.Digest == brought.Digest && (history.isCurrent(brought) || !history.git.isReverted(ctx, file)):
+			x.setBase(file, brought.at(history.git.position(ctx, file)))
+		case history.git.has(ctx, file):
+			base, err := history.baseOf(ctx, file, cmp.Or(held, brought))
 			if err != nil {
 				return err
 			}
@@ -172,7 +172,7 @@ func (t *Tree) checkedOut(ctx context.Context, c checkout, view *collection.View
 	maps.DeleteFunc(entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
 	maps.Copy(entries, c.Note.Entries)
 	for file, entry := range entries {
-		entry.Assumed, entry.Commit = !t.exists(c.dir, file), ""
+		entry.Assumed, entry.Git = !t.exists(c.dir, file), gitPosition{}
 		if entries[file] = entry; !isWorkingPath(file) { // the document may come from anyone, so its paths are not trusted
 			delete(entries, file)
 		}
@@ -233,7 +233,7 @@ func (t *Tree) noteOf(x *Index, dir string, view *collection.View) checkoutNote 
 			continue
 		}
 		if t.exists(dir, file) && (tracked || t.whyIgnored(path.Join(dir, file)) == "") {
-			entry.Commit = "" // a document cannot name the commit that will hold it
+			entry.Git = gitPosition{} // it is true only of this clone
 			note.Entries[file] = entry
 		}
 	}

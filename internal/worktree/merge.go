@@ -224,6 +224,7 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 	next := item.Base
 	next.Asset, next.Digest, next.Size, next.Merged, next.Version = item.Digest, item.Digest, item.Size, sum.Digest(), d.View.Version.Number
 	next.Mark, next.Outside = "", 0 // from now on the copy is the base
+	next.Git = d.git.position(ctx, item.Path)
 	if next.Copy, err = d.keepCopy(ctx, item, m.Merged); err != nil {
 		return err
 	}

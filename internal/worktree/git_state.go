@@ -1,0 +1,177 @@
+package worktree
+
+import (
+	"context"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+)
+
+// gitPosition says where Git stood with a working file. It is never zero, even without a repository.
+type gitPosition struct {
+	// Moves is the length of the reflog, and Commit its last entry.
+	Moves  int    `json:"moves,omitempty"`
+	Commit string `json:"commit,omitempty"`
+	// Staged is a digest of the file's content in the staging area. Stamp is one of the times that Git notes there whenever it
+	// writes the file or finds that content in it. It is empty if Git has staged content without doing either.
+	Staged  string `json:"staged"`
+	Stamp   string `json:"stamp,omitempty"`
+	Stashed bool   `json:"stashed,omitempty"`
+}
+
+// move is an entry of Git's reflog. From is empty in the first one.
+type move struct{ from, to, how string }
+
+// isCommit reports whether the move only recorded what the folder held.
+func (m move) isCommit() bool {
+	return strings.HasPrefix(m.how, "commit:") || strings.HasPrefix(m.how, "commit (amend):") || strings.HasPrefix(m.how, "commit (initial):")
+}
+
+// isReset reports whether the move is a reset or a stash. The reflog does not say whether it replaced the working files.
+func (m move) isReset() bool {
+	return strings.HasPrefix(m.how, "reset:") || strings.HasSuffix(m.how, ": updating HEAD")
+}
+
+// isCheckout reports whether the move went to a commit that was already there, and did not make one by merging.
+func (m move) isCheckout() bool {
+	return m.from == "" || strings.HasPrefix(m.how, "checkout:") || strings.HasSuffix(strings.ToLower(m.how), ": fast-forward")
+}
+
+type stagedPart struct{ blob, times string }
+
+// gitState is what Git knows of a collection's folder. Each part is read once, when it is first needed.
+type gitState struct {
+	tree *Tree
+	dir  string
+	// staged holds the staging area below each folder that has been listed, by absolute paths.
+	staged  map[string]map[string]stagedPart
+	moves   []move // newest first
+	stashed bool
+}
+
+func (t *Tree) newGitState(dir string) *gitState {
+	return &gitState{tree: t, dir: dir, staged: map[string]map[string]stagedPart{}}
+}
+
+// stagedParts returns what the staging area has of a working file, which is nothing if the file is not in Git.
+func (g *gitState) stagedParts(ctx context.Context, file string) (parts []stagedPart) {
+	dir := g.dir
+	if _, inParent := keyOf(file); inParent {
+		dir = path.Dir(dir)
+	}
+	if g.staged[dir] == nil {
+		g.read(ctx, dir)
+	}
+	if len(g.staged[dir]) == 0 {
+		return nil
+	}
+	for _, name := range withParts(g.tree.Path(g.dir, file)) {
+		if part, ok := g.staged[dir][filepath.Clean(name)]; ok {
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+func (g *gitState) has(ctx context.Context, file string) bool {
+	return len(g.stagedParts(ctx, file)) > 0
+}
+
+func (g *gitState) read(ctx context.Context, dir string) {
+	g.staged[dir] = map[string]stagedPart{}
+	listed, err := g.tree.git(ctx, dir, "ls-files", "--stage", "--debug", "-z").Output()
+	// Each entry is "mode blob stage\tpath\0", and then indented lines of which the first two are its times.
+	for rest := string(listed); rest != ""; {
+		var entry, line string
+		entry, rest, _ = strings.Cut(rest, "\x00")
+		about, name, _ := strings.Cut(entry, "\t")
+		_, about, _ = strings.Cut(about, " ")
+		var part stagedPart
+		part.blob, _, _ = strings.Cut(about, " ")
+		for strings.HasPrefix(rest, "  ") {
+			if line, rest, _ = strings.Cut(rest, "\n"); strings.Contains(line, "time: ") && !strings.HasSuffix(line, " 0:0") {
+				part.times += line
+			}
+		}
+		g.staged[dir][g.tree.Path(dir, name)] = part
+	}
+	if err != nil || g.moves != nil {
+		return
+	}
+	g.stashed = g.tree.commitOf(ctx, "refs/stash") != ""
+	log, _ := g.tree.git(ctx, ".", "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--").Output()
+	for line := range strings.Lines(string(log)) {
+		to, how, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if len(g.moves) > 0 {
+			g.moves[len(g.moves)-1].from = to
+		}
+		g.moves = append(g.moves, move{to: to, how: how})
+	}
+	if head := g.tree.commitOf(ctx, "HEAD"); head != "" && (g.moves == nil || g.moves[0].to != head) { // the reflog is turned off
+		g.moves = []move{{to: head}}
+	}
+}
+
+// position returns where Git stands now.
+func (g *gitState) position(ctx context.Context, file string) gitPosition {
+	digest := func(text string) string { return strconv.FormatUint(xxh3.HashString(text), 16) }
+	var blobs, times string
+	parts := g.stagedParts(ctx, file)
+	for _, part := range parts {
+		blobs, times = blobs+part.blob, times+part.times
+	}
+	p := gitPosition{Moves: len(g.moves), Staged: digest(blobs), Stashed: g.stashed}
+	if len(g.moves) > 0 {
+		p.Commit = g.moves[0].to
+	}
+	if len(parts) > 0 && !slices.ContainsFunc(parts, func(part stagedPart) bool { return part.times == "" }) {
+		p.Stamp = digest(times)
+	}
+	return p
+}
+
+// mayHaveTouched reports whether Git may have written or staged a file since it stood at a position.
+func (g *gitState) mayHaveTouched(ctx context.Context, file string, then gitPosition) bool {
+	now := g.position(ctx, file)
+	if now.Stamp == "" { // a stash can be applied without a trace
+		return g.has(ctx, file) && (now != then || now.Stashed)
+	}
+	return now.Stamp != then.Stamp || now.Staged != then.Staged
+}
+
+// movesSince returns the reflog after a position, newest first. It reports false, with all of it, if it does not reach back that far.
+func (g *gitState) movesSince(then gitPosition) (_ []move, complete bool) {
+	count := len(g.moves) - then.Moves
+	if then == (gitPosition{}) || count < 0 || then.Moves > 0 && g.moves[count].to != then.Commit {
+		return g.moves, false
+	}
+	return g.moves[:count], true
+}
+
+// wasCommitted reports whether the staged content of a file is also in the history of some revisions.
+func (g *gitState) wasCommitted(ctx context.Context, file string, revisions ...string) bool {
+	log := []string{"log", "-m", "--root", "--raw", "--no-abbrev", "--no-renames", "--no-follow", "--no-show-signature", "--format="}
+	changes, _ := g.tree.gitOn(ctx, g.dir, file, append(log, revisions...)...).Output()
+	return !slices.ContainsFunc(g.stagedParts(ctx, file), func(part stagedPart) bool { return !strings.Contains(string(changes), part.blob) })
+}
+
+// isReverted reports whether Git's last change to a file brought back what it held before, as 'git revert' does.
+func (g *gitState) isReverted(ctx context.Context, file string) bool {
+	commits := g.tree.commitsOf(ctx, g.dir, file, "HEAD")
+	return len(commits) > 1 && g.isCommitted(ctx, file) && g.wasCommitted(ctx, file, commits[0]+"^@")
+}
+
+// isCommitted reports whether the staged content of a file is that of Git's current commit.
+func (g *gitState) isCommitted(ctx context.Context, file string) bool {
+	return g.tree.gitOn(ctx, g.dir, file, "diff-index", "--cached", "--quiet", "HEAD").Run() == nil
+}
+
+// isPushed reports whether a remote is known to have a commit.
+func (g *gitState) isPushed(ctx context.Context, commit string) bool {
+	private, _ := g.tree.git(ctx, ".", "rev-list", "--max-count=1", commit, "--not", "--remotes").Output()
+	return len(private) == 0
+}
