@@ -19,6 +19,8 @@ type (
 	Mark = history.Mark
 	// Seen tells [View.SeenBy] which changes of other engines a working file has.
 	Seen = history.Seen
+	// Origin says which field each column of a file was, when the file was last added or restored.
+	Origin = history.Origin
 )
 
 // ErrUnmergeable means that two states of an asset differ in a way that choosing between rows cannot resolve.
@@ -50,6 +52,14 @@ func (v *View) SeenBy(ctx context.Context, key string, seen Seen, memory int64) 
 // MarkOf identifies what other engines have done to an asset's rows that its checksum does not show.
 func (v *View) MarkOf(ctx context.Context, key string) (Mark, error) {
 	return v.stored.MarkOf(ctx, key)
+}
+
+// AddedOrigin describes the file that an asset was added from.
+func (v *View) AddedOrigin(key string) Origin { return v.stored.AddedOrigin(key) }
+
+// RestoredOrigin describes a file that is written from an asset's rows, given the asset's mark.
+func (v *View) RestoredOrigin(key string, mark Mark) Origin {
+	return v.stored.RestoredOrigin(key, mark)
 }
 
 // Ancestors lists the view's version and then its ancestors, back to the first version or to where history was pruned.

@@ -58,6 +58,9 @@ func (p *Project) diffWorkingFiles(ctx context.Context, id string, opts collecti
 			unedited[item.Path] = item.State == Tracked || item.State == Renamed
 		}
 	}
+	if err := d.NoteOrigins(ctx); err != nil {
+		return nil, err
+	}
 	diff, err := f.Compare(ctx, d.Publication.Files, d.Publication.Remove, opts)
 	if err == nil {
 		for _, item := range items {

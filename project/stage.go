@@ -68,7 +68,7 @@ func (p *Project) Plan(ctx context.Context, id string, paths []string, opts AddO
 	if err != nil {
 		return nil, err
 	}
-	if err := d.Prepare(); err != nil {
+	if err := errors.Join(d.Prepare(), d.NoteOrigins(ctx)); err != nil {
 		return nil, err
 	}
 	return stager.Plan(ctx, id, d.Publication)

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,9 +14,11 @@ import (
 // The state at which a branch starts or is merged becomes the base of the next merge. It must be a version, because only
 // a version's tag protects it from other engines' expiry. This file keeps to that rule.
 
-// HasOutsideChanges reports whether other engines have changed rows since the view's version.
+// HasOutsideChanges reports whether other engines have changed rows or dropped a column since the view's version.
 func (v *View) HasOutsideChanges() bool {
-	return rowsChangedBetween(v.Table.Metadata(), v.versionSnapshot(), v.Snapshot)
+	meta, version := v.Table.Metadata(), v.versionSnapshot()
+	record, schema := cmp.Or(v.Record, &Record{}), cmp.Or(v.StoredSchema, v.Table.Schema()) // a view for a new branch has neither
+	return rowsChangedBetween(meta, version, v.Snapshot) || len(record.droppedSince(meta, version, schema)) > 0
 }
 
 // RecordOutsideChanges makes a version of the rows that other engines have changed on b.Branch, if there are any. It returns
@@ -39,7 +42,7 @@ func stageOutsideChanges(ctx context.Context, txn *lake.Txn) (Version, error) {
 		return Version{}, err
 	case h.Version == nil:
 		return Version{}, noVersionOnBranch(idOf(txn.Table()), txn.Table())
-	case !rowsChangedSince(txn.Base(), h.Version):
+	case !rowsChangedSince(txn.Base(), h.Version) && !h.lostColumns():
 		return versionOf(h.Version, h.Version), nil
 	}
 	next, version := h.Record.Clone(), Version{Message: "Record another engine's changes"}

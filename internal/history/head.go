@@ -24,6 +24,11 @@ func (h *Head) Drifted() bool {
 	return current != nil && (h.Version == nil || h.Version.SnapshotID != current.SnapshotID)
 }
 
+// lostColumns reports whether another engine has dropped a column since the current version.
+func (h *Head) lostColumns() bool {
+	return len(h.Record.droppedSince(h.Txn.Base(), h.Version, h.Txn.Base().CurrentSchema())) > 0
+}
+
 // ReadHead finds the current version of the table that a transaction is on.
 func ReadHead(ctx context.Context, txn *lake.Txn) (*Head, error) {
 	h, err := readHead(ctx, txn)

@@ -90,7 +90,11 @@ func (t *Migrating) Migrate(ctx context.Context, txn *lake.Txn, m Migration) (st
 		next.noteDisplaced(m.Name, t.record, had, fields)
 	}
 
-	next.noteFills(m.Fills, next.successors(slices.Concat(meta.Schemas(), []*iceberg.Schema{t.schema}), meta.CurrentSchema()))
+	fills := slices.Clone(m.Fills)
+	for i := range fills {
+		fills[i].Sequence = meta.LastSequenceNumber()
+	}
+	next.noteFills(fills, next.successors(slices.Concat(meta.Schemas(), []*iceberg.Schema{t.schema}), meta.CurrentSchema()))
 	if err := t.checkKey(ctx, txn, next, m); err != nil {
 		return "", err
 	}
@@ -141,7 +145,7 @@ func (r *Record) noteFills(fills []delta.Fill, successors map[int]int) {
 			if next := successors[fill.Field]; next == 0 {
 				note(fill)
 			} else if !slices.ContainsFunc(asset.Filled, func(other delta.Fill) bool { return other.Field == next }) {
-				note(delta.Fill{Field: next, From: fill.Field})
+				note(delta.Fill{Field: next, From: fill.Field, Sequence: fill.Sequence})
 			}
 		}
 		asset.Filled = noted

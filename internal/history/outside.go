@@ -63,12 +63,29 @@ func (r *Record) followRenames(was, is *iceberg.Schema) {
 		return
 	}
 	before := schematree.Of(was, r.Hidden()...).Index()
-	r.FormerNames = cloneMap(r.FormerNames)
+	r.FormerNames, r.Assets = cloneMap(r.FormerNames), cloneMap(r.Assets)
 	for id, c := range schematree.Of(is, r.Hidden()...).Index() {
 		if old := before[id]; old != nil && old.Name != c.Name {
 			r.NoteRename(id, old.Name, c.Name)
 		}
 	}
+}
+
+// droppedSince returns the user's fields, at any depth, that a version has and a later schema lacks. The version may be nil.
+func (r *Record) droppedSince(meta table.Metadata, version *table.Snapshot, is *iceberg.Schema) (dropped []*schematree.Field) {
+	if version == nil {
+		return nil
+	}
+	was := schemaOf(meta, version)
+	if was.ID == is.ID {
+		return nil
+	}
+	schematree.Of(was, append(r.Hidden(), r.AssetField())...).Walk(func(f *schematree.Field) {
+		if _, stays := is.FindFieldByID(f.ID); !stays {
+			dropped = append(dropped, f)
+		}
+	})
+	return dropped
 }
 
 // MayLackAsset reports whether a data file may have rows that name no asset.

@@ -23,9 +23,9 @@ type Mark struct {
 	// Rows sums the hashes of the rows that they added, less those of the rows that they removed, so it does not depend on how
 	// their commits were cut or recorded. If it is zero, they made no difference.
 	Rows uint64 `json:"rows,omitempty,string"`
-	// File means that they added or removed rows, or changed a column that the asset's file had.
+	// File means that they added or removed rows, or changed or dropped a column that the asset's file had.
 	File bool `json:"file,omitempty"`
-	// Fields lists the other top-level columns that they changed.
+	// Fields lists the other top-level columns that they changed or dropped.
 	Fields []int `json:"fields,omitempty"`
 }
 
@@ -87,8 +87,10 @@ func (v *View) MarkOf(ctx context.Context, key string) (Mark, error) {
 	if v.Record.lacksMarks() {
 		mark = v.unknownMark(v.Version.SnapshotID)
 	}
-	if !v.Drifted || v.Record.marksAreCurrent {
+	if v.Record.marksAreCurrent {
 		return mark, nil
+	} else if !v.Drifted {
+		return v.withDrops(mark, asset), nil
 	}
 	l := v.Listing
 	l.marksMu.Lock()
@@ -105,13 +107,32 @@ func (v *View) MarkOf(ctx context.Context, key string) (Mark, error) {
 		}
 		l.marks = marks
 	}
-	return mark.plus(l.marks[asset.ID]), nil
+	return v.withDrops(mark.plus(l.marks[asset.ID]), asset), nil
+}
+
+// withDrops adds to an asset's mark the fields that other engines have dropped since the view's version. That takes their values away
+// without a commit of rows, and a file must not write them into a later column of the same name.
+func (v *View) withDrops(mark Mark, asset Asset) Mark {
+	meta, version := v.Table.Metadata(), v.versionSnapshot()
+	for _, field := range v.Record.droppedSince(meta, version, v.StoredSchema) {
+		drop := Mark{Rows: rehash(delta.Hash{uint64(field.ID)})}
+		for field.Parent.Parent != nil {
+			field = field.Parent
+		}
+		inFile := v.Record.columnsNow(meta.Schemas(), schemaOf(meta, version), asset.Fields)
+		if drop.File = slices.ContainsFunc(inFile, func(f iceberg.NestedField) bool { return f.ID == field.ID }); drop.File {
+			mark = mark.plus(drop)
+		} else if drop.Fields = []int{field.ID}; !slices.Contains(v.Record.Owned, field.ID) || slices.Contains(mark.Fields, field.ID) {
+			mark = mark.plus(drop)
+		}
+	}
+	return mark
 }
 
 // updateMarks gives the assets of the head's record the marks that the next version must have.
 func (h *Head) updateMarks(ctx context.Context) (err error) {
 	r, meta := h.Record, h.Txn.Base()
-	if h.Version == nil || r.FromPortolan || !r.lacksMarks() && !h.Drifted() {
+	if h.Version == nil || r.FromPortolan || !r.lacksMarks() && !h.Drifted() && !h.lostColumns() {
 		return nil
 	}
 	view := r.ToView("", meta.CurrentSchema())

@@ -20,6 +20,8 @@ type Seen struct {
 	// Mark is the Rows of the asset's [Mark] in that state. Unmarked means that it was not noted.
 	Mark     uint64
 	Unmarked bool
+	// Names is that of the file's [Origin], if the file was written from the table.
+	Names FieldNames
 	// Columns names the file's columns, apart from those that the asset was added with. If it is nil or fails, the file may have any.
 	Columns func() ([]string, error)
 }
@@ -80,7 +82,7 @@ func (v *View) findSeen(ctx context.Context, key string, seen Seen) (*View, erro
 			return nil, "", nil
 		}
 		mark, err := state.MarkOf(ctx, name)
-		if err == nil && (v.matches(key, seen, mark) || last.SequenceNumber == seen.Sequence) {
+		if err == nil && (v.matches(key, seen, mark) || last.SequenceNumber == seen.Sequence && state.hasFields(seen.Names)) {
 			found = state
 		}
 		return found, name, err
@@ -111,6 +113,17 @@ func (v *View) findSeen(ctx context.Context, key string, seen Seen) (*View, erro
 	}
 	found, _, err := try(named, named)
 	return found, err
+}
+
+// hasFields reports whether the view has all these fields. Other engines change columns without a snapshot, so a file may be from
+// a snapshot and yet have other columns.
+func (v *View) hasFields(names FieldNames) bool {
+	for id := range names.Map() {
+		if _, has := v.StoredSchema.FindFieldByID(id); !has {
+			return false
+		}
+	}
+	return true
 }
 
 // leavesAsItWas reports whether its summary shows that a version has an asset just as its parent did.

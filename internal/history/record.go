@@ -33,7 +33,7 @@ type Record struct {
 	Removed []string         `json:"removed,omitempty"`
 
 	Rows int64 `json:"rows"`
-	// Foreign is set once another engine has changed the rows.
+	// Foreign is set once another engine has changed the rows, or dropped a column.
 	Foreign bool `json:"foreign,omitempty"`
 	// Marked is set on a Foreign record whose assets have their marks. See [Mark].
 	Marked bool `json:"marked,omitempty"`
@@ -102,10 +102,10 @@ func cloneMap[K comparable, V any](m map[K]V) map[K]V {
 // applyOutsideChanges updates the record with what other engines have done to the table since the record's version.
 func (r *Record) applyOutsideChanges(meta table.Metadata, versioned *table.Snapshot) {
 	r.Retired = properties.Retired(meta.Properties())
-	if !r.Foreign && rowsChangedSince(meta, versioned) {
+	schema := meta.CurrentSchema()
+	if !r.Foreign && (rowsChangedSince(meta, versioned) || len(r.droppedSince(meta, versioned, schema)) > 0) {
 		r.Foreign, r.Marked = true, true
 	}
-	schema := meta.CurrentSchema()
 	if versioned != nil {
 		r.followRenames(schemaOf(meta, versioned), schema)
 	}
@@ -122,9 +122,20 @@ func (r *Record) applyOutsideChanges(meta table.Metadata, versioned *table.Snaps
 	}
 }
 
-// NoteRename remembers the name that a field had.
+// NoteRename remembers the name that a field had, and that it still has in the files of the assets.
 func (r *Record) NoteRename(id int, from, to string) {
 	r.FormerNames[id] = slices.DeleteFunc(append(slices.Clone(r.FormerNames[id]), from), func(name string) bool { return name == to })
+	for key, asset := range r.Assets {
+		if !slices.Contains(asset.Fields, id) {
+			continue
+		}
+		names := asset.Names.Map()
+		if names[id] = cmp.Or(names[id], from); names[id] == to {
+			delete(names, id)
+		}
+		asset.Names = NamesOf(names)
+		r.Assets[key] = asset
+	}
 }
 
 // AssetField is the id under which data files name each row's asset.

@@ -179,14 +179,14 @@ func (v *View) StoredField(id int) arrow.Field {
 	return columns.ArrowField(field)
 }
 
-// narrowedTo returns the view without the columns that only other assets have.
-func (v *View) narrowedTo(key string) *View {
+// narrowedTo returns the view without the columns that only other assets have, unless other engines gave the asset values there.
+func (v *View) narrowedTo(key string, mark Mark) *View {
 	narrowed, asset := *v, v.Assets[key]
 	if v.FromPortolan {
 		return v
 	}
 	narrowed.Schema = iceberg.NewSchema(0, slices.DeleteFunc(v.Schema.Fields(), func(field iceberg.NestedField) bool {
-		return slices.Contains(v.Record.Owned, field.ID) && !slices.Contains(asset.Fields, field.ID)
+		return slices.Contains(v.Record.Owned, field.ID) && !slices.Contains(asset.Fields, field.ID) && !slices.Contains(mark.Fields, field.ID)
 	})...)
 	alone := *v.Record
 	alone.Assets = map[string]Asset{key: asset}
@@ -196,11 +196,15 @@ func (v *View) narrowedTo(key string) *View {
 
 // OfAsset returns a view with only the columns and data files of one asset. Those files may also hold rows of other assets.
 // An empty key returns the whole view.
-func (v *View) OfAsset(ctx context.Context, key string) (_ *View, err error) {
+func (v *View) OfAsset(ctx context.Context, key string) (*View, error) {
 	if key == "" || v.FromPortolan {
 		return v, nil
 	}
-	narrowed := v.narrowedTo(key)
+	mark, err := v.MarkOf(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	narrowed := v.narrowedTo(key, mark)
 	narrowed.Listing, err = v.Listing.ofAsset(ctx, v, v.Assets[key].ID)
 	return narrowed, err
 }

@@ -22,8 +22,12 @@ func (e *evolution) agreeOnTypes(inputs []*Input, contract *change.Contract) {
 	leaves, alike := make([][]*source.Leaf, len(inputs)), map[string][]*source.Leaf{}
 	for i, in := range inputs {
 		leaves[i] = in.Source.Leaves()
+		same := sameColumns(e.root, e.knownNames(in), in.Source.Schema.Fields())
 		for _, leaf := range leaves[i] {
 			path := strings.Join(leaf.Path, ".")
+			if c := same[leaf.Path[0]]; c != nil {
+				path = c.Name + strings.TrimPrefix(path, leaf.Path[0])
+			}
 			if c := known.find(path); c != nil {
 				path = c.Path()
 			}

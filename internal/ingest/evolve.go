@@ -80,7 +80,7 @@ func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*I
 		if in.Source == nil {
 			continue
 		}
-		b := &Binding{Input: in, names: map[*column]string{}}
+		b := &Binding{Input: in, names: map[*column]string{}, aliases: map[*column]string{}, known: e.knownNames(in)}
 		if name := in.Source.Numbering; name != "" && e.isSpare(name, p) {
 			b.spare = name
 		}

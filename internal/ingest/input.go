@@ -211,7 +211,11 @@ func (b *Binding) DescribeRows(asset *history.Asset, rows RowSummary) {
 	for _, c := range b.untyped {
 		asset.Untyped = append(asset.Untyped, latest(c).ID)
 	}
-	asset.Fields = append(asset.Fields, asset.Untyped...)
+	aliases := map[int]string{}
+	for c, name := range b.aliases {
+		aliases[latest(c).ID] = name
+	}
+	asset.Fields, asset.Names = append(asset.Fields, asset.Untyped...), history.NamesOf(aliases)
 	if slices.Sort(asset.Fields); b.Converted && slices.Contains(asset.Fields, b.earlier.Numbering) {
 		asset.Numbering = b.earlier.Numbering
 	}

@@ -111,6 +111,8 @@ type File struct {
 	Converted bool `json:"converted,omitempty"`
 	// InParent means that the file is in the folder above the collection's, and is shared with others.
 	InParent bool `json:"in_parent,omitempty"`
+	// Origin, if known, says which field each of the file's columns was. Otherwise they are matched by name.
+	Origin history.Origin `json:"origin,omitzero"`
 
 	made    *madeRows      // set by [WithRows]
 	numbers *delta.Numbers // set by [WithNumbers]

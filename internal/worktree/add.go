@@ -91,6 +91,14 @@ func (a *adding) consider(ctx context.Context, item Item) {
 	switch {
 	case item.State == Tracked && !isSource && a.selection.Named[item.Path] && a.View.LacksCopy(ctx, item.Key):
 		a.put(item) // the stored copy is lost, and the backend will write it again
+	case item.State == Tracked && item.lostFills() && !insists:
+		text := fmt.Sprintf("%s is again as it was added, without the values that a migration filled in; 'firn restore %s --force --asset %s' brings them back, "+
+			"and 'firn add --force %s' empties those cells", name, a.ID, Quote(item.Key), Quote(name))
+		if a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path); a.selection.Named[item.Path] {
+			a.problems = append(a.problems, conflictError(text))
+		} else {
+			a.Notice("%s", text)
+		}
 	case item.State == Tracked && (isSource || !a.Reread && !force && !a.View.FromPortolan): // unchanged files from Portolan are added again, to rebuild their rows
 		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
 		// An edit that takes back all of another engine's changes may leave the bytes that the asset was added with.

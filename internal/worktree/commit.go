@@ -63,6 +63,9 @@ func (t *Tree) DryRunAll(ctx context.Context, drafts []*Draft) error {
 
 // DryRun checks a publication of the draft's collection, and writes nothing.
 func (d *Draft) DryRun(ctx context.Context, p collection.Publication) (*collection.Published, error) {
+	if err := d.NoteOrigins(ctx); err != nil { // p shares the draft's files
+		return nil, err
+	}
 	p.DryRun = true
 	return d.Tree.Backend.Publish(ctx, d.ID, p)
 }

@@ -83,6 +83,18 @@ func (d *Draft) Put(item Item, file collection.File) {
 	d.Expect(file.Predecessor())
 }
 
+// NoteOrigins tells the backend how each working file of the draft related to the table when it was last added or restored.
+func (d *Draft) NoteOrigins(ctx context.Context) (err error) {
+	for i, file := range d.Publication.Files {
+		if working := d.files[file.Key]; working.Base.ID != "" {
+			if d.Publication.Files[i].Origin, err = d.originOf(ctx, working.Item); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // PutConverted gives an asset the rows of a Parquet file from outside the folder. The working file stays as it is.
 func (d *Draft) PutConverted(key, file string) {
 	inParent := d.View.Assets[key].InParent(d.ID, key)
@@ -161,7 +173,10 @@ func (d *Draft) IgnoreSource(key string) {
 func (d *Draft) Publish(ctx context.Context) error {
 	published := &collection.Published{View: d.View}
 	if !d.isEmpty() {
-		err := d.noteIntent(ctx)
+		err := d.NoteOrigins(ctx)
+		if err == nil {
+			err = d.noteIntent(ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -210,7 +225,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {
 				d.track(ctx, x, file.Path, Hash{Stamp: file.stamp, Digest: sum.Digest()}, sum.Size, view, key)
-				x.keepMigrations(file.Path, file.Base, view)
+				x.keepOrigin(file.Path, file.Base, view)
 			}
 			if file.Ignored != "" {
 				tracked = append(tracked, d.Name(file.Path), d.Dir)

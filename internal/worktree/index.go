@@ -63,6 +63,8 @@ type Entry struct {
 	// both are empty if no other engine had written to the table.
 	Mark    string `json:"mark,omitempty"`
 	Outside int64  `json:"outside,omitempty"`
+	// Origin is set if the file was written from the table, or merged. Read it through [Folder.originOf].
+	Origin collection.Origin `json:"origin,omitzero"`
 	// Merged is set if an add merged the file into Version, and holds the asset's digest in that version. Asset then holds the
 	// file's own digest, and Copy names a saved copy of the file.
 	Merged string `json:"merged,omitempty"`
@@ -159,11 +161,31 @@ func (f *Folder) track(ctx context.Context, x *Index, file string, hash Hash, si
 	delete(x.Intents, file)
 }
 
-// keepMigrations notes that a file which was just added still shows the migrations that it did, as far as the version has them.
-func (x *Index) keepMigrations(file string, was Entry, view *collection.View) {
-	if entry := x.Entries[file]; entry.Digest == entry.Asset {
+// originOf says how a file related to the table when it was last added or restored. It is zero if that is not known.
+func (f *Folder) originOf(ctx context.Context, item Item) (collection.Origin, error) {
+	if item.Base.Origin.Names != "" || item.Base.ID == "" || f.View.Table == nil {
+		return item.Base.Origin, nil
+	}
+	view, key, err := f.keptVersion(ctx, item)
+	if view == nil {
+		return collection.Origin{}, err
+	}
+	origin := view.AddedOrigin(key)
+	if item.lostFills() {
+		origin.Fills = item.Base.Origin.Fills
+	}
+	return origin, nil
+}
+
+// keepOrigin notes that a file which was just added still shows the migrations that it did, as far as the version has them.
+// If the add found no change, the asset does not describe the file, so the file keeps its origin.
+func (x *Index) keepOrigin(file string, was Entry, view *collection.View) {
+	entry := x.Entries[file]
+	if entry.Digest != entry.Asset {
+		entry.Origin = was.Origin
+	} else {
 		shown := slices.DeleteFunc(strings.Split(was.Migrations, "\n"), func(name string) bool { return !slices.Contains(view.Migrations, name) })
 		entry.Migrations = strings.Join(shown, "\n")
-		x.Entries[file] = entry
 	}
+	x.Entries[file] = entry
 }

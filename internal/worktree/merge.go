@@ -173,7 +173,11 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 		Base: merge.State{Key: item.Key}, Ours: merge.State{Path: f.Path(item.Path), Like: base.Assets[item.Key]}, Theirs: merge.State{Key: item.Key},
 		Publication: p, Options: merge.Options{WholeRows: wholeRows},
 	}
+	if r.Ours.Origin, err = f.originOf(ctx, item); err != nil {
+		return nil, err
+	}
 	if item.Base.Copy != "" {
+		r.Base.Origin = r.Ours.Origin
 		kept, err := f.readCopy(item.Base.Copy)
 		if err != nil {
 			return nil, f.cannotMerge(item, "this folder has no copy of the file as it was last added")
@@ -223,7 +227,7 @@ func (d *Draft) putMerged(ctx context.Context, item Item, wholeRows bool) error 
 	}
 	next := item.Base
 	next.Asset, next.Digest, next.Size, next.Merged, next.Version = item.Digest, item.Digest, item.Size, sum.Digest(), d.View.Version.Number
-	next.Mark, next.Outside = "", 0 // from now on the copy is the base
+	next.Mark, next.Outside, next.Origin = "", 0, m.Origin() // from now on the copy is the base
 	next.Git = d.git.position(ctx, item.Path)
 	if next.Copy, err = d.keepCopy(ctx, item, m.Merged); err != nil {
 		return err

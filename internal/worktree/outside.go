@@ -28,11 +28,19 @@ func (e *Entry) noteRows(ctx context.Context, view *collection.View) {
 	}
 }
 
+// noteOrigin records in an entry that its file was written from a view's rows.
+func (e *Entry) noteOrigin(ctx context.Context, view *collection.View) {
+	mark, _ := view.MarkOf(ctx, e.Key) // writing the file needed it too, so it is known by now
+	if e.Origin = view.RestoredOrigin(e.Key, mark); e.Origin == view.AddedOrigin(e.Key) {
+		e.Origin = collection.Origin{}
+	}
+}
+
 // seen describes a file of an asset. It reads the file only if that has edits, and once its columns are asked for.
 func (f *Folder) seen(ctx context.Context, item Item, asset collection.Asset) collection.Seen {
 	e := item.Base
 	mark, err := strconv.ParseUint(e.Mark, 10, 64)
-	seen := collection.Seen{Version: e.Version, Sequence: e.Outside, Mark: mark, Unmarked: err != nil && e.Outside != 0}
+	seen := collection.Seen{Version: e.Version, Sequence: e.Outside, Mark: mark, Unmarked: err != nil && e.Outside != 0, Names: e.Origin.Names}
 	switch cmp.Or(item.Digest, e.Digest) {
 	case e.Asset:
 		seen.Columns = func() ([]string, error) { return nil, nil }

@@ -85,6 +85,12 @@ type Item struct {
 // IsEdited reports whether the file stands for an asset, and holds something that no version does.
 func (i Item) IsEdited() bool { return i.State == Modified || i.State == Conflict }
 
+// lostFills reports whether a file was restored with a migration's values, and has since gone back to the bytes that its asset was
+// added with. The user may have emptied those cells, or only have put the old file back.
+func (i Item) lostFills() bool {
+	return i.Digest == i.Base.Asset && i.Base.Origin.Names == "" && i.Base.Origin.Fills != ""
+}
+
 // Reconcile compares the files of a folder, by their paths, with a target, given what each was based on.
 // It makes one inference: the same bytes at a new path, with the old path gone, are a rename.
 // The items are sorted by path.
@@ -157,9 +163,11 @@ func (r *reconciliation) bind(base map[string]Entry) {
 			entry.Key = item.Base.Key
 		}
 		if item.Base.Digest == entry.Digest && item.Base.Asset == entry.Asset { // the asset's own bytes may show a migration
-			if entry.Migrations = item.Base.Migrations; item.Base.Outside == 0 {
+			if entry.Migrations, entry.Origin = item.Base.Migrations, item.Base.Origin; item.Base.Outside == 0 {
 				entry.Mark = item.Base.Mark
 			}
+		} else if item.Base.Asset == entry.Asset { // see [Item.lostFills]
+			entry.Origin.Fills = item.Base.Origin.Fills
 		}
 		if !entry.sameState(item.Base) {
 			item.Base = entry

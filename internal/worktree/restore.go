@@ -209,6 +209,10 @@ func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	if item.IsEdited() && !r.Force && item.Path == place && isMadeFromRows(asset) && !r.RowsDiffer(ctx, r.from, item.Key, place) {
 		r.Unchanged = append(r.Unchanged, place)
 		r.track(ctx, r.Index, place, r.Index.Hashes[place], item.Size, r.from, item.Key)
+		entry := r.Index.Entries[place]
+		entry.noteOrigin(ctx, r.from)
+		entry.Origin.Fills = item.Base.Origin.Fills
+		r.Index.Entries[place] = entry
 		return nil
 	}
 	if item.State == Conflict && !r.Force && !r.keepsEdits && r.from == r.View {
@@ -333,8 +337,12 @@ func (r *restoration) apply(ctx context.Context) error {
 			if w.move == nil && isMadeFromRows(r.from.Assets[w.key]) { // even the asset's own bytes may show a migration
 				entry.Migrations = strings.Join(r.from.Migrations, "\n")
 				entry.noteRows(ctx, r.from)
+				entry.noteOrigin(ctx, r.from)
+			} else if w.move != nil {
+				entry.Origin = w.move.Base.Origin
 			}
-			if w.merge != nil { // it has edits on top of the asset
+			if w.merge != nil { // it has edits on top of the asset, and still the empty cells that migrations have filled
+				entry.Origin.Fills = w.over.Base.Origin.Fills
 				entry.Digest, entry.Size = entry.Asset, r.from.Assets[w.key].Size
 			}
 			x.Entries[w.path] = entry

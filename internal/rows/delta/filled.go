@@ -21,6 +21,8 @@ type Fill struct {
 	// A fill from the field itself may have given any value.
 	Value Hash `json:"value,omitzero"`
 	From  int  `json:"from,omitempty"`
+	// Sequence is the table's last sequence number at the time, which tells a fill from an earlier one of the same value.
+	Sequence int64 `json:"sequence,omitempty"`
 }
 
 // Cells hashes values as cells of a field. A null's hash is zero.

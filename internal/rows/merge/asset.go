@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,6 +34,8 @@ type State struct {
 	Path string
 	// Like is the asset whose read options are used for the file.
 	Like history.Asset
+	// Origin is the file's, if that is known.
+	Origin history.Origin
 	// Numbering names a column that only numbers the rows, in a file whose format cannot say so.
 	Numbering string
 }
@@ -140,6 +143,15 @@ func (a *Asset) prepare(ctx context.Context, opts Options) (err error) {
 	return err
 }
 
+// Origin describes our file, with the columns that it has gained since it was last added or restored.
+func (a *Asset) Origin() history.Origin {
+	origin := a.request.Ours.Origin
+	names := origin.Names.Map()
+	maps.Copy(names, a.opened[Ours].names)
+	origin.Names = history.NamesOf(names)
+	return origin
+}
+
 // Close releases the files.
 func (a *Asset) Close() {
 	for _, o := range a.opened {
@@ -192,15 +204,25 @@ func (a *Asset) checkCRS() error {
 }
 
 // checkReusedNames refuses a file with a column whose name has passed from a renamed column to another one since the base.
-// A file's columns are matched by name, so its values would land in the other column.
+// Unless the file's origin tells them apart, its values would land in the other column.
 func (a *Asset) checkReusedNames() error {
 	base, current := a.request.Base.View, a.request.Theirs.View
 	file := a.opened[Ours]
 	if a.request.Theirs.Path != "" {
 		file = a.opened[Theirs]
 	}
+	origin := a.request.Ours.Origin.Names.Map()
 	for _, was := range base.Schema.Fields() {
 		now, stays := current.Schema.FindFieldByID(was.ID)
+		if name := origin[was.ID]; name != "" && file == a.opened[Ours] {
+			// The rows are merged with a column that has gone only through a new one of its name.
+			for _, c := range file.Columns {
+				if _, isOld := base.Schema.FindFieldByID(c.ID); !stays && cmp.Or(file.names[c.ID], c.Name) == name && (c.Name != was.Name || isOld) {
+					return unmergeable("its column %s has been dropped, and its values would go into column %s", name, c.Name)
+				}
+			}
+			continue
+		}
 		names := []string{was.Name}
 		if !slices.ContainsFunc(file.Columns, func(c Column) bool { return c.ID == was.ID }) { // the file may be from before earlier renames too
 			names = append(names, base.FormerNames[was.Name]...)
@@ -218,7 +240,7 @@ func (a *Asset) checkReusedNames() error {
 // that fill. The commit would otherwise overwrite the filled values with nulls.
 func (a *Asset) checkFills(ctx context.Context) error {
 	ours := a.opened[Ours]
-	for _, fill := range a.opened[Base].asset.Filled {
+	for _, fill := range a.request.Ours.Origin.Lacks(a.opened[Base].asset.Filled) {
 		at := slices.IndexFunc(ours.Columns, func(c Column) bool { return c.ID == fill.Field })
 		if at < 0 || a.request.Ours.Path == "" || slices.Contains(a.opened[Theirs].asset.Filled, fill) {
 			continue
@@ -365,6 +387,7 @@ func (a *Asset) AsFile(ctx context.Context, file ingest.File, ours history.Check
 	rows.ReadRows = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		return a.readAll(ctx, typed, true, emit)
 	}
+	file.Origin.Fills = a.request.Ours.Origin.Fills
 	file.Layer, file.CRS, file.Encoding, file.Linearize = a.Like.Layer, a.Like.CRSOverride, a.Like.Encoding, a.Like.Linearize
 	if a.Numbers.Table.Spans != nil {
 		file = ingest.WithNumbers(file, a.Numbers.Table)

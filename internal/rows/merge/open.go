@@ -3,6 +3,7 @@ package merge
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -24,6 +25,8 @@ type opened struct {
 	schema *iceberg.Schema
 	geo    *geo.Metadata
 	close  func()
+	// names holds a file's name for each of the table's fields that it has values in.
+	names map[int]string
 	// transient reads a file from several goroutines, in batches that last only until emit returns.
 	transient reader
 }
@@ -85,10 +88,16 @@ func (a *Asset) textColumns(r Request, side int) map[string]arrow.DataType {
 		}
 		return types
 	}
+	known := [...]State{Base: r.Base, Ours: r.Ours, Theirs: r.Theirs}[side].Origin.Names.Map()
+	taken := slices.Collect(maps.Values(known))
 	for _, field := range r.Base.View.Schema.Fields() {
 		now, _ := r.Theirs.View.Schema.FindFieldByID(field.ID)
 		if now.Type == iceberg.PrimitiveTypes.String && isTyped(r.Base.View.Assets[r.Base.Key], field.ID) {
-			types[field.Name], types[now.Name] = arrow.BinaryTypes.String, arrow.BinaryTypes.String
+			for _, name := range []string{known[field.ID], field.Name, now.Name} {
+				if name == known[field.ID] || !slices.Contains(taken, name) {
+					types[name] = arrow.BinaryTypes.String
+				}
+			}
 		}
 	}
 	return types
@@ -96,7 +105,7 @@ func (a *Asset) textColumns(r Request, side int) map[string]arrow.DataType {
 
 // openFile reads a file in the columns that adding it to the collection would give it.
 func (o *opened) openFile(ctx context.Context, r Request, side int, state State, text map[string]arrow.DataType) error {
-	file := ingest.File{Key: r.Theirs.Key, Path: state.Path}
+	file := ingest.File{Key: r.Theirs.Key, Path: state.Path, Origin: state.Origin}
 	if side > Theirs {
 		file.Key = filepath.Base(state.Path)
 	}
@@ -138,6 +147,8 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 	fields := slices.DeleteFunc(fitted.ArrowSchema().Fields(), func(field arrow.Field) bool { return !slices.Contains(o.asset.Fields, columns.FieldID(field)) })
 	o.schema, o.geo = e.Shape.Schema, query.GeoOf(fitted.Geo, fields)
 	o.describe(fields, shape.LastColumnID)
+	o.names = binding.FieldNames()
+	maps.DeleteFunc(o.names, func(id int, _ string) bool { return id > shape.LastColumnID })
 	schema, transient := arrow.NewSchema(fields, nil), in.Source.ReadTransient
 	if in.Source.TransientDictionaries {
 		transient = in.Source.Read

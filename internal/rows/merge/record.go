@@ -96,7 +96,13 @@ func (v *Versions) withMergedIDs(a *tracked, side int) history.Asset {
 	if !slices.Equal(fields, slices.Sorted(slices.Values(state.Fields))) { // hashes depend on the ids
 		state.Sketch, state.Sketched = nil, 0
 	}
-	state.Filled = v.mergedFills(side, state.Filled)
+	names := map[int]string{}
+	for id, name := range v.sides[side].AddedOrigin(a.keys[side]).Names.Map() {
+		if f := v.fieldOf[side][id]; f != nil && f.Name != name {
+			names[f.ID] = name
+		}
+	}
+	state.Names, state.Filled = history.NamesOf(names), v.mergedFills(side, state.Filled)
 	state.Fields, state.Untyped, state.Numbering, state.Extents = fields, v.mergedIDs(side, state.Untyped), v.mergedID(side, state.Numbering), v.extents(a, side)
 	return state
 }
@@ -104,7 +110,7 @@ func (v *Versions) withMergedIDs(a *tracked, side int) history.Asset {
 // mergedFills gives fills the merge's ids. A constant's hash depends on its field's id, so under another id any value counts as filled.
 func (v *Versions) mergedFills(side int, fills []delta.Fill) (merged []delta.Fill) {
 	for _, fill := range fills {
-		next := delta.Fill{Field: v.mergedID(side, fill.Field), From: v.mergedID(side, fill.From)}
+		next := delta.Fill{Field: v.mergedID(side, fill.Field), From: v.mergedID(side, fill.From), Sequence: fill.Sequence}
 		if next.Field == fill.Field {
 			next.Value = fill.Value
 		} else if next.From == 0 {
@@ -167,15 +173,20 @@ func (v *Versions) dropFields(ctx context.Context, assets map[string]history.Ass
 	for _, a := range v.assets {
 		maps.Copy(revived, delta.Set(a.revived...))
 	}
+	isForeign := v.sides[Ours].Foreign || v.sides[Theirs].Foreign
 	for f := range v.root.All() {
-		if f != v.root && f.Parent.IsStruct() && !held[f.ID] && v.isDroppedByFile(f) {
-			var err error
-			if held[f.ID], err = v.keepsValues(ctx, f); err != nil {
-				return err
-			}
+		var err error
+		switch {
+		case f == v.root || !f.Parent.IsStruct() || held[f.ID]:
+		case v.isDroppedByFile(f):
+			held[f.ID], err = v.keepsValues(ctx, f)
+		case isForeign && hasFields && !isDropped(f) && v.isOwned(f):
+			held[f.ID], err = v.hasAnyValue(ctx, f)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	isForeign := v.sides[Ours].Foreign || v.sides[Theirs].Foreign
 	goes := func(f *field) bool {
 		switch {
 		case revived[f.ID], f.HoldsAny(v.key):
@@ -183,7 +194,7 @@ func (v *Versions) dropFields(ctx context.Context, assets map[string]history.Ass
 		case isDropped(f):
 			return !v.isDroppedByFile(f) || !held[f.ID]
 		}
-		return hasFields && !held[f.ID] && !f.Required && !isForeign && v.isOwned(f)
+		return hasFields && !held[f.ID] && !f.Required && v.isOwned(f)
 	}
 	for f := range v.root.All() {
 		if staying := slices.DeleteFunc(slices.Clone(f.Members), goes); f.IsStruct() && (len(staying) > 0 || f == v.root) {
@@ -198,12 +209,38 @@ func (v *Versions) keepsValues(ctx context.Context, f *field) (bool, error) {
 	if keeper := v.sides[f.State.from]; !keeper.Foreign && keeper.owns(f.ID) {
 		return false, nil
 	}
+	return v.findValue(ctx, f, v.assets, func(a *tracked) (rows [3]rowSet) {
+		rows[f.State.from] = a.kept[f.State.from]
+		return rows
+	})
+}
+
+// hasAnyValue is [Versions.keepsValues] for a field that neither side dropped, so that the rows which they share count too.
+func (v *Versions) hasAnyValue(ctx context.Context, f *field) (bool, error) {
+	all, err := v.allRows(ctx)
+	if err != nil {
+		return false, err
+	}
+	assets := slices.Clip(v.assets)
+	for id := range all[Theirs] {
+		if v.owners[Theirs][id] == nil { // rows of no asset, which both sides share
+			assets = append(assets, &tracked{ids: [3]string{id, id, id}})
+		}
+	}
+	return v.findValue(ctx, f, assets, func(a *tracked) (rows [3]rowSet) {
+		for _, side := range []int{Ours, Theirs} {
+			rows[side] = a.kept[side].or(all[side][a.ids[side]].without(a.rows[side]))
+		}
+		return rows
+	})
+}
+
+// findValue reports whether a field has a value in some stored rows of each asset, or in the rows that the merge made.
+func (v *Versions) findValue(ctx context.Context, f *field, assets []*tracked, rowsOf func(*tracked) [3]rowSet) (bool, error) {
 	fields := slices.DeleteFunc(slices.Clone(v.root.Members), func(top *field) bool { return !top.HoldsAny([]int{f.ID}) })
 	path, found := columns.PathTo(v.arrowSchema(fields).Fields(), f.ID), false
-	for _, a := range v.assets {
-		var rows [3]rowSet
-		rows[f.State.from] = a.kept[f.State.from]
-		err := v.readOutcome(ctx, a, rows, fields, func(batch arrow.RecordBatch) error {
+	for _, a := range assets {
+		err := v.readOutcome(ctx, a, rowsOf(a), fields, func(batch arrow.RecordBatch) error {
 			_, present := path.Values(batch) // all true without a path, as inside a list
 			found = found || slices.Contains(present, true)
 			return nil

@@ -90,13 +90,6 @@ func (m *model) revert(t *rapid.T) {
 			c.assets[key] = was
 		}
 	}
-	next, lost := m.edited(undo)
-	returns := slices.ContainsFunc(undone.parent.columns, func(name string) bool { // a column that outlived its last file
-		return !slices.Contains(undone.columns, name) && !slices.Contains(next.columns, name)
-	})
-	if (lost || returns) && m.hadOutsideCommit {
-		t.Skip("a merge keeps a column in which another engine may have values, until the next add")
-	}
 	r := m.run("version", "revert", "places", undone.number, fmt.Sprint("--outside-commits=", withOutside))
 	switch {
 	case r.Success:

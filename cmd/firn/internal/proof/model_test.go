@@ -58,7 +58,7 @@ type model struct {
 	files        int // of migrations
 	restoredWith int // the most migrations that were in effect at a restore
 
-	hasRestored, hadOutsideCommit bool
+	hadOutsideCommit bool
 }
 
 func (c content) expected() (names []string, rows []map[string]string) {
@@ -146,15 +146,14 @@ func (m *model) pickAsset(t *rapid.T) string {
 // restore may write files that show the migrations in effect. They and their edits are from another version once one is undone.
 func (m *model) restore(flags ...string) {
 	m.must(append([]string{"restore", "places", "--force"}, flags...)...)
-	m.hasRestored, m.restoredWith = true, max(m.restoredWith, m.table.migrations)
+	m.restoredWith = max(m.restoredWith, m.table.migrations)
 }
 
 func (m *model) addUnchanged(t *rapid.T) { m.must("add", m.path("places/"+m.pickAsset(t))) }
 
 func (m *model) remove(t *rapid.T) {
 	key := m.pickAsset(t)
-	// Once another engine has written, a migration's new values count as changes that a restored file has not seen.
-	m.must("rm", m.path("places/"+key), "--force", fmt.Sprint("--outdated=", m.hadOutsideCommit && m.hasRestored && m.files > 0))
+	m.must("rm", m.path("places/"+key), "--force")
 	m.publish(func(c *content) { delete(c.assets, key) })
 }
 

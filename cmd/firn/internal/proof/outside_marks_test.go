@@ -51,6 +51,12 @@ func (f *folder) renameColumn(from, to string) {
 	})
 }
 
+func (f *folder) swapColumns(a, b string) {
+	f.renameColumn(a, "swapping")
+	f.renameColumn(b, a)
+	f.renameColumn("swapping", b)
+}
+
 func (f *folder) update(id int, column, value string) {
 	f.rewrite("", func(row map[string]any) bool {
 		if fmt.Sprint(row["id"]) == fmt.Sprint(id) {
@@ -162,18 +168,24 @@ func TestNoFileCountsAsCurrentThatLacksAnotherEnginesChanges(t *testing.T) {
 			f := newFolder(t, t.TempDir())
 			f.must("add", f.write(file, original), "--key", "id")
 			c.steps(f)
-			names, rows := f.rows("")
-			var got []string
-			for _, row := range rows {
-				var cells []string
-				for _, name := range slices.Sorted(slices.Values(names)) {
-					cells = append(cells, row[name])
-				}
-				got = append(got, strings.Join(cells, ","))
-			}
-			if slices.Sort(got); strings.Join(got, " ") != c.want {
-				t.Fatalf("the rows are %v, not %s", got, c.want)
-			}
+			f.expectCells(c.want)
 		})
+	}
+}
+
+// expectCells compares the table's rows, with the columns in the order of their names.
+func (f *folder) expectCells(want string) {
+	f.t.Helper()
+	names, rows := f.rows("")
+	var got []string
+	for _, row := range rows {
+		var cells []string
+		for _, name := range slices.Sorted(slices.Values(names)) {
+			cells = append(cells, row[name])
+		}
+		got = append(got, strings.Join(cells, ","))
+	}
+	if slices.Sort(got); strings.Join(got, " ") != want {
+		f.t.Fatalf("the rows are %v, not %s", got, want)
 	}
 }

@@ -67,8 +67,10 @@ func ownersOf(rows []map[string]string) map[int]string {
 		id, _ := strconv.Atoi(row["id"]) // the model wrote it
 		owners[id] += row["owner"]
 		for _, name := range slices.Sorted(maps.Keys(row)) {
-			if strings.HasPrefix(name, "note") {
+			if strings.HasPrefix(name, "note") && row[name] == "user" { // the file's column may have had the other name
 				owners[id] += row[name]
+			} else if strings.HasPrefix(name, "note") && row[name] != "" {
+				owners[id] += "|" + row[name]
 			}
 		}
 	}
@@ -133,10 +135,21 @@ func (m *outsideModel) swapNoteIn(t *rapid.T) {
 	if rapid.Bool().Draw(t, "add") {
 		m.add(t)
 	}
-	// Marks do not cover a change of columns alone, so no later step may go back to before this one.
-	m.engine(t, "")
-	m.record(t)
-	m.must("version", "prune", "places", "--keep", "1")
+}
+
+func (m *outsideModel) swapNames(t *rapid.T) {
+	note := m.note()
+	if note == "" {
+		t.Skip()
+	}
+	m.swapColumns("owner", note)
+	m.current = [2]bool{}
+}
+
+func (m *outsideModel) emptyOwners(*rapid.T) {
+	m.dropColumn("owner")
+	m.addColumn("owner")
+	m.current = [2]bool{}
 }
 
 // publish adds a file with new content, and reports whether that was accepted. Edit makes the same change to the table's rows.
@@ -269,7 +282,7 @@ func TestNoPruneOrExpiryLetsAFileUndoAnotherEnginesChanges(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"add": m.add, "add again": m.add, "add once more": m.add, "engine": engine, "engine again": engine, "restore": m.restore, "merge": m.mergeElsewhere,
 			"fill": m.fillNote, "fill again": m.fillNote, "swap": m.swapNoteIn, "gain": m.gainNote, "no asset column": m.addWithoutAssetColumn, "merge twice": m.mergeTwice,
-			"record": m.record,
+			"swap names": m.swapNames, "empty": m.emptyOwners, "record": m.record,
 			"prune": func(t *rapid.T) {
 				m.must("version", "prune", "places", "--keep", fmt.Sprint(rapid.IntRange(1, 2).Draw(t, "keep")))
 			},
