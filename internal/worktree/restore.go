@@ -178,7 +178,7 @@ func (r *restoration) settleWrites() map[string]bool {
 func (r *restoration) planAsset(ctx context.Context, item Item) error {
 	asset, place := r.from.Assets[item.Key], WorkingPath(r.from, item.Key)
 	// Migrations and other engines change an asset's rows, and leave its file as it was.
-	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (properties.WasMigrated(r.View.Table.Properties()) || r.from.Foreign) && !r.from.FromPortolan
+	refresh := r.Force && len(r.Assets) > 0 && isMadeFromRows(asset) && (properties.WasMigrated(r.View.Table.Properties()) || r.from.Foreign || len(r.from.FormerNames) > 0) && !r.from.FromPortolan
 	mayStay := item.State == Tracked || item.State == OtherVersion && item.Base.Asset == asset.Digest() // the latter would only be renamed
 	// Only force gives up a file's arcs.
 	if !refresh && mayStay && isMadeFromRows(asset) && !asset.Linearize {

@@ -17,9 +17,9 @@ import (
 	"github.com/firn/firn/change"
 	"github.com/firn/firn/internal/disk/spool"
 	"github.com/firn/firn/internal/history"
-	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
+	"github.com/firn/firn/internal/iceberg/schematree"
 	"github.com/firn/firn/internal/ingest"
 	"github.com/firn/firn/internal/rows/query"
 	"github.com/firn/firn/internal/rows/rowdiff"
@@ -159,16 +159,13 @@ func AssetDiffers(ctx context.Context, v, to *history.View, key string, names []
 }
 
 // lostColumn reports whether a column of a view has gone, so that an add of its values would bring it back or put them into another.
-// It leaves out the columns that a migration dropped, which an add ignores, and those that a new one of the same name has replaced,
-// which are compared with that.
+// It leaves out the columns that a migration dropped, which an add ignores.
 func lostColumn(v, to *history.View) bool {
 	return !schematree.Of(v.Schema).Every(func(f *schematree.Field) bool {
 		if _, stays := to.StoredSchema.FindFieldByID(f.ID); stays || f.Parent == nil {
 			return true
 		}
-		next, replaced := to.Schema.FindFieldByName(f.Path())
-		_, isOld := v.StoredSchema.FindFieldByID(next.ID)
-		return replaced && !isOld || slices.ContainsFunc(to.Record.Dropped, func(c history.DroppedColumn) bool {
+		return slices.ContainsFunc(to.Record.Dropped, func(c history.DroppedColumn) bool {
 			return c.Name == f.Names()[0] && c.Parent == 0 || c.Name == f.Name && c.Parent == f.Parent.ID
 		})
 	})

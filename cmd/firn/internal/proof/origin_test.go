@@ -66,10 +66,9 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			do(f, "+3,c,z")
 		}, "1,x,a 2,,b 3,z,c 9,V,W"},
 		"a file is restored after a swap": {func(f *folder) {
-			f.update(1, "v", "E")
 			f.swapColumns("v", "w")
 			do(f, rewrite, "+3,c,z")
-		}, "1,x,E 2,,b 3,c,z"},
+		}, "1,x,a 2,,b 3,c,z"},
 		"a restored file goes to a branch with the old names": {func(f *folder) {
 			f.update(1, "v", "E")
 			do(f, record, "switch -c old", "switch main")

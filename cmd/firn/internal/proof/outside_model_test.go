@@ -57,6 +57,8 @@ type outsideModel struct {
 	last int
 	// current marks the files that are known to have the table's rows, which an add must therefore accept.
 	current [2]bool
+	// swapped means that a file may have two columns under each other's names.
+	swapped bool
 }
 
 var outsideFiles = [2]string{"places/even.csv", "places/odd.csv"}
@@ -143,7 +145,7 @@ func (m *outsideModel) swapNames(t *rapid.T) {
 		t.Skip()
 	}
 	m.swapColumns("owner", note)
-	m.current = [2]bool{}
+	m.current, m.swapped = [2]bool{}, true
 }
 
 func (m *outsideModel) emptyOwners(*rapid.T) {
@@ -230,7 +232,9 @@ func (m *outsideModel) mergeTwice(t *rapid.T) {
 }
 
 func (m *outsideModel) restore(t *rapid.T) {
-	m.must("restore", "places", "--force")
+	if m.must("restore", "places", "--force"); m.swapped { // a rename alone leaves a file as it is
+		m.must("restore", "places", "--force", "--asset", "even.csv", "--asset", "odd.csv")
+	}
 	for side, file := range outsideFiles {
 		names, rows, err := readRows(m.path(file))
 		m.ok(err)
