@@ -19,7 +19,7 @@ type Origin struct {
 	Fills string `json:"fills,omitempty"`
 }
 
-// Lacks returns the fills whose values the file does not have. In the other columns, an empty cell is the user's edit.
+// Lacks returns the fills whose values the file does not have. In the other columns, an empty cell may be the user's edit.
 func (o Origin) Lacks(fills []delta.Fill) (lacked []delta.Fill) {
 	has := strings.Fields(o.Fills)
 	for _, fill := range fills {

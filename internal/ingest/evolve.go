@@ -41,6 +41,8 @@ type evolution struct {
 	// pulled means that each file has all of its asset's values, so that what migrations did here does not apply to it.
 	// Copied means that the files also have the version's column names, and whole that no other asset has rows.
 	pulled, copied, whole bool
+	// forced lets a file empty the filled cells that a restore wrote into it.
+	forced bool
 
 	// droppedNumbering names the automatic id, such as a GeoPackage's fid, that a key has made unnecessary.
 	droppedNumbering string
@@ -55,7 +57,7 @@ func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*I
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
 		record: next, Shape: shape, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
-		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(),
+		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(), forced: p.Force,
 	}
 	e.whole = e.copied && !slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a history.Asset) bool { return a.Format != "" })
 	rekeyed := p.changesKey(shape.Schema)

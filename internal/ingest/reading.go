@@ -40,8 +40,10 @@ func (m mapping) keepsValues() bool { return len(m.Kept)+len(m.Filled) > 0 }
 
 func (e *evolution) mappingOf(b *Binding) mapping {
 	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs}
-	if !e.pulled {
+	if e.forced && !e.pulled {
 		m.Filled = b.Origin.Lacks(b.earlier.Filled)
+	} else if !e.pulled {
+		m.Filled = b.earlier.Filled
 	}
 	had := delta.Set(b.earlier.Fields...)
 	var common []int

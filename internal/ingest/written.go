@@ -88,7 +88,11 @@ func (w *written) enter(e *evolution, schemas []*iceberg.Schema, id string, inpu
 			asset.Numbers = found.numbersAfter(b.earlier)
 		}
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
-		if asset.Filled = found.fills; len(found.fills) > 0 {
+		if asset.Filled = found.fills; len(found.fills) > 0 && len(b.Origin.Lacks(b.earlier.Filled)) == 0 {
+			// The user may have emptied them, or have copied an older file over the restored one.
+			return b.refuse("it was restored with values that a migration filled in, and some of those cells are now empty. To empty them in the table, run 'firn restore %s' "+
+				"and then add the file with --force. To keep them, set your edits aside and run 'firn restore %[1]s --force --asset %s'", id, b.Key)
+		} else if len(found.fills) > 0 {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
 		e.record.Assets[b.Key] = asset

@@ -131,7 +131,8 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 		"the user empties a filled cell": {func(f *folder) {
 			migrate(f, 1, fill)
 			do(f, rewrite)
-			f.must("add", edit(f, "2,b,F", "2,B,"))
+			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,B,"))
+			f.must("add", f.path(file), "--force")
 		}, "1,a,x 2,B,"},
 		"emptying the filled cells gives the file's first bytes": {func(f *folder) {
 			migrate(f, 1, fill)
@@ -153,7 +154,9 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			migrate(f, 1, fill)
 			do(f, rewrite)
 			f.update(1, "v", "E")
-			f.must("add", edit(f, "2,b,F", "2,B,"))
+			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,B,"))
+			do(f, "restore places")
+			f.must("add", f.path(file), "--force")
 		}, "1,E,x 2,B,"},
 		"a restore merges a file that lacks a fill": {func(f *folder) {
 			migrate(f, 1, fill)
