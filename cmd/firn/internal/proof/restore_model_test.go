@@ -149,7 +149,11 @@ func TestRandomRestoresGiveAGeoPackageTheVersionsRows(t *testing.T) {
 				edit := edits[rapid.SampledFrom(slices.Sorted(maps.Keys(edits))).Draw(t, "edit")]
 				s.sql(strings.NewReplacer("OLD", fmt.Sprint(rapid.IntRange(1, 8).Draw(t, "id")), "NEW", fmt.Sprint(s.lastID)).Replace(edit))
 			}
-			s.add()
+			if r := s.run("add", s.path("places/base.gpkg")); strings.Contains(fmt.Sprint(r.Errors), "cells are now empty") {
+				s.add("--force")
+			} else if !r.Success {
+				t.Fatalf("the add failed: %v", r.Errors)
+			}
 		}
 		restore := func(t *rapid.T) { s.restore(version(t)) }
 		actions := map[string]func(*rapid.T){
