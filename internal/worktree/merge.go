@@ -67,7 +67,7 @@ func (c *Conflicts) Error() string {
 		advice = "To choose a side, first run the command without --dry-run"
 	}
 	text += advice
-	if at := slices.IndexFunc(c.List, func(c collection.Conflict) bool { return c.Kind == merge.Unkeyed }); at >= 0 {
+	if at := slices.IndexFunc(c.List, func(c collection.Conflict) bool { return c.Kind != merge.WholeFile && c.Reason != "" }); at >= 0 {
 		text += ". " + c.List[at].Reason
 	}
 	return text

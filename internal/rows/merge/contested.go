@@ -195,7 +195,7 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 		return false, err
 	}
 	defer m.Close()
-	if onlyContested && m.usesContent() {
+	if onlyContested && (m.usesContent() || len(m.replaced) > 0) {
 		return false, nil
 	}
 	if len(m.Conflicts) > 0 {

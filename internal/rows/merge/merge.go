@@ -127,6 +127,8 @@ type Merge struct {
 	doubtful map[int64]bool
 	// mayMove marks the sides on which a doubtful row may have another number than in the base.
 	mayMove [3]bool
+	// replaced holds the ids of the rows whose number may belong to a new row on a side. Their cells are not combined.
+	replaced map[delta.Hash]bool
 	// surplus adjusts how many copies of a row there are, to follow the choices in a merge by content.
 	surplus map[delta.Hash]int
 	// only caches the held rows, if they all fit in memory at once.

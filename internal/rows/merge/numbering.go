@@ -44,8 +44,7 @@ func (m *Merge) isByContent(id delta.Hash) bool {
 	return m.matching == byContent || m.matching == byNumber && id[1] > 1
 }
 
-// findDoubtful finds the base's rows that differ on a side where their number is in doubt, and the strays. If there are any,
-// it builds the index again.
+// findDoubtful finds the base's rows that differ on a side where their number is in doubt. If there are any, it builds the index again.
 func (m *Merge) findDoubtful(ctx context.Context) error {
 	doubtful := map[int64]bool{}
 	var doubts [3]delta.Doubt
@@ -65,12 +64,8 @@ func (m *Merge) findDoubtful(ctx context.Context) error {
 			}
 		}
 	}
-	strays, err := m.findStrays(ctx, doubts)
-	if err != nil {
+	if err := m.checkNames(ctx, doubts); err != nil {
 		return err
-	}
-	for _, number := range slices.Concat(strays[:]...) {
-		doubtful[number] = true
 	}
 	if m.doubtful = doubtful; len(doubtful) == 0 {
 		return nil

@@ -141,7 +141,7 @@ func (s *surveyor) save() ingest.File {
 	}
 	now := s.known.sheet()
 	maps.DeleteFunc(now.rows, func(id int, _ map[string]int) bool { return s.numbers[id] == 0 })
-	return s.file(layer, now, spelling{numbers: s.numbers})
+	return s.file(layer, now, spelling{numbers: s.numbers, labelled: true})
 }
 
 // restore checks that the table has the rows of a model, and takes their numbers.
@@ -408,7 +408,7 @@ func TestANewColumnsValueDoesNotLandOnTheRowThatTookTheLastNumber(t *testing.T) 
 	other.add(other.save())
 	owned := main.known.sheet()
 	owned.names["x"], owned.rows[3]["x"] = "x", 7
-	main.add(main.file(layer, owned, spelling{numbers: main.numbers}))
+	main.add(main.file(layer, owned, spelling{numbers: main.numbers, labelled: true}))
 	main.equal("merged", main.mergeFrom(other), false)
 }
 
@@ -421,7 +421,7 @@ func TestDoubtAboutOneNumberLeavesTheOtherRowsTheirValues(t *testing.T) {
 		for id, row := range s.rows {
 			row["zone"] = 100 + id
 		}
-		return ann.file(layer, s, spelling{numbers: ann.numbers})
+		return ann.file(layer, s, spelling{numbers: ann.numbers, labelled: true})
 	}
 	ann.do(5, "y")
 	ann.do(5, "a")

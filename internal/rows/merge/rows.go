@@ -125,7 +125,7 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 			cells[i] = rows[Theirs]
 		case rows[Theirs] == none, ours == theirs:
 			cells[i] = rows[Ours]
-		case rows[Base] == none && c.in(Ours) && c.in(Theirs), ours != base && theirs != base:
+		case rows[Base] == none && c.in(Ours) && c.in(Theirs), ours != base && theirs != base, m.replaced[id]:
 			cells[i], disputed = rows[Ours], append(disputed, i)
 		case ours == base:
 			cells[i] = rows[Theirs]
@@ -150,6 +150,8 @@ func (m *Merge) mergeCells(h *held, id delta.Hash, rows []int) ([]int, *Conflict
 	conflict := m.rowConflict(kind, h, id, rows, disputed)
 	if choice, chosen := m.choice(conflict, rows); chosen {
 		return m.prefer(cells, rows, choice, disputed), nil
+	} else if m.replaced[id] {
+		conflict.Reason = m.whyUnkeyed()
 	}
 	return cells, conflict
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/rows/delta"
@@ -71,11 +70,13 @@ func (m *Merge) findCompetingEdits(ctx context.Context) error {
 		return err
 	}
 	m.surplus = map[delta.Hash]int{}
-	unique, err := m.uniqueValues(ctx, h)
-	if err != nil {
-		return err
+	var names map[delta.Hash][]delta.Hash
+	if m.mayMove[Ours] || m.mayMove[Theirs] {
+		if names, err = m.namesOf(ctx, h, h.ids); err != nil {
+			return err
+		}
 	}
-	edits := [3]map[copyOf]copyOf{Ours: m.pairEdits(h, Ours, addsOwn[Theirs], unique), Theirs: m.pairEdits(h, Theirs, addsOwn[Ours], unique)}
+	edits := [3]map[copyOf]copyOf{Ours: m.pairEdits(h, Ours, addsOwn[Theirs], names), Theirs: m.pairEdits(h, Theirs, addsOwn[Ours], names)}
 	if m.editMeetsInsert(h, edits) {
 		return m.oneRowOrTwo()
 	}
@@ -181,30 +182,10 @@ func (m *Merge) fillsNewColumn(h *held, row, edit int) bool {
 	return false
 }
 
-// uniqueValues returns the values of the held rows that no different row of the base has. It is empty without numbers.
-func (m *Merge) uniqueValues(ctx context.Context, h *held) (map[delta.Hash]bool, error) {
-	var rows []int
-	for _, id := range h.ids {
-		if row := h.nth(id, 0)[Base]; row != none && m.matching == byNumber {
-			rows = append(rows, row)
-		}
-	}
-	counts, err := m.countValues(ctx, Base, h, rows)
-	unique := map[delta.Hash]bool{}
-	for _, id := range h.ids {
-		for _, cell := range m.commonCells(h, h.nth(id, 0)[Base]) {
-			if counts[cell] == m.find(id).count[Base] {
-				unique[cell] = true
-			}
-		}
-	}
-	return unique, err
-}
-
-// pairEdits maps the rows that a side removed to the rows that it added. Shared unique values count first, then a kept number,
-// then other shared values. If anyway is set, rows that both sides removed are paired with the leftover added rows, however
-// different they are, unless they can be ruled out.
-func (m *Merge) pairEdits(h *held, side int, anyway bool, unique map[delta.Hash]bool) map[copyOf]copyOf {
+// pairEdits maps the rows that a side removed to the rows that it added, the most similar first. If anyway is set, rows that
+// both sides removed are paired with the leftover added rows, however different they are, unless the side keeps its numbers.
+// A renumbered row that has names is paired only with a row that has one of them, or that differs in a single cell.
+func (m *Merge) pairEdits(h *held, side int, anyway bool, names map[delta.Hash][]delta.Hash) map[copyOf]copyOf {
 	const mostAlike = 32 // a value in more rows than this is a poor sign of similarity
 	var removed, added []copyOf
 	having := map[delta.Hash][]int{}
@@ -214,45 +195,32 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool, unique map[delta.Hash]
 			removed = append(removed, copyOf{id, int(n)})
 		}
 		for n := count[Base]; n < count[side]; n++ {
-			for _, clue := range slices.Concat(m.commonCells(h, h.places[id][side][n]), m.keptNumbers(h, side, side, id)) {
-				if len(having[clue]) < mostAlike {
-					having[clue] = append(having[clue], len(added))
+			for _, cell := range m.clues(h, side, side, copyOf{id, int(n)}) {
+				if len(having[cell]) < mostAlike {
+					having[cell] = append(having[cell], len(added))
 				}
 			}
 			added = append(added, copyOf{id, int(n)})
 		}
 	}
-	type match struct{ removed, added, unique, number, shared int }
+	type match struct{ removed, added, shared int }
 	var matches []match
 	for i, row := range removed {
-		was, found := h.places[row.id][Base][row.n], map[int]match{}
-		for _, cell := range m.commonCells(h, was) {
+		shared := map[int]int{}
+		for _, cell := range m.clues(h, side, Base, row) {
 			for _, candidate := range having[cell] {
-				one := found[candidate]
-				if one.shared++; unique[cell] {
-					one.unique++
-				}
-				found[candidate] = one
+				shared[candidate]++
 			}
 		}
-		for _, number := range m.keptNumbers(h, side, Base, row.id) {
-			for _, candidate := range having[number] {
-				one := found[candidate]
-				one.number = 1
-				found[candidate] = one
-			}
-		}
-		for candidate, one := range found {
-			is := h.places[added[candidate].id][side][added[candidate].n]
-			if one.unique+one.number > 0 || !m.keepsNumbers(side) && (!m.isRecognizable(h, was, unique) || len(m.changed(h, was, is)) == 1) {
-				one.removed, one.added = i, candidate
-				matches = append(matches, one)
+		for candidate, count := range shared {
+			was, is := h.nth(row.id, row.n)[Base], h.nth(added[candidate].id, added[candidate].n)[side]
+			hasName := func(cell delta.Hash) bool { return slices.Contains(names[row.id], cell) }
+			if m.keepsNumbers(side) || names[row.id] == nil || slices.ContainsFunc(m.commonCells(h, is), hasName) || len(m.changed(h, was, is)) == 1 {
+				matches = append(matches, match{i, candidate, count})
 			}
 		}
 	}
-	slices.SortFunc(matches, func(a, b match) int {
-		return cmp.Or(b.unique-a.unique, b.number-a.number, b.shared-a.shared, a.removed-b.removed, a.added-b.added)
-	})
+	slices.SortFunc(matches, func(a, b match) int { return cmp.Or(b.shared-a.shared, a.removed-b.removed, a.added-b.added) })
 	edits, used := map[copyOf]copyOf{}, make([]bool, len(added))
 	pair := func(row copyOf, candidate int) {
 		if _, paired := edits[row]; !paired && !used[candidate] {
@@ -267,41 +235,31 @@ func (m *Merge) pairEdits(h *held, side int, anyway bool, unique map[delta.Hash]
 		for next < len(added) && used[next] {
 			next++
 		}
-		if anyway && !m.keepsNumbers(side) && next < len(added) && int(m.find(row.id).count[opposite(side)]) <= row.n &&
-			!m.isRecognizable(h, h.places[row.id][Base][row.n], unique) {
+		if anyway && !m.keepsNumbers(side) && names[row.id] == nil && next < len(added) && int(m.find(row.id).count[opposite(side)]) <= row.n {
 			pair(row, next)
 		}
 	}
 	return edits
 }
 
-// isRecognizable reports whether a row has a unique value, such as a name, that an edit is likely to keep. A floating-point number
-// does not count, since it is often a measure of the geometry.
-func (m *Merge) isRecognizable(h *held, row int, unique map[delta.Hash]bool) bool {
-	for i, c := range m.columns {
-		if !c.Geometry && !arrow.IsFloating(c.Type.ID()) && unique[h.cell(i, row)] {
-			return true
-		}
-	}
-	return false
-}
-
-// keepsNumbers reports whether no renumbering is known on a side.
+// keepsNumbers reports whether an edited row must have the same number on a side as in the base.
 func (m *Merge) keepsNumbers(side int) bool { return m.matching == byNumber && !m.mayMove[side] }
 
-// keptNumbers returns the numbers of all copies of a row in the base or on a side, if that side keeps its numbers.
-func (m *Merge) keptNumbers(h *held, side, of int, id delta.Hash) (numbers []delta.Hash) {
+// clues returns what a row of the base or of a side may share with its other state, in an edit by that side. That is its
+// values, or if the side keeps its numbers, those of all the row's copies.
+func (m *Merge) clues(h *held, side, of int, row copyOf) (clues []delta.Hash) {
+	places := h.places[row.id][of]
 	if !m.keepsNumbers(side) {
-		return nil
+		return m.commonCells(h, places[row.n])
 	}
-	for _, place := range h.places[id][of] {
+	for _, place := range places {
 		number := h.batch.Column(m.number).(*array.Int64).Value(place)
 		if side == Theirs && of == Base {
 			number = cmp.Or(m.opts.Numbers.Moved[number], number)
 		}
-		numbers = append(numbers, numberID(number))
+		clues = append(clues, numberID(number))
 	}
-	return numbers
+	return clues
 }
 
 // commonCells returns the hashes of a row's values in the columns that all sides have.

@@ -219,6 +219,8 @@ type spelling struct {
 	numbers map[int]int
 	// padded makes rows large enough for their files to get delete files.
 	padded bool
+	// labelled gives each row a text that no other has.
+	labelled bool
 }
 
 func (b *branch) file(key string, s sheet, how spelling) ingest.File {
@@ -250,6 +252,9 @@ func (b *branch) file(key string, s sheet, how spelling) ingest.File {
 			t = arrow.PrimitiveTypes.Int64
 		}
 		add(name+how.names[name], t, func(id int, to array.Builder) { number(s.rows[id][name], to) })
+	}
+	if how.labelled {
+		add("label", arrow.BinaryTypes.String, func(id int, to array.Builder) { to.(*array.StringBuilder).Append(fmt.Sprint("lot ", id)) })
 	}
 	if how.padded {
 		add("pad", arrow.BinaryTypes.Binary, func(id int, to array.Builder) {
