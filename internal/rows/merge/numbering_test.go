@@ -233,7 +233,9 @@ func (s *surveyor) settle(other *surveyor, winner int) {
 		s.equal(fmt.Sprint("copies of row ", row["id"], " after ", conflicts), copies[row["id"]], 1)
 	}
 	for id := range s.numbers {
-		isShown := slices.ContainsFunc(conflicts, func(c string) bool { return slices.Contains(strings.Split(c, "/")[1:], strconv.Itoa(id)) })
+		isShown := slices.ContainsFunc(conflicts, func(c string) bool {
+			return slices.Contains(strings.Split(c, "/")[1:], strconv.Itoa(id)) || c == fmt.Sprint(layer, ":", s.numbers[id])
+		})
 		s.equal(fmt.Sprint("row ", id, " is lost after ", conflicts), other.numbers[id] != 0 && !s.undone[id] && !isShown && copies[strconv.Itoa(id)] == 0, false)
 	}
 }
@@ -518,7 +520,7 @@ func TestAChoiceAfterARenumberingLeavesAnUnrelatedNewRowAlone(t *testing.T) {
 	}
 }
 
-func TestAChoiceFollowsARowThroughAnUnnoticedRenumbering(t *testing.T) {
+func TestANameUnderAnotherNumberMakesTheFileConflictAsAWhole(t *testing.T) {
 	all := newSurveyors(t, t.TempDir(), 5, false)
 	main, other := all[0], all[1]
 	other.do(1, "")
@@ -531,9 +533,7 @@ func TestAChoiceFollowsARowThroughAnUnnoticedRenumbering(t *testing.T) {
 	main.do(2, "b")
 	main.commit()
 	_, conflicts := main.merge(main.request(other.head()), Ours)
-	main.equal("conflicts", conflicts, "[a.gpkg:id 2/2/2]")
-	maps.DeleteFunc(other.known, func(e edit, _ bool) bool { return e.row == 2 })
-	maps.Copy(main.known, other.known)
+	main.equal("conflicts", conflicts, "[a.gpkg:a.gpkg]")
 	main.restore(main.known)
 }
 

@@ -367,9 +367,10 @@ func TestAMergeWritesOnlyTheRowsThatBothSidesChanged(t *testing.T) {
 }
 
 func TestAnEditDoesNotLandOnTheRowThatTookItsNumber(t *testing.T) {
-	for _, replaced := range []int{8, 7} {
+	for replaced, want := range map[int]string{8: "[a.gpkg:id 8/20/8]", 7: "[a.gpkg:7]"} {
 		main := newMain(t, t.TempDir())
 		s, how := numbered(8)
+		how.labelled = true
 		main.add(main.file("a.gpkg", s, how))
 		other, edited := main.fork("other"), s.clone()
 		edited.rows[replaced]["b"] = 2
@@ -378,7 +379,7 @@ func TestAnEditDoesNotLandOnTheRowThatTookItsNumber(t *testing.T) {
 		s.rows[20], how.numbers[20] = map[string]int{"id": 20, "a": 1, "b": 1}, replaced
 		main.add(main.file("a.gpkg", s, how))
 		_, conflicts := main.merge(main.request(other.head()), Ours)
-		main.equal("conflicts", conflicts, fmt.Sprintf("[a.gpkg:id %d/20/%[1]d]", replaced))
+		main.equal("conflicts", conflicts, want)
 		main.equal("the edit is there", strings.Contains(main.listing("a.gpkg"), "b:2"), false)
 	}
 }
@@ -386,6 +387,7 @@ func TestAnEditDoesNotLandOnTheRowThatTookItsNumber(t *testing.T) {
 func TestARevertDoesNotLandOnTheRowThatFilledAGap(t *testing.T) {
 	main := newMain(t, t.TempDir())
 	s, how := numbered(8)
+	how.labelled = true
 	main.add(main.file("a.gpkg", s, how))
 	s.rows[2]["b"], s.rows[3]["b"] = 2, 2
 	main.add(main.file("a.gpkg", s, how))
@@ -396,6 +398,22 @@ func TestARevertDoesNotLandOnTheRowThatFilledAGap(t *testing.T) {
 	_, err := Revert(t.Context(), main.Writer, "lots", version, BranchOptions{})
 	main.equal("conflicts", errors.Is(err, ErrConflicts), true)
 	main.equal("rows with the edit", strings.Count(main.listing("a.gpkg"), "b:2"), 2)
+}
+
+func TestAValueThatPassesFromOneRowToAnotherDoesNotPairThem(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	s, how := numbered(8)
+	s.rows[1]["a"], s.rows[2]["a"] = 10, 11
+	main.add(main.file("a.gpkg", s, how))
+	other, edited := main.fork("other"), s.clone()
+	edited.rows[1]["b"] = 2
+	other.add(other.file("a.gpkg", edited, how))
+	s.rows[1]["a"], s.rows[2]["a"], s.rows[1]["y"], s.rows[2]["y"] = 11, 12, 1, 1
+	main.add(main.file("a.gpkg", s, how))
+	_, conflicts := main.merge(main.request(other.head()), Ours)
+	main.equal("conflicts", conflicts, "[]")
+	main.equal("rows", len(main.rows("a.gpkg")), 8)
+	main.equal("both edits", strings.Contains(main.listing("a.gpkg"), "a:11 b:2 fid:1 "), true)
 }
 
 func TestARowIsFollowedToItsNewNumber(t *testing.T) {
@@ -432,9 +450,11 @@ func TestARowIsFollowedToItsNewNumber(t *testing.T) {
 func TestAnEditDoesNotLandOnTheRowThatKeptANumberInAnEarlierMerge(t *testing.T) {
 	main := newMain(t, t.TempDir())
 	s, how := numbered(8)
+	how.labelled = true
 	main.add(main.file("a.gpkg", s, how))
 	other := main.fork("other")
 	surveyed, surveyedHow := numbered(10)
+	surveyedHow.labelled = true
 	other.add(other.file("a.gpkg", surveyed, surveyedHow))
 	s.rows[20], how.numbers[20] = map[string]int{"id": 20, "a": 1, "b": 1}, 9
 	main.add(main.file("a.gpkg", s, how))
