@@ -368,9 +368,9 @@ func (f *Folder) keptVersion(ctx context.Context, item Item) (_ *collection.View
 		if version.SnapshotID == 0 {
 			continue
 		}
-		if view, err := f.open(ctx, version.Number); err != nil {
+		if view, err := f.open(ctx, version.Number); err != nil && !wasPruned(err) {
 			return nil, "", err
-		} else if holds(view) {
+		} else if err == nil && holds(view) {
 			return view, key, nil
 		}
 	}
@@ -379,6 +379,9 @@ func (f *Folder) keptVersion(ctx context.Context, item Item) (_ *collection.View
 	}
 	return nil, "", nil
 }
+
+// wasPruned reports whether opening a listed version failed because another process has pruned it since.
+func wasPruned(err error) bool { return errors.Is(err, collection.ErrNoVersion) }
 
 func (f *Folder) open(ctx context.Context, version string) (_ *collection.View, err error) {
 	if f.opened[version] == nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -56,7 +57,22 @@ func (t *Tree) PrivateInGit(ctx context.Context) (tracked []string) {
 
 // git prepares to run Git in a folder of the project.
 func (t *Tree) git(ctx context.Context, dir string, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, "git", append([]string{"-C", t.Path(dir), "-c", "core.fsmonitor=false", "--literal-pathspecs"}, args...)...)
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", t.Path(dir), "-c", "core.fsmonitor=false", "--literal-pathspecs"}, args...)...)
+	if os.Getenv("GIT_WORK_TREE") == "" { // a hook gets variables that are right only at the top of the repository
+		cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+			return strings.HasPrefix(variable, "GIT_DIR=") || strings.HasPrefix(variable, "GIT_INDEX_FILE=")
+		})
+	}
+	return cmd
+}
+
+// isInRepository reports whether the project is in a Git repository, without running Git.
+func (t *Tree) isInRepository() bool {
+	for dir := t.Path("."); ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil || dir == filepath.Dir(dir) {
+			return err == nil
+		}
+	}
 }
 
 // gitOn is [Tree.git] for a command that is limited to a working file and its parts.
@@ -70,9 +86,28 @@ func (t *Tree) commitOf(ctx context.Context, revision string) string {
 	return strings.TrimSpace(string(id))
 }
 
-// differs reports whether two commits may have a working file in different states. The first may be unknown.
-func (t *Tree) differs(ctx context.Context, dir, file, first, second string) bool {
-	return first == "" || t.gitOn(ctx, dir, file, "diff-tree", "-r", "--quiet", first, second).Run() != nil
+// blobsAt names the content of a working file in each of some revisions. Two names are equal only if the contents are.
+func (t *Tree) blobsAt(ctx context.Context, dir, file string, revisions []string) map[string]string {
+	var asked strings.Builder
+	place := t.Path(dir, file)
+	parts := withParts(place)
+	for _, revision := range revisions {
+		for _, part := range parts {
+			fmt.Fprintf(&asked, "%s:.%s\n", revision, filepath.ToSlash(strings.TrimPrefix(part, filepath.Dir(place))))
+		}
+	}
+	cmd := t.git(ctx, ".", "-C", filepath.Dir(place), "cat-file", "--batch-check=%(objectname)")
+	cmd.Stdin = strings.NewReader(asked.String())
+	answer, _ := cmd.Output()
+	lines, blobs := slices.Collect(strings.Lines(string(answer))), map[string]string{}
+	for i, revision := range revisions {
+		if len(lines) != len(revisions)*len(parts) {
+			blobs[revision] = revision
+			continue
+		}
+		blobs[revision] = strings.Join(slices.DeleteFunc(slices.Clone(lines[i*len(parts):][:len(parts)]), func(line string) bool { return strings.HasSuffix(line, " missing\n") }), "")
+	}
+	return blobs
 }
 
 // commitsOf lists the latest commits in the history of a revision that changed a working file, newest first.
@@ -81,8 +116,11 @@ func (t *Tree) commitsOf(ctx context.Context, dir, file, revision string) []stri
 	return strings.Fields(string(listed))
 }
 
-// digestAt returns the digest that a file would have if a commit were checked out, or "" if that lacks it.
-func (t *Tree) digestAt(ctx context.Context, commit, file string) (string, error) {
+// These are the forms in which Git gives a file. They differ if it converts line endings, or keeps the file in LFS.
+const asCheckedOut, asStored = "--filters", "blob"
+
+// digestAt returns the digest of a file in a commit, or "" if that lacks it.
+func (t *Tree) digestAt(ctx context.Context, commit, file, form string) (string, error) {
 	copies, err := os.MkdirTemp("", "firn-git-*")
 	if err != nil {
 		return "", err
@@ -99,7 +137,7 @@ func (t *Tree) digestAt(ctx context.Context, commit, file string) (string, error
 		if err != nil {
 			return "", err
 		}
-		git := t.git(ctx, ".", "-C", filepath.Dir(file), "cat-file", "--filters", commit+":."+filepath.ToSlash(name))
+		git := t.git(ctx, ".", "-C", filepath.Dir(file), "cat-file", form, commit+":."+filepath.ToSlash(name))
 		git.Stdout = out
 		if missing := git.Run() != nil; out.Close() != nil || missing {
 			_ = os.Remove(out.Name())

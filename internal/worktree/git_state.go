@@ -21,6 +21,9 @@ type gitPosition struct {
 	Staged  string `json:"staged"`
 	Stamp   string `json:"stamp,omitempty"`
 	Stashed bool   `json:"stashed,omitempty"`
+	// Unedited lists the names of a dataset's parts that were as staged, while others were not. The stamp leaves them out,
+	// because programs write such parts again with the same bytes.
+	Unedited string `json:"unedited,omitempty"`
 }
 
 // move is an entry of Git's reflog. From is empty in the first one.
@@ -41,7 +44,7 @@ func (m move) isCheckout() bool {
 	return m.from == "" || strings.HasPrefix(m.how, "checkout:") || strings.HasSuffix(strings.ToLower(m.how), ": fast-forward")
 }
 
-type stagedPart struct{ blob, times string }
+type stagedPart struct{ path, blob, times string }
 
 // gitState is what Git knows of a collection's folder. Each part is read once, when it is first needed.
 type gitState struct {
@@ -51,6 +54,8 @@ type gitState struct {
 	staged  map[string]map[string]stagedPart
 	moves   []move // newest first
 	stashed bool
+	// failed means that there is a repository, but Git is missing or refuses to read it.
+	failed bool
 }
 
 func (t *Tree) newGitState(dir string) *gitState {
@@ -90,16 +95,16 @@ func (g *gitState) read(ctx context.Context, dir string) {
 		entry, rest, _ = strings.Cut(rest, "\x00")
 		about, name, _ := strings.Cut(entry, "\t")
 		_, about, _ = strings.Cut(about, " ")
-		var part stagedPart
+		part := stagedPart{path: g.tree.Path(dir, name)}
 		part.blob, _, _ = strings.Cut(about, " ")
 		for strings.HasPrefix(rest, "  ") {
 			if line, rest, _ = strings.Cut(rest, "\n"); strings.Contains(line, "time: ") && !strings.HasSuffix(line, " 0:0") {
 				part.times += line
 			}
 		}
-		g.staged[dir][g.tree.Path(dir, name)] = part
+		g.staged[dir][part.path] = part
 	}
-	if err != nil || g.moves != nil {
+	if g.failed = err != nil && g.tree.isInRepository(); err != nil || g.moves != nil {
 		return
 	}
 	g.stashed = g.tree.commitOf(ctx, "refs/stash") != ""
@@ -116,15 +121,38 @@ func (g *gitState) read(ctx context.Context, dir string) {
 	}
 }
 
-// position returns where Git stands now.
+// position returns where Git stands now, for a file that is known to be from its base.
 func (g *gitState) position(ctx context.Context, file string) gitPosition {
+	var unedited []string
+	if parts := g.stagedParts(ctx, file); len(parts) > 1 {
+		hash := []string{"hash-object", "--"}
+		for _, part := range parts {
+			hash = append(hash, part.path)
+		}
+		blobs, _ := g.tree.git(ctx, ".", hash...).Output()
+		for i, blob := range strings.Fields(string(blobs)) {
+			if blob == parts[i].blob {
+				unedited = append(unedited, filepath.Base(parts[i].path))
+			}
+		}
+		if len(unedited) == len(parts) {
+			unedited = nil
+		}
+	}
+	return g.positionAfter(ctx, file, gitPosition{Unedited: strings.Join(unedited, "/")})
+}
+
+// positionAfter returns where Git stands now, in a form that can be compared with an earlier position.
+func (g *gitState) positionAfter(ctx context.Context, file string, then gitPosition) gitPosition {
 	digest := func(text string) string { return strconv.FormatUint(xxh3.HashString(text), 16) }
 	var blobs, times string
-	parts := g.stagedParts(ctx, file)
+	parts, unedited := g.stagedParts(ctx, file), strings.Split(then.Unedited, "/")
 	for _, part := range parts {
-		blobs, times = blobs+part.blob, times+part.times
+		if blobs += part.blob; !slices.Contains(unedited, filepath.Base(part.path)) {
+			times += part.times
+		}
 	}
-	p := gitPosition{Moves: len(g.moves), Staged: digest(blobs), Stashed: g.stashed}
+	p := gitPosition{Moves: len(g.moves), Staged: digest(blobs), Stashed: g.stashed, Unedited: then.Unedited}
 	if len(g.moves) > 0 {
 		p.Commit = g.moves[0].to
 	}
@@ -136,7 +164,7 @@ func (g *gitState) position(ctx context.Context, file string) gitPosition {
 
 // mayHaveTouched reports whether Git may have written or staged a file since it stood at a position.
 func (g *gitState) mayHaveTouched(ctx context.Context, file string, then gitPosition) bool {
-	now := g.position(ctx, file)
+	now := g.positionAfter(ctx, file, then)
 	if now.Stamp == "" { // a stash can be applied without a trace
 		return g.has(ctx, file) && (now != then || now.Stashed)
 	}
@@ -145,11 +173,36 @@ func (g *gitState) mayHaveTouched(ctx context.Context, file string, then gitPosi
 
 // movesSince returns the reflog after a position, newest first. It reports false, with all of it, if it does not reach back that far.
 func (g *gitState) movesSince(then gitPosition) (_ []move, complete bool) {
-	count := len(g.moves) - then.Moves
-	if then == (gitPosition{}) || count < 0 || then.Moves > 0 && g.moves[count].to != then.Commit {
+	if then == (gitPosition{}) || then.Moves == 0 {
+		return g.moves, then != gitPosition{}
+	}
+	least := max(len(g.moves)-then.Moves, 0) // there are more if Git has expired old entries
+	more := slices.IndexFunc(g.moves[least:], func(m move) bool { return m.to == then.Commit })
+	if more < 0 {
 		return g.moves, false
 	}
-	return g.moves[:count], true
+	return g.moves[:least+more], true
+}
+
+// withWholeRebases joins the moves of each rebase into one, since its steps leave nothing in the folder.
+func withWholeRebases(moves []move) (joined []move) {
+	for i := 0; i < len(moves); i++ {
+		m := moves[i]
+		if strings.Contains(m.how, " (finish): ") {
+			if steps := slices.IndexFunc(moves[i:], func(m move) bool { return strings.Contains(m.how, " (start): ") }); steps > 0 {
+				i += steps
+				m.from = moves[i].from
+			}
+		}
+		joined = append(joined, m)
+	}
+	return joined
+}
+
+// hasPutBack reports whether Git, having touched a file since a position, has written some older content into it.
+func (g *gitState) hasPutBack(ctx context.Context, file string, then gitPosition) bool {
+	now := g.positionAfter(ctx, file, then)
+	return now.Stamp != "" && (now.Staged == then.Staged || !g.isCommitted(ctx, file) && g.wasCommitted(ctx, file, "--all", "--reflog"))
 }
 
 // wasCommitted reports whether the staged content of a file is also in the history of some revisions.

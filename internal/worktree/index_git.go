@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -47,11 +48,17 @@ const stagingArea = ":0"
 // later version could be the true base, so the state counts only while there is no later one.
 func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, error) {
 	if !t.git.mayHaveTouched(ctx, file, held.Git) {
+		if !t.hasDocumentOf(ctx, "HEAD") { // 'git restore --source' replaces files without a record
+			return Entry{}, nil
+		}
 		return held, nil
 	}
 	described, err := t.describedAs(ctx, file, held)
 	if err != nil || described.ID == "" {
 		return Entry{}, err
+	}
+	if t.stillHolds(ctx, file, held, described) {
+		return held, nil
 	}
 	tr := t.trailOf(ctx, file, held.Git)
 	base, at, err := t.firstKnown(ctx, file, tr, held, described)
@@ -76,9 +83,24 @@ func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, er
 	return base.at(held.Git), nil
 }
 
+// stillHolds reports whether a file's base needs no trail. If the index and the document both name the current state, no later
+// version can have come in, so the file is from that state unless Git has put back older content or moved to a commit with other content.
+func (t *tracer) stillHolds(ctx context.Context, file string, held, described Entry) bool {
+	switch {
+	case !t.isCurrent(held) || described.Digest != held.Digest:
+		return false
+	case held.Git == gitPosition{}: // the entry is from the document, which is this folder's own only if Git lacks it
+		return !t.hasDocumentOf(ctx, "HEAD")
+	case t.git.hasPutBack(ctx, file, held.Git):
+		return false
+	}
+	blobs := t.tree.blobsAt(ctx, t.git.dir, file, []string{cmp.Or(held.Git.Commit, "HEAD"), "HEAD"})
+	return blobs[held.Git.Commit] == blobs["HEAD"]
+}
+
 // trailOf follows a file back through the staging area and the reflog, to a position or to the last time that Git replaced it.
 func (t *tracer) trailOf(ctx context.Context, file string, then gitPosition) trail {
-	now, dir := t.git.position(ctx, file), t.git.dir
+	now, dir := t.git.positionAfter(ctx, file, then), t.git.dir
 	moves, complete := t.git.movesSince(then)
 	tr := trail{resets: map[string]int{}}
 	// A stash that is applied brings in changes of any age. Making one shows in the reflog as a reset.
@@ -89,22 +111,27 @@ func (t *tracer) trailOf(ctx context.Context, file string, then gitPosition) tra
 		}
 	}
 	if private {
-		add(stagingArea)
-		if now.Staged == then.Staged || !t.git.isCommitted(ctx, file) && t.git.wasCommitted(ctx, file, "--all", "--reflog") {
-			return tr // Git has put back some older content
+		if add(stagingArea); t.git.hasPutBack(ctx, file, then) {
+			return tr
 		}
 	}
-	if now.Stashed && t.tree.differs(ctx, dir, file, "refs/stash^", "refs/stash") { // Git keeps a stash that met a conflict
+	revisions := []string{"refs/stash^", "refs/stash"}
+	for _, m := range moves {
+		revisions = append(revisions, m.to, cmp.Or(m.from, m.to))
+	}
+	blobs := t.tree.blobsAt(ctx, dir, file, slices.Compact(revisions))
+	isNewStash := !then.Stashed || slices.ContainsFunc(moves, move.isReset)
+	if now.Stashed && isNewStash && blobs["refs/stash^"] != blobs["refs/stash"] { // Git keeps a stash that met a conflict
 		tr.resets["refs/stash^"] = len(tr.revisions)
 	}
 	private = private && !then.Stashed && !slices.ContainsFunc(moves, move.isReset)
-	for _, m := range moves {
+	for _, m := range withWholeRebases(moves) {
 		switch {
 		case m.isReset():
 			if _, again := tr.resets[m.to]; !again {
 				tr.resets[m.to] = len(tr.revisions)
 			}
-		case !t.tree.differs(ctx, dir, file, m.from, m.to):
+		case m.from != "" && blobs[m.from] == blobs[m.to]:
 		case m.isCommit():
 			add(m.to)
 			tr.committed, private = len(tr.revisions), private && !t.git.isPushed(ctx, m.to)
@@ -163,15 +190,17 @@ func (t *tracer) firstKnown(ctx context.Context, file string, tr trail, held, de
 		if revision == "" {
 			return held, at, nil
 		}
-		digest, err := t.tree.digestAt(ctx, revision, t.tree.Path(t.git.dir, file))
-		if err != nil || digest == held.Digest {
-			return held, at, err
-		} else if digest == described.Digest {
-			return described, at, nil
-		}
-		state, err := t.stateWith(ctx, held, digest)
-		if err != nil || state.ID != "" && (at >= tr.committed || t.isLater(state, held)) {
-			return state, at, err
+		for _, form := range []string{asCheckedOut, asStored} {
+			digest, err := t.tree.digestAt(ctx, revision, t.tree.Path(t.git.dir, file), form)
+			if err != nil || digest == held.Digest {
+				return held, at, err
+			} else if digest == described.Digest {
+				return described, at, nil
+			}
+			state, err := t.stateWith(ctx, held, digest)
+			if err != nil || state.ID != "" && (at >= tr.committed || t.isLater(state, held)) {
+				return state, at, err
+			}
 		}
 	}
 	return Entry{}, 0, nil
@@ -187,7 +216,9 @@ func (t *tracer) stateWith(ctx context.Context, held Entry, digest string) (Entr
 	for _, version := range line {
 		if t.states[version.Number] == nil {
 			view, err := t.tree.Backend.Open(ctx, t.view.Collection, version.Number)
-			if err != nil {
+			if wasPruned(err) {
+				continue
+			} else if err != nil {
 				return Entry{}, err
 			}
 			t.states[version.Number] = t.tree.entriesByID(view)

@@ -153,6 +153,8 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 				return err
 			}
 			x.setBase(file, base)
+		case history.git.failed:
+			x.setBase(file, Entry{})
 		}
 	}
 	x.Checkout = c.Note.digest()

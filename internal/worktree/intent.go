@@ -110,7 +110,9 @@ func (f *Folder) adoptMerges(ctx context.Context) error {
 				continue
 			}
 			view, err := f.Tree.Backend.Open(ctx, f.ID, version.Number)
-			if err != nil {
+			if wasPruned(err) {
+				continue
+			} else if err != nil {
 				return err
 			}
 			if view.Assets[entry.Key].Digest() == entry.Merged {
