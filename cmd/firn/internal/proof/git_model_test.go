@@ -106,8 +106,11 @@ func (c *clone) cloneAfresh(flags ...string) *clone {
 func (c *clone) edit() {
 	file := maps.Clone(c.file())
 	ids := slices.Sorted(maps.Keys(file.values()))
-	id := rapid.SampledFrom(ids).Draw(c.team.t, "row")
-	switch rapid.SampledFrom([]string{"change", "insert", "remove"}).Draw(c.team.t, "edit") {
+	id, edit := "1", "insert" // merged removals can leave no row
+	if len(ids) > 0 {
+		id, edit = rapid.SampledFrom(ids).Draw(c.team.t, "row"), rapid.SampledFrom([]string{"change", "insert", "remove"}).Draw(c.team.t, "edit")
+	}
+	switch edit {
 	case "insert":
 		file[fmt.Sprint(id[:1], 10+len(c.revisions))] = c.revise(nil)
 	case "remove":
