@@ -64,7 +64,7 @@ type Asset struct {
 	// null in the file, so that it gives them no type.
 	Fields  []int `json:"fields,omitempty"`
 	Untyped []int `json:"untyped,omitempty"`
-	// Names holds the file's names for those fields that have another name in the table.
+	// Names is that of the file's [Origin]. Renames leave it as it is.
 	Names FieldNames `json:"names,omitempty"`
 	// Numbering is the id of the field that only numbers the file's rows, as a GeoPackage's fid does.
 	Numbering int `json:"numbering,omitempty"`

@@ -173,7 +173,13 @@ func (r *Record) applyMigration(before, after map[int]*schematree.Field, m Migra
 		if after[id] != nil {
 			continue
 		}
-		if !m.Undo && (old.Parent.ID == 0 || after[old.Parent.ID] != nil) {
+		if next := convertedTo(old, after, m.Changes); next != nil {
+			r.Converted[id], r.FormerNames[next.ID] = next.ID, r.FormerNames[id]
+			delete(r.Converted, next.ID) // a downgrade brings the first id back
+			if r.NoteRename(next.ID, old.Name, next.Name); len(r.FormerNames[next.ID]) == 0 {
+				delete(r.FormerNames, next.ID)
+			}
+		} else if !m.Undo && (old.Parent.ID == 0 || after[old.Parent.ID] != nil) {
 			for _, name := range append([]string{old.Name}, r.FormerNames[id]...) {
 				r.Dropped = append(r.Dropped, DroppedColumn{old.Parent.ID, name})
 			}
@@ -196,7 +202,10 @@ func (r *Record) applyMigration(before, after map[int]*schematree.Field, m Migra
 		}
 		// A column that is renamed to a dropped one's name does not bring that one back.
 		r.Dropped = slices.DeleteFunc(r.Dropped, func(d DroppedColumn) bool {
-			return d.Parent == c.Parent.ID && (old == nil && d.Name == c.Name || slices.Contains(r.FormerNames[id], d.Name))
+			if old != nil {
+				return d.Parent == c.Parent.ID && old.Name != c.Name && d.Name == old.Name
+			}
+			return d.Parent == c.Parent.ID && (d.Name == c.Name || m.Undo && slices.Contains(r.FormerNames[id], d.Name))
 		})
 		for ; c.Parent != nil; c = c.Parent {
 			touched = append(touched, c.ID)
@@ -204,6 +213,32 @@ func (r *Record) applyMigration(before, after map[int]*schematree.Field, m Migra
 	}
 	r.Owned = slices.DeleteFunc(r.Owned, func(id int) bool { return slices.Contains(touched, id) })
 	return slices.DeleteFunc(touched, func(id int) bool { return after[id] == nil })
+}
+
+// convertedTo returns the field that a migration's conversion put in the place of one that is gone, or nil.
+func convertedTo(old *schematree.Field, after map[int]*schematree.Field, changes []change.Change) *schematree.Field {
+	path, converted := old.Names(), false
+	isWithin := func(outer []string) bool { return len(outer) <= len(path) && slices.Equal(outer, path[:len(outer)]) }
+	for _, c := range changes {
+		switch c := c.(type) {
+		case change.RenameColumn:
+			if isWithin(c.Path) {
+				path[len(c.Path)-1] = c.NewName
+			}
+		case change.ConvertColumn:
+			converted = converted || slices.Equal(c.Path, path)
+		case change.DropColumn:
+			if isWithin(c.Path) {
+				return nil
+			}
+		}
+	}
+	for _, field := range after {
+		if converted && slices.Equal(field.Names(), path) {
+			return field
+		}
+	}
+	return nil
 }
 
 // Migration is what a migration has staged on a collection's table.

@@ -13,7 +13,7 @@ import (
 // Origin says how a file related to the table when it was last added or restored. Without it, an add could only go by the file's
 // column names, which may since have passed to other columns.
 type Origin struct {
-	// Names holds the file's name for each field.
+	// Names holds the file's name for each field. A column that an add left out has a negative id. It is empty if the names are unknown.
 	Names FieldNames `json:"names,omitempty"`
 	// Fills lists the [delta.Fill.Sequence] of each fill whose values a restore wrote into the file.
 	Fills string `json:"fills,omitempty"`
@@ -64,13 +64,7 @@ func (v *View) AddedOrigin(key string) Origin {
 	if v.Table == nil || v.FromPortolan {
 		return Origin{}
 	}
-	names := v.Assets[key].Names.Map()
-	for _, id := range v.Assets[key].Fields {
-		if field, ok := v.StoredSchema.FindFieldByID(id); ok && names[id] == "" {
-			names[id] = field.Name
-		}
-	}
-	return Origin{Names: NamesOf(names)}
+	return Origin{Names: v.Assets[key].Names}
 }
 
 // RestoredOrigin describes a file that is written from an asset's rows.

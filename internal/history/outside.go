@@ -63,7 +63,7 @@ func (r *Record) followRenames(was, is *iceberg.Schema) {
 		return
 	}
 	before := schematree.Of(was, r.Hidden()...).Index()
-	r.FormerNames, r.Assets = cloneMap(r.FormerNames), cloneMap(r.Assets)
+	r.FormerNames = cloneMap(r.FormerNames)
 	for id, c := range schematree.Of(is, r.Hidden()...).Index() {
 		if old := before[id]; old != nil && old.Name != c.Name {
 			r.NoteRename(id, old.Name, c.Name)

@@ -119,7 +119,7 @@ func (v *View) findSeen(ctx context.Context, key string, seen Seen) (*View, erro
 // a snapshot and yet have other columns.
 func (v *View) hasFields(names FieldNames) bool {
 	for id := range names.Map() {
-		if _, has := v.StoredSchema.FindFieldByID(id); !has {
+		if _, has := v.StoredSchema.FindFieldByID(id); !has && id > 0 {
 			return false
 		}
 	}

@@ -56,6 +56,8 @@ type Record struct {
 	SourceTypes map[int]string `json:"source_types,omitempty"`
 	// FormerNames holds each field's earlier names, so that a file's column with an old name still maps to the field.
 	FormerNames map[int][]string `json:"former_names,omitempty"`
+	// Converted maps the id of each field that a migration converted to the id that the column then got.
+	Converted map[int]int `json:"converted,omitempty"`
 	// Dropped holds the columns that a migration dropped, which adds leave out.
 	Dropped []DroppedColumn `json:"dropped,omitempty"`
 	// Migrations names the migrations in effect on this version.
@@ -88,6 +90,7 @@ func (r *Record) Clone() *Record {
 	next.Format, next.Portolan, next.FromPortolan = recordFormat, false, false
 	next.Assets, next.SourceTypes, next.FormerNames = cloneMap(r.Assets), cloneMap(r.SourceTypes), cloneMap(r.FormerNames)
 	next.Derived.Geohash, next.Displaced = cloneMap(r.Derived.Geohash), cloneMap(r.Displaced)
+	next.Converted = cloneMap(r.Converted)
 	next.Geometry, next.Owned = slices.Clone(r.Geometry), slices.Clone(r.Owned)
 	next.Dropped, next.Migrations = slices.Clone(r.Dropped), slices.Clone(r.Migrations)
 	return &next
@@ -122,20 +125,9 @@ func (r *Record) applyOutsideChanges(meta table.Metadata, versioned *table.Snaps
 	}
 }
 
-// NoteRename remembers the name that a field had, and that it still has in the files of the assets.
+// NoteRename remembers the name that a field had.
 func (r *Record) NoteRename(id int, from, to string) {
 	r.FormerNames[id] = slices.DeleteFunc(append(slices.Clone(r.FormerNames[id]), from), func(name string) bool { return name == to })
-	for key, asset := range r.Assets {
-		if !slices.Contains(asset.Fields, id) {
-			continue
-		}
-		names := asset.Names.Map()
-		if names[id] = cmp.Or(names[id], from); names[id] == to {
-			delete(names, id)
-		}
-		asset.Names = NamesOf(names)
-		r.Assets[key] = asset
-	}
 }
 
 // AssetField is the id under which data files name each row's asset.

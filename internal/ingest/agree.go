@@ -22,7 +22,7 @@ func (e *evolution) agreeOnTypes(inputs []*Input, contract *change.Contract) {
 	leaves, alike := make([][]*source.Leaf, len(inputs)), map[string][]*source.Leaf{}
 	for i, in := range inputs {
 		leaves[i] = in.Source.Leaves()
-		same := sameColumns(e.root, e.knownNames(in), in.Source.Schema.Fields())
+		same, _, _ := e.chooseNaming(in, e.root, in.Source.Schema.Fields()) // fitting the file reports the error
 		for _, leaf := range leaves[i] {
 			path := strings.Join(leaf.Path, ".")
 			if c := same[leaf.Path[0]]; c != nil {

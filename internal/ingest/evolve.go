@@ -23,6 +23,8 @@ type evolution struct {
 	record *history.Record
 	Shape  change.Shape
 
+	schemas []*iceberg.Schema
+
 	root     *column
 	primary  *column
 	byID     map[int]*column
@@ -52,11 +54,11 @@ type evolution struct {
 }
 
 // Evolve fits the columns of the inputs to a table. Next is the record without the assets that are being removed or
-// replaced, and outside is its [history.Record.OutsideFields].
-func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
+// replaced, and outside is its [history.Record.OutsideFields]. Schemas are all those that the table still has.
+func Evolve(shape change.Shape, schemas []*iceberg.Schema, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
-		record: next, Shape: shape, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
+		record: next, Shape: shape, schemas: schemas, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
 		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(), forced: p.Force,
 	}
 	e.whole = e.copied && !slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a history.Asset) bool { return a.Format != "" })
@@ -82,7 +84,7 @@ func Evolve(shape change.Shape, next *history.Record, outside []int, inputs []*I
 		if in.Source == nil {
 			continue
 		}
-		b := &Binding{Input: in, names: map[*column]string{}, aliases: map[*column]string{}, known: e.knownNames(in)}
+		b := &Binding{Input: in, names: map[*column]string{}, header: map[*column]string{}}
 		if name := in.Source.Numbering; name != "" && e.isSpare(name, p) {
 			b.spare = name
 		}

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -22,10 +21,9 @@ type Binding struct {
 	// names holds the file's name for each column that it has values in, and untyped the rest.
 	names   map[*column]string
 	untyped []*column
-	// known holds the names that the file had for fields when it was last added or restored, and aliases its present names where
-	// the table has others.
-	known   map[int]string
-	aliases map[*column]string
+	// header holds the file's name for every column that it has, and dropped its top-level names that were left out.
+	header  map[*column]string
+	dropped []string
 	// numbering is the column that only numbers the file's rows. If the table has a key, it is not stored. Then spare is
 	// its name in the file, and leftOut is the table's column of that name, if there is one.
 	numbering, leftOut *column
@@ -38,14 +36,11 @@ func (b *Binding) refuse(format string, args ...any) error {
 
 // fitMembers finds or makes a place in a struct for each of a file's fields.
 func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) error {
-	byName, same := e.namesakes(into, fields), sameColumns(into, b.known, fields)
-	for name, c := range same {
-		if byName[c.Name] == c {
-			delete(byName, c.Name)
-		}
-		if byName[name] = c; !strings.EqualFold(name, c.Name) && into.Named(name, nil) != nil {
-			e.notice("%s: its column %s goes into the collection's %s, because it has been renamed", b.Key, into.MemberPath(name), c.Path())
-		}
+	byName, moved, err := e.chooseNaming(b.Input, into, fields)
+	if err != nil {
+		return b.refuse("%v", err)
+	} else if !moved {
+		byName = e.namesakes(into, fields) // alias finds the rest, and may rename their columns
 	}
 	for _, field := range fields {
 		c := byName[field.Name]
@@ -53,28 +48,26 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 			b.leftOut = c
 			continue
 		}
+		if other := into.Named(field.Name, nil); c != nil && other != nil && other != c {
+			e.notice("%s: its column %s goes into the collection's %s, because it has been renamed", b.Key, other.Path(), c.Path())
+		}
 		if c == nil {
 			if e.pulled && into.Named(field.Name, nil) == nil {
 				e.record.Dropped = slices.DeleteFunc(e.record.Dropped, func(c history.DroppedColumn) bool { return c.Parent == into.ID && c.Name == field.Name })
 			} else if e.wasDropped(into, field.Name) {
 				e.notice("%s: column %s was left out, because a migration dropped it", b.Key, into.MemberPath(field.Name))
+				if into == e.root {
+					b.dropped = append(b.dropped, field.Name)
+				}
 				continue
 			}
 			c = e.alias(b, into, field.Name, byName)
 		}
-		if other := into.Named(field.Name, nil); c == nil && slices.Contains(slices.Collect(maps.Values(same)), other) {
-			return b.refuse("its column %s is not the collection's column of that name, which it has under another. "+
-				"Remove or rename the column, or set your edits aside and restore the file", other.Path())
-		}
 		if c == nil {
-			var err error
 			if c, err = e.newColumn(into, field.Name, field.Type); err != nil {
 				return b.refuse("%v", err)
 			}
 			into.Members = append(into.Members, c)
-		}
-		if field.Name != c.Name {
-			b.aliases[c] = field.Name
 		}
 		if err := e.fitColumn(b, c, field); err != nil {
 			return err
@@ -89,41 +82,6 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 		}
 	}
 	return nil
-}
-
-// knownNames returns the names of a file's [history.Origin].
-func (e *evolution) knownNames(in *Input) map[int]string {
-	if e.copied {
-		return nil
-	}
-	return in.Origin.Names.Map()
-}
-
-// sameColumns matches a file's fields with the members of a struct that they were when the file was last added or restored,
-// whatever those are named now. It leaves out a member whose new name the file has gained since, because the user has then
-// followed the rename.
-func sameColumns(into *column, known map[int]string, fields []arrow.Field) map[string]*column {
-	same, given, had := map[string]*column{}, map[string]string{}, map[string]bool{}
-	for _, field := range fields {
-		given[strings.ToLower(field.Name)] = field.Name // a restore keeps the file's letter case
-	}
-	for _, field := range fields {
-		given[field.Name] = field.Name
-	}
-	for _, name := range known {
-		had[strings.ToLower(name)] = true
-	}
-	for _, c := range into.Members {
-		was, lower := known[c.ID], strings.ToLower(c.Name)
-		name := given[was]
-		if name == "" && was != c.Name {
-			name = given[strings.ToLower(was)]
-		}
-		if name != "" && (name == was || same[name] == nil) && (given[lower] == "" || had[lower]) {
-			same[name] = c
-		}
-	}
-	return same
 }
 
 // wasDropped reports whether a migration dropped the member of a struct that a file knows by a name.
@@ -185,9 +143,10 @@ func (e *evolution) namesakes(into *column, fields []arrow.Field) map[string]*co
 // alias finds the column that a file knows by another name: a former one, another letter case,
 // or its own name for the primary geometry.
 func (e *evolution) alias(b *Binding, into *column, name string, byName map[string]*column) *column {
+	placed := naming{columns: byName}.placed()
 	free := func(c *column) bool {
 		_, taken := b.names[c]
-		return !taken && byName[c.Name] != c && byName[b.known[c.ID]] != c
+		return !taken && !placed[c]
 	}
 	switch c := into.Member(func(c *column) bool { return free(c) && e.isKnownAs(c, name) }); {
 	case c == nil:
@@ -352,7 +311,7 @@ func describeType(c *column, sourceType string) string {
 
 // fill records that a file has values in a column, and widens the column to hold them.
 func (e *evolution) fill(b *Binding, c *column, field arrow.Field) error {
-	c.State.present = true
+	c.State.present, b.header[c] = true, field.Name
 	if field.Type.ID() == arrow.NULL {
 		b.untyped = append(b.untyped, c)
 		return nil

@@ -211,11 +211,16 @@ func (b *Binding) DescribeRows(asset *history.Asset, rows RowSummary) {
 	for _, c := range b.untyped {
 		asset.Untyped = append(asset.Untyped, latest(c).ID)
 	}
-	aliases := map[int]string{}
-	for c, name := range b.aliases {
-		aliases[latest(c).ID] = name
+	names := map[int]string{}
+	for c, name := range b.header {
+		names[latest(c).ID] = name
 	}
-	asset.Fields, asset.Names = append(asset.Fields, asset.Untyped...), history.NamesOf(aliases)
+	for i, name := range b.dropped {
+		names[-1-i] = name
+	}
+	if asset.Fields, asset.Names = append(asset.Fields, asset.Untyped...), history.NamesOf(names); b.Converted {
+		asset.Names = b.earlier.Names // the asset's own file has not changed
+	}
 	if slices.Sort(asset.Fields); b.Converted && slices.Contains(asset.Fields, b.earlier.Numbering) {
 		asset.Numbering = b.earlier.Numbering
 	}

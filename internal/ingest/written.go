@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -90,8 +91,12 @@ func (w *written) enter(e *evolution, schemas []*iceberg.Schema, id string, inpu
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
 		if asset.Filled = found.fills; len(found.fills) > 0 && len(b.Origin.Lacks(b.earlier.Filled)) == 0 {
 			// The user may have emptied them, or have copied an older file over the restored one.
-			return b.refuse("it was restored with values that a migration filled in, and some of those cells are now empty. To empty them in the table, run 'firn restore %s' "+
-				"and then add the file with --force. To keep them, set your edits aside and run 'firn restore %[1]s --force --asset %s'", id, b.Key)
+			first := ""
+			if b.made != nil { // a forced add does not merge
+				first = fmt.Sprintf("run 'firn restore %s' and then ", id)
+			}
+			return b.refuse("it was restored with values that a migration filled in, and some of those cells are now empty. To empty them in the table, %s"+
+				"add the file with --force. To keep them, set your edits aside and run 'firn restore %s --force --asset %s'", first, id, b.Key)
 		} else if len(found.fills) > 0 {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}

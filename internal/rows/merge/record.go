@@ -96,9 +96,10 @@ func (v *Versions) withMergedIDs(a *tracked, side int) history.Asset {
 	if !slices.Equal(fields, slices.Sorted(slices.Values(state.Fields))) { // hashes depend on the ids
 		state.Sketch, state.Sketched = nil, 0
 	}
-	names := map[int]string{}
-	for id, name := range v.sides[side].AddedOrigin(a.keys[side]).Names.Map() {
-		if f := v.fieldOf[side][id]; f != nil && f.Name != name {
+	names := state.Names.Map()
+	for id, name := range state.Names.Map() {
+		if f := v.fieldOf[side][id]; f != nil && f.ID != id {
+			delete(names, id)
 			names[f.ID] = name
 		}
 	}
@@ -273,6 +274,7 @@ func (v *Versions) mergeRecord(assets map[string]history.Asset) *history.Record 
 	r.Marked = r.Foreign
 	r.Dropped, r.Migrations = threeWaySet(base.Dropped, ours.Dropped, theirs.Dropped), threeWaySet(base.Migrations, ours.Migrations, theirs.Migrations)
 	maps.Copy(r.Displaced, ours.Displaced)
+	maps.Copy(r.Converted, ours.Converted)
 	if r.Derived.Box == [4]int{} {
 		r.Derived, r.Grid = ours.Clone().Derived, ours.Grid
 		r.Derived.Asset = theirs.Derived.Asset
