@@ -205,6 +205,28 @@ func (g *gitState) hasPutBack(ctx context.Context, file string, then gitPosition
 	return now.Stamp != "" && (now.Staged == then.Staged || !g.isCommitted(ctx, file) && g.wasCommitted(ctx, file, "--all", "--reflog"))
 }
 
+// otherSides returns the revisions that a file may be from if the user has settled a conflict for their side. Git keeps a stash
+// that met a conflict, and names the other side of a merge or cherry-pick until that is finished.
+func (g *gitState) otherSides(ctx context.Context, file string) (sides []string) {
+	unfinished := []string{"MERGE_HEAD", "CHERRY_PICK_HEAD"}
+	blobs := g.tree.blobsAt(ctx, g.dir, file, append([]string{"HEAD", "refs/stash^", "refs/stash"}, unfinished...))
+	if blobs["refs/stash^"] != blobs["refs/stash"] {
+		sides = append(sides, "refs/stash^")
+	}
+	for _, side := range unfinished {
+		if blobs[side] != "" && blobs[side] != blobs["HEAD"] {
+			sides = append(sides, side)
+		}
+	}
+	return sides
+}
+
+// knows reports whether Git has ever stored a file's present content.
+func (g *gitState) knows(ctx context.Context, file string) bool {
+	blob, err := g.tree.git(ctx, g.dir, "hash-object", "--", file).Output()
+	return err != nil || g.tree.git(ctx, g.dir, "cat-file", "-e", strings.TrimSpace(string(blob))).Run() == nil
+}
+
 // wasCommitted reports whether the staged content of a file is also in the history of some revisions.
 func (g *gitState) wasCommitted(ctx context.Context, file string, revisions ...string) bool {
 	log := []string{"log", "-m", "--root", "--raw", "--no-abbrev", "--no-renames", "--no-follow", "--no-show-signature", "--format="}

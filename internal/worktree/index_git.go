@@ -48,7 +48,7 @@ const stagingArea = ":0"
 // later version could be the true base, so the state counts only while there is no later one.
 func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, error) {
 	if !t.git.mayHaveTouched(ctx, file, held.Git) {
-		if !t.hasDocumentOf(ctx, "HEAD") { // 'git restore --source' replaces files without a record
+		if !t.hasDocumentOf(ctx, stagingArea) { // 'git restore --source' replaces files without a record
 			return Entry{}, nil
 		}
 		return held, nil
@@ -66,7 +66,9 @@ func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, er
 		return Entry{}, err
 	}
 	// Git or Firn replaces a file along with its document, and Git's records do not show every such step.
-	if base.Digest != described.Digest && !t.hasDocumentOf(ctx, tr.revisions[at]) {
+	// A staged document must also be HEAD's, since it may have been staged at another time than the file.
+	revision := tr.revisions[at]
+	if base.Digest != described.Digest && (!t.hasDocumentOf(ctx, revision) || revision == stagingArea && !t.hasDocumentOf(ctx, "HEAD")) {
 		return Entry{}, nil
 	}
 	for commit, later := range tr.resets {
@@ -87,10 +89,10 @@ func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, er
 // version can have come in, so the file is from that state unless Git has put back older content or moved to a commit with other content.
 func (t *tracer) stillHolds(ctx context.Context, file string, held, described Entry) bool {
 	switch {
-	case !t.isCurrent(held) || described.Digest != held.Digest:
+	case !t.isCurrent(held) || described.Digest != held.Digest || t.git.otherSides(ctx, file) != nil:
 		return false
-	case held.Git == gitPosition{}: // the entry is from the document, which is this folder's own only if Git lacks it
-		return !t.hasDocumentOf(ctx, "HEAD")
+	case held.Git == gitPosition{}: // the entry is from the document, which is this folder's own only if Git has never had it
+		return !t.git.knows(ctx, stac.CollectionFile)
 	case t.git.hasPutBack(ctx, file, held.Git):
 		return false
 	}
@@ -115,15 +117,14 @@ func (t *tracer) trailOf(ctx context.Context, file string, then gitPosition) tra
 			return tr
 		}
 	}
-	revisions := []string{"refs/stash^", "refs/stash"}
+	for _, side := range t.git.otherSides(ctx, file) {
+		tr.resets[side] = len(tr.revisions)
+	}
+	var revisions []string
 	for _, m := range moves {
 		revisions = append(revisions, m.to, cmp.Or(m.from, m.to))
 	}
 	blobs := t.tree.blobsAt(ctx, dir, file, slices.Compact(revisions))
-	isNewStash := !then.Stashed || slices.ContainsFunc(moves, move.isReset)
-	if now.Stashed && isNewStash && blobs["refs/stash^"] != blobs["refs/stash"] { // Git keeps a stash that met a conflict
-		tr.resets["refs/stash^"] = len(tr.revisions)
-	}
 	private = private && !then.Stashed && !slices.ContainsFunc(moves, move.isReset)
 	for _, m := range withWholeRebases(moves) {
 		switch {
@@ -161,11 +162,8 @@ func (t *tracer) describedAs(ctx context.Context, file string, held Entry) (_ En
 
 // hasDocumentOf reports whether the folder's collection.json says the same of its files as that of a revision on a trail.
 func (t *tracer) hasDocumentOf(ctx context.Context, revision string) bool {
-	switch revision {
-	case "":
+	if revision == "" {
 		return false
-	case stagingArea: // the document may have been staged at another time than the file
-		revision = "HEAD"
 	}
 	committed, _ := t.tree.git(ctx, t.git.dir, "cat-file", "blob", revision+":./"+stac.CollectionFile).Output()
 	return parseCheckout(t.git.dir, committed).Note.digest() == t.checkout.Note.digest()

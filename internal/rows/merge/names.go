@@ -77,7 +77,7 @@ func (m *Merge) followNames(ctx context.Context, h *held, side int, suspects []d
 					c.Name, *m.text(h.batch, i, at[Base]), c.Name, m.columns[m.number].Name, m.whyUnkeyed())
 			}
 		}
-		if names[id] != nil && at[side] != none {
+		if names[id] != nil && at[side] != none && !m.isPlainEdit(h, at[side], at[opposite(side)]) { // both may have moved it alike
 			m.replaced[id] = true
 		}
 	}

@@ -215,9 +215,16 @@ func (c *clone) restore(flags ...string) {
 	}
 }
 
-// resolve settles Git's conflicts as a careful person would. It reports false if both sides changed one row.
+// resolve settles Git's conflicts as a careful person would. It reports false if both sides changed one row, or if
+// the person adds one side's whole file and gives up.
 func (c *clone) resolve() bool {
 	unmerged, _ := c.git("diff", "--name-only", "--diff-filter=U")
+	if _, rebasing := c.git("rev-parse", "--verify", "--quiet", "REBASE_HEAD"); strings.Contains(unmerged, teamFile) && !rebasing && c.maybe("take a side") {
+		c.git("checkout", rapid.SampledFrom([]string{"--ours", "--theirs"}).Draw(c.team.t, "file"), teamFile)
+		c.git("checkout", rapid.SampledFrom([]string{"--ours", "--theirs"}).Draw(c.team.t, "document"), teamDocument)
+		c.addAtOnce()
+		return false
+	}
 	if strings.Contains(unmerged, teamFile) {
 		var sides [3]map[string]string
 		for i := range sides {
@@ -309,6 +316,10 @@ func (c *clone) older() string {
 // on it is an edit like any other.
 func (c *clone) checkOutFile() {
 	c.git("checkout", c.older(), "--", rapid.SampledFrom([]string{teamFile, "places"}).Draw(c.team.t, "path"))
+	c.addAtOnce()
+}
+
+func (c *clone) addAtOnce() {
 	if c.maybe("status") {
 		c.firn("status")
 	}
@@ -342,6 +353,7 @@ func (c *clone) steps() map[string]func() {
 		"commit one file":   func() { c.git("commit", "-m", "Part", either("file", teamFile, teamDocument)) },
 		"checkout":          func() { c.git("checkout", either("branch", "main", "HEAD~", "HEAD~2")) },
 		"checkout all":      git("checkout", "HEAD", "--", "."),
+		"restore folder":    func() { c.git("restore", "--source", c.older(), "places"); c.addAtOnce() },
 		"checkout file":     c.checkOutFile,
 		"reset":             func() { c.git("reset", either("mode", "--hard", "--mixed", "--soft"), c.older()) },
 		"clone":             func() { *c = *c.cloneAfresh(either("depth", "--no-tags", "--depth=1")) },
