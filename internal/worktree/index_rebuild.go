@@ -152,6 +152,9 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 			if err != nil {
 				return err
 			}
+			if base.Digest == held.Digest && brought.ID != "" && history.isLater(held, brought) { // the file may have gone back too, without a record
+				base = Entry{}
+			}
 			x.setBase(file, base)
 		case history.git.failed:
 			x.setBase(file, Entry{})
