@@ -174,7 +174,7 @@ func (f *Folder) Reconcile(ctx context.Context, view *collection.View, places []
 		return nil, err
 	}
 	items := Reconcile(f.Index.Entries, target, files)
-	if changed, err := f.traceEdited(ctx, items); err != nil {
+	if changed, err := f.traceEdited(ctx, items, files); err != nil {
 		return nil, err
 	} else if changed {
 		items = Reconcile(f.Index.Entries, target, files)

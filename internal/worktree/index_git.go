@@ -237,7 +237,8 @@ func (t *Tree) entriesByID(view *collection.View) map[string]Entry {
 }
 
 // traceEdited checks the base of each edited file against what Git has done since, and reports whether that changed the index.
-func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _ error) {
+// It gives those files their digests, which their state under another base depends on.
+func (f *Folder) traceEdited(ctx context.Context, items []Item, files map[string]File) (changed bool, _ error) {
 	t := f.Tree.newTracer(f.checkout, f.View, f.git)
 	for _, item := range items {
 		held := f.Index.Entries[item.Path]
@@ -248,7 +249,9 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item) (changed bool, _
 		if err != nil {
 			return false, err
 		}
-		if f.Index.Hashes[item.Path] = hash; hash.Digest == held.Digest {
+		file := files[item.Path]
+		file.Digest = hash.Digest
+		if files[item.Path], f.Index.Hashes[item.Path] = file, hash; hash.Digest == held.Digest {
 			continue
 		}
 		base, err := t.baseOf(ctx, item.Path, held)

@@ -319,6 +319,15 @@ func (c *clone) checkOutFile() {
 	c.addAtOnce()
 }
 
+// restoreFolder leaves no record in Git, so Firn can notice it only if the document changes too.
+func (c *clone) restoreFolder() {
+	commit := c.older()
+	if document, found := c.git("show", commit+":"+teamDocument); found && document != c.read(teamDocument) {
+		c.git("restore", "--source", commit, "places")
+		c.addAtOnce()
+	}
+}
+
 func (c *clone) addAtOnce() {
 	if c.maybe("status") {
 		c.firn("status")
@@ -353,7 +362,7 @@ func (c *clone) steps() map[string]func() {
 		"commit one file":   func() { c.git("commit", "-m", "Part", either("file", teamFile, teamDocument)) },
 		"checkout":          func() { c.git("checkout", either("branch", "main", "HEAD~", "HEAD~2")) },
 		"checkout all":      git("checkout", "HEAD", "--", "."),
-		"restore folder":    func() { c.git("restore", "--source", c.older(), "places"); c.addAtOnce() },
+		"restore folder":    c.restoreFolder,
 		"checkout file":     c.checkOutFile,
 		"reset":             func() { c.git("reset", either("mode", "--hard", "--mixed", "--soft"), c.older()) },
 		"clone":             func() { *c = *c.cloneAfresh(either("depth", "--no-tags", "--depth=1")) },
