@@ -45,6 +45,10 @@ type evolution struct {
 	pulled, copied, whole bool
 	// forced lets a file empty the filled cells that a restore wrote into it.
 	forced bool
+	// fetched means that the files come from a live source, which does not know the table's names.
+	fetched bool
+	// hinted holds the columns that the user's hints have renamed.
+	hinted []*column
 
 	// droppedNumbering names the automatic id, such as a GeoPackage's fid, that a key has made unnecessary.
 	droppedNumbering string
@@ -59,7 +63,7 @@ func Evolve(shape change.Shape, schemas []*iceberg.Schema, next *history.Record,
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
 		record: next, Shape: shape, schemas: schemas, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
-		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(), forced: p.Force,
+		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(), forced: p.Force, fetched: len(p.Upstreams) > 0,
 	}
 	e.whole = e.copied && !slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a history.Asset) bool { return a.Format != "" })
 	rekeyed := p.changesKey(shape.Schema)
@@ -71,6 +75,7 @@ func Evolve(shape change.Shape, schemas []*iceberg.Schema, next *history.Record,
 	e.root = schematree.Root[fitting](e.Shape.Schema.Fields()...).Without(next.Hidden())
 	e.forgetNumbering(p)
 	e.noteStayingRows(outside)
+	e.inferConversions()
 	if err := e.rename(p.Renames, inputs); err != nil {
 		return nil, err
 	}
@@ -177,7 +182,7 @@ func (e *evolution) rename(hints map[string]string, inputs []*Input) error {
 			return fmt.Errorf("%w: rename hint %s:%s: %s", history.ErrIncompatible, old, target, problem)
 		}
 		e.record.NoteRename(c.ID, c.Name, name)
-		c.Name = name
+		c.Name, e.hinted = name, append(e.hinted, c)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
@@ -55,8 +56,14 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 		known = in.earlier.Names
 	}
 	isSure := table.missing == 0 && !slices.ContainsFunc(h.names, func(name string) bool { return h.byName[name] == nil && h.counts(name) })
-	if names := known.Map(); len(names) > 0 {
-		switch origin := h.byFields(names); {
+	if names := known.Map(); len(names) > 0 && h.wasRenamed(names) {
+		switch origin := h.byFields(h.withHints(names)); {
+		case origin.isExact() && table.isExact() && in.Replaces != "" && !e.fetched: // its origin is only a guess
+			if what := h.disagreement(origin, table); what != "" {
+				return nil, false, fmt.Errorf("%s. Make sure that it uses the collection's present names, "+
+					"restore the file that it replaces with 'firn restore COLLECTION --force --asset %s', and add it again", what, in.Replaces)
+			}
+			isSure = true
 		case origin.isExact():
 			best, isSure = origin, true
 		case origin.clash != "" && table.clash == "" && table.unexplained < origin.unexplained, table.beats(origin):
@@ -74,6 +81,28 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 		err = h.checkEarlierSchemas(best)
 	}
 	return best.columns, moved, err
+}
+
+// wasRenamed reports whether any field has had another name. After a rollback, only the origin's names show that.
+func (h header) wasRenamed(origin map[int]string) bool {
+	names := slices.Collect(maps.Values(origin))
+	for id, name := range origin {
+		if c := h.columnOf(id); c != nil && c.Name != name && (!strings.EqualFold(c.Name, name) || slices.Contains(names, c.Name)) {
+			return true
+		}
+	}
+	return len(h.record.FormerNames) > 0
+}
+
+// withHints changes an origin's names to those that the user's rename hints give, where the file has them.
+func (h header) withHints(names map[int]string) map[int]string {
+	for _, c := range h.hinted {
+		if c.Parent == h.into && slices.Contains(h.names, c.Name) {
+			maps.DeleteFunc(names, func(id int, name string) bool { return h.columnOf(id) == latest(c) || name == c.Name && h.holds(id) })
+			names[c.ID] = c.Name
+		}
+	}
+	return names
 }
 
 // checkEarlierSchemas fails if the header is exactly that of an earlier schema, and meant something else there. Former names
@@ -105,6 +134,19 @@ func (h header) checkEarlierSchemas(chosen naming) error {
 
 // doubt fails if two namings disagree about a column.
 func (h header) doubt(a, b naming) error {
+	what := h.disagreement(a, b)
+	if what == "" {
+		return nil
+	}
+	var present []string
+	for _, c := range h.into.Members {
+		present = append(present, c.Path())
+	}
+	return fmt.Errorf("%s. Give the file exactly the collection's columns (%s), or set your edits aside and restore it with 'firn restore --force'", what, strings.Join(present, ", "))
+}
+
+// disagreement describes the first column that two namings place differently, if there is one.
+func (h header) disagreement(a, b naming) string {
 	describe := func(c *column) string {
 		if c == nil {
 			return "one that the collection does not have"
@@ -113,15 +155,10 @@ func (h header) doubt(a, b naming) error {
 	}
 	for _, name := range h.names {
 		if a.columns[name] != b.columns[name] {
-			var present []string
-			for _, c := range h.into.Members {
-				present = append(present, c.Path())
-			}
-			return fmt.Errorf("its column %s could be %s or %s, because columns have been renamed. Give the file exactly the collection's columns (%s), "+
-				"or set your edits aside and restore it with 'firn restore --force'", h.into.MemberPath(name), describe(a.columns[name]), describe(b.columns[name]), strings.Join(present, ", "))
+			return fmt.Sprintf("its column %s could be %s or %s, because columns have been renamed", h.into.MemberPath(name), describe(a.columns[name]), describe(b.columns[name]))
 		}
 	}
-	return nil
+	return ""
 }
 
 // byTable reads the header by the members' present names, and else by their former ones.
@@ -230,4 +267,40 @@ func (e *evolution) columnOf(id int) *column {
 		id = e.record.Converted[id]
 	}
 	return nil
+}
+
+// inferConversions mends a record from before [history.Record.Converted], which lists a converted column's former names as
+// dropped. A conversion leaves a schema that has both fields, the old one under a marked name.
+func (e *evolution) inferConversions() {
+	if len(e.record.Migrations) == 0 {
+		return
+	}
+	var fields []*schematree.Field // the latest first, since a column may have been converted again
+	for _, schema := range slices.Backward(e.schemas) {
+		schematree.Of(schema).Walk(func(f *schematree.Field) { fields = append(fields, f) })
+	}
+	var inferred []int
+	for _, old := range fields {
+		if name, _, isMarked := strings.Cut(old.Name, "__before_conversion"); isMarked && e.columnOf(old.ID) == nil {
+			if next := old.Parent.Member(func(f *schematree.Field) bool { return f.Name == name }); next != nil && e.columnOf(next.ID) != nil {
+				e.record.Converted[old.ID], inferred = next.ID, append(inferred, old.ID)
+			}
+		}
+	}
+	for _, old := range fields {
+		if !slices.Contains(inferred, old.ID) {
+			continue
+		}
+		c := e.columnOf(old.ID)
+		entry := history.DroppedColumn{Parent: c.Parent.ID, Name: old.Name}
+		isOwn := slices.Contains(e.record.Dropped, entry) || c.Parent.Member(func(other *column) bool { return other.Name == old.Name }) != nil
+		if isOwn && old.Name != c.Name && !e.isKnownAs(c, old.Name) {
+			e.record.NoteRename(c.ID, old.Name, c.Name)
+		}
+		if !slices.ContainsFunc(fields, func(f *schematree.Field) bool {
+			return f.Name == old.Name && f.Parent.ID == entry.Parent && e.columnOf(f.ID) == nil
+		}) {
+			e.record.Dropped = slices.DeleteFunc(e.record.Dropped, func(d history.DroppedColumn) bool { return d == entry })
+		}
+	}
 }

@@ -90,6 +90,12 @@ func (d *Draft) NoteOrigins(ctx context.Context) (err error) {
 			if d.Publication.Files[i].Origin, err = d.originOf(ctx, working.Item); err != nil {
 				return err
 			}
+		} else if working.Path != "" && file.Replaces != "" { // a replacement is likely to be like the file before it
+			for _, entry := range d.read.Entries {
+				if entry.Key == file.Replaces && entry.Origin.Names != "" {
+					d.Publication.Files[i].Origin.Names = entry.Origin.Names
+				}
+			}
 		}
 	}
 	return nil

@@ -87,6 +87,43 @@ func TestARefreshOrAReplacementKeepsTheNamesOfTheLastFile(t *testing.T) {
 	f.expectCells("1,,7 2,,8")
 }
 
+func TestAReplacementThatFitsTwoNamingsIsRefusedUntilARestore(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write("places/a.csv", lines("id,a,b 1,A,B")), "--key", "id")
+	f.alterColumns(1, "a>t b>a t>b")
+	add := []string{"add", f.write("places/b.csv", lines("id,b,a 1,A,B 2,C,D")), "--replace", f.path("places/a.csv")}
+	f.expectFailure("--force --asset a.csv", add...)
+	f.must("restore", "places", "--force", "--asset", "a.csv")
+	f.must(add...)
+	f.expectCells("B,A,1 D,C,2")
+}
+
+func TestARenameHintOverrulesTheOrigin(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write("places/a.csv", lines("id,name 1,N")), "--key", "id")
+	f.must("add", f.write("places/a.csv", lines("id,street,name 1,N,X")), "--rename-hint", "name:street")
+	f.expectCells("1,X,N")
+}
+
+func TestAFileMayGainTheTablesSpellingOfAColumn(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write("places/a.csv", lines("id,name 1,N")), "--key", "id")
+	f.must("add", f.write("places/b.csv", lines("id,NAME 2,M")), "--new")
+	f.must("add", f.write("places/b.csv", lines("id,name,NAME 2,n,M")))
+	f.expectCells(",1,N M,2,n")
+}
+
+func TestARecordWithoutConversionsKeepsARenamedColumnsValues(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write("places/a.csv", lines("id,v 1,7")), "--key", "id")
+	f.alterColumns(1, "v>k")
+	f.alterColumns(2, "~k:string")
+	f.editRecords(`"former_names":\{[^}]*\},"converted":\{[^}]*\}`, `"dropped":[{"name":"v"}]`)
+	f.editRecords(`,"names":\{[^}]*\}`, "")
+	f.must("add", f.appendTo("places/a.csv", "2,8"))
+	f.expectCells("1,7 2,8")
+}
+
 func TestTheRefusalOverEmptiedFillsNamesOnlyAForcedAdd(t *testing.T) {
 	f := newFolder(t, t.TempDir())
 	f.must("add", f.write("places/a.csv", lines("id,w 1, 2,W")), "--key", "id")
