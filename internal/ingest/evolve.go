@@ -75,7 +75,6 @@ func Evolve(shape change.Shape, schemas []*iceberg.Schema, next *history.Record,
 	e.root = schematree.Root[fitting](e.Shape.Schema.Fields()...).Without(next.Hidden())
 	e.forgetNumbering(p)
 	e.noteStayingRows(outside)
-	e.inferConversions()
 	if err := e.rename(p.Renames, inputs); err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/internal/format/source"
-	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
@@ -267,40 +266,4 @@ func (e *evolution) columnOf(id int) *column {
 		id = e.record.Converted[id]
 	}
 	return nil
-}
-
-// inferConversions mends a record from before [history.Record.Converted], which lists a converted column's former names as
-// dropped. A conversion leaves a schema that has both fields, the old one under a marked name.
-func (e *evolution) inferConversions() {
-	if len(e.record.Migrations) == 0 {
-		return
-	}
-	var fields []*schematree.Field // the latest first, since a column may have been converted again
-	for _, schema := range slices.Backward(e.schemas) {
-		schematree.Of(schema).Walk(func(f *schematree.Field) { fields = append(fields, f) })
-	}
-	var inferred []int
-	for _, old := range fields {
-		if name, _, isMarked := strings.Cut(old.Name, "__before_conversion"); isMarked && e.columnOf(old.ID) == nil {
-			if next := old.Parent.Member(func(f *schematree.Field) bool { return f.Name == name }); next != nil && e.columnOf(next.ID) != nil {
-				e.record.Converted[old.ID], inferred = next.ID, append(inferred, old.ID)
-			}
-		}
-	}
-	for _, old := range fields {
-		if !slices.Contains(inferred, old.ID) {
-			continue
-		}
-		c := e.columnOf(old.ID)
-		entry := history.DroppedColumn{Parent: c.Parent.ID, Name: old.Name}
-		isOwn := slices.Contains(e.record.Dropped, entry) || c.Parent.Member(func(other *column) bool { return other.Name == old.Name }) != nil
-		if isOwn && old.Name != c.Name && !e.isKnownAs(c, old.Name) {
-			e.record.NoteRename(c.ID, old.Name, c.Name)
-		}
-		if !slices.ContainsFunc(fields, func(f *schematree.Field) bool {
-			return f.Name == old.Name && f.Parent.ID == entry.Parent && e.columnOf(f.ID) == nil
-		}) {
-			e.record.Dropped = slices.DeleteFunc(e.record.Dropped, func(d history.DroppedColumn) bool { return d == entry })
-		}
-	}
 }

@@ -113,17 +113,6 @@ func TestAFileMayGainTheTablesSpellingOfAColumn(t *testing.T) {
 	f.expectCells(",1,N M,2,n")
 }
 
-func TestARecordWithoutConversionsKeepsARenamedColumnsValues(t *testing.T) {
-	f := newFolder(t, t.TempDir())
-	f.must("add", f.write("places/a.csv", lines("id,v 1,7")), "--key", "id")
-	f.alterColumns(1, "v>k")
-	f.alterColumns(2, "~k:string")
-	f.editRecords(`"former_names":\{[^}]*\},"converted":\{[^}]*\}`, `"dropped":[{"name":"v"}]`)
-	f.editRecords(`,"names":\{[^}]*\}`, "")
-	f.must("add", f.appendTo("places/a.csv", "2,8"))
-	f.expectCells("1,7 2,8")
-}
-
 func TestTheRefusalOverEmptiedFillsNamesOnlyAForcedAdd(t *testing.T) {
 	f := newFolder(t, t.TempDir())
 	f.must("add", f.write("places/a.csv", lines("id,w 1, 2,W")), "--key", "id")

@@ -432,10 +432,7 @@ func TestAMigrationsFillIsNotAnotherEnginesChange(t *testing.T) {
 }
 
 // dropMarks rewrites the records as an earlier Firn wrote them.
-func (f *folder) dropMarks() { f.editRecords(`,"marked":true|,"outside":\{.*?\}`, "") }
-
-// editRecords replaces the matches of a pattern in every record.
-func (f *folder) editRecords(pattern, with string) {
+func (f *folder) dropMarks() {
 	records, err := filepath.Glob(f.path(".portolan/warehouse/portolake/places/_firn/records/*.json.gz"))
 	f.ok(err)
 	for _, name := range records {
@@ -446,7 +443,7 @@ func (f *folder) editRecords(pattern, with string) {
 		f.ok(err)
 		var out bytes.Buffer
 		zipped := gzip.NewWriter(&out)
-		_, err = zipped.Write(regexp.MustCompile(pattern).ReplaceAll(text, []byte(with)))
+		_, err = zipped.Write(regexp.MustCompile(`,"marked":true|,"outside":\{.*?\}`).ReplaceAll(text, nil))
 		f.ok(errors.Join(err, zipped.Close()))
 		f.write(name, out.String())
 	}
