@@ -3,5 +3,5 @@
 //
 // The quick forms run with all other tests. The long ones run with
 //
-//	go test -timeout 1h ./cmd/firn/internal/proof -long
+//	go test -timeout 2h ./cmd/firn/internal/proof -long
 package proof
