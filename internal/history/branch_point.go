@@ -17,8 +17,8 @@ import (
 // HasOutsideChanges reports whether other engines have changed rows or dropped a column since the view's version.
 func (v *View) HasOutsideChanges() bool {
 	meta, version := v.Table.Metadata(), v.versionSnapshot()
-	record, schema := cmp.Or(v.Record, &Record{}), cmp.Or(v.StoredSchema, v.Table.Schema()) // a view for a new branch has neither
-	return rowsChangedBetween(meta, version, v.Snapshot) || len(record.droppedSince(meta, version, schema)) > 0
+	record := cmp.Or(v.Record, &Record{}) // see [viewWithoutRecord]
+	return rowsChangedBetween(meta, version, v.Snapshot) || len(record.droppedSince(meta, version, v.StoredSchema)) > 0
 }
 
 // RecordOutsideChanges makes a version of the rows that other engines have changed on b.Branch, if there are any. It returns

@@ -47,7 +47,11 @@ func viewWithoutRecord(tbl *table.Table, branch string) *View {
 	if version == nil {
 		return nil
 	}
-	return &View{Description: Description{Branch: branch, Version: versionOf(version, version), Table: tbl, Snapshot: head}}
+	view := &View{Description: Description{Branch: branch, Version: versionOf(version, version), Table: tbl, Snapshot: head}}
+	if view.StoredSchema = meta.CurrentSchema(); own { // the current schema is only main's
+		view.StoredSchema = schemaOf(meta, version)
+	}
+	return view
 }
 
 // isMergedInto reports whether other has all the changes of branch in this table.

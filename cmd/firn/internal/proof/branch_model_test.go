@@ -121,9 +121,9 @@ func (m *branchModel) deleteBranch(t *rapid.T) {
 		t.Skip("main stays")
 	}
 	merged := m.head().ancestors[m.heads[name]] || m.history[m.heads["main"]].ancestors[m.heads[name]]
-	if done := m.run("branch", "--delete", name).Success; done != merged {
-		t.Fatalf("deleting %s: success is %v", name, done)
-	} else if !done {
+	if r := m.run("branch", "--delete", name); r.Success != merged {
+		t.Fatalf("deleting %s, for which merged is %v: %v", name, merged, r.Errors)
+	} else if !r.Success {
 		m.must("branch", "--delete", name, "--force")
 	}
 	delete(m.heads, name)
