@@ -219,3 +219,17 @@ func TestARevertKeepsAColumnThatNoFileHasOnlyIfAnEngineFilledIt(t *testing.T) {
 		f.expectCells(want)
 	}
 }
+
+func TestAnAddStopsAtAColumnThatARevertBroughtBack(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write("places/a.csv", lines("id,owner 1,a")), "--key", "id")
+	f.addColumn("note")
+	f.update(1, "note", "n")
+	f.must("version", "bump", "places", "2.0.0", "-y")
+	f.dropColumn("owner")
+	f.renameColumn("note", "owner")
+	f.must("restore", "places", "--force")
+	f.elsewhere(func() { f.must("version", "revert", "places", "2.0.0", "--outside-commits=false") })
+	f.expectFailure("has come back", "add", f.appendTo("places/a.csv", "2,m"))
+	f.expectCells("1,n,")
+}

@@ -59,6 +59,8 @@ type outsideModel struct {
 	current [2]bool
 	// swapped means that a file may have two columns under each other's names.
 	swapped bool
+	// hidesValues means that the data files may still hold the values of a dropped column.
+	hidesValues bool
 }
 
 var outsideFiles = [2]string{"places/even.csv", "places/odd.csv"}
@@ -96,7 +98,14 @@ func (m *outsideModel) engine(t *rapid.T, branch string) {
 		row["owner"] = fmt.Sprint("engine", m.last)
 		return !deletes
 	})
-	m.current[id%2] = false
+	m.noteRewrite(id)
+}
+
+// noteRewrite follows a change of one row. Erasing a dropped column's values changes the others too, since a revert could show them.
+func (m *outsideModel) noteRewrite(id int) {
+	if m.current[id%2] = false; m.hidesValues {
+		m.current = [2]bool{}
+	}
 }
 
 // note returns the column that no file started with, if the table has it.
@@ -118,7 +127,7 @@ func (m *outsideModel) fillNote(t *rapid.T) {
 	}
 	id := rapid.SampledFrom(slices.Sorted(maps.Keys(m.table()))).Draw(t, "row")
 	m.update(id, note, fmt.Sprint("noted", m.last))
-	m.current[id%2] = false
+	m.noteRewrite(id)
 }
 
 func (m *outsideModel) swapNoteIn(t *rapid.T) {
@@ -133,7 +142,7 @@ func (m *outsideModel) swapNoteIn(t *rapid.T) {
 	}
 	m.dropColumn("owner")
 	m.renameColumn(note, "owner")
-	m.current = [2]bool{}
+	m.current, m.hidesValues = [2]bool{}, true
 	if rapid.Bool().Draw(t, "add") {
 		m.add(t)
 	}
@@ -151,7 +160,7 @@ func (m *outsideModel) swapNames(t *rapid.T) {
 func (m *outsideModel) emptyOwners(*rapid.T) {
 	m.dropColumn("owner")
 	m.addColumn("owner")
-	m.current = [2]bool{}
+	m.current, m.hidesValues = [2]bool{}, true
 }
 
 // publish adds a file with new content, and reports whether that was accepted. Edit makes the same change to the table's rows.
