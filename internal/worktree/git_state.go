@@ -173,7 +173,7 @@ func (g *gitState) mayHaveTouched(ctx context.Context, file string, then gitPosi
 
 // movesSince returns the reflog after a position, newest first. It reports false, with all of it, if it does not reach back that far.
 func (g *gitState) movesSince(then gitPosition) (_ []move, complete bool) {
-	if then == (gitPosition{}) || then.Moves == 0 {
+	if then.Moves == 0 {
 		return g.moves, then != gitPosition{}
 	}
 	least := max(len(g.moves)-then.Moves, 0) // there are more if Git has expired old entries

@@ -19,76 +19,60 @@ func (f *folder) carry(file string, command func()) {
 }
 
 func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
-	const file, original = "places/a.csv", "id,v,w\n1,a,x\n2,b,\n"
-	do := func(f *folder, commands ...string) {
-		for _, command := range commands {
-			if row, isRow := strings.CutPrefix(command, "+"); isRow {
-				f.must("add", f.appendTo(file, row))
-			} else {
-				f.must(strings.Fields(command)...)
-			}
-		}
-	}
+	const file, original = caseFile, "id,v,w\n1,a,x\n2,b,\n"
 	edit := func(f *folder, old, text string) string {
 		if !strings.Contains(f.read(file), old) {
 			f.t.Fatalf("the file has no %q:\n%s", old, f.read(file))
 		}
 		return f.write(file, strings.Replace(f.read(file), old, text, 1))
 	}
-	migrate := func(f *folder, number int, steps string) {
-		f.write(fmt.Sprintf("migrations/%04d_m.star", number), "def upgrade(ctx):\n    "+steps+"\n")
-		f.must("migrate")
-	}
 	const record, rewrite, fill = "version bump places 5.0.0 -y", "restore places --force --asset a.csv", `ctx.fill_column("places", "w", value = "F")`
-	for name, c := range map[string]struct {
-		steps func(*folder)
-		want  string
-	}{
+	runFileCases(t, original, map[string]fileCase{
 		"an engine swaps two names": {func(f *folder) {
 			f.swapColumns("v", "w")
-			do(f, "+3,c,z", "+4,d,")
+			f.runSteps("+3,c,z", "+4,d,")
 		}, "1,x,a 2,,b 3,z,c 4,,d"},
 		"a migration swaps two names": {func(f *folder) {
-			migrate(f, 1, `ctx.enforce_rename("places", "v", "t"); ctx.enforce_rename("places", "w", "v"); ctx.enforce_rename("places", "t", "w")`)
-			do(f, "+3,c,z")
+			f.applyMigration(1, `ctx.enforce_rename("places", "v", "t"); ctx.enforce_rename("places", "w", "v"); ctx.enforce_rename("places", "t", "w")`)
+			f.runSteps("+3,c,z")
 		}, "1,x,a 2,,b 3,z,c"},
 		"swapped columns have different types": {func(f *folder) {
 			f.must("add", f.write(file, "id,v,w\n1,1.10,7\n2,b,8\n"))
 			f.swapColumns("v", "w")
 			f.update(2, "w", "B")
-			do(f, "+3,c,6")
+			f.runSteps("+3,c,6")
 		}, "1,7,1.10 2,8,B 3,6,c"},
 		"a swap, a prune and a lost index": {func(f *folder) {
 			f.swapColumns("v", "w")
 			f.must("add", f.write("places/b.csv", "id,v,w\n9,V,W\n"))
-			do(f, "version prune places --keep 1")
+			f.runSteps("version prune places --keep 1")
 			f.ok(os.RemoveAll(f.path(".portolan/index")))
-			do(f, "+3,c,z")
+			f.runSteps("+3,c,z")
 		}, "1,x,a 2,,b 3,z,c 9,V,W"},
 		"a file is restored after a swap": {func(f *folder) {
 			f.swapColumns("v", "w")
-			do(f, rewrite, "+3,c,z")
+			f.runSteps(rewrite, "+3,c,z")
 		}, "1,x,a 2,,b 3,c,z"},
 		"a restored file goes to a branch with the old names": {func(f *folder) {
 			f.update(1, "v", "E")
-			do(f, record, "switch -c old", "switch main")
+			f.runSteps(record, "switch -c old", "switch main")
 			f.swapColumns("v", "w")
-			do(f, rewrite)
-			f.carry(file, func() { do(f, "switch old") })
-			do(f, "+3,c,z")
+			f.runSteps(rewrite)
+			f.carry(file, func() { f.runSteps("switch old") })
+			f.runSteps("+3,c,z")
 		}, "1,E,x 2,b, 3,z,c"},
 		"a file is merged twice over a swap": {func(f *folder) {
 			f.update(1, "v", "E")
 			f.swapColumns("v", "w")
-			do(f, "+3,c,z", "+4,d,y", "restore places", "+5,V,W")
+			f.runSteps("+3,c,z", "+4,d,y", "restore places", "+5,V,W")
 		}, "1,x,E 2,,b 3,z,c 4,y,d 5,V,W"},
 		"a swap comes with a merge": {func(f *folder) {
-			do(f, "switch -c work", "+3,c,z", "switch main")
+			f.runSteps("switch -c work", "+3,c,z", "switch main")
 			f.swapColumns("v", "w")
 			f.must("add", f.write("places/b.csv", "id,v,w\n9,V,W\n"))
-			do(f, "switch work")
-			f.elsewhere(func() { do(f, "merge main") })
-			do(f, "+4,d,y")
+			f.runSteps("switch work")
+			f.elsewhere(func() { f.runSteps("merge main") })
+			f.runSteps("+4,d,y")
 		}, "1,x,a 2,,b 3,z,c 4,y,d 9,V,W"},
 		"a swap and a staged commit": {func(f *folder) {
 			f.swapColumns("v", "w")
@@ -102,82 +86,75 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 		"an engine empties a column": {func(f *folder) {
 			f.dropColumn("v")
 			f.addColumn("v")
-			do(f, "+3,c,z")
+			f.runSteps("+3,c,z")
 		}, "1,,x 2,, 3,c,z"},
 		"an engine empties a column in two versions": {func(f *folder) {
 			f.dropColumn("v")
-			do(f, record)
+			f.runSteps(record)
 			f.addColumn("v")
-			do(f, "+3,c,z")
+			f.runSteps("+3,c,z")
 		}, "1,,x 2,, 3,c,z"},
 		"an emptied column goes to a branch with the old one": {func(f *folder) {
-			do(f, "switch -c old", "switch main")
+			f.runSteps("switch -c old", "switch main")
 			f.dropColumn("v")
 			f.addColumn("v")
-			do(f, rewrite)
-			f.carry(file, func() { do(f, "switch old") })
+			f.runSteps(rewrite)
+			f.carry(file, func() { f.runSteps("switch old") })
 			f.expectFailure("another engine", "add", f.appendTo(file, "3,c,z"))
 		}, "1,a,x 2,b,"},
 		"a restored file gains another file's column": {func(f *folder) {
 			f.must("add", f.write("places/b.csv", "id,x\n9,X\n"))
 			f.update(1, "x", "E")
 			f.update(2, "v", "B")
-			do(f, "restore places")
+			f.runSteps("restore places")
 			if !strings.Contains(f.read(file), "w,x") {
 				f.write(file, "id,v,w,x\n1,a,x,\n2,B,,\n")
 			}
 			f.must("add", edit(f, "2,B,,", "2,B,,MINE"))
 		}, "1,a,x,E 2,B,,MINE 9,,,X"},
 		"the user empties a filled cell": {func(f *folder) {
-			migrate(f, 1, fill)
-			do(f, rewrite)
+			f.applyMigration(1, fill)
+			f.runSteps(rewrite)
 			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,B,"))
 			f.must("add", f.path(file), "--force")
 		}, "1,a,x 2,B,"},
 		"emptying the filled cells gives the file's first bytes": {func(f *folder) {
-			migrate(f, 1, fill)
-			do(f, rewrite)
+			f.applyMigration(1, fill)
+			f.runSteps(rewrite)
 			edit(f, "2,b,F", "2,b,")
-			do(f, "status", "add "+f.path("places"))
+			f.runSteps("status", "add "+f.path("places"))
 			f.expectFailure("empties those cells", "add", f.path(file))
 			f.expectCells("1,a,x 2,b,F")
 			f.must("add", f.path(file), "--force")
 			f.must("add", f.path(file))
 		}, "1,a,x 2,b,"},
 		"the first file is put back, and then edited": {func(f *folder) {
-			migrate(f, 1, fill)
-			do(f, rewrite)
+			f.applyMigration(1, fill)
+			f.runSteps(rewrite)
 			f.write(file, original)
-			do(f, "status", "+3,c,z")
+			f.runSteps("status", "+3,c,z")
 		}, "1,a,x 2,b,F 3,c,z"},
 		"the user empties a filled cell, and the add merges": {func(f *folder) {
-			migrate(f, 1, fill)
-			do(f, rewrite)
+			f.applyMigration(1, fill)
+			f.runSteps(rewrite)
 			f.update(1, "v", "E")
 			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,B,"))
-			do(f, "restore places")
+			f.runSteps("restore places")
 			f.must("add", f.path(file), "--force")
 		}, "1,E,x 2,B,"},
 		"a restore merges a file that lacks a fill": {func(f *folder) {
-			migrate(f, 1, fill)
+			f.applyMigration(1, fill)
 			f.update(1, "v", "E")
 			f.appendTo(file, "3,c,z")
-			do(f, "restore places", "+4,d,")
+			f.runSteps("restore places", "+4,d,")
 		}, "1,E,x 2,b,F 3,c,z 4,d,"},
 		"a restored file lacks a later fill of the same value": {func(f *folder) {
-			migrate(f, 1, fill)
-			do(f, "+3,c,", rewrite)
-			migrate(f, 2, fill)
-			do(f, "+4,d,")
+			f.applyMigration(1, fill)
+			f.runSteps("+3,c,", rewrite)
+			f.applyMigration(2, fill)
+			f.runSteps("+4,d,")
 		}, "1,a,x 2,b,F 3,c,F 4,d,"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFolder(t, t.TempDir())
-			f.must("add", f.write(file, original), "--key", "id")
-			c.steps(f)
-			f.expectCells(c.want)
-		})
-	}
+	})
 }
 
 func TestAMemberThatAnEngineChangedAndDroppedKeepsItsValueAfterARevert(t *testing.T) {

@@ -67,110 +67,85 @@ func (f *folder) update(id int, column, value string) {
 }
 
 func TestNoFileCountsAsCurrentThatLacksAnotherEnginesChanges(t *testing.T) {
-	const file, original = "places/a.csv", "id,v\n1,a\n2,b\n3,c\n"
-	do := func(f *folder, commands ...string) {
-		for _, command := range commands {
-			if row, isRow := strings.CutPrefix(command, "+"); isRow {
-				f.must("add", f.appendTo(file, row))
-			} else if command == "engine deletes 2" {
-				f.rewrite("", func(row map[string]any) bool { return fmt.Sprint(row["id"]) != "2" })
-			} else {
-				f.must(strings.Fields(command)...)
-			}
-		}
-	}
+	const file, original = caseFile, "id,v\n1,a\n2,b\n3,c\n"
 	const deletes, record, restore = "engine deletes 2", "version bump places 1.5.0 -y", "restore places"
-	migrate := func(f *folder, number int, steps string) {
-		f.write(fmt.Sprintf("migrations/%04d_m.star", number), "def upgrade(ctx):\n    "+steps+"\n")
-		f.must("migrate")
-	}
 	backfill := func(f *folder) {
 		for id := 1; id <= 3; id++ {
 			f.update(id, "v2", fmt.Sprint("E", id))
 		}
 	}
-	for name, c := range map[string]struct {
-		steps func(*folder)
-		want  string
-	}{
+	runFileCases(t, original, map[string]fileCase{
 		"a trial merge on a branch": {func(f *folder) {
-			do(f, "switch -c b", "+4,d", "switch main", "+5,e", "switch -c trial", "merge b", "switch main", deletes, record, "merge b", "switch trial", "+6,f")
+			f.runSteps("switch -c b", "+4,d", "switch main", "+5,e", "switch -c trial", "merge b", "switch main", deletes, record, "merge b", "switch trial", "+6,f")
 		}, "1,a 2,b 3,c 4,d 5,e 6,f"},
 		"a revert made again": {func(f *folder) {
 			const revert = "version revert places 1.1.0"
-			do(f, "+4,d", "+5,e", revert, restore, "version rollback places 1.2.0", deletes, record, revert, restore, "+6,f")
+			f.runSteps("+4,d", "+5,e", revert, restore, "version rollback places 1.2.0", deletes, record, revert, restore, "+6,f")
 		}, "1,a 3,c 5,e 6,f"},
 		"a merge made again": {func(f *folder) {
-			do(f, "switch -c b", "+4,d", "switch main", "+5,e", "merge b", "version rollback places 1.1.0", deletes, record, "merge b", "+6,f")
+			f.runSteps("switch -c b", "+4,d", "switch main", "+5,e", "merge b", "version rollback places 1.1.0", deletes, record, "merge b", "+6,f")
 		}, "1,a 3,c 4,d 5,e 6,f"},
 		"one file merged with two changes": {func(f *folder) {
 			f.update(3, "v", "NEW")
-			do(f, "+4,d", restore, "version rollback places 1.0.0", restore, deletes)
+			f.runSteps("+4,d", restore, "version rollback places 1.0.0", restore, deletes)
 			f.must("add", f.write(file, original+"4,d\n"))
-			do(f, restore, "version rollback places 1.1.0", restore, "+5,e")
+			f.runSteps(restore, "version rollback places 1.1.0", restore, "+5,e")
 		}, "1,a 2,b 3,NEW 4,d 5,e"},
 		"a migration swaps a backfill in": {func(f *folder) {
-			migrate(f, 1, `ctx.enforce_column("places", "v2", "string")`)
+			f.applyMigration(1, `ctx.enforce_column("places", "v2", "string")`)
 			backfill(f)
-			migrate(f, 2, `ctx.delete_column("places", "v"); ctx.enforce_rename("places", "v2", "v")`)
-			do(f, restore, "+4,d")
+			f.applyMigration(2, `ctx.delete_column("places", "v"); ctx.enforce_rename("places", "v2", "v")`)
+			f.runSteps(restore, "+4,d")
 		}, "1,E1 2,E2 3,E3 4,d"},
 		"the engine swaps a backfill in": {func(f *folder) {
 			f.addColumn("v2")
 			backfill(f)
-			do(f, record)
+			f.runSteps(record)
 			f.dropColumn("v")
 			f.renameColumn("v2", "v")
-			do(f, restore, "+4,d")
+			f.runSteps(restore, "+4,d")
 		}, "1,E1 2,E2 3,E3 4,d"},
 		"a revert brings a changed column back": {func(f *folder) {
 			f.update(1, "v", "E1")
 			f.dropColumn("v")
-			do(f, "version bump places 2.0.0 -y", "version revert places 2.0.0", restore, "+4,d")
+			f.runSteps("version bump places 2.0.0 -y", "version revert places 2.0.0", restore, "+4,d")
 		}, "1,E1 2,b 3,c 4,d"},
 		"the file gains a filled column": {func(f *folder) {
 			f.addColumn("w")
 			f.update(1, "w", "W1")
-			do(f, record, restore)
+			f.runSteps(record, restore)
 			f.must("add", f.write(file, "id,v,w\n1,a,\n2,b,MINE\n3,c,\n"))
 		}, "1,a,W1 2,b,MINE 3,c,"},
 		"the file gains columns after an add": {func(f *folder) {
 			f.addColumn("w")
 			f.addColumn("x")
 			f.update(1, "w", "W1")
-			do(f, "+4,d", "version prune places --keep 1")
+			f.runSteps("+4,d", "version prune places --keep 1")
 			f.must("add", f.write(file, "id,v,x\n1,a,X\n"))
 			f.expectFailure("another engine", "add", f.write(file, "id,v,x,w\n1,a,X,\n"))
 		}, "1,a,W1,X"},
 		"a filled column is rolled back": {func(f *folder) {
 			f.addColumn("w")
 			f.update(1, "w", "W1")
-			do(f, "restore places --force --asset a.csv", "version rollback places 1.0.0 --force", "+4,d,")
+			f.runSteps("restore places --force --asset a.csv", "version rollback places 1.0.0 --force", "+4,d,")
 		}, "1,a 2,b 3,c 4,d"},
 		"the engine drops firn_asset": {func(f *folder) {
-			do(f, deletes)
+			f.runSteps(deletes)
 			f.update(3, "v", "NEW")
 			f.dropColumn(history.AssetColumn)
-			do(f, "+4,d")
+			f.runSteps("+4,d")
 		}, "1,a 3,NEW 4,d"},
 		"the asset returns to earlier bytes": {func(f *folder) {
 			f.addColumn("w")
 			f.update(1, "v", "a")
-			do(f, record, "switch -c b", "switch main")
+			f.runSteps(record, "switch -c b", "switch main")
 			f.update(1, "w", "W1")
-			do(f, "+4,d")
+			f.runSteps("+4,d")
 			f.must("add", f.write(file, original))
-			do(f, "switch b", "restore places --force --asset a.csv", "switch main")
+			f.runSteps("switch b", "restore places --force --asset a.csv", "switch main")
 			f.must("add", f.write(file, strings.Replace(f.read(file), "3,c", "3,C", 1)))
 		}, "1,a,W1 2,b, 3,C,"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFolder(t, t.TempDir())
-			f.must("add", f.write(file, original), "--key", "id")
-			c.steps(f)
-			f.expectCells(c.want)
-		})
-	}
+	})
 }
 
 // expectCells compares the table's rows, with the columns in the order of their names.
