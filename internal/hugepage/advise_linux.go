@@ -1,5 +1,5 @@
 package hugepage
 
-import "golang.org/x/sys/unix"
+import "syscall"
 
-func advise(memory []byte) { _ = unix.Madvise(memory, unix.MADV_HUGEPAGE) } // the system may ignore it
+func advise(memory []byte) { _ = syscall.Madvise(memory, syscall.MADV_HUGEPAGE) } // the system may ignore it

@@ -1,11 +1,24 @@
-// Package startup pauses garbage collection while the other packages initialise. One that
-// iceberg-go imports parses megabytes of YAML then, and collecting meanwhile is a quarter of a
-// short command's time. Having almost no imports makes this package initialise before that one.
+// Package startup makes the other packages initialise faster. One that iceberg-go imports parses megabytes of YAML
+// then, which is most of a short command's time. Having almost no imports makes this package initialise before that one.
 package startup
 
-import "runtime/debug"
+import (
+	"runtime"
+	"runtime/debug"
 
-var gcPercent = debug.SetGCPercent(-1)
+	"github.com/firn/firn/internal/hugepage"
+)
+
+// garbageBytes is a little more than the packages allocate.
+const garbageBytes = 40 << 20
+
+var gcPercent = debug.SetGCPercent(-1) // collecting meanwhile would take a quarter longer
+
+// init leaves the heap some free huge pages, since faulting in small ones would take a third longer.
+func init() {
+	hugepage.Make[byte](garbageBytes)
+	runtime.GC()
+}
 
 // Done resumes garbage collection.
 func Done() { debug.SetGCPercent(gcPercent) }
