@@ -156,6 +156,9 @@ func draftAdd(ctx context.Context, tree *worktree.Tree, id string, s *worktree.S
 		return nil, nil, err
 	}
 	items, err := f.Reconcile(ctx, f.View, s.Places, false)
+	if slices.ContainsFunc(items, worktree.Item.LacksBase) { // what showed that in Git may be gone by the next add
+		f.SaveIndex(ctx)
+	}
 	if err == nil && opts.Base != "" {
 		if err = f.AssumeBase(ctx, items, s, opts.Base); err == nil {
 			items, err = f.Reconcile(ctx, f.View, s.Places, false)

@@ -89,6 +89,8 @@ func (a *adding) consider(ctx context.Context, item Item) {
 	insists := force && a.selection.Named[item.Path]
 	isSource := portolan.IsSource(a.View.Assets, item.Key, a.Path("."))
 	switch {
+	case (item.IsEdited() || item.State == Untracked) && isLFSPointer(a.Path(item.Path), item.Size):
+		a.problems = append(a.problems, fmt.Errorf("%s is a Git LFS pointer, and not the file itself; install Git LFS and run 'git lfs pull'", name))
 	case item.State == Tracked && !isSource && a.selection.Named[item.Path] && a.View.LacksCopy(ctx, item.Key):
 		a.put(item) // the stored copy is lost, and the backend will write it again
 	case item.State == Tracked && item.lostFills() && !insists:
@@ -192,6 +194,8 @@ func (f *Folder) ConflictError(item Item) error {
 	since := "since version " + item.Base.Version + ", which this file is from"
 	if item.Base.Version == "" {
 		since = "and this file is not from there"
+	} else if item.Base.Merged != "" {
+		since = "since this file was last restored"
 	}
 	return conflictError(fmt.Sprintf("%s has edits, but the collection has changed it too (it is at %s) %s. Publish yours over that with 'firn add --force %s', or %s",
 		name, f.View.Version.Number, since, Quote(name), other))

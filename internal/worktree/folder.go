@@ -224,7 +224,7 @@ func (f *Folder) scanFiles(ctx context.Context, names []string, target Target, e
 	for name, file := range maps.Clone(files) {
 		entry, indexed := f.Index.Entries[name]
 		asset, belongs := target.Assets[name]
-		plain := indexed && belongs && entry.Asset == asset.Digest && entry.Digest == asset.Digest && target.hasMigrationsOf(entry) && entry.Origin.Fills == "" &&
+		plain := indexed && belongs && entry.Asset == asset.Digest && entry.Digest == asset.Digest && target.hasMigrationsOf(entry) && entry.Origin.Fills == "" && !entry.Doubted &&
 			!portolan.IsSource(f.View.Assets, name, f.Path(".")) // publishing would not read it
 		isNew := !indexed && !belongs
 		if isNew && file.Ignored != "" {

@@ -66,15 +66,6 @@ func (t *Tree) git(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// isInRepository reports whether the project is in a Git repository, without running Git.
-func (t *Tree) isInRepository() bool {
-	for dir := t.Path("."); ; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil || dir == filepath.Dir(dir) {
-			return err == nil
-		}
-	}
-}
-
 // gitOn is [Tree.git] for a command that is limited to a working file and its parts.
 func (t *Tree) gitOn(ctx context.Context, dir, file string, args ...string) *exec.Cmd {
 	return t.git(ctx, dir, slices.Concat(args, []string{"--"}, withParts(t.Path(dir, file)))...)
@@ -148,4 +139,14 @@ func (t *Tree) digestAt(ctx context.Context, commit, file, form string) (string,
 		return "", ctx.Err()
 	}
 	return sum.Digest(), nil
+}
+
+// isLFSPointer reports whether a file is the stand-in that a clone has when Git LFS did not fetch its content.
+func isLFSPointer(file string, size int64) bool {
+	const largest = 1024
+	if size >= largest {
+		return false
+	}
+	text, _ := os.ReadFile(file) // reading the file for the add reports any error
+	return bytes.HasPrefix(text, []byte("version https://git-lfs.github.com/spec/"))
 }

@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"path/filepath"
@@ -24,6 +25,8 @@ type gitPosition struct {
 	// Unedited lists the names of a dataset's parts that were as staged, while others were not. The stamp leaves them out,
 	// because programs write such parts again with the same bytes.
 	Unedited string `json:"unedited,omitempty"`
+	// Conflict is a digest of the sides of the file's last conflict, for as long as Git keeps them.
+	Conflict string `json:"conflict,omitempty"`
 }
 
 // move is an entry of Git's reflog. From is empty in the first one.
@@ -44,7 +47,7 @@ func (m move) isCheckout() bool {
 	return m.from == "" || strings.HasPrefix(m.how, "checkout:") || strings.HasSuffix(strings.ToLower(m.how), ": fast-forward")
 }
 
-type stagedPart struct{ path, blob, times string }
+type stagedPart struct{ path, blob, times, sides string }
 
 // gitState is what Git knows of a collection's folder. Each part is read once, when it is first needed.
 type gitState struct {
@@ -54,8 +57,6 @@ type gitState struct {
 	staged  map[string]map[string]stagedPart
 	moves   []move // newest first
 	stashed bool
-	// failed means that there is a repository, but Git is missing or refuses to read it.
-	failed bool
 }
 
 func (t *Tree) newGitState(dir string) *gitState {
@@ -88,15 +89,21 @@ func (g *gitState) has(ctx context.Context, file string) bool {
 
 func (g *gitState) read(ctx context.Context, dir string) {
 	g.staged[dir] = map[string]stagedPart{}
-	listed, err := g.tree.git(ctx, dir, "ls-files", "--stage", "--debug", "-z").Output()
-	// Each entry is "mode blob stage\tpath\0", and then indented lines of which the first two are its times.
+	listed, err := g.tree.git(ctx, dir, "ls-files", "--stage", "--resolve-undo", "--debug", "-z").Output()
+	// Each entry is "mode blob stage\tpath\0", and then indented lines of which the first two are its times. The sides of
+	// conflicts, resolved or not, have stages above zero.
 	for rest := string(listed); rest != ""; {
 		var entry, line string
 		entry, rest, _ = strings.Cut(rest, "\x00")
 		about, name, _ := strings.Cut(entry, "\t")
 		_, about, _ = strings.Cut(about, " ")
-		part := stagedPart{path: g.tree.Path(dir, name)}
-		part.blob, _, _ = strings.Cut(about, " ")
+		part := g.staged[dir][g.tree.Path(dir, name)]
+		part.path = g.tree.Path(dir, name)
+		if blob, stage, _ := strings.Cut(about, " "); stage == "0" {
+			part.blob = blob
+		} else {
+			part.sides += blob
+		}
 		for strings.HasPrefix(rest, "  ") {
 			if line, rest, _ = strings.Cut(rest, "\n"); strings.Contains(line, "time: ") && !strings.HasSuffix(line, " 0:0") {
 				part.times += line
@@ -104,7 +111,7 @@ func (g *gitState) read(ctx context.Context, dir string) {
 		}
 		g.staged[dir][part.path] = part
 	}
-	if g.failed = err != nil && g.tree.isInRepository(); err != nil || g.moves != nil {
+	if err != nil || g.moves != nil {
 		return
 	}
 	g.stashed = g.tree.commitOf(ctx, "refs/stash") != ""
@@ -145,10 +152,10 @@ func (g *gitState) position(ctx context.Context, file string) gitPosition {
 // positionAfter returns where Git stands now, in a form that can be compared with an earlier position.
 func (g *gitState) positionAfter(ctx context.Context, file string, then gitPosition) gitPosition {
 	digest := func(text string) string { return strconv.FormatUint(xxh3.HashString(text), 16) }
-	var blobs, times string
+	var blobs, times, sides string
 	parts, unedited := g.stagedParts(ctx, file), strings.Split(then.Unedited, "/")
 	for _, part := range parts {
-		if blobs += part.blob; !slices.Contains(unedited, filepath.Base(part.path)) {
+		if blobs, sides = blobs+part.blob, sides+part.sides; !slices.Contains(unedited, filepath.Base(part.path)) {
 			times += part.times
 		}
 	}
@@ -159,7 +166,33 @@ func (g *gitState) positionAfter(ctx context.Context, file string, then gitPosit
 	if len(parts) > 0 && !slices.ContainsFunc(parts, func(part stagedPart) bool { return part.times == "" }) {
 		p.Stamp = digest(times)
 	}
+	if sides != "" {
+		p.Conflict = digest(sides)
+	}
 	return p
+}
+
+// hadConflict reports whether Git has met a conflict in a file since a position. The user may then have kept either side.
+func (g *gitState) hadConflict(ctx context.Context, file string, then gitPosition) bool {
+	now := g.positionAfter(ctx, file, then)
+	return now.Conflict != "" && now.Conflict != then.Conflict
+}
+
+// hasReplaced reports whether Git has put other content into a file since a position. The zero position is that of a fresh clone.
+func (g *gitState) hasReplaced(ctx context.Context, file string, then gitPosition) bool {
+	moves, _ := g.movesSince(then)
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return m.from == "" || m.isCommit() })
+	blobs := g.blobsAround(ctx, file, moves)
+	return slices.ContainsFunc(moves, func(m move) bool { return blobs[m.from] != blobs[m.to] })
+}
+
+// blobsAround names the content of a file before and after each of some moves, by the commit.
+func (g *gitState) blobsAround(ctx context.Context, file string, moves []move) map[string]string {
+	var revisions []string
+	for _, m := range moves {
+		revisions = append(revisions, m.to, cmp.Or(m.from, m.to))
+	}
+	return g.tree.blobsAt(ctx, g.dir, file, slices.Compact(revisions))
 }
 
 // mayHaveTouched reports whether Git may have written or staged a file since it stood at a position.

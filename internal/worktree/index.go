@@ -74,6 +74,9 @@ type Entry struct {
 	Git gitPosition `json:"git,omitzero"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`
+	// Doubted marks a file that may have been replaced since it was in this state. It is still this asset's file, but has no base
+	// until the user names one, or until it has the bytes of a known state again.
+	Doubted bool `json:"doubted,omitempty"`
 }
 
 // unknownSize is the Size of an entry from Firn 0.1.0, which did not record sizes. It matches a file of any size.

@@ -40,13 +40,17 @@ type trail struct {
 	resets map[string]int
 }
 
-const stagingArea = ":0"
+// These revisions name the staged content of a file, and its two sides during a conflict.
+const stagingArea, ourSide, theirSide = ":0", ":2", ":3"
 
 // baseOf returns the base of an edited file, or zero if that cannot be told. Held is the index's entry.
 //
 // The base is the last known state on the file's trail. If changes from elsewhere may have reached the file after that, a
 // later version could be the true base, so the state counts only while there is no later one.
 func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, error) {
+	if held.Doubted || t.git.hadConflict(ctx, file, held.Git) {
+		return Entry{}, nil
+	}
 	if !t.git.mayHaveTouched(ctx, file, held.Git) {
 		if !t.hasDocumentOf(ctx, stagingArea) { // 'git restore --source' replaces files without a record
 			return Entry{}, nil
@@ -120,11 +124,7 @@ func (t *tracer) trailOf(ctx context.Context, file string, then gitPosition) tra
 	for _, side := range t.git.otherSides(ctx, file) {
 		tr.resets[side] = len(tr.revisions)
 	}
-	var revisions []string
-	for _, m := range moves {
-		revisions = append(revisions, m.to, cmp.Or(m.from, m.to))
-	}
-	blobs := t.tree.blobsAt(ctx, dir, file, slices.Compact(revisions))
+	blobs := t.git.blobsAround(ctx, file, moves)
 	private = private && !then.Stashed && !slices.ContainsFunc(moves, move.isReset)
 	for _, m := range withWholeRebases(moves) {
 		switch {
@@ -167,6 +167,11 @@ func (t *tracer) hasDocumentOf(ctx context.Context, revision string) bool {
 	}
 	committed, _ := t.tree.git(ctx, t.git.dir, "cat-file", "blob", revision+":./"+stac.CollectionFile).Output()
 	return parseCheckout(t.git.dir, committed).Note.digest() == t.checkout.Note.digest()
+}
+
+// isIntact reports whether a file has the bytes of an entry. Older bytes that 'git revert' brought back are an edit instead.
+func (t *tracer) isIntact(ctx context.Context, file string, hash Hash, e Entry) bool {
+	return hash.Digest == e.Digest && (t.isCurrent(e) || !t.git.isReverted(ctx, file))
 }
 
 func (t *tracer) isCurrent(e Entry) bool { return e.Asset == t.view.Assets[e.Key].Digest() }
@@ -242,7 +247,7 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item, files map[string
 	t := f.Tree.newTracer(f.checkout, f.View, f.git)
 	for _, item := range items {
 		held := f.Index.Entries[item.Path]
-		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || slices.Contains(f.assumed, item.Path) || !f.git.mayHaveTouched(ctx, item.Path, held.Git) {
+		if !item.IsEdited() || held.ID == "" || f.View.Table == nil || slices.Contains(f.assumed, item.Path) || !held.Doubted && !f.git.mayHaveTouched(ctx, item.Path, held.Git) {
 			continue
 		}
 		hash, err := hashFile(ctx, f.Path(item.Path), f.Index.Hashes[item.Path])
@@ -254,12 +259,17 @@ func (f *Folder) traceEdited(ctx context.Context, items []Item, files map[string
 		if files[item.Path], f.Index.Hashes[item.Path] = file, hash; hash.Digest == held.Digest {
 			continue
 		}
-		base, err := t.baseOf(ctx, item.Path, held)
+		base, err := t.describedAs(ctx, item.Path, held)
+		if err == nil && t.isIntact(ctx, item.Path, hash, base) {
+			base = base.at(f.git.position(ctx, item.Path))
+		} else if err == nil {
+			base, err = t.baseOf(ctx, item.Path, held)
+		}
 		if err != nil {
 			return false, err
 		}
 		f.Index.setBase(item.Path, base)
-		changed = changed || !base.sameState(held)
+		changed = changed || !f.Index.Entries[item.Path].sameState(held)
 	}
 	return changed, nil
 }
@@ -272,10 +282,14 @@ func (e Entry) at(position gitPosition) Entry {
 	return e
 }
 
-// setBase notes a file's base, or that it has none.
+// setBase notes a file's base. If that is zero, the file's entry is doubted.
 func (x *Index) setBase(file string, base Entry) {
-	if x.Entries[file] = base; base.ID == "" {
-		delete(x.Entries, file)
+	if base.ID == "" {
+		base = x.Entries[file]
+		base.Doubted = true
+	}
+	if base.ID != "" {
+		x.Entries[file] = base
 	}
 }
 
@@ -299,6 +313,8 @@ func (f *Folder) AssumeBase(ctx context.Context, items []Item, s *Selection, ver
 		case base.ID == "":
 			return fmt.Errorf("version %s does not have %s, so it cannot be its base; 'firn log %s' lists the versions", version, name, f.ID)
 		case item.Base.Asset == base.Asset:
+		case item.Base.Merged == base.Asset:
+			return fmt.Errorf("%s was merged into version %s, and lacks the others' changes in it, so that cannot be its base", name, version)
 		case item.Base.ID != "" && !s.Named[item.Path]:
 			return fmt.Errorf("%s seems to be an edit of version %s, not of %s; name each file that --base is for", name, item.Base.Version, version)
 		default:

@@ -10,8 +10,10 @@ import (
 	"maps"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/zeebo/xxh3"
 
@@ -98,15 +100,11 @@ func (t *Tree) rebuild(ctx context.Context, x *Index, c checkout, view *collecti
 	}
 	_, arrived, _ := lastChange(t.Path(c.dir, stac.CollectionFile))
 	git := t.newGitState(c.dir)
+	wasReplaced := sync.OnceValue(func() bool { return git.hasReplaced(ctx, stac.CollectionFile, gitPosition{}) })
 	for file, entry := range entries {
 		// Git may have replaced the document and left an older file, which then has an unknown base.
-		if !entry.Assumed && isOlder(t.Path(c.dir, file), arrived) && git.has(ctx, stac.CollectionFile) && !git.has(ctx, file) {
-			if x.Hashes[file], err = hashFile(ctx, t.Path(c.dir, file), x.Hashes[file]); err != nil {
-				return err
-			}
-			if x.Hashes[file].Digest != entry.Digest {
-				continue
-			}
+		if !entry.Assumed && git.has(ctx, stac.CollectionFile) && !git.has(ctx, file) && (isOlder(t.Path(c.dir, file), arrived) || wasReplaced()) {
+			entry.Doubted = true
 		}
 		x.setBase(file, entry)
 	}
@@ -134,6 +132,9 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		}
 	}
 	history := t.newTracer(c, view, t.newGitState(c.dir))
+	cameByGit := sync.OnceValue(func() bool {
+		return slices.ContainsFunc([]string{stagingArea, ourSide, theirSide}, func(revision string) bool { return history.hasDocumentOf(ctx, revision) })
+	})
 	for file, brought := range entries {
 		held := x.Entries[file]
 		if brought.Assumed || brought.Digest == held.Digest {
@@ -145,7 +146,7 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 		}
 		switch {
 		case hash.Digest == held.Digest:
-		case hash.Digest == brought.Digest && (history.isCurrent(brought) || !history.git.isReverted(ctx, file)):
+		case history.isIntact(ctx, file, hash, brought):
 			x.setBase(file, brought.at(history.git.position(ctx, file)))
 		case history.git.has(ctx, file):
 			base, err := history.baseOf(ctx, file, cmp.Or(held, brought))
@@ -155,8 +156,11 @@ func (t *Tree) followCheckout(ctx context.Context, x *Index, c checkout, view *c
 			if base.Digest == held.Digest && brought.ID != "" && history.isLater(held, brought) { // the file may have gone back too, without a record
 				base = Entry{}
 			}
+			if held.ID == "" && brought.ID != "" {
+				x.Entries[file] = brought
+			}
 			x.setBase(file, base)
-		case history.git.failed:
+		case !cameByGit() || history.git.hasReplaced(ctx, file, held.Git): // only Git is known to leave a file behind
 			x.setBase(file, Entry{})
 		}
 	}
@@ -234,7 +238,7 @@ func (t *Tree) noteOf(x *Index, dir string, view *collection.View) checkoutNote 
 	note, plain := checkoutNote{Table: x.Table, Version: view.Version.Number, Entries: map[string]Entry{}}, t.entriesOf(view)
 	for file, entry := range x.Entries {
 		usual, tracked := plain[file]
-		if tracked && usual.ID == entry.ID && usual.Asset == entry.Asset && usual.Digest == entry.Digest && !entry.isRestored() {
+		if tracked && usual.ID == entry.ID && usual.Asset == entry.Asset && usual.Digest == entry.Digest && !entry.isRestored() && !entry.Doubted {
 			continue
 		}
 		if t.exists(dir, file) && (tracked || t.whyIgnored(path.Join(dir, file)) == "") {

@@ -85,6 +85,9 @@ type Item struct {
 // IsEdited reports whether the file stands for an asset, and holds something that no version does.
 func (i Item) IsEdited() bool { return i.State == Modified || i.State == Conflict }
 
+// LacksBase reports whether the file is edited, and it is not known which version it is an edit of.
+func (i Item) LacksBase() bool { return i.State == Conflict && i.Base.ID == "" }
+
 // lostFills reports whether a file was restored with a migration's values, and has since gone back to the bytes that its asset was
 // added with. The user may have emptied those cells, or only have put the old file back.
 func (i Item) lostFills() bool {
@@ -122,7 +125,9 @@ func Reconcile(base map[string]Entry, target Target, folder map[string]File) []I
 	}
 	for file, item := range r.items {
 		if _, present := folder[file]; present || item.Key != "" {
-			r.decide(item, present)
+			if r.decide(item, present); item.Base.Doubted {
+				item.Base = Entry{}
+			}
 			items = append(items, *item)
 		}
 	}
@@ -151,6 +156,7 @@ func (r *reconciliation) bind(base map[string]Entry) {
 	for file, found := range r.folder {
 		item := cmp.Or(r.items[file], &Item{Path: file})
 		item.File, item.Base.Assumed, r.items[file] = found, false, item
+		item.Base.Doubted = item.Base.Doubted && found.Digest != item.Base.Digest
 		asset, belongs := r.target.Assets[file]
 		if !belongs || asset.Digest != found.Digest {
 			asset, belongs = r.assetOf(item)
@@ -217,7 +223,7 @@ func (r *reconciliation) followRenames(owners map[string]*Item) {
 		if _, present := r.folder[from]; present || len(found) == 0 {
 			return nil
 		}
-		base.Assumed = false
+		base.Assumed, base.Doubted = false, false
 		found[0].From, found[0].Base, newFiles[base.Digest] = from, base, found[1:]
 		return found[0]
 	}
@@ -244,7 +250,7 @@ func (r *reconciliation) followRenames(owners map[string]*Item) {
 
 func (r *reconciliation) decide(item *Item, present bool) {
 	asset, live := r.assetOf(item)
-	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base)
+	current := live && item.Key == asset.Key && item.Base.Asset == asset.Digest && r.target.hasMigrationsOf(item.Base) && !item.Base.Doubted
 	edited := item.Digest == "" || item.Digest != item.Base.Digest
 	inPlace, taken := r.target.Assets[item.Path]
 	switch {
