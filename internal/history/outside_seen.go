@@ -20,7 +20,7 @@ type Seen struct {
 	// Mark is the Rows of the asset's [Mark] in that state. Unmarked means that it was not noted.
 	Mark     uint64
 	Unmarked bool
-	// Names is that of the file's [Origin], if the file was written from the table.
+	// Names is that of the file's [Origin], if the index holds that.
 	Names FieldNames
 	// Columns names the file's columns, apart from those that the asset was added with. If it is nil or fails, the file may have any.
 	Columns func() ([]string, error)

@@ -138,6 +138,8 @@ type Report struct {
 	Renamed []Rename
 	// Checksums holds, by key, the checksum of each file as it was read, skipped ones too.
 	Checksums map[string]history.Checksum
+	// Origins describes, by key, the skipped files whose bytes are not their assets', since no record has their headers.
+	Origins map[string]history.Origin
 	// Rows counts what the version did to the rows.
 	Rows history.RowCounts
 	// Differences says how columns, CRS and geometry changed, and so why the number is what it is.

@@ -161,7 +161,9 @@ func (p *publishing) attempt(ctx context.Context, txn *lake.Txn) (*Published, er
 		return nil, err
 	}
 	if !p.Force && !p.isPulled() && !h.Record.FromPortolan {
+		result.Origins = map[string]history.Origin{}
 		for _, in := range rows.w.onlyResaved(e, h.Record, txn.Base().CurrentSchema()) {
+			result.Origins[in.Key] = history.Origin{Names: e.record.Assets[in.Key].Names, Fills: in.Origin.Fills}
 			e.record.Assets[in.Key], result.Skipped = in.earlier, append(result.Skipped, in.Key)
 			changed = slices.DeleteFunc(changed, func(other *Input) bool { return other == in })
 			if in.earlier.Stored != "" && !in.earlier.InParent(p.id, in.Key) {

@@ -137,14 +137,17 @@ func (w *written) onlyResaved(e *evolution, before *history.Record, schema *iceb
 	if !e.Shape.Schema.Equals(schema) || !slices.EqualFunc(before.Geometry, e.record.Geometry, sameGeometry) || !maps.Equal(before.SourceTypes, e.record.SourceTypes) {
 		return nil
 	}
-	// The table's other columns are the asset's whether its file has them or not.
-	owned := func(asset history.Asset) []int {
-		return slices.DeleteFunc(slices.Sorted(slices.Values(asset.Fields)), func(id int) bool { return !e.owned[id] || e.byID[id] == nil })
+	// A file may gain a column that no add created, since that is every asset's. The record must note any other difference.
+	sameColumns := func(was, now history.Asset) bool {
+		had, has := delta.Set(was.Fields...), delta.Set(now.Fields...)
+		return !slices.ContainsFunc(slices.Concat(was.Fields, now.Fields), func(id int) bool {
+			return e.byID[id] != nil && had[id] != has[id] && (had[id] || e.owned[id])
+		})
 	}
 	for _, b := range e.Bindings {
 		found, was := w.assets[b.ID], b.earlier
 		sameRows := found.edit != nil && found.counts != nil && *found.counts == history.RowCounts{} || was.Format != "" && was.Rows == 0 && found.summary.count == 0 && !before.Foreign
-		if sameRows && b.earlierKey == b.Key && !asksMore(e.record.Assets[b.Key].ReadOptions, was.ReadOptions) && slices.Equal(owned(was), owned(e.record.Assets[b.Key])) {
+		if sameRows && b.earlierKey == b.Key && !asksMore(e.record.Assets[b.Key].ReadOptions, was.ReadOptions) && sameColumns(was, e.record.Assets[b.Key]) {
 			resaved = append(resaved, b.Input)
 		}
 	}

@@ -231,7 +231,7 @@ func (d *Draft) Finish(ctx context.Context) error {
 		for key, file := range d.files {
 			if sum, read := d.Outcome.Checksums[key]; read {
 				d.track(ctx, x, file.Path, Hash{Stamp: file.stamp, Digest: sum.Digest()}, sum.Size, view, key)
-				x.keepOrigin(file.Path, file.Base, view)
+				x.keepOrigin(file.Path, file.Base, d.Outcome.Origins[key], view)
 			}
 			if file.Ignored != "" {
 				tracked = append(tracked, d.Name(file.Path), d.Dir)

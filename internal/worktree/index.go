@@ -63,7 +63,7 @@ type Entry struct {
 	// both are empty if no other engine had written to the table.
 	Mark    string `json:"mark,omitempty"`
 	Outside int64  `json:"outside,omitempty"`
-	// Origin is set if the file was written from the table, or merged. Read it through [Folder.originOf].
+	// Origin is set if the file was written from the table, merged, or added without a change. Read it through [Folder.originOf].
 	Origin collection.Origin `json:"origin,omitzero"`
 	// Merged is set if an add merged the file into Version, and holds the asset's digest in that version. Asset then holds the
 	// file's own digest, and Copy names a saved copy of the file.
@@ -181,11 +181,11 @@ func (f *Folder) originOf(ctx context.Context, item Item) (collection.Origin, er
 }
 
 // keepOrigin notes that a file which was just added still shows the migrations that it did, as far as the version has them.
-// If the add found no change, the asset does not describe the file, so the file keeps its origin.
-func (x *Index) keepOrigin(file string, was Entry, view *collection.View) {
+// If the add found no change, the asset does not describe the file, so the entry holds the origin that the add found.
+func (x *Index) keepOrigin(file string, was Entry, found collection.Origin, view *collection.View) {
 	entry := x.Entries[file]
 	if entry.Digest != entry.Asset {
-		entry.Origin = was.Origin
+		entry.Origin = found
 	} else {
 		shown := slices.DeleteFunc(strings.Split(was.Migrations, "\n"), func(name string) bool { return !slices.Contains(view.Migrations, name) })
 		entry.Migrations = strings.Join(shown, "\n")

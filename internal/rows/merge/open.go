@@ -25,7 +25,7 @@ type opened struct {
 	schema *iceberg.Schema
 	geo    *geo.Metadata
 	close  func()
-	// names holds a file's name for each of the table's fields that it has values in.
+	// names holds a file's name for each of the table's fields that it has.
 	names map[int]string
 	// transient reads a file from several goroutines, in batches that last only until emit returns.
 	transient reader
@@ -147,8 +147,8 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 	fields := slices.DeleteFunc(fitted.ArrowSchema().Fields(), func(field arrow.Field) bool { return !slices.Contains(o.asset.Fields, columns.FieldID(field)) })
 	o.schema, o.geo = e.Shape.Schema, query.GeoOf(fitted.Geo, fields)
 	o.describe(fields, shape.LastColumnID)
-	o.names = binding.FieldNames()
-	maps.DeleteFunc(o.names, func(id int, _ string) bool { return id > shape.LastColumnID })
+	o.names = o.asset.Names.Map()
+	maps.DeleteFunc(o.names, func(id int, _ string) bool { return id < 0 || id > shape.LastColumnID })
 	schema, transient := arrow.NewSchema(fields, nil), in.Source.ReadTransient
 	if in.Source.TransientDictionaries {
 		transient = in.Source.Read

@@ -78,6 +78,29 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			f.swapColumns("v", "w")
 			f.must(f.stage(f.appendTo(file, "3,c,z"))...)
 		}, "1,x,a 2,,b 3,z,c"},
+		"a file gains an empty column without a version, before a swap": {func(f *folder) {
+			f.addColumn("x")
+			f.must("add", f.write(file, "id,v,w,x\n1,a,x,\n2,b,,\n"))
+			if got := f.currentVersion("places"); got != "1.0.0" {
+				f.t.Fatalf("the add made version %s", got)
+			}
+			f.swapColumns("v", "x")
+			f.runSteps("+3,c,z,X")
+		}, "1,,x,a 2,,,b 3,X,z,c"},
+		"a file gains an empty column in a merge, before a swap": {func(f *folder) {
+			f.addColumn("x")
+			f.update(1, "v", "E")
+			f.must("add", f.write(file, "id,v,w,x\n1,a,x,\n2,b,,\n"))
+			f.swapColumns("v", "x")
+			f.runSteps("+3,c,z,X")
+		}, "1,,x,E 2,,,b 3,X,z,c"},
+		"a file loses an empty column that a migration added": {func(f *folder) {
+			f.applyMigration(1, `ctx.enforce_column("places", "x", "string")`)
+			f.must("add", f.write(file, "id,v,w,x\n1,A,x,\n2,b,,\n"))
+			f.must("add", f.write(file, "id,v,w\n1,A,x\n2,b,\n"))
+			f.applyMigration(2, `ctx.fill_column("places", "x", value = "F")`)
+			f.runSteps("+3,c,z")
+		}, "1,A,x,F 2,b,,F 3,c,z,"},
 		"the user follows a rename": {func(f *folder) {
 			f.renameColumn("w", "x")
 			f.renameColumn("v", "w")
