@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -28,6 +29,8 @@ type mapping struct {
 	Identity  []int        `json:"identity,omitempty"`
 	Numbering int          `json:"numbering,omitempty"`
 	Geometry  []int        `json:"geometry,omitempty"`
+	// Restored holds those of Filled whose values a restore wrote into the file.
+	Restored []delta.Fill `json:"restored,omitempty"`
 	// Numbered is the id of the file's numbering even if the stored rows lack it, and Numbers describes theirs.
 	Numbered int           `json:"numbered,omitempty"`
 	Numbers  delta.Numbers `json:"numbers,omitzero"`
@@ -38,12 +41,21 @@ type mapping struct {
 // keepsValues reports whether the stored rows may have values that the file lacks.
 func (m mapping) keepsValues() bool { return len(m.Kept)+len(m.Filled) > 0 }
 
+func fillsWithout(fills, others []delta.Fill) (rest []delta.Fill) {
+	for _, fill := range fills {
+		if !slices.Contains(others, fill) {
+			rest = append(rest, fill)
+		}
+	}
+	return rest
+}
+
 func (e *evolution) mappingOf(b *Binding) mapping {
 	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs}
-	if e.forced && !e.pulled {
-		m.Filled = b.Origin.Lacks(b.earlier.Filled)
+	if lacked := b.Origin.Lacks(b.earlier.Filled); e.forced && !e.pulled {
+		m.Filled = lacked
 	} else if !e.pulled {
-		m.Filled = b.earlier.Filled
+		m.Filled, m.Restored = b.earlier.Filled, fillsWithout(b.earlier.Filled, lacked)
 	}
 	had := delta.Set(b.earlier.Fields...)
 	var common []int
@@ -99,9 +111,10 @@ type fileRows struct {
 	edit *edit
 	// counts is nil if the rows were not compared with the stored ones.
 	counts *history.RowCounts
-	// fills is [delta.Delta.Fills].
-	fills []delta.Fill
-	lost  lostValues
+	// fills is [delta.Delta.Fills]. Emptied means that the file has lost values of [mapping.Restored].
+	fills   []delta.Fill
+	emptied bool
+	lost    lostValues
 	// numbers has no spans unless the file was compared with the stored rows.
 	numbers delta.Numbers
 }
@@ -192,16 +205,56 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 			return err
 		})
 	}
+	var taken rowSum
 	if matcher == nil {
 		err = read(func(arrow.RecordBatch, []delta.Hash) error { return nil })
 	} else {
-		err = r.match(ctx, in, matcher, read, takeAll, &found)
+		err = r.match(ctx, in, matcher, read, takeAll, &taken, &found)
+	}
+	if err == nil && found.fills != nil && m.Restored != nil {
+		// The fills that the file was restored with must make no difference to the rows that are written.
+		var needed rowSum
+		rules.Filled = fillsWithout(m.Filled, m.Restored)
+		found.fills, err = r.tryMatch(ctx, in, m.Fields, rules, &needed)
+		found.emptied = needed.Load() != taken.Load()
 	}
 	if takeAll {
 		summary = r.sorter.Summary(in.ID)
 	}
 	found.summary, found.sketch, found.narrow = summarize(summary, rules.Schema), sketcher.Sketch(), narrow.Sketch()
 	return found, err
+}
+
+// rowSum is a fingerprint of some rows, in any order.
+type rowSum struct{ atomic.Uint64 }
+
+func (s *rowSum) add(hashes []delta.Hash) {
+	sum := uint64(len(hashes)) // a row of nulls hashes to zero
+	for _, hash := range hashes {
+		sum += hash[0]
+	}
+	s.Add(sum)
+}
+
+// tryMatch sums up the rows that other rules would write, and returns their [delta.Delta.Fills].
+func (r *reader) tryMatch(ctx context.Context, in *Input, fields map[int]string, rules delta.Rules, taken *rowSum) ([]delta.Fill, error) {
+	matcher, err := r.matcher(ctx, in, rules, false)
+	if err != nil {
+		return nil, err
+	}
+	defer r.sorter.Reserve(0)
+	d, err := matcher.Match(ctx, func(compare func(arrow.RecordBatch, []delta.Hash) error) error {
+		return in.EachBatch(ctx, in.Source.Read, rules.Schema, fields, func(batch arrow.RecordBatch) error {
+			return compare(batch, rules.Hashes(nil, batch))
+		})
+	}, func(batch arrow.RecordBatch) error {
+		taken.add(delta.Rows(batch))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d.Fills, nil
 }
 
 // highestIn returns the greatest value in the column of longs that has an id, or zero if there is none.
@@ -240,13 +293,15 @@ func (r *reader) matcher(ctx context.Context, in *Input, rules delta.Rules, only
 	return matcher, err
 }
 
-func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, read delta.Reader, onlyCounts bool, found *fileRows) error {
+func (r *reader) match(ctx context.Context, in *Input, matcher *delta.Matcher, read delta.Reader, onlyCounts bool, taken *rowSum, found *fileRows) error {
 	defer r.sorter.Reserve(0)
 	d, err := matcher.Match(ctx, read, func(batch arrow.RecordBatch) error {
 		if onlyCounts {
 			return nil
 		}
-		if err := r.take(ctx, in, batch, delta.Rows(batch)); err != nil {
+		hashes := delta.Rows(batch)
+		taken.add(hashes)
+		if err := r.take(ctx, in, batch, hashes); err != nil {
 			return fmt.Errorf("%s: %w", in.Path, err)
 		}
 		return nil

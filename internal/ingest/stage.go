@@ -51,6 +51,7 @@ type stagedDetail struct {
 	NewRows int64              `json:"new_rows"`
 	Counts  *history.RowCounts `json:"counts,omitempty"`
 	Fills   []delta.Fill       `json:"fills,omitempty"`
+	Emptied bool               `json:"emptied,omitempty"`
 	Lost    lostValues         `json:"lost_values,omitzero"`
 	Numbers delta.Numbers      `json:"numbers,omitzero"`
 	// Basis and Gone are those of an [edit], if there is one. The positions are Roaring bitmaps.
@@ -60,7 +61,7 @@ type stagedDetail struct {
 
 func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAsset, error) {
 	asset := StagedAsset{Checksum: sum, Rows: found.summary.count, Extents: found.summary.Extents}
-	asset.Narrow, asset.Fills, asset.Lost, asset.Numbers = found.narrow, found.fills, found.lost, found.numbers
+	asset.Narrow, asset.Fills, asset.Emptied, asset.Lost, asset.Numbers = found.narrow, found.fills, found.emptied, found.lost, found.numbers
 	if asset.Sketch, asset.NewRows, asset.Counts = found.sketch, newRows, found.counts; found.edit == nil {
 		return asset, nil
 	}
@@ -78,7 +79,7 @@ func stagedAsset(sum history.Checksum, found fileRows, newRows int64) (StagedAss
 // written is the inverse of [stagedAsset]. Its files are still to be described.
 func (asset StagedAsset) written(file PlannedFile) (w *writtenAsset, err error) {
 	w = &writtenAsset{key: file.Key, mapping: file.mapping, newRows: asset.NewRows, files: make([]iceberg.DataFile, len(asset.Files))}
-	w.narrow, w.fills, w.lost, w.numbers = asset.Narrow, asset.Fills, asset.Lost, asset.Numbers
+	w.narrow, w.fills, w.emptied, w.lost, w.numbers = asset.Narrow, asset.Fills, asset.Emptied, asset.Lost, asset.Numbers
 	if w.summary, w.sketch, w.counts = (RowSummary{asset.Rows, asset.Extents}), asset.Sketch, asset.Counts; asset.Basis == "" {
 		return w, nil
 	}

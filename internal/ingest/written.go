@@ -89,7 +89,7 @@ func (w *written) enter(e *evolution, schemas []*iceberg.Schema, id string, inpu
 			asset.Numbers = found.numbersAfter(b.earlier)
 		}
 		asset.Sketch, asset.Sketched = found.sketch.Small(), len(sketching.covered(asset))
-		if asset.Filled = found.fills; len(found.fills) > 0 && len(b.Origin.Lacks(b.earlier.Filled)) == 0 {
+		if asset.Filled = found.fills; found.emptied {
 			// The user may have emptied them, or have copied an older file over the restored one.
 			first := ""
 			if b.made != nil { // a forced add does not merge

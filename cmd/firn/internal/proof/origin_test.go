@@ -141,6 +141,38 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,B,"))
 			f.must("add", f.path(file), "--force")
 		}, "1,a,x 2,B,"},
+		"the user empties a filled cell after a second fill": {func(f *folder) {
+			f.runSteps("+3,,z")
+			f.applyMigration(1, fill)
+			f.runSteps(rewrite)
+			f.applyMigration(2, `ctx.fill_column("places", "v", value = "G")`)
+			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,b,"))
+			f.expectFailure("now empty", f.stage(f.path(file))...)
+			f.must("add", f.path(file), "--force")
+		}, "1,a,x 2,b, 3,G,z"},
+		"the user empties a filled cell after a second fill of its column": {func(f *folder) {
+			f.applyMigration(1, fill)
+			f.runSteps("+3,c,", rewrite)
+			f.applyMigration(2, `ctx.fill_column("places", "w", value = "G")`)
+			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,B,"))
+			f.must("add", f.path(file), "--force")
+		}, "1,a,x 2,B, 3,c,G"},
+		"a restored fill is the file's own once it is added, though it lacks another": {func(f *folder) {
+			f.runSteps("+3,,z")
+			f.applyMigration(1, fill)
+			f.runSteps(rewrite)
+			f.applyMigration(2, `ctx.fill_column("places", "v", value = "G")`)
+			f.runSteps("+4,d,")
+			f.must("add", edit(f, "2,b,F", "2,b,"))
+		}, "1,a,x 2,b, 3,G,z 4,d,"},
+		"the user empties a filled cell after a second fill, without a key": {func(f *folder) {
+			f.must("add", f.appendTo(file, "3,,"), "--no-key")
+			f.applyMigration(1, fill)
+			f.runSteps(rewrite)
+			f.applyMigration(2, `ctx.fill_column("places", "v", value = "G")`)
+			f.expectFailure("now empty", "add", edit(f, "3,,F", "3,,"))
+			f.must("add", edit(f, "3,,", "3,,F\n4,d,"))
+		}, "1,a,x 2,b,F 3,G,F 4,d,"},
 		"emptying the filled cells gives the file's first bytes": {func(f *folder) {
 			f.applyMigration(1, fill)
 			f.runSteps(rewrite)
