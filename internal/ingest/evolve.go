@@ -19,6 +19,7 @@ import (
 // evolution works out the user's columns for the next version, from the unchanged assets and the added files. It reads
 // no rows.
 type evolution struct {
+	collection string
 	// record and shape become those of the next version.
 	record *history.Record
 	Shape  change.Shape
@@ -57,12 +58,12 @@ type evolution struct {
 	Notices     []string
 }
 
-// Evolve fits the columns of the inputs to a table. Next is the record without the assets that are being removed or
+// Evolve fits the columns of the inputs to a collection's table. Next is the record without the assets that are being removed or
 // replaced, and outside is its [history.Record.OutsideFields]. Schemas are all those that the table still has.
-func Evolve(shape change.Shape, schemas []*iceberg.Schema, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
+func Evolve(collection string, shape change.Shape, schemas []*iceberg.Schema, next *history.Record, outside []int, inputs []*Input, p Publication) (*evolution, error) {
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
-		record: next, Shape: shape, schemas: schemas, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
+		collection: collection, record: next, Shape: shape, schemas: schemas, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
 		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(), forced: p.Force, fetched: len(p.Upstreams) > 0,
 	}
 	e.whole = e.copied && !slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a history.Asset) bool { return a.Format != "" })

@@ -60,7 +60,7 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 		case origin.isExact() && table.isExact() && in.Replaces != "" && !e.fetched: // its origin is only a guess
 			if what := h.disagreement(origin, table); what != "" {
 				return nil, false, fmt.Errorf("%s. Make sure that it uses the collection's present names, "+
-					"restore the file that it replaces with 'firn restore COLLECTION --force --asset %s', and add it again", what, in.Replaces)
+					"restore the file that it replaces with 'firn restore %s --force --asset %s', and add it again", what, e.collection, in.Replaces)
 			}
 			isSure = true
 		case origin.isExact():
@@ -95,7 +95,7 @@ func (h header) checkRevived(chosen naming) error {
 	for _, id := range h.in.earlier.Fields {
 		if c := h.columnOf(id); c != nil && c.Parent == h.into && id != h.in.earlier.Numbering && !slices.Contains(known, c) {
 			return fmt.Errorf("it lacks the column %s, which has come back since the file was restored. Set your edits aside and restore it "+
-				"with 'firn restore COLLECTION --force --asset NAME', or pass --force to empty that column", c.Path())
+				"with 'firn restore %s --force --asset %s', or pass --force to empty that column", c.Path(), h.collection, h.in.Key)
 		}
 	}
 	return nil

@@ -187,7 +187,7 @@ func (b *Writer) plan(ctx context.Context, txn *lake.Txn, id string, inputs []*I
 	if err != nil {
 		return nil, err
 	}
-	e, err := Evolve(change.ShapeOf(txn.Base()), txn.Base().Schemas(), next, outside, inputs, p)
+	e, err := Evolve(id, change.ShapeOf(txn.Base()), txn.Base().Schemas(), next, outside, inputs, p)
 	if err != nil {
 		return nil, err
 	}

@@ -254,7 +254,7 @@ func (p *publishing) evolve(ctx context.Context, h *history.Head, files *existin
 	if err := p.checkCopies(changed); err != nil {
 		return nil, nil, err
 	}
-	e, err := Evolve(change.ShapeOf(h.Txn.Base()), h.Txn.Base().Schemas(), next, outside, changed, p.Publication)
+	e, err := Evolve(p.id, change.ShapeOf(h.Txn.Base()), h.Txn.Base().Schemas(), next, outside, changed, p.Publication)
 	return e, changed, err
 }
 

@@ -135,7 +135,7 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 	if err != nil {
 		return err
 	}
-	e, err := ingest.Evolve(shape, v.Table.Metadata().Schemas(), next, outside, []*ingest.Input{in}, p)
+	e, err := ingest.Evolve(v.Collection, shape, v.Table.Metadata().Schemas(), next, outside, []*ingest.Input{in}, p)
 	if err != nil {
 		return err
 	}

@@ -177,7 +177,7 @@ func OpenFiles(ctx context.Context, v *history.View, shape change.Shape, next *h
 			return nil, err
 		}
 	}
-	e, err := ingest.Evolve(shape, nil, next, outside, rows.inputs, ingest.Publication{Contract: contract, Preview: true})
+	e, err := ingest.Evolve(v.Collection, shape, nil, next, outside, rows.inputs, ingest.Publication{Contract: contract, Preview: true})
 	if err != nil {
 		return nil, err
 	}
