@@ -101,6 +101,13 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			f.applyMigration(2, `ctx.fill_column("places", "x", value = "F")`)
 			f.runSteps("+3,c,z")
 		}, "1,A,x,F 2,b,,F 3,c,z,"},
+		"a replacement after a swap": {func(f *folder) {
+			f.swapColumns("v", "w")
+			replace := []string{"add", f.write("places/b.csv", "id,v,w\n1,x,A\n"), "--replace", f.path(file)}
+			f.expectFailure("'firn restore places --force --asset a.csv'", replace...)
+			f.runSteps(rewrite)
+			f.must(replace...)
+		}, "1,x,A"},
 		"the user follows a rename": {func(f *folder) {
 			f.renameColumn("w", "x")
 			f.renameColumn("v", "w")
@@ -146,10 +153,10 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			f.applyMigration(1, fill)
 			f.runSteps(rewrite)
 			f.applyMigration(2, `ctx.fill_column("places", "v", value = "G")`)
-			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,b,"))
+			f.expectFailure("now empty", "add", edit(f, "2,b,F", "2,B,"))
 			f.expectFailure("now empty", f.stage(f.path(file))...)
 			f.must("add", f.path(file), "--force")
-		}, "1,a,x 2,b, 3,G,z"},
+		}, "1,a,x 2,B, 3,G,z"},
 		"the user empties a filled cell after a second fill of its column": {func(f *folder) {
 			f.applyMigration(1, fill)
 			f.runSteps("+3,c,", rewrite)
