@@ -95,6 +95,11 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 		return nil, err
 	}
 	a.followRenames()
+	if r.Ours.Path != "" { // a converted column may have been renamed too, so its name cannot pair it
+		for i, c := range a.opened[Base].Columns {
+			a.opened[Base].Columns[i].ID = a.presentID(c.ID)
+		}
+	}
 	if r.Key, err = a.key(); err != nil {
 		return nil, err
 	}
@@ -203,6 +208,18 @@ func (a *Asset) checkCRS() error {
 	return nil
 }
 
+// presentID returns the id that a column has in the collection after any conversions. A column that is gone keeps its own.
+func (a *Asset) presentID(id int) int {
+	current, next := a.request.Theirs.View, id
+	for range len(current.Record.Converted) + 1 {
+		if _, has := current.Schema.FindFieldByID(next); has {
+			return next
+		}
+		next = current.Record.Converted[next]
+	}
+	return id
+}
+
 // checkReusedNames refuses a file with a column whose name has passed from a renamed column to another one since the base.
 // Unless the file's origin tells them apart, its values would land in the other column.
 func (a *Asset) checkReusedNames() error {
@@ -217,7 +234,8 @@ func (a *Asset) checkReusedNames() error {
 		if name := origin[was.ID]; name != "" && file == a.opened[Ours] {
 			// The rows are merged with a column that has gone only through a new one of its name.
 			for _, c := range file.Columns {
-				if _, isOld := base.Schema.FindFieldByID(c.ID); !stays && cmp.Or(file.names[c.ID], c.Name) == name && (c.Name != was.Name || isOld) {
+				_, isOld := base.Schema.FindFieldByID(c.ID)
+				if !stays && c.ID != a.presentID(was.ID) && cmp.Or(file.names[c.ID], c.Name) == name && (c.Name != was.Name || isOld) {
 					return unmergeable("its column %s has been dropped, and its values would go into column %s", name, c.Name)
 				}
 			}

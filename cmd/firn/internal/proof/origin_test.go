@@ -219,6 +219,37 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 	})
 }
 
+func TestAnAddMergesOverARenameAndAConversion(t *testing.T) {
+	const rename, convert = `ctx.enforce_rename("places", "v", "x")`, `ctx.convert_column("places", "x", "string")`
+	const swap = rename + `; ctx.enforce_rename("places", "w", "v"); ctx.enforce_rename("places", "x", "w"); ctx.convert_column("places", "w", "string")`
+	theirs := func(f *folder, migration string) {
+		f.applyMigration(1, migration)
+		f.elsewhere(func() { f.must("add", f.write(caseFile, "id,v,w\n1,1,a\n2,20,b\n3,,c\n4,4,d\n5,5,e\n")) })
+	}
+	const ours = "id,v,w\n1,10,a\n2,2,b\n3,3,C\n4,,d\n5,5,e\n6,6,f\n"
+	runFileCases(t, "id,v,w\n1,1,a\n2,2,b\n3,3,c\n4,4,d\n5,5,e\n", map[string]fileCase{
+		"each side edits and empties cells": {func(f *folder) {
+			theirs(f, rename+"; "+convert)
+			f.must("add", f.write(caseFile, ours))
+			f.runSteps("+7,7,g")
+		}, "1,a,10 2,b,20 3,C, 4,d, 5,e,5 6,f,6 7,g,7"},
+		"the rename is a swap": {func(f *folder) {
+			theirs(f, swap)
+			f.must("add", f.write(caseFile, ours))
+		}, "1,a,10 2,b,20 3,C, 4,d, 5,e,5 6,f,6"},
+		"a restore merges": {func(f *folder) {
+			theirs(f, rename+"; "+convert)
+			f.write(caseFile, ours)
+			f.runSteps("restore places", "add "+f.path(caseFile))
+		}, "1,a,10 2,b,20 3,C, 4,d, 5,e,5 6,f,6"},
+		"both sides edit a cell": {func(f *folder) {
+			theirs(f, rename+"; "+convert)
+			f.expectFailure("conflict", "add", f.write(caseFile, "id,v,w\n1,1,a\n2,21,b\n3,3,c\n4,4,d\n5,5,e\n"))
+			f.runSteps("resolve --ours")
+		}, "1,a,1 2,b,21 3,c, 4,d,4 5,e,5"},
+	})
+}
+
 func TestAMemberThatAnEngineChangedAndDroppedKeepsItsValueAfterARevert(t *testing.T) {
 	const file = "places/a.geojson"
 	features := func(ids ...int) string {
