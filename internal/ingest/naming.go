@@ -79,26 +79,7 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 	if err == nil && !isSure && len(e.record.FormerNames) > 0 {
 		err = h.checkEarlierSchemas(best)
 	}
-	if err == nil && in.Origin.Names != "" && in.Replaces == "" && !e.pulled && !e.forced {
-		err = h.checkRevived(best)
-	}
 	return best.columns, moved, err
-}
-
-// checkRevived fails if the asset has regained a column since its file was restored, as by a revert. The user has not removed
-// that column, so the add must not empty it.
-func (h header) checkRevived(chosen naming) error {
-	known := slices.Collect(maps.Values(chosen.columns))
-	for id := range h.in.Origin.Names.Map() {
-		known = append(known, h.columnOf(id))
-	}
-	for _, id := range h.in.earlier.Fields {
-		if c := h.columnOf(id); c != nil && c.Parent == h.into && id != h.in.earlier.Numbering && !slices.Contains(known, c) {
-			return fmt.Errorf("it lacks the column %s, which has come back since the file was restored. Set your edits aside and restore it "+
-				"with 'firn restore %s --force --asset %s', or pass --force to empty that column", c.Path(), h.collection, h.in.Key)
-		}
-	}
-	return nil
 }
 
 // wasRenamed reports whether any field has had another name. After a rollback, only the origin's names show that.

@@ -163,6 +163,9 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 	} else if base == nil {
 		return nil, f.cannotMerge(item, "that version is no longer kept")
 	}
+	if column := revivedColumn(item, base, f.View); column != "" {
+		return nil, f.cannotMerge(item, "the column "+column+" has come back since the file was restored")
+	}
 	since, ok := f.View.Since(base)
 	if !ok && f.View.WasPrunedAfter(base) {
 		return nil, f.cannotMerge(item, "the versions after that one were pruned")

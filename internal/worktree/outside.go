@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -73,11 +74,31 @@ func (f *Folder) versionOf(ctx context.Context, item Item) (*collection.View, st
 // isBehind reports whether a file that is based on its asset's checksum in a view may lack changes that other engines made to its
 // rows, or hold some that were undone.
 func (f *Folder) isBehind(ctx context.Context, view *collection.View, item Item) (bool, error) {
+	if revivedColumn(item, view, view) != "" {
+		return true, nil
+	}
 	if !view.Foreign && item.Base.Outside == 0 && item.Base.Mark == "" {
 		return false, nil
 	}
 	seen, err := view.SeenBy(ctx, item.Key, f.seen(ctx, item, view.Assets[item.Key]), f.Tree.Memory)
 	return seen != view, err
+}
+
+// revivedColumn names a column that a file's asset has both in its base and now, but did not have when the file was written from
+// the table. A rollback or a revert has brought it back, so the file's lack of it is no edit.
+func revivedColumn(item Item, base, now *collection.View) string {
+	if item.Base.Origin.Names == "" || item.Base.Copy != "" {
+		return ""
+	}
+	had, asset := item.Base.Origin.Names.Map(), now.Assets[item.Key]
+	for _, id := range asset.Fields {
+		if _, has := had[id]; !has && id != asset.Numbering && slices.Contains(base.Assets[item.Key].Fields, id) {
+			if name, live := now.Schema.FindColumnName(id); live {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 // markBehind finds the files that an add would read, and whose rows would then undo the changes of other engines or bring them back.
@@ -92,7 +113,8 @@ func (f *Folder) markBehind(ctx context.Context, items []Item) error {
 	})
 	for i, item := range items {
 		isRead := item.State == Modified || item.State == Renamed && (item.Digest != item.Base.Asset || !strings.EqualFold(path.Ext(item.Path), path.Ext(item.Key)))
-		mayBeUndone := item.State == Tracked && item.Base.Outside != 0 && f.View.Table != nil && !ancestors()[item.Base.Outside]
+		mayBeUndone := item.State == Tracked && f.View.Table != nil &&
+			(item.Base.Outside != 0 && !ancestors()[item.Base.Outside] || revivedColumn(item, f.View, f.View) != "")
 		if !isRead && !mayBeUndone {
 			continue
 		}

@@ -303,3 +303,32 @@ func TestAnAddStopsAtAColumnThatARevertBroughtBack(t *testing.T) {
 	f.expectFailure("has come back since the file was restored. Set your edits aside and restore it with 'firn restore places --force --asset a.csv'", "add", f.appendTo("places/a.csv", "2,m"))
 	f.expectCells("1,n,")
 }
+
+func TestAColumnThatARollbackBroughtBackIsNotLost(t *testing.T) {
+	start := func(t *testing.T) *folder {
+		f := newFolder(t, t.TempDir())
+		f.must("add", f.write("places/a.csv", lines("id,owner 1,a")), "--key", "id")
+		f.dropColumn("owner")
+		f.must("restore", "places")
+		f.must("version", "rollback", "places", "1.0.0")
+		return f
+	}
+	t.Run("by a merge", func(t *testing.T) {
+		f := start(t)
+		f.elsewhere(func() { f.must("add", f.write("places/a.csv", lines("id,owner 1,a 2,b")), "--force") })
+		f.expectFailure("owner has come back", "add", f.appendTo("places/a.csv", "3"))
+		f.expectCells("1,a 2,b")
+	})
+	t.Run("by a rename", func(t *testing.T) {
+		f := start(t)
+		f.ok(os.Rename(f.path("places/a.csv"), f.path("places/b.csv")))
+		f.must("add", f.path("places"))
+		f.expectCells("1,a")
+	})
+	t.Run("by a restore", func(t *testing.T) {
+		f := start(t)
+		f.must("restore", "places")
+		f.must("add", f.appendTo("places/a.csv", "2,b"))
+		f.expectCells("1,a 2,b")
+	})
+}
