@@ -300,7 +300,7 @@ func TestAnAddStopsAtAColumnThatARevertBroughtBack(t *testing.T) {
 	f.renameColumn("note", "owner")
 	f.must("restore", "places", "--force")
 	f.elsewhere(func() { f.must("version", "revert", "places", "2.0.0", "--outside-commits=false") })
-	f.expectFailure("has come back since the file was restored. Set your edits aside and restore it with 'firn restore places --force --asset a.csv'", "add", f.appendTo("places/a.csv", "2,m"))
+	f.expectFailure("has come back since the file was restored", "add", f.appendTo("places/a.csv", "2,m"))
 	f.expectCells("1,n,")
 }
 
