@@ -194,6 +194,9 @@ func (c *clone) add() {
 	c.tally["adds without a base"]++
 	version := c.numbers[sheetText(c.file().base().values())]
 	if version == "" || !c.maybe("name the base") {
+		if c.maybe("give the edits up") { // or most later adds would stop as well, and test nothing
+			c.restore("--force")
+		}
 		return
 	}
 	c.tally["adds with --base"]++
