@@ -31,18 +31,16 @@ func (f *folder) owners() (owners []string) {
 	return owners
 }
 
-// threeEdits leaves a register whose rows were edited one by one, and the index as it was at the first version.
-func threeEdits(f *folder) (firstIndex []byte) {
+// threeEdits leaves a register whose rows were edited one by one, in a folder that knows only the first version.
+func threeEdits(f *folder) {
 	f.must("add", f.writeOwners("places/a.csv", "a", "b", "c"), "--key", "id")
-	firstIndex, err := os.ReadFile(f.path(".portolan/index/places.json"))
-	f.ok(err)
+	defer f.bookmark()()
 	f.must("add", f.writeOwners("places/a.csv", "A", "b", "c"))
 	f.must("add", f.writeOwners("places/a.csv", "A", "B", "c"))
-	return firstIndex
 }
 
 func prepareMerge(f *folder) []string {
-	f.write(".portolan/index/places.json", string(threeEdits(f)))
+	threeEdits(f)
 	return []string{"add", f.writeOwners("places/a.csv", "a", "b", "C")}
 }
 
@@ -58,7 +56,7 @@ func checkNextEditMerges(f *folder) {
 
 // prepareResolve leaves an add stopped at one conflict, beside an edit that merges.
 func prepareResolve(f *folder) []string {
-	f.write(".portolan/index/places.json", string(threeEdits(f)))
+	threeEdits(f)
 	if r := f.run("add", f.writeOwners("places/a.csv", "mine", "b", "C")); r.Success {
 		f.t.Fatalf("the add met no conflict")
 	}

@@ -9,13 +9,23 @@ import (
 	"github.com/apache/iceberg-go"
 )
 
-// carry runs a command that may replace a file, and then puts the file back with what the index knew of it.
+// bookmark returns a function that puts back the index, collection.json and some files, as a second folder would still have them.
+func (f *folder) bookmark(files ...string) (goBack func()) {
+	contents := map[string]string{}
+	for _, file := range append(files, ".portolan/index/places.json", "places/collection.json") {
+		contents[file] = f.read(file)
+	}
+	return func() {
+		for file, content := range contents {
+			f.write(file, content)
+		}
+	}
+}
+
+// carry runs a command that may replace a file, and then puts the file back with what the folder knew of it.
 func (f *folder) carry(file string, command func()) {
-	const index = ".portolan/index/places.json"
-	content, entries := f.read(file), f.read(index)
+	defer f.bookmark(file)()
 	command()
-	f.write(file, content)
-	f.write(index, entries)
 }
 
 func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {

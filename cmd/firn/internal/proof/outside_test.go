@@ -64,13 +64,6 @@ func TestAnAddUndoesAnotherEnginesChangesOnlyIfTheFileHadThem(t *testing.T) {
 	const file = "places/a.csv"
 	restore := func(f *folder) { f.must("restore", "places") }
 	bump := func(f *folder) { f.must("version", "bump", "places", "2.0.0", "-y") }
-	keepingFiles := func(f *folder, work func()) {
-		const indexFile = ".portolan/index/places.json"
-		index, content := f.read(indexFile), f.read(file)
-		work()
-		f.write(indexFile, index)
-		f.write(file, content)
-	}
 	for name, c := range map[string]struct {
 		branch string
 		after  func(f *folder)
@@ -83,10 +76,10 @@ func TestAnAddUndoesAnotherEnginesChangesOnlyIfTheFileHadThem(t *testing.T) {
 		"merged from a branch": {branch: "work", after: func(f *folder) { f.must("switch", "main"); f.must("merge", "work") }, want: []string{"a", "b", "c"}},
 		"merged in another folder": {branch: "work", after: func(f *folder) {
 			f.must("switch", "main")
-			keepingFiles(f, func() { f.must("merge", "work") })
+			f.carry(file, func() { f.must("merge", "work") })
 		}, want: []string{"c"}},
 		"kept by a revert": {after: func(f *folder) {
-			keepingFiles(f, func() {
+			f.carry(file, func() {
 				restore(f)
 				f.must("add", f.writeOwners(file, "", "", "", "d"))
 				f.must("version", "revert", "places", "1.1.0")
@@ -197,11 +190,11 @@ func TestAFileFromAMergedBranchLacksAnotherEnginesChanges(t *testing.T) {
 		f.must("add", f.writeOwners("places/a.csv", "a", "b"), "--key", "id")
 		f.must("switch", "-c", "work")
 		f.must("add", f.writeOwners("places/a.csv", "a", "B"))
-		index := f.read(".portolan/index/places.json") // as a second folder has it
+		goBack := f.bookmark()
 		f.overwrite(branch, "owner", "theirs")
 		f.must("switch", "main")
 		f.must("merge", "work")
-		f.write(".portolan/index/places.json", index)
+		goBack()
 		f.write(".portolan/index/BRANCH", "work\n")
 		f.writeOwners("places/a.csv", "a", "B")
 		f.must("switch", "main")
@@ -211,27 +204,25 @@ func TestAFileFromAMergedBranchLacksAnotherEnginesChanges(t *testing.T) {
 }
 
 func TestARestoreThatFollowsARenameBringsInAnotherEnginesChanges(t *testing.T) {
-	const index = ".portolan/index/places.json"
 	f := newFolder(t, t.TempDir())
 	file := f.write("places/a.csv", "id,owner\n0,\"a\"\n1,b\n")
 	f.must("add", file, "--key", "id")
 	f.ok(os.Remove(file))
 	f.must("restore", "places")
-	before, restored := f.read(index), f.read("places/a.csv")
+	goBack := f.bookmark("places/a.csv")
 	f.ok(os.Remove(file))
 	f.must("add", f.write("places/b.csv", "id,owner\n0,\"a\"\n1,b\n"))
 	f.overwrite("", "owner", "theirs")
 
 	f.ok(os.Remove(f.path("places/b.csv")))
-	f.write(index, before) // as a second folder has it
-	f.write("places/a.csv", restored)
+	goBack()
 	f.must("restore", "places")
 	f.must("add", f.write("places/b.csv", f.read("places/b.csv")+"2,c\n"))
 	f.expectFirstRow("owner", "theirs")
 }
 
 func TestAFileFromAMergedBranchLacksAnotherEnginesValuesInTheColumnsOfAMigration(t *testing.T) {
-	const file, index = "places/a.csv", ".portolan/index/places.json"
+	const file = "places/a.csv"
 	f := newFolder(t, t.TempDir())
 	f.must("add", f.write(file, "id,area\n0,5\n1,6\n"), "--key", "id")
 	f.write("migrations/0001_note.star", "def upgrade(ctx):\n    ctx.add_column(\"places\", \"note\", \"string\")\n\ndef downgrade(ctx):\n    pass\n")
@@ -239,14 +230,13 @@ func TestAFileFromAMergedBranchLacksAnotherEnginesValuesInTheColumnsOfAMigration
 	f.must("switch", "-c", "work")
 	f.must("add", f.write(file, "id,area\n0,5\n1,7\n"))
 	f.must("restore", "places", "--force", "--asset", "a.csv")
-	before, restored := f.read(index), f.read(file)
+	goBack := f.bookmark(file)
 	f.overwrite("", "note", "theirs")
 	f.must("switch", "main")
 	f.must("merge", "work")
 
-	f.write(index, before) // as a second folder has it
+	goBack()
 	f.write(".portolan/index/BRANCH", "work\n")
-	f.write(file, restored)
 	f.must("switch", "main")
 	f.must("add", f.write(file, f.read(file)+"2,8,\n"))
 	f.expectFirstRow("note", "theirs")

@@ -145,12 +145,12 @@ func (f format1) keyAndReplace() {
 // mergeAndResolve edits a file twice, each time from the state in which 0.1.0 left it.
 func (f format1) mergeAndResolve() {
 	f.must("add", f.path("places"), "--key", "id")
-	index := f.read(".portolan/index/places.json")
+	goBack := f.bookmark()
 	f.must(f.add("a.csv", "3:1", "4:4")...)
-	f.write(".portolan/index/places.json", index)
+	goBack()
 	f.must(f.add("a.csv", "3:0", "5:5")...)
 	f.expect("", "3:1 4:4 5:5")
-	f.write(".portolan/index/places.json", index)
+	goBack()
 	f.expectFailure("conflict", f.add("a.csv", "3:2", "6:6")...)
 	f.expectOutput("conflicts", `"changed_twice"`)
 	f.must("resolve", "--ours")
