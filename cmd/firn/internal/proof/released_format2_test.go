@@ -10,10 +10,10 @@ import (
 
 // testdata/format-2.zip is a project in record format 2, whose last add stopped at a conflict. It must never be made again.
 func TestAProjectInFormat2OpensWhole(t *testing.T) {
+	checkFormat2Versions(unzipProject(t, "testdata/format-2.zip"))
 	f := unzipProject(t, "testdata/format-2.zip")
 	// The conflict was made by putting an older index back, so this document is another folder's, and would put the file's base in doubt.
 	f.ok(os.Remove(f.path("places/collection.json")))
-	checkFormat2Versions(f)
 	f.expectOutput("log places", `"author":"Bo"`, `"author":"Ana"`, `"kind":"rollback"`, "Migration 0001", "A delivery")
 	f.expectOutput("log places --row 601", `"old":"first","new":"second"`, `"asset":"c.csv"`)
 	f.expectOutput("blame places --where id=1", `"_version":"1.1.0"`, `"_author":"Bo"`)
