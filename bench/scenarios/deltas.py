@@ -149,11 +149,15 @@ def large(s: Session) -> Iterator[Row]:
 def readings(s: Session, project: Project, rows: int) -> dict[str, Run]:
     box, near = reading.small_window(s.inputs.million(datasets.polygons))
 
-    def scan(engine: str) -> Run:
-        run = s.script("table_scan", engine, project.table().metadata_location)
-        count, seconds = run.stdout.split()
-        expect(f"rows that {engine} read", int(count), rows)
-        return dataclasses.replace(run, seconds=float(seconds))
+    def scans(engine: str) -> dict[str, Run]:
+        whole, inside = [], []
+        for _ in range(5):
+            warm_memory()
+            whole.append(run := s.script("table_scan", engine.lower(), project.table().metadata_location))
+            count, seconds = run.stdout.split()
+            expect(f"rows that {engine} read", int(count), rows)
+            inside.append(dataclasses.replace(run, seconds=float(seconds)))
+        return {f"a scan by {engine}": middle(inside), f"a script that scans with {engine}": middle(whole)}
 
     warm_memory()
     return {
@@ -161,8 +165,8 @@ def readings(s: Session, project: Project, rows: int) -> dict[str, Run]:
             reading.writing(s, near, lambda out: project.run("query", "data", f"--bbox={box}", "-o", out))
         ),
         "an export": s.median(reading.writing(s, rows, lambda out: project.run("export", "data", "-o", out))),
-        "a scan by PyIceberg": s.median(lambda: scan("pyiceberg")),
-        "a scan by DuckDB": s.median(lambda: scan("duckdb")),
+        **scans("PyIceberg"),
+        **scans("DuckDB"),
     }
 
 
