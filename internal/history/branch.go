@@ -150,7 +150,11 @@ func (b *Tables) onBranch(ctx context.Context, tbl *table.Table) (*table.Table, 
 		if err != nil {
 			return nil, err
 		}
-		state = atVersion(state, version, schemaOf(meta, version), r)
+		schema, err := branchSchema(ctx, tbl, version, state.Head)
+		if err != nil {
+			return nil, err
+		}
+		state = atVersion(state, version, schema, r)
 	}
 	return lake.Showing(tbl, state, b.Catalog), nil
 }

@@ -52,8 +52,15 @@ func MergeBases(ctx context.Context, a, b *View) (bases []*View, err error) {
 }
 
 // WithOutsideCommits opens the view's version together with other engines' commits on top of it, up to the last one given.
-func (v *View) WithOutsideCommits(ctx context.Context, last *table.Snapshot) (*View, error) {
-	record, tbl := v.Record.Clone(), v.scratch(last, schemaOf(v.Table.Metadata(), last))
+func (v *View) WithOutsideCommits(ctx context.Context, last *table.Snapshot) (_ *View, err error) {
+	meta := v.Table.Metadata()
+	schema := schemaOf(meta, last)
+	if branchOf(v.versionSnapshot()) != Main || lake.BranchName(meta) != "" && !isOnMain(meta, last) {
+		if schema, err = branchSchema(ctx, v.Table, v.versionSnapshot(), last); err != nil {
+			return nil, err
+		}
+	}
+	record, tbl := v.Record.Clone(), v.scratch(last, schema)
 	record.FromPortolan = v.FromPortolan
 	record.applyOutsideChanges(tbl.Metadata(), v.versionSnapshot())
 	view, err := CurrentView(ctx, v.Collection, tbl, v.versionSnapshot(), record)

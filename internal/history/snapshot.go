@@ -32,6 +32,11 @@ func StageVersion(ctx context.Context, txn *lake.Txn, next *Record, version Vers
 			return version, err
 		}
 	}
+	if schema := txn.Metadata().CurrentSchema(); schema.ID == unsavedSchemaID {
+		if err := txn.SetSchema(schema); err != nil {
+			return version, err
+		}
+	}
 	meta := txn.Metadata()
 	next.SpecID, next.SortOrderID, next.Retired = meta.DefaultPartitionSpec(), meta.DefaultSortOrder(), properties.Retired(meta.Properties())
 	given := files.Summary

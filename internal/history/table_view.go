@@ -39,7 +39,9 @@ func OpenTable(ctx context.Context, tbl *table.Table, ref string, at time.Time) 
 	if version := nearestVersion(meta, snapshot); !isBranch {
 		schema = schemaOf(meta, snapshot)
 	} else if version != nil && ref != "" && ref != Main { // a collection's branch has columns of its own
-		schema = schemaOf(meta, version)
+		if schema, err = branchSchema(ctx, tbl, version, snapshot); err != nil {
+			return nil, err
+		}
 	}
 	r, err := recordFor(ctx, tbl, snapshot, schema)
 	if err != nil {
