@@ -175,6 +175,12 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 	r := merge.Request{
 		Base: merge.State{Key: item.Key}, Ours: merge.State{Path: f.Path(item.Path), Like: base.Assets[item.Key]}, Theirs: merge.State{Key: item.Key},
 		Publication: p, Options: merge.Options{WholeRows: wholeRows},
+		MayHaveNewRows: func(key string) bool {
+			other := WorkingPath(f.View, key)
+			entry := f.Index.Entries[other]
+			hash, err := hashFile(ctx, f.Path(other), f.Index.Hashes[other])
+			return err == nil && (hash.Digest != entry.Digest || entry.recordedAs() == f.View.Assets[key].Digest())
+		},
 	}
 	if r.Ours.Origin, err = f.originOf(ctx, item); err != nil {
 		return nil, err

@@ -53,6 +53,9 @@ func (v *Versions) assemble(ctx context.Context) error {
 	if err := v.checkKeys(ctx, assets); err != nil {
 		return err
 	}
+	if err := v.checkMovedRows(ctx); err != nil {
+		return err
+	}
 	if err := v.checkRepeats(ctx); err != nil {
 		return err
 	}

@@ -47,6 +47,8 @@ type Request struct {
 	Edited []string
 	// Publication has the key, the renames and the contract that our file comes with.
 	Publication ingest.Publication
+	// MayHaveNewRows, if set, reports whether our side's file of another asset, by its key, has edits or their side's changes.
+	MayHaveNewRows func(key string) bool
 	Options
 }
 
@@ -112,6 +114,9 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 	}
 	a.describeNumbers(&r.Options)
 	if err := a.prepare(ctx, r.Options); err != nil {
+		return nil, err
+	}
+	if err := a.checkMovedRows(ctx); err != nil {
 		return nil, err
 	}
 	if r.Theirs.Path == "" && a.number >= 0 {

@@ -30,6 +30,7 @@ type Column struct {
 	Renamed bool
 	// pointRole is set by [opened.markPoint].
 	pointRole source.Role
+	parsing   parsing
 }
 
 // column is one column across the sides.
@@ -43,6 +44,8 @@ type column struct {
 	edits int
 	// mayBeRenamed means that the side which dropped the column also added one.
 	mayBeRenamed bool
+	// isParsed marks the sides on which a text column has another type.
+	isParsed [3]bool
 }
 
 func (c *column) in(side int) bool { return c.at[side] >= 0 }
@@ -82,6 +85,7 @@ func (m *Merge) alignColumns() error {
 	m.matching, m.number = byContent, -1
 	for i, c := range m.columns {
 		m.decideDrop(c)
+		m.noteParsing(c)
 		m.Differs = m.Differs || c.dropped == c.in(Theirs) || c.in(Theirs) && c.Name != m.sides[Theirs].Columns[c.at[Theirs]].Name
 		if slices.ContainsFunc(m.columns[:i], func(other *column) bool { return other.Name == c.Name }) {
 			return unmergeable("two different columns would be named %s", c.Name)

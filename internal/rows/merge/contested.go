@@ -147,6 +147,12 @@ func among(sorted []uint64, id uint64) bool {
 	return found
 }
 
+// except removes from some hashes those that are among the others, which it sorts.
+func except(hashes, others []uint64) []uint64 {
+	slices.Sort(others)
+	return slices.DeleteFunc(hashes, func(id uint64) bool { return among(others, id) })
+}
+
 // canCompareByPosition reports whether all sides identify an asset's rows by the same columns, and read
 // the same values from a stored row.
 func (v *Versions) canCompareByPosition(ctx context.Context, a *tracked, identity []*field) (bool, error) {
@@ -197,6 +203,9 @@ func (v *Versions) compare(ctx context.Context, a *tracked, rows [3]rowSet, only
 	defer m.Close()
 	if onlyContested && (m.usesContent() || len(m.replaced) > 0) {
 		return false, nil
+	}
+	if err := v.checkDoubles(a, m.Merge); err != nil {
+		return false, err
 	}
 	if len(m.Conflicts) > 0 {
 		v.noteConflicts(v.name(a), m)
@@ -256,6 +265,9 @@ func (v *Versions) prepare(ctx context.Context, a *tracked, rows [3]rowSet) (_ *
 		for _, side := range []int{Ours, Theirs} {
 			opts.trust[side], opts.highest[side] = v.trustIn(a, side), max(opts.highest[side], a.states[side].Numbers.Highest)
 		}
+		for side := range v.sides {
+			opts.allChanged[side] = v.open(a, side, a.rows[side], number).Read
+		}
 		opts.spent = a.spent()
 		opts.wholeBase = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 			all, err := v.allRows(ctx)
@@ -310,7 +322,11 @@ func (v *Versions) open(a *tracked, side int, rows rowSet, number *field) *opene
 	record := &history.Record{Geometry: v.geometries(), Assets: map[string]history.Asset{"": {Extents: v.extents(a, side)}}}
 	o := &opened{geo: record.GeoMetadata(iceberg.NewSchema(0, v.root.Fields(nil)...))}
 	for i, f := range fields {
-		o.Columns = append(o.Columns, Column{Field: p.wanted.Field(i), ID: f.ID, Numbering: f == number, Geometry: o.geo.Column(f.Name) != nil})
+		c := Column{Field: p.wanted.Field(i), ID: f.ID, Numbering: f == number, Geometry: o.geo.Column(f.Name) != nil}
+		if own := f.State.of[side]; own != nil && own.Kind() == schematree.Primitive {
+			c.parsing = parsingOf(columns.ArrowType(own.Type), a.states[side].Dialect, own.Name)
+		}
+		o.Columns = append(o.Columns, c)
 	}
 	o.markPoint(a.states[side].Dialect, func(c Column) []string {
 		if own := v.root.ByID(c.ID).State.of[side]; own != nil {

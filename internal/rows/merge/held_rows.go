@@ -25,6 +25,8 @@ type held struct {
 	// places lists, for each id, the indexes in batch of each side's rows.
 	places map[delta.Hash][][]int
 	ids    []delta.Hash
+	// spelledBy maps a column and a row to the row whose text that cell takes.
+	spelledBy map[[2]int]int
 }
 
 func (h *held) cell(column, row int) delta.Hash {
@@ -120,13 +122,14 @@ func (m *Merge) hold(ctx context.Context, wanted func(delta.Hash) bool) (h *held
 	// Rows are read in any order, and no outcome may depend on it.
 	slices.SortFunc(h.ids, func(a, b delta.Hash) int { return slices.Compare(a[:], b[:]) })
 	if m.usesContent() {
-		rest := m.hash(h.batch, func(c *column) bool { return !c.isCommon() && !c.Numbering })
+		rest := delta.Rows(m.pick(h.batch, func(c *column) bool { return !c.isCommon() && !c.Numbering || c.isRespelled() }, false))
 		for _, sides := range h.places {
 			for _, rows := range sides {
 				slices.SortFunc(rows, func(a, b int) int { return cmp.Compare(rest[a][0], rest[b][0]) })
 			}
 		}
 	}
+	m.shareSpellings(h)
 	return h, nil
 }
 
@@ -148,7 +151,7 @@ func (m *Merge) assemble(ctx context.Context, h *held, rows []mergedRow) (arrow.
 			case row.cells[i] == none:
 				places.AppendNull()
 			default:
-				places.Append(int64(row.cells[i]))
+				places.Append(int64(h.speller(i, row.cells[i])))
 			}
 		}
 		values := places.NewArray()

@@ -55,8 +55,10 @@ type entry struct {
 	content [3]uint64
 	// rest is the hash of each side's other columns minus the hash of the base's values there, so it is zero
 	// if they are unchanged.
-	rest  [3]uint64
-	count [3]int32
+	rest [3]uint64
+	// spelling is zero unless our side has a text that is not the same on theirs, even if it stands for the same value.
+	spelling uint64
+	count    [3]int32
 	// held means that the merged row may differ from their side's, so it must be compared in memory.
 	held bool
 	// byContent means that the id is the hash of the content, so that a side may have it several times.
@@ -95,7 +97,7 @@ func (m *Merge) markHeld() {
 	weDropped := slices.ContainsFunc(m.columns, func(c *column) bool { return c.dropped && !c.in(Ours) })
 	for i := range m.entries {
 		e := &m.entries[i]
-		e.held = e.touched(Ours) || weDropped && e.touched(Theirs)
+		e.held = e.touched(Ours) || weDropped && e.touched(Theirs) || e.spelling != 0 && e.count[Ours] > 0
 	}
 }
 
@@ -110,6 +112,10 @@ func (m *Merge) enter(side int, batch arrow.RecordBatch, ids []delta.Hash) error
 			rest[of] = m.hash(batch, func(c *column) bool { return c.in(of) && !c.isCommon() && !c.Numbering })
 		}
 	}
+	var spelled []delta.Hash
+	if side != Base && slices.ContainsFunc(m.columns, (*column).hasOurSpelling) {
+		spelled = delta.Rows(m.pick(batch, (*column).hasOurSpelling, false))
+	}
 	for i, id := range ids {
 		if m.places[id] == 0 {
 			m.places[id], m.entries = uint32(len(m.entries)), append(m.entries, entry{byContent: m.isByContent(id)})
@@ -122,6 +128,11 @@ func (m *Merge) enter(side int, batch arrow.RecordBatch, ids []delta.Hash) error
 			return unmergeable("each row needs a key of its own, but %s is there more than once", m.keyText(batch, i))
 		}
 		e.content[side] += content[i][0]
+		if spelled != nil && side == Ours {
+			e.spelling += spelled[i][0]
+		} else if spelled != nil {
+			e.spelling -= spelled[i][0]
+		}
 		if side == Base {
 			e.rest[Ours], e.rest[Theirs] = e.rest[Ours]-rest[Ours][i][0], e.rest[Theirs]-rest[Theirs][i][0]
 		} else {
@@ -144,14 +155,22 @@ func (m *Merge) enter(side int, batch arrow.RecordBatch, ids []delta.Hash) error
 
 // hash sums the cells of each row in some columns.
 func (m *Merge) hash(batch arrow.RecordBatch, wanted func(*column) bool) []delta.Hash {
+	return delta.Rows(m.pick(batch, wanted, true))
+}
+
+// pick returns some columns of a batch, as they are spelled or as [column.normalized] gives them.
+func (m *Merge) pick(batch arrow.RecordBatch, wanted func(*column) bool, normalize bool) arrow.RecordBatch {
 	var fields []arrow.Field
 	var values []arrow.Array
 	for i, c := range m.columns {
-		if wanted(c) {
-			fields, values = append(fields, batch.Schema().Field(i)), append(values, batch.Column(i))
+		if !wanted(c) {
+			continue
+		}
+		if fields, values = append(fields, batch.Schema().Field(i)), append(values, batch.Column(i)); normalize {
+			values[len(values)-1] = c.normalized(batch.Column(i))
 		}
 	}
-	return delta.Rows(array.NewRecordBatch(arrow.NewSchema(fields, nil), values, batch.NumRows()))
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), values, batch.NumRows())
 }
 
 // readSide passes emit a side's rows in the columns of the merge, with their ids.

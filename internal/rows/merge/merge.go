@@ -86,6 +86,8 @@ type Options struct {
 	spent func(number int64) bool
 	// wholeBase reads the base with the rows that were left out of it, if any were.
 	wholeBase reader
+	// allChanged reads each side's rows that ours and theirs do not share, if the sides have only some of those.
+	allChanged [3]reader
 }
 
 // shown converts between a side's internal index and the one that the user sees. It is its own inverse.

@@ -28,11 +28,20 @@ func (m *Merge) checkNames(ctx context.Context, doubts [3]delta.Doubt) error {
 			return err
 		}
 		for _, side := range []int{Ours, Theirs} {
-			suspects := slices.DeleteFunc(slices.Clone(h.ids), func(id delta.Hash) bool {
-				at := h.nth(id, 0)
-				return !asks(m.find(id), side) || m.mayMove[side] && doubts[side].Covers(int64(id[0])) || m.isPlainEdit(h, at[Base], at[side])
-			})
+			var suspects, inPlace []delta.Hash
+			for _, id := range h.ids {
+				switch at := h.nth(id, 0); {
+				case !asks(m.find(id), side), m.mayMove[side] && doubts[side].Covers(int64(id[0])):
+				case m.keepsPlace(h, at[Base], at[side]):
+					inPlace = append(inPlace, id)
+				case !m.isPlainEdit(h, at[Base], at[side]):
+					suspects = append(suspects, id)
+				}
+			}
 			if err := m.followNames(ctx, h, side, suspects); err != nil {
+				return err
+			}
+			if err := m.checkStacks(ctx, h, side, inPlace); err != nil {
 				return err
 			}
 		}
@@ -42,12 +51,23 @@ func (m *Merge) checkNames(ctx context.Context, doubts [3]delta.Doubt) error {
 
 // isPlainEdit reports whether a row has kept its geometry, or differs in a single cell.
 func (m *Merge) isPlainEdit(h *held, was, is int) bool {
+	return m.keepsPlace(h, was, is) || is != none && len(m.changed(h, was, is)) < 2
+}
+
+// keepsPlace reports whether two rows have the same geometry.
+func (m *Merge) keepsPlace(h *held, was, is int) bool {
 	for i, c := range m.columns {
-		if cell := h.cell(i, was); c.Geometry && c.isCommon() && cell != (delta.Hash{}) && cell == h.cell(i, is) {
+		if cell := h.cell(i, was); c.isCommonGeometry() && cell != (delta.Hash{}) && cell == h.cell(i, is) {
 			return true
 		}
 	}
-	return is != none && len(m.changed(h, was, is)) < 2
+	return false
+}
+
+func (m *Merge) nameMoved(h *held, column, row int) error {
+	name := m.columns[column].Name
+	return unmergeable("both sides changed the row whose %s is %q, and one of them has that %s under another %s. %s",
+		name, *m.text(h.batch, column, row), name, m.columns[m.number].Name, m.whyUnkeyed())
 }
 
 func (m *Merge) followNames(ctx context.Context, h *held, side int, suspects []delta.Hash) error {
@@ -55,7 +75,8 @@ func (m *Merge) followNames(ctx context.Context, h *held, side int, suspects []d
 	if err != nil {
 		return err
 	}
-	onSide := map[delta.Hash]int32{}
+	wanted := map[delta.Hash]delta.Hash{} // the geometry that each lost name had
+	places := m.placesIn(h.batch)
 	for id, own := range names {
 		kept := m.commonCells(h, h.nth(id, 0)[side])
 		if slices.ContainsFunc(own, func(name delta.Hash) bool { return slices.Contains(kept, name) }) {
@@ -63,18 +84,18 @@ func (m *Merge) followNames(ctx context.Context, h *held, side int, suspects []d
 			continue
 		}
 		for _, name := range own {
-			onSide[name] = 0
+			wanted[name] = places[h.nth(id, 0)[Base]]
 		}
 	}
-	if err := m.countTexts(ctx, side, m.sides[side].Read, onSide); err != nil {
+	moved, err := m.findMovedNames(ctx, side, wanted)
+	if err != nil {
 		return err
 	}
 	for _, id := range suspects {
 		at := h.nth(id, 0)
-		for i, c := range m.columns {
-			if cell := h.cell(i, at[Base]); onSide[cell] > 0 && slices.Contains(names[id], cell) {
-				return unmergeable("both sides changed the row whose %s is %q, and one of them has that %s under another %s. %s",
-					c.Name, *m.text(h.batch, i, at[Base]), c.Name, m.columns[m.number].Name, m.whyUnkeyed())
+		for i := range m.columns {
+			if cell := h.cell(i, at[Base]); moved[cell] && slices.Contains(names[id], cell) {
+				return m.nameMoved(h, i, at[Base])
 			}
 		}
 		if names[id] != nil && at[side] != none && !m.isPlainEdit(h, at[side], at[opposite(side)]) { // both may have moved it alike
@@ -82,6 +103,48 @@ func (m *Merge) followNames(ctx context.Context, h *held, side int, suspects []d
 		}
 	}
 	return nil
+}
+
+// placesIn hashes each row's geometry.
+func (m *Merge) placesIn(batch arrow.RecordBatch) []delta.Hash {
+	return m.hash(batch, (*column).isCommonGeometry)
+}
+
+// findMovedNames returns those of some names that a side has in a row which may be their former one. A row that has kept its
+// number and a geometry of its own is not.
+func (m *Merge) findMovedNames(ctx context.Context, side int, wanted map[delta.Hash]delta.Hash) (map[delta.Hash]bool, error) {
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	type row struct{ id, place delta.Hash }
+	holders := map[row][]delta.Hash{}
+	err := m.readSide(ctx, side, func(batch arrow.RecordBatch, ids []delta.Hash) error {
+		places := m.placesIn(batch)
+		m.eachText(batch, func(n int, text delta.Hash) {
+			if _, found := wanted[text]; found {
+				holders[row{ids[n], places[n]}] = append(holders[row{ids[n], places[n]}], text)
+			}
+		})
+		return nil
+	})
+	if err != nil || len(holders) == 0 {
+		return nil, err
+	}
+	err = m.readSide(ctx, Base, func(batch arrow.RecordBatch, ids []delta.Hash) error {
+		for n, place := range m.placesIn(batch) {
+			if r := (row{ids[n], place}); holders[r] != nil && place != (delta.Hash{}) {
+				holders[r] = slices.DeleteFunc(holders[r], func(name delta.Hash) bool { return wanted[name] != place })
+			}
+		}
+		return nil
+	})
+	moved := map[delta.Hash]bool{}
+	for _, names := range holders {
+		for _, name := range names {
+			moved[name] = true
+		}
+	}
+	return moved, err
 }
 
 // namesOf returns the names of some held rows of the base. Copies of a whole row share theirs.
@@ -97,7 +160,7 @@ func (m *Merge) namesOf(ctx context.Context, h *held, ids []delta.Hash) (map[del
 	if m.opts.wholeBase != nil {
 		read = m.opts.wholeBase
 	}
-	err := m.countTexts(ctx, Base, read, counts)
+	err := m.countTexts(ctx, read, counts)
 	names := map[delta.Hash][]delta.Hash{}
 	for _, id := range ids {
 		for _, cell := range m.commonCells(h, h.nth(id, 0)[Base]) {
@@ -111,26 +174,35 @@ func (m *Merge) namesOf(ctx context.Context, h *held, ids []delta.Hash) (map[del
 
 func (c *column) isCommonText() bool { return c.isCommon() && c.Type.ID() == arrow.STRING }
 
-// countTexts counts the rows of a side that have each of the cells in counts.
-func (m *Merge) countTexts(ctx context.Context, side int, read reader, counts map[delta.Hash]int32) error {
+func (c *column) isCommonGeometry() bool { return c.isCommon() && c.Geometry }
+
+// countTexts counts the rows of the base that have each of the cells in counts.
+func (m *Merge) countTexts(ctx context.Context, read reader, counts map[delta.Hash]int32) error {
 	if len(counts) == 0 {
 		return nil
 	}
 	return read(ctx, func(batch arrow.RecordBatch) error {
-		batch, err := m.conform(side, batch)
+		batch, err := m.conform(Base, batch)
 		if err != nil {
 			return err
 		}
-		for i, c := range m.columns {
-			if !c.isCommonText() {
-				continue
+		m.eachText(batch, func(_ int, text delta.Hash) {
+			if count, wanted := counts[text]; wanted {
+				counts[text] = count + 1
 			}
-			for _, cell := range delta.Cells(c.Field, batch.Column(i)) {
-				if count, wanted := counts[cell]; wanted {
-					counts[cell] = count + 1
-				}
-			}
-		}
+		})
 		return nil
 	})
+}
+
+// eachText visits the cells of a batch that could be names.
+func (m *Merge) eachText(batch arrow.RecordBatch, visit func(row int, text delta.Hash)) {
+	for i, c := range m.columns {
+		if !c.isCommonText() {
+			continue
+		}
+		for row, text := range delta.Cells(c.Field, batch.Column(i)) {
+			visit(row, text)
+		}
+	}
 }

@@ -46,6 +46,7 @@ func (o *opened) describe(fields []arrow.Field, lastID int) {
 		c := Column{
 			Field: field, Untyped: slices.Contains(o.asset.Untyped, id), Numbering: id == o.asset.Numbering,
 			Geometry: o.geo.Column(field.Name) != nil, NotInFile: !slices.Contains(o.asset.Fields, id),
+			parsing: parsingOf(field.Type, o.asset.Dialect, field.Name),
 		}
 		if id <= lastID {
 			c.ID = id
@@ -77,7 +78,7 @@ func (o *opened) openVersion(ctx context.Context, state State) error {
 
 // textColumns returns the columns that a side's file must give as text, because the merged rows have text there. A guess of
 // another type would turn 1.10 into 1.1. Corrected rows go by our side and theirs, which are open by then. Any other file
-// is compared with the base, so both the base and the collection must have text there.
+// goes by the collection.
 func (a *Asset) textColumns(r Request, side int) map[string]arrow.DataType {
 	types := map[string]arrow.DataType{}
 	if side > Theirs {
@@ -90,13 +91,20 @@ func (a *Asset) textColumns(r Request, side int) map[string]arrow.DataType {
 	}
 	known := [...]State{Base: r.Base, Ours: r.Ours, Theirs: r.Theirs}[side].Origin.Names.Map()
 	taken := slices.Collect(maps.Values(known))
-	for _, field := range r.Base.View.Schema.Fields() {
-		now, _ := r.Theirs.View.Schema.FindFieldByID(field.ID)
-		if now.Type == iceberg.PrimitiveTypes.String && isTyped(r.Base.View.Assets[r.Base.Key], field.ID) {
-			for _, name := range []string{known[field.ID], field.Name, now.Name} {
-				if name == known[field.ID] || !slices.Contains(taken, name) {
-					types[name] = arrow.BinaryTypes.String
-				}
+	base, theirs := r.Base.View, r.Theirs.View
+	for _, now := range theirs.Schema.Fields() {
+		if now.Type != iceberg.PrimitiveTypes.String || !isTyped(base.Assets[r.Base.Key], now.ID) && !isTyped(theirs.Assets[r.Theirs.Key], now.ID) {
+			continue
+		}
+		was, found := base.Schema.FindFieldByID(now.ID)
+		if namesake, has := base.Schema.FindFieldByName(now.Name); !found && has {
+			if _, stays := theirs.Schema.FindFieldByID(namesake.ID); !stays { // a column that becomes text gets another id
+				was = namesake
+			}
+		}
+		for _, name := range []string{known[was.ID], was.Name, now.Name} {
+			if name == known[was.ID] || !slices.Contains(taken, name) {
+				types[name] = arrow.BinaryTypes.String
 			}
 		}
 	}

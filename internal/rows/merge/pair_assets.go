@@ -189,6 +189,8 @@ func (v *Versions) decideFile(a *tracked) {
 	}
 	bothEdited := v.isEdited(a, Ours) && v.isEdited(a, Theirs)
 	isBytes := func(state history.Asset) bool { return state.ID != "" && state.Format == "" }
+	// Other engines and migrations give rows values that their file lacks.
+	isJustTheFile := !v.sides[Ours].Foreign && len(v.sides[Ours].Migrations)+len(v.sides[Theirs].Migrations) == 0
 	switch {
 	case !a.isAsset():
 	case !a.has(Ours) || !a.has(Theirs):
@@ -196,7 +198,7 @@ func (v *Versions) decideFile(a *tracked) {
 		if keeper := a.keeper(); a.has(Base) && a.has(keeper) && (v.isEdited(a, keeper) || a.keys[keeper] != a.keys[Base]) {
 			v.chooseWhole(a, "one side removed it, and the other changed it")
 		}
-	case a.replaced(Ours) && sameFile(ours, theirs) && !v.sides[Ours].Foreign && slices.Equal(v.sides[Ours].Migrations, v.sides[Theirs].Migrations):
+	case a.replaced(Ours) && sameFile(ours, theirs) && (isBytes(ours) || isJustTheFile):
 		a.winner = Theirs
 	case slices.ContainsFunc(a.states[:], isBytes):
 		if a.winner = editor; bothEdited {

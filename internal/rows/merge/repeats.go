@@ -7,48 +7,101 @@ import (
 	"github.com/firn/firn/internal/format/source"
 )
 
-// checkRepeats refuses a merge in which the two sides added the same rows under different file names, as an add and a pull do.
-// With a key, [Versions.checkKeys] finds those.
+// checkRepeats refuses a merge in which most of a file's rows come a second time from the other side, under another file name.
+// An add and a pull refuse the same. With a key, [Versions.checkKeys] finds those rows.
 func (v *Versions) checkRepeats(ctx context.Context) error {
-	var added [3][]*tracked
+	if len(v.key) > 0 || v.request.keepsBase {
+		return nil
+	}
+	var added, gaining [3][]*tracked
+	var gains [3]int64
 	for _, a := range v.assets {
-		if side := a.keeper(); a.key != "" && !a.has(Base) && !a.has(opposite(side)) && len(a.kept[side]) > 0 {
-			added[side] = append(added[side], a)
+		for _, side := range []int{Ours, Theirs} {
+			if a.gained(side) == 0 {
+				continue
+			}
+			if gaining[side], gains[side] = append(gaining[side], a), gains[side]+a.gained(side); a.isNewOn(side) {
+				added[side] = append(added[side], a)
+			}
 		}
 	}
-	if len(v.key) > 0 || v.request.keepsBase || len(added[Ours]) == 0 || len(added[Theirs]) == 0 {
-		return nil
+	if err := v.findRepeats(ctx, added, added, v.repeatFields(added)); err != nil {
+		return err
 	}
-	fields := v.repeatFields(added)
-	if len(fields) == 0 {
-		return nil
-	}
-	hashes, all := map[*tracked][]uint64{}, [3][]uint64{}
+	var suspects [3][]*tracked
 	for _, side := range []int{Ours, Theirs} {
-		for _, a := range added[side] {
-			found, err := v.sides[side].hashes(ctx, a.kept[side], v.project(side, fields, nil))
+		other := opposite(side)
+		suspects[side] = slices.DeleteFunc(slices.Clone(gaining[side]), func(a *tracked) bool {
+			return !a.isAsset() || 2*min(a.gained(side), gains[other]-a.gained(other)) <= a.states[side].Rows
+		})
+	}
+	// A column that only one side has does not make its rows different ones.
+	return v.findRepeats(ctx, suspects, gaining, slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool {
+		return !f.State.readable[Ours] || !f.State.readable[Theirs] || source.IsNumberingName(f.Name)
+	}))
+}
+
+// gained counts the stored rows that a side brings to the merge, some of which may only have been rewritten.
+func (a *tracked) gained(side int) int64 {
+	if !a.givesRows(side) {
+		return 0
+	}
+	return a.rows[side].without(a.rows[Base]).count()
+}
+
+func (a *tracked) isNewOn(side int) bool {
+	return a.has(side) && !a.has(Base) && !a.has(opposite(side))
+}
+
+// findRepeats compares each side's suspects with what the other side has brought to some assets.
+func (v *Versions) findRepeats(ctx context.Context, suspects, assets [3][]*tracked, fields []*field) error {
+	for _, side := range []int{Ours, Theirs} {
+		other := opposite(side)
+		if len(suspects[side]) == 0 || len(assets[other]) == 0 || len(fields) == 0 {
+			continue
+		}
+		var all []uint64
+		brought := make([][]uint64, len(assets[other]))
+		for i, a := range assets[other] {
+			var err error
+			if brought[i], err = v.ownRows(ctx, a, other, fields); err != nil {
+				return err
+			}
+			all = append(all, brought[i]...)
+		}
+		slices.Sort(all)
+		for _, a := range suspects[side] {
+			own, err := v.ownRows(ctx, a, side, fields)
 			if err != nil {
 				return err
 			}
-			slices.Sort(found)
-			hashes[a] = slices.Compact(found)
-			all[side] = append(all[side], hashes[a]...)
-		}
-		slices.Sort(all[side])
-	}
-	for _, side := range []int{Ours, Theirs} {
-		for _, a := range added[side] {
-			repeated := slices.DeleteFunc(slices.Clone(hashes[a]), func(hash uint64) bool { return !among(all[opposite(side)], hash) })
-			if 2*len(repeated) <= len(hashes[a]) {
+			size := int64(len(own))
+			if !a.isNewOn(side) {
+				size = a.states[side].Rows
+			}
+			repeated := slices.DeleteFunc(own, func(hash uint64) bool { return !among(all, hash) })
+			if 2*int64(len(repeated)) <= size {
 				continue
 			}
-			others := added[opposite(side)]
-			other := others[slices.IndexFunc(others, func(other *tracked) bool { return among(hashes[other], repeated[0]) })]
-			return unmergeable("%s repeats rows of %s, which comes from the other side. Take one of them out with 'firn rm' first; "+
-				"'firn add --new' brings it back afterwards, if both are meant", a.key, other.key)
+			holder := assets[other][slices.IndexFunc(brought, func(hashes []uint64) bool { return among(hashes, repeated[0]) })]
+			return unmergeable("%s repeats rows of %s, which come from the other side. Take them out of one of the two first, or a whole file with 'firn rm'; "+
+				"'firn add --new' brings them back afterwards, if both are meant", a.key, v.name(holder))
 		}
 	}
 	return nil
+}
+
+// ownRows returns the distinct hashes, in order, of the rows that an asset has on one side only.
+func (v *Versions) ownRows(ctx context.Context, a *tracked, side int, fields []*field) (own []uint64, err error) {
+	var hashes [3][]uint64
+	for of, rows := range a.rows {
+		if hashes[of], err = v.sides[of].hashes(ctx, rows, v.project(of, fields, nil)); err != nil {
+			return nil, err
+		}
+	}
+	own = except(hashes[side], append(hashes[Base], hashes[opposite(side)]...))
+	slices.Sort(own)
+	return slices.Compact(own), nil
 }
 
 // repeatFields returns the columns in which the two sides' new files are compared. If one side's files only have further

@@ -32,6 +32,30 @@ func (m *Merge) oneRowOrTwo() error {
 	return unmergeable("both sides have the same new row, which may be an edit of a row that only one of them removed, so that it may be one row or two. %s", m.whyUnkeyed())
 }
 
+// checkDoubles refuses to keep both sides' new rows where they are likely to be two states of the same rows, although the base
+// has none to show it. That is so if the sides have the same file, or each added one that is mostly the other's.
+func (v *Versions) checkDoubles(a *tracked, m *Merge) error {
+	if len(v.key) > 0 || v.request.keepsBase || !a.has(Ours) || !a.has(Theirs) {
+		return nil
+	}
+	var rows [3]int
+	shared, merged := 0, -len(m.Conflicts) // a choice may take out a row
+	for id := range m.places {
+		count := m.find(id).count
+		copies, _ := m.copies(id)
+		rows[Ours], rows[Theirs] = rows[Ours]+int(count[Ours]), rows[Theirs]+int(count[Theirs])
+		shared, merged = shared+int(min(count[Ours], count[Theirs])), merged+copies
+	}
+	switch {
+	case merged <= max(rows[Ours], rows[Theirs]):
+	case a.replaced(Ours) && sameFile(a.states[Ours], a.states[Theirs]):
+		return unmergeable("both sides have the same file, but a migration or another engine gave its rows different values. %s", m.whyUnkeyed())
+	case !a.has(Base) && 2*shared >= min(rows[Ours], rows[Theirs]):
+		return unmergeable("both sides added it with mostly the same rows, and the others may be edits of each other. %s", m.whyUnkeyed())
+	}
+	return nil
+}
+
 // copyOf is the nth row with some content.
 type copyOf struct {
 	id delta.Hash

@@ -45,23 +45,25 @@ func (b *branch) do(steps string) {
 }
 
 func (b *branch) writeOutside(row string, deletes bool) {
-	b.change(func(txn *lake.Txn) error {
-		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, columns.ArrowSchema(txn.Base().CurrentSchema()), strings.NewReader("["+row+"]"))
+	b.change(func(txn *lake.Txn) error { return b.stageOutside(txn, row, deletes) })
+}
+
+func (b *branch) stageOutside(txn *lake.Txn, row string, deletes bool) error {
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, columns.ArrowSchema(txn.Metadata().CurrentSchema()), strings.NewReader("["+row+"]"))
+	b.ok(err)
+	w, err := txn.NewDataWriter(b.Context())
+	b.ok(err)
+	b.ok(w.Write(batch))
+	file, err := w.Close(txn.Base().PartitionSpec(), nil, nil)
+	b.ok(err)
+	if deletes {
+		id, _ := txn.Metadata().CurrentSchema().FindFieldByName("id")
+		builder, err := iceberg.NewDataFileBuilder(txn.Base().PartitionSpec(), iceberg.EntryContentEqDeletes, file.FilePath(), iceberg.ParquetFile, nil, nil, nil, 1, file.FileSizeBytes())
 		b.ok(err)
-		w, err := txn.NewDataWriter(b.Context())
-		b.ok(err)
-		b.ok(w.Write(batch))
-		file, err := w.Close(txn.Base().PartitionSpec(), nil, nil)
-		b.ok(err)
-		if deletes {
-			id, _ := txn.Base().CurrentSchema().FindFieldByName("id")
-			builder, err := iceberg.NewDataFileBuilder(txn.Base().PartitionSpec(), iceberg.EntryContentEqDeletes, file.FilePath(), iceberg.ParquetFile, nil, nil, nil, 1, file.FileSizeBytes())
-			b.ok(err)
-			file = builder.EqualityFieldIDs([]int{id.ID}).Build()
-		}
-		_, err = txn.AddSnapshot(b.Context(), lake.SnapshotChange{Add: []iceberg.DataFile{file}})
-		return err
-	})
+		file = builder.EqualityFieldIDs([]int{id.ID}).Build()
+	}
+	_, err = txn.AddSnapshot(b.Context(), lake.SnapshotChange{Add: []iceberg.DataFile{file}})
+	return err
 }
 
 // contents gives each asset with its rows or its bytes, and then the number of rows that belong to none.
@@ -92,6 +94,7 @@ func features(properties ...string) string {
 
 func TestMergesOfFilesAndColumns(t *testing.T) {
 	const keyed = "a.csv=id,v 1,p 2,q; key id"
+	const twoFiles, move = keyed + "; b.csv=id,v 9,z", "a.csv=id,v 1,p; b.csv=id,v 9,z 2,q"
 	for _, c := range []struct {
 		name, base, one, other string
 		// conflicts lists their keys. The outcome is ifOne or ifOther as that side wins them, and without any it is ifOne.
@@ -141,6 +144,44 @@ func TestMergesOfFilesAndColumns(t *testing.T) {
 		{name: "one key in two assets", base: keyed, one: "a.csv=id,v 1,p 2,q 3,r", other: "b.csv=id,v 3,s", refusal: "id = 3 is in both a.csv and b.csv"},
 		{name: "the same rows under two names", base: "n.txt=1", one: "a.csv=id,v 1,p 2,q", other: "b.csv=id,v 1,p 2,q 3,r", refusal: "repeats rows of"},
 		{name: "the same rows with another column", base: "n.txt=1", one: "a.csv=id,v 1,p 2,q", other: "b.csv=id,v,w 1,p,5 2,q,6", refusal: "repeats rows of"},
+		{name: "a new file and the same rows appended", base: "a.csv=id,v 1,p", one: "a.csv=id,v 1,p 2,q 3,r", other: "b.csv=id,v 2,q 3,r", refusal: "repeats rows of"},
+		{name: "the same rows appended to two files", base: "a.csv=id,v 1,p; b.csv=id,v 2,q", one: "a.csv=id,v 1,p 3,r 4,s", other: "b.csv=id,v 2,q 3,r 4,s", refusal: "repeats rows of"},
+		{
+			name: "a meant copy and an edit", base: "a.csv=id,v 1,p 2,q", one: "a.csv=id,v 1,p 2,q 3,r", other: "b.csv=id,v 1,p 2,q",
+			ifOne: "a.csv=[id:1 v:p][id:2 v:q][id:3 v:r] b.csv=[id:1 v:p][id:2 v:q]",
+		},
+		{
+			name: "two states of one new file", base: "n.txt=1", one: "a.csv=n,v a,1 b,2 c,3", other: "a.csv=n,v a,1 b,20 c,3",
+			conflicts: "a.csv", ifOne: "a.csv=[n:a v:1][n:b v:2][n:c v:3] n.txt=1", ifOther: "a.csv=[n:a v:1][n:b v:20][n:c v:3] n.txt=1",
+		},
+		{name: "one new file that extends the other", base: "n.txt=1", one: "a.csv=n,v a,1", other: "a.csv=n,v a,1 b,2", ifOne: "a.csv=[n:a v:1][n:b v:2] n.txt=1"},
+		{name: "a move and a delete", base: twoFiles, one: move, other: "a.csv=id,v 1,p", refusal: "moved row 2 from a.csv to b.csv, and the other deleted it"},
+		{name: "a move and a new column", base: twoFiles, one: move, other: "a.csv=id,v,w 1,p,x 2,q,y", refusal: "gave it a value in column w"},
+		{name: "an engine's row in place of a deleted one", base: keyed, one: `delete {"id":2}; insert {"id":2}`, other: "a.csv=id,v 1,p", refusal: "to the rows that another engine wrote"},
+		{name: "a move on both sides", base: twoFiles, one: move, other: move + "; a.csv=id,v 1,r", ifOne: "a.csv=[id:1 v:r] b.csv=[id:2 v:q][id:9 v:z]"},
+		{name: "a move and another row's new column", base: twoFiles, one: move, other: "a.csv=id,v,w 1,p,x 2,q,", ifOne: "a.csv=[id:1 v:p w:x] b.csv=[id:2 v:q][id:9 v:z]"},
+		{
+			name: "a move and the same value in a new column", base: twoFiles, one: "a.csv=id,v 1,p; b.csv=id,v,w 9,z, 2,q,y", other: "a.csv=id,v,w 1,p,x 2,q,y",
+			ifOne: "a.csv=[id:1 v:p w:x] b.csv=[id:2 v:q w:y][id:9 v:z]",
+		},
+		{
+			name: "numbers that became text", base: "a.csv=id,v,w 1,1.10,p 2,2.20,p 3,3.30,p 4,NA,p; key id",
+			one: "a.csv=id,v,w 1,1.10,p 2,2.20,p 3,3.30,p 4,NA,p 5,tbc,p", other: "a.csv=id,v,w 1,1.10,q 2,2.25,p",
+			ifOne: "a.csv=[id:1 v:1.10 w:q][id:2 v:2.25 w:p][id:5 v:tbc w:p]",
+		},
+		{
+			name: "numbers that became text, without a key", base: "a.csv=n,v a,1.50 b,2.50", one: "a.csv=n,v a,1.50 b,2.50 c,3.50 d,tbc", other: "a.csv=n,v a,1.50 b,2.50 c,3.50",
+			ifOne: "a.csv=[n:a v:1.50][n:b v:2.50][n:c v:3.50][n:d v:tbc]",
+		},
+		{
+			name: "dates and booleans that became text", base: "a.csv=id,d,b 1,31.01.2024,TRUE 2,30.01.2024,FALSE; key id",
+			one: "a.csv=id,d,b 1,31.01.2024,TRUE 2,30.01.2024,FALSE 3,soon,maybe", other: "a.csv=id,d,b 1,31.01.2024,TRUE",
+			ifOne: "a.csv=[b:TRUE d:31.01.2024 id:1][b:maybe d:soon id:3]",
+		},
+		{
+			name: "a number that became a code", base: "a.csv=id,v 1,7 2,8; key id", one: "a.csv=id,v 1,007 2,008", other: "a.csv=id,v 1,9 2,8",
+			conflicts: "1", ifOne: "a.csv=[id:1 v:007][id:2 v:008]", ifOther: "a.csv=[id:1 v:9][id:2 v:008]",
+		},
 		{name: "two keys", base: "a.csv=id,v 1,p", one: "key id", other: "key v", refusal: "another key"},
 		{
 			name: "other engines' rows", base: keyed + `; insert {"id":7}; n.txt=1`, one: `insert {"id":8}; insert {"id":6}`, other: `insert {"id":9}; insert {"id":6}; a.csv=id,v 1,r`,
@@ -581,4 +622,72 @@ func TestAColumnStaysForTheValuesThatAnotherEngineGaveAnAsset(t *testing.T) {
 			main.equal("the column stays", stays, note != "null")
 		}
 	}
+}
+
+// addColumnOutside adds a text column to the table as another engine does, which then writes to every branch with it.
+func (b *branch) addColumnOutside(name string) {
+	b.change(func(txn *lake.Txn) error {
+		was := txn.Base().CurrentSchema()
+		added := iceberg.NestedField{ID: txn.Base().LastColumnID() + 1, Name: name, Type: iceberg.PrimitiveTypes.String}
+		return txn.SetSchema(iceberg.NewSchemaWithIdentifiers(0, was.IdentifierFieldIDs, append(was.Fields(), added)...))
+	})
+}
+
+// insertWithColumnsOfMain is another engine's insert on a branch.
+func (b *branch) insertWithColumnsOfMain(row string) {
+	b.change(func(txn *lake.Txn) error {
+		b.ok(txn.SetSchema(lake.Unbranched(txn.Base()).CurrentSchema()))
+		return b.stageOutside(txn, row, false)
+	})
+}
+
+func TestABranchGainsTheColumnsThatAnotherEngineFillsOnIt(t *testing.T) {
+	for _, edits := range [][2]string{{"a.csv=id,v 1,q", ""}, {"", "a.csv=id,v 1,q"}, {"", "a.csv=id,v 1,r; a.csv=id,v 1,q"}} {
+		main := newMain(t, t.TempDir())
+		main.do("a.csv=id,v 1,p; key id")
+		other := main.fork("other")
+		main.addColumnOutside("filled")
+		main.addColumnOutside("empty")
+		other.insertWithColumnsOfMain(`{"id":7,"filled":"x"}`)
+		main.do(edits[0])
+		other.do(edits[1])
+		_, gained := other.head().Schema.FindFieldByName("empty")
+		main.equal("the branch has a column without values", gained, false)
+		main.ok(main.mergeBranch("other"))
+		main.equal("rows", main.listing(""), "[filled:x id:7][id:1 v:q]")
+		main.checkSound()
+	}
+}
+
+func TestAnotherEnginesCommitLeavesABranchItsOwnColumns(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do("a.csv=id,v,dropped 1,p,p; key id")
+	other := main.fork("other")
+	other.do("a.csv=id,v,own 1,p,x")
+	main.addColumnOutside("own")
+	other.insertWithColumnsOfMain(`{"id":7,"dropped":"p","own":"y"}`)
+	other.do("a.csv=id,v,own 1,q,x")
+	other.equal("rows", other.listing(""), "[id:1 own:x v:q][id:7 own-2:y]")
+	_, err := Revert(t.Context(), other.Writer, "lots", other.head().Version.Number, BranchOptions{})
+	other.ok(err)
+	other.equal("rows after a revert", other.listing(""), "[id:1 own:x v:p][id:7 own-2:y]")
+}
+
+func TestARevertKeepsTheSpellingOfNumbersThatBecameText(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do("a.csv=id,v 1,1.10 2,2.25 3,3.10; key id; a.csv=id,v 1,1.10 2,2.2x 3,3.10")
+	typo := main.head().Version.Number
+	main.do("a.csv=id,v 1,1.10 2,2.2x 3,3.100 4,4.1b")
+	_, err := Revert(t.Context(), main.Writer, "lots", typo, BranchOptions{})
+	main.ok(err)
+	main.equal("rows", main.listing(""), "[id:1 v:1.10][id:2 v:2.25][id:3 v:3.100][id:4 v:4.1b]")
+}
+
+func TestARevertDoesNotBringBackAFileWhoseRowsWereAppendedToAnother(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do("a.csv=n a b; b.csv=n c d; rm b.csv")
+	removal := main.head().Version.Number
+	main.do("a.csv=n a b c d")
+	_, err := Revert(t.Context(), main.Writer, "lots", removal, BranchOptions{})
+	main.equal("it is refused", errors.Is(err, ErrUnmergeable), true)
 }
