@@ -186,12 +186,17 @@ func (g *RowGroup) readLive(ctx context.Context, schema *arrow.Schema, read grou
 	case !slices.Contains(live, false):
 		return g.readStored(ctx, schema, read, emit)
 	}
-	return g.readStored(ctx, schema, g.file.parquet.ReadRowGroupTransient, columns.Copying(live, emit))
+	return g.ReadStoredTransient(ctx, schema, columns.Copying(live, emit))
 }
 
 // ReadStored is [RowGroup.Read] with the deleted rows left in.
 func (g *RowGroup) ReadStored(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
 	return g.readStored(ctx, schema, g.file.parquet.ReadRowGroup, emit)
+}
+
+// ReadStoredTransient is [RowGroup.ReadTransient] with the deleted rows left in.
+func (g *RowGroup) ReadStoredTransient(ctx context.Context, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
+	return g.readStored(ctx, schema, g.file.parquet.ReadRowGroupTransient, emit)
 }
 
 func (g *RowGroup) readStored(ctx context.Context, schema *arrow.Schema, read groupReader, emit func(arrow.RecordBatch) error) error {

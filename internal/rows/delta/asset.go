@@ -3,6 +3,7 @@ package delta
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"sync"
 
@@ -90,9 +91,34 @@ func (p part) each(yield func(number, place int) bool) {
 	}
 }
 
-func (s *Stored) eachPart(ctx context.Context, visit func(context.Context, int, part) error) error {
+// within returns where the part's rows lie in a sorted list of row numbers.
+func (p part) within(rows []uint32) (from, to int) {
+	from, _ = slices.BinarySearch(rows, uint32(p.first))
+	to, _ = slices.BinarySearch(rows, uint32(p.first+p.count))
+	return from, to
+}
+
+// among is [part.each] for the rows in a sorted list. It yields their indexes in the list, and not their numbers.
+func (p part) among(rows []uint32) iter.Seq2[int, int] {
+	return func(yield func(i, place int) bool) {
+		i, to := p.within(rows)
+		for number, place := range p.each {
+			if i == to {
+				return
+			}
+			if number == int(rows[i]) {
+				if !yield(i, place) {
+					return
+				}
+				i++
+			}
+		}
+	}
+}
+
+func eachPart(ctx context.Context, parts []part, visit func(context.Context, int, part) error) error {
 	return parallel.Stream(ctx, func(_ context.Context, start parallel.Start[struct{}]) error {
-		for i, p := range s.parts {
+		for i, p := range parts {
 			if err := start(p.Share(), func(ctx context.Context, _ func(struct{}) error) error { return visit(ctx, i, p) }); err != nil {
 				return err
 			}
@@ -101,16 +127,13 @@ func (s *Stored) eachPart(ctx context.Context, visit func(context.Context, int, 
 	}, func(struct{}) error { return nil })
 }
 
-// positions says where some of the rows are, by data file.
-func (s *Stored) positions(wanted func(number int) bool) map[string]*scan.Positions {
+// positions says where the rows of a sorted list are, by data file.
+func (s *Stored) positions(rows []uint32) map[string]*scan.Positions {
 	byFile := map[string]*scan.Positions{}
 	for _, p := range s.parts {
 		location := p.File().FilePath()
 		positions := byFile[location]
-		for number, place := range p.each {
-			if !wanted(number) {
-				continue
-			}
+		for _, place := range p.among(rows) {
 			if positions == nil {
 				positions = scan.NewPositions()
 				byFile[location] = positions
@@ -124,7 +147,7 @@ func (s *Stored) positions(wanted func(number int) bool) map[string]*scan.Positi
 // Sketch samples the rows, in some of their fields.
 func (s *Stored) Sketch(ctx context.Context, fields []arrow.Field) (Sketch, error) {
 	var sketcher Sketcher
-	err := s.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
+	err := eachPart(ctx, s.parts, func(ctx context.Context, _ int, p part) error {
 		hashes, err := GroupHashes(ctx, p.RowGroup, fields)
 		if err != nil {
 			return err

@@ -4,8 +4,8 @@ package delta
 
 import (
 	"math"
-	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -69,32 +69,78 @@ func seedOf(field arrow.Field) seed {
 // cell hashes a value of two words. One of a single word is given twice.
 func (s seed) cell(a, b uint64) (low, high uint64) { return scramble(a ^ s.low), scramble(b + s.high) }
 
+// scratch keeps memory for values that are needed only while a column is hashed.
+type scratch[T any] struct{ sync.Pool }
+
+var (
+	spareCells  scratch[Hash]
+	sparePlaces scratch[int32]
+)
+
+// take returns so many zeros, to be put back.
+func (s *scratch[T]) take(length int) *[]T {
+	room, ok := s.Get().(*[]T)
+	if !ok {
+		room = new([]T)
+	}
+	*room = slices.Grow((*room)[:0], length)[:length]
+	clear(*room)
+	return room
+}
+
 // addCells adds the hash of each value that is not null to its row's.
 func addCells(sums []Hash, field arrow.Field, values arrow.Array) {
 	if values.NullN() == values.Len() {
 		return
 	}
-	if values.NullN() == 0 {
+	_, isCoded := values.(*array.Dictionary)
+	if values.NullN() == 0 && !isCoded {
 		addAll(sums, field, values, nil)
 		return
 	}
-	distinct, at := values, codes(nil)
-	if coded, ok := values.(*array.Dictionary); ok && coded.Dictionary().Len() <= len(sums) {
-		distinct, at = coded.Dictionary(), arrow.GetValues[uint16](values.Data(), 1)
-	}
-	cells := make([]Hash, distinct.Len())
-	addAll(cells, field, distinct, nil)
-	valid, first := values.NullBitmapBytes(), values.Data().Offset()
-	for i := 0; i < len(sums); { // visits only the set bits, a byte at a time
-		shift := (first + i) & 7
-		for set := valid[(first+i)>>3] >> shift; set != 0; set &= set - 1 {
-			if row := i + bits.TrailingZeros8(set); row < len(sums) {
-				cell := &cells[at.place(row, len(cells))]
-				sums[row].add(cell[0], cell[1])
-			}
+	room := sparePlaces.take(2 * len(sums))
+	defer sparePlaces.Put(room)
+	rows := appendValid((*room)[:0], values)
+	at := places(rows)
+	if isCoded { // readers give 16-bit codes, and dictionaries without nulls
+		codes := arrow.GetValues[uint16](values.Data(), 1)
+		at, values = (*room)[len(sums):][:len(rows)], values.(*array.Dictionary).Dictionary()
+		for i, row := range rows {
+			at[i] = int32(codes[row])
 		}
-		i += 8 - shift
 	}
+	// Either all of the values are hashed or those of the rows, whichever are fewer.
+	_, isNested := values.DataType().(arrow.NestedType)
+	count, hashed := len(rows), at
+	if isNested || values.Len() <= len(rows) {
+		count, hashed = values.Len(), nil
+	} else {
+		at = nil
+	}
+	cells := spareCells.take(count)
+	defer spareCells.Put(cells)
+	addAll(*cells, field, values, hashed)
+	for i, row := range rows {
+		cell := &(*cells)[at.of(i)]
+		sums[row].add(cell[0], cell[1])
+	}
+}
+
+// appendValid lists the rows that are not null.
+func appendValid(rows []int32, values arrow.Array) []int32 {
+	rows = rows[:values.Len()]
+	if values.NullN() == 0 {
+		for row := range rows {
+			rows[row] = int32(row)
+		}
+		return rows
+	}
+	valid, first, count := values.NullBitmapBytes(), values.Data().Offset(), 0
+	for row := range rows { // without a branch, which could not be predicted
+		rows[count] = int32(row)
+		count += int(valid[(first+row)>>3] >> ((first + row) & 7) & 1)
+	}
+	return rows[:count]
 }
 
 // subtractCells is the reverse of addCells.
@@ -104,18 +150,18 @@ func subtractCells(sums []Hash, field arrow.Field, values arrow.Array) {
 	negate(sums)
 }
 
-// codes gives each row's place in a dictionary. If it is nil, the values are the rows' own.
-type codes []uint16
+// places picks some of an array's values. Nil picks them all.
+type places []int32
 
-func (c codes) place(row, values int) int {
-	if c == nil {
-		return row
+func (p places) of(i int) int {
+	if p == nil {
+		return i
 	}
-	return min(int(c[row]), values-1) // a null's code may be anything
+	return int(p[i])
 }
 
-// addAll also hashes whatever lies under a null.
-func addAll(sums []Hash, field arrow.Field, values arrow.Array, at codes) {
+// addAll also hashes whatever lies under a null. It cannot pick among nested values.
+func addAll(sums []Hash, field arrow.Field, values arrow.Array, at places) {
 	s := seedOf(field)
 	switch values := values.(type) {
 	case *array.Int32:
@@ -126,8 +172,10 @@ func addAll(sums []Hash, field arrow.Field, values arrow.Array, at codes) {
 		addFloats(sums, s, values.Float32Values(), at)
 	case *array.Float64:
 		addFloats(sums, s, values.Float64Values(), at)
-	case *array.Dictionary:
-		addCoded(sums, field, values)
+	case *array.String:
+		addArrays(sums, s, values.Data(), at)
+	case *array.Binary:
+		addArrays(sums, s, values.Data(), at)
 	case *array.Struct:
 		for i, member := range columns.Children(field.Type) {
 			addCells(sums, member, values.Field(i))
@@ -139,15 +187,15 @@ func addAll(sums []Hash, field arrow.Field, values arrow.Array, at codes) {
 	case array.ListLike:
 		addLists(sums, field, values)
 	default:
-		switch count := values.Len(); read := columns.Ordered(values).(type) {
+		switch read := columns.Ordered(values).(type) {
 		case func(int) int64:
 			for i := range sums {
-				word := uint64(read(at.place(i, count)))
+				word := uint64(read(at.of(i)))
 				sums[i].add(s.cell(word, word))
 			}
 		case func(int) string:
 			for i := range sums {
-				text := xxh3.HashString128(read(at.place(i, count)))
+				text := xxh3.HashString128(read(at.of(i)))
 				sums[i].add(s.cell(text.Lo, text.Hi))
 			}
 		default:
@@ -156,33 +204,30 @@ func addAll(sums []Hash, field arrow.Field, values arrow.Array, at codes) {
 	}
 }
 
-func addIntegers[T int32 | int64](sums []Hash, s seed, values []T, at codes) {
+func addIntegers[T int32 | int64](sums []Hash, s seed, values []T, at places) {
 	for i := range sums {
-		word := uint64(values[at.place(i, len(values))])
+		word := uint64(values[at.of(i)])
 		sums[i].add(s.cell(word, word))
 	}
 }
 
-func addFloats[T float32 | float64](sums []Hash, s seed, values []T, at codes) {
+func addFloats[T float32 | float64](sums []Hash, s seed, values []T, at places) {
 	for i := range sums {
-		word := math.Float64bits(float64(values[at.place(i, len(values))]))
+		word := math.Float64bits(float64(values[at.of(i)]))
 		sums[i].add(s.cell(word, word))
 	}
 }
 
-// addCoded hashes the dictionary's values or the rows', whichever are fewer. Readers give 16-bit
-// codes, and dictionaries without nulls.
-func addCoded(sums []Hash, field arrow.Field, values *array.Dictionary) {
-	dictionary, at := values.Dictionary(), codes(arrow.GetValues[uint16](values.Data(), 1))
-	if dictionary.Len() > len(sums)/2 {
-		addAll(sums, field, dictionary, at)
-		return
+func addArrays(sums []Hash, s seed, values arrow.ArrayData, at places) {
+	offsets := arrow.GetOffsets[int32](values, 1)
+	var data []byte
+	if buffer := values.Buffers()[2]; buffer != nil {
+		data = buffer.Bytes()
 	}
-	cells := make([]Hash, dictionary.Len())
-	addAll(cells, field, dictionary, nil)
 	for i := range sums {
-		cell := &cells[at.place(i, len(cells))]
-		sums[i].add(cell[0], cell[1])
+		place := at.of(i)
+		text := xxh3.Hash128(data[offsets[place]:offsets[place+1]])
+		sums[i].add(s.cell(text.Lo, text.Hi))
 	}
 }
 
@@ -194,7 +239,9 @@ func addLists(sums []Hash, field arrow.Field, values array.ListLike) {
 	}
 	first, _ := values.ValueOffsets(0)
 	_, last := values.ValueOffsets(len(sums) - 1)
-	cells, s := make([]Hash, last-first), seedOf(field)
+	room := spareCells.take(int(last - first))
+	defer spareCells.Put(room)
+	cells, s := *room, seedOf(field)
 	addCells(cells, element, array.NewSlice(values.ListValues(), first, last))
 	for i := range sums {
 		start, end := values.ValueOffsets(i)

@@ -2,6 +2,7 @@ package delta
 
 import (
 	"math/big"
+	"slices"
 
 	"github.com/firn/firn/internal/hugepage"
 )
@@ -24,8 +25,6 @@ type storedRow struct {
 	fate fate
 }
 
-func isUnmatched(row storedRow) bool { return row.fate == unmatched }
-
 // index is a hash table of an asset's stored rows. A link is one more than a row's position, and zero ends a chain.
 // A key's chain is its remainder by a prime, so rows numbered in sequence each have their own, side by side.
 type index struct {
@@ -33,25 +32,43 @@ type index struct {
 	heads []uint32
 }
 
-// fill puts the rows under their keys.
-func (x *index) fill(onlyUnmatched bool, keyOf func(*storedRow) uint64) {
-	chains := int64(1)
-	for i := range x.rows {
-		if !onlyUnmatched || x.rows[i].fate == unmatched {
-			chains++
-		}
+// indexAll puts every row under its key.
+func (x *index) indexAll(keyOf func(*storedRow) uint64) {
+	x.empty(len(x.rows))
+	for at := len(x.rows) - 1; at >= 0; at-- {
+		x.link(uint32(at), keyOf(&x.rows[at]))
 	}
+}
+
+// indexSome is [index.indexAll] for the rows at some positions, which are in order.
+func (x *index) indexSome(rows []uint32, keyOf func(*storedRow) uint64) {
+	x.empty(len(rows))
+	for _, at := range slices.Backward(rows) {
+		x.link(at, keyOf(&x.rows[at]))
+	}
+}
+
+// empty leaves no row in the index, and room for so many.
+func (x *index) empty(room int) {
+	chains := int64(room) + 1
 	for !big.NewInt(chains).ProbablyPrime(0) {
 		chains++
 	}
 	x.heads = hugepage.Make[uint32](int(chains))
 	clear(x.heads) // reading fresh memory before writing it would fault each page in twice
-	for at := len(x.rows) - 1; at >= 0; at-- {
-		if row := &x.rows[at]; !onlyUnmatched || row.fate == unmatched {
-			head := x.head(keyOf(row))
-			row.next, *head = *head, uint32(at+1)
-		}
+}
+
+func (x *index) link(at uint32, key uint64) {
+	head := x.head(key)
+	x.rows[at].next, *head = *head, at+1
+}
+
+// keyBy finds rows by their ids, or else by their content.
+func keyBy(id bool) func(*storedRow) uint64 {
+	if id {
+		return byID
 	}
+	return byContent
 }
 
 func byID(row *storedRow) uint64      { return row.id }

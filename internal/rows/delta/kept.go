@@ -22,17 +22,14 @@ type keptValues struct {
 
 func (m *Matcher) readUnmatched(ctx context.Context, ids map[int]bool) (*keptValues, error) {
 	fields := Only(m.Schema.Fields(), ids)
-	if fields == nil || !slices.ContainsFunc(m.rows, isUnmatched) {
+	if fields == nil || len(m.left) == 0 {
 		return nil, nil
 	}
 	byPart := make([][]arrow.RecordBatch, len(m.stored.parts))
-	err := m.stored.eachPart(ctx, func(ctx context.Context, i int, p part) error {
+	err := eachPart(ctx, m.changedParts(), func(ctx context.Context, i int, p part) error {
 		wanted := make([]bool, p.Rows())
-		for row, place := range p.each {
-			wanted[place] = m.rows[row].fate == unmatched
-		}
-		if !slices.Contains(wanted, true) {
-			return nil
+		for _, place := range p.among(m.left) {
+			wanted[place] = true
 		}
 		return p.ReadStored(ctx, arrow.NewSchema(fields, nil), columns.Keeping(wanted, func(batch arrow.RecordBatch) error {
 			byPart[i] = append(byPart[i], batch)
@@ -42,12 +39,7 @@ func (m *Matcher) readUnmatched(ctx context.Context, ids map[int]bool) (*keptVal
 	if err != nil {
 		return nil, err
 	}
-	kept := &keptValues{ids: ids}
-	for row := range m.rows {
-		if m.rows[row].fate == unmatched {
-			kept.rows = append(kept.rows, uint32(row))
-		}
-	}
+	kept := &keptValues{ids: ids, rows: slices.Clone(m.left)}
 	kept.values, err = columns.Concatenate(slices.Concat(byPart...))
 	return kept, err
 }
@@ -61,16 +53,13 @@ func (m *Matcher) RemovedWithValues(ctx context.Context) (_ int64, err error) {
 	}
 	var count atomic.Int64
 	fields := Only(m.Schema.Fields(), m.Kept)
-	err = m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
-		if !m.hasUnmatched(p) {
-			return nil
-		}
+	err = eachPart(ctx, m.changedParts(), func(ctx context.Context, _ int, p part) error {
 		kept, err := GroupHashes(ctx, p.RowGroup, fields)
 		if err != nil {
 			return err
 		}
-		for row, place := range p.each {
-			if m.rows[row].fate == unmatched && (kept[place] != Hash{} || m.filled.has(row)) {
+		for i, place := range p.among(m.left) {
+			if kept[place] != (Hash{}) || m.filled.has(int(m.left[i])) {
 				count.Add(1)
 			}
 		}

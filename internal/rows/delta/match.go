@@ -86,6 +86,8 @@ type Matcher struct {
 
 	mu sync.Mutex
 	index
+	// left lists the stored rows that are unmatched, in order, once the file has been read.
+	left []uint32
 	// fresh counts the file's rows that match no stored row so far, and highest is the greatest row number seen.
 	fresh, refilled int64
 	highest         int64
@@ -95,6 +97,8 @@ type Matcher struct {
 	// doubt, firstNew and lastReused are the findings of a [NumberCheck].
 	doubt                               Doubt
 	highestStored, firstNew, lastReused int64
+	// lastUnchanged is the greatest number of a matched row.
+	lastUnchanged int64
 
 	// waiting holds the unmatched rows of the file until all of it has been read. Of those, stillFresh marks the ones that
 	// have not been matched since.
@@ -131,23 +135,15 @@ func (m *Matcher) Match(ctx context.Context, read Reader, emit func(arrow.Record
 	if err != nil {
 		return nil, err
 	}
-	d := &Delta{Renumbered: m.renumbered, Gone: m.stored.positions(func(row int) bool { return m.rows[row].fate != unchanged })}
+	d := &Delta{Renumbered: m.renumbered, Gone: m.stored.positions(m.left)}
 	if isNumbered {
 		d.Numbers = m.numbersAfter()
 	}
 	if m.refilled > 0 {
 		d.Fills = slices.Concat(m.Filled, m.filled.outdated)
 	}
-	for i := range m.rows {
-		switch m.rows[i].fate {
-		case unmatched:
-			d.Removed++
-		case changed:
-			d.Changed++
-		case unchanged:
-		}
-	}
-	d.Added = m.fresh - d.Changed
+	d.Changed = m.dropMatched() // the rows that were paired
+	d.Added, d.Removed = m.fresh-d.Changed, int64(len(m.left))
 	return d, nil
 }
 
@@ -160,14 +156,15 @@ func (m *Matcher) load(ctx context.Context) error {
 	m.rows = hugepage.Make[storedRow](m.stored.rows)
 	// The stored hashes cover the numbers. Those are read as ids anyway, and are taken out of the hashes then.
 	hashed := Without(m.Schema.Fields(), m.Kept)
-	return m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
-		hashes, err := GroupHashes(ctx, p.RowGroup, hashed)
-		if err != nil {
-			return err
-		}
-		ids := make([]uint64, 0, p.Rows())
-		if m.identity != nil {
-			err = p.ReadStored(ctx, arrow.NewSchema(m.identity, nil), func(batch arrow.RecordBatch) error {
+	var spareIDs scratch[uint64]
+	return eachPart(ctx, m.stored.parts, func(ctx context.Context, _ int, p part) error {
+		hashRoom, idRoom := spareCells.take(int(p.Rows())), spareIDs.take(int(p.Rows()))
+		defer spareCells.Put(hashRoom)
+		defer spareIDs.Put(idRoom)
+		hashes, ids := *hashRoom, (*idRoom)[:0]
+		err := hashGroup(ctx, p.RowGroup, hashed, hashes)
+		if err == nil && m.identity != nil {
+			err = p.ReadStoredTransient(ctx, arrow.NewSchema(m.identity, nil), func(batch arrow.RecordBatch) error {
 				if sums := hashes[len(ids):][:batch.NumRows()]; m.Numbering != 0 {
 					subtractCells(sums, m.identity[0], batch.Column(0))
 				}
@@ -177,7 +174,7 @@ func (m *Matcher) load(ctx context.Context) error {
 			})
 		}
 		for row, place := range p.each {
-			m.rows[row].hash, m.rows[row].id = hashes[place], ids[:p.Rows()][place]
+			m.rows[row].hash, m.rows[row].id = hashes[place], (*idRoom)[place]
 		}
 		return err
 	})
@@ -207,13 +204,11 @@ func (m *Matcher) idsOf(batch arrow.RecordBatch) ([]uint64, error) {
 	return ids, nil
 }
 
-// indexUnmatched has the index find the unmatched rows by their numbers, or else by their content.
-func (m *Matcher) indexUnmatched(byNumber bool) {
-	if byNumber {
-		m.fill(true, byID)
-	} else {
-		m.fill(true, byContent)
-	}
+// dropMatched takes the rows that have been matched since out of m.left, and counts them.
+func (m *Matcher) dropMatched() int64 {
+	before := len(m.left)
+	m.left = slices.DeleteFunc(m.left, func(row uint32) bool { return m.rows[row].fate != unmatched })
+	return int64(before - len(m.left))
 }
 
 // matchFresh matches the rows of a batch that are marked fresh with those in the index. It unmarks the
@@ -242,8 +237,11 @@ func (m *Matcher) matchFresh(batch arrow.RecordBatch, hashes []Hash, byNumber bo
 			same := func(row int) bool {
 				return m.rows[row].hash == hashes[at] && (!byNumber || m.rows[row].id == numbers[at]) && (agrees == nil || agrees(row, at))
 			}
-			if fresh[at] && m.take(key, unchanged, same) >= 0 {
-				fresh[at], matched = false, matched+1
+			if !fresh[at] {
+				continue
+			}
+			if row := m.take(key, unchanged, same); row >= 0 {
+				fresh[at], matched, m.lastUnchanged = false, matched+1, max(m.lastUnchanged, int64(m.rows[row].id))
 			}
 		}
 	}
@@ -252,13 +250,13 @@ func (m *Matcher) matchFresh(batch arrow.RecordBatch, hashes []Hash, byNumber bo
 
 // dropUnchanged passes emit the rows of the file that are not stored as they are.
 func (m *Matcher) dropUnchanged(read Reader, emit func(arrow.RecordBatch) error) error {
-	var left atomic.Int64
+	var count atomic.Int64
 	scattered := gatherer{emit: emit}
-	m.indexUnmatched(m.Numbering != 0)
+	m.indexAll(keyBy(m.Numbering != 0))
 	err := read(func(batch arrow.RecordBatch, hashes []Hash) error {
 		fresh := slices.Repeat([]bool{true}, len(hashes))
 		taken, err := m.matchFresh(batch, hashes, m.Numbering != 0, fresh)
-		if left.Add(batch.NumRows() - taken); err != nil {
+		if count.Add(batch.NumRows() - taken); err != nil {
 			return err
 		}
 		if taken < batch.NumRows()/2 {
@@ -266,8 +264,13 @@ func (m *Matcher) dropUnchanged(read Reader, emit func(arrow.RecordBatch) error)
 		}
 		return columns.Copying(fresh, scattered.add)(batch)
 	})
-	if m.fresh = left.Load(); err != nil {
+	if m.fresh = count.Load(); err != nil {
 		return err
+	}
+	for row := range m.rows {
+		if m.rows[row].fate == unmatched {
+			m.left = append(m.left, uint32(row))
+		}
 	}
 	return scattered.flushOver(0)
 }

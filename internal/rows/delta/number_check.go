@@ -162,6 +162,9 @@ func (c *NumberCheck) turnUp(hashOf func(parts [3]uint64) uint64) (moved, stayed
 			}
 		}
 	}
-	stayed = CountShared(numbered[0], numbered[1])
-	return CountShared(alone[0], alone[1]) - stayed, stayed
+	shared := CountShared(alone[0], alone[1])
+	if shared > 0 {
+		stayed = CountShared(numbered[0], numbered[1])
+	}
+	return shared - stayed, stayed
 }

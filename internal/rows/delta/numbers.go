@@ -3,6 +3,7 @@ package delta
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -19,7 +20,7 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 		common = Without(common, Set(fill.Field))
 	}
 	c := NewNumberCheck(common, m.Geometry)
-	c.Highest = m.Numbers.Highest
+	c.Highest, c.LastUnchanged = m.Numbers.Highest, m.lastUnchanged
 	if err := m.eachFresh(func(batch arrow.RecordBatch) error {
 		return c.AddLater(batch, batch.Column(m.numberingAt()).(*array.Int64).Int64Values())
 	}); err != nil {
@@ -43,9 +44,9 @@ func (m *Matcher) checkNumbers(ctx context.Context) error {
 		identity = slices.Concat(c.parts[1], m.identity)
 	case RowsMoved:
 	}
-	ids, err := m.hashParts(ctx, identity, m.hasUnmatched)
-	for row, id := range ids {
-		m.rows[row].id = id
+	ids, err := m.hashParts(ctx, identity, m.changedParts())
+	for i, id := range ids {
+		m.rows[m.left[i]].id = id
 	}
 	m.identity, m.Numbering = identity, 0
 	return err
@@ -68,14 +69,9 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 	// Hashes are sums, so the largest part, as a rule the geometry, need not be read if the check has all the fields that were hashed.
 	isWhole := m.Filled == nil && slices.EqualFunc(fields, m.compared(), sameField)
 	largest := slices.Index(c.bytes[:], slices.Max(c.bytes[:]))
-	for _, stored := range m.rows {
-		if stored.fate != unmatched {
-			c.LastUnchanged = max(c.LastUnchanged, int64(stored.id))
-		}
-	}
-	read := m.hasUnmatched
+	read := m.changedParts()
 	if isWhole && len(m.Kept) == 0 {
-		read = m.sample(c.LastUnchanged)
+		read = m.sample(read)
 	}
 	var hashes [len(c.parts)][]uint64
 	for part, fields := range c.parts {
@@ -85,10 +81,8 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 			}
 		}
 	}
-	for i, stored := range m.rows {
-		if stored.fate != unmatched {
-			continue
-		}
+	for i, at := range m.left {
+		stored := &m.rows[at]
 		row := numberedRow{number: int64(stored.id)}
 		for part := range hashes {
 			if hashes[part] != nil {
@@ -103,36 +97,39 @@ func (m *Matcher) addStored(ctx context.Context, c *NumberCheck, fields []arrow.
 	return nil
 }
 
-func (m *Matcher) hasUnmatched(p part) bool {
-	return slices.ContainsFunc(m.rows[p.first:p.first+p.count], isUnmatched)
+// changedParts lists the parts with unmatched rows.
+func (m *Matcher) changedParts() []part {
+	return slices.DeleteFunc(slices.Clone(m.stored.parts), func(p part) bool {
+		from, to := p.within(m.left)
+		return from == to
+	})
 }
 
-// sample picks a few of the parts with unmatched rows, and all those with rows after the last unchanged one. A renumbering moves
+// sample picks a few of the changed parts, and all those with rows after the last unchanged one. A renumbering moves
 // every row up to the end, unless inserts make up for it, so scattered edits need not read the whole table to rule one out.
 // A merge finds what the sample misses, in the rows where that matters.
-func (m *Matcher) sample(lastUnchanged int64) func(part) bool {
+func (m *Matcher) sample(changed []part) (picked []part) {
 	const sampled = 8
-	changed, picked := slices.DeleteFunc(slices.Clone(m.stored.parts), func(p part) bool { return !m.hasUnmatched(p) }), map[int]bool{}
+	isLate := func(row uint32) bool { return int64(m.rows[row].id) > m.lastUnchanged }
 	for i, p := range changed {
-		picked[p.first] = i%((len(changed)+sampled-1)/sampled) == 0 ||
-			slices.ContainsFunc(m.rows[p.first:p.first+p.count], func(row storedRow) bool { return int64(row.id) > lastUnchanged })
+		if from, to := p.within(m.left); i%((len(changed)+sampled-1)/sampled) == 0 || slices.ContainsFunc(m.left[from:to], isLate) {
+			picked = append(picked, p)
+		}
 	}
-	return func(p part) bool { return picked[p.first] }
+	return picked
 }
 
-// hashParts returns a hash of some fields for each stored row, or zero for those in the parts that are not wanted.
-func (m *Matcher) hashParts(ctx context.Context, fields []arrow.Field, wanted func(part) bool) ([]uint64, error) {
-	all := make([]uint64, len(m.rows))
-	return all, m.stored.eachPart(ctx, func(ctx context.Context, _ int, p part) error {
-		if !wanted(p) {
-			return nil
-		}
-		hashes := make([]Hash, p.Rows())
-		if err := addColumns(ctx, p.RowGroup, fields, hashes); err != nil {
+// hashParts returns a hash of some fields for each unmatched row, or zero for those that are in none of the parts.
+func (m *Matcher) hashParts(ctx context.Context, fields []arrow.Field, parts []part) ([]uint64, error) {
+	all := make([]uint64, len(m.left))
+	return all, eachPart(ctx, parts, func(ctx context.Context, _ int, p part) error {
+		hashes := spareCells.take(int(p.Rows()))
+		defer spareCells.Put(hashes)
+		if err := addColumns(ctx, p.RowGroup, fields, *hashes); err != nil {
 			return err
 		}
-		for row, place := range p.each {
-			all[row] = hashes[place][0]
+		for i, place := range p.among(m.left) {
+			all[i] = (*hashes)[place][0]
 		}
 		return nil
 	})
@@ -140,8 +137,10 @@ func (m *Matcher) hashParts(ctx context.Context, fields []arrow.Field, wanted fu
 
 // CountShared sorts two lists, and counts the pairs of equal values.
 func CountShared(a, b []uint64) (shared int) {
-	slices.Sort(a)
+	var sorting sync.WaitGroup
+	sorting.Go(func() { slices.Sort(a) })
 	slices.Sort(b)
+	sorting.Wait()
 	for len(a) > 0 && len(b) > 0 {
 		switch {
 		case a[0] < b[0]:

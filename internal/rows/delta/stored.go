@@ -38,6 +38,12 @@ func Footer(fields []arrow.Field) map[string]string {
 // GroupHashes hashes every stored row of a group, deleted ones too, in some of the table's fields.
 // Where the file has hashes, it reads only those and the columns in which the two differ.
 func GroupHashes(ctx context.Context, g *scan.RowGroup, fields []arrow.Field) ([]Hash, error) {
+	sums := make([]Hash, g.Rows())
+	return sums, hashGroup(ctx, g, fields, sums)
+}
+
+// hashGroup is [GroupHashes] into zeroed memory.
+func hashGroup(ctx context.Context, g *scan.RowGroup, fields []arrow.Field, sums []Hash) error {
 	var ids []int
 	_ = json.Unmarshal([]byte(g.Footer(hashedKey)), &ids) // without a list, the file has no hashes
 	stored, unhashed := g.StoredFields(), slices.Clone(fields)
@@ -52,12 +58,11 @@ func GroupHashes(ctx context.Context, g *scan.RowGroup, fields []arrow.Field) ([
 			surplus = append(surplus, field)
 		}
 	}
-	sums := make([]Hash, g.Rows())
 	if len(surplus) >= len(ids)-len(surplus) { // the stored hashes would save nothing
-		return sums, addColumns(ctx, g, fields, sums)
+		return addColumns(ctx, g, fields, sums)
 	}
 	rest := Bytes(sums)
-	err := g.ReadStored(ctx, arrow.NewSchema([]arrow.Field{columns.ArrowField(HashField)}, nil), func(batch arrow.RecordBatch) error {
+	err := g.ReadStoredTransient(ctx, arrow.NewSchema([]arrow.Field{columns.ArrowField(HashField)}, nil), func(batch arrow.RecordBatch) error {
 		data := batch.Column(0).Data()
 		if data.NullN() > 0 {
 			return errors.New("table file " + g.File().FilePath() + ": it lacks the row hashes that its footer lists")
@@ -66,16 +71,16 @@ func GroupHashes(ctx context.Context, g *scan.RowGroup, fields []arrow.Field) ([
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if len(surplus) > 0 { // x - y is -(-x + y)
 		negate(sums)
 		if err := addColumns(ctx, g, surplus, sums); err != nil {
-			return nil, err
+			return err
 		}
 		negate(sums)
 	}
-	return sums, addColumns(ctx, g, unhashed, sums)
+	return addColumns(ctx, g, unhashed, sums)
 }
 
 func negate(sums []Hash) {
@@ -90,7 +95,7 @@ func addColumns(ctx context.Context, g *scan.RowGroup, fields []arrow.Field, sum
 	if len(fields) == 0 {
 		return nil
 	}
-	return g.ReadStored(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
+	return g.ReadStoredTransient(ctx, arrow.NewSchema(fields, nil), func(batch arrow.RecordBatch) error {
 		addBatch(sums[:batch.NumRows()], batch)
 		sums = sums[batch.NumRows():]
 		return nil

@@ -37,14 +37,14 @@ func (m *Matcher) placeWaiting(ctx context.Context, emit func(arrow.RecordBatch)
 	place := func(batch arrow.RecordBatch, _ []uint64) (arrow.RecordBatch, error) { return batch, nil }
 	switch {
 	case m.renumbered:
-		m.fill(false, byID)
+		m.indexAll(byID)
 		place = m.renumber
 	case m.identity != nil:
 		kept, err := m.readUnmatched(ctx, m.Kept)
 		if err != nil {
 			return err
 		}
-		m.fill(true, byID)
+		m.indexSome(m.left, byID)
 		place = func(batch arrow.RecordBatch, ids []uint64) (arrow.RecordBatch, error) {
 			rows := m.pair(ids)
 			batch, err := kept.graft(ctx, batch, rows)
@@ -90,20 +90,21 @@ func (m *Matcher) findMoved() (int64, error) {
 
 // rematch matches the waiting rows with the unmatched ones by their content, and maybe their
 // numbers too. It returns how many it matched.
-func (m *Matcher) rematch(byNumber bool) (matched int64, err error) {
-	if !slices.ContainsFunc(m.rows, isUnmatched) {
+func (m *Matcher) rematch(byNumber bool) (int64, error) {
+	if len(m.left) == 0 {
 		return 0, nil
 	}
 	if m.stillFresh == nil {
 		m.stillFresh = slices.Repeat([]bool{true}, int(m.fresh))
 	}
-	m.indexUnmatched(byNumber)
+	m.indexSome(m.left, keyBy(byNumber))
 	rest := m.stillFresh
-	err = m.waiting.Each(nil, func(batch arrow.RecordBatch) error {
-		taken, err := m.matchFresh(batch, m.Hashes(nil, batch), byNumber, rest[:batch.NumRows()])
-		rest, matched = rest[batch.NumRows():], matched+taken
+	err := m.waiting.Each(nil, func(batch arrow.RecordBatch) error {
+		_, err := m.matchFresh(batch, m.Hashes(nil, batch), byNumber, rest[:batch.NumRows()])
+		rest = rest[batch.NumRows():]
 		return err
 	})
+	matched := m.dropMatched()
 	m.fresh -= matched
 	return matched, err
 }
