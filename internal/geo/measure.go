@@ -21,9 +21,33 @@ func Measure(wkb []byte, spherical bool) (Shape, error) {
 			return Shape{Point, Box{x, y, x, y}}, nil
 		}
 	}
+	if t, path := onlyPath(wkb); path != nil && !spherical {
+		if xMin, yMin, xMax, yMax, ok := boundsOfBits(path, 16); ok && isFinite(xMin+xMax+yMin+yMax) {
+			return Shape{t, Box{xMin, yMin, xMax, yMax}}, nil
+		}
+	}
 	s := scanner{spherical: spherical}
 	t, err := s.scan(wkb)
 	return Shape{t, s.box}, err
+}
+
+// onlyPath returns the positions of a valid, flat, little-endian line or polygon without holes. For any other WKB, it returns nil.
+func onlyPath(wkb []byte) (t Type, path []byte) {
+	const line, ring = "\x01\x02\x00\x00\x00", "\x01\x03\x00\x00\x00\x01\x00\x00\x00"
+	switch {
+	case len(wkb) <= len(ring)+4:
+		return 0, nil
+	case string(wkb[:len(ring)]) == ring:
+		t, path = Polygon, wkb[len(ring):]
+	case string(wkb[:len(line)]) == line:
+		t, path = LineString, wkb[len(line):]
+	default:
+		return 0, nil
+	}
+	if 16*uint64(binary.LittleEndian.Uint32(path)) != uint64(len(path)-4) {
+		return 0, nil
+	}
+	return t, path[4:]
 }
 
 // Bounds returns the box that Measure does.
@@ -144,8 +168,8 @@ func (s *scanner) cover(r run, isShell bool) {
 
 // bounds has a NaN side if a coordinate is one.
 func (r run) bounds() Box {
-	if box, ok := r.boundsOfBits(); ok {
-		return box
+	if xMin, yMin, xMax, yMax, ok := boundsOfBits(r.data, r.stride()); ok && !r.bigEndian {
+		return Box{xMin, yMin, xMax, yMax}
 	}
 	box := EmptyBox()
 	for i := 0; i < len(r.data); i += r.stride() {
@@ -158,9 +182,9 @@ func (r run) bounds() Box {
 // boundsOfBits compares coordinates as integers to avoid branches, which the CPU cannot predict along an outline.
 // Integer order sorts numbers of one sign by magnitude, with NaN beyond infinity, so this works unless the run
 // crosses an axis.
-func (r run) boundsOfBits() (box Box, ok bool) {
+func boundsOfBits(data []byte, stride int) (_, _, _, _ float64, ok bool) {
 	var xMin, yMin, xMax, yMax int64 = math.MaxInt64, math.MaxInt64, math.MinInt64, math.MinInt64
-	for data, i := r.data, 0; i+16 <= len(data); i += r.stride() {
+	for i := 0; i+16 <= len(data); i += stride {
 		pair := data[i : i+16 : i+16]
 		x, y := int64(binary.LittleEndian.Uint64(pair)), int64(binary.LittleEndian.Uint64(pair[8:]))
 		xMin, yMin, xMax, yMax = min(xMin, x), min(yMin, y), max(xMax, x), max(yMax, y)
@@ -172,7 +196,7 @@ func (r run) boundsOfBits() (box Box, ok bool) {
 		yMin, yMax = yMax, yMin
 	}
 	number := func(bits int64) float64 { return math.Float64frombits(uint64(bits)) }
-	return Box{number(xMin), number(yMin), number(xMax), number(yMax)}, !r.bigEndian && xMin^xMax >= 0 && yMin^yMax >= 0
+	return number(xMin), number(yMin), number(xMax), number(yMax), xMin^xMax >= 0 && yMin^yMax >= 0
 }
 
 // fan sums triangles from a ring's first vertex, which keeps precision far from the origin. It returns

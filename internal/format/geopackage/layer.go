@@ -143,15 +143,12 @@ func (l *geoPackageLayer) decode(w *source.FeatureSink, rowid int64, record []by
 	return l.finishRow(w)
 }
 
-// finishRow moves the geometry out of a row of all columns, and passes the feature on.
+// finishRow passes on the feature in a row of all columns.
 func (l *geoPackageLayer) finishRow(w *source.FeatureSink) error {
-	if at := l.geometryIndex; at >= 0 {
-		if w.Shapes != nil {
-			if err := addGeoPackageShape(w.Shapes, &w.Row[at]); err != nil {
-				return err
-			}
+	if w.Shapes != nil {
+		if err := addGeoPackageShape(w.Shapes, &w.Row[l.geometryIndex]); err != nil {
+			return err
 		}
-		copy(w.Row[at:], w.Row[at+1:])
 	}
 	return w.Next()
 }

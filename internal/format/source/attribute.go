@@ -93,18 +93,8 @@ func (s Storage) keep(v *Datum) Storage {
 	return s
 }
 
-// holds reports whether a single type holds the value exactly. It tries the commonest cases first.
-func (s Storage) holds(v *Datum) bool {
-	switch {
-	case v.Kind == IntegerDatum && (s == InInt64 || s == InInt32 && int64(int32(v.Integer)) == v.Integer || s == inBool && v.Integer>>1 == 0):
-		return true
-	case v.Kind == RealDatum && s == InFloat64:
-		return true
-	case v.Kind == TextDatum && s == inString:
-		return utf8.Valid(v.Bytes) && !v.isZeroedText()
-	}
-	return s.keep(v) != 0 && !v.isZeroedText()
-}
+// holds reports whether a single type holds the value exactly.
+func (s Storage) holds(v *Datum) bool { return s.keep(v) != 0 && !v.isZeroedText() }
 
 func (s Storage) when(condition bool) Storage {
 	if condition {

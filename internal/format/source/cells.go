@@ -14,9 +14,9 @@ import (
 // straight to data, and keeps its memory for the next batch.
 type Cells struct {
 	kind    arrow.DataType
-	width   int    // of a fixed-width value, a bool taking a byte; else 0
-	valid   []byte // a byte for each value
-	nulls   int
+	width   int // of a fixed-width value, a bool taking a byte; else 0
+	count   int
+	nulls   []int32 // their positions
 	offsets []int32
 	Data    []byte
 }
@@ -32,7 +32,7 @@ func NewCells(t arrow.DataType) *Cells {
 
 // End completes the value that was appended to data.
 func (c *Cells) End() {
-	c.valid = append(c.valid, 1)
+	c.count++
 	if c.width == 0 {
 		c.offsets = append(c.offsets, int32(len(c.Data)))
 	}
@@ -41,16 +41,21 @@ func (c *Cells) End() {
 // Null adds a null.
 func (c *Cells) Null() {
 	c.Data = append(c.Data, make([]byte, c.width)...)
+	c.nulls = append(c.nulls, int32(c.count))
 	c.End()
-	c.valid[len(c.valid)-1] = 0
-	c.nulls++
 }
 
 // bits adds a fixed-width value, given as the low bits of v.
 func (c *Cells) bits(v uint64) {
-	end := len(c.Data) + c.width
-	c.Data = LE.AppendUint64(LE.AppendUint64(c.Data, v), 0)[:end]
-	c.End()
+	end := len(c.Data)
+	if cap(c.Data)-end < 16 {
+		c.Data = slices.Grow(c.Data, 16)
+	}
+	room := c.Data[end : end+16]
+	LE.PutUint64(room, v)
+	LE.PutUint64(room[8:], 0)
+	c.Data = c.Data[:end+c.width]
+	c.count++
 }
 
 // Take returns the values so far as an array that wastes no memory, and starts again.
@@ -61,8 +66,13 @@ func (c *Cells) view() arrow.Array { return c.finish(slices.Clip) }
 
 func (c *Cells) finish(handOver func([]byte) []byte) arrow.Array {
 	buffers := []*memory.Buffer{nil}
-	if c.nulls > 0 {
-		buffers[0] = memory.NewBufferBytes(packBits(c.valid))
+	if len(c.nulls) > 0 {
+		valid := make([]byte, (c.count+7)/8)
+		bitutil.SetBitsTo(valid, 0, int64(c.count), true)
+		for _, at := range c.nulls {
+			bitutil.ClearBit(valid, int(at))
+		}
+		buffers[0] = memory.NewBufferBytes(valid)
 	}
 	if c.width == 0 {
 		buffers = append(buffers, memory.NewBufferBytes(handOver(arrow.GetBytes(c.offsets))))
@@ -72,8 +82,8 @@ func (c *Cells) finish(handOver func([]byte) []byte) arrow.Array {
 	} else {
 		buffers = append(buffers, memory.NewBufferBytes(handOver(c.Data)))
 	}
-	data := array.NewData(c.kind, len(c.valid), buffers, nil, c.nulls, 0)
-	c.valid, c.offsets, c.Data, c.nulls = c.valid[:0], c.offsets[:1], c.Data[:0], 0
+	data := array.NewData(c.kind, c.count, buffers, nil, len(c.nulls), 0)
+	c.count, c.offsets, c.Data, c.nulls = 0, c.offsets[:1], c.Data[:0], c.nulls[:0]
 	return array.MakeFromData(data)
 }
 

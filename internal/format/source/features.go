@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // ErrHugeFeature refuses a feature beyond [MaxFeatureBytes].
@@ -49,6 +51,7 @@ type FeatureRun func(w *FeatureSink) error
 
 // FeatureSink is where one worker's features go.
 type FeatureSink struct {
+	// Row has the attributes in order. Where the geometry comes before some of them, its place is skipped.
 	Row     []Datum
 	Shapes  *Cells
 	Next    func() error
@@ -61,6 +64,14 @@ func (l *FeatureLayer) AddGeometryColumn() {
 	l.Geometry = FreeName("geometry", func(name string) bool {
 		return slices.ContainsFunc(l.Attributes, func(a Attribute) bool { return a.Name == name })
 	})
+}
+
+// placeOf returns where an attribute is in [FeatureSink.Row], and among the columns.
+func (l *FeatureLayer) placeOf(attribute int) int {
+	if l.Geometry != "" && attribute >= l.GeometryAt {
+		return attribute + 1
+	}
+	return attribute
 }
 
 // run decodes the features that split sends. Each worker is set up once, and returns what to do at the end of each run.
@@ -110,7 +121,8 @@ func (l *FeatureLayer) survey(ctx context.Context) (total int64, types []Storage
 		w.Next = func() error {
 			rows++
 			for i := range own {
-				if own[i] = own[i].keep(&w.Row[i]); w.Row[i].isZeroedText() {
+				v := &w.Row[l.placeOf(i)]
+				if own[i] = own[i].keep(v); v.isZeroedText() {
 					return errZeroedText
 				}
 			}
@@ -175,34 +187,54 @@ type batching struct {
 
 // batchInto makes a sink collect its features, and returns the function that emits those collected so far.
 func (l *FeatureLayer) batchInto(w *FeatureSink, schema *arrow.Schema, types []Storage, how batching, emit func(arrow.RecordBatch) error) (flush func() error) {
-	var all, attributes []*Cells
-	for i, f := range schema.Fields() {
+	var all []*Cells
+	for _, f := range schema.Fields() {
 		all = append(all, NewCells(f.Type))
-		if l.Geometry != "" && i == l.GeometryAt {
-			w.Shapes = all[i]
-		} else {
-			attributes = append(attributes, all[i])
-		}
+	}
+	if l.Geometry != "" {
+		w.Shapes = all[l.GeometryAt]
+	}
+	type attribute struct {
+		*Cells
+		place int
+		in    Storage
+	}
+	attributes := make([]attribute, len(types))
+	for i := range attributes {
+		attributes[i] = attribute{all[l.placeOf(i)], l.placeOf(i), types[i]}
 	}
 	flush = func() error {
-		if len(all[0].valid) == 0 {
+		if all[0].count == 0 {
 			return nil
 		}
-		columns := make([]arrow.Array, len(all))
-		for i, c := range all {
-			columns[i] = how.take(c)
+		for _, a := range attributes {
+			if l.Sample && a.in == inString && !columns.IsText(a.Data, a.offsets) {
+				return errUnsampled
+			}
 		}
-		return emit(array.NewRecordBatch(schema, columns, -1))
+		arrays := make([]arrow.Array, len(all))
+		for i, c := range all {
+			arrays[i] = how.take(c)
+		}
+		return emit(array.NewRecordBatch(schema, arrays, -1))
 	}
 	w.Next = func() error {
 		size := 0
-		for i, c := range attributes {
-			v := &w.Row[i]
-			if l.Sample && !types[i].holds(v) {
+		for _, a := range attributes {
+			switch v := &w.Row[a.place]; { // the commonest cases first
+			case v.Kind == IntegerDatum && (a.in == InInt64 || a.in == InInt32 && int64(int32(v.Integer)) == v.Integer || a.in == inBool && v.Integer>>1 == 0):
+				a.bits(uint64(v.Integer))
+			case v.Kind == RealDatum && a.in == InFloat64:
+				a.bits(math.Float64bits(v.Real))
+			case v.Kind == TextDatum && a.in == inString && len(v.Bytes) < len(zeros): // flush checks its encoding
+				a.Data = append(a.Data, v.Bytes...)
+				a.End()
+			case l.Sample && !a.in.holds(v):
 				return errUnsampled
+			default:
+				a.add(v, a.in)
 			}
-			c.add(v, types[i])
-			size += len(c.Data) + 4*len(c.offsets)
+			size += len(a.Data) + 4*len(a.offsets)
 		}
 		if w.Shapes != nil {
 			size += len(w.Shapes.Data)

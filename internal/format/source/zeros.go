@@ -25,7 +25,7 @@ func ExcludesZero(least, greatest []byte) bool {
 func HasZeroedBlock(coordinates []byte) bool {
 	const run = 32
 	for at := len(coordinates) - run; at >= 0; at -= len(zeros) {
-		if [run]byte(coordinates[at:]) == [run]byte{} {
+		if LE.Uint64(coordinates[at:]) == 0 && [run]byte(coordinates[at:]) == [run]byte{} { // the first test spares a call
 			return true
 		}
 	}

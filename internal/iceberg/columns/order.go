@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -137,4 +138,10 @@ func Bound(t arrow.DataType, b []byte) any {
 		return string(b)
 	}
 	return nil
+}
+
+// IsText reports whether each of some values, which start at the offsets, is valid UTF-8.
+func IsText(values []byte, offsets []int32) bool {
+	splitsLetter := func(at int32) bool { return int(at) < len(values) && !utf8.RuneStart(values[at]) }
+	return utf8.Valid(values) && !slices.ContainsFunc(offsets, splitsLetter)
 }

@@ -18,10 +18,15 @@ type Shredder struct {
 
 	columns []Column
 	// copies holds a column's values where they cannot be used as Arrow has them.
-	copies  []struct{ converted, taken Values }
+	copies  []copies
 	next    int      // the column that the walk comes to
 	spare   []levels // by depth
 	present []int32
+}
+
+type copies struct {
+	converted, taken Values
+	offsets          []int32
 }
 
 // NewShredder takes a schema in Arrow's and Parquet's terms. Batches may have dictionary arrays, with
@@ -194,11 +199,27 @@ func (s *Shredder) primitive(index int, data arrow.ArrayData, l levels) error {
 	case int(s.present[present-1]-s.present[0]) == present-1:
 		c.Literals = values.Slice(int(s.present[0]), int(s.present[0])+present)
 		return nil
+	case values.Width == 0 && dropEmpty(&copies.offsets, values.Offsets, s.present):
+		c.Literals = Values{Data: values.Data, Offsets: copies.offsets}
+		return nil
 	}
 	copies.taken.ResetTo(values.Width)
 	Take(&copies.taken, &values, s.present)
 	c.Literals = copies.taken
 	return nil
+}
+
+// dropEmpty lists the offsets of some byte arrays, and reports whether those between them are empty, as nulls mostly are.
+// Their bytes then need no copying.
+func dropEmpty(to *[]int32, offsets, present []int32) bool {
+	*to = Resized(*to, len(present)+1)
+	ends, end, gaps := (*to)[1:], offsets[present[0]], int32(0)
+	(*to)[0] = end
+	for i, at := range present {
+		gaps, end = gaps|(offsets[at]^end), offsets[at+1]
+		ends[i] = end
+	}
+	return gaps == 0
 }
 
 // tagLevels tags every value as a literal, and returns how many there are. If some entries have none,

@@ -2,8 +2,6 @@ package pqread
 
 import (
 	"errors"
-	"slices"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/firn/firn/internal/format/parquet/leaf"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // slots says which positions of an array are null.
@@ -94,9 +93,7 @@ var (
 )
 
 func checkedText(values leaf.Values, s slots) ([]*memory.Buffer, error) {
-	text := values.Data[:values.Size()]
-	splitsLetter := func(at int32) bool { return int(at) < len(text) && !utf8.RuneStart(text[at]) }
-	if !utf8.Valid(text) || slices.ContainsFunc(values.Offsets, splitsLetter) {
+	if !columns.IsText(values.Data[:values.Size()], values.Offsets) {
 		return nil, errNotUTF8
 	}
 	return unchanged(values, s)
