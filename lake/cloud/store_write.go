@@ -8,11 +8,13 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/internal/fault"
+	"github.com/firn/firn/internal/hugepage"
 	"github.com/firn/firn/internal/iceberg/storage"
 )
 
@@ -71,6 +73,24 @@ type writer struct {
 	sent     int64
 }
 
+var spareParts = sync.Pool{New: func() any { return (*[partSize]byte)(hugepage.Make[byte](partSize)) }}
+
+// newBuffer returns an empty one with room for at least so many bytes.
+func newBuffer(room int) []byte {
+	if room > partSize/4 && room <= partSize {
+		return spareParts.Get().(*[partSize]byte)[:0]
+	}
+	return make([]byte, 0, room)
+}
+
+// recycle keeps the buffer of a request for another part, unless the request failed and so may still be reading it.
+func recycle(buffer []byte, err error) error {
+	if err == nil && cap(buffer) == partSize {
+		spareParts.Put((*[partSize]byte)(buffer[:partSize]))
+	}
+	return err
+}
+
 func (w *writer) Write(p []byte) (int, error) {
 	if w.done {
 		return 0, fs.ErrClosed
@@ -83,11 +103,11 @@ func (w *writer) Write(p []byte) (int, error) {
 			if err := w.sendPart(false); err != nil {
 				return len(p) - len(rest), err
 			}
-			w.buffer = make([]byte, 0, size)
+			w.buffer = newBuffer(size)
 		}
 		n := min(size-len(w.buffer), len(rest))
 		if need := len(w.buffer) + n; need > cap(w.buffer) { // append alone grows by a quarter, and copies five times as much
-			w.buffer = append(make([]byte, 0, min(4*need, size)), w.buffer...)
+			w.buffer = append(newBuffer(min(4*need, size)), w.buffer...)
 		}
 		w.buffer, rest = append(w.buffer, rest[:n]...), rest[n:]
 	}
@@ -122,10 +142,10 @@ func (w *writer) sendPart(last bool) error {
 	p, receipt := part{len(w.receipts) + 1, w.sent, w.buffer, last}, new(string)
 	w.receipts, w.sent = append(w.receipts, receipt), w.sent+int64(len(p.data))
 	w.parts.Go(func() error {
-		return w.with(func(b bucket, _ string) (err error) {
+		return recycle(p.data, w.with(func(b bucket, _ string) (err error) {
 			*receipt, err = b.putPart(w.ctx, *w.upload, p)
 			return err
-		})
+		}))
 	})
 	return nil
 }
@@ -136,7 +156,7 @@ func (w *writer) Close() error {
 	}
 	defer w.Abort()
 	if w.upload == nil {
-		return w.store.put(w.ctx, w.location, w.buffer, nil)
+		return recycle(w.buffer, w.store.put(w.ctx, w.location, w.buffer, nil))
 	}
 	if err := w.sendPart(true); err != nil {
 		return err
