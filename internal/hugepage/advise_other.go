@@ -3,3 +3,6 @@
 package hugepage
 
 func advise([]byte) {}
+
+// Disable has the process take only small pages from now on.
+func Disable() {}

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/firn/firn/cmd/firn/internal/render"
+	"github.com/firn/firn/internal/hugepage"
 	"github.com/firn/firn/internal/migrations"
 	"github.com/firn/firn/project"
 )
@@ -72,6 +73,9 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		const codeBytes = 60_000_000 // room for the program's code, and for the collector to overshoot
 		debug.SetMemoryLimit(int64(a.memory - max(a.memory/5, min(codeBytes, a.memory/3))))
+	}
+	if a.memory < 400<<20 { // huge pages that are partly used take memory which the collector does not count
+		hugepage.Disable()
 	}
 	const bytesPerCore = 80 << 20 // each core has its own batches and buffers
 	if cores := max(int(a.memory/bytesPerCore), 2); cores < runtime.GOMAXPROCS(0) {

@@ -9,14 +9,14 @@ import (
 	"github.com/firn/firn/internal/hugepage"
 )
 
-// garbageBytes is a little more than the packages allocate.
-const garbageBytes = 40 << 20
+// heapBytes is what the packages allocate, and then a command that works on some rows. Only what is used takes memory.
+const heapBytes = 128 << 20
 
 var gcPercent = debug.SetGCPercent(-1) // collecting meanwhile would take a quarter longer
 
 // init leaves the heap some free huge pages, since faulting in small ones would take a third longer.
 func init() {
-	hugepage.Make[byte](garbageBytes)
+	hugepage.Make[byte](heapBytes)
 	runtime.GC()
 }
 
