@@ -130,14 +130,13 @@ func (r *Record) successors(earlier []*iceberg.Schema, current *iceberg.Schema) 
 	return next
 }
 
-// noteFills records each fill in the assets whose files have the column. An add of any other file does not
-// change the column. A column that succeeds a filled one counts as filled from it.
+// noteFills records each fill in the assets that have rows. A column that succeeds a filled one counts as filled from it.
 func (r *Record) noteFills(fills []delta.Fill, successors map[int]int) {
 	for key, asset := range r.Assets {
 		noted := slices.Clip(asset.Filled)
 		note := func(fill delta.Fill) {
-			has := slices.ContainsFunc(asset.Fields, func(id int) bool { return id == fill.Field || successors[id] == fill.Field })
-			if has && !slices.Contains(noted, fill) {
+			fill.Extra = fill.Extra || !slices.ContainsFunc(asset.Fields, func(id int) bool { return id == fill.Field || successors[id] == fill.Field })
+			if asset.Format != "" && !slices.Contains(noted, fill) {
 				noted = append(noted, fill)
 			}
 		}

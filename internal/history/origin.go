@@ -19,15 +19,25 @@ type Origin struct {
 	Fills string `json:"fills,omitempty"`
 }
 
-// Lacks returns the fills whose values the file does not have. In the other columns, an empty cell may be the user's edit.
-func (o Origin) Lacks(fills []delta.Fill) (lacked []delta.Fill) {
-	has := strings.Fields(o.Fills)
+// SortFills divides an asset's fills into those whose values the file lacks, and those whose values a restore wrote in place of its
+// own nulls. It leaves out the fills of extra columns that the file did not have, or got with their values.
+// Converted is that of the [Record].
+func (o Origin) SortFills(fills []delta.Fill, converted map[int]int) (lacked, restored []delta.Fill) {
+	sequences, had := strings.Fields(o.Fills), map[int]bool{}
+	for id := range o.Names.Map() {
+		for ; id != 0 && !had[id]; id = converted[id] {
+			had[id] = true
+		}
+	}
 	for _, fill := range fills {
-		if !slices.Contains(has, strconv.FormatInt(fill.Sequence, 10)) {
+		switch has := slices.Contains(sequences, strconv.FormatInt(fill.Sequence, 10)); {
+		case has && !fill.Extra:
+			restored = append(restored, fill)
+		case !has && (!fill.Extra || had[fill.Field]):
 			lacked = append(lacked, fill)
 		}
 	}
-	return lacked
+	return lacked, restored
 }
 
 // FieldNames maps field ids to names. It is held as JSON text, so that it is comparable and never changes.

@@ -52,10 +52,10 @@ func fillsWithout(fills, others []delta.Fill) (rest []delta.Fill) {
 
 func (e *evolution) mappingOf(b *Binding) mapping {
 	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs}
-	if lacked := b.Origin.Lacks(b.earlier.Filled); e.forced && !e.pulled {
+	if lacked, restored := b.Origin.SortFills(b.earlier.Filled, e.record.Converted); e.forced && !e.pulled {
 		m.Filled = lacked
 	} else if !e.pulled {
-		m.Filled, m.Restored = b.earlier.Filled, fillsWithout(b.earlier.Filled, lacked)
+		m.Filled, m.Restored = slices.Concat(lacked, restored), restored
 	}
 	had := delta.Set(b.earlier.Fields...)
 	var common []int

@@ -20,6 +20,7 @@ import (
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/portolan"
+	"github.com/firn/firn/internal/rows/delta"
 )
 
 // ErrUnrecorded means that deleting or overwriting a file would lose content that no version has.
@@ -133,7 +134,10 @@ func (t *Tree) targetOf(view *collection.View) Target {
 	target := Target{Version: view.Version.Number, Assets: make(map[string]Asset, len(view.Assets)), Migrations: view.Migrations}
 	for key, asset := range view.Assets {
 		digest := portolan.Digest(view.Assets, key, dir)
-		target.Assets[WorkingPath(view, key)] = Asset{ID: asset.ID, Key: key, Digest: digest, Layer: asset.Layer, Size: asset.Size, Followed: asset.Upstream != nil}
+		target.Assets[WorkingPath(view, key)] = Asset{
+			ID: asset.ID, Key: key, Digest: digest, Layer: asset.Layer, Size: asset.Size, Followed: asset.Upstream != nil,
+			Filled: slices.ContainsFunc(asset.Filled, func(fill delta.Fill) bool { return !fill.Extra }),
+		}
 	}
 	return target
 }

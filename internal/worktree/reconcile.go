@@ -51,6 +51,8 @@ type Asset struct {
 	Size                   int64
 	// Followed marks an asset whose rows come from a live source, and so needs no file.
 	Followed bool
+	// Filled marks an asset with nulls in its own columns that a migration has filled.
+	Filled bool
 }
 
 func (a Asset) entry(version string) Entry {
@@ -172,7 +174,7 @@ func (r *reconciliation) bind(base map[string]Entry) {
 			if entry.Migrations, entry.Origin = item.Base.Migrations, item.Base.Origin; item.Base.Outside == 0 {
 				entry.Mark = item.Base.Mark
 			}
-		} else if item.Base.Asset == entry.Asset { // see [Item.lostFills]
+		} else if item.Base.Asset == entry.Asset && asset.Filled { // see [Item.lostFills]
 			entry.Origin.Fills = item.Base.Origin.Fills
 		}
 		if !entry.sameState(item.Base) {

@@ -37,6 +37,7 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 		return f.write(file, strings.Replace(f.read(file), old, text, 1))
 	}
 	const record, rewrite, fill = "version bump places 5.0.0 -y", "restore places --force --asset a.csv", `ctx.fill_column("places", "w", value = "F")`
+	const addX, fillX = `ctx.add_column("places", "x", "string")`, `ctx.fill_column("places", "x", value = "F")`
 	runFileCases(t, original, map[string]fileCase{
 		"an engine swaps two names": {func(f *folder) {
 			f.swapColumns("v", "w")
@@ -152,6 +153,45 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			}
 			f.must("add", edit(f, "2,B,,", "2,B,,MINE"))
 		}, "1,a,x,E 2,B,,MINE 9,,,X"},
+		"a column is restored while it is empty, and filled later": {func(f *folder) {
+			f.applyMigration(1, addX)
+			f.runSteps(rewrite)
+			f.applyMigration(2, fillX)
+			f.runSteps("+3,c,z,", "+4,d,,own")
+		}, "1,a,x,F 2,b,,F 3,c,z, 4,d,,own"},
+		"the same without a key": {func(f *folder) {
+			f.runSteps("add " + f.path(file) + " --no-key")
+			f.applyMigration(1, addX)
+			f.runSteps(rewrite)
+			f.applyMigration(2, fillX)
+			f.runSteps("+3,c,z,")
+		}, "1,a,x,F 2,b,,F 3,c,z,"},
+		"the same, and the add merges": {func(f *folder) {
+			f.applyMigration(1, addX)
+			f.runSteps(rewrite)
+			f.applyMigration(2, fillX)
+			f.elsewhere(func() { f.runSteps(rewrite, "+3,c,z,own") })
+			f.runSteps("+4,d,,")
+		}, "1,a,x,F 2,b,,F 3,c,z,own 4,d,,"},
+		"the same, and the column is converted": {func(f *folder) {
+			f.applyMigration(1, `ctx.add_column("places", "x", "int")`)
+			f.runSteps(rewrite)
+			f.applyMigration(2, `ctx.fill_column("places", "x", value = 7)`)
+			f.applyMigration(3, `ctx.convert_column("places", "x", "string")`)
+			f.runSteps("+3,c,z,")
+		}, "1,a,x,7 2,b,,7 3,c,z,"},
+		"a file gains an empty column, which is filled later": {func(f *folder) {
+			f.applyMigration(1, addX)
+			f.must("add", f.write(file, "id,v,w,x\n1,a,x,\n2,b,,\n"))
+			f.applyMigration(2, fillX)
+			f.runSteps("+3,c,z,")
+		}, "1,a,x,F 2,b,,F 3,c,z,"},
+		"the user empties a cell of a column that came filled": {func(f *folder) {
+			f.applyMigration(1, addX)
+			f.applyMigration(2, fillX)
+			f.runSteps(rewrite)
+			f.must("add", edit(f, "1,a,x,F", "1,a,x,"))
+		}, "1,a,x, 2,b,,F"},
 		"the user empties a filled cell": {func(f *folder) {
 			f.applyMigration(1, fill)
 			f.runSteps(rewrite)
