@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -129,8 +130,9 @@ func (p *Project) addOnce(ctx context.Context, paths []string, opts AddOptions, 
 	var drafts []*worktree.Draft
 	var leftOut []string
 	takesNothing := !slices.ContainsFunc(paths, disk.IsDir)
+	var based []string
 	for _, id := range slices.Sorted(maps.Keys(selections)) {
-		d, left, err := draftAdd(ctx, tree, id, selections[id], opts)
+		d, left, err := draftAdd(ctx, tree, id, selections[id], opts, &based)
 		if d != nil {
 			defer d.Close()
 		}
@@ -138,6 +140,9 @@ func (p *Project) addOnce(ctx context.Context, paths []string, opts AddOptions, 
 			drafts, leftOut = append(drafts, d), append(leftOut, left...)
 			takesNothing = takesNothing && len(d.Publication.Files)+len(d.Outcome.Unchanged) == 0
 		}
+	}
+	if len(based) > 1 {
+		return nil, fmt.Errorf("--base names a version of one collection, and %s each have edits; add them one at a time, as with 'firn add %s --base VERSION'", worktree.Some(based), worktree.Quote(based[0]))
 	}
 	if err := cmp.Or(ctx.Err(), errors.Join(problems...)); err != nil {
 		return nil, err
@@ -150,16 +155,18 @@ func (p *Project) addOnce(ctx context.Context, paths []string, opts AddOptions, 
 	return added, err
 }
 
-func draftAdd(ctx context.Context, tree *worktree.Tree, id string, s *worktree.Selection, opts AddOptions) (d *worktree.Draft, leftOut []string, err error) {
+// draftAdd appends the collection's folder to based if [AddOptions.Base] applies to it.
+func draftAdd(ctx context.Context, tree *worktree.Tree, id string, s *worktree.Selection, opts AddOptions, based *[]string) (d *worktree.Draft, leftOut []string, err error) {
 	f, err := tree.Open(ctx, id)
 	if err != nil {
 		return nil, nil, err
 	}
 	items, err := f.Reconcile(ctx, f.View, s.Places, false)
-	if slices.ContainsFunc(items, worktree.Item.LacksBase) { // what showed that in Git may be gone by the next add
+	if slices.ContainsFunc(items, func(item worktree.Item) bool { return item.Doubted }) { // what showed that in Git may be gone by the next add
 		f.SaveIndex(ctx)
 	}
-	if err == nil && opts.Base != "" {
+	if err == nil && opts.Base != "" && f.HasEdits(items, s) {
+		*based = append(*based, f.Dir)
 		if err = f.AssumeBase(ctx, items, s, opts.Base); err == nil {
 			items, err = f.Reconcile(ctx, f.View, s.Places, false)
 		}

@@ -101,7 +101,7 @@ func (r *removal) draft(ctx context.Context, tree *worktree.Tree, id string) err
 	}
 	d := f.NewDraft(collection.Publication{Message: r.Message, DryRun: r.DryRun})
 	for _, item := range items {
-		if item.Key != "" || item.State == OtherVersion || item.State == Conflict && item.Base.ID != "" {
+		if item.Key != "" || item.State == OtherVersion || item.State == Conflict && (item.Base.ID != "" || item.Doubted) {
 			r.problems = append(r.problems, r.consider(ctx, d, item))
 		}
 	}

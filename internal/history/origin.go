@@ -17,6 +17,8 @@ type Origin struct {
 	Names FieldNames `json:"names,omitempty"`
 	// Fills lists the [delta.Fill.Sequence] of each fill whose values a restore wrote into the file.
 	Fills string `json:"fills,omitempty"`
+	// Guessed means that the file may have been replaced since, by one with the table's present names.
+	Guessed bool `json:"guessed,omitempty"`
 }
 
 // SortFills divides an asset's fills into those whose values the file lacks, and those whose values a restore wrote in place of its
@@ -88,5 +90,5 @@ func (v *View) RestoredOrigin(key string, mark Mark) Origin {
 		fills = append(fills, strconv.FormatInt(fill.Sequence, 10))
 	}
 	slices.Sort(fills)
-	return Origin{NamesOf(names), strings.Join(slices.Compact(fills), " ")}
+	return Origin{Names: NamesOf(names), Fills: strings.Join(slices.Compact(fills), " ")}
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -57,10 +58,10 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 	isSure := table.missing == 0 && !slices.ContainsFunc(h.names, func(name string) bool { return h.byName[name] == nil && h.counts(name) })
 	if names := known.Map(); len(names) > 0 && h.wasRenamed(names) {
 		switch origin := h.byFields(h.withHints(names)); {
-		case origin.isExact() && table.isExact() && in.Replaces != "" && !e.fetched: // its origin is only a guess
+		case origin.isExact() && table.isExact() && (in.Replaces != "" || in.Origin.Guessed) && !e.fetched: // so is the origin of a replacement
 			if what := h.disagreement(origin, table); what != "" {
 				return nil, false, fmt.Errorf("%s. Make sure that it uses the collection's present names, "+
-					"restore the file that it replaces with 'firn restore %s --force --asset %s', and add it again", what, e.collection, in.Replaces)
+					"set it aside, run 'firn restore %s --force --asset %s', and then put it back and add it", what, e.collection, cmp.Or(in.Replaces, in.Key))
 			}
 			isSure = true
 		case origin.isExact():

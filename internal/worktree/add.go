@@ -188,8 +188,12 @@ func (f *Folder) ConflictError(item Item) error {
 	}
 	name := f.Name(item.Path)
 	if item.Base.ID == "" && item.Key != "" {
+		target := name
+		if _, isLayer := keyOf(item.Path); isLayer { // each layer has its own versions
+			name, target = "the layer "+f.Dir+" of "+name, f.Dir
+		}
 		return conflictError(fmt.Sprintf("%s differs from version %s, and Firn cannot tell which version it is an edit of. Name that with 'firn add %s --base VERSION', "+
-			"publish the file over the collection's with 'firn add --force %[3]s', or %s", name, f.View.Version.Number, Quote(name), other))
+			"publish the file over the collection's with 'firn add --force %[3]s', or %s", name, f.View.Version.Number, Quote(target), other))
 	}
 	since := "since version " + item.Base.Version + ", which this file is from"
 	if item.Base.Version == "" {
@@ -228,6 +232,10 @@ func (a *adding) replace(ctx context.Context, selected []Item) []Item {
 		return nil
 	case old.Key == "" && candidates[0].Key == "":
 		a.problems = append(a.problems, fmt.Errorf("--replace: %w: %s is not in the collection", collection.ErrNoAsset, a.Name(old.Path)))
+		return nil
+	case old.Key != "" && old.Doubted && !a.Publication.Force:
+		a.problems = append(a.problems, conflictError(fmt.Sprintf("Firn cannot tell which version %s is from, so the collection may have changes that this folder has not seen. "+
+			"See them with 'firn log %s'; --force replaces it all the same", a.Name(old.Path), a.ID)))
 		return nil
 	case old.Key != "" && old.Base.ID != "" && !a.Publication.Force && !a.HoldsCurrentRows(ctx, old):
 		a.problems = append(a.problems, conflictError(fmt.Sprintf("the collection has changed %s since version %s, which this folder's file is from. "+

@@ -86,7 +86,7 @@ func (d *Draft) Put(item Item, file collection.File) {
 // NoteOrigins tells the backend how each working file of the draft related to the table when it was last added or restored.
 func (d *Draft) NoteOrigins(ctx context.Context) (err error) {
 	for i, file := range d.Publication.Files {
-		if working := d.files[file.Key]; working.Base.ID != "" {
+		if working := d.files[file.Key]; working.Base.ID != "" || working.Doubted {
 			if d.Publication.Files[i].Origin, err = d.originOf(ctx, working.Item); err != nil {
 				return err
 			}

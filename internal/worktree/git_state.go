@@ -178,6 +178,13 @@ func (g *gitState) hadConflict(ctx context.Context, file string, then gitPositio
 	return now.Conflict != "" && now.Conflict != then.Conflict
 }
 
+// mayHaveStashed reports whether a stash may have been applied since a position, which brings in changes of any age.
+// Making one shows in the reflog as a reset.
+func (g *gitState) mayHaveStashed(then gitPosition) bool {
+	moves, _ := g.movesSince(then)
+	return then.Stashed || slices.ContainsFunc(moves, move.isReset)
+}
+
 // hasReplaced reports whether Git has put other content into a file since a position. The zero position is that of a fresh clone.
 func (g *gitState) hasReplaced(ctx context.Context, file string, then gitPosition) bool {
 	moves, _ := g.movesSince(then)

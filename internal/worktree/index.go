@@ -72,6 +72,8 @@ type Entry struct {
 	// Git is where Git stood when the file was last known to be from this state. It is zero in an entry from collection.json,
 	// until the file has been compared with it.
 	Git gitPosition `json:"git,omitzero"`
+	// Added means that this folder made the state, by adding the file.
+	Added bool `json:"added,omitempty"`
 	// Assumed marks an entry that was rebuilt without its file, which the folder may never have held.
 	Assumed bool `json:"assumed,omitempty"`
 	// Doubted marks a file that may have been replaced since it was in this state. It is still this asset's file, but has no base
@@ -82,9 +84,9 @@ type Entry struct {
 // unknownSize is the Size of an entry from Firn 0.1.0, which did not record sizes. It matches a file of any size.
 const unknownSize = -1
 
-// sameState compares two entries but ignores Version and Git, because an asset can stay the same through many of them.
+// sameState compares two entries but ignores Version, Git and Added, because an asset can stay the same through many of them.
 func (e Entry) sameState(other Entry) bool {
-	e.Version, e.Git = other.Version, other.Git
+	e.Version, e.Git, e.Added = other.Version, other.Git, other.Added
 	return e == other
 }
 
@@ -166,15 +168,19 @@ func (f *Folder) track(ctx context.Context, x *Index, file string, hash Hash, si
 
 // originOf says how a file related to the table when it was last added or restored. It is zero if that is not known.
 func (f *Folder) originOf(ctx context.Context, item Item) (collection.Origin, error) {
+	if item.Doubted {
+		item.Base = f.Index.Entries[item.Path]
+		item.Base.Origin.Guessed = true
+	}
 	if item.Base.Origin.Names != "" || item.Base.ID == "" || f.View.Table == nil {
 		return item.Base.Origin, nil
 	}
 	view, key, err := f.keptVersion(ctx, item)
 	if view == nil {
-		return collection.Origin{}, err
+		return collection.Origin{Guessed: item.Base.Origin.Guessed}, err
 	}
 	origin := view.AddedOrigin(key)
-	if item.lostFills() {
+	if origin.Guessed = item.Base.Origin.Guessed; item.lostFills() {
 		origin.Fills = item.Base.Origin.Fills
 	}
 	return origin, nil
@@ -188,7 +194,7 @@ func (x *Index) keepOrigin(file string, was Entry, found collection.Origin, view
 		entry.Origin = found
 	} else {
 		shown := slices.DeleteFunc(strings.Split(was.Migrations, "\n"), func(name string) bool { return !slices.Contains(view.Migrations, name) })
-		entry.Migrations = strings.Join(shown, "\n")
+		entry.Migrations, entry.Added = strings.Join(shown, "\n"), was.Added || was.Asset != entry.Asset
 	}
 	x.Entries[file] = entry
 }

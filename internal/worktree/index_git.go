@@ -3,7 +3,6 @@ package worktree
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/firn/firn/collection"
@@ -44,9 +43,6 @@ type trail struct {
 const stagingArea, ourSide, theirSide = ":0", ":2", ":3"
 
 // baseOf returns the base of an edited file, or zero if that cannot be told. Held is the index's entry.
-//
-// The base is the last known state on the file's trail. If changes from elsewhere may have reached the file after that, a
-// later version could be the true base, so the state counts only while there is no later one.
 func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, error) {
 	if held.Doubted || t.git.hadConflict(ctx, file, held.Git) {
 		return Entry{}, nil
@@ -58,35 +54,49 @@ func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, er
 		return held, nil
 	}
 	described, err := t.describedAs(ctx, file, held)
-	if err != nil || described.ID == "" {
+	if err != nil || described.ID == "" || described.Doubted {
 		return Entry{}, err
 	}
-	if t.stillHolds(ctx, file, held, described) {
-		return held, nil
+	base, isSure := held, held.Added || held.Git == gitPosition{}
+	if !t.stillHolds(ctx, file, held, described) {
+		base, isSure, err = t.traceBack(ctx, file, held, described)
 	}
+	if err != nil || base.ID == "" || isSure {
+		return base, err
+	}
+	if undoes, err := t.undoesLastChange(ctx, file, base); undoes || err != nil {
+		return Entry{}, err
+	}
+	return base, nil
+}
+
+// traceBack returns the last known state on a file's trail. If changes from elsewhere may have reached the file after that, a
+// later version could be the true base, so the state counts only while there is no later one. It is sure if Git has just
+// written that state into the file, or if the user has added it here and only committed since.
+func (t *tracer) traceBack(ctx context.Context, file string, held, described Entry) (_ Entry, isSure bool, _ error) {
 	tr := t.trailOf(ctx, file, held.Git)
 	base, at, err := t.firstKnown(ctx, file, tr, held, described)
 	if err != nil || base.ID == "" {
-		return Entry{}, err
+		return Entry{}, false, err
 	}
 	// Git or Firn replaces a file along with its document, and Git's records do not show every such step.
 	// A staged document must also be HEAD's, since it may have been staged at another time than the file.
 	revision := tr.revisions[at]
 	if base.Digest != described.Digest && (!t.hasDocumentOf(ctx, revision) || revision == stagingArea && !t.hasDocumentOf(ctx, "HEAD")) {
-		return Entry{}, nil
+		return Entry{}, false, nil
 	}
 	for commit, later := range tr.resets {
 		if later <= at {
 			other, _, err := t.firstKnown(ctx, file, trail{revisions: t.tree.commitsOf(ctx, t.git.dir, file, commit)}, held, described)
 			if err != nil || other.Asset != base.Asset {
-				return Entry{}, err
+				return Entry{}, false, err
 			}
 		}
 	}
 	if !t.isCurrent(base) && (at >= tr.private || base.Digest != held.Digest && (t.isLater(described, base) || t.git.isReverted(ctx, file))) {
-		return Entry{}, nil
+		return Entry{}, false, nil
 	}
-	return base.at(held.Git), nil
+	return base.at(held.Git), at < tr.private && (base.Added || revision == stagingArea && !t.git.mayHaveStashed(held.Git)), nil
 }
 
 // stillHolds reports whether a file's base needs no trail. If the index and the document both name the current state, no later
@@ -109,7 +119,6 @@ func (t *tracer) trailOf(ctx context.Context, file string, then gitPosition) tra
 	now, dir := t.git.positionAfter(ctx, file, then), t.git.dir
 	moves, complete := t.git.movesSince(then)
 	tr := trail{resets: map[string]int{}}
-	// A stash that is applied brings in changes of any age. Making one shows in the reflog as a reset.
 	private := now.Stamp != ""
 	add := func(revision string) {
 		if tr.revisions = append(tr.revisions, revision); private {
@@ -125,7 +134,7 @@ func (t *tracer) trailOf(ctx context.Context, file string, then gitPosition) tra
 		tr.resets[side] = len(tr.revisions)
 	}
 	blobs := t.git.blobsAround(ctx, file, moves)
-	private = private && !then.Stashed && !slices.ContainsFunc(moves, move.isReset)
+	private = private && !t.git.mayHaveStashed(then)
 	for _, m := range withWholeRebases(moves) {
 		switch {
 		case m.isReset():
@@ -291,36 +300,4 @@ func (x *Index) setBase(file string, base Entry) {
 	if base.ID != "" {
 		x.Entries[file] = base
 	}
-}
-
-// AssumeBase takes the selected, edited files for edits of a version. One that has another base must be named itself.
-// Reconcile them again afterwards.
-func (f *Folder) AssumeBase(ctx context.Context, items []Item, s *Selection, version string) error {
-	var bases map[string]Entry
-	for _, item := range items {
-		if !item.IsEdited() || item.Key == "" || !s.covers(f, item) {
-			continue
-		}
-		if bases == nil { // a collection without edits need not have the version
-			view, err := f.open(ctx, version)
-			if err != nil {
-				return err
-			}
-			bases = f.Tree.entriesByID(view)
-		}
-		name, base := f.Name(item.Path), bases[f.View.Assets[item.Key].ID]
-		switch {
-		case base.ID == "":
-			return fmt.Errorf("version %s does not have %s, so it cannot be its base; 'firn log %s' lists the versions", version, name, f.ID)
-		case item.Base.Asset == base.Asset:
-		case item.Base.Merged == base.Asset:
-			return fmt.Errorf("%s was merged into version %s, and lacks the others' changes in it, so that cannot be its base", name, version)
-		case item.Base.ID != "" && !s.Named[item.Path]:
-			return fmt.Errorf("%s seems to be an edit of version %s, not of %s; name each file that --base is for", name, item.Base.Version, version)
-		default:
-			f.Index.setBase(item.Path, base.at(f.git.position(ctx, item.Path)))
-			f.assumed = append(f.assumed, item.Path)
-		}
-	}
-	return nil
 }

@@ -181,7 +181,7 @@ func (t *Tree) checkedOut(ctx context.Context, c checkout, view *collection.View
 	maps.DeleteFunc(entries, func(file string, entry Entry) bool { return noted[entry.ID] && !t.exists(c.dir, file) })
 	maps.Copy(entries, c.Note.Entries)
 	for file, entry := range entries {
-		entry.Assumed, entry.Git = !t.exists(c.dir, file), gitPosition{}
+		entry.Assumed, entry.Git, entry.Added = !t.exists(c.dir, file), gitPosition{}, false
 		if entries[file] = entry; !isWorkingPath(file) { // the document may come from anyone, so its paths are not trusted
 			delete(entries, file)
 		}
@@ -242,7 +242,7 @@ func (t *Tree) noteOf(x *Index, dir string, view *collection.View) checkoutNote 
 			continue
 		}
 		if t.exists(dir, file) && (tracked || t.whyIgnored(path.Join(dir, file)) == "") {
-			entry.Git = gitPosition{} // it is true only of this clone
+			entry.Git, entry.Added = gitPosition{}, false // they are true only of this clone
 			note.Entries[file] = entry
 		}
 	}

@@ -164,7 +164,8 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 		return nil, f.cannotMerge(item, "that version is no longer kept")
 	}
 	if column := revivedColumn(item, base, f.View); column != "" {
-		return nil, f.cannotMerge(item, "the column "+column+" has come back since the file was restored")
+		return nil, conflictError(fmt.Sprintf("%s lacks the column %s, which has come back since the file was restored. Set your edits aside and restore it "+
+			"with 'firn restore %s --force --asset %s', or pass --force to empty that column", f.Name(item.Path), column, f.ID, Quote(item.Key)))
 	}
 	since, ok := f.View.Since(base)
 	if !ok && f.View.WasPrunedAfter(base) {

@@ -91,11 +91,21 @@ func revivedColumn(item Item, base, now *collection.View) string {
 		return ""
 	}
 	had, asset := item.Base.Origin.Names.Map(), now.Assets[item.Key]
+	var replaced []string // a change of type, or a merge of branches, gives a column another id
+	for id, name := range had {
+		if _, live := now.Schema.FindFieldByID(id); !live {
+			replaced = append(replaced, name)
+		}
+	}
 	for _, id := range asset.Fields {
-		if _, has := had[id]; !has && id != asset.Numbering && slices.Contains(base.Assets[item.Key].Fields, id) {
-			if name, live := now.Schema.FindColumnName(id); live {
-				return name
-			}
+		field, live := now.Schema.FindFieldByID(id)
+		if _, has := had[id]; has || !live || id == asset.Numbering || !slices.Contains(base.Assets[item.Key].Fields, id) {
+			continue
+		}
+		if !slices.ContainsFunc(replaced, func(name string) bool {
+			return strings.EqualFold(name, field.Name) || slices.Contains(now.FormerNames[field.Name], name)
+		}) {
+			return field.Name
 		}
 	}
 	return ""

@@ -79,6 +79,8 @@ type Item struct {
 	From string
 	// Base is what the file was based on. It is zero if that is not known.
 	Base Entry
+	// Doubted marks a file that this folder has held for an asset, and whose base is no longer known. See [Entry.Doubted].
+	Doubted bool
 	// Missing marks an asset whose file is gone, though the index has it.
 	Missing bool
 	File
@@ -86,9 +88,6 @@ type Item struct {
 
 // IsEdited reports whether the file stands for an asset, and holds something that no version does.
 func (i Item) IsEdited() bool { return i.State == Modified || i.State == Conflict }
-
-// LacksBase reports whether the file is edited, and it is not known which version it is an edit of.
-func (i Item) LacksBase() bool { return i.State == Conflict && i.Base.ID == "" }
 
 // lostFills reports whether a file was restored with a migration's values, and has since gone back to the bytes that its asset was
 // added with. The user may have emptied those cells, or only have put the old file back.
@@ -128,7 +127,7 @@ func Reconcile(base map[string]Entry, target Target, folder map[string]File) []I
 	for file, item := range r.items {
 		if _, present := folder[file]; present || item.Key != "" {
 			if r.decide(item, present); item.Base.Doubted {
-				item.Base = Entry{}
+				item.Base, item.Doubted = Entry{}, true
 			}
 			items = append(items, *item)
 		}

@@ -41,6 +41,8 @@ type Options struct {
 	Where  string
 	BBox   []float64
 	Native bool
+	// Asset, if set, limits a comparison of two versions to the rows of the asset with that key.
+	Asset string
 	// OldValues makes [Diff.Write] also write each changed row as it was.
 	OldValues bool
 	// Contract gives the files of [CompareFiles] the types that they would get in an add. They need not conform to it.
@@ -111,7 +113,10 @@ func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*D
 	}
 	d.To = to.Version.Number
 	d.Assets = compareAssets(v.Assets, to.Assets)
-	if d.sides[rowdiff.After], err = query.OpenTable(ctx, to); err == nil {
+	if d.sides[rowdiff.After], err = query.OpenTable(ctx, to); err == nil && opts.Asset != "" {
+		err = cmp.Or(d.sides[rowdiff.Before].OnlyAssets([]string{opts.Asset}), d.sides[rowdiff.After].OnlyAssets([]string{opts.Asset}))
+	}
+	if err == nil {
 		err = d.compare(ctx)
 	}
 	return d.orClose(err)

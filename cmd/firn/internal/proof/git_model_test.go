@@ -27,6 +27,8 @@ type team struct {
 	clones  []*clone
 	table   sheet
 	numbers map[string]string // of the versions, by their text
+	// parents holds the rows that the table had before each version, by the version's text.
+	parents map[string]map[string]string
 	// reverted holds the rows that 'git revert' has changed. Once that is merged or cloned, it is equally an edit and an older version.
 	reverted map[string]bool
 	tally    map[string]int
@@ -42,6 +44,7 @@ func newTeam(t *rapid.T, parent string, tally map[string]int) *team {
 	m := &team{
 		lineage: lineage{map[string]sheet{}, map[string]*revision{}},
 		t:       t, dir: dir, table: sheet{}, numbers: map[string]string{}, reverted: map[string]bool{}, tally: tally,
+		parents: map[string]map[string]string{},
 	}
 	first := &clone{&folder{t, filepath.Join(dir, "first")}, m}
 	first.ok(err)
@@ -173,6 +176,9 @@ func (c *clone) tryAdd(flags ...string) string {
 	}
 	if conflict && len(c.reverted) == 0 {
 		c.team.t.Fatalf("the add met no conflict between\n%v and\n%v from\n%v", file.values(), c.table.values(), file.base().values())
+	}
+	if !maps.Equal(got, c.table.values()) {
+		c.parents[sheetText(got)] = c.table.values()
 	}
 	c.table = c.expect("the table", got, want)
 	file.markAdded()
@@ -442,12 +448,26 @@ func TestEverydayGitNeedsNoBase(t *testing.T) {
 	})
 }
 
+// addEveryday allows one refusal: a committed edit of what the last version changed may be a conflict that was settled against it.
 func (c *clone) addEveryday() {
-	if c.edit(); c.maybe("commit first") {
+	c.edit()
+	committed := c.maybe("commit first")
+	if committed {
 		c.commit()
 	}
 	c.tally["adds"]++
-	if refusal := c.tryAdd(); refusal != "" && refusal != mergeConflict {
+	refusal := c.tryAdd()
+	if refusal != "" && refusal != mergeConflict && committed && c.editsLastChange() {
+		c.tally["adds with --base"]++
+		refusal = c.tryAdd("--base", c.numbers[sheetText(c.file().base().values())])
+	}
+	if refusal != "" && refusal != mergeConflict {
 		c.team.t.Fatalf("an everyday add was refused")
 	}
+}
+
+func (c *clone) editsLastChange() bool {
+	file, base := c.file().values(), c.file().base().values()
+	parent, known := c.parents[sheetText(base)]
+	return known && slices.ContainsFunc(slices.Collect(maps.Keys(base)), func(id string) bool { return file[id] != base[id] && parent[id] != base[id] })
 }

@@ -43,6 +43,14 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			f.swapColumns("v", "w")
 			f.runSteps("+3,c,z", "+4,d,")
 		}, "1,x,a 2,,b 3,z,c 4,,d"},
+		"the base of a file that was restored after a swap is in doubt": {func(f *folder) {
+			f.runSteps("+3,c,z")
+			f.swapColumns("v", "w")
+			f.runSteps(rewrite)
+			f.write("places/collection.json", strings.ReplaceAll(f.read("places/collection.json"), `"digest": "`, `"digest": "0`))
+			f.expectFailure("--base", "add", f.appendTo(file, "4,d,y"))
+			f.must("add", f.path(file), "--base", "1.1.0")
+		}, "1,x,a 2,,b 3,z,c 4,d,y"},
 		"a migration swaps two names": {func(f *folder) {
 			f.applyMigration(1, `ctx.enforce_rename("places", "v", "t"); ctx.enforce_rename("places", "w", "v"); ctx.enforce_rename("places", "t", "w")`)
 			f.runSteps("+3,c,z")
@@ -366,7 +374,7 @@ func TestAColumnThatARollbackBroughtBackIsNotLost(t *testing.T) {
 	t.Run("by a merge", func(t *testing.T) {
 		f := start(t)
 		f.elsewhere(func() { f.must("add", f.write("places/a.csv", lines("id,owner 1,a 2,b")), "--force") })
-		f.expectFailure("owner has come back", "add", f.appendTo("places/a.csv", "3"))
+		f.expectFailure("owner, which has come back", "add", f.appendTo("places/a.csv", "3"))
 		f.expectCells("1,a 2,b")
 	})
 	t.Run("by a rename", func(t *testing.T) {
@@ -381,4 +389,14 @@ func TestAColumnThatARollbackBroughtBackIsNotLost(t *testing.T) {
 		f.must("add", f.appendTo("places/a.csv", "2,b"))
 		f.expectCells("1,a 2,b")
 	})
+}
+
+func TestAColumnWithANewTypeHasNotComeBack(t *testing.T) {
+	f := newFolder(t, t.TempDir())
+	f.must("add", f.write("places/a.csv", lines("id,v 1,10")), "--key", "id")
+	f.must("add", f.write("places/a.csv", lines("v,id 10,1")))
+	f.must("add", f.write("places/a.csv", lines(`"v",id 10,1`)))
+	f.elsewhere(func() { f.must("add", f.write("places/b.csv", lines("id,v 9,abc")), f.path("places/a.csv"), "--force") })
+	f.must("add", f.appendTo("places/a.csv", "30,3"))
+	f.expectCells("1,10 3,30 9,abc")
 }
