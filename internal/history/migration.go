@@ -130,12 +130,12 @@ func (r *Record) successors(earlier []*iceberg.Schema, current *iceberg.Schema) 
 	return next
 }
 
-// noteFills records each fill in the assets that have rows. A column that succeeds a filled one counts as filled from it.
+// noteFills records each fill in every asset with rows, since a restore may have given any file the column while it was
+// still empty. A column that succeeds a filled one counts as filled from it.
 func (r *Record) noteFills(fills []delta.Fill, successors map[int]int) {
 	for key, asset := range r.Assets {
 		noted := slices.Clip(asset.Filled)
 		note := func(fill delta.Fill) {
-			fill.Extra = fill.Extra || !slices.ContainsFunc(asset.Fields, func(id int) bool { return id == fill.Field || successors[id] == fill.Field })
 			if asset.Format != "" && !slices.Contains(noted, fill) {
 				noted = append(noted, fill)
 			}

@@ -17,29 +17,19 @@ type Origin struct {
 	Names FieldNames `json:"names,omitempty"`
 	// Fills lists the [delta.Fill.Sequence] of each fill whose values a restore wrote into the file.
 	Fills string `json:"fills,omitempty"`
-	// Guessed means that the file may have been replaced since, by one with the table's present names.
+	// Guessed means that the file is only known to be from this version, and so may have been restored with the table's present names.
 	Guessed bool `json:"guessed,omitempty"`
 }
 
-// SortFills divides an asset's fills into those whose values the file lacks, and those whose values a restore wrote in place of its
-// own nulls. It leaves out the fills of extra columns that the file did not have, or got with their values.
-// Converted is that of the [Record].
-func (o Origin) SortFills(fills []delta.Fill, converted map[int]int) (lacked, restored []delta.Fill) {
-	sequences, had := strings.Fields(o.Fills), map[int]bool{}
-	for id := range o.Names.Map() {
-		for ; id != 0 && !had[id]; id = converted[id] {
-			had[id] = true
-		}
-	}
+// Lacks returns the fills whose values the file does not have. In the other columns, an empty cell may be the user's edit.
+func (o Origin) Lacks(fills []delta.Fill) (lacked []delta.Fill) {
+	has := strings.Fields(o.Fills)
 	for _, fill := range fills {
-		switch has := slices.Contains(sequences, strconv.FormatInt(fill.Sequence, 10)); {
-		case has && !fill.Extra:
-			restored = append(restored, fill)
-		case !has && (!fill.Extra || had[fill.Field]):
+		if !slices.Contains(has, strconv.FormatInt(fill.Sequence, 10)) {
 			lacked = append(lacked, fill)
 		}
 	}
-	return lacked, restored
+	return lacked
 }
 
 // FieldNames maps field ids to names. It is held as JSON text, so that it is comparable and never changes.
@@ -91,4 +81,9 @@ func (v *View) RestoredOrigin(key string, mark Mark) Origin {
 	}
 	slices.Sort(fills)
 	return Origin{Names: NamesOf(names), Fills: strings.Join(slices.Compact(fills), " ")}
+}
+
+// HasFilledColumn reports whether a migration has filled nulls in a column that the asset was added with.
+func (a Asset) HasFilledColumn() bool {
+	return slices.ContainsFunc(a.Filled, func(fill delta.Fill) bool { return slices.Contains(a.Fields, fill.Field) })
 }

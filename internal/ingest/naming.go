@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -58,10 +57,12 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 	isSure := table.missing == 0 && !slices.ContainsFunc(h.names, func(name string) bool { return h.byName[name] == nil && h.counts(name) })
 	if names := known.Map(); len(names) > 0 && h.wasRenamed(names) {
 		switch origin := h.byFields(h.withHints(names)); {
-		case origin.isExact() && table.isExact() && (in.Replaces != "" || in.Origin.Guessed) && !e.fetched: // so is the origin of a replacement
-			if what := h.disagreement(origin, table); what != "" {
+		case origin.isExact() && table.isExact() && (in.Replaces != "" || in.Origin.Guessed) && !e.fetched: // its origin is only a guess
+			if what := h.disagreement(origin, table); what != "" && in.Replaces != "" {
 				return nil, false, fmt.Errorf("%s. Make sure that it uses the collection's present names, "+
-					"set it aside, run 'firn restore %s --force --asset %s', and then put it back and add it", what, e.collection, cmp.Or(in.Replaces, in.Key))
+					"restore the file that it replaces with 'firn restore %s --force --asset %s', and add it again", what, e.collection, in.Replaces)
+			} else if what != "" {
+				return nil, false, fmt.Errorf("%s. Copy it elsewhere, run 'firn restore %s --force --asset %s', and make your edits again in the restored file", what, e.collection, in.Key)
 			}
 			isSure = true
 		case origin.isExact():

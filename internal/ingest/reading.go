@@ -52,10 +52,15 @@ func fillsWithout(fills, others []delta.Fill) (rest []delta.Fill) {
 
 func (e *evolution) mappingOf(b *Binding) mapping {
 	m := mapping{Fields: b.FieldNames(), Identity: e.Shape.Schema.IdentifierFieldIDs}
-	if lacked, restored := b.Origin.SortFills(b.earlier.Filled, e.record.Converted); e.forced && !e.pulled {
+	inFile := map[int]bool{}
+	for _, c := range slices.AppendSeq(slices.Clone(b.untyped), maps.Keys(b.names)) {
+		inFile[c.ID] = true
+	}
+	fills := slices.DeleteFunc(slices.Clone(b.earlier.Filled), func(fill delta.Fill) bool { return !inFile[fill.Field] })
+	if lacked := b.Origin.Lacks(fills); e.forced && !e.pulled {
 		m.Filled = lacked
-	} else if !e.pulled {
-		m.Filled, m.Restored = slices.Concat(lacked, restored), restored
+	} else if !e.pulled && len(fills) > 0 {
+		m.Filled, m.Restored = fills, fillsWithout(fills, lacked)
 	}
 	had := delta.Set(b.earlier.Fields...)
 	var common []int

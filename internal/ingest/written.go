@@ -100,6 +100,11 @@ func (w *written) enter(e *evolution, schemas []*iceberg.Schema, id string, inpu
 		} else if len(found.fills) > 0 {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
+		for _, fill := range b.earlier.Filled {
+			if slices.Contains(found.Kept, fill.Field) { // another copy of the file may have that column, without the values
+				asset.Filled = append(slices.Clip(asset.Filled), fill)
+			}
+		}
 		e.record.Assets[b.Key] = asset
 		w.noticeLostValues(e, b)
 	}

@@ -123,7 +123,8 @@ func (a *adding) consider(ctx context.Context, item Item) {
 		a.Outcome.Unchanged = append(a.Outcome.Unchanged, item.Path)
 		a.Notice("%s has no edits since it was merged; 'firn restore %s' brings the others' changes into it", name, a.ID)
 	case item.State == OtherVersion && !insists:
-		a.leaveOut(name, fmt.Sprintf("from another version than %s; name a file with --force to publish it again", cmp.Or(a.View.Version.Number, "this branch has")))
+		a.leaveOut(name, fmt.Sprintf("from another version than %s; 'firn restore %s' updates it, or name a file with --force to publish it again",
+			cmp.Or(a.View.Version.Number, "this branch has"), a.ID))
 	case item.State == Ignored && !insists:
 		if a.selection.Named[item.Path] || a.places[item.Path].HasRows && item.Ignored != listedReason {
 			a.leaveOut(name, item.Ignored+"; name a file with --force to add it")
@@ -191,6 +192,10 @@ func (f *Folder) ConflictError(item Item) error {
 		target := name
 		if _, isLayer := keyOf(item.Path); isLayer { // each layer has its own versions
 			name, target = "the layer "+f.Dir+" of "+name, f.Dir
+		}
+		if lacks := f.Index.Entries[item.Path].Lacks; lacks[0] != "" {
+			return conflictError(fmt.Sprintf("%s lacks most of the changes to its rows from version %s to %s, so Firn cannot tell which it is an edit of. "+
+				"To keep those changes, merge with 'firn add %s --base %[2]s'. If you meant to take them back, pass --base %[3]s", name, lacks[0], lacks[1], Quote(target)))
 		}
 		return conflictError(fmt.Sprintf("%s differs from version %s, and Firn cannot tell which version it is an edit of. Name that with 'firn add %s --base VERSION', "+
 			"publish the file over the collection's with 'firn add --force %[3]s', or %s", name, f.View.Version.Number, Quote(target), other))

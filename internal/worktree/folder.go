@@ -20,7 +20,6 @@ import (
 	"github.com/firn/firn/internal/format"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/portolan"
-	"github.com/firn/firn/internal/rows/delta"
 )
 
 // ErrUnrecorded means that deleting or overwriting a file would lose content that no version has.
@@ -135,8 +134,7 @@ func (t *Tree) targetOf(view *collection.View) Target {
 	for key, asset := range view.Assets {
 		digest := portolan.Digest(view.Assets, key, dir)
 		target.Assets[WorkingPath(view, key)] = Asset{
-			ID: asset.ID, Key: key, Digest: digest, Layer: asset.Layer, Size: asset.Size, Followed: asset.Upstream != nil,
-			Filled: slices.ContainsFunc(asset.Filled, func(fill delta.Fill) bool { return !fill.Extra }),
+			ID: asset.ID, Key: key, Digest: digest, Layer: asset.Layer, Size: asset.Size, Followed: asset.Upstream != nil, Filled: asset.HasFilledColumn(),
 		}
 	}
 	return target

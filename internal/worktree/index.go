@@ -79,6 +79,14 @@ type Entry struct {
 	// Doubted marks a file that may have been replaced since it was in this state. It is still this asset's file, but has no base
 	// until the user names one, or until it has the bytes of a known state again.
 	Doubted bool `json:"doubted,omitempty"`
+	// Lacks holds two versions, if the file is doubted because it lacks most of the changes from the first to the second.
+	Lacks [2]string `json:"lacks,omitzero"`
+}
+
+// trusted returns the entry without any doubt.
+func (e Entry) trusted() Entry {
+	e.Doubted, e.Lacks = false, [2]string{}
+	return e
 }
 
 // unknownSize is the Size of an entry from Firn 0.1.0, which did not record sizes. It matches a file of any size.
@@ -170,7 +178,6 @@ func (f *Folder) track(ctx context.Context, x *Index, file string, hash Hash, si
 func (f *Folder) originOf(ctx context.Context, item Item) (collection.Origin, error) {
 	if item.Doubted {
 		item.Base = f.Index.Entries[item.Path]
-		item.Base.Origin.Guessed = true
 	}
 	if item.Base.Origin.Names != "" || item.Base.ID == "" || f.View.Table == nil {
 		return item.Base.Origin, nil

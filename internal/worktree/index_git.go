@@ -42,10 +42,10 @@ type trail struct {
 // These revisions name the staged content of a file, and its two sides during a conflict.
 const stagingArea, ourSide, theirSide = ":0", ":2", ":3"
 
-// baseOf returns the base of an edited file, or zero if that cannot be told. Held is the index's entry.
+// baseOf returns the base of an edited file, or an entry without an id if that cannot be told. Held is the index's entry.
 func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, error) {
 	if held.Doubted || t.git.hadConflict(ctx, file, held.Git) {
-		return Entry{}, nil
+		return Entry{Lacks: held.Lacks}, nil
 	}
 	if !t.git.mayHaveTouched(ctx, file, held.Git) {
 		if !t.hasDocumentOf(ctx, stagingArea) { // 'git restore --source' replaces files without a record
@@ -64,15 +64,12 @@ func (t *tracer) baseOf(ctx context.Context, file string, held Entry) (Entry, er
 	if err != nil || base.ID == "" || isSure {
 		return base, err
 	}
-	if undoes, err := t.undoesLastChange(ctx, file, base); undoes || err != nil {
-		return Entry{}, err
-	}
-	return base, nil
+	return t.checkRows(ctx, file, base, held)
 }
 
 // traceBack returns the last known state on a file's trail. If changes from elsewhere may have reached the file after that, a
 // later version could be the true base, so the state counts only while there is no later one. It is sure if Git has just
-// written that state into the file, or if the user has added it here and only committed since.
+// written that state into the file, or if the user has added it here and no other commit has changed it since.
 func (t *tracer) traceBack(ctx context.Context, file string, held, described Entry) (_ Entry, isSure bool, _ error) {
 	tr := t.trailOf(ctx, file, held.Git)
 	base, at, err := t.firstKnown(ctx, file, tr, held, described)
@@ -96,7 +93,8 @@ func (t *tracer) traceBack(ctx context.Context, file string, held, described Ent
 	if !t.isCurrent(base) && (at >= tr.private || base.Digest != held.Digest && (t.isLater(described, base) || t.git.isReverted(ctx, file))) {
 		return Entry{}, false, nil
 	}
-	return base.at(held.Git), at < tr.private && (base.Added || revision == stagingArea && !t.git.mayHaveStashed(held.Git)), nil
+	isOwn := base.Added && (at < tr.private || tr.revisions[len(tr.revisions)-1] == "")
+	return base.at(held.Git), isOwn || at < tr.private && revision == stagingArea && !t.git.mayHaveStashed(held.Git), nil
 }
 
 // stillHolds reports whether a file's base needs no trail. If the index and the document both name the current state, no later
@@ -291,13 +289,12 @@ func (e Entry) at(position gitPosition) Entry {
 	return e
 }
 
-// setBase notes a file's base. If that is zero, the file's entry is doubted.
+// setBase notes a file's base. If that has no id, the file's entry is doubted.
 func (x *Index) setBase(file string, base Entry) {
-	if base.ID == "" {
-		base = x.Entries[file]
-		base.Doubted = true
-	}
-	if base.ID != "" {
+	if held := x.Entries[file]; base.ID != "" {
 		x.Entries[file] = base
+	} else if held.ID != "" {
+		held.Doubted, held.Lacks = true, base.Lacks
+		x.Entries[file] = held
 	}
 }

@@ -5,57 +5,85 @@ import (
 	"slices"
 
 	"github.com/firn/firn/collection"
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/rows/diff"
 )
 
-// undoesLastChange reports whether a file lacks most of the changes to rows that led to its supposed base. Git keeps no lasting
-// record of a conflict that was settled for the older side, and such a file would otherwise pass for an edit that takes them back.
-func (t *tracer) undoesLastChange(ctx context.Context, file string, base Entry) (bool, error) {
-	before, after, err := t.lastChange(ctx, base)
-	if before == nil || err != nil {
-		return false, err
+// checkRows returns a file's supposed base, unless the file looks more like an edit of an earlier state. Git keeps no lasting
+// record of a conflict that was settled for the older side, and such a file would otherwise pass for an edit that undoes the other.
+func (t *tracer) checkRows(ctx context.Context, file string, base, held Entry) (Entry, error) {
+	if base.Merged != "" || t.age(base.Version) < 0 || t.view.Assets[base.Key].Format == "" { // no version has rows to compare
+		return base, nil
 	}
-	opts := collection.DiffOptions{Asset: base.Key, Memory: t.tree.Memory}
-	files := []collection.File{{Key: base.Key, Path: t.tree.Path(t.git.dir, file), Origin: base.Origin}}
-	compared := true
+	states, err := t.statesUpTo(ctx, base)
+	if err != nil || len(states) < 2 {
+		if err != nil || base.Asset != held.Asset { // the folder's last state was pruned
+			return Entry{}, err
+		}
+		return base, nil
+	}
+	opts, compared := collection.DiffOptions{Asset: base.ID, Memory: t.tree.Memory}, true
 	counts := func(d *collection.Diff, err error) diff.RowCounts {
-		if err != nil { // the add reports a file that cannot be read
-			compared = false
+		if compared = compared && err == nil; err != nil { // the add reports a file that cannot be read
 			return diff.RowCounts{}
 		}
 		defer d.Close()
 		return d.Rows
 	}
-	change := counts(before.Compare(ctx, after, opts))
-	fromBefore, fromAfter := counts(before.CompareFiles(ctx, files, nil, opts)), counts(after.CompareFiles(ctx, files, nil, opts))
+	edits := func(s assetState) diff.RowCounts {
+		return counts(s.CompareFiles(ctx, []collection.File{{Key: s.key, Path: t.tree.Path(t.git.dir, file), Origin: base.Origin}}, nil, opts))
+	}
+	fromBase := edits(states[0])
+	for _, earlier := range states[1:] {
+		change, fromEarlier := counts(earlier.Compare(ctx, states[0].View, opts)), edits(earlier)
+		if !compared {
+			break
+		}
+		if fromEarlier.Removed < earlier.Assets[earlier.key].Rows && lacksMost(change, fromEarlier, fromBase) { // a file with all new rows is like neither
+			return Entry{Lacks: [2]string{earlier.Version.Number, base.Version}}, nil
+		}
+	}
+	return base, ctx.Err()
+}
 
-	// The rows that both versions have cancel out. What is left counts the change's new rows that the file has, and its old
-	// rows that the file lacks. By key, a new row counts even if the user has edited it since.
+// lacksMost reports whether a file shows less than half of a change, given how it differs from the states before and after.
+// The rows that both states have cancel out. What is left counts the change's new rows that the file has, and its old rows that
+// the file lacks. With a key, a new row counts even if the user has edited it since.
+func lacksMost(change, fromBefore, fromAfter diff.RowCounts) bool {
 	keysShown := change.Added - fromAfter.Removed + fromBefore.Removed
 	rowsShown := keysShown + change.Changed - fromAfter.Changed + fromBefore.Changed
 	keys := change.Added + change.Removed
-	return compared && 2*rowsShown < keys+2*change.Changed && 2*keysShown <= keys, ctx.Err()
+	return 2*rowsShown < keys+2*change.Changed && 2*keysShown <= keys
 }
 
-// lastChange opens the version that gave an asset the state of an entry, and the one before it. Both are nil if the asset
-// was new then, or if they are not kept.
-func (t *tracer) lastChange(ctx context.Context, e Entry) (before, after *collection.View, err error) {
-	line, age := t.view.Ancestors(), t.age(e.Version)
-	if age < 0 || e.Merged != "" {
-		return nil, nil, nil
-	}
-	for i := age; i+1 < len(line); i++ {
-		if !slices.Contains(line[i].Changes, e.Key) {
+// assetState is a version, and the key that an asset has there.
+type assetState struct {
+	*collection.View
+	key string
+}
+
+// statesUpTo opens an entry's version, and then the last few in which its asset had other content, newest first.
+func (t *tracer) statesUpTo(ctx context.Context, e Entry) (states []assetState, _ error) {
+	const earlier = 8 // each costs two comparisons
+	var last assetState
+	line := t.view.Ancestors()[t.age(e.Version):]
+	for i, version := range line {
+		if i > 0 && len(line[i-1].Changes) > 0 && !slices.Contains(line[i-1].Changes, last.key) {
 			continue
 		}
-		if after, err = t.tree.Backend.Open(ctx, t.view.Collection, line[i].Number); err == nil {
-			before, err = t.tree.Backend.Open(ctx, t.view.Collection, line[i+1].Number)
-		}
-		if wasPruned(err) || err == nil && (before.Assets[e.Key].Format == "" || after.Assets[e.Key].Digest() != e.Asset) {
+		view, err := t.tree.Backend.Open(ctx, t.view.Collection, version.Number)
+		if wasPruned(err) {
 			break
-		} else if err != nil || before.Assets[e.Key].Digest() != e.Asset {
-			return before, after, err
+		} else if err != nil {
+			return nil, err
 		}
+		state := assetState{view, history.KeysByID(view.Assets)[e.ID]}
+		if view.Assets[state.key].Format == "" || len(states) > earlier {
+			break
+		} else if i == 0 || view.Assets[state.key].Digest() != last.Assets[last.key].Digest() {
+			states = append(states, state)
+		}
+		last = state
 	}
-	return nil, nil, nil
+	return states, nil
 }

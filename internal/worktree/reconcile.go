@@ -51,7 +51,7 @@ type Asset struct {
 	Size                   int64
 	// Followed marks an asset whose rows come from a live source, and so needs no file.
 	Followed bool
-	// Filled marks an asset with nulls in its own columns that a migration has filled.
+	// Filled marks an asset that was added with nulls which a migration has filled.
 	Filled bool
 }
 
@@ -157,7 +157,9 @@ func (r *reconciliation) bind(base map[string]Entry) {
 	for file, found := range r.folder {
 		item := cmp.Or(r.items[file], &Item{Path: file})
 		item.File, item.Base.Assumed, r.items[file] = found, false, item
-		item.Base.Doubted = item.Base.Doubted && found.Digest != item.Base.Digest
+		if found.Digest == item.Base.Digest {
+			item.Base = item.Base.trusted()
+		}
 		asset, belongs := r.target.Assets[file]
 		if !belongs || asset.Digest != found.Digest {
 			asset, belongs = r.assetOf(item)
@@ -224,8 +226,8 @@ func (r *reconciliation) followRenames(owners map[string]*Item) {
 		if _, present := r.folder[from]; present || len(found) == 0 {
 			return nil
 		}
-		base.Assumed, base.Doubted = false, false
-		found[0].From, found[0].Base, newFiles[base.Digest] = from, base, found[1:]
+		base.Assumed = false
+		found[0].From, found[0].Base, newFiles[base.Digest] = from, base.trusted(), found[1:]
 		return found[0]
 	}
 	for _, file := range slices.Sorted(maps.Keys(r.target.Assets)) {

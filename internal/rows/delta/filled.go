@@ -13,8 +13,8 @@ import (
 	"github.com/firn/firn/internal/iceberg/columns"
 )
 
-// Fill says how a migration filled the nulls of a top-level column. A file with that column still
-// has those nulls, and they must not undo it.
+// Fill says how a migration filled the nulls of a top-level column. A file with that column may still
+// have those nulls, and they must not undo it.
 type Fill struct {
 	Field int `json:"field"`
 	// Value is the hash of the constant as a cell of the field, and From else the field that was copied.
@@ -23,8 +23,6 @@ type Fill struct {
 	From  int  `json:"from,omitempty"`
 	// Sequence is the table's last sequence number at the time, which tells a fill from an earlier one of the same value.
 	Sequence int64 `json:"sequence,omitempty"`
-	// Extra means that the asset was added without the column. Its file may have got it since, as from a restore.
-	Extra bool `json:"extra,omitempty"`
 }
 
 // Cells hashes values as cells of a field. A null's hash is zero.

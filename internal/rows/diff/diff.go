@@ -41,7 +41,7 @@ type Options struct {
 	Where  string
 	BBox   []float64
 	Native bool
-	// Asset, if set, limits a comparison of two versions to the rows of the asset with that key.
+	// Asset, if set, limits a comparison of two versions to the rows of the asset with that id.
 	Asset string
 	// OldValues makes [Diff.Write] also write each changed row as it was.
 	OldValues bool
@@ -114,7 +114,8 @@ func compareVersions(ctx context.Context, v, to *history.View, opts Options) (*D
 	d.To = to.Version.Number
 	d.Assets = compareAssets(v.Assets, to.Assets)
 	if d.sides[rowdiff.After], err = query.OpenTable(ctx, to); err == nil && opts.Asset != "" {
-		err = cmp.Or(d.sides[rowdiff.Before].OnlyAssets([]string{opts.Asset}), d.sides[rowdiff.After].OnlyAssets([]string{opts.Asset}))
+		keys := func(v *history.View) []string { return []string{history.KeysByID(v.Assets)[opts.Asset]} }
+		err = cmp.Or(d.sides[rowdiff.Before].OnlyAssets(keys(v)), d.sides[rowdiff.After].OnlyAssets(keys(to)))
 	}
 	if err == nil {
 		err = d.compare(ctx)

@@ -263,8 +263,7 @@ func (a *Asset) checkReusedNames() error {
 // that fill. The commit would otherwise overwrite the filled values with nulls.
 func (a *Asset) checkFills(ctx context.Context) error {
 	ours := a.opened[Ours]
-	lacked, _ := a.request.Ours.Origin.SortFills(a.opened[Base].asset.Filled, a.request.Base.View.Record.Converted)
-	for _, fill := range lacked {
+	for _, fill := range a.request.Ours.Origin.Lacks(a.opened[Base].asset.Filled) {
 		at := slices.IndexFunc(ours.Columns, func(c Column) bool { return c.ID == fill.Field })
 		if at < 0 || a.request.Ours.Path == "" || slices.Contains(a.opened[Theirs].asset.Filled, fill) {
 			continue

@@ -111,7 +111,7 @@ func (v *Versions) withMergedIDs(a *tracked, side int) history.Asset {
 // mergedFills gives fills the merge's ids. A constant's hash depends on its field's id, so under another id any value counts as filled.
 func (v *Versions) mergedFills(side int, fills []delta.Fill) (merged []delta.Fill) {
 	for _, fill := range fills {
-		next := delta.Fill{Field: v.mergedID(side, fill.Field), From: v.mergedID(side, fill.From), Sequence: fill.Sequence, Extra: fill.Extra}
+		next := delta.Fill{Field: v.mergedID(side, fill.Field), From: v.mergedID(side, fill.From), Sequence: fill.Sequence}
 		if next.Field == fill.Field {
 			next.Value = fill.Value
 		} else if next.From == 0 {

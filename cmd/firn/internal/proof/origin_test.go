@@ -198,8 +198,19 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			f.applyMigration(1, addX)
 			f.applyMigration(2, fillX)
 			f.runSteps(rewrite)
-			f.must("add", edit(f, "1,a,x,F", "1,a,x,"))
+			f.expectFailure("--force", "add", edit(f, "1,a,x,F", "1,a,x,"))
+			f.must("add", f.path(file), "--force")
 		}, "1,a,x, 2,b,,F"},
+		"a fill outlasts the adds of a file without its column": {func(f *folder) {
+			f.applyMigration(1, addX)
+			f.runSteps(rewrite)
+			f.applyMigration(2, fillX)
+			f.elsewhere(func() {
+				f.must("add", f.write(file, original+"3,c,z\n"), "--force")
+				f.must("add", f.write(file, original))
+			})
+			f.runSteps("+4,d,,")
+		}, "1,a,x,F 2,b,,F 4,d,,"},
 		"the user empties a filled cell": {func(f *folder) {
 			f.applyMigration(1, fill)
 			f.runSteps(rewrite)
