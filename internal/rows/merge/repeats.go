@@ -35,10 +35,35 @@ func (v *Versions) checkRepeats(ctx context.Context) error {
 			return !a.isAsset() || 2*min(a.gained(side), gains[other]-a.gained(other)) <= a.states[side].Rows
 		})
 	}
-	// A column that only one side has does not make its rows different ones.
-	return v.findRepeats(ctx, suspects, gaining, slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool {
-		return !f.State.readable[Ours] || !f.State.readable[Theirs] || source.IsNumberingName(f.Name)
-	}))
+	for _, ours := range v.byColumns(gaining[Ours], Ours) {
+		for _, theirs := range v.byColumns(gaining[Theirs], Theirs) {
+			pair := [3][]*tracked{Ours: ours, Theirs: theirs}
+			var some [3][]*tracked
+			for side := range pair {
+				some[side] = slices.DeleteFunc(slices.Clone(pair[side]), func(a *tracked) bool { return !slices.Contains(suspects[side], a) })
+			}
+			if err := v.findRepeats(ctx, some, pair, v.repeatFields(pair)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// byColumns groups the assets that fill the same columns on a side.
+func (v *Versions) byColumns(assets []*tracked, side int) (groups [][]*tracked) {
+	var filled [][]*field
+	for _, a := range assets {
+		var one [3][]*tracked
+		one[side] = []*tracked{a}
+		own := v.filledFields(one, side)
+		if at := slices.IndexFunc(filled, func(other []*field) bool { return slices.Equal(own, other) }); at >= 0 {
+			groups[at] = append(groups[at], a)
+		} else {
+			groups, filled = append(groups, one[side]), append(filled, own)
+		}
+	}
+	return groups
 }
 
 // gained counts the stored rows that a side brings to the merge, some of which may only have been rewritten.
@@ -79,7 +104,7 @@ func (v *Versions) findRepeats(ctx context.Context, suspects, assets [3][]*track
 			if !a.isNewOn(side) {
 				size = a.states[side].Rows
 			}
-			repeated := slices.DeleteFunc(own, func(hash uint64) bool { return !among(all, hash) })
+			repeated := slices.DeleteFunc(own, func(hash uint64) bool { return hash == 0 || !among(all, hash) }) // a row of nulls is no evidence
 			if 2*int64(len(repeated)) <= size {
 				continue
 			}
@@ -104,26 +129,28 @@ func (v *Versions) ownRows(ctx context.Context, a *tracked, side int, fields []*
 	return slices.Compact(own), nil
 }
 
-// repeatFields returns the columns in which the two sides' new files are compared. If one side's files only have further
+// repeatFields returns the columns in which the two sides' assets are compared. If one side's only have further
 // columns, those are left out, since the rows are still the same.
-func (v *Versions) repeatFields(added [3][]*tracked) []*field {
-	filled := func(sides ...int) []*field {
-		ids := map[int]bool{}
-		for _, side := range sides {
-			for _, a := range added[side] {
-				state := v.withMergedIDs(a, side)
-				for _, id := range state.Fields {
-					ids[id] = ids[id] || isTyped(state, id)
-				}
-			}
-		}
-		return slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !ids[f.ID] || source.IsNumberingName(f.Name) })
-	}
-	all := filled(Ours, Theirs)
+func (v *Versions) repeatFields(assets [3][]*tracked) []*field {
+	all := v.filledFields(assets, Ours, Theirs)
 	for _, side := range []int{Ours, Theirs} {
-		if len(filled(side)) == len(all) {
-			return filled(opposite(side))
+		if len(v.filledFields(assets, side)) == len(all) {
+			return v.filledFields(assets, opposite(side))
 		}
 	}
 	return all
+}
+
+// filledFields returns the columns in which some sides' assets have values. Other engines' rows may have them in any.
+func (v *Versions) filledFields(assets [3][]*tracked, sides ...int) []*field {
+	ids := map[int]bool{}
+	for _, side := range sides {
+		for _, a := range assets[side] {
+			state := v.withMergedIDs(a, side)
+			for _, f := range v.root.Members {
+				ids[f.ID] = ids[f.ID] || isTyped(state, f.ID) || !a.isAsset() && f.State.readable[side]
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(v.root.Members), func(f *field) bool { return !ids[f.ID] || source.IsNumberingName(f.Name) })
 }
