@@ -15,6 +15,9 @@ const (
 	typePoint = "point" // numbers with a decimal point, in a file that also has decimal commas
 )
 
+// dateOrders holds the values of [source.Column.DateOrder].
+var dateOrders = map[source.Readings]string{source.AsDayFirst: "dmy", source.AsMonthFirst: "mdy"}
+
 // dialect describes how the file writes each of the fields that were read from it.
 func (t *csvTable) dialect(in *source.Input, fields []arrow.Field) *source.Dialect {
 	d, start := in.TextDialect()
@@ -29,6 +32,9 @@ func (t *csvTable) dialect(in *source.Input, fields []arrow.Field) *source.Diale
 		c, spelled := &t.columns[i], source.Column{Name: fields[field].Name}
 		if c.reading != 0 && c.saw&sawMarker != 0 {
 			spelled.Null = "NA"
+		}
+		if c.saw&sawSwappable != 0 {
+			spelled.DateOrder = dateOrders[c.reading]
 		}
 		if c.name != spelled.Name {
 			spelled.Title = c.name

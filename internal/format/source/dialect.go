@@ -52,6 +52,8 @@ type Column struct {
 	Widened bool `json:"widened,omitempty"`
 	// Null is the text of a missing value, where that is not an empty cell.
 	Null string `json:"null,omitempty"`
+	// DateOrder is "dmy" or "mdy" if the column has dates such as 01/02/2024.
+	DateOrder string `json:"date_order,omitempty"`
 }
 
 // Role is what a column is to its file, if more than an attribute.

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/firn/firn/internal/format/csv"
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/columns"
 )
@@ -30,7 +31,9 @@ type Column struct {
 	Renamed bool
 	// pointRole is set by [opened.markPoint].
 	pointRole source.Role
-	parsing   parsing
+	parsing   csv.Parsing
+	// readAsText marks a file's column that is text only because the collection's is.
+	readAsText bool
 }
 
 // column is one column across the sides.

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/firn/firn/internal/format/csv"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
@@ -324,7 +325,7 @@ func (v *Versions) open(a *tracked, side int, rows rowSet, number *field) *opene
 	for i, f := range fields {
 		c := Column{Field: p.wanted.Field(i), ID: f.ID, Numbering: f == number, Geometry: o.geo.Column(f.Name) != nil}
 		if own := f.State.of[side]; own != nil && own.Kind() == schematree.Primitive {
-			c.parsing = parsingOf(columns.ArrowType(own.Type), a.states[side].Dialect, own.Name)
+			c.parsing = csv.ParsingOf(columns.ArrowType(own.Type), a.states[side].Dialect, own.Name)
 		}
 		o.Columns = append(o.Columns, c)
 	}

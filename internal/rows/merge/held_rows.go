@@ -122,7 +122,7 @@ func (m *Merge) hold(ctx context.Context, wanted func(delta.Hash) bool) (h *held
 	// Rows are read in any order, and no outcome may depend on it.
 	slices.SortFunc(h.ids, func(a, b delta.Hash) int { return slices.Compare(a[:], b[:]) })
 	if m.usesContent() {
-		rest := delta.Rows(m.pick(h.batch, func(c *column) bool { return !c.isCommon() && !c.Numbering || c.isRespelled() }, false))
+		rest := delta.Rows(m.pick(h.batch, func(c *column) bool { return !c.isCommon() && !c.Numbering }, false))
 		for _, sides := range h.places {
 			for _, rows := range sides {
 				slices.SortFunc(rows, func(a, b int) int { return cmp.Compare(rest[a][0], rest[b][0]) })

@@ -79,6 +79,9 @@ func (m *Merge) buildIndex(ctx context.Context) error {
 	for _, number := range m.opts.Numbers.Moved {
 		m.taken[number] = true
 	}
+	if err := m.findTwins(ctx); err != nil {
+		return err
+	}
 	for _, side := range []int{Base, Ours, Theirs} {
 		var rows, bytes int64
 		err := m.readSide(ctx, side, func(batch arrow.RecordBatch, ids []delta.Hash) error {
@@ -180,12 +183,8 @@ func (m *Merge) readSide(ctx context.Context, side int, emit func(arrow.RecordBa
 		if err != nil || batch.NumRows() == 0 {
 			return err
 		}
-		switch m.matching {
-		case byKey:
-			return emit(batch, m.hash(batch, func(c *column) bool { return c.isKey }))
-		case byContent:
-			return emit(batch, m.hash(batch, (*column).isCommon))
-		case byNumber:
+		if m.matching != byNumber {
+			return emit(batch, m.identify(batch))
 		}
 		numbers, ids := batch.Column(m.number).(*array.Int64), make([]delta.Hash, batch.NumRows())
 		if numbers.NullN() > 0 && side <= Theirs {

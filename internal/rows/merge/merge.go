@@ -131,6 +131,8 @@ type Merge struct {
 	mayMove [3]bool
 	// replaced holds the ids of the rows whose number may belong to a new row on a side. Their cells are not combined.
 	replaced map[delta.Hash]bool
+	// twins holds the ids that stand for rows with different texts on one side.
+	twins map[delta.Hash]bool
 	// surplus adjusts how many copies of a row there are, to follow the choices in a merge by content.
 	surplus map[delta.Hash]int
 	// only caches the held rows, if they all fit in memory at once.

@@ -75,7 +75,7 @@ func (m *Merge) findDoubtful(ctx context.Context) error {
 
 // identifyDoubtful gives the doubtful rows ids from their content. All inserted rows count, since each may be one of the others.
 func (m *Merge) identifyDoubtful(side int, batch arrow.RecordBatch, ids []delta.Hash) {
-	for i, content := range m.hash(batch, (*column).isCommon) {
+	for i, content := range m.identify(batch) {
 		if side == Base && m.doubtful[int64(ids[i][0])] || side != Base && m.find(ids[i]).count[Base] == 0 {
 			ids[i] = delta.Hash{content[0], content[1] | 2}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/change"
+	"github.com/firn/firn/internal/format/csv"
 	"github.com/firn/firn/internal/geo"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
@@ -46,7 +47,7 @@ func (o *opened) describe(fields []arrow.Field, lastID int) {
 		c := Column{
 			Field: field, Untyped: slices.Contains(o.asset.Untyped, id), Numbering: id == o.asset.Numbering,
 			Geometry: o.geo.Column(field.Name) != nil, NotInFile: !slices.Contains(o.asset.Fields, id),
-			parsing: parsingOf(field.Type, o.asset.Dialect, field.Name),
+			parsing: csv.ParsingOf(field.Type, o.asset.Dialect, field.Name),
 		}
 		if id <= lastID {
 			c.ID = id
@@ -128,6 +129,7 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 		return unmergeable("%s has no rows", file.Key)
 	}
 	in.Source.Numbering = cmp.Or(in.Source.Numbering, state.Numbering)
+	guessed := in.Source.Schema.Fields()
 	ingest.ReadAs(in.Source, text)
 	v, p := r.Theirs.View, ingest.Publication{Key: r.Publication.Key, NoKey: r.Publication.NoKey, Contract: r.Publication.Contract, MergedRemote: r.Publication.MergedRemote, Preview: true}
 	if side != Base {
@@ -156,6 +158,10 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 	o.schema, o.geo = e.Shape.Schema, query.GeoOf(fitted.Geo, fields)
 	o.describe(fields, shape.LastColumnID)
 	o.names = o.asset.Names.Map()
+	for i, c := range o.Columns {
+		name := cmp.Or(o.names[columns.FieldID(c.Field)], c.Name)
+		o.Columns[i].readAsText = text[name] != nil && slices.ContainsFunc(guessed, func(f arrow.Field) bool { return f.Name == name && f.Type.ID() != arrow.STRING })
+	}
 	maps.DeleteFunc(o.names, func(id int, _ string) bool { return id < 0 || id > shape.LastColumnID })
 	schema, transient := arrow.NewSchema(fields, nil), in.Source.ReadTransient
 	if in.Source.TransientDictionaries {

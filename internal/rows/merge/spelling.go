@@ -1,17 +1,13 @@
 package merge
 
 import (
-	"cmp"
+	"context"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/firn/firn/internal/format/source"
-	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/rows/delta"
 )
 
@@ -19,48 +15,17 @@ import (
 // number 1.1, although nobody edited the cell. So rows are matched by the values that their texts stand for, and a value
 // takes the spelling of a side that has it as text.
 
-// parsing says how a side's file was read into a column that is not text. It is zero for text.
-type parsing struct {
-	as           arrow.DataType
-	null         string
-	decimalComma bool
-}
-
-func parsingOf(t arrow.DataType, dialect *source.Dialect, name string) parsing {
-	if t.ID() == arrow.STRING {
-		return parsing{}
-	}
-	return parsing{t, dialect.Column(name).Null, dialect != nil && dialect.DecimalComma}
-}
-
-// normal returns one text for all the spellings of a value. A text that a reader would not take for a value, such as 007,
-// stays as it is.
-func (p parsing) normal(text string) string {
-	var n source.Numeral
-	switch id := p.as.ID(); {
-	case columns.IsNumber(p.as):
-		if n.ScanCell([]byte(text)) && n.Fits(source.AsFloat) != 0 && (p.decimalComma || !strings.Contains(text, ",")) {
-			return strconv.FormatFloat(n.Float(), 'f', -1, 64)
-		}
-	case id == arrow.DATE32, id == arrow.TIMESTAMP:
-		if moment, ok := source.ParseMoment([]byte(text), source.AsDayFirst); ok && !moment.Swappable {
-			return "\x00" + strconv.FormatInt(moment.Micros, 10) + strconv.FormatBool(moment.Zoned)
-		}
-	case id == arrow.BOOL && (strings.EqualFold(text, "true") || strings.EqualFold(text, "false")):
-		return strings.ToLower(text)
-	}
-	return text
-}
-
 // noteParsing finds the sides that have a text column in another type.
 func (m *Merge) noteParsing(c *column) {
 	for side, at := range c.at[:Theirs+1] {
 		if at < 0 || c.Type.ID() != arrow.STRING {
 			continue
 		}
-		if own := m.sides[side].Columns[at]; !own.Untyped && own.parsing.as != nil {
-			c.isParsed[side], c.parsing = true, parsing{own.parsing.as, cmp.Or(own.parsing.null, c.parsing.null), own.parsing.decimalComma || c.parsing.decimalComma}
+		own := m.sides[side].Columns[at]
+		if !own.Untyped && own.parsing.As != nil {
+			c.isParsed[side], c.parsing = true, c.parsing.Or(own.parsing)
 		}
+		c.readAsText = c.readAsText || own.readAsText
 	}
 }
 
@@ -77,14 +42,106 @@ func (c *column) normalized(values arrow.Array) arrow.Array {
 	}
 	texts, normal := values.(*array.String), array.NewStringBuilder(memory.DefaultAllocator)
 	for i := range texts.Len() {
-		if texts.IsNull(i) || c.parsing.null != "" && texts.Value(i) == c.parsing.null {
-			normal.AppendNull()
+		if text, isValid := c.parsing.Normal(texts.Value(i)); isValid && texts.IsValid(i) {
+			normal.Append(text)
 		} else {
-			normal.Append(c.parsing.normal(texts.Value(i)))
+			normal.AppendNull()
 		}
 	}
 	return normal.NewArray()
 }
+
+// identifies reports whether a column goes into the ids that are hashes.
+func (m *Merge) identifies(c *column) bool {
+	return m.matching == byKey && c.isKey || m.matching != byKey && c.isCommon()
+}
+
+// identify returns the hashes of some rows' keys, or without a key those of their contents.
+func (m *Merge) identify(batch arrow.RecordBatch) []delta.Hash {
+	ids := m.hash(batch, m.identifies)
+	if len(m.twins) > 0 {
+		for i, spelled := range delta.Rows(m.pick(batch, m.identifies, false)) {
+			if m.twins[ids[i]] {
+				ids[i] = spelled
+			}
+		}
+	}
+	return ids
+}
+
+// findTwins finds the ids that one side has in several spellings, as with the releases 1.1 and 1.10. Those rows are different
+// ones, so they are matched by their texts.
+func (m *Merge) findTwins(ctx context.Context) error {
+	m.twins = map[delta.Hash]bool{}
+	if !slices.ContainsFunc(m.columns, func(c *column) bool { return c.isRespelled() && m.identifies(c) }) {
+		return nil
+	}
+	each := func(side int, visit func(id, spelled delta.Hash)) error {
+		return m.sides[side].Read(ctx, func(batch arrow.RecordBatch) error {
+			batch, err := m.conform(side, batch)
+			if err != nil || batch.NumRows() == 0 {
+				return err
+			}
+			spelled := delta.Rows(m.pick(batch, m.identifies, false))
+			for i, id := range m.hash(batch, m.identifies) {
+				visit(id, spelled[i])
+			}
+			return nil
+		})
+	}
+	for side := range Theirs + 1 {
+		seen := map[delta.Hash]uint64{}
+		if err := each(side, func(id, spelled delta.Hash) {
+			if was, found := seen[id]; found && was != spelled[0] {
+				m.twins[id] = true
+			}
+			seen[id] = spelled[0]
+		}); err != nil {
+			return err
+		}
+	}
+	if len(m.twins) == 0 || m.matching == byNumber {
+		return nil
+	}
+	spellings := map[delta.Hash][3][]delta.Hash{}
+	for side := range Theirs + 1 {
+		if err := each(side, func(id, spelled delta.Hash) {
+			if all := spellings[id]; m.twins[id] {
+				all[side] = append(all[side], spelled)
+				spellings[id] = all
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	for _, all := range spellings {
+		if c := m.unpairedTwin(all); c != nil {
+			return unmergeable("column %s has become text, and some rows differ only in how they spell a value there, so Firn cannot tell which of them "+
+				"the other side added or deleted. Take that change back, merge, and then make it again", c.Name)
+		}
+	}
+	return nil
+}
+
+// unpairedTwin takes each side's spellings of one id. If both sides changed the number of those rows, and a value is spelled
+// like none of a side's several texts, it returns the value's column.
+func (m *Merge) unpairedTwin(all [3][]delta.Hash) *column {
+	if len(all[Ours]) == len(all[Base]) || len(all[Theirs]) == len(all[Base]) {
+		return nil
+	}
+	for _, c := range m.columns {
+		for side, plain := range all {
+			if c.isParsed[side] && m.identifies(c) && len(plain) > 0 &&
+				slices.ContainsFunc(all[:], func(texts []delta.Hash) bool { return len(texts) > 1 && !slices.Contains(texts, plain[0]) }) {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+// unknownSpelling is the base's cell where the two sides spell its value differently. Either may be the edit, so they conflict.
+var unknownSpelling = delta.Hash{1, 1}
 
 // shareSpellings gives each held cell that was not text the spelling of the same value in another side's row.
 func (m *Merge) shareSpellings(h *held) {
@@ -104,7 +161,11 @@ func (m *Merge) shareSpellings(h *held) {
 							alike = append(alike, row)
 						}
 					}
-					h.respell(i, rows[side], alike)
+					if side == Base && !c.readAsText && len(alike) == 2 && h.cell(i, alike[0]) != h.cell(i, alike[1]) {
+						h.cells[i][rows[Base]] = unknownSpelling
+					} else {
+						h.respell(i, rows[side], alike)
+					}
 				}
 			}
 		}

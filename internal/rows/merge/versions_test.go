@@ -182,6 +182,36 @@ func TestMergesOfFilesAndColumns(t *testing.T) {
 			name: "a number that became a code", base: "a.csv=id,v 1,7 2,8; key id", one: "a.csv=id,v 1,007 2,008", other: "a.csv=id,v 1,9 2,8",
 			conflicts: "1", ifOne: "a.csv=[id:1 v:007][id:2 v:008]", ifOther: "a.csv=[id:1 v:9][id:2 v:008]",
 		},
+		{
+			name: "new files with a column of their own each", base: "a.csv=n,x a,1", one: "b.csv=n,y a,3 b,4", other: "c.csv=n,z a,5 b,6",
+			ifOne: "a.csv=[n:a x:1] b.csv=[n:a y:3][n:b y:4] c.csv=[n:a z:5][n:b z:6]",
+		},
+		{name: "new files with no column in common", base: "a.csv=x 1", one: "b.csv=y 2", other: "c.csv=z 3", ifOne: "a.csv=[x:1] b.csv=[y:2] c.csv=[z:3]"},
+		{name: "appended rows with another column", base: "a.csv=id,v 1,p", one: "a.csv=id,v 1,p 2,q 3,r; c.csv=x 1", other: "b.csv=id,v,w 2,q,5 3,r,6", refusal: "repeats rows of"},
+		{
+			name: "dates with the day first that became text", base: "a.csv=id,d 1,25/01/2020 2,03/02/2020 3,N/A 4,04/02/2020; key id",
+			one: "a.csv=id,d 1,25/01/2020 2,03/02/2020 3,N/A 4,04/02/2020 5,tbc", other: "a.csv=id,d 1,26/01/2020 4,04/02/2020",
+			ifOne: "a.csv=[d:04/02/2020 id:4][d:2020-01-26 id:1][d:tbc id:5]",
+		},
+		{
+			name: "dates with the month first that became text", base: "a.csv=id,d 1,01/25/2020 2,03/02/2020 3,04/02/2020; key id",
+			one: "a.csv=id,d 2,03/02/2020 3,02/04/2020 4,tbc", other: "a.csv=id,d 1,01/25/2020",
+			conflicts: "3", ifOne: "a.csv=[d:02/04/2020 id:3][d:tbc id:4]", ifOther: "a.csv=[d:tbc id:4]",
+		},
+		{name: "an infinity that became text", base: "a.csv=id,v 1,1.5 2,inf; key id", one: "a.csv=id,v 1,1.5 2,inf 3,tbc", other: "a.csv=id,v 1,1.5", ifOne: "a.csv=[id:1 v:1.5][id:3 v:tbc]"},
+		{name: "two spellings of a number", base: "a.csv=n,v a,1.1 a,1.2", one: "a.csv=n,v a,1.1 a,1.2 a,1.10 a,1.11rc", other: "a.csv=n,v a,1.2", ifOne: "a.csv=[n:a v:1.10][n:a v:1.11rc][n:a v:1.2]"},
+		{
+			name: "two spellings of a number in different rows", base: "a.csv=n,v a,1.50 b,1.5", one: "a.csv=n,v a,1.50 b,1.5 c,tbc", other: "a.csv=n,v b,1.5",
+			ifOne: "a.csv=[n:b v:1.5][n:c v:tbc]",
+		},
+		{
+			name: "each side's own spelling", base: "a.csv=id,v 1,1.10 2,2.5; key id", one: "a.csv=id,v 1,1.10 2,2.5 3,x", other: "a.csv=id,v 1,1.1 2,2.5 4,y",
+			conflicts: "1", ifOne: "a.csv=[id:1 v:1.10][id:2 v:2.5][id:3 v:x][id:4 v:y]", ifOther: "a.csv=[id:1 v:1.1][id:2 v:2.5][id:3 v:x][id:4 v:y]",
+		},
+		{
+			name: "two spellings, and neither is plain", base: "a.csv=n,v a,1.10 a,1.2", one: "a.csv=n,v a,1.10 a,1.2 a,1.100 a,x", other: "a.csv=n,v a,1.2",
+			conflicts: "a.csv", ifOne: "a.csv=[n:a v:1.100][n:a v:1.10][n:a v:1.2][n:a v:x]", ifOther: "a.csv=[n:a v:1.2]",
+		},
 		{name: "two keys", base: "a.csv=id,v 1,p", one: "key id", other: "key v", refusal: "another key"},
 		{
 			name: "other engines' rows", base: keyed + `; insert {"id":7}; n.txt=1`, one: `insert {"id":8}; insert {"id":6}`, other: `insert {"id":9}; insert {"id":6}; a.csv=id,v 1,r`,
@@ -690,4 +720,19 @@ func TestARevertDoesNotBringBackAFileWhoseRowsWereAppendedToAnother(t *testing.T
 	main.do("a.csv=n a b c d")
 	_, err := Revert(t.Context(), main.Writer, "lots", removal, BranchOptions{})
 	main.equal("it is refused", errors.Is(err, ErrUnmergeable), true)
+}
+
+func TestAMergeStopsAtValuesThatAnotherEngineWroteInAColumnsOldType(t *testing.T) {
+	for row, stops := range map[string]bool{`{"id":7,"v":77}`: true, `{"id":7}`: false} {
+		main := newMain(t, t.TempDir())
+		main.do("a.csv=id,v 1,1; key id")
+		other := main.fork("other")
+		other.do("a.csv=id,v 1,1.5")
+		other.insertWithColumnsOfMain(row)
+		err := main.mergeBranch("other")
+		main.equal("it is refused", errors.Is(err, ErrUnmergeable), stops)
+		if !stops {
+			main.equal("rows", main.listing(""), "[id:1 v:1.5][id:7]")
+		}
+	}
 }
