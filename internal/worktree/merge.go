@@ -176,11 +176,14 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 	r := merge.Request{
 		Base: merge.State{Key: item.Key}, Ours: merge.State{Path: f.Path(item.Path), Like: base.Assets[item.Key]}, Theirs: merge.State{Key: item.Key},
 		Publication: p, Options: merge.Options{WholeRows: wholeRows},
-		MayHaveNewRows: func(key string) bool {
+		EditedFile: func(key string) string {
+			// A file from a later version than the base may have got its new rows from a restore.
 			other := WorkingPath(f.View, key)
-			entry := f.Index.Entries[other]
-			hash, err := hashFile(ctx, f.Path(other), f.Index.Hashes[other])
-			return err == nil && (hash.Digest != entry.Digest || entry.recordedAs() == f.View.Assets[key].Digest())
+			entry := f.read.Entries[other]
+			if hash, err := hashFile(ctx, f.Path(other), f.Index.Hashes[other]); err != nil || hash.Digest == entry.Digest || entry.recordedAs() != base.Assets[key].Digest() {
+				return ""
+			}
+			return f.Path(other)
 		},
 	}
 	if r.Ours.Origin, err = f.originOf(ctx, item); err != nil {
@@ -258,7 +261,8 @@ func (r *restoration) planMerge(ctx context.Context, item Item) (bool, error) {
 	if conflicts, ok := errors.AsType[*Conflicts](err); ok {
 		r.conflicts = append(r.conflicts, conflicts)
 		return false, nil
-	} else if err != nil { // the file stays as it is, and adding it says why
+	} else if err != nil { // the file stays as it is
+		r.unmerged = append(r.unmerged, err.Error())
 		return false, ctx.Err()
 	}
 	w := restoreWrite{key: item.Key, path: item.Path, over: item}

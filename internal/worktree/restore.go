@@ -60,6 +60,8 @@ type restoration struct {
 	discard   []Item
 	opened    []*assetMerge
 	conflicts []error
+	// unmerged says why the collection's changes could not be merged into some edited files.
+	unmerged []string
 	// keepsEdits leaves a file with edits as it is, where otherwise the collection's changes are merged into it.
 	keepsEdits bool
 }
@@ -108,6 +110,9 @@ func (f *Folder) Restore(ctx context.Context, opts RestoreOptions) (*Restored, e
 			names = append(names, f.Name(file))
 		}
 		err = fmt.Errorf("%s %w, so it was not restored; record that with 'firn add %s', or discard it with --force", Some(names), ErrUnrecorded, Quote(names[0]))
+		for _, reason := range r.unmerged {
+			err = fmt.Errorf("%w\n%s", err, reason)
+		}
 	}
 	return &r.Restored, err
 }

@@ -47,8 +47,8 @@ type Request struct {
 	Edited []string
 	// Publication has the key, the renames and the contract that our file comes with.
 	Publication ingest.Publication
-	// MayHaveNewRows, if set, reports whether our side's file of another asset, by its key, has edits or their side's changes.
-	MayHaveNewRows func(key string) bool
+	// EditedFile, if set, returns the path of our side's file of another asset, if that has edits since the base. Otherwise it is empty.
+	EditedFile func(key string) string
 	Options
 }
 

@@ -197,24 +197,26 @@ func (a *Asset) checkMovedRows(ctx context.Context) error {
 		}
 	}
 	var lost []string
-	mayHave := map[string]bool{"": false}
+	ours := map[string]map[delta.Hash]bool{"": nil}
 	err = history.ReadWithAssets(ctx, elsewhere, theirs.Record.AssetField(), stored, func(batch arrow.RecordBatch, assetOf func(int) string) error {
 		batch, err := conformByName(batch, a.schema)
 		if err != nil {
 			return err
 		}
-		for n, id := range a.hash(batch, func(c *column) bool { return c.isKey }) {
+		for n, id := range a.identify(batch) {
 			e := a.find(id)
 			if !isAtRisk(*e) {
 				continue
 			}
 			to, filled := keys[assetOf(n)], ""
-			if _, asked := mayHave[to]; !asked {
-				mayHave[to] = r.MayHaveNewRows != nil && r.MayHaveNewRows(to)
+			if _, isRead := ours[to]; !isRead {
+				if ours[to], err = a.keysInFile(ctx, to); err != nil {
+					return err
+				}
 			}
 			if e.count[Ours] > 0 {
 				filled = "a new column"
-			} else if mayHave[to] { // our side may have moved the row there too
+			} else if ours[to][id] { // our side moved the row there too
 				continue
 			}
 			lost = append(lost, describeLost(a.keyText(batch, n), r.Theirs.Key, cmp.Or(to, history.OutsideRows), filled))
@@ -222,4 +224,35 @@ func (a *Asset) checkMovedRows(ctx context.Context) error {
 		return nil
 	})
 	return cmp.Or(err, refuseLost(lost))
+}
+
+// keysInFile returns which of the base's rows are in our side's edited file of another asset.
+func (a *Asset) keysInFile(ctx context.Context, key string) (map[delta.Hash]bool, error) {
+	r, found := a.request, map[delta.Hash]bool{}
+	if r.EditedFile == nil {
+		return found, nil
+	}
+	r.Base.Key, r.Theirs.Key, r.Publication.Renames = key, key, nil
+	if r.Ours = (State{Path: r.EditedFile(key), Like: r.Theirs.View.Assets[key]}); r.Ours.Path == "" {
+		return found, nil
+	}
+	o := &opened{close: func() {}}
+	defer func() { o.close() }()
+	if err := o.openFile(ctx, r, Ours, r.Ours, a.textColumns(r, Ours)); err != nil {
+		return nil, err
+	}
+	keys := arrow.NewSchema(slices.DeleteFunc(a.schema.Fields(), func(f arrow.Field) bool { return !slices.Contains(a.opts.Key, f.Name) }), nil)
+	return found, o.Read(ctx, func(batch arrow.RecordBatch) (err error) {
+		for _, schema := range []*arrow.Schema{keys, a.schema} { // the other columns need not fit
+			if batch, err = conformByName(batch, schema); err != nil {
+				return err
+			}
+		}
+		for _, id := range a.identify(batch) {
+			if a.find(id).count[Base] > 0 {
+				found[id] = true
+			}
+		}
+		return nil
+	})
 }
