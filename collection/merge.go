@@ -84,6 +84,9 @@ func (v *View) Since(earlier *View) (versions []Version, ok bool) {
 	return v.stored.Since(earlier.stored)
 }
 
+// WasPruned reports whether a prune has removed some of the version's ancestors.
+func (v *View) WasPruned() bool { return v.Table != nil && v.stored.Line().Pruned }
+
 // WasPrunedAfter reports whether a prune removed the versions that would show if this one descends from earlier.
 func (v *View) WasPrunedAfter(earlier *View) bool {
 	if v.Table == nil || earlier.Table == nil {

@@ -17,7 +17,7 @@ type Origin struct {
 	Names FieldNames `json:"names,omitempty"`
 	// Fills lists the [delta.Fill.Sequence] of each fill whose values a restore wrote into the file.
 	Fills string `json:"fills,omitempty"`
-	// Guessed means that the file is only known to be from this version, and so may have been restored with the table's present names.
+	// Guessed means that the file may have been replaced since, by another person's copy with other names.
 	Guessed bool `json:"guessed,omitempty"`
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/firn/firn/internal/history"
+
 	"github.com/firn/firn/internal/format/source"
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
@@ -50,6 +52,9 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 	if e.copied || in.Converted || in.made != nil { // Firn wrote these with the table's names
 		return table.columns, false, nil
 	}
+	if err := h.checkGuess(table); err != nil {
+		return nil, false, err
+	}
 	best, known := table, in.Origin.Names
 	if known == "" && !e.pulled { // a refresh or a replacement is likely to be like the file before it
 		known = in.earlier.Names
@@ -57,12 +62,10 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 	isSure := table.missing == 0 && !slices.ContainsFunc(h.names, func(name string) bool { return h.byName[name] == nil && h.counts(name) })
 	if names := known.Map(); len(names) > 0 && h.wasRenamed(names) {
 		switch origin := h.byFields(h.withHints(names)); {
-		case origin.isExact() && table.isExact() && (in.Replaces != "" || in.Origin.Guessed) && !e.fetched: // its origin is only a guess
-			if what := h.disagreement(origin, table); what != "" && in.Replaces != "" {
+		case origin.isExact() && table.isExact() && in.Replaces != "" && !e.fetched: // its origin is only a guess
+			if what := h.disagreement(origin, table); what != "" {
 				return nil, false, fmt.Errorf("%s. Make sure that it uses the collection's present names, "+
 					"restore the file that it replaces with 'firn restore %s --force --asset %s', and add it again", what, e.collection, in.Replaces)
-			} else if what != "" {
-				return nil, false, fmt.Errorf("%s. Copy it elsewhere, run 'firn restore %s --force --asset %s', and make your edits again in the restored file", what, e.collection, in.Key)
 			}
 			isSure = true
 		case origin.isExact():
@@ -82,6 +85,20 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 		err = h.checkEarlierSchemas(best)
 	}
 	return best.columns, moved, err
+}
+
+// checkGuess fails if a file whose origin is in doubt may be read in two ways, as after a swap of names.
+func (h header) checkGuess(table naming) error {
+	if !h.in.Origin.Guessed || !table.isExact() {
+		return nil
+	}
+	for _, known := range []history.FieldNames{h.in.Origin.Names, h.in.earlier.Names} {
+		if other := h.byFields(h.withHints(known.Map())); known != "" && other.isExact() && h.disagreement(other, table) != "" {
+			return fmt.Errorf("%s. Copy it elsewhere, run 'firn restore %s --force --asset %s', and make your edits again in the restored file",
+				h.disagreement(other, table), h.collection, h.in.Key)
+		}
+	}
+	return nil
 }
 
 // wasRenamed reports whether any field has had another name. After a rollback, only the origin's names show that.

@@ -100,15 +100,26 @@ func (w *written) enter(e *evolution, schemas []*iceberg.Schema, id string, inpu
 		} else if len(found.fills) > 0 {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
-		for _, fill := range b.earlier.Filled {
-			if slices.Contains(found.Kept, fill.Field) { // another copy of the file may have that column, without the values
-				asset.Filled = append(slices.Clip(asset.Filled), fill)
-			}
-		}
+		asset.Filled = slices.Concat(asset.Filled, keptFills(b.earlier.Filled, found.Kept))
 		e.record.Assets[b.Key] = asset
 		w.noticeLostValues(e, b)
 	}
 	return nil
+}
+
+// keptFills returns the fills of the columns that a file lacks, since it may get them later without the values. The file may
+// have changed the cells that a fill copied, so from now on any value counts as a copy.
+func keptFills(fills []delta.Fill, kept []int) (carried []delta.Fill) {
+	for _, fill := range fills {
+		if !slices.Contains(kept, fill.Field) {
+			continue
+		}
+		anyValue := delta.Fill{Field: fill.Field, From: fill.Field, Sequence: fill.Sequence}
+		if carried = append(carried, fill); fill.From != 0 && !slices.Contains(fills, anyValue) {
+			carried = append(carried, anyValue)
+		}
+	}
+	return carried
 }
 
 // numbersAfter returns unrelated numbers unless the file's were compared with those that the asset has now.

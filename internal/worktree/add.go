@@ -194,8 +194,8 @@ func (f *Folder) ConflictError(item Item) error {
 			name, target = "the layer "+f.Dir+" of "+name, f.Dir
 		}
 		if lacks := f.Index.Entries[item.Path].Lacks; lacks[0] != "" {
-			return conflictError(fmt.Sprintf("%s lacks most of the changes to its rows from version %s to %s, so Firn cannot tell which it is an edit of. "+
-				"To keep those changes, merge with 'firn add %s --base %[2]s'. If you meant to take them back, pass --base %[3]s", name, lacks[0], lacks[1], Quote(target)))
+			return conflictError(fmt.Sprintf("%[1]s is from version %[3]s by Git's records, but its rows are more like those of %[2]s. "+
+				"To keep the changes between the two, merge with 'firn add %[4]s --base %[2]s'. If you edited or removed those rows yourself, pass --base %[3]s", name, lacks[0], lacks[1], Quote(target)))
 		}
 		return conflictError(fmt.Sprintf("%s differs from version %s, and Firn cannot tell which version it is an edit of. Name that with 'firn add %s --base VERSION', "+
 			"publish the file over the collection's with 'firn add --force %[3]s', or %s", name, f.View.Version.Number, Quote(target), other))

@@ -79,7 +79,7 @@ type Entry struct {
 	// Doubted marks a file that may have been replaced since it was in this state. It is still this asset's file, but has no base
 	// until the user names one, or until it has the bytes of a known state again.
 	Doubted bool `json:"doubted,omitempty"`
-	// Lacks holds two versions, if the file is doubted because it lacks most of the changes from the first to the second.
+	// Lacks holds two versions, if the file is doubted because it is closest to the first, but Git says that it is from the second.
 	Lacks [2]string `json:"lacks,omitzero"`
 }
 
@@ -178,6 +178,7 @@ func (f *Folder) track(ctx context.Context, x *Index, file string, hash Hash, si
 func (f *Folder) originOf(ctx context.Context, item Item) (collection.Origin, error) {
 	if item.Doubted {
 		item.Base = f.Index.Entries[item.Path]
+		item.Base.Origin.Guessed = true
 	}
 	if item.Base.Origin.Names != "" || item.Base.ID == "" || f.View.Table == nil {
 		return item.Base.Origin, nil

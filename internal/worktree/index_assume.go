@@ -36,10 +36,10 @@ func (f *Folder) AssumeBase(ctx context.Context, items []Item, s *Selection, ver
 		case item.Base.ID != "" && !s.Named[item.Path]:
 			return fmt.Errorf("%s seems to be an edit of version %s, not of %s; name each file that --base is for", name, item.Base.Version, version)
 		default:
-			base.Origin.Guessed = true
 			if held := f.Index.Entries[item.Path]; held.Asset == base.Asset { // it knows what the file was written with
 				base = held.trusted()
 			}
+			base.Origin.Guessed = true
 			f.Index.setBase(item.Path, base.at(f.git.position(ctx, item.Path)))
 			f.assumed = append(f.assumed, item.Path)
 		}

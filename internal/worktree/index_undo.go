@@ -2,12 +2,16 @@ package worktree
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/firn/firn/collection"
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/rows/diff"
 )
+
+// earlierStates is how many a file is compared with. Each costs two comparisons.
+const earlierStates = 8
 
 // checkRows returns a file's supposed base, unless the file looks more like an edit of an earlier state. Git keeps no lasting
 // record of a conflict that was settled for the older side, and such a file would otherwise pass for an edit that undoes the other.
@@ -33,17 +37,26 @@ func (t *tracer) checkRows(ctx context.Context, file string, base, held Entry) (
 	edits := func(s assetState) diff.RowCounts {
 		return counts(s.CompareFiles(ctx, []collection.File{{Key: s.key, Path: t.tree.Path(t.git.dir, file), Origin: base.Origin}}, nil, opts))
 	}
-	fromBase := edits(states[0])
-	for _, earlier := range states[1:] {
+	fromBase, doubted := edits(states[0]), false
+	closest, fewest := 0, int64(math.MaxInt64)
+	for i, earlier := range states[1:] {
 		change, fromEarlier := counts(earlier.Compare(ctx, states[0].View, opts)), edits(earlier)
 		if !compared {
-			break
+			return base, ctx.Err()
 		}
-		if fromEarlier.Removed < earlier.Assets[earlier.key].Rows && lacksMost(change, fromEarlier, fromBase) { // a file with all new rows is like neither
-			return Entry{Lacks: [2]string{earlier.Version.Number, base.Version}}, nil
+		// A file with all new rows is like neither.
+		doubted = doubted || fromEarlier.Removed < earlier.Assets[earlier.key].Rows && lacksMost(change, fromEarlier, fromBase)
+		if distance := fromEarlier.Added + fromEarlier.Removed + 2*fromEarlier.Changed; distance <= fewest {
+			closest, fewest = i+1, distance
 		}
 	}
-	return base, ctx.Err()
+	switch {
+	case !doubted:
+		return base, nil
+	case closest == len(states)-1 && (closest == earlierStates || t.view.WasPruned()): // it may be from a still earlier one
+		return Entry{}, nil
+	}
+	return Entry{Lacks: [2]string{states[closest].Version.Number, base.Version}}, nil
 }
 
 // lacksMost reports whether a file shows less than half of a change, given how it differs from the states before and after.
@@ -64,7 +77,6 @@ type assetState struct {
 
 // statesUpTo opens an entry's version, and then the last few in which its asset had other content, newest first.
 func (t *tracer) statesUpTo(ctx context.Context, e Entry) (states []assetState, _ error) {
-	const earlier = 8 // each costs two comparisons
 	var last assetState
 	line := t.view.Ancestors()[t.age(e.Version):]
 	for i, version := range line {
@@ -78,7 +90,7 @@ func (t *tracer) statesUpTo(ctx context.Context, e Entry) (states []assetState, 
 			return nil, err
 		}
 		state := assetState{view, history.KeysByID(view.Assets)[e.ID]}
-		if view.Assets[state.key].Format == "" || len(states) > earlier {
+		if view.Assets[state.key].Format == "" || len(states) > earlierStates {
 			break
 		} else if i == 0 || view.Assets[state.key].Digest() != last.Assets[last.key].Digest() {
 			states = append(states, state)

@@ -49,8 +49,15 @@ func TestAFilesValuesGoIntoTheColumnsThatTheyCameFrom(t *testing.T) {
 			f.runSteps(rewrite)
 			f.write("places/collection.json", strings.ReplaceAll(f.read("places/collection.json"), `"digest": "`, `"digest": "0`))
 			f.expectFailure("--base", "add", f.appendTo(file, "4,d,y"))
-			f.must("add", f.path(file), "--base", "1.1.0")
-		}, "1,x,a 2,,b 3,z,c 4,d,y"},
+			f.expectFailure("could be", "add", f.path(file), "--base", "1.1.0")
+			f.expectFailure("could be", "add", f.path(file), "--force")
+		}, "1,x,a 2,,b 3,z,c"},
+		"a copied value outlasts an edit of its source, in a column that the file gets later": {func(f *folder) {
+			f.applyMigration(1, addX)
+			f.applyMigration(2, `ctx.fill_column("places", "x", from_column = "v")`)
+			f.must("add", edit(f, "1,a", "1,A"))
+			f.must("add", f.write(file, "id,v,w,x\n1,A,x,\n2,b,,own\n"))
+		}, "1,A,x,a 2,b,,own"},
 		"a migration swaps two names": {func(f *folder) {
 			f.applyMigration(1, `ctx.enforce_rename("places", "v", "t"); ctx.enforce_rename("places", "w", "v"); ctx.enforce_rename("places", "t", "w")`)
 			f.runSteps("+3,c,z")
