@@ -42,6 +42,8 @@ ctx.fill_column("sites", "was", from_column = "name")`, "pass")
 	version := c.current("sites")
 	c.sheet(plain, "id,name,was 4,d, 3,C,c 1,A,a") // as restore writes it
 	c.equal(c.current("sites"), version)
+	// Once a version of the file has all the filled values, they are its own.
+	c.equal(c.sheet(plain, "id,name,was 4,d,x 3,C,c 1,A,a"), "1,A,a 3,C,c 4,d,x")
 	c.equal(c.sheet(plain, "id,name,was 4,d,x 3,C, 1,A,a"), "1,A,a 3,C, 4,d,x")
 }
 

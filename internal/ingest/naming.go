@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
 
 	"github.com/firn/firn/internal/history"
 
@@ -70,6 +71,8 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 			isSure = true
 		case origin.isExact():
 			best, isSure = origin, true
+		case origin.missing == 0 && h.disagreement(origin, table) != "" && h.mayHaveGainedSwapped(names):
+			err = h.doubt(origin, table)
 		case origin.clash != "" && table.clash == "" && table.unexplained < origin.unexplained, table.beats(origin):
 		case origin.beats(table):
 			best = origin
@@ -93,9 +96,10 @@ func (h header) checkGuess(table naming) error {
 		return nil
 	}
 	for _, known := range []history.FieldNames{h.in.Origin.Names, h.in.earlier.Names} {
-		if other := h.byFields(h.withHints(known.Map())); known != "" && other.isExact() && h.disagreement(other, table) != "" {
-			return fmt.Errorf("%s. Copy it elsewhere, run 'firn restore %s --force --asset %s', and make your edits again in the restored file",
-				h.disagreement(other, table), h.collection, h.in.Key)
+		if other := h.byFields(h.withHints(known.Map())); known != "" && other.isExact() {
+			if err := h.doubt(other, table); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -150,6 +154,23 @@ func (h header) checkEarlierSchemas(chosen naming) error {
 	return nil
 }
 
+// mayHaveGainedSwapped reports whether the header has a new name that has passed from a column which the origin lacks to one
+// which it has. The user may have added that column before the two swapped names.
+func (h header) mayHaveGainedSwapped(origin map[int]string) bool {
+	had := map[*column]bool{}
+	for id := range origin {
+		had[h.columnOf(id)] = true
+	}
+	return slices.ContainsFunc(h.names, func(name string) bool {
+		isNew := !slices.Contains(slices.Collect(maps.Values(origin)), name)
+		return isNew && h.byName[name] != nil && had[h.byName[name]] && slices.ContainsFunc(h.schemas, func(schema *iceberg.Schema) bool {
+			was, _ := schema.FindFieldByName(h.into.MemberPath(name))
+			c := h.columnOf(was.ID)
+			return c != nil && !had[c]
+		})
+	})
+}
+
 // doubt fails if two namings disagree about a column.
 func (h header) doubt(a, b naming) error {
 	what := h.disagreement(a, b)
@@ -159,6 +180,9 @@ func (h header) doubt(a, b naming) error {
 	var present []string
 	for _, c := range h.into.Members {
 		present = append(present, c.Path())
+	}
+	if h.byTable().isExact() {
+		return fmt.Errorf("%s. Copy it elsewhere, run 'firn restore %s --force --asset %s', and make your edits again in the restored file", what, h.collection, h.in.Key)
 	}
 	return fmt.Errorf("%s. Give the file exactly the collection's columns (%s), or set your edits aside and restore it with 'firn restore --force'", what, strings.Join(present, ", "))
 }

@@ -100,22 +100,22 @@ func (w *written) enter(e *evolution, schemas []*iceberg.Schema, id string, inpu
 		} else if len(found.fills) > 0 {
 			e.notice("%s: some of its empty cells keep the values that a migration gave them; 'firn restore %[2]s --force --asset %[1]s' writes those into the file", b.Key, id)
 		}
-		asset.Filled = slices.Concat(asset.Filled, keptFills(b.earlier.Filled, found.Kept))
+		asset.Filled = slices.Concat(asset.Filled, keptFills(b.earlier.Filled, found.Kept, found.counts == nil || found.counts.Changed > 0))
 		e.record.Assets[b.Key] = asset
 		w.noticeLostValues(e, b)
 	}
 	return nil
 }
 
-// keptFills returns the fills of the columns that a file lacks, since it may get them later without the values. The file may
-// have changed the cells that a fill copied, so from now on any value counts as a copy.
-func keptFills(fills []delta.Fill, kept []int) (carried []delta.Fill) {
+// keptFills returns the fills of the columns that a file lacks, since it may get them later without the values. If rows have
+// changed, so may the cells that a fill copied, and from now on any value counts as a copy.
+func keptFills(fills []delta.Fill, kept []int, rowsChanged bool) (carried []delta.Fill) {
 	for _, fill := range fills {
 		if !slices.Contains(kept, fill.Field) {
 			continue
 		}
 		anyValue := delta.Fill{Field: fill.Field, From: fill.Field, Sequence: fill.Sequence}
-		if carried = append(carried, fill); fill.From != 0 && !slices.Contains(fills, anyValue) {
+		if carried = append(carried, fill); rowsChanged && fill.From != 0 && !slices.Contains(fills, anyValue) {
 			carried = append(carried, anyValue)
 		}
 	}

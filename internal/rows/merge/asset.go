@@ -158,7 +158,7 @@ func (a *Asset) Origin() history.Origin {
 	origin := a.request.Ours.Origin
 	names := origin.Names.Map()
 	maps.Copy(names, a.opened[Ours].names)
-	origin.Names = history.NamesOf(names)
+	origin.Names, origin.Guessed = history.NamesOf(names), false // the merge has accepted those names
 	return origin
 }
 

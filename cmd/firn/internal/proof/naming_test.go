@@ -43,6 +43,7 @@ func TestAHeaderDecidesWhichNamesAFileUses(t *testing.T) {
 		"names shift along":                  {"id,a,b,c 1,A,B,C;a>z b>a c>b;id,z,a,b 1,A,B,C 2,D,E,F", "B,C,1,A E,F,2,D"},
 		"a header fits two namings":          {first + ";" + chain + ";id,name 1,L 2,K", "could be"},
 		"a new column after a swap":          {"id,a,b 1,A,B;a>t b>a t>b;id,a,b,c 1,A,B,C", "could be"},
+		"a gained column after a swap":       {"id,a 1,A;+b;a>t b>a t>b;id,a,b 1,A,", "make your edits again"},
 		"a swap and a column that is out":    {"id,a,b,c 1,A,B,C;-c;id,a,b,c 1,A,B,D 2,E,F,G;a>t b>a t>b;id,a,b,c 1,A,B,D", "B,A,1"},
 		"a rename, and then a conversion":    {"id,v 1,7;v>x;~x:string;id,v 1,9 2,8", "1,9 2,8"},
 		"a rename with a conversion":         {"id,v 1,7;v>x ~x:string;id,v 1,9 2,8", "1,9 2,8"},
