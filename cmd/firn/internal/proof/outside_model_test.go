@@ -71,7 +71,7 @@ func ownersOf(rows []map[string]string) map[int]string {
 		id, _ := strconv.Atoi(row["id"]) // the model wrote it
 		owners[id] += row["owner"]
 		for _, name := range slices.Sorted(maps.Keys(row)) {
-			if strings.HasPrefix(name, "note") && row[name] == "user" { // the file's column may have had the other name
+			if name != "owner" && row[name] == "user" { // the file's column may now have another name, after a swap or a revert
 				owners[id] += row[name]
 			} else if strings.HasPrefix(name, "note") && row[name] != "" {
 				owners[id] += "|" + row[name]
