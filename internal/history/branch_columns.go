@@ -131,3 +131,19 @@ func isOnMain(meta table.Metadata, snapshot *table.Snapshot) bool {
 	}
 	return false
 }
+
+// IsOnMain reports whether the view is main's head, or leads to it.
+func (v *View) IsOnMain() bool { return v.Snapshot == nil || isOnMain(v.Table.Metadata(), v.Snapshot) }
+
+// OutsideSchema returns the schema with which another engine wrote a data file, or nil if a version wrote it. If the
+// snapshot has expired, it returns main's.
+func (v *View) OutsideSchema(file iceberg.ManifestEntry) *iceberg.Schema {
+	meta := lake.Unbranched(v.Table.Metadata())
+	switch snapshot := meta.SnapshotByID(file.SnapshotID()); {
+	case snapshot == nil:
+		return meta.CurrentSchema()
+	case NumberOf(snapshot) == "":
+		return schemaOf(meta, snapshot)
+	}
+	return nil
+}

@@ -19,9 +19,6 @@ import (
 
 // assemble works out the next version of a merge without conflicts.
 func (v *Versions) assemble(ctx context.Context) error {
-	if err := v.checkRetypedColumns(ctx); err != nil {
-		return err
-	}
 	assets := map[string]history.Asset{}
 	for _, a := range v.assets {
 		if a.key != "" {

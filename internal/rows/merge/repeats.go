@@ -38,6 +38,10 @@ func (v *Versions) checkRepeats(ctx context.Context) error {
 	for _, ours := range v.byColumns(gaining[Ours], Ours) {
 		for _, theirs := range v.byColumns(gaining[Theirs], Theirs) {
 			pair := [3][]*tracked{Ours: ours, Theirs: theirs}
+			// Files that already had different columns hold different things, such as sites and their readings.
+			if v.fillsAsInBase(ours[0], Ours) && v.fillsAsInBase(theirs[0], Theirs) && !slices.Equal(v.filledFields(pair, Ours), v.filledFields(pair, Theirs)) {
+				continue
+			}
 			var some [3][]*tracked
 			for side := range pair {
 				some[side] = slices.DeleteFunc(slices.Clone(pair[side]), func(a *tracked) bool { return !slices.Contains(suspects[side], a) })
@@ -50,20 +54,31 @@ func (v *Versions) checkRepeats(ctx context.Context) error {
 	return nil
 }
 
-// byColumns groups the assets that fill the same columns on a side.
+// byColumns groups the assets that fill the same columns on a side. Those that did so in the base stay apart from the rest.
 func (v *Versions) byColumns(assets []*tracked, side int) (groups [][]*tracked) {
 	var filled [][]*field
+next:
 	for _, a := range assets {
-		var one [3][]*tracked
-		one[side] = []*tracked{a}
-		own := v.filledFields(one, side)
-		if at := slices.IndexFunc(filled, func(other []*field) bool { return slices.Equal(own, other) }); at >= 0 {
-			groups[at] = append(groups[at], a)
-		} else {
-			groups, filled = append(groups, one[side]), append(filled, own)
+		own := v.filledBy(a, side)
+		for at, group := range groups {
+			if slices.Equal(own, filled[at]) && v.fillsAsInBase(a, side) == v.fillsAsInBase(group[0], side) {
+				groups[at] = append(group, a)
+				continue next
+			}
 		}
+		groups, filled = append(groups, []*tracked{a}), append(filled, own)
 	}
 	return groups
+}
+
+func (v *Versions) fillsAsInBase(a *tracked, side int) bool {
+	return a.has(Base) && slices.Equal(v.filledBy(a, Base), v.filledBy(a, side))
+}
+
+func (v *Versions) filledBy(a *tracked, side int) []*field {
+	var one [3][]*tracked
+	one[side] = []*tracked{a}
+	return v.filledFields(one, side)
 }
 
 // gained counts the stored rows that a side brings to the merge, some of which may only have been rewritten.

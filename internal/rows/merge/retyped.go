@@ -2,57 +2,84 @@ package merge
 
 import (
 	"context"
+	"maps"
+	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
 
-// checkRetypedColumns refuses to lose values that a side has only under a column's former id. A branch gives a column a new id
-// with its new type, and other engines go on writing to it with the id that main has.
-func (v *Versions) checkRetypedColumns(ctx context.Context) error {
-	if v.request.keepsBase {
-		return nil
-	}
-	for _, f := range v.root.Members {
-		for _, side := range []int{Ours, Theirs} {
-			was, is := f.State.of[Base], f.State.of[side]
-			if was == nil || is == nil || was.ID == is.ID {
-				continue
-			}
-			rows := rowSet{}
-			for _, a := range v.assets {
-				rows.add(a.rows[side].without(a.rows[Base]))
-			}
-			if hidden, err := v.sides[side].countHidden(ctx, rows, was, is); err != nil {
-				return err
-			} else if hidden > 0 {
-				return unmergeable("column %s changed its type on a branch, and another engine then wrote values of the old type there, which would be lost (rows: %d). "+
-					"Delete those rows from the branch with that engine, merge, and write them again", f.Path(), hidden)
-			}
+// checkOutsideWrites refuses a branch that another engine wrote to while a column had another id there than on main, as it
+// has once either retypes it. Engines use main's ids, so the column's values are then split between the two, or gone.
+func (v *Versions) checkOutsideWrites(ctx context.Context) error {
+	for _, side := range []int{Ours, Theirs} {
+		if v.request.keepsBase || v.request.Revert && side != v.target || v.sides[side].scan == nil || v.sides[side].IsOnMain() {
+			continue
+		}
+		name, err := v.bypassedColumn(ctx, side)
+		if err != nil {
+			return err
+		}
+		if name == "" {
+			name = v.splitColumn(side)
+		}
+		if name != "" {
+			return unmergeable("another engine wrote to the branch while its column %s was not the same as main's, as after a change of type, so values would be lost. "+
+				"On the branch, go back to the last version before that write with 'firn version rollback --force', which undoes the write and all that followed. "+
+				"Then merge, and make those changes again", name)
 		}
 	}
 	return nil
 }
 
-// countHidden counts the rows that have a value in a field's former state, and none in its present one.
-func (v *version) countHidden(ctx context.Context, rows rowSet, was, is *schematree.Field) (hidden int, err error) {
-	if rows, err = v.filesWith(ctx, rows, func(g *scan.RowGroup) bool { return mayHaveValues(g, was) }); err != nil {
-		return 0, err
+// bypassedColumn names a column that another engine gave a different id in one of a side's new data files.
+func (v *Versions) bypassedColumn(ctx context.Context, side int) (string, error) {
+	own, written := v.sides[side], map[*iceberg.Schema][]string{}
+	for _, location := range slices.Sorted(maps.Keys(own.files)) {
+		if v.sides[Base].files[location] != nil {
+			continue
+		}
+		if schema := own.OutsideSchema(own.files[location]); schema != nil {
+			written[schema] = append(written[schema], location)
+		}
 	}
-	old, own := was.Field(nil), is.Field(nil)
-	old.Name, old.Required, own.Name, own.Required = "was", false, "is", false
-	stored := iceberg.NewSchema(0, old, own)
-	err = v.read(ctx, rows, projection{stored: stored, wanted: columns.ArrowSchema(stored)}, func(batch arrow.RecordBatch) error {
-		for i := range int(batch.NumRows()) {
-			if !columns.IsNull(batch.Column(0), i) && columns.IsNull(batch.Column(1), i) {
-				hidden++
+	for f := range schematree.Of(own.Schema).All() {
+		name, _ := own.Schema.FindColumnName(f.ID)
+		for schema, locations := range written {
+			if _, has := schema.FindFieldByName(name); !has || hasID(schema, f.ID) {
+				continue
+			}
+			for _, location := range locations {
+				rows, err := own.live(ctx, location)
+				if err == nil { // the schema is only a guess if the snapshot has expired
+					rows, err = own.filesWith(ctx, rows, func(g *scan.RowGroup) bool { return !g.HasField(f.ID) })
+				}
+				if err != nil || len(rows) > 0 {
+					return name, err
+				}
 			}
 		}
-		return nil
-	})
-	return hidden, err
+	}
+	return "", nil
+}
+
+// splitColumn names a column of the base that a side also has under the other side's new id. A branch keeps the column that
+// it gained from such a write even when the rows are gone.
+func (v *Versions) splitColumn(side int) string {
+	base, own, other := v.sides[Base].Schema, v.sides[side].Schema, v.sides[opposite(side)].Schema
+	for _, was := range base.Fields() {
+		mine, has := own.FindFieldByName(was.Name)
+		theirs, found := other.FindFieldByName(was.Name)
+		if has && found && !hasID(other, mine.ID) && !hasID(base, theirs.ID) && hasID(own, theirs.ID) {
+			return was.Name
+		}
+	}
+	return ""
+}
+
+func hasID(schema *iceberg.Schema, id int) bool {
+	_, has := schema.FindFieldByID(id)
+	return has
 }

@@ -92,6 +92,9 @@ func OfVersions(ctx context.Context, r VersionsRequest) (_ *Versions, err error)
 }
 
 func (v *Versions) merge(ctx context.Context) error {
+	if err := v.checkOutsideWrites(ctx); err != nil {
+		return err
+	}
 	rows, err := findRows(ctx, v.sides, false)
 	if err != nil {
 		return err

@@ -212,6 +212,10 @@ func TestMergesOfFilesAndColumns(t *testing.T) {
 			name: "two spellings, and neither is plain", base: "a.csv=n,v a,1.10 a,1.2", one: "a.csv=n,v a,1.10 a,1.2 a,1.100 a,x", other: "a.csv=n,v a,1.2",
 			conflicts: "a.csv", ifOne: "a.csv=[n:a v:1.100][n:a v:1.10][n:a v:1.2][n:a v:x]", ifOther: "a.csv=[n:a v:1.2]",
 		},
+		{
+			name: "sites and their readings", base: "a.csv=n,v a,1; names.csv=n a", one: "a.csv=n,v a,1 x,1 y,2", other: "names.csv=n a x y",
+			ifOne: "a.csv=[n:a v:1][n:x v:1][n:y v:2] names.csv=[n:a][n:x][n:y]",
+		},
 		{name: "two keys", base: "a.csv=id,v 1,p", one: "key id", other: "key v", refusal: "another key"},
 		{
 			name: "other engines' rows", base: keyed + `; insert {"id":7}; n.txt=1`, one: `insert {"id":8}; insert {"id":6}`, other: `insert {"id":9}; insert {"id":6}; a.csv=id,v 1,r`,
@@ -722,17 +726,39 @@ func TestARevertDoesNotBringBackAFileWhoseRowsWereAppendedToAnother(t *testing.T
 	main.equal("it is refused", errors.Is(err, ErrUnmergeable), true)
 }
 
-func TestAMergeStopsAtValuesThatAnotherEngineWroteInAColumnsOldType(t *testing.T) {
-	for row, stops := range map[string]bool{`{"id":7,"v":77}`: true, `{"id":7}`: false} {
+func TestAMergeStopsIfAnotherEngineWroteToABranchWithAnotherIDForAColumn(t *testing.T) {
+	const retype, extend = "a.csv=id,v 1,1.5", "b.csv=id,v 4,4"
+	for _, c := range []struct{ onMain, onBranch, row, deleted string }{
+		{onBranch: retype, row: `{"id":7,"v":77}`},
+		{onBranch: retype, row: `{"id":7}`}, // as an engine copies a row of the branch
+		{onMain: retype, onBranch: extend, row: `{"id":7,"v":7.5}`},
+		{onMain: retype, onBranch: extend, row: `{"id":7}`},
+		{onMain: retype, onBranch: extend, row: `{"id":7,"v":7.5}`, deleted: `{"id":7}`},
+	} {
 		main := newMain(t, t.TempDir())
 		main.do("a.csv=id,v 1,1; key id")
 		other := main.fork("other")
-		other.do("a.csv=id,v 1,1.5")
-		other.insertWithColumnsOfMain(row)
-		err := main.mergeBranch("other")
-		main.equal("it is refused", errors.Is(err, ErrUnmergeable), stops)
-		if !stops {
-			main.equal("rows", main.listing(""), "[id:1 v:1.5][id:7]")
+		other.do(c.onBranch)
+		main.do(c.onMain + "; m.txt=1")
+		other.insertWithColumnsOfMain(c.row)
+		if c.deleted != "" {
+			other.do("n.txt=1") // this version keeps the column that the branch gained
+			other.change(func(txn *lake.Txn) error {
+				other.ok(txn.SetSchema(lake.Unbranched(txn.Base()).CurrentSchema()))
+				return other.stageOutside(txn, c.deleted, true)
+			})
+		}
+		for _, err := range []error{main.mergeBranch("other"), other.mergeBranch("main")} {
+			main.equal(fmt.Sprint(c, " is refused: ", err), errors.Is(err, ErrUnmergeable) && strings.Contains(err.Error(), "its column v "), true)
 		}
 	}
+}
+
+func TestAnotherEnginesWriteToABranchBeforeMainChangesATypeMerges(t *testing.T) {
+	main := newMain(t, t.TempDir())
+	main.do("a.csv=id,v 1,1; key id")
+	main.fork("other").insertWithColumnsOfMain(`{"id":7,"v":77}`)
+	main.do("a.csv=id,v 1,1.5")
+	main.ok(main.mergeBranch("other"))
+	main.equal("rows", main.listing(""), "[id:1 v:1.5][id:7 v:77.0]")
 }
