@@ -177,11 +177,17 @@ func (f *Folder) mergeFile(ctx context.Context, item Item, p collection.Publicat
 		Base: merge.State{Key: item.Key}, Ours: merge.State{Path: f.Path(item.Path), Like: base.Assets[item.Key]}, Theirs: merge.State{Key: item.Key},
 		Publication: p, Options: merge.Options{WholeRows: wholeRows},
 		EditedFile: func(key string) string {
-			// A file from a later version than the base may have got its new rows from a restore.
 			other := WorkingPath(f.View, key)
 			entry := f.read.Entries[other]
-			if hash, err := hashFile(ctx, f.Path(other), f.Index.Hashes[other]); err != nil || hash.Digest == entry.Digest || entry.recordedAs() != base.Assets[key].Digest() {
+			if hash, err := hashFile(ctx, f.Path(other), f.Index.Hashes[other]); err != nil || hash.Digest == entry.Digest {
 				return ""
+			}
+			if entry.recordedAs() != base.Assets[key].Digest() {
+				// A restore may have brought the rows, unless they were still in this file when the other got its own base.
+				own, _, _ := f.keptVersion(ctx, Item{Key: key, Base: entry})
+				if own == nil || own.Foreign || own.Assets[item.Key].Digest() != base.Assets[item.Key].Digest() {
+					return ""
+				}
 			}
 			return f.Path(other)
 		},

@@ -47,7 +47,8 @@ type Request struct {
 	Edited []string
 	// Publication has the key, the renames and the contract that our file comes with.
 	Publication ingest.Publication
-	// EditedFile, if set, returns the path of our side's file of another asset, if that has edits since the base. Otherwise it is empty.
+	// EditedFile, if set, returns the path of our side's file of another asset, if that has edits and is from before
+	// their side's moves. Otherwise it is empty.
 	EditedFile func(key string) string
 	Options
 }

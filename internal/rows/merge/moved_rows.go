@@ -46,7 +46,7 @@ func (v *Versions) checkMovedRows(ctx context.Context) error {
 
 // describeLost says what became of a row. The column is the new one in which it was given a value, or empty if it was deleted.
 func describeLost(key, from, to, column string) string {
-	change := "deleted it"
+	change := "deleted it from " + from
 	if column != "" {
 		change = "gave it a value in " + column
 	}
@@ -223,7 +223,10 @@ func (a *Asset) checkMovedRows(ctx context.Context) error {
 		}
 		return nil
 	})
-	return cmp.Or(err, refuseLost(lost))
+	if err != nil || len(lost) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w. If you made the same move, Firn cannot tell it from a delete: put the row back into %s, and the merge will take it out", refuseLost(lost), r.Theirs.Key)
 }
 
 // keysInFile returns which of the base's rows are in our side's edited file of another asset.
