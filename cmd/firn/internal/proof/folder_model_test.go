@@ -207,7 +207,7 @@ func (o *office) share(t *rapid.T) {
 	o.checkFiles(t, d, files)
 	switch got := counts(d.table()); {
 	case slices.Equal(before, d.versions()):
-	case r.Data.Collections[0].SyncState == "diverged":
+	case len(r.Data.Collections) == 0 || r.Data.Collections[0].SyncState == "diverged": // a pull that stops at a file does not say whether it merged
 		o.checkMerged(t, own, got)
 	case !maps.Equal(got, o.pushed):
 		t.Fatalf("the pull gave %v, but %v was pushed", got, o.pushed)
