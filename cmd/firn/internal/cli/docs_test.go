@@ -80,7 +80,7 @@ func runGuide(t *testing.T, page string) string {
 
 // A guide's blocks with no language are parts of what its commands print.
 func TestGuidesRunAndPrintWhatTheyShow(t *testing.T) {
-	for _, name := range []string{"guide", "files", "teams", "migrations", "reading", "history", "merging", "publishing", "spark"} {
+	for _, name := range []string{"guide", "files", "teams", "migrations", "reading", "history", "merging", "branches", "publishing", "spark"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			page := readPage(t, "docs/"+name+".md")
