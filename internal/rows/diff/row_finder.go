@@ -2,6 +2,7 @@ package diff
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -140,7 +141,7 @@ func (f *rowFinder) find(ctx context.Context, state int) (*foundRow, error) {
 		}
 	}
 	// If the key is unique, its older rows were deleted by the time that its newest row was added.
-	isUnique := f.isDeclared && newest < len(f.line.States) && f.line.States[newest].Version.Rows != nil && len(f.line.States[newest].Schema.IdentifierFieldIDs) > 0
+	isUnique := newest < len(f.line.States) && f.isUniqueIn(newest)
 	rows = slices.DeleteFunc(rows, func(row *foundRow) bool {
 		return row.deletedUntil > state || isUnique && f.line.StateThatAdded(row.file) > newest
 	})
@@ -160,9 +161,26 @@ func (f *rowFinder) find(ctx context.Context, state int) (*foundRow, error) {
 	case 1:
 		return live[0], nil
 	}
-	return nil, fmt.Errorf("%w: the key does not tell rows apart: %d rows of version %s have %s = %s. Add a column to the key", query.ErrBadQuery,
-		len(live), f.line.States[state].Version.Number, strings.Join(f.names, ", "), strings.Join(f.values, ", "))
+	version := f.line.States[state].Version.Number
+	return nil, &repeatedKeyError{version: version, error: fmt.Errorf("%w: the key does not tell rows apart: %d rows of version %s have %s = %s. Add a column to the key",
+		query.ErrBadQuery, len(live), version, strings.Join(f.names, ", "), strings.Join(f.values, ", "))}
 }
+
+// isUniqueIn reports whether the add that made a state has checked the key.
+func (f *rowFinder) isUniqueIn(state int) bool {
+	s := f.line.States[state]
+	return f.isDeclared && s.Version.Rows != nil && slices.Equal(s.Schema.IdentifierFieldIDs, f.line.States[0].Schema.IdentifierFieldIDs)
+}
+
+// repeatedKeyError means that several rows of a version have the key.
+type repeatedKeyError struct {
+	error
+	version string
+}
+
+func (e *repeatedKeyError) Unwrap() error { return e.error }
+
+func isRepeated(err error) bool { return errors.As(err, new(*repeatedKeyError)) }
 
 // moveTo lists and searches the data files of a state. If the newer states only added files, it reuses the last list.
 func (f *rowFinder) moveTo(ctx context.Context, state int, condition where.Condition) error {

@@ -1,7 +1,9 @@
 package diff
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -17,7 +19,7 @@ import (
 	"github.com/firn/firn/internal/rows/rowdiff"
 )
 
-// RowPresent is the kind of a [RowEvent] in the oldest version that is kept, if older ones were pruned.
+// RowPresent is the kind of a [RowEvent] in the oldest version that was searched, if older ones were pruned or repeat the key.
 const RowPresent ChangeKind = "present"
 
 // RowLog is the life of one row.
@@ -29,6 +31,8 @@ type RowLog struct {
 	Events []RowEvent `json:"events"`
 	// PrunedBefore names the oldest version that was searched, if those before it were pruned.
 	PrunedBefore string `json:"pruned_before,omitempty"`
+	// RepeatedIn names the version at which the search ended, if several of its rows have the key.
+	RepeatedIn string `json:"repeated_in,omitempty"`
 }
 
 // RowEvent is what one version did to a row.
@@ -60,27 +64,45 @@ func LogRow(ctx context.Context, v *history.View, key, values []string) (*RowLog
 	}
 	defer f.close()
 	log := &RowLog{Collection: v.Collection, Key: f.names, Events: []RowEvent{}}
-	if line.Pruned {
-		log.PrunedBefore = line.States[len(line.States)-1].Version.Number
-	}
+	var repeated *repeatedKeyError
 	err = parallel.InOrder(ctx, runtime.GOMAXPROCS(0), func(submit func(parallel.Task[RowEvent]) error) error {
-		return f.eachWrite(ctx, func(state int, rows [2]rowReader) error {
-			return submit(func() (RowEvent, error) { return eventOf(v, line, state, rows) })
+		err := f.eachWrite(ctx, func(w rowWrite) error {
+			return submit(func() (RowEvent, error) { return eventOf(v, line, w) })
 		})
+		if errors.As(err, &repeated) {
+			return nil
+		}
+		return err
 	}, func(event RowEvent) error {
 		if len(event.Cells) > 0 || event.Kind != RowChanged {
 			log.Events = append(log.Events, event)
 		}
 		return nil
 	})
+	switch {
+	case err == nil && repeated != nil && len(log.Events) == 0:
+		return nil, repeated
+	case repeated != nil:
+		log.RepeatedIn = repeated.version
+	case line.Pruned:
+		log.PrunedBefore = line.States[len(line.States)-1].Version.Number
+	}
 	return log, err
 }
 
 // rowReader reads a row in one state, the first time that it is called. It is nil if the state lacks the row.
 type rowReader func() (*rowState, error)
 
-// eachWrite visits the states that stored or deleted the row, newest first, with the row before and after each.
-func (f *rowFinder) eachWrite(ctx context.Context, visit func(state int, rows [2]rowReader) error) error {
+// rowWrite is a state that stored or deleted the row, with the row before and after it.
+type rowWrite struct {
+	state int
+	rows  [2]rowReader
+	// isOldest means that what came before the state is unknown.
+	isOldest bool
+}
+
+// eachWrite visits the row's writes, newest first. It ends with a [repeatedKeyError] at a state in which the key is not unique.
+func (f *rowFinder) eachWrite(ctx context.Context, visit func(rowWrite) error) error {
 	readerOf := func(row *foundRow, state int) rowReader {
 		if row == nil {
 			return nil
@@ -91,15 +113,21 @@ func (f *rowFinder) eachWrite(ctx context.Context, visit func(state int, rows [2
 	after, last := readerOf(row, 0), len(f.line.States)-1
 	for state := 0; state <= last && err == nil; state++ {
 		if row != nil && f.line.StateThatAdded(row.file) > state {
-			state = f.line.StateThatAdded(row.file)
+			// The state that added the row may have kept another with its key, which would pass for its earlier form.
+			if state = f.line.StateThatAdded(row.file); !f.isUniqueIn(state) {
+				_, err = f.find(ctx, state)
+			}
+			if isRepeated(err) {
+				state--
+			}
 			after = readerOf(row, state)
 		}
-		if row = nil; state < last {
+		if row = nil; state < last && err == nil {
 			row, err = f.find(ctx, state+1)
 		}
 		before := readerOf(row, state+1)
-		if err == nil && (before != nil || after != nil) {
-			err = visit(state, [2]rowReader{before, after})
+		if (err == nil || isRepeated(err)) && (before != nil || after != nil) {
+			err = cmp.Or(visit(rowWrite{state, [2]rowReader{before, after}, isRepeated(err) || state == last && f.line.Pruned}), err)
 		}
 		after = before
 	}
@@ -114,11 +142,11 @@ type rowState struct {
 }
 
 // eventOf says what a state did to the row.
-func eventOf(now *history.View, line *history.Line, state int, rows [2]rowReader) (_ RowEvent, err error) {
-	version := line.States[state].Version
+func eventOf(now *history.View, line *history.Line, w rowWrite) (_ RowEvent, err error) {
+	version := line.States[w.state].Version
 	event := RowEvent{Kind: RowChanged, Version: version.Number, Time: version.Created, Author: version.Author, Message: version.Message}
 	var states [2]*rowState
-	for side, read := range rows {
+	for side, read := range w.rows {
 		if read == nil {
 			event.Kind = [2]ChangeKind{RowAdded, RowRemoved}[side]
 			continue
@@ -128,7 +156,7 @@ func eventOf(now *history.View, line *history.Line, state int, rows [2]rowReader
 		}
 		event.Asset = states[side].asset
 	}
-	if state == len(line.States)-1 && line.Pruned {
+	if w.isOldest {
 		event.Kind = RowPresent
 	}
 	event.Cells, err = changedCells(now, states)

@@ -182,5 +182,8 @@ func (a *app) logRow(ctx context.Context, idOrPath, version string, key, values 
 		if log.PrunedBefore != "" {
 			out.Printf("\n%s\n", render.Dim.On("The history before "+log.PrunedBefore+" was pruned."))
 		}
+		if log.RepeatedIn != "" {
+			out.Printf("\n%s\n", render.Dim.On("The history ends here, because several rows of "+log.RepeatedIn+" have "+row+". To go further back, name more columns with --key."))
+		}
 	})
 }
