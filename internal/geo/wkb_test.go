@@ -224,6 +224,7 @@ func FuzzWKB(f *testing.F) {
 		_, _ = AppendWKT(nil, wkb)
 		_, _ = new(RFC7946).Append(nil, wkb)
 		_, _ = filter.Matches(wkb)
+		Landmark(wkb)
 		shape, measureErr := Measure(wkb, false)
 		iso, err := ToISO(nil, wkb)
 		if err != nil {

@@ -171,12 +171,9 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 		}
 	}
 	takeAll = takeAll || matcher == nil
-	var sketcher, narrow delta.Sketcher
 	var mu sync.Mutex
-	unsketched, summary, source := numberingColumns(rules.Schema), r.sorter.NewSummary(), in.Source.ReadTransient
-	brought := delta.Set(m.Brought...)
-	maps.DeleteFunc(brought, func(id int, _ bool) bool { return unsketched[id] })
-	if delete(unsketched, m.Numbering); matcher != nil && in.Source.TransientDictionaries {
+	sketches, summary, source := newFileSketches(r.sorter, m), r.sorter.NewSummary(), in.Source.ReadTransient
+	if matcher != nil && in.Source.TransientDictionaries {
 		source = in.Source.Read // the matcher takes only plain arrays
 	}
 	read := func(compare func(arrow.RecordBatch, []delta.Hash) error) error {
@@ -191,12 +188,10 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 			mu.Unlock()
 			spare := spareHashes.Get().(*[]delta.Hash)
 			defer spareHashes.Put(spare)
-			hashes := rules.Hashes(*spare, batch)
+			hashes := rules.HashesWithout(*spare, batch, sketches.geometries)
 			*spare = hashes
-			sketched := delta.Less(hashes, batch, unsketched)
-			if sketcher.Add(sketched); len(brought) > 0 {
-				narrow.Add(delta.Less(sketched, batch, brought))
-			}
+			sketches.add(hashes, batch)
+			delta.Include(hashes, batch, sketches.geometries)
 			if err := compare(batch, hashes); err != nil {
 				return err
 			}
@@ -226,7 +221,7 @@ func (r *reader) read(ctx context.Context, in *Input, m mapping, hasRows bool) (
 	if takeAll {
 		summary = r.sorter.Summary(in.ID)
 	}
-	found.summary, found.sketch, found.narrow = summarize(summary, rules.Schema), sketcher.Sketch(), narrow.Sketch()
+	found.summary, found.sketch, found.narrow = summarize(summary, rules.Schema), sketches.whole.Sketch(), sketches.narrow.Sketch()
 	return found, err
 }
 
@@ -250,7 +245,7 @@ func (r *reader) tryMatch(ctx context.Context, in *Input, fields map[int]string,
 	defer r.sorter.Reserve(0)
 	d, err := matcher.Match(ctx, func(compare func(arrow.RecordBatch, []delta.Hash) error) error {
 		return in.EachBatch(ctx, in.Source.Read, rules.Schema, fields, func(batch arrow.RecordBatch) error {
-			return compare(batch, rules.Hashes(nil, batch))
+			return compare(batch, rules.Hashes(batch))
 		})
 	}, func(batch arrow.RecordBatch) error {
 		taken.add(delta.Rows(batch))

@@ -11,19 +11,49 @@ import (
 	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/columns"
 	"github.com/firn/firn/internal/iceberg/schematree"
+	"github.com/firn/firn/internal/layout"
 	"github.com/firn/firn/internal/rows/delta"
 )
+
+// fileSketches samples the rows of a file as it is read. Narrow leaves out the columns that the file brings to the table.
+type fileSketches struct {
+	whole, narrow delta.Sketcher
+	// These hold field ids. The hashes that are given lack the geometries, and have the numbers.
+	geometries, knownGeometries, numbers, brought map[int]bool
+	isNarrowed                                    bool
+}
+
+func newFileSketches(sorter *layout.Sorter, m mapping) *fileSketches {
+	s := &fileSketches{geometries: delta.Set(sorter.GeometryIDs()...), numbers: numberingColumns(sorter.Schema()), brought: delta.Set(m.Brought...)}
+	maps.DeleteFunc(s.brought, func(id int, _ bool) bool { return s.numbers[id] })
+	delete(s.numbers, m.Numbering)
+	s.isNarrowed, s.knownGeometries = len(s.brought) > 0, maps.Clone(s.geometries)
+	maps.DeleteFunc(s.knownGeometries, func(id int, _ bool) bool { return s.brought[id] })
+	maps.DeleteFunc(s.brought, func(id int, _ bool) bool { return s.geometries[id] })
+	return s
+}
+
+func (s *fileSketches) add(hashes []delta.Hash, batch arrow.RecordBatch) {
+	attributes := delta.Less(hashes, batch, s.numbers)
+	if s.whole.Add(attributes, batch, s.geometries); s.isNarrowed {
+		s.narrow.Add(delta.Less(attributes, batch, s.brought), batch, s.knownGeometries)
+	}
+}
 
 // sketching knows which columns the sketches of a version's assets cover.
 type sketching struct {
 	fields []arrow.Field
 	// eligible holds the ids of all the fields, but those that may only number rows.
-	eligible map[int]bool
+	eligible   map[int]bool
+	geometries map[int]bool
 }
 
 func (e *evolution) sketching() sketching {
 	schema := columns.ArrowSchema(e.userSchema())
-	s := sketching{schema.Fields(), delta.Set(schematree.Of(e.userSchema()).IDs()...)}
+	s := sketching{schema.Fields(), delta.Set(schematree.Of(e.userSchema()).IDs()...), map[int]bool{}}
+	for _, g := range e.record.Geometry {
+		s.geometries[g.ID] = true
+	}
 	for id := range numberingColumns(schema) {
 		delete(s.eligible, id)
 	}
@@ -57,7 +87,7 @@ func (s sketching) read(ctx context.Context, asset history.Asset, files *existin
 	if err != nil {
 		return nil, err
 	}
-	return stored.Sketch(ctx, delta.Without(s.fields, others))
+	return stored.Sketch(ctx, delta.Without(s.fields, others), s.geometries)
 }
 
 // checkRepeats fails if a file seems to repeat most of the rows of another asset of the next version,

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // Summary describes some rows.
@@ -84,6 +85,14 @@ func geometryColumns(schema *arrow.Schema, meta *geo.Metadata) []geometryColumn 
 		found = slices.Insert(found, at, geometryColumn{column, schema.FieldIndices(column.Name)[0], column.CRS.IsGeographic(), column.CRS.Equal(geo.CRS{}), toLonLat})
 	}
 	return found
+}
+
+// GeometryIDs returns the field ids of the geometry columns.
+func (s *Sorter) GeometryIDs() (ids []int) {
+	for _, column := range s.geometries {
+		ids = append(ids, columns.FieldID(s.schema.Field(column.index)))
+	}
+	return ids
 }
 
 // earth is where coordinates in degrees may lie. Longitudes may run on to 360, and real data

@@ -144,18 +144,26 @@ func (s *Stored) positions(rows []uint32) map[string]*scan.Positions {
 	return byFile
 }
 
-// Sketch samples the rows, in some of their fields.
-func (s *Stored) Sketch(ctx context.Context, fields []arrow.Field) (Sketch, error) {
+// Sketch samples the rows, in some of their fields, among which those with the given ids are geometries.
+func (s *Stored) Sketch(ctx context.Context, fields []arrow.Field, geometries map[int]bool) (Sketch, error) {
 	var sketcher Sketcher
+	attributes, shapes := Without(fields, geometries), Only(fields, geometries)
 	err := eachPart(ctx, s.parts, func(ctx context.Context, _ int, p part) error {
-		hashes, err := GroupHashes(ctx, p.RowGroup, fields)
+		hashes, err := GroupHashes(ctx, p.RowGroup, attributes)
+		if rest := hashes; err == nil && shapes != nil {
+			err = p.ReadStoredTransient(ctx, arrow.NewSchema(shapes, nil), func(batch arrow.RecordBatch) error {
+				addLandmarks(rest, batch, geometries)
+				rest = rest[batch.NumRows():]
+				return nil
+			})
+		}
 		if err != nil {
 			return err
 		}
 		for number, place := range p.each {
 			hashes[number-p.first] = hashes[place]
 		}
-		sketcher.Add(hashes[:p.count])
+		sketcher.sample(hashes[:p.count])
 		return nil
 	})
 	return sketcher.Sketch(), err

@@ -37,6 +37,15 @@ func addBatch(sums []Hash, batch arrow.RecordBatch) {
 	}
 }
 
+// Include adds the columns that have these ids to the hashes of a batch's rows, in place.
+func Include(sums []Hash, batch arrow.RecordBatch, ids map[int]bool) {
+	for i, values := range batch.Columns() {
+		if field := batch.Schema().Field(i); ids[columns.FieldID(field)] {
+			addCells(sums, field, values)
+		}
+	}
+}
+
 // Less returns the hashes of a batch's rows without the columns that have these ids.
 func Less(sums []Hash, batch arrow.RecordBatch, ids map[int]bool) []Hash {
 	if len(ids) == 0 {

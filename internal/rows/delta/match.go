@@ -57,11 +57,15 @@ type Delta struct {
 // emit from several goroutines, and may use their memory again once emit has returned.
 type Reader func(emit func(arrow.RecordBatch, []Hash) error) error
 
-// Hashes hashes a file's rows as they are compared. It reuses the memory of sums, which may be nil.
-func (r Rules) Hashes(sums []Hash, batch arrow.RecordBatch) []Hash {
+// Hashes hashes a file's rows as they are compared.
+func (r Rules) Hashes(batch arrow.RecordBatch) []Hash { return r.HashesWithout(nil, batch, nil) }
+
+// HashesWithout is [Rules.Hashes] without some columns, which [Include] can add later. It reuses the memory of sums.
+func (r Rules) HashesWithout(sums []Hash, batch arrow.RecordBatch, ids map[int]bool) []Hash {
 	sums = append(sums[:0], make([]Hash, batch.NumRows())...)
 	for i, values := range batch.Columns() {
-		if field := r.Schema.Field(i); columns.FieldID(field) != r.Numbering {
+		field := r.Schema.Field(i)
+		if id := columns.FieldID(field); id != r.Numbering && !ids[id] {
 			addCells(sums, field, values)
 		}
 	}

@@ -7,10 +7,16 @@ import (
 	"math"
 	"slices"
 	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/firn/firn/internal/geo"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // Sketch samples a set of rows: it has the lowest of their hashes, cut to 32 bits, in order. Sets that share rows
-// therefore share samples.
+// therefore share samples. A geometry counts by its [geo.Landmark], so that rows are recognised in another format.
 type Sketch []uint32
 
 const (
@@ -72,8 +78,32 @@ type Sketcher struct {
 	margin uint32
 }
 
-// Add takes the hashes of some rows.
-func (k *Sketcher) Add(hashes []Hash) {
+// Add takes the rows of a batch, given their hashes without the geometries, and the ids of the geometries that count.
+func (k *Sketcher) Add(attributes []Hash, batch arrow.RecordBatch, geometries map[int]bool) {
+	room := spareCells.take(len(attributes))
+	defer spareCells.Put(room)
+	copy(*room, attributes)
+	addLandmarks(*room, batch, geometries)
+	k.sample(*room)
+}
+
+func addLandmarks(sums []Hash, batch arrow.RecordBatch, geometries map[int]bool) {
+	for i, values := range batch.Columns() {
+		field := batch.Schema().Field(i)
+		if !geometries[columns.FieldID(field)] {
+			continue
+		}
+		s, shapes := seedOf(field), values.(*array.Binary)
+		for row := range shapes.Len() {
+			if shapes.IsValid(row) {
+				landmark := geo.Landmark(shapes.Value(row))
+				sums[row].add(s.cell(landmark, landmark))
+			}
+		}
+	}
+}
+
+func (k *Sketcher) sample(hashes []Hash) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for i := range hashes {

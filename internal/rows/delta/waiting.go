@@ -100,7 +100,7 @@ func (m *Matcher) rematch(byNumber bool) (int64, error) {
 	m.indexSome(m.left, keyBy(byNumber))
 	rest := m.stillFresh
 	err := m.waiting.Each(nil, func(batch arrow.RecordBatch) error {
-		_, err := m.matchFresh(batch, m.Hashes(nil, batch), byNumber, rest[:batch.NumRows()])
+		_, err := m.matchFresh(batch, m.Hashes(batch), byNumber, rest[:batch.NumRows()])
 		rest = rest[batch.NumRows():]
 		return err
 	})
