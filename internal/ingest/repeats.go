@@ -1,7 +1,9 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -110,6 +112,7 @@ func (p *publishing) checkRepeats(ctx context.Context, e *evolution, w *written,
 			holders[sample] = append(holders[sample], key)
 		}
 	}
+	groups := sync.OnceValue(func() map[string]alike { return p.groupByFields(s, assets) })
 	for _, b := range slices.Backward(suspects) {
 		earlier := sync.OnceValues(func() (delta.Sketch, error) {
 			if b.earlier.Rows == 0 {
@@ -117,7 +120,8 @@ func (p *publishing) checkRepeats(ctx context.Context, e *evolution, w *written,
 			}
 			return s.read(ctx, b.earlier, files)
 		})
-		for _, sketch := range []delta.Sketch{w.assets[b.ID].sketch, w.assets[b.ID].narrow} {
+		sketches := []delta.Sketch{w.assets[b.ID].sketch, w.assets[b.ID].narrow}
+		for _, sketch := range sketches {
 			for _, key := range repeatedBy(sketch, b.Key, holders, assets) {
 				if !b.isNew() && p.inputs[key] != nil { // two copies may be edited alike
 					continue
@@ -131,8 +135,64 @@ func (p *publishing) checkRepeats(ctx context.Context, e *evolution, w *written,
 				}
 			}
 		}
+		if !b.isNew() {
+			continue
+		}
+		if key, err := s.widerRepeated(ctx, assets[b.Key], sketches, assets, groups(), files); err != nil {
+			return err
+		} else if key != "" {
+			return &RepeatError{File: b.Key, Of: key}
+		}
 	}
 	return nil
+}
+
+// alike lists the stored assets whose sketches cover the same fields.
+type alike struct {
+	fields []int
+	keys   []string
+}
+
+// groupByFields groups the assets that the add leaves unchanged.
+func (p *publishing) groupByFields(s sketching, assets map[string]history.Asset) map[string]alike {
+	groups := map[string]alike{}
+	for key, asset := range assets {
+		if fields := s.covered(asset); p.inputs[key] == nil && asset.Rows > 0 {
+			name := fmt.Sprint(fields)
+			groups[name] = alike{fields, append(groups[name].keys, key)}
+		}
+	}
+	return groups
+}
+
+// widerRepeated returns the key of an asset that a new file repeats although it lacks some columns, as when a delivery drops or renames
+// one. The sketches in the record cannot show that, so it reads the few assets that are nearest to the file in their number of rows.
+func (s sketching) widerRepeated(ctx context.Context, file history.Asset, sketches []delta.Sketch, assets map[string]history.Asset, groups map[string]alike, files *existing) (string, error) {
+	const mostRead = 3
+	inFile, shared := delta.Set(s.covered(file)...), map[string][]int{}
+	for _, group := range groups {
+		fields := slices.DeleteFunc(slices.Clone(group.fields), func(id int) bool { return !inFile[id] })
+		if len(fields) == len(group.fields) || 2*len(fields) <= len(group.fields) {
+			continue
+		}
+		for _, key := range group.keys {
+			if assets[key].Rows < 2*file.Rows {
+				shared[key] = fields
+			}
+		}
+	}
+	distance := func(key string) int64 { return max(assets[key].Rows-file.Rows, file.Rows-assets[key].Rows) }
+	nearest := slices.SortedFunc(maps.Keys(shared), func(a, b string) int { return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(a, b)) })
+	for _, key := range nearest[:min(len(nearest), mostRead)] {
+		stored, err := s.read(ctx, history.Asset{ID: assets[key].ID, Fields: shared[key]}, files)
+		if err != nil {
+			return "", err
+		}
+		if stored.TellsApart(assets[key].Rows) && slices.ContainsFunc(sketches, func(own delta.Sketch) bool { return own.Repeats(stored) }) {
+			return key, nil
+		}
+	}
+	return "", nil
 }
 
 // repeatedBy returns the keys of the other assets that a file's sketch repeats, given those that hold each sample.

@@ -45,6 +45,15 @@ func (s Sketch) Repeats(other Sketch) bool {
 	return comparable >= min(len(other), leastEvidence) && 2*found > comparable
 }
 
+// TellsApart reports whether most of the rows of a large sketch, of which there are so many, seem to differ from each other.
+func (s Sketch) TellsApart(rows int64) bool {
+	distinct := float64(len(s))
+	if len(s) == largeSketch {
+		distinct *= math.MaxUint32 / float64(s[len(s)-1])
+	}
+	return 2*distinct > float64(rows)
+}
+
 // MarshalText gives the gaps between the samples, as varints in base64.
 func (s Sketch) MarshalText() ([]byte, error) {
 	var gaps []byte
