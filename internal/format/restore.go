@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -33,8 +34,22 @@ func CanRestore(s *source.Source) bool {
 
 // Restore makes the reader of a name find, in the file at path, exactly the rows that feed gives its
 // sink. It changes the file whole or not at all. The shape must have a dialect. Before, if not nil,
-// runs just before the file changes, and may refuse.
-func Restore(ctx context.Context, path, reader string, shape sink.Shape, feed func(sink.Sink) error, before func() error) (notices []string, err error) {
+// runs just before the file changes, and may refuse. Feed is called again if the rows outgrow the dialect.
+func Restore(ctx context.Context, path, reader string, shape sink.Shape, feed func(sink.Sink) error, before func() error) ([]string, error) {
+	notices, err := restoreIn(ctx, path, reader, shape, feed, before)
+	outgrown := sink.Outgrown(err)
+	if outgrown == nil {
+		return notices, err
+	}
+	shape.Dialect = new(*shape.Dialect)
+	shape.Dialect.Columns = slices.Clone(shape.Dialect.Columns)
+	outgrown.Widen(shape.Dialect)
+	notices, err = Restore(ctx, path, reader, shape, feed, before)
+	return append(notices, outgrown.Notice), err
+}
+
+// restoreIn is [Restore] in exactly the shape's dialect.
+func restoreIn(ctx context.Context, path, reader string, shape sink.Shape, feed func(sink.Sink) error, before func() error) (notices []string, err error) {
 	as, _ := OwnOutput(reader)
 	if as == GeoPackage && geopackage.IsDatabase(path) {
 		return geopackage.Update(ctx, path, shape, feed, before)

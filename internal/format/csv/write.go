@@ -41,6 +41,9 @@ type writer struct {
 	// point, x and y are the fields of a geometry that is not written, because its coordinates are.
 	point, x, y int
 	defused     atomic.Int64
+	// seen holds what a reader would learn of each cell's shapes, to check that it finds the primary geometry.
+	seen    []csvColumn
+	primary int
 }
 
 type cellFormat struct {
@@ -67,7 +70,9 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, verbatim bo
 	}
 	w.dialect = new(*w.dialect)
 	w.dialect.Separator = separator
-	w.chooseCells(shape)
+	if w.chooseCells(shape); w.point >= 0 && !w.findsCoordinates() {
+		return nil, errPointHidden
+	}
 	var head []byte
 	if w.dialect.SeparatorLine {
 		head = fmt.Append(head, "sep=", separator, w.lineEnd)
@@ -85,9 +90,15 @@ func (w *writer) chooseCells(shape sink.Shape) {
 	}
 	for i, field := range shape.Fields {
 		c := cellFormat{w.dialect.Column(field.Name), i, shape.Geo.Column(field.Name) != nil}
+		if field.Type.ID() == arrow.STRING {
+			c.Null = "" // which was for the numbers that the column had, and would now be read as text
+		}
 		if c.Name = field.Name; i != w.point {
 			w.cells = append(w.cells, c)
 		}
+	}
+	if w.primary = at; w.exact && at >= 0 {
+		w.seen = make([]csvColumn, len(w.cells))
 	}
 	if w.exact && primary != nil && (w.dialect.CRS != "" || w.dialect.Columns == nil && !primary.CRS.Equal(geo.CRS{})) {
 		w.srid, _ = strconv.Atoi(cmp.Or(w.dialect.CRS, strings.TrimPrefix(primary.CRS.Code(), "EPSG:"))) // 0 is none
@@ -96,6 +107,7 @@ func (w *writer) chooseCells(shape sink.Shape) {
 
 func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 	var points pointCheck
+	seen := make([]csvColumn, len(w.seen))
 	return sink.Encoder{Append: func(dst []byte, row int) (_ []byte, err error) {
 		if w.point >= 0 {
 			if err := points.check(batch.Column(w.point), batch.Column(w.x), batch.Column(w.y), row); err != nil {
@@ -104,9 +116,12 @@ func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 		}
 		line := len(dst)
 		for i := range w.cells {
-			c := &w.cells[i]
+			c, start := &w.cells[i], len(dst)
 			if dst, err = w.appendCell(dst, c, batch.Column(c.field), row); err != nil {
 				return nil, fmt.Errorf("column %s: %w", c.Name, err)
+			}
+			if w.seen != nil {
+				seen[i].noteShape(bytes.Trim(dst[start:], `"`))
 			}
 			dst = append(dst, w.dialect.Separator...)
 		}
@@ -114,6 +129,10 @@ func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 			return nil, sink.Refuse("a row has no value at all, so it would be read as a blank line; use 'firn export'")
 		}
 		return append(dst[:len(dst)-1], w.lineEnd...), nil
+	}, Done: func() {
+		for i, c := range seen {
+			w.seen[i].saw, w.seen[i].ruledOut = w.seen[i].saw|c.saw, w.seen[i].ruledOut|c.ruledOut
+		}
 	}}
 }
 
@@ -185,24 +204,8 @@ func (w *writer) Finish() (notices []string, err error) {
 	if count := w.defused.Load(); count > 0 {
 		notices = []string{fmt.Sprintf("text that a spreadsheet would run as a formula got a leading apostrophe (cells: %d); --verbatim leaves it as it is", count)}
 	}
-	_, err = w.Text.Finish()
-	return notices, err
-}
-
-// pointCheck makes sure that leaving out a geometry loses nothing.
-type pointCheck struct {
-	shapes csvShapes
-	cells  [2][]byte
-}
-
-func (p *pointCheck) check(point, x, y arrow.Array, row int) error {
-	p.cells[0], p.cells[1] = columns.AppendText(p.cells[0][:0], x, row), columns.AppendText(p.cells[1][:0], y, row)
-	made, err := p.shapes.point(p.cells[:], coordinatePair{x: 0, y: 1}, unnamedPair[:])
-	if err == nil && !bytes.Equal(made, point.(*array.Binary).Value(row)) {
-		return sink.Refuse("the row with the coordinates (%s, %s) has another point as its geometry, so the file cannot hold it; "+
-			"'firn export' writes both to another format, where you can correct one, and 'firn add --replace' takes that file", p.cells[0], p.cells[1])
+	if _, err = w.Text.Finish(); err != nil {
+		return nil, err
 	}
-	return err
+	return notices, w.checkShapes()
 }
-
-var unnamedPair = [2]csvColumn{{name: "x"}, {name: "y"}}

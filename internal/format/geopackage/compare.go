@@ -161,7 +161,7 @@ func (c *comparison) matchColumns(layer *geoPackageLayer) {
 		if was := a.Spelling.Was; at < 0 && c.shape.Index(was) < 0 {
 			at = find(was)
 		}
-		if at < 0 || !holds(have[at].Type, a.Kind) && (!a.Spelling.Widened || a.Spelling.Type != have[at].Type) {
+		if at < 0 || !readAlike(have[at].Type, typeOf(a)) && !readAlike(have[at].Type, columnTypes[a.Kind]) && (!a.Spelling.Widened || a.Spelling.Type != have[at].Type) {
 			at, c.adds = -1, append(c.adds, a)
 		} else if have[at].Name != a.Name {
 			c.renames = append(c.renames, [2]string{have[at].Name, a.Name})

@@ -88,9 +88,29 @@ func typeOf(a sink.Attribute) string {
 
 // holds reports whether a column of a declared type is read as a kind, or as one that a table promotes to it.
 func holds(declared string, kind sink.Kind) bool {
+	return readAlike(declared, columnTypes[kind]) || isNarrower(declared, kind)
+}
+
+func readAlike(a, b string) bool {
+	return geoPackageAttribute("", a).Types == geoPackageAttribute("", b).Types
+}
+
+func isNarrower(declared string, kind sink.Kind) bool {
 	read := geoPackageAttribute("", declared).Types
-	return read == geoPackageAttribute("", columnTypes[kind]).Types ||
-		kind == sink.Int64 && read == source.LikeInt32 || kind == sink.Float64 && read == source.LikeFloat32
+	return kind == sink.Int64 && read == source.LikeInt32 || kind == sink.Float64 && read == source.LikeFloat32
+}
+
+// checkNarrow fails if a value needs more than 32 bits. SQLite would store it, but GDAL goes by the declared type.
+func checkNarrow(a sink.Attribute, v source.Datum) error {
+	fits := v.Kind == source.NullDatum || v.Kind == source.IntegerDatum && v.Integer == int64(int32(v.Integer)) ||
+		v.Kind == source.RealDatum && v.Real == float64(float32(v.Real))
+	if fits {
+		return nil
+	}
+	return &sink.OutgrownError{
+		Notice: fmt.Sprintf("column %s has values that %s cannot hold, so it is now %s", a.Name, a.Spelling.Type, columnTypes[a.Kind]),
+		Widen:  func(d *source.Dialect) { d.Columns[slices.Index(d.Columns, a.Spelling)].Type = "" },
+	}
 }
 
 // firstAttribute is how many columns come before the attributes.
@@ -122,6 +142,12 @@ func (f *features) encoder(batch arrow.RecordBatch) sink.Encoder {
 	var records recordEncoder
 	var extent sink.Extent
 	var notNumbers int64
+	var narrow []int
+	for i, a := range f.attributes {
+		if !a.Spelling.Widened && isNarrower(typeOf(a), a.Kind) {
+			narrow = append(narrow, i)
+		}
+	}
 	return sink.Encoder{Append: func(dst []byte, row int) ([]byte, error) {
 		attributes, err := values.Row(row)
 		if err != nil {
@@ -131,6 +157,11 @@ func (f *features) encoder(batch arrow.RecordBatch) sink.Encoder {
 		for i := first; i < len(cells); i++ {
 			if v := &cells[i]; v.Kind == source.RealDatum && math.IsNaN(v.Real) {
 				v.Kind, notNumbers = source.NullDatum, notNumbers+1
+			}
+		}
+		for _, i := range narrow {
+			if err := checkNarrow(f.attributes[i], cells[first+i]); err != nil {
+				return nil, err
 			}
 		}
 		box, id := geo.EmptyBox(), source.Datum{}

@@ -48,6 +48,7 @@ type writer struct {
 
 	// declared are the fields before any row has widened them.
 	declared, fields []dbfField
+	decimals         []int
 	totals           shapeTotals
 	blanks           int64
 }
@@ -67,7 +68,7 @@ func NewWriter(ctx context.Context, out io.Writer, shape sink.Shape, zipped bool
 	if err := w.nameFields(); err != nil {
 		return nil, err
 	}
-	w.fields = slices.Clone(w.declared)
+	w.fields, w.decimals = slices.Clone(w.declared), make([]int, len(w.declared))
 	if column, _ := shape.Primary(); column != nil {
 		w.measured = slices.ContainsFunc(column.Types, func(name string) bool { return strings.HasSuffix(name, " M") })
 	}
@@ -129,8 +130,8 @@ func (w *writer) nameFields() error {
 		isSame := func(other dbfField) bool { return bytes.Equal(other.name, name) }
 		switch {
 		case a.Spelling.Name != "" && a.Spelling.Was == "":
-		case bytes.ContainsRune(name, encoding.ASCIISub):
-			return sink.Refuse("the name of column %s cannot be written in %s, the Shapefile's encoding; use 'firn export'", a.Name, w.dialect.Encoding)
+		case w.charset != nil && bytes.ContainsRune(name, encoding.ASCIISub):
+			return sink.ErrCharset
 		case slices.ContainsFunc(w.declared[:i], isSame) || slices.ContainsFunc(w.declared[i+1:], isSame):
 			return sink.Refuse("column %s would be %s in the Shapefile, which is another column's name; use 'firn export'", a.Name, name)
 		}
@@ -142,7 +143,7 @@ func (w *writer) nameFields() error {
 func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 	values, geometries := sink.NewValues(w.attributes, batch), w.shape.Geometries(batch)
 	shapes := shapeEncoder{keepWinding: w.shape.Dialect != nil, measured: w.measured}
-	cells := cellEncoder{attributes: w.attributes, fields: slices.Clone(w.declared), padded: w.shape.Dialect != nil}
+	cells := cellEncoder{attributes: w.attributes, fields: slices.Clone(w.declared), padded: w.shape.Dialect != nil, decimals: make([]int, len(w.declared))}
 	if w.charset != nil {
 		cells.to = w.charset.NewEncoder()
 	}
@@ -161,7 +162,7 @@ func (w *writer) encoder(batch arrow.RecordBatch) sink.Encoder {
 		w.totals.merge(shapes.shapeTotals)
 		w.blanks += cells.blanks
 		for i, f := range cells.fields {
-			w.fields[i].width = max(w.fields[i].width, f.width)
+			w.fields[i].width, w.decimals[i] = max(w.fields[i].width, f.width), max(w.decimals[i], cells.decimals[i])
 		}
 	}}
 }
@@ -225,6 +226,9 @@ func (w *writer) writeParts() error {
 	}
 	if err = cmp.Or(err, w.Flush(w.put), w.shapes.Flush()); err != nil {
 		return err
+	}
+	for i, f := range w.fields {
+		w.fields[i] = f.withDecimals(w.decimals[i])
 	}
 	tableHeader, err := dbfHeader(w.fields, w.rest.Len())
 	if err != nil {

@@ -22,6 +22,7 @@ const (
 	maxFields = 2046
 	// Past maxIntegerWidth, GDAL reads whole numbers as doubles.
 	maxIntegerWidth = 18
+	maxDecimals     = 15
 )
 
 // spelling is the field's type for a [source.Column].
@@ -33,7 +34,7 @@ func fieldFor(a sink.Attribute) dbfField {
 	usual := map[sink.Kind]dbfField{
 		sink.Bool: {kind: 'L', width: 1}, sink.Date: {kind: 'D', width: 8},
 		sink.Int32: {kind: 'N', width: 9}, sink.Int64: {kind: 'N', width: maxIntegerWidth},
-		sink.Float32: {kind: 'N', width: 24, decimals: 15}, sink.Float64: {kind: 'N', width: 24, decimals: 15},
+		sink.Float32: {kind: 'N', width: 24, decimals: maxDecimals}, sink.Float64: {kind: 'N', width: 24, decimals: maxDecimals},
 	}[a.Kind]
 	if usual.kind == 0 {
 		usual = dbfField{kind: 'C', width: 1}
@@ -56,6 +57,8 @@ type cellEncoder struct {
 	padded bool
 	// blanks counts the texts that a reader will trim, or take for null.
 	blanks int64
+	// decimals holds the most that any value of each field needs.
+	decimals []int
 }
 
 func (e *cellEncoder) append(dst []byte, row []source.Datum) (_ []byte, err error) {
@@ -78,7 +81,9 @@ func (e *cellEncoder) append(dst []byte, row []source.Datum) (_ []byte, err erro
 		case v.Kind == source.IntegerDatum:
 			dst = strconv.AppendInt(dst, v.Integer, 10)
 		default:
-			dst = e.appendReal(dst, v.Real, f)
+			var decimals int
+			dst, decimals = e.appendReal(dst, v.Real, f)
+			e.decimals[i] = max(e.decimals[i], decimals)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", e.attributes[i].Name, err)
@@ -92,7 +97,7 @@ func (e *cellEncoder) appendText(dst, text []byte, f *dbfField) (_ []byte, err e
 	encoded := text
 	if e.to != nil {
 		if encoded, err = e.to.Bytes(text); err != nil {
-			return nil, sink.Refuse("%s has a character that the file's code page lacks; use 'firn export', which writes UTF-8", source.Excerpt(text))
+			return nil, sink.ErrCharset
 		}
 	}
 	switch {
@@ -106,20 +111,33 @@ func (e *cellEncoder) appendText(dst, text []byte, f *dbfField) (_ []byte, err e
 	return append(dst, encoded...), nil
 }
 
-// appendReal writes every digit that a double needs, however many decimals the field declares.
-func (e *cellEncoder) appendReal(dst []byte, value float64, f *dbfField) []byte {
+// appendReal writes every digit that a double needs, however many decimals the field declares, and returns how many it needs.
+func (e *cellEncoder) appendReal(dst []byte, value float64, f *dbfField) (_ []byte, decimals int) {
 	start := len(dst)
 	if size := math.Abs(value); size != 0 && !(size >= 1e-5 && size < 1e21) {
-		return append(dst, strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(value, 'e', -1, 64), "+"))...)
+		if size < 1 {
+			decimals = maxDecimals
+		}
+		return append(dst, strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(value, 'e', -1, 64), "+"))...), decimals
 	}
 	dst = strconv.AppendFloat(dst, value, 'f', -1, 64)
 	if value == math.Trunc(value) {
 		dst = append(dst, ".0"...)
 	}
-	for point := bytes.LastIndexByte(dst, '.'); e.padded && len(dst)-point <= f.decimals && len(dst)-start < f.width; {
+	point := bytes.LastIndexByte(dst, '.')
+	decimals = len(dst) - point - 1
+	for e.padded && len(dst)-point <= f.decimals && len(dst)-start < f.width {
 		dst = append(dst, '0')
 	}
-	return dst
+	return dst, decimals
+}
+
+// withDecimals returns the field with room for so many decimals. Other programs round a row to the declared ones when they save it.
+func (f dbfField) withDecimals(needed int) dbfField {
+	if more := min(needed, maxDecimals) - f.decimals; more > 0 {
+		f.width, f.decimals = min(f.width+more, maxTextBytes), f.decimals+more
+	}
+	return f
 }
 
 // dbfHeader describes a table of so many rows.
