@@ -94,7 +94,10 @@ func (e *evolution) wasDropped(from *column, name string) bool {
 
 // isKnownAs reports whether a column had a name before, or has it in a restored Shapefile.
 func (e *evolution) isKnownAs(c *column, name string) bool {
-	isShort := func(long string) bool { return source.ShortNameID(name, long) == c.ID }
+	isShort := func(long string) bool {
+		id := source.ShortNameID(name, long)
+		return id == c.ID || id > 0 && e.columnOf(id) == c // a conversion gives the column another id
+	}
 	former := e.record.FormerNames[c.ID]
 	return slices.Contains(former, name) || isShort(c.Name) || slices.ContainsFunc(former, isShort)
 }

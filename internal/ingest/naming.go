@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -87,7 +88,26 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 	if err == nil && !isSure && len(e.record.FormerNames) > 0 {
 		err = h.checkEarlierSchemas(best)
 	}
-	return best.columns, moved, err
+	return best.columns, moved, cmp.Or(err, h.checkSuccessors(best))
+}
+
+// checkSuccessors fails if the file has a column that has been dropped, and a migration has given its name to another.
+func (h header) checkSuccessors(chosen naming) error {
+	if h.forced {
+		return nil
+	}
+	origin := h.in.Origin.Names.Map()
+	had := map[*column]bool{}
+	for id := range origin {
+		had[h.columnOf(id)] = true
+	}
+	for _, id := range slices.Sorted(maps.Keys(origin)) {
+		if c := chosen.columns[origin[id]]; c != nil && !had[c] && !h.mayChange(c) && h.columnOf(id) == nil && h.holds(id) {
+			return fmt.Errorf("its column %s has been dropped, and the collection's %s is another one. Set your edits aside and run 'firn restore %s --force --asset %s', "+
+				"or pass --force if the file's values are meant for the new column", h.into.MemberPath(origin[id]), c.Path(), h.collection, h.in.Key)
+		}
+	}
+	return nil
 }
 
 // checkGuess fails if a file whose origin is in doubt may be read in two ways, as after a swap of names.

@@ -372,8 +372,13 @@ func (a *Asset) fileShape(path string) sink.Shape {
 // just before the file changes, and an error from it cancels the write.
 func (a *Asset) WriteFile(ctx context.Context, path string, before func() error) (notices []string, err error) {
 	shape := a.fileShape(path)
+	schema := arrow.NewSchema(shape.Fields, nil)
+	for i, field := range shape.Fields { // a Shapefile's short names hold the table's field ids, which are not the merge's
+		c := a.columns[slices.IndexFunc(a.columns, func(c *column) bool { return columns.FieldID(c.Field) == columns.FieldID(field) })]
+		shape.Fields[i] = withFieldID(field, c.ID)
+	}
 	return format.Restore(ctx, path, a.Like.Format, shape, func(to sink.Sink) error {
-		return a.readAll(ctx, arrow.NewSchema(shape.Fields, nil), false, func(batch arrow.RecordBatch) error { return feed(to, batch) })
+		return a.readAll(ctx, schema, false, func(batch arrow.RecordBatch) error { return feed(to, batch) })
 	}, before)
 }
 

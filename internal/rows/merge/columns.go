@@ -112,10 +112,7 @@ func (m *Merge) alignColumns() error {
 	id := 0
 	fields = columns.MapFields(fields, func(field arrow.Field) arrow.Field {
 		id++
-		marks := field.Metadata.ToMap()
-		marks[columns.FieldIDKey] = strconv.Itoa(id)
-		field.Metadata = arrow.MetadataFrom(marks)
-		return field
+		return withFieldID(field, id)
 	})
 	for i, c := range m.columns {
 		fields[i].Nullable = true
@@ -123,6 +120,13 @@ func (m *Merge) alignColumns() error {
 	}
 	m.schema = arrow.NewSchema(fields, nil)
 	return nil
+}
+
+func withFieldID(field arrow.Field, id int) arrow.Field {
+	marks := field.Metadata.ToMap()
+	marks[columns.FieldIDKey] = strconv.Itoa(id)
+	field.Metadata = arrow.MetadataFrom(marks)
+	return field
 }
 
 // align matches a side's columns with the columns found so far, first by id and then by name.

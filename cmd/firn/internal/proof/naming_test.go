@@ -207,13 +207,18 @@ func TestAFileOfAnySchemaGoesIntoItsOwnFieldsOrIsRefused(t *testing.T) {
 			story += fmt.Sprintf("add %v %s; ", state, target)
 			version, content := f.currentVersion("places"), f.read(file)
 			if r := f.run(append([]string{"add", f.write(target, fileOf(state, round))}, args...)...); !r.Success {
-				if refused++; !strings.Contains(r.Errors[0].Message, "restore") || f.currentVersion("places") != version || maps.Equal(state, now) && !sameNames(origin) {
+				// A header with all of the origin's names may be the origin's with a column added.
+				lacksOldName := slices.ContainsFunc(slices.Collect(maps.Keys(origin)), func(name string) bool { return state[name] == 0 })
+				keepsMeaning := !slices.ContainsFunc(slices.Collect(maps.Keys(origin)), func(name string) bool { return state[name] != origin[name] })
+				isPlain := maps.Equal(state, now) && (lacksOldName || keepsMeaning && !sameNames(origin))
+				if refused++; !strings.Contains(r.Errors[0].Message, "restore") || f.currentVersion("places") != version || isPlain {
 					t.Fatalf("seed %d: %s%v", seed, story, r.Errors)
 				}
 				f.write(file, content)
 				story += "refused; "
 				continue
 			}
+			isUnknown := len(args) > 0 || !maps.Equal(state, origin)
 			added, file, origin = added+1, target, maps.Clone(state)
 			columns, rows := f.rows("")
 			for _, name := range columns {
@@ -222,9 +227,9 @@ func TestAFileOfAnySchemaGoesIntoItsOwnFieldsOrIsRefused(t *testing.T) {
 				if slices.Contains(slices.Collect(maps.Values(state)), number) {
 					isRight = got == fmt.Sprint(100*round+number)
 				} else if isRight = isRight || !strings.HasPrefix(got, fmt.Sprint(round)); !isRight {
-					// A column that has taken a dropped one's name succeeds it.
+					// Unless the origin shows otherwise, a column that has taken a dropped one's name succeeds it.
 					for was, dropped := range state {
-						if got == fmt.Sprint(100*round+dropped) && !slices.Contains(slices.Collect(maps.Values(now)), dropped) &&
+						if isUnknown && got == fmt.Sprint(100*round+dropped) && !slices.Contains(slices.Collect(maps.Values(now)), dropped) &&
 							slices.ContainsFunc(m.states, func(s map[string]int) bool { return number != 0 && s[was] == number }) {
 							isRight, origin[was] = true, number
 						}
