@@ -37,7 +37,8 @@ func restoreOver(t *testing.T, path, like string, opts source.Options, batch arr
 func TestAGeoPackageDeclaresATypeThatHoldsItsValues(t *testing.T) {
 	made := func(types string) string {
 		path, db := makeGeoPackage(t, "", `CREATE TABLE roads (fid INTEGER PRIMARY KEY, `+types+`); DELETE FROM gpkg_geometry_columns;
-			UPDATE gpkg_contents SET data_type = 'attributes'; ALTER TABLE gpkg_contents ADD last_change;`)
+			DROP TABLE gpkg_contents; CREATE TABLE gpkg_contents (table_name, data_type, last_change, min_x, min_y, max_x, max_y, srs_id);
+			INSERT INTO gpkg_contents (table_name, data_type) VALUES ('roads', 'attributes');`)
 		db.Close()
 		return path
 	}
