@@ -47,8 +47,13 @@ func (v *Versions) bypassedColumn(ctx context.Context, side int) (string, error)
 	}
 	for f := range schematree.Of(own.Schema).All() {
 		name, _ := own.Schema.FindColumnName(f.ID)
+		names := v.namesOf(f.ID)
+		wasIt := func(other *schematree.Field) bool { // either side may have renamed it too
+			return other.Parent != nil && f.Parent != nil && other.Parent.ID == f.Parent.ID && !hasID(own.Schema, other.ID) &&
+				slices.ContainsFunc(v.namesOf(other.ID), func(name string) bool { return slices.Contains(names, name) })
+		}
 		for schema, locations := range written {
-			if _, has := schema.FindFieldByName(name); !has || hasID(schema, f.ID) {
+			if _, has := schema.FindFieldByName(name); hasID(schema, f.ID) || !has && !slices.ContainsFunc(slices.Collect(schematree.Of(schema).All()), wasIt) {
 				continue
 			}
 			for _, location := range locations {
@@ -63,6 +68,16 @@ func (v *Versions) bypassedColumn(ctx context.Context, side int) (string, error)
 		}
 	}
 	return "", nil
+}
+
+// namesOf returns all the names that a field has had on any side.
+func (v *Versions) namesOf(id int) (names []string) {
+	for _, side := range v.sides[:Theirs+1] {
+		if field, has := side.Schema.FindFieldByID(id); has {
+			names = append(append(names, field.Name), side.Record.FormerNames[id]...)
+		}
+	}
+	return names
 }
 
 // splitColumn names a column of the base that a side also has under the other side's new id. A branch keeps the column that

@@ -754,6 +754,23 @@ func TestAMergeStopsIfAnotherEngineWroteToABranchWithAnotherIDForAColumn(t *test
 	}
 }
 
+func TestAMergeStopsIfAnotherEngineBypassedAColumnThatWasAlsoRenamed(t *testing.T) {
+	for _, c := range []struct{ retypes, renames int }{{0, 0}, {0, 1}, {1, 0}, {1, 1}} {
+		main := newMain(t, t.TempDir())
+		main.do("a.csv=id,v 1,1; key id")
+		other := main.fork("other")
+		other.do("n.txt=1")
+		sides, values := []*branch{main, other}, []string{"1", "1"}
+		sides[c.retypes].do("a.csv=id,v 1,1.5")
+		values[c.retypes] = "1.5"
+		renamer := sides[c.renames]
+		renamer.publish(ingest.Publication{Files: []ingest.File{renamer.text("a.csv", "id,n\n1,"+values[c.renames]+"\n")}, Renames: map[string]string{"v": "n"}})
+		other.insertWithColumnsOfMain(`{"id":7}`)
+		err := main.mergeBranch("other")
+		main.equal(fmt.Sprint(c, " is refused: ", err), errors.Is(err, ErrUnmergeable) && strings.Contains(err.Error(), "another engine wrote"), true)
+	}
+}
+
 func TestAnotherEnginesWriteToABranchBeforeMainChangesATypeMerges(t *testing.T) {
 	main := newMain(t, t.TempDir())
 	main.do("a.csv=id,v 1,1; key id")
