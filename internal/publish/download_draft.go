@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/firn/firn/collection"
@@ -23,7 +22,7 @@ func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 		return nil
 	}
 	theirs := a.there.Log.Last()
-	p := a.columnChanges()
+	p, _ := a.columnChanges()
 	if a.merge != nil {
 		p.Message = "Merge remote version " + theirs.Number
 	} else {
@@ -84,36 +83,6 @@ func (a *download) prepare(ctx context.Context, checkFirst bool) (err error) {
 			a.ID, theirs.Number, published.View.Version.Number))
 	}
 	return a.explain(err)
-}
-
-// columnChanges returns a publication with the key and the column names that the remote has set since the last shared version.
-func (a *download) columnChanges() (p collection.Publication) {
-	base, theirs := a.base(), a.there.Log.Last()
-	if a.merge != nil {
-		base, p.MergedRemote = a.merge.shared[0].entry, theirs.Time()
-	}
-	if _, isIceberg := a.Tree.Backend.(*collection.Iceberg); isIceberg && theirs.Key != nil && !slices.Equal(theirs.Key, base.Key) {
-		p.Key, p.NoKey = theirs.Key, len(theirs.Key) == 0
-	}
-	if base.Number == "" || a.View.Table == nil {
-		return p
-	}
-	p.Renames = map[string]string{}
-	for name, formerNames := range theirs.FormerNames {
-		// The column still has its name from the last shared version here, or had it until this project renamed it too.
-		wasOurs := func(ours string) bool {
-			return slices.ContainsFunc(formerNames, func(former string) bool {
-				return !slices.Contains(base.FormerNames[name], former) && (former == ours || slices.Contains(a.View.FormerNames[ours], former))
-			})
-		}
-		_, taken := a.View.Schema.FindFieldByName(name)
-		for _, field := range a.View.Schema.Fields() {
-			if !taken && wasOurs(field.Name) {
-				p.Renames[field.Name], taken = name, true
-			}
-		}
-	}
-	return p
 }
 
 // hasSameCRS reports whether the geometries of a fetched file are in the collection's CRS.

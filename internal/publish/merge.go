@@ -28,6 +28,8 @@ type remoteMerge struct {
 	takes, merged map[string]bool
 	// leaving holds the keys of the assets that go, and ownChanges those that only this project changed.
 	leaving, ownChanges map[string]bool
+	// ourRows and theirRows mean that the side has added or changed a file of rows.
+	ourRows, theirRows bool
 }
 
 // hasMerged reports whether the transfer folder holds merged rows in place of the remote's file. The receiver may be nil.
@@ -49,6 +51,11 @@ func (a *download) planMerge(ctx context.Context) error {
 			problems = append(problems, a.mergeFile(ctx, name, ours[name].key()))
 		}
 	}
+	if a.merge.ourRows && a.merge.theirRows {
+		if err := a.checkColumnNames(ctx); err != nil {
+			return err
+		}
+	}
 	return errors.Join(append(problems, a.planFiles(ctx))...)
 }
 
@@ -63,6 +70,10 @@ func (a *download) mergeFile(ctx context.Context, name, key string) error {
 		return err
 	}
 	asset, theirs := a.View.Assets[key], a.there.Files[name].SHA256
+	if !a.holds(key, theirs) {
+		a.merge.ourRows = a.merge.ourRows || weChanged && asset.Format != ""
+		a.merge.theirRows = a.merge.theirRows || theirs != base.sum && theirs != "" && (isParquet(name) || asset.Format != "")
+	}
 	switch {
 	case theirs == base.sum, key == "" && theirs == "", a.holds(key, theirs):
 		a.merge.ownChanges[key] = weChanged
@@ -138,9 +149,14 @@ func (a *download) mergeRows(ctx context.Context, name, key string, base baseFil
 			return err
 		}
 	}
+	dialects, err := a.csvDialects(ctx, key)
+	if err != nil {
+		return err
+	}
+	p, dropped := a.columnChanges()
 	r := merge.Request{
 		Base: merge.State{Key: cmp.Or(base.key, key), Path: base.copy}, Ours: merge.State{Key: key}, Theirs: theirs,
-		Publication: a.columnChanges(), Options: merge.Options{WholeRows: a.opts.WholeRows},
+		Publication: p, Options: merge.Options{WholeRows: a.opts.WholeRows, Dialects: dialects, Dropped: dropped},
 	}
 	if len(r.Publication.Key)+len(history.KeyNames(a.View.Schema)) == 0 {
 		r.Theirs.Numbering = a.there.Files[name].Numbering

@@ -71,6 +71,10 @@ type Options struct {
 	KeepRows bool
 	// Memory is the budget in bytes.
 	Memory int64
+	// Dialects say how the cells of a CSV were read as values, where the sides do not.
+	Dialects []*source.Dialect
+	// Dropped maps a name in their file to the base's, for each column that they renamed and our side dropped.
+	Dropped map[string]string
 
 	// keepsBase resolves conflicts in rows that have a key or a number by keeping the base's values.
 	keepsBase bool

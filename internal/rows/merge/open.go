@@ -160,6 +160,9 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 	o.names = o.asset.Names.Map()
 	for i, c := range o.Columns {
 		name := cmp.Or(o.names[columns.FieldID(c.Field)], c.Name)
+		if was, found := r.Base.View.Schema.FindFieldByName(r.Dropped[name]); found && side == Theirs && c.ID == 0 {
+			o.Columns[i].ID = was.ID
+		}
 		o.Columns[i].readAsText = text[name] != nil && slices.ContainsFunc(guessed, func(f arrow.Field) bool { return f.Name == name && f.Type.ID() != arrow.STRING })
 	}
 	maps.DeleteFunc(o.names, func(id int, _ string) bool { return id < 0 || id > shape.LastColumnID })

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/firn/firn/internal/format/csv"
 	"github.com/firn/firn/internal/rows/delta"
 )
 
@@ -24,6 +25,9 @@ func (m *Merge) noteParsing(c *column) {
 		own := m.sides[side].Columns[at]
 		if !own.Untyped && own.parsing.As != nil {
 			c.isParsed[side], c.parsing = true, c.parsing.Or(own.parsing)
+			for _, dialect := range m.opts.Dialects {
+				c.parsing = c.parsing.Or(csv.ParsingOf(own.Type, dialect, own.Name))
+			}
 		}
 		c.readAsText = c.readAsText || own.readAsText
 	}
