@@ -2,17 +2,10 @@ package migrate
 
 import (
 	"fmt"
-	"math"
-	"math/big"
-	"strconv"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"github.com/ncruces/go-strftime"
@@ -29,7 +22,7 @@ func constantOf(value starlark.Value, to iceberg.Type) (arrow.Array, error) {
 		return nil, err
 	}
 	builder := array.NewBuilder(memory.DefaultAllocator, columns.ArrowType(to))
-	if !appendExactly(builder, text) {
+	if !columns.AppendExactly(builder, text) {
 		return nil, notHeld(text, to)
 	}
 	return builder.NewArray(), nil
@@ -51,7 +44,7 @@ func (f fill) reparse(values arrow.Array, wanted func(row int) bool) (arrow.Arra
 				text = columns.AppendText(text[:0], values, i)
 			}
 			formatted, ok := f.reformat(string(text))
-			switch converted[i] = ok && appendExactly(builder, formatted); {
+			switch converted[i] = ok && columns.AppendExactly(builder, formatted); {
 			case converted[i]:
 			case f.NullOnError:
 				f.rejected.Add(1)
@@ -77,7 +70,7 @@ func (f fill) reformat(text string) (string, bool) {
 		if f.source.Type.Equals(iceberg.TimeType{}) {
 			text = "1970-01-01T" + text
 		}
-		moment, ok := parseMoment(text, isZoned(f.source.Type))
+		moment, ok := columns.ParseMoment(text, isZoned(f.source.Type))
 		return strftime.Format(f.Format, moment), ok
 	}
 	layout := "2006-01-02T15:04:05.999999999"
@@ -96,122 +89,4 @@ func isZoned(t iceberg.Type) bool {
 
 func notHeld(text string, to iceberg.Type) error {
 	return fmt.Errorf("%s cannot hold %.60q exactly", change.FormatType(to), text)
-}
-
-// appendExactly parses text, and refuses whatever would be rounded, cut or guessed.
-func appendExactly(builder array.Builder, text string) (ok bool) {
-	switch b := builder.(type) {
-	case *array.StringBuilder:
-		b.Append(text)
-		return utf8.ValidString(text)
-	case *array.BinaryBuilder:
-		b.AppendString(text)
-		return true
-	case *array.FixedSizeBinaryBuilder:
-		if ok = len(text) == b.Type().(*arrow.FixedSizeBinaryType).ByteWidth; ok {
-			b.Append([]byte(text))
-		}
-	case *extensions.UUIDBuilder:
-		return text != array.NullValueStr && b.AppendValueFromString(text) == nil
-	case *array.BooleanBuilder:
-		value, err := strconv.ParseBool(text)
-		b.Append(value)
-		return err == nil
-	case *array.Int32Builder:
-		value, whole := parseWhole(text)
-		b.Append(int32(value))
-		return whole && value == int64(int32(value))
-	case *array.Int64Builder:
-		value, whole := parseWhole(text)
-		b.Append(value)
-		return whole
-	case *array.Float32Builder:
-		value, exact := parseFloat(text, 32)
-		b.Append(float32(value))
-		return exact
-	case *array.Float64Builder:
-		value, exact := parseFloat(text, 64)
-		b.Append(value)
-		return exact
-	case *array.Decimal128Builder:
-		decimal := b.Type().(*arrow.Decimal128Type)
-		unscaled := parseScaled(text, decimal.Scale)
-		if ok = unscaled != nil && unscaled.CmpAbs(powerOfTen(decimal.Precision)) < 0; ok {
-			b.Append(decimal128.FromBigInt(unscaled))
-		}
-	case *array.Date32Builder:
-		moment, parsed := parseMoment(text, false)
-		b.Append(arrow.Date32FromTime(moment))
-		return parsed && moment.Unix()%(24*60*60) == 0 && moment.Nanosecond() == 0
-	case *array.TimestampBuilder:
-		timestamp := b.Type().(*arrow.TimestampType)
-		moment, parsed := parseMoment(text, timestamp.TimeZone != "")
-		value, err := arrow.TimestampFromTime(moment, timestamp.Unit)
-		b.Append(value)
-		return parsed && err == nil && value.ToTime(timestamp.Unit).Equal(moment)
-	case *array.Time64Builder:
-		moment, parsed := parseMoment("1970-01-01T"+text, false)
-		b.Append(arrow.Time64(moment.UnixMicro()))
-		return parsed && moment.Nanosecond()%1000 == 0
-	}
-	return ok
-}
-
-// parseNumber refuses leading zeros, which a postcode or an account number would lose.
-func parseNumber(text string) *big.Rat {
-	digits := strings.TrimLeft(text, "+-")
-	_, exponent, _ := strings.Cut(strings.ToLower(digits), "e")
-	if strings.Trim(text, "0123456789+-.eE") != "" || len(exponent) > 4 || len(digits) > 1 && digits[0] == '0' && isDigits(digits[1:2]) ||
-		strings.ContainsAny(text, "/_xXoObB") {
-		return nil
-	}
-	number, _ := new(big.Rat).SetString(text)
-	return number
-}
-
-func powerOfTen(n int32) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
-
-// parseScaled returns the number times ten to the scale, or nil unless that is whole.
-func parseScaled(text string, scale int32) *big.Int {
-	number := parseNumber(text)
-	if number == nil || !number.Mul(number, new(big.Rat).SetInt(powerOfTen(scale))).IsInt() {
-		return nil
-	}
-	return number.Num()
-}
-
-func parseWhole(text string) (int64, bool) {
-	if value, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(value, 10) == text {
-		return value, true
-	}
-	number := parseScaled(text, 0)
-	if number == nil {
-		return 0, false
-	}
-	return number.Int64(), number.IsInt64()
-}
-
-// parseFloat accepts a number that the float equals, or prints as: 0.1, but not 2^53+1.
-func parseFloat(text string, bits int) (float64, bool) {
-	value, err := strconv.ParseFloat(text, bits)
-	if err != nil || math.IsNaN(value) || math.IsInf(value, 0) || strconv.FormatFloat(value, 'f', -1, bits) == text {
-		return value, err == nil
-	}
-	number := parseNumber(text)
-	return value, number != nil && (number.Cmp(new(big.Rat).SetFloat64(value)) == 0 ||
-		number.Cmp(parseNumber(strconv.FormatFloat(value, 'e', -1, bits))) == 0)
-}
-
-// parseMoment reads an ISO 8601 date or time. A time zone is never assumed or dropped.
-func parseMoment(text string, zoned bool) (time.Time, bool) {
-	layouts := []string{"2006-01-02T15:04:05", time.DateOnly, "2006-01-02T15:04"}
-	if zoned {
-		layouts = []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00"}
-	}
-	for _, layout := range layouts {
-		if moment, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
-			return moment, true
-		}
-	}
-	return time.Time{}, false
 }
