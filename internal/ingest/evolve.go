@@ -93,7 +93,7 @@ func Evolve(collection string, shape change.Shape, schemas []*iceberg.Schema, ne
 		if name := in.Source.Numbering; name != "" && e.isSpare(name, p) {
 			b.spare = name
 		}
-		if err := e.fitMembers(b, e.root, in.Source.Schema.Fields()); err != nil {
+		if err := e.fitMembers(b, e.root, e.withFixedTypes(in)); err != nil {
 			return nil, err
 		}
 		e.Bindings = append(e.Bindings, b)

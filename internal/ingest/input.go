@@ -147,7 +147,10 @@ func (in *Input) hasColumn(dotted string) bool {
 func (in *Input) EachBatch(ctx context.Context, read source.Reader, schema *arrow.Schema, names map[int]string, emit func(arrow.RecordBatch) error) error {
 	match := func(have, want arrow.Field) bool { return names[columns.FieldID(want)] == have.Name }
 	return read(ctx, func(batch arrow.RecordBatch) error {
-		batch, err := columns.Conform(batch, schema, match)
+		batch, err := in.convert(batch, schema, match)
+		if err == nil {
+			batch, err = columns.Conform(batch, schema, match)
+		}
 		if err == nil {
 			err = emit(batch)
 		}

@@ -188,6 +188,11 @@ func (b *Writer) readPlanned(ctx context.Context, file PlannedFile, rows *reader
 		types[strings.Join(leaf.Path, ".")] = leaf.Type
 	}
 	ReadAs(in.Source, types)
+	for _, field := range planned.Source.Schema.Fields() {
+		if field.Type.ID() == arrow.STRING {
+			in.Source.ReadAsText(field.Name)
+		}
+	}
 	if shape, err := shapeOf(in); err != nil || in.Info.Size() != file.Size || history.JSONText(shape) != history.JSONText(file.Shape) {
 		return StagedAsset{}, errors.Join(err, fmt.Errorf("%w: %s has changed; plan again", ErrStalePlan, file.Path))
 	}

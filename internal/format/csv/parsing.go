@@ -1,11 +1,13 @@
 package csv
 
 import (
+	"bytes"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/firn/firn/internal/format/source"
+	"github.com/firn/firn/internal/iceberg/columns"
 )
 
 // Parsing says how the cells of a column were read as values. It is zero for text.
@@ -70,4 +72,18 @@ func (p Parsing) Normal(text string) (normal string, isValid bool) {
 		return strconv.FormatBool(value), true
 	}
 	return text, true
+}
+
+// PlainCell respells a cell that was read as text, for a column of another type: a number gets a decimal point, and a
+// mark for a missing value becomes nil. It reports false for a number whose mark may separate thousands.
+func PlainCell(cell []byte, t arrow.DataType, dialect *source.Dialect) (plain []byte, ok bool) {
+	var n source.Numeral
+	switch {
+	case isMarker(cell) && (len(cell) != 4 || t.ID() != arrow.BINARY && t.ID() != arrow.FIXED_SIZE_BINARY): // NULL is also base64
+		return nil, true
+	case !columns.IsNumber(t) || !n.ScanCell(cell):
+		return cell, true
+	}
+	plain = bytes.Replace(cell, []byte(","), []byte("."), 1)
+	return plain, !mayBeThousands(&n) || bytes.Equal(plain, cell) && (dialect == nil || !dialect.DecimalComma)
 }

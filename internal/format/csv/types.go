@@ -177,7 +177,7 @@ func (c *csvColumn) classifyNumber(n *source.Numeral, wanted source.Readings) so
 		c.saw |= sawPadded
 	case n.Decimals > 0:
 		c.saw |= sawFraction
-		if n.Decimals != 3 || n.Exponent || n.Digits < 4 || n.Digits > 6 {
+		if !mayBeThousands(n) {
 			c.saw |= sawUngrouped
 		}
 	case n.Exponent && bytes.ContainsAny(n.Text[1:], "+-"):
@@ -189,6 +189,11 @@ func (c *csvColumn) classifyNumber(n *source.Numeral, wanted source.Readings) so
 		wanted |= source.AsFloat
 	}
 	return n.Fits(wanted)
+}
+
+// mayBeThousands reports whether the mark in a number could separate thousands, as in 1,234.
+func mayBeThousands(n *source.Numeral) bool {
+	return n.Decimals == 3 && !n.Exponent && n.Digits >= 4 && n.Digits <= 6
 }
 
 func (c *csvColumn) noteMoment(m source.Moment) {

@@ -56,6 +56,16 @@ func (s *Source) ReadAs(leaves []*Leaf) {
 	}), nil)
 }
 
+// ReadAsText has a top-level column whose type was guessed give its values as the file spells them.
+func (s *Source) ReadAsText(name string) {
+	if s.Guesses[name] == nil {
+		return
+	}
+	fields := s.Schema.Fields()
+	fields[s.Schema.FieldIndices(name)[0]].Type = arrow.BinaryTypes.String
+	s.Schema = arrow.NewSchema(fields, nil)
+}
+
 // GuessKey is the key of a leaf in [Source.Guesses].
 func GuessKey(path []string) string { return strings.Join(path, "\x00") }
 
