@@ -44,7 +44,7 @@ func (e *evolution) converts(in *Input, field arrow.Field, c *column) bool {
 	switch {
 	case e.owned[c.ID], c.State.isNew, e.whole, !needsParsing(from, to):
 		return false
-	case e.pulled && takes(c, field): // the remote has widened the column
+	case takes(c, field) && (e.pulled || to.ID() != arrow.FLOAT32 || !spellsNumbers(in.Source.Format)): // the file widens the column
 		return false
 	case c.State.geometry != nil, in.Source.Geo.Column(field.Name) != nil:
 		return false
@@ -65,6 +65,11 @@ func needsParsing(from, to arrow.DataType) bool {
 	have, haveErr := PrimitiveOf("", from)
 	want, wantErr := PrimitiveOf("", to)
 	return haveErr == nil && wantErr == nil && !have.Equals(want) && !change.Promotes(have, want)
+}
+
+// spellsNumbers reports whether a format holds numbers as text, in which a float cannot be told from a double.
+func spellsNumbers(format string) bool {
+	return source.GuessesTypes(format) || strings.HasSuffix(format, "Shapefile")
 }
 
 func isBytes(t arrow.DataType) bool {

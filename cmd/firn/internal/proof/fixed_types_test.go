@@ -11,7 +11,7 @@ import (
 func TestAFileIsReadInTheTypesThatAMigrationSet(t *testing.T) {
 	types := []struct{ name, first, second, inexact string }{
 		{"boolean", "true", "false", "2"},
-		{"int", "2147483647", "-1", "3000000000"},
+		{"int", "2147483647", "-1", "1.5"},
 		{"long", "9223372036854775807", "-1", "007"},
 		{"float", "0.1", "16777216", "16777217"},
 		{"double", "0.30000000000000004", "2", "9007199254740993"},
