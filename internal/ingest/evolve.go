@@ -44,8 +44,8 @@ type evolution struct {
 	// pulled means that each file has all of its asset's values, so that what migrations did here does not apply to it.
 	// Copied means that the files also have the version's column names, and whole that no other asset has rows.
 	pulled, copied, whole bool
-	// forced lets a file empty the filled cells that a restore wrote into it.
-	forced bool
+	// forced lets a file overwrite what a migration filled in. Compared means that its rows go to a diff or a merge, and are not stored.
+	forced, compared bool
 	// fetched means that the files come from a live source, which does not know the table's names.
 	fetched bool
 	// hinted holds the columns that the user's hints have renamed.
@@ -64,7 +64,7 @@ func Evolve(collection string, shape change.Shape, schemas []*iceberg.Schema, ne
 	shape.CaseSensitive = true // a file may have both name and NAME
 	e := &evolution{
 		collection: collection, record: next, Shape: shape, schemas: schemas, byID: map[int]*column{}, owned: map[int]bool{}, lastID: shape.LastColumnID,
-		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(), forced: p.Force, fetched: len(p.Upstreams) > 0,
+		nanoseconds: map[string]bool{}, refined: map[*column]int{}, pulled: p.isPulled(), copied: p.IsCopy(), forced: p.Force, compared: p.Preview, fetched: len(p.Upstreams) > 0,
 	}
 	e.whole = e.copied && !slices.ContainsFunc(slices.Collect(maps.Values(next.Assets)), func(a history.Asset) bool { return a.Format != "" })
 	rekeyed := p.changesKey(shape.Schema)

@@ -93,7 +93,7 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 
 // checkSuccessors fails if the file has a column that has been dropped, and a migration has given its name to another.
 func (h header) checkSuccessors(chosen naming) error {
-	if h.forced {
+	if h.forced || h.compared { // a merge takes only the cells that were edited
 		return nil
 	}
 	origin := h.in.Origin.Names.Map()
