@@ -119,6 +119,11 @@ func Evolve(collection string, shape change.Shape, schemas []*iceberg.Schema, ne
 	if e.updateRecord(); len(next.Geometry) > 0 && e.byID[next.Geometry[0].ID] != nil {
 		e.relocated = len(before) == 0 || !before[0].Agrees(next.Geometry[0])
 	}
+	for _, c := range e.root.Members {
+		if names := p.FormerNames[c.Name]; len(names) > 0 && e.byID[c.ID] == nil {
+			next.FormerNames[c.ID] = names
+		}
+	}
 	return e, nil
 }
 
@@ -359,6 +364,11 @@ func (e *evolution) updateRecord() {
 			r.Geometry = slices.Insert(r.Geometry, at, *c.State.geometry)
 		}
 	})
+	for id, names := range r.FormerNames {
+		if c := e.byID[id]; c != nil && !kept[id] { // a retyped column has a new id
+			r.FormerNames[latest(c).ID] = names
+		}
+	}
 	maps.DeleteFunc(r.FormerNames, func(id int, _ []string) bool { return !kept[id] })
 	// An asset that had only nulls in a retyped column counts as having the new column.
 	follow := func(ids []int) []int {

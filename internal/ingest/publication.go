@@ -44,6 +44,8 @@ type Publication struct {
 	DryRun bool
 	// Renames maps the dotted path of a column to its path in Files, so that it keeps its identity.
 	Renames map[string]string
+	// FormerNames holds, by name, the earlier names that new columns have had elsewhere, as on the remote of a clone.
+	FormerNames map[string][]string
 	// Names holds, by key, the names that a remote publishes assets under. Other assets keep theirs, or get a free one.
 	Names map[string]string
 	// Contract, if set, is what the columns must conform to.

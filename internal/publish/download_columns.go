@@ -36,7 +36,7 @@ func (r renaming) origin(name string) string {
 	return was
 }
 
-// formerNamesAt returns the remote's former names as of a version. A push from a clone lists none from before the clone.
+// formerNamesAt returns the remote's former names as of a version. A push by Portolan, or after another engine's write, lists none.
 func (a *download) formerNamesAt(number string) map[string][]string {
 	names := map[string][]string{}
 	for _, entry := range a.there.Log.Versions[:a.there.Log.Find(number)+1] {
@@ -63,6 +63,7 @@ func (a *download) columnChanges() (p collection.Publication, dropped map[string
 	if _, isIceberg := a.Tree.Backend.(*collection.Iceberg); isIceberg && theirs.Key != nil && !slices.Equal(theirs.Key, base.Key) {
 		p.Key, p.NoKey = theirs.Key, len(theirs.Key) == 0
 	}
+	p.FormerNames = theirs.FormerNames // later pushes must list them, for the projects that have not pulled yet
 	if base.Number == "" || a.View.Table == nil {
 		return p, nil
 	}
@@ -142,13 +143,19 @@ func (a *download) csvDialects(ctx context.Context, key string) (dialects []*sou
 		return nil, nil
 	}
 	oldest := a.merge.shared[len(a.merge.shared)-1].version.SnapshotID
+	id, mayBeRenamed := a.View.Assets[key].ID, false
 	for _, v := range a.View.Ancestors() {
-		if (v.SnapshotID == oldest || slices.Contains(v.Changes, key)) && a.View.Table.Metadata().SnapshotByID(v.SnapshotID) != nil {
+		if (v.SnapshotID == oldest || mayBeRenamed || slices.Contains(v.Changes, key)) && a.View.Table.Metadata().SnapshotByID(v.SnapshotID) != nil {
 			view, err := a.Tree.Backend.Open(ctx, a.ID, fmt.Sprint(v.SnapshotID))
 			if err != nil {
 				return nil, err
 			}
-			dialects = append(dialects, view.Assets[key].Dialect)
+			for name, asset := range view.Assets {
+				if asset.ID == id {
+					key, dialects = name, append(dialects, asset.Dialect)
+				}
+			}
+			mayBeRenamed = slices.Contains(v.Changes, key)
 		}
 		if v.SnapshotID == oldest {
 			break

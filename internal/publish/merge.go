@@ -200,7 +200,8 @@ func (a *download) checkMerge(ctx context.Context) error {
 	for repeat, repeats := errors.AsType[*collection.RepeatError](err); repeats; repeat, repeats = errors.AsType[*collection.RepeatError](err) {
 		at := slices.IndexFunc(p.Files, func(file collection.File) bool { return file.Key == repeat.File && !file.New })
 		if repeat.Key != "" || a.merge.ownChanges[repeat.Of] || at < 0 {
-			return fmt.Errorf("%w: in %s, the remote's %w. Change this project's file, or take it out with 'firn rm', and pull again", ErrDiverged, a.ID, err)
+			return fmt.Errorf("%w: in %s, the remote's %w. Change this project's file, or take it out with 'firn rm', and pull again. "+
+				"To keep both, use 'firn rm --keep', and after the pull 'firn add --force --new'", ErrDiverged, a.ID, err)
 		}
 		p.Files[at].New = true // the remote has both files, so the repeat is intended
 		published, err = a.draft.DryRun(ctx, *p)

@@ -64,6 +64,8 @@ type Asset struct {
 	request Request
 	opened  []*opened
 	closers []func()
+	// retyped is the result of [retypedSince] for the collection.
+	retyped map[int]int
 	// unchanged, if set, scans the rows that are the same on all sides and were left out of the comparison.
 	unchanged       *scan.Scan
 	unchangedSchema *iceberg.Schema
@@ -71,7 +73,7 @@ type Asset struct {
 
 // OfAsset merges the states of an asset.
 func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
-	a := &Asset{request: r, Renames: map[string]string{}}
+	a := &Asset{request: r, Renames: map[string]string{}, retyped: retypedSince(r.Base.View, r.Theirs.View)}
 	defer func() {
 		if err != nil {
 			a.Close()
@@ -97,6 +99,7 @@ func OfAsset(ctx context.Context, r Request) (_ *Asset, err error) {
 	if err := cmp.Or(a.checkWritable(), a.checkCRS(), a.checkReusedNames(), a.checkFills(ctx)); err != nil {
 		return nil, err
 	}
+	a.followRetypes()
 	a.followRenames()
 	if r.Ours.Path != "" { // a converted column may have been renamed too, so its name cannot pair it
 		for i, c := range a.opened[Base].Columns {
@@ -241,7 +244,7 @@ func (a *Asset) checkReusedNames() error {
 			// The rows are merged with a column that has gone only through a new one of its name.
 			for _, c := range file.Columns {
 				_, isOld := base.Schema.FindFieldByID(c.ID)
-				if !stays && c.ID != a.presentID(was.ID) && cmp.Or(file.names[c.ID], c.Name) == name && (c.Name != was.Name || isOld) {
+				if !stays && c.ID != a.presentID(was.ID) && a.retyped[c.ID] != was.ID && cmp.Or(file.names[c.ID], c.Name) == name && (c.Name != was.Name || isOld) {
 					return unmergeable("its column %s has been dropped, and its values would go into column %s", name, c.Name)
 				}
 			}

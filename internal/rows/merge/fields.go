@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,6 +51,7 @@ func (v *Versions) mergeFields() error {
 	v.root, v.notices = schematree.Root[origins](), nil
 	for side, version := range v.sides {
 		v.root.State.of[side], v.fieldOf[side] = schematree.Of(version.Schema), map[int]*field{}
+		v.retyped[side] = retypedSince(v.sides[Base].View, version.View)
 	}
 	return v.mergeMembers(v.root)
 }
@@ -88,8 +90,10 @@ func (v *Versions) mergeMembers(parent *field) error {
 // alignMembers matches a side's fields with those so far: by id, and the rest as an add would.
 func (v *Versions) alignMembers(parent *field, side int, members []*schematree.Field) {
 	rest := slices.Clone(members)
+	baseID := func(side int, f *schematree.Field) int { return cmp.Or(v.retyped[side][f.ID], f.ID) }
 	for _, same := range []func(own, other *schematree.Field, of int) bool{
 		func(own, other *schematree.Field, _ int) bool { return own.ID == other.ID },
+		func(own, other *schematree.Field, of int) bool { return baseID(side, own) == baseID(of, other) },
 		func(own, other *schematree.Field, _ int) bool { return own.Name == other.Name },
 		func(own, other *schematree.Field, _ int) bool { return strings.EqualFold(own.Name, other.Name) },
 		func(own, other *schematree.Field, of int) bool {

@@ -97,7 +97,7 @@ func (a *Asset) textColumns(r Request, side int) map[string]arrow.DataType {
 		if now.Type != iceberg.PrimitiveTypes.String || !isTyped(base.Assets[r.Base.Key], now.ID) && !isTyped(theirs.Assets[r.Theirs.Key], now.ID) {
 			continue
 		}
-		was, found := base.Schema.FindFieldByID(now.ID)
+		was, found := base.Schema.FindFieldByID(cmp.Or(a.retyped[now.ID], now.ID))
 		if namesake, has := base.Schema.FindFieldByName(now.Name); !found && has {
 			if _, stays := theirs.Schema.FindFieldByID(namesake.ID); !stays { // a column that becomes text gets another id
 				was = namesake
@@ -162,6 +162,11 @@ func (o *opened) openFile(ctx context.Context, r Request, side int, state State,
 		name := cmp.Or(o.names[columns.FieldID(c.Field)], c.Name)
 		if was, found := r.Base.View.Schema.FindFieldByName(r.Dropped[name]); found && side == Theirs && c.ID == 0 {
 			o.Columns[i].ID = was.ID
+		}
+		for from, to := range p.Renames { // a column that the file also retypes has no id
+			if was, found := v.Schema.FindFieldByName(from); found && to == c.Name && c.ID == 0 {
+				o.Columns[i].ID = was.ID
+			}
 		}
 		o.Columns[i].readAsText = text[name] != nil && slices.ContainsFunc(guessed, func(f arrow.Field) bool { return f.Name == name && f.Type.ID() != arrow.STRING })
 	}

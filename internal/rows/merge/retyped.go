@@ -7,9 +7,45 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/firn/firn/internal/history"
 	"github.com/firn/firn/internal/iceberg/scan"
 	"github.com/firn/firn/internal/iceberg/schematree"
 )
+
+// retypedSince maps the id of each field whose type an add has changed since a base to its id there. Names cannot pair such a field
+// once either side has renamed it.
+func retypedSince(base, view *history.View) map[int]int {
+	before, ids := schematree.Of(base.Schema), map[int]int{}
+	for now := range schematree.Of(view.Schema).All() {
+		if now.Parent == nil || hasID(base.Schema, now.ID) || !slices.Contains(view.Record.Owned, now.ID) {
+			continue
+		}
+		parent := before
+		if now.Parent.Parent != nil {
+			parent = before.ByID(now.Parent.ID)
+		}
+		for i := 0; parent != nil && i < len(parent.Members); i++ {
+			was := parent.Members[i]
+			isNamed := was.Name == now.Name || slices.Contains(view.Record.FormerNames[now.ID], was.Name)
+			if isNamed && !hasID(view.Schema, was.ID) && was.Type.Type() != now.Type.Type() {
+				ids[now.ID] = was.ID
+			}
+		}
+	}
+	return ids
+}
+
+// followRetypes gives a retyped column its new id on all sides.
+func (a *Asset) followRetypes() {
+	for _, o := range a.opened {
+		for now, was := range a.retyped {
+			at := func(id int) int { return slices.IndexFunc(o.Columns, func(c Column) bool { return c.ID == id }) }
+			if i := at(was); i >= 0 && at(now) < 0 {
+				o.Columns[i].ID = now
+			}
+		}
+	}
+}
 
 // checkOutsideWrites refuses a branch that another engine wrote to while a column had another id there than on main, as it
 // has once either retypes it. Engines use main's ids, so the column's values are then split between the two, or gone.

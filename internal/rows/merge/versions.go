@@ -53,6 +53,7 @@ type Versions struct {
 	// root holds every column that our side or theirs has, and fieldOf finds one by a side's id for it.
 	root    *field
 	fieldOf [3]map[int]*field
+	retyped [3]map[int]int // by [retypedSince]
 	key     []int
 	// hasAllRows means that the assets' rows include those that both sides share.
 	hasAllRows bool
