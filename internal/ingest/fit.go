@@ -88,7 +88,7 @@ func (e *evolution) fitMembers(b *Binding, into *column, fields []arrow.Field) e
 func (e *evolution) wasDropped(from *column, name string) bool {
 	return slices.ContainsFunc(e.record.Dropped, func(c history.DroppedColumn) bool {
 		id := source.ShortNameID(name, c.Name)
-		return c.Parent == from.ID && (c.Name == name || id > 0 && id <= e.Shape.LastColumnID && e.byID[id] == nil)
+		return c.Parent == from.ID && (c.Name == name || id > 0 && id <= e.Shape.LastColumnID && e.columnOf(id) == nil)
 	})
 }
 

@@ -188,6 +188,9 @@ func (in *Input) Asset(id string) (history.Asset, error) {
 		asset.Format, asset.ReadOptions, asset.DeclaredCRS, asset.Dialect = was.Format, was.ReadOptions, was.DeclaredCRS, was.Dialect
 	} else if in.Source != nil {
 		asset.Format, asset.ReadOptions, asset.DeclaredCRS = in.Source.Format, in.ReadOptions(), in.Source.DeclaredCRS
+		if d := in.Source.Dialect; d != nil && d.BOM { // the mark overrode the option, and the next save may leave it out
+			asset.Encoding = ""
+		}
 		if !in.needsCopy() && asset.Format != "Parquet" {
 			asset.Dialect = in.Source.Dialect
 		}

@@ -88,23 +88,32 @@ func (e *evolution) chooseNaming(in *Input, into *column, fields []arrow.Field) 
 	if err == nil && !isSure && len(e.record.FormerNames) > 0 {
 		err = h.checkEarlierSchemas(best)
 	}
-	return best.columns, moved, cmp.Or(err, h.checkSuccessors(best))
+	return best.columns, moved, cmp.Or(err, h.checkSuccessors(best, known.Map()))
 }
 
 // checkSuccessors fails if the file has a column that has been dropped, and a migration has given its name to another.
-func (h header) checkSuccessors(chosen naming) error {
-	if h.forced || h.compared { // a merge takes only the cells that were edited
+func (h header) checkSuccessors(chosen naming, origin map[int]string) error {
+	if h.forced {
 		return nil
 	}
-	origin := h.in.Origin.Names.Map()
 	had := map[*column]bool{}
 	for id := range origin {
 		had[h.columnOf(id)] = true
 	}
 	for _, id := range slices.Sorted(maps.Keys(origin)) {
-		if c := chosen.columns[origin[id]]; c != nil && !had[c] && !h.mayChange(c) && h.columnOf(id) == nil && h.holds(id) {
+		if h.columnOf(id) != nil {
+			continue
+		}
+		c := chosen.columns[origin[id]]
+		if id > 0 && h.compared { // the base has the column too, so a merge takes only the cells that were edited
+			c = nil
+		}
+		if short := source.ShortName(origin[id], id); len(origin[id]) > source.ShortNameBytes && slices.Contains(h.names, short) && !h.wasDropped(h.into, short) {
+			c = h.into.Named(origin[id], nil)
+		}
+		if c != nil && !had[c] && !h.mayChange(c) && h.holds(id) {
 			return fmt.Errorf("its column %s has been dropped, and the collection's %s is another one. Set your edits aside and run 'firn restore %s --force --asset %s', "+
-				"or pass --force if the file's values are meant for the new column", h.into.MemberPath(origin[id]), c.Path(), h.collection, h.in.Key)
+				"or pass --force if the file's values are meant for the new column", h.into.MemberPath(origin[id]), c.Path(), h.collection, cmp.Or(h.in.Replaces, h.in.Key))
 		}
 	}
 	return nil
@@ -196,6 +205,9 @@ func (h header) doubt(a, b naming) error {
 	what := h.disagreement(a, b)
 	if what == "" {
 		return nil
+	}
+	if h.pulled { // the file is the remote's, so only the table can change
+		return fmt.Errorf("%s. Give the newer of the two columns another name with 'firn add --rename-hint', and pull again", what)
 	}
 	var present []string
 	for _, c := range h.into.Members {

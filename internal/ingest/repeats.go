@@ -153,11 +153,12 @@ type alike struct {
 	keys   []string
 }
 
-// groupByFields groups the assets that the add leaves unchanged.
+// groupByFields groups the assets whose stored rows mostly stay.
 func (p *publishing) groupByFields(s sketching, assets map[string]history.Asset) map[string]alike {
 	groups := map[string]alike{}
 	for key, asset := range assets {
-		if fields := s.covered(asset); p.inputs[key] == nil && asset.Rows > 0 {
+		in := p.inputs[key]
+		if fields := s.covered(asset); asset.Rows > 0 && (in == nil || in.earlier.Rows > 0 && asset.Sketch.Repeats(in.earlier.Sketch)) {
 			name := fmt.Sprint(fields)
 			groups[name] = alike{fields, append(groups[name].keys, key)}
 		}
