@@ -101,7 +101,7 @@ func (h header) checkSuccessors(chosen naming, origin map[int]string) error {
 		had[h.columnOf(id)] = true
 	}
 	for _, id := range slices.Sorted(maps.Keys(origin)) {
-		if h.columnOf(id) != nil {
+		if h.columnOf(id) != nil || id < 0 && !h.isGone(origin[id]) { // a downgrade brings back a column that was left out
 			continue
 		}
 		c := chosen.columns[origin[id]]
@@ -117,6 +117,14 @@ func (h header) checkSuccessors(chosen naming, origin map[int]string) error {
 		}
 	}
 	return nil
+}
+
+// isGone reports whether the table has lost a column of some name.
+func (h header) isGone(name string) bool {
+	return h.wasDropped(h.into, name) || slices.ContainsFunc(h.schemas, func(schema *iceberg.Schema) bool {
+		was, had := schema.FindFieldByName(h.into.MemberPath(name))
+		return had && h.columnOf(was.ID) == nil
+	})
 }
 
 // checkGuess fails if a file whose origin is in doubt may be read in two ways, as after a swap of names.
