@@ -261,6 +261,7 @@ func (c *clone) resolve() bool {
 
 func (c *clone) pull(how string) {
 	ours := c.file()
+	before, _ := c.git("rev-parse", "HEAD")
 	_, done := c.git("pull", "--no-edit", map[string]string{"merge": "--no-rebase", "rebase": "--rebase"}[how], "origin", "main")
 	for !done && c.resolve() {
 		_, done = c.git(how, "--continue")
@@ -272,7 +273,10 @@ func (c *clone) pull(how string) {
 	theirs := c.fileAt("origin/main")
 	commits, _ := c.git("rev-list", "origin/main..HEAD")
 	for _, commit := range strings.Fields(commits) {
-		c.fileAt(commit, ours, theirs)
+		if c.fileAt(commit, ours, theirs) == nil { // Git's merge of lines has repeated a row, and the person notices
+			c.git("reset", "--hard", strings.TrimSpace(before))
+			return
+		}
 	}
 }
 
@@ -287,7 +291,9 @@ func (c *clone) pop() {
 		}
 		c.git("stash", "drop")
 	}
-	c.of(c.read(teamFile), ours, theirs)
+	if c.of(c.read(teamFile), ours, theirs) == nil {
+		c.git("reset", "--hard")
+	}
 }
 
 // hasParent is false on a first commit, which cannot be reverted or amended without losing the project.

@@ -109,7 +109,7 @@ func (l *lineage) remember(s sheet) bool {
 	return true
 }
 
-// of returns the sheet of a file. If that is new, Git has merged it from the sources.
+// of returns the sheet of a file. If that is new, Git has merged it from the sources. It is nil if the file repeats a row.
 func (l *lineage) of(text string, sources ...sheet) sheet {
 	values, merged := sheetValues(text), sheet{}
 	for _, source := range sources {

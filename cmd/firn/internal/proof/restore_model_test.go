@@ -149,7 +149,9 @@ func TestRandomRestoresGiveAGeoPackageTheVersionsRows(t *testing.T) {
 				edit := edits[rapid.SampledFrom(slices.Sorted(maps.Keys(edits))).Draw(t, "edit")]
 				s.sql(strings.NewReplacer("OLD", fmt.Sprint(rapid.IntRange(1, 8).Draw(t, "id")), "NEW", fmt.Sprint(s.lastID)).Replace(edit))
 			}
-			if r := s.run("add", s.path("places/base.gpkg")); strings.Contains(fmt.Sprint(r.Errors), "cells are now empty") {
+			// A migration that is applied again makes another column of the same name.
+			r := s.run("add", s.path("places/base.gpkg"))
+			if why := fmt.Sprint(r.Errors); strings.Contains(why, "cells are now empty") || strings.Contains(why, "column checked has been dropped") {
 				s.add("--force")
 			} else if !r.Success {
 				t.Fatalf("the add failed: %v", r.Errors)
