@@ -96,20 +96,19 @@ func (h header) checkSuccessors(chosen naming, origin map[int]string) error {
 	if h.forced {
 		return nil
 	}
-	had := map[*column]bool{}
-	for id := range origin {
-		had[h.columnOf(id)] = true
-	}
+	had := h.columnsOf(origin)
 	for _, id := range slices.Sorted(maps.Keys(origin)) {
 		if h.columnOf(id) != nil || id < 0 && !h.isGone(origin[id]) { // a downgrade brings back a column that was left out
 			continue
 		}
-		c := chosen.columns[origin[id]]
-		if id > 0 && h.compared { // the base has the column too, so a merge takes only the cells that were edited
-			c = nil
+		isShort := func(name string) bool {
+			return source.ShortNameID(name, origin[id]) == id && !h.wasDropped(h.into, name)
 		}
-		if short := source.ShortName(origin[id], id); len(origin[id]) > source.ShortNameBytes && slices.Contains(h.names, short) && !h.wasDropped(h.into, short) {
+		c := chosen.columns[origin[id]]
+		if slices.ContainsFunc(h.names, isShort) {
 			c = h.into.Named(origin[id], nil)
+		} else if id > 0 && h.compared { // the base has the column too, so a merge takes only the cells that were edited
+			continue
 		}
 		if c != nil && !had[c] && !h.mayChange(c) && h.holds(id) {
 			return fmt.Errorf("its column %s has been dropped, and the collection's %s is another one. Set your edits aside and run 'firn restore %s --force --asset %s', "+
@@ -194,10 +193,7 @@ func (h header) checkEarlierSchemas(chosen naming) error {
 // mayHaveGainedSwapped reports whether the header has a new name that has passed from a column which the origin lacks to one
 // which it has. The user may have added that column before the two swapped names.
 func (h header) mayHaveGainedSwapped(origin map[int]string) bool {
-	had := map[*column]bool{}
-	for id := range origin {
-		had[h.columnOf(id)] = true
-	}
+	had := h.columnsOf(origin)
 	return slices.ContainsFunc(h.names, func(name string) bool {
 		isNew := !slices.Contains(slices.Collect(maps.Values(origin)), name)
 		return isNew && h.byName[name] != nil && had[h.byName[name]] && slices.ContainsFunc(h.schemas, func(schema *iceberg.Schema) bool {
@@ -338,6 +334,15 @@ func (h header) holds(id int) bool {
 		}
 	}
 	return h.into == h.root
+}
+
+// columnsOf returns the set of columns that an origin's fields have become.
+func (e *evolution) columnsOf(origin map[int]string) map[*column]bool {
+	had := map[*column]bool{}
+	for id := range origin {
+		had[e.columnOf(id)] = true
+	}
+	return had
 }
 
 // columnOf returns the column that a field has become, or nil if it is gone.

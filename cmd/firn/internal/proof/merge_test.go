@@ -100,6 +100,14 @@ func shareCatalog(t *testing.T) {
 	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", "")
 }
 
+// withSharedCatalog returns a new directory, which holds the one catalog that all the test's folders use.
+func withSharedCatalog(t *testing.T) string {
+	dir := t.TempDir()
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", "sqlite:///"+dir+"/lake.db")
+	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", "file://"+dir+"/warehouse")
+	return dir
+}
+
 func TestEightFoldersEditOneFileAtOnce(t *testing.T) {
 	const count = 8
 	shareCatalog(t)

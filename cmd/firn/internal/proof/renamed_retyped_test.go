@@ -51,9 +51,7 @@ func TestARenamedColumnThatBecomesTextIsOneColumnInEveryMerge(t *testing.T) {
 	for kind, merge := range merges {
 		for _, pair := range [][2]columnEdit{{rename, retype}, {retype, rename}, {atOnce, edit}, {edit, atOnce}, {inTurn, edit}, {inTurn, retype}} {
 			t.Run(fmt.Sprintf("%s/%s and %s", kind, pair[0].name, pair[1].name), func(t *testing.T) {
-				dir := t.TempDir()
-				t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", "sqlite:///"+dir+"/lake.db")
-				t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", "file://"+dir+"/warehouse")
+				dir := withSharedCatalog(t)
 				ana := newFolder(t, dir)
 				ana.must("add", ana.write("places/a.csv", base), "--key", "id")
 				merge(t, ana, pair[0], pair[1])

@@ -14,7 +14,7 @@ func shapefileFolder(f *folder, csv, codePage string, steps ...string) {
 	f.must("export", "source", "-o", f.path("places/a.shp"))
 	f.write("places/a.cpg", codePage) // which also makes it more than an export
 	f.must("add", f.path("places"), "--key", "id")
-	f.migrate("0001_add", steps...)
+	f.applyMigration(1, "ctx."+strings.Join(steps, "; ctx."))
 }
 
 func TestARestoreRefusesANameThatAnAddWouldNotRecognise(t *testing.T) {
@@ -53,9 +53,7 @@ func TestAShortNameOutlivesAConversion(t *testing.T) {
 }
 
 func TestAMergingRestoreGivesAShapefileTheTablesShortNames(t *testing.T) {
-	dir := t.TempDir()
-	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", "sqlite:///"+dir+"/lake.db")
-	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", "file://"+dir+"/warehouse")
+	dir := withSharedCatalog(t)
 	ana, ben := newFolder(t, dir), &folder{t, dir + "/ben"}
 	var steps []string
 	for year := 2011; year <= 2019; year++ {
@@ -80,17 +78,12 @@ func TestAMergingRestoreGivesAShapefileTheTablesShortNames(t *testing.T) {
 	}
 }
 
-func (f *folder) migrate(name string, steps ...string) {
-	f.write("migrations/"+name+".star", "def upgrade(ctx):\n    ctx."+strings.Join(steps, "\n    ctx.")+"\n")
-	f.must("migrate")
-}
-
 func TestAConvertedColumnsShortNameIsNotTakenForADroppedOne(t *testing.T) {
 	f := newFolder(t, t.TempDir())
 	shapefileFolder(f, "id,wkt\n1,POINT (2 41)\n", "65001", "add_column('places', 'population_2020', 'long')", "fill_column('places', 'population_2020', value=555)", "add_column('places', 'population_2010', 'long')")
-	f.migrate("0002_drop", "delete_column('places', 'population_2010')")
+	f.applyMigration(2, "ctx.delete_column('places', 'population_2010')")
 	f.must("restore", "places", "--asset", "a.shp", "--force")
-	f.migrate("0003_convert", "convert_column('places', 'population_2020', 'double')")
+	f.applyMigration(3, "ctx.convert_column('places', 'population_2020', 'double')")
 	f.editTable("555", "777")
 	f.must("add", f.path("places"))
 	if _, rows := f.rows(""); !strings.HasPrefix(rows[0]["population_2020"], "777") {
@@ -102,22 +95,20 @@ func TestADroppedColumnsShortNameStopsAtItsSuccessor(t *testing.T) {
 	f := newFolder(t, t.TempDir())
 	shapefileFolder(f, "id,name,wkt\n1,aaa,POINT (2 41)\n", "65001", "add_column('places', 'population_2020', 'long')", "fill_column('places', 'population_2020', value=555)")
 	f.must("restore", "places", "--asset", "a.shp", "--force")
-	f.migrate("0002_replace", "delete_column('places', 'population_2020')", "add_column('places', 'population_2020', 'long')")
+	f.applyMigration(2, "ctx.delete_column('places', 'population_2020'); ctx.add_column('places', 'population_2020', 'long')")
 	f.editTable("aaa", "bbb")
 	f.expectFailure("population_2020 has been dropped", "add", f.path("places"))
 }
 
 func TestADroppedColumnStopsAtItsSuccessorInAReplacementAndAMerge(t *testing.T) {
-	dir := t.TempDir()
-	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__URI", "sqlite:///"+dir+"/lake.db")
-	t.Setenv("PYICEBERG_CATALOG__PORTOLAKE__WAREHOUSE", "file://"+dir+"/warehouse")
+	dir := withSharedCatalog(t)
 	ana, ben := newFolder(t, dir), &folder{t, dir + "/ben"}
 	delivery := func(name string) string { return "id,name,area,m2\n1,a,1,10000\n2," + name + ",2,20000\n" }
 	ana.must("add", ana.write("places/a.csv", delivery("b")), "--key", "id")
 	ana.ok(os.CopyFS(ben.root, os.DirFS(ana.root)))
-	ana.migrate("0001_drop", "add_column('places', 'tmp', 'long')", "fill_column('places', 'tmp', from_column='m2')", "delete_column('places', 'area')")
+	ana.applyMigration(1, "ctx.add_column('places', 'tmp', 'long'); ctx.fill_column('places', 'tmp', from_column='m2'); ctx.delete_column('places', 'area')")
 	ana.must("add", ana.write("places/a.csv", delivery("B")))
-	ana.migrate("0002_rename", "enforce_rename('places', 'tmp', 'area')")
+	ana.applyMigration(2, "ctx.enforce_rename('places', 'tmp', 'area')")
 	ana.expectFailure("--force --asset a.csv", "add", ana.write("places/b.csv", delivery("C")), "--replace", ana.path("places/a.csv"))
 	ana.ok(os.Remove(ana.path("places/b.csv")))
 
